@@ -1,0 +1,208 @@
+//! ELF files, read through their program headers as the loader reads them.
+
+mod hash;
+mod symbols;
+mod versions;
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::rc::Rc;
+
+use object::elf::{self, DynamicTag, FileHeader32, FileHeader64};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
+use object::{Endian, Endianness};
+
+use super::{Binary, Contents, Error, Kind, Linkage, Need, Result, Section, Source, Symbols, Urgency, damaged};
+use crate::files;
+use crate::platform::{Cpu, Os};
+
+const MOST_DYNAMIC_ENTRIES: u64 = 16384;
+
+pub trait Class: FileHeader<Endian = Endianness> {}
+impl<H: FileHeader<Endian = Endianness>> Class for H {}
+
+pub struct Elf<H: Class> {
+    pub source: Source,
+    pub header: H,
+    pub endian: Endianness,
+    pub segments: Vec<H::ProgramHeader>,
+    /// Without the closing `DT_NULL`.
+    pub dynamic: Vec<(DynamicTag, u64)>,
+}
+
+/// The CPU that a file claims. The loader skips other CPUs' files without reading further.
+pub fn cpu_of(source: &Source) -> Option<Cpu> {
+    let start: [u8; 20] = source.value(0).ok().filter(|start: &[u8; 20]| start.starts_with(&elf::ELFMAG))?;
+    let (class, order, machine) = (start[4], start[5], [start[18], start[19]]);
+    Some(match (elf::FileClass(class), elf::Machine(u16::from_le_bytes(machine))) {
+        (elf::ELFCLASS64, elf::EM_X86_64) => Cpu::X86_64,
+        (elf::ELFCLASS64, elf::EM_AARCH64) => Cpu::Aarch64,
+        (elf::ELFCLASS32, elf::EM_386) => Cpu::X86,
+        _ => Cpu::Other(u32::from_le_bytes([machine[0], machine[1], class, order])),
+    })
+}
+
+pub(super) fn read(source: Source) -> Result<Binary> {
+    match elf::FileClass(source.value(4)?) {
+        elf::ELFCLASS32 => Elf::<FileHeader32<Endianness>>::parse(source)?.into_binary(),
+        _ => Elf::<FileHeader64<Endianness>>::parse(source)?.into_binary(),
+    }
+}
+
+impl<H: Class> Elf<H> {
+    pub fn parse(source: Source) -> Result<Self> {
+        let header: H = source.value(0)?;
+        let (endian, ident) = (header.endian()?, header.e_ident());
+        let known_abi = matches!(ident.os_abi, elf::ELFOSABI_NONE | elf::ELFOSABI_GNU);
+        if !header.is_supported() || header.e_version(endian) != 1 || ident.padding != [0; 7] {
+            return Err(damaged("a bad ELF header"));
+        } else if !known_abi {
+            return Err(Error("it is an ELF file for a system other than Linux".to_owned()));
+        } else if !matches!(header.e_type(endian), elf::ET_EXEC | elf::ET_DYN) {
+            return Err(Error("it is an object file or core dump, not an executable or shared library".to_owned()));
+        } else if usize::from(header.e_phentsize(endian)) != size_of::<H::ProgramHeader>() {
+            return Err(damaged("a bad program header size"));
+        }
+        let segments = source.array(header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
+        let mut file = Self { source, header, endian, segments, dynamic: Vec::new() };
+        let loaded = file.segments_of(elf::PT_LOAD).count();
+        if !(1..=256).contains(&loaded) {
+            return Err(damaged(format_args!("{loaded} loadable segments")));
+        }
+        for segment in file.segments_of(elf::PT_LOAD) {
+            let (offset, size) = segment.file_range(endian);
+            if size > 0 {
+                file.source.require(offset, size)?;
+            }
+        }
+        file.dynamic = file.read_dynamic()?;
+        Ok(file)
+    }
+
+    pub fn segments_of(&self, kind: elf::ProgramType) -> impl Iterator<Item = &H::ProgramHeader> {
+        self.segments.iter().filter(move |segment| segment.p_type(self.endian) == kind)
+    }
+
+    fn read_dynamic(&self) -> Result<Vec<(DynamicTag, u64)>> {
+        let mut entries = Vec::new();
+        let Some(segment) = self.segments_of(elf::PT_DYNAMIC).last() else { return Ok(entries) };
+        let offset = self.offset_of(segment.p_vaddr(self.endian).into())?;
+        for index in 0..MOST_DYNAMIC_ENTRIES {
+            let entry: H::Dyn = self.source.entry(offset, index)?;
+            if entry.tag(self.endian) == elf::DT_NULL {
+                return Ok(entries);
+            }
+            entries.push((entry.tag(self.endian), entry.val(self.endian)));
+        }
+        Err(damaged("a dynamic section without an end"))
+    }
+
+    pub fn offset_of(&self, address: u64) -> Result<u64> {
+        let within = |segment: &H::ProgramHeader| {
+            let (offset, size) = segment.file_range(self.endian);
+            let distance = address.checked_sub(segment.p_vaddr(self.endian).into())?;
+            (distance < size).then(|| offset + distance)
+        };
+        self.segments_of(elf::PT_LOAD).find_map(within).ok_or_else(|| damaged("an address outside the file"))
+    }
+
+    pub fn value(&self, tag: DynamicTag) -> Option<u64> {
+        self.dynamic.iter().rfind(|entry| entry.0 == tag).map(|entry| entry.1)
+    }
+
+    /// The file offset of the table that a dynamic entry points at.
+    pub fn table(&self, tag: DynamicTag) -> Result<Option<u64>> {
+        self.value(tag).map(|address| self.offset_of(address)).transpose()
+    }
+
+    pub fn strings(&self) -> Result<u64> {
+        self.table(elf::DT_STRTAB)?.ok_or_else(|| damaged("no string table"))
+    }
+
+    pub fn text(&self, index: u64) -> Result<OsString> {
+        if self.value(elf::DT_STRSZ).is_some_and(|size| index >= size) {
+            return Err(damaged("a name outside the string table"));
+        }
+        Ok(files::name_from_bytes(&self.source.c_string(self.strings()?.saturating_add(index))?))
+    }
+
+    fn has_flag(&self, flag: elf::DynamicFlags1) -> bool {
+        self.value(elf::DT_FLAGS_1).is_some_and(|flags| flags & flag.0 != 0)
+    }
+
+    fn kind(&self) -> Kind {
+        // Old linkers do not flag a PIE; only its wish for an interpreter gives it away.
+        let unflagged = self.segments_of(elf::PT_INTERP).next().is_some() && self.value(elf::DT_DEBUG).is_some();
+        let flagged = self.header.e_type(self.endian) == elf::ET_EXEC || self.has_flag(elf::DF_1_PIE);
+        if flagged || unflagged { Kind::Executable } else { Kind::Library }
+    }
+
+    fn linkage(&self) -> Result<Linkage> {
+        let mut linkage = Linkage { no_default_folders: self.has_flag(elf::DF_1_NODEFLIB), ..Linkage::default() };
+        if let Some(segment) = self.segments_of(elf::PT_INTERP).next() {
+            let path = self.source.c_string(segment.p_offset(self.endian).into())?;
+            linkage.interpreter = Some(files::name_from_bytes(&path));
+        }
+        let folders = |index| {
+            let list = self.text(index)?;
+            let folders = if list.is_empty() { Vec::new() } else { files::split(&list, b":") };
+            self.source.budget().spend(folders.len() * 64).map(|()| folders)
+        };
+        for &(tag, index) in &self.dynamic {
+            let need = |urgency| self.text(index).map(|name| Need { name, urgency });
+            match tag {
+                elf::DT_NEEDED | elf::DT_FILTER => linkage.needs.push(need(Urgency::Required)?),
+                elf::DT_AUXILIARY => linkage.needs.push(need(Urgency::Weak)?),
+                elf::DT_SONAME => linkage.soname = Some(self.text(index)?),
+                elf::DT_RUNPATH => linkage.runpath = Some(folders(index)?),
+                elf::DT_RPATH if self.value(elf::DT_RUNPATH).is_none() => linkage.rpath = folders(index)?,
+                _ => {}
+            }
+        }
+        Ok(linkage)
+    }
+
+    fn into_binary(self) -> Result<Binary> {
+        if self.kind() == Kind::Library && self.dynamic.is_empty() {
+            return Err(damaged("no dynamic section"));
+        }
+        let cpu = cpu_of(&self.source).ok_or_else(|| damaged("a bad ELF header"))?;
+        Ok(Binary::new(Os::Linux, cpu, self.kind(), self.linkage()?, self))
+    }
+
+    pub fn section_headers(&self) -> Result<Vec<H::SectionHeader>> {
+        self.source.array(self.header.e_shoff(self.endian).into(), self.header.e_shnum(self.endian).into())
+    }
+
+    fn word_at(&self, offset: u64, index: u64) -> Result<u32> {
+        Ok(self.endian.read_u32(self.source.entry(offset, index)?))
+    }
+}
+
+impl<H: Class> Contents for Elf<H> {
+    fn source(&self) -> &Source {
+        &self.source
+    }
+
+    fn symbols(self: Rc<Self>) -> Result<Box<dyn Symbols>> {
+        match self.table(elf::DT_SYMTAB)? {
+            Some(offset) => Ok(Box::new(symbols::Table::new(self, offset)?)),
+            None => Ok(Box::new(super::symbols::Listed::default())),
+        }
+    }
+
+    fn section(&self, section: Section) -> Option<Range<u64>> {
+        let wanted: &[u8] = match section {
+            Section::Code => b".text",
+            Section::Constants => b".rodata",
+            Section::GpuCode => b".nv_fatbin",
+        };
+        let headers = self.section_headers().ok()?;
+        let (names, _) = headers.get(usize::from(self.header.e_shstrndx(self.endian).0))?.file_range(self.endian)?;
+        let name =
+            |header: &H::SectionHeader| self.source.c_string(names.saturating_add(header.sh_name(self.endian).into()));
+        let header = headers.iter().find(|header| name(header).is_ok_and(|name| name == wanted))?;
+        let (offset, size) = header.file_range(self.endian)?;
+        self.source.require(offset, size).ok()
+    }
+}

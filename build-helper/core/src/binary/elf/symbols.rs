@@ -1,0 +1,168 @@
+//! The dynamic symbol table, matched by glibc's rules.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use object::read::elf::{Rel, Sym};
+use object::{Endian, elf};
+
+use super::hash::HashTable;
+use super::versions::Versions;
+use super::{Class, Elf};
+use crate::binary::{Export, Import, Kind, Result, Symbols, VersionNeed};
+
+const HIDDEN: u16 = 0x8000;
+
+pub struct Table<H: Class> {
+    file: Rc<Elf<H>>,
+    symbols: u64,
+    strings: u64,
+    version_indices: Option<u64>,
+    hash: HashTable,
+    versions: Versions,
+}
+
+impl<H: Class> Table<H> {
+    pub fn new(file: Rc<Elf<H>>, symbols: u64) -> Result<Self> {
+        let (strings, version_indices) = (file.strings()?, file.table(elf::DT_VERSYM)?);
+        let (hash, versions) = (HashTable::read(&file)?, Versions::read(&file)?);
+        Ok(Self { file, symbols, strings, version_indices, hash, versions })
+    }
+
+    fn symbol(&self, index: u32) -> Result<H::Sym> {
+        self.file.source.entry(self.symbols, index.into())
+    }
+
+    fn name(&self, symbol: &H::Sym) -> Result<Vec<u8>> {
+        self.file.source.c_string(self.strings + u64::from(symbol.st_name(self.file.endian)))
+    }
+
+    fn version_index(&self, index: u32) -> Result<u16> {
+        let Some(table) = self.version_indices else { return Ok(1) };
+        Ok(self.file.endian.read_u16(self.file.source.entry(table, index.into())?))
+    }
+
+    fn is_exported(&self, symbol: &H::Sym) -> bool {
+        let visible = matches!(symbol.st_visibility(), elf::STV_DEFAULT | elf::STV_PROTECTED);
+        visible && !symbol.is_undefined(self.file.endian) && !symbol.is_local()
+    }
+
+    fn version_matches(&self, index: u32, wanted: Option<&[u8]>) -> Result<bool> {
+        let entry = self.version_index(index)?;
+        let (number, hidden) = (entry & !HIDDEN, entry & HIDDEN != 0);
+        Ok(match (wanted, self.versions.by_index.get(&number)) {
+            (Some(wanted), Some(&position)) => self.versions.defined[position] == wanted,
+            (Some(_), None) => !hidden,
+            (None, _) => number < 3 || !hidden,
+        })
+    }
+
+    /// The symbols that relocations name, each with whether it is copied into this file.
+    fn relocated(&self) -> Result<BTreeMap<u32, bool>> {
+        let file = &*self.file;
+        let copy = match file.header.e_machine(file.endian) {
+            elf::EM_X86_64 => Some(elf::R_X86_64_COPY),
+            elf::EM_AARCH64 => Some(elf::R_AARCH64_COPY),
+            elf::EM_386 => Some(elf::R_386_COPY),
+            _ => None,
+        };
+        let plt_has_addends = file.value(elf::DT_PLTREL) == Some(elf::DT_RELA.0 as u64);
+        let mut found = BTreeMap::new();
+        for (table, size, relative, has_addends) in [
+            (elf::DT_RELA, elf::DT_RELASZ, file.value(elf::DT_RELACOUNT), true),
+            (elf::DT_REL, elf::DT_RELSZ, file.value(elf::DT_RELCOUNT), false),
+            (elf::DT_JMPREL, elf::DT_PLTRELSZ, None, plt_has_addends),
+        ] {
+            let stride = if has_addends { size_of::<H::Rela>() } else { size_of::<H::Rel>() } as u64;
+            // Relative relocations come first, name no symbol, and are nearly all there are.
+            let (first, count) = (relative.unwrap_or(0), file.value(size).unwrap_or(0) / stride);
+            if first >= count {
+                continue;
+            }
+            let Some(offset) = file.table(table)? else { continue };
+            file.source.require(offset, count * stride)?;
+            for position in first..count {
+                let relocation: H::Rel = file.source.value(offset + position * stride)?;
+                *found.entry(relocation.r_sym(file.endian)).or_default() |=
+                    Some(relocation.r_type(file.endian)) == copy;
+            }
+        }
+        found.remove(&0);
+        Ok(found)
+    }
+
+    fn import(&self, index: u32, copied: bool) -> Result<Option<Import>> {
+        let symbol = self.symbol(index)?;
+        if symbol.st_bind() != elf::STB_GLOBAL || !(copied || symbol.is_undefined(self.file.endian)) {
+            return Ok(None);
+        }
+        let need = self.versions.needed.get(&(self.version_index(index)? & !HIDDEN));
+        let import = Import::from_library(self.name(&symbol)?, need.map(|need| need.library.clone()));
+        self.file.source.budget().spend(need.map_or(0, |need| need.library.len() + need.version.len()))?;
+        Ok(Some(Import { version: need.map(|need| need.version.clone()), index, ..import }))
+    }
+}
+
+impl<H: Class> Symbols for Table<H> {
+    fn imports(&self) -> Result<Vec<Import>> {
+        match self.hash.undefined_range().filter(|_| self.file.kind() == Kind::Library) {
+            Some(range) => range.filter_map(|index| self.import(index, false).transpose()).collect(),
+            None => self
+                .relocated()?
+                .into_iter()
+                .filter_map(|(index, copied)| self.import(index, copied).transpose())
+                .collect(),
+        }
+    }
+
+    fn export(&self, import: &Import) -> Result<Option<Export>> {
+        self.hash.search(&self.file, import, |index| {
+            let symbol = self.symbol(index)?;
+            let matches = self.is_exported(&symbol)
+                && self.name(&symbol)? == import.name
+                && self.version_matches(index, import.version.as_deref())?;
+            let offset = || self.file.offset_of(symbol.st_value(self.file.endian).into());
+            Ok(matches.then(|| offset().map_or(Export::Defined, Export::At)))
+        })
+    }
+
+    fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>> {
+        let (mut functions, mut objects) = (Vec::new(), Vec::new());
+        for index in self.hash.defined_range(&self.file)? {
+            let symbol = self.symbol(index)?;
+            let strong = symbol.st_bind() == elf::STB_GLOBAL && !symbol.is_absolute(self.file.endian);
+            if !strong || !self.is_exported(&symbol) || self.version_index(index)? & HIDDEN != 0 {
+                continue;
+            }
+            match symbol.st_type() {
+                elf::STT_FUNC => functions.push(self.name(&symbol)?),
+                elf::STT_OBJECT if objects.len() < limit => objects.push(self.name(&symbol)?),
+                _ => {}
+            }
+            if functions.len() == limit {
+                break;
+            }
+        }
+        // Every binary has its own start-up functions, so a reference would bind to those.
+        let usable = |name: &Vec<u8>| !matches!(name.as_slice(), b"_init" | b"_fini" | b"main");
+        Ok(functions.into_iter().chain(objects).filter(usable).take(limit).collect())
+    }
+
+    fn retain_used(&self, imports: &mut Vec<Import>) -> Result<()> {
+        let relocated = self.relocated()?;
+        imports.retain(|import| relocated.contains_key(&import.index));
+        Ok(())
+    }
+
+    fn version_needs(&self) -> Vec<VersionNeed> {
+        self.versions.needed.values().cloned().collect()
+    }
+
+    fn versions(&self) -> &[Vec<u8>] {
+        &self.versions.defined
+    }
+
+    fn has_version_table(&self) -> bool {
+        self.version_indices.is_some()
+    }
+}

@@ -1,0 +1,165 @@
+//! 64-bit Mach-O files, thin or universal.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use object::macho::{self, MachHeader64};
+use object::read::macho::{FatArch, LoadCommandData, LoadCommandVariant as Variant, MachHeader, Section as _, Segment};
+use object::{BigEndian, LittleEndian as LE};
+
+use super::symbols::Listed;
+use super::{
+    Binary, Contents, Error, Export, Import, Kind, Linkage, Need, Result, Section, Source, Symbols, Urgency, damaged,
+};
+use crate::files;
+use crate::platform::{Cpu, Os};
+
+/// The code for one CPU.
+pub struct Slice {
+    /// Where it starts in the file. Its own offsets count from here.
+    pub start: u64,
+    pub header: MachHeader64<LE>,
+    /// The header and the load commands.
+    front: Vec<u8>,
+}
+
+impl Slice {
+    pub fn all(source: &Source) -> Result<Vec<Self>> {
+        let fat: macho::FatHeader = source.value(0)?;
+        let starts = match fat.magic.get(BigEndian) {
+            macho::FAT_MAGIC => slice_starts::<macho::FatArch32>(source, &fat)?,
+            macho::FAT_MAGIC_64 => slice_starts::<macho::FatArch64>(source, &fat)?,
+            _ => vec![0],
+        };
+        let mut slices = Vec::new();
+        for start in starts {
+            let header: MachHeader64<LE> = source.value(start)?;
+            if header.magic() == macho::MH_CIGAM_64 {
+                let front = source.bytes(start, size_of_val(&header) as u64 + u64::from(header.sizeofcmds(LE)))?;
+                slices.push(Self { start, header, front });
+            }
+        }
+        Ok(slices)
+    }
+
+    pub fn commands(&self) -> Result<Vec<LoadCommandData<'_, LE>>> {
+        let (mut commands, mut all) = (self.header.load_commands(LE, self.front.as_slice(), 0)?, Vec::new());
+        while let Some(command) = commands.next()? {
+            all.push(command);
+        }
+        Ok(all)
+    }
+
+    pub fn sections(&self) -> Result<Vec<macho::Section64<LE>>> {
+        let mut sections = Vec::new();
+        for command in self.commands()? {
+            if let Some((segment, rest)) = command.segment_64()? {
+                sections.extend_from_slice(segment.sections(LE, rest)?);
+            }
+        }
+        Ok(sections)
+    }
+
+    fn cpu(&self) -> Cpu {
+        match self.header.cputype(LE) {
+            macho::CPU_TYPE_X86_64 => Cpu::X86_64,
+            macho::CPU_TYPE_ARM64 => Cpu::Aarch64,
+            other => Cpu::Other(other.0),
+        }
+    }
+
+    fn linkage(&self, source: &Source) -> Result<Linkage> {
+        let mut linkage = Linkage::default();
+        for command in self.commands()? {
+            let text = |field| command.string(LE, field).map(files::name_from_bytes);
+            match command.variant()? {
+                Variant::Segment64(segment, _) => {
+                    source.require(self.start.saturating_add(segment.fileoff(LE)), segment.filesize(LE))?;
+                }
+                Variant::IdDylib(id) => linkage.soname = Some(text(id.dylib.name)?),
+                Variant::Rpath(rpath) => linkage.rpath.push(text(rpath.path)?),
+                Variant::Dylib(library) => {
+                    let urgency = match command.cmd() {
+                        macho::LC_LOAD_WEAK_DYLIB => Urgency::Weak,
+                        macho::LC_LAZY_LOAD_DYLIB => Urgency::Delayed,
+                        macho::LC_REEXPORT_DYLIB => Urgency::Reexported,
+                        _ => Urgency::Required,
+                    };
+                    linkage.needs.push(Need { name: text(library.dylib.name)?, urgency });
+                }
+                _ => {}
+            }
+        }
+        Ok(linkage)
+    }
+}
+
+fn slice_starts<A: FatArch>(source: &Source, fat: &macho::FatHeader) -> Result<Vec<u64>> {
+    // Java class files have the same magic number, followed by a version above 40.
+    let count = Some(fat.nfat_arch.get(BigEndian)).filter(|&count| count <= 16);
+    let count = count.ok_or_else(|| Error("it is not an executable or shared library".to_owned()))?;
+    let slices: Vec<A> = source.array(size_of_val(fat) as u64, count.into())?;
+    Ok(slices.iter().map(|slice| slice.offset().into()).collect())
+}
+
+struct MachO {
+    source: Source,
+    slice: Slice,
+}
+
+pub(super) fn read(source: Source, preferred: Cpu) -> Result<Binary> {
+    let slice = Slice::all(&source)?.into_iter().min_by_key(|slice| slice.cpu() != preferred);
+    let slice = slice.ok_or_else(|| damaged("no 64-bit code"))?;
+    let kind = match slice.header.filetype(LE) {
+        macho::MH_EXECUTE => Kind::Executable,
+        macho::MH_DYLIB | macho::MH_BUNDLE => Kind::Library,
+        _ => return Err(Error("it is a Mach-O file, but not an executable or shared library".to_owned())),
+    };
+    Ok(Binary::new(Os::Macos, slice.cpu(), kind, slice.linkage(&source)?, MachO { source, slice }))
+}
+
+impl Contents for MachO {
+    fn source(&self) -> &Source {
+        &self.source
+    }
+
+    fn symbols(self: Rc<Self>) -> Result<Box<dyn Symbols>> {
+        let (source, slice, mut listed) = (&self.source, &self.slice, Listed::default());
+        let commands = slice.commands()?;
+        let table = commands.iter().find_map(|command| command.symtab().ok()?);
+        let groups = commands.iter().find_map(|command| command.dysymtab().ok()?);
+        let (Some(table), Some(groups)) = (table, groups) else { return Ok(Box::new(listed)) };
+        let symbol = |first: u32, index: u32| -> Result<(Vec<u8>, u16)> {
+            let entries = slice.start + u64::from(table.symoff.get(LE));
+            let entry: macho::Nlist64<LE> = source.entry(entries, u64::from(first) + u64::from(index))?;
+            let name =
+                source.c_string(slice.start + u64::from(table.stroff.get(LE)) + u64::from(entry.n_strx.get(LE)))?;
+            source.budget().spend(2 * size_of::<Import>() + name.len())?;
+            Ok((name, entry.n_desc.get(LE).0))
+        };
+        for index in 0..groups.nextdefsym.get(LE) {
+            let (name, flags) = symbol(groups.iextdefsym.get(LE), index)?;
+            if flags & macho::N_WEAK_DEF.0 == 0 {
+                listed.anchors.push(name.clone());
+            }
+            listed.exports.insert(name, Export::Defined);
+        }
+        let needs = slice.linkage(source)?.needs;
+        for index in 0..groups.nundefsym.get(LE) {
+            let (name, flags) = symbol(groups.iundefsym.get(LE), index)?;
+            // Other ordinals stand for a flat lookup, which anything in the process may satisfy.
+            let library = usize::from(flags >> 8).checked_sub(1).filter(|&at| at < 0xfd).and_then(|at| needs.get(at));
+            if let Some(need) = library.filter(|_| flags & (macho::N_WEAK_REF.0 | macho::N_REF_TO_WEAK.0) == 0) {
+                source.budget().spend(2 * need.name.len())?;
+                listed.imports.push(Import::from_library(name, Some(need.name.clone())));
+            }
+        }
+        Ok(Box::new(listed))
+    }
+
+    fn section(&self, section: Section) -> Option<Range<u64>> {
+        let sections = self.slice.sections().ok().filter(|_| section == Section::Code)?;
+        let code = sections.iter().find(|section| section.name() == b"__text")?;
+        self.source.require(self.slice.start + u64::from(code.offset.get(LE)), code.size.get(LE)).ok()
+    }
+}

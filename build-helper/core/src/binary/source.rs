@@ -1,0 +1,245 @@
+//! Bounded, cached reading of the small parts of a huge file that matter.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::CStr;
+use std::fmt::{self, Display};
+use std::fs::File;
+use std::io::{self, BufRead};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use object::Pod;
+
+use crate::files::{self, Identity};
+
+const PAGE: usize = 2048;
+const CACHED_PAGES: u64 = 251;
+const LONGEST_TABLE: u64 = 64 << 20;
+const LONGEST_NAME: usize = 64 << 10;
+/// Bytes that one analysis may read or produce. The real wheels take under a tenth of it.
+const WORK_LIMIT: u64 = 512 << 20;
+/// macOS allows a process 256 open files by default.
+const OPEN_FILE_LIMIT: u32 = 160;
+
+/// Why a file cannot be used, as the end of a sentence about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(pub String);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Self {
+        damaged(error)
+    }
+}
+
+pub fn damaged(detail: impl Display) -> Error {
+    Error(format!("it is damaged ({detail})"))
+}
+
+/// Limits the total work on a set of files, so that none of them can cause a hang.
+#[derive(Clone, Default)]
+pub struct Budget(Rc<Usage>);
+
+#[derive(Default)]
+struct Usage {
+    work: Cell<u64>,
+    open_files: Cell<u32>,
+}
+
+impl Budget {
+    pub fn spend(&self, amount: usize) -> Result<()> {
+        self.0.work.set(self.0.work.get().saturating_add(amount as u64));
+        self.check()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.0.work.get() > WORK_LIMIT {
+            return Err(Error("its tables are larger than any real program's".to_owned()));
+        }
+        Ok(())
+    }
+}
+
+pub struct Source {
+    path: PathBuf,
+    identity: Identity,
+    length: u64,
+    budget: Budget,
+    file: Option<File>,
+    pages: RefCell<Vec<(u64, Vec<u8>)>>,
+}
+
+impl Source {
+    pub fn open(path: &Path, budget: &Budget) -> io::Result<Self> {
+        let metadata = std::fs::metadata(path)?;
+        files::require_regular(&metadata)?;
+        let open_files = &budget.0.open_files;
+        let file = Some(File::open(path)?).filter(|_| open_files.get() < OPEN_FILE_LIMIT);
+        open_files.set(open_files.get() + u32::from(file.is_some()));
+        let slots = CACHED_PAGES.min(metadata.len() / PAGE as u64 + 1) as usize;
+        Ok(Self {
+            path: path.to_owned(),
+            identity: Identity::new(path, &metadata),
+            length: metadata.len(),
+            budget: budget.clone(),
+            file,
+            pages: RefCell::new(vec![(u64::MAX, Vec::new()); slots]),
+        })
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// Fails unless the file holds all of these bytes.
+    pub fn require(&self, offset: u64, size: u64) -> Result<Range<u64>> {
+        match offset.checked_add(size) {
+            Some(end) if end <= self.length => Ok(offset..end),
+            _ => Err(Error(format!("it is cut short or damaged (it refers to data beyond its {} bytes)", self.length))),
+        }
+    }
+
+    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match &self.file {
+            Some(file) => read_at(file, offset, buffer),
+            None => read_at(&files::open(&self.path)?, offset, buffer),
+        }
+    }
+
+    /// Shows `look` the bytes from `offset` to the end of their page.
+    fn with_page<T>(&self, offset: u64, look: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        self.require(offset, 1)?;
+        let (number, mut pages) = (offset / PAGE as u64, self.pages.borrow_mut());
+        let (held, bytes) = &mut pages[(number % CACHED_PAGES) as usize];
+        let start = number * PAGE as u64;
+        if *held != number {
+            self.budget.spend(if bytes.is_empty() { PAGE } else { PAGE / 8 })?;
+            let size = (self.length - start).min(PAGE as u64) as usize;
+            if bytes.len() != size {
+                *bytes = vec![0; size];
+            }
+            *held = u64::MAX;
+            self.read_into(start, bytes)?;
+            *held = number;
+        }
+        Ok(look(&bytes[(offset - start) as usize..]))
+    }
+
+    pub fn bytes(&self, offset: u64, size: u64) -> Result<Vec<u8>> {
+        self.require(offset, size)?;
+        if size > LONGEST_TABLE {
+            return Err(damaged(format_args!("it claims a table of {size} bytes")));
+        }
+        self.budget.spend(size as usize)?;
+        let mut bytes = vec![0; size as usize];
+        self.read_into(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn value<T: Pod>(&self, offset: u64) -> Result<T> {
+        self.budget.spend(size_of::<T>().max(16))?;
+        let first = |bytes: &[u8]| object::from_bytes::<T>(bytes).ok().map(|(value, _)| *value);
+        match self.with_page(offset, first)? {
+            Some(value) => Ok(value),
+            None => first(&self.bytes(offset, size_of::<T>() as u64)?).ok_or_else(|| damaged("a misplaced record")),
+        }
+    }
+
+    /// Entry `index` of the array at `offset`.
+    pub fn entry<T: Pod>(&self, offset: u64, index: u64) -> Result<T> {
+        self.value(offset.saturating_add(index.saturating_mul(size_of::<T>() as u64)))
+    }
+
+    pub fn array<T: Pod>(&self, offset: u64, count: u64) -> Result<Vec<T>> {
+        let bytes = self.bytes(offset, count.saturating_mul(size_of::<T>() as u64))?;
+        object::slice_from_all_bytes(&bytes).map(<[T]>::to_vec).map_err(|()| damaged("a misplaced table"))
+    }
+
+    pub fn c_string(&self, offset: u64) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        while text.len() < LONGEST_NAME {
+            let ended = self.with_page(offset.saturating_add(text.len() as u64), |bytes| {
+                let end = CStr::from_bytes_until_nul(bytes);
+                text.extend_from_slice(end.as_ref().map_or(bytes, |end| end.to_bytes()));
+                end.is_ok()
+            })?;
+            if ended {
+                self.budget.spend(text.len() + 128)?;
+                return Ok(text);
+            }
+        }
+        Err(damaged("a name without an end"))
+    }
+
+    /// The offset of the first `needle` in `range`.
+    pub fn find(&self, range: Range<u64>, needle: &[u8]) -> Option<u64> {
+        const CHUNK: u64 = 256 << 10;
+        const LONGEST_SEARCH: u64 = 4 << 30;
+        let end = range.end.min(self.length).min(range.start.saturating_add(LONGEST_SEARCH));
+        let mut buffer = vec![0; CHUNK as usize + needle.len()];
+        for start in (range.start..end).step_by(CHUNK as usize) {
+            let size = (end - start).min(buffer.len() as u64) as usize;
+            self.read_into(start, &mut buffer[..size]).ok()?;
+            if let Some(at) = position(&buffer[..size], needle) {
+                return Some(start + at as u64);
+            }
+        }
+        None
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        let open_files = &self.budget.0.open_files;
+        open_files.set(open_files.get() - u32::from(self.file.is_some()));
+    }
+}
+
+/// Built on `skip_until`, whose byte search is optimised even when this crate is not.
+pub fn position(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+    let (&first, tail) = needle.split_first()?;
+    let mut rest = haystack;
+    while !rest.is_empty() {
+        rest.skip_until(first).ok()?;
+        let at = haystack.len() - rest.len() - 1;
+        if rest.starts_with(tail) && haystack[at] == first {
+            return Some(at);
+        }
+    }
+    None
+}
+
+#[cfg(unix)]
+fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(not(unix))]
+fn read_at(mut file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+    io::Read::read_exact(&mut file, buffer)
+}

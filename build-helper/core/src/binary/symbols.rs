@@ -1,0 +1,95 @@
+//! Imports and exports, in a form that all three formats share.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+
+use super::Result;
+
+#[derive(Clone, Debug)]
+pub struct Import {
+    /// A PE import by ordinal is `#` and the number.
+    pub name: Vec<u8>,
+    pub version: Option<Vec<u8>>,
+    /// The library that the linker saw define it, where the file records that.
+    pub library: Option<OsString>,
+    pub(super) gnu_hash: u32,
+    pub(super) index: u32,
+}
+
+impl Import {
+    pub fn named(name: Vec<u8>) -> Self {
+        Self { gnu_hash: object::elf::gnu_hash(&name), name, version: None, library: None, index: 0 }
+    }
+
+    pub(super) fn from_library(name: Vec<u8>, library: Option<OsString>) -> Self {
+        Self { library, ..Self::named(name) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Export {
+    /// Defined here, at this offset in the file.
+    At(u64),
+    /// Defined here, at no known offset.
+    Defined,
+    /// A PE export that stands for one in another DLL.
+    Forwarded { library: OsString, name: Vec<u8> },
+}
+
+#[derive(Clone, Debug)]
+pub struct VersionNeed {
+    pub library: OsString,
+    pub version: Vec<u8>,
+    pub weak: bool,
+}
+
+pub trait Symbols {
+    /// The imports that must be defined somewhere; weak ones are left out.
+    fn imports(&self) -> Result<Vec<Import>>;
+
+    fn export(&self, import: &Import) -> Result<Option<Export>>;
+
+    /// Up to `limit` exports that a reference could use to keep this library linked, best first.
+    fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>>;
+
+    /// Drops imports that the loader never looks up.
+    fn retain_used(&self, _imports: &mut Vec<Import>) -> Result<()> {
+        Ok(())
+    }
+
+    fn version_needs(&self) -> Vec<VersionNeed> {
+        Vec::new()
+    }
+
+    /// The symbol versions defined here.
+    fn versions(&self) -> &[Vec<u8>] {
+        &[]
+    }
+
+    /// Whether the file says anything of versions, if only those of its imports.
+    fn has_version_table(&self) -> bool {
+        false
+    }
+}
+
+/// Tables that are small enough to be read whole.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub imports: Vec<Import>,
+    pub exports: HashMap<Vec<u8>, Export>,
+    pub anchors: Vec<Vec<u8>>,
+}
+
+impl Symbols for Listed {
+    fn imports(&self) -> Result<Vec<Import>> {
+        Ok(self.imports.clone())
+    }
+
+    fn export(&self, import: &Import) -> Result<Option<Export>> {
+        Ok(self.exports.get(&import.name).cloned())
+    }
+
+    fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>> {
+        Ok(self.anchors.iter().take(limit).cloned().collect())
+    }
+}

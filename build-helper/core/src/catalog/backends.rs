@@ -1,0 +1,103 @@
+//! The libraries that make up libtorch.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Cuda,
+    Rocm,
+    Xpu,
+}
+
+pub struct BackendFacts {
+    /// As in settings and JSON.
+    pub word: &'static str,
+    pub title: &'static str,
+    /// The library that registers the backend from a constructor.
+    pub library: &'static str,
+    /// In a split build these hold the code, and `library` is an empty shell.
+    pub split_into: &'static [&'static str],
+    /// A C++ type name, which stays in a statically linked binary even after `strip`.
+    pub static_marker: &'static str,
+}
+
+impl Backend {
+    pub const ALL: [Self; 3] = [Self::Cuda, Self::Rocm, Self::Xpu];
+
+    pub fn facts(self) -> &'static BackendFacts {
+        const CUDA_HOOKS: &str = "N2at4cuda6detail9CUDAHooksE";
+        match self {
+            Self::Cuda => &BackendFacts {
+                word: "cuda",
+                title: "CUDA",
+                library: "torch_cuda",
+                split_into: &["torch_cuda_cpp", "torch_cuda_cu"],
+                static_marker: CUDA_HOOKS,
+            },
+            // ROCm's sources are translated from CUDA's, and keep its namespaces.
+            Self::Rocm => &BackendFacts {
+                word: "rocm",
+                title: "ROCm",
+                library: "torch_hip",
+                split_into: &[],
+                static_marker: CUDA_HOOKS,
+            },
+            Self::Xpu => &BackendFacts {
+                word: "xpu",
+                title: "XPU",
+                library: "torch_xpu",
+                split_into: &[],
+                static_marker: "N2at3xpu6detail8XPUHooksE",
+            },
+        }
+    }
+}
+
+/// What every libtorch has. The first one present stands for the install.
+pub const CORE_LIBRARIES: [&str; 3] = ["torch_cpu", "c10", "torch"];
+
+/// The type name of `c10::Error`, which every statically linked libtorch holds.
+pub const STATIC_CORE_MARKER: &str = "N3c105ErrorE";
+
+/// Plain functions that make good anchors, in the Itanium, Mach-O and MSVC manglings.
+pub const PREFERRED_ANCHORS: [&str; 6] = [
+    "_ZN2at4cuda9warp_sizeEv",
+    "__ZN2at4cuda9warp_sizeEv",
+    "?warp_size@cuda@at@@YAHXZ",
+    "_ZN2at15get_num_threadsEv",
+    "__ZN2at15get_num_threadsEv",
+    "?get_num_threads@at@@YAHXZ",
+];
+
+/// `c10::detail::torchCheckFail(…, const std::string&)` under the new and the old C++ ABI.
+pub const ABI_WITNESSES: [(&str, bool); 2] = [
+    ("_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE", true),
+    ("_ZN3c106detail14torchCheckFailEPKcS2_jRKSs", false),
+];
+
+/// Libraries that must all come from one install.
+pub fn is_torch(stem: &str) -> bool {
+    matches!(
+        stem,
+        "c10"
+            | "c10_cuda"
+            | "c10_hip"
+            | "c10_xpu"
+            | "caffe2_nvrtc"
+            | "torch"
+            | "torch_cpu"
+            | "torch_cuda"
+            | "torch_cuda_cpp"
+            | "torch_cuda_cu"
+            | "torch_cuda_linalg"
+            | "torch_hip"
+            | "torch_nvshmem"
+            | "torch_python"
+            | "torch_xpu"
+    )
+}
+
+/// Whether a mangled name lies in one of libtorch's namespaces.
+pub fn is_torch_symbol(symbol: &str) -> bool {
+    let nested =
+        symbol.trim_start_matches('_').strip_prefix('Z').map(|rest| rest.trim_start_matches(char::is_uppercase));
+    nested.is_some_and(|rest| ["2at", "3c10", "5torch", "6caffe2"].iter().any(|space| rest.starts_with(space)))
+}

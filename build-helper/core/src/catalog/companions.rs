@@ -1,0 +1,87 @@
+//! Libraries that others open by name on first use, and that `ldd` therefore never shows.
+
+/// How a companion's file name is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Naming {
+    /// With no version.
+    Plain,
+    /// With the opener's version suffix.
+    LikeOpener,
+    /// The same, after trying the full version and then major.minor.
+    CudnnPart,
+    /// Spelled out in the opener's constant data.
+    InOpener,
+    /// The driver's fixed name.
+    Driver,
+}
+
+pub struct Companions {
+    pub opener: &'static str,
+    pub stems: &'static [&'static str],
+    pub naming: Naming,
+    /// The opener picks among them or manages without, so they are shipped but never demanded.
+    pub optional: bool,
+    /// Optional before this cuDNN release: 9.20 names parts that it does not ship.
+    pub since: Option<(u32, u32)>,
+}
+
+const fn needed(opener: &'static str, naming: Naming, stems: &'static [&'static str]) -> Companions {
+    Companions { opener, stems, naming, optional: false, since: None }
+}
+
+const fn optional(opener: &'static str, naming: Naming, stems: &'static [&'static str]) -> Companions {
+    Companions { opener, stems, naming, optional: true, since: None }
+}
+
+/// Each list covers every release. An absent companion counts only if its opener names it.
+pub const COMPANIONS: &[Companions] = &[
+    needed("torch_cuda", Naming::Plain, &["torch_cuda_linalg", "caffe2_nvrtc"]),
+    needed("torch_cuda_cpp", Naming::Plain, &["caffe2_nvrtc"]),
+    needed("torch_cuda_cu", Naming::Plain, &["torch_cuda_linalg"]),
+    needed("torch_hip", Naming::Plain, &["caffe2_nvrtc"]),
+    needed("cudnn", Naming::CudnnPart, &["cudnn_graph", "cudnn_ops", "cudnn_cnn", "cudnn_adv"]),
+    needed(
+        "cudnn",
+        Naming::LikeOpener,
+        &[
+            "cudnn_ops_infer",
+            "cudnn_ops_train",
+            "cudnn_cnn_infer",
+            "cudnn_cnn_train",
+            "cudnn_adv_infer",
+            "cudnn_adv_train",
+        ],
+    ),
+    needed(
+        "cudnn_graph",
+        Naming::CudnnPart,
+        &["cudnn_heuristic", "cudnn_engines_precompiled", "cudnn_engines_runtime_compiled"],
+    ),
+    Companions { since: Some((9, 26)), ..needed("cudnn", Naming::CudnnPart, &["cudnn_ext"]) },
+    Companions { since: Some((9, 26)), ..needed("cudnn_graph", Naming::CudnnPart, &["cudnn_engines_tensor_ir"]) },
+    needed("nvrtc", Naming::InOpener, &["nvrtc-builtins"]),
+    optional("cudart", Naming::Driver, &["cuda"]),
+    optional("torch_cuda", Naming::Driver, &["cuda"]),
+    optional(
+        "mkl_rt",
+        Naming::LikeOpener,
+        &["mkl_core", "mkl_intel_lp64", "mkl_intel_thread", "mkl_gnu_thread", "mkl_sequential"],
+    ),
+    optional(
+        "mkl_core",
+        Naming::LikeOpener,
+        &[
+            "mkl_def",
+            "mkl_mc3",
+            "mkl_avx2",
+            "mkl_avx512",
+            "mkl_avx10",
+            "mkl_vml_def",
+            "mkl_vml_cmpt",
+            "mkl_vml_mc3",
+            "mkl_vml_avx2",
+            "mkl_vml_avx512",
+            "mkl_vml_avx10",
+        ],
+    ),
+];

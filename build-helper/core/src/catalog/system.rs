@@ -1,0 +1,75 @@
+//! Libraries that come with an operating system or a host program.
+
+/// Parts of glibc, which must match the loader of the machine they run on.
+pub fn is_glibc(stem: &str) -> bool {
+    matches!(stem, "c" | "m" | "dl" | "pthread" | "rt" | "util" | "resolv" | "anl" | "mvec" | "ld" | "ld64")
+        || stem.starts_with("ld-linux")
+}
+
+/// Debian's package for libraries that nearly every Linux system offers.
+pub fn distribution_package(stem: &str) -> Option<&'static str> {
+    Some(match stem {
+        "stdc++" => "libstdc++6",
+        "gcc_s" => "libgcc-s1",
+        "gomp" => "libgomp1",
+        "z" => "zlib1g",
+        "gfortran" => "libgfortran5",
+        "openblas" => "libopenblas0",
+        "numa" => "libnuma1",
+        _ if is_glibc(stem) => "libc6",
+        _ => return None,
+    })
+}
+
+/// An API set, which Windows maps to one of its own DLLs without any search.
+pub fn is_api_set(lower_name: &str) -> bool {
+    lower_name.starts_with("api-ms-") || lower_name.starts_with("ext-ms-")
+}
+
+/// Known DLLs, which a copy beside the program does not replace.
+pub fn is_known_dll(stem: &str) -> bool {
+    const KNOWN: &str = "advapi32 combase comdlg32 gdi32 gdiplus imagehlp imm32 kernel32 kernelbase msvcrt normaliz ntdll \
+        ole32 oleaut32 psapi rpcrt4 sechost setupapi shcore shell32 shlwapi ucrtbase user32 wldap32 ws2_32";
+    KNOWN.split(' ').any(|known| known == stem)
+}
+
+/// Further DLLs in `System32`, for machines that have no such folder to look in.
+pub fn is_system_dll(stem: &str) -> bool {
+    const SYSTEM: &str = "authz avicap32 avrt bcrypt bcryptprimitives cabinet cfgmgr32 comctl32 credui crypt32 cryptbase \
+        cryptui d2d1 d3d11 d3d12 d3d9 d3dcompiler_47 dbgcore dbghelp dcomp dhcpcsvc dinput8 dnsapi dsound dwmapi dwrite \
+        dxcore dxgi dxva2 glu32 hid httpapi iphlpapi mf mfplat mfreadwrite mpr msi msimg32 mswsock ncrypt netapi32 \
+        oleacc opengl32 pdh powrprof propsys secur32 shfolder sspicli tdh uiautomationcore urlmon userenv usp10 uxtheme \
+        version wer wevtapi windowscodecs winhttp wininet winmm winscard winspool wintrust winusb wlanapi wsock32 \
+        wtsapi32 xinput1_4";
+    SYSTEM.split(' ').any(|known| known == stem)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MsvcRuntime {
+    Release,
+    Debug,
+}
+
+/// Which flavour of Microsoft's C and C++ runtime a DLL belongs to.
+pub fn msvc_runtime(stem: &str) -> Option<MsvcRuntime> {
+    let families = ["vcruntime140", "msvcp140", "vcomp140", "concrt140", "ucrtbase"];
+    let rest = families.iter().find_map(|family| stem.strip_prefix(family))?;
+    let debug = rest.starts_with('d') || rest.ends_with("1d") || rest.ends_with("2d") || rest.ends_with("threadsd");
+    Some(if debug { MsvcRuntime::Debug } else { MsvcRuntime::Release })
+}
+
+/// macOS keeps these only in its shared cache, so no file shows them.
+pub fn is_in_dyld_cache(install_name: &str) -> bool {
+    ["/usr/lib/", "/System/Library/", "/System/iOSSupport/"].iter().any(|start| install_name.starts_with(start))
+}
+
+/// Symbols that an interpreter offers to the extensions it loads.
+pub fn is_host_symbol(symbol: &str) -> bool {
+    let starts = ["Py", "napi_", "node_api_", "uv_", "rb_", "ruby_", "lua", "enif_", "Rf_", "R_", "jl_", "zend_"];
+    starts.iter().any(|start| symbol.trim_start_matches('_').starts_with(start))
+}
+
+/// The DLL of a Python interpreter, which is loaded before any extension that imports it.
+pub fn is_host_dll(stem: &str) -> bool {
+    stem.strip_prefix("python3").is_some_and(|rest| rest.trim_end_matches('t').bytes().all(|b| b.is_ascii_digit()))
+}

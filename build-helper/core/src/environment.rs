@@ -1,0 +1,105 @@
+//! The one door to environment variables and to other programs.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+const PROGRAM_TIME_LIMIT: Duration = Duration::from_secs(15);
+
+/// A snapshot of the variables that remembers which of them decided the outcome.
+#[derive(Debug, Default)]
+pub struct Environment {
+    variables: BTreeMap<OsString, OsString>,
+    consulted: RefCell<BTreeSet<String>>,
+}
+
+impl Environment {
+    #[expect(clippy::disallowed_methods, reason = "this is the door")]
+    pub fn of_process() -> Self {
+        let mut environment = Self::default();
+        for (name, value) in std::env::vars_os() {
+            environment.set(name, value);
+        }
+        environment
+    }
+
+    pub fn set(&mut self, name: impl AsRef<OsStr>, value: impl Into<OsString>) {
+        self.variables.insert(key(name.as_ref()), value.into());
+    }
+
+    /// Reads a variable whose change must run the guard again.
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.consulted.borrow_mut().insert(name.to_owned());
+        self.peek(name)
+    }
+
+    /// Reads a variable that Cargo tracks itself, or that changes too often to track.
+    pub fn peek(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(&key(name.as_ref())).map(OsString::as_os_str)
+    }
+
+    /// Like [`get`](Self::get), with an empty value counted as unset.
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        self.peek("HOME").or_else(|| self.peek("USERPROFILE")).map(PathBuf::from)
+    }
+
+    pub fn consulted(&self) -> Vec<String> {
+        self.consulted.borrow().iter().cloned().collect()
+    }
+
+    /// Every program of that name on `PATH`, in order.
+    pub fn programs(&self, name: impl AsRef<OsStr>) -> impl Iterator<Item = PathBuf> {
+        let mut file = name.as_ref().to_owned();
+        if Path::new(&file).extension().is_none() {
+            file.push(std::env::consts::EXE_SUFFIX);
+        }
+        std::env::split_paths(self.peek("PATH").unwrap_or_default())
+            .map(move |folder| folder.join(&file))
+            .filter(|path| crate::files::is_program(path))
+    }
+
+    pub fn program(&self, name: impl AsRef<OsStr>) -> Option<PathBuf> {
+        self.programs(name).next()
+    }
+
+    /// What a tool prints. A wedged driver can hang `nvidia-smi`, hence the time limit.
+    pub fn ask<A: AsRef<OsStr>>(&self, program: &Path, arguments: &[A]) -> Result<String, String> {
+        let (mut reader, writer) = std::io::pipe().map_err(|error| error.to_string())?;
+        let errors = writer.try_clone().map_err(|error| error.to_string())?;
+        let mut child = Command::new(program)
+            .args(arguments)
+            .envs(&self.variables)
+            .stdin(Stdio::null())
+            .stdout(writer)
+            .stderr(errors)
+            .spawn()
+            .map_err(|error| error.to_string())?;
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut bytes = Vec::new();
+            let _ = reader.by_ref().take(1 << 22).read_to_end(&mut bytes);
+            let _ = sender.send(String::from_utf8_lossy(&bytes).into_owned());
+        });
+        let Ok(text) = receiver.recv_timeout(PROGRAM_TIME_LIMIT) else {
+            let _ = child.kill();
+            return Err(format!("no answer within {} seconds", PROGRAM_TIME_LIMIT.as_secs()));
+        };
+        match child.wait() {
+            Ok(status) if status.success() => Ok(text),
+            _ => Err(text.trim().lines().last().unwrap_or("it failed without a message").to_owned()),
+        }
+    }
+}
+
+fn key(name: &OsStr) -> OsString {
+    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
+}

@@ -1,0 +1,69 @@
+//! The GPU architectures that a libtorch has code for.
+
+use std::collections::BTreeSet;
+
+use super::Libtorch;
+use crate::binary::fatbin::{self, Kernel, Reach};
+use crate::binary::{Binary, Section};
+use crate::catalog::Backend;
+use crate::files;
+use crate::version::Capability;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kernels(BTreeSet<Kernel>);
+
+impl Kernels {
+    pub fn of(libtorch: &Libtorch) -> Option<Self> {
+        libtorch.backend.filter(|&backend| backend == Backend::Cuda)?;
+        let kernels = from_header(libtorch).or_else(|| from_fatbin(libtorch))?;
+        (!kernels.is_empty()).then_some(Self(kernels))
+    }
+
+    pub fn run_on(&self, gpu: Capability) -> bool {
+        self.0.iter().any(|kernel| kernel.runs_on(gpu))
+    }
+
+    /// Such as `sm_86`.
+    pub fn machine_code(&self) -> Vec<String> {
+        self.0.iter().filter(|kernel| !kernel.is_ptx).map(Kernel::to_string).collect()
+    }
+
+    /// Such as `compute_120`.
+    pub fn ptx(&self) -> Vec<String> {
+        self.0.iter().filter(|kernel| kernel.is_ptx).map(Kernel::to_string).collect()
+    }
+
+    pub fn names(&self) -> String {
+        [self.machine_code(), self.ptx()].concat().join(" ")
+    }
+}
+
+fn from_header(libtorch: &Libtorch) -> Option<BTreeSet<Kernel>> {
+    let text = files::read_text(&libtorch.root.join("include/ATen/cuda/CUDAConfig.h"))?;
+    let flags = text.lines().find(|line| line.contains("define NVCC_FLAGS_EXTRA"))?;
+    let values = flags.split("code=").skip(1).filter_map(|rest| rest.split([';', ' ']).next());
+    let words = values.flat_map(|value| value.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let kernel = |word: &str| {
+        let reach = match word.chars().last()? {
+            'a' => Reach::Exact,
+            'f' => Reach::Family,
+            _ => Reach::General,
+        };
+        Some(Kernel { is_ptx: word.starts_with("compute"), capability: word.parse().ok()?, reach })
+    };
+    Some(words.filter_map(kernel).collect()).filter(|kernels: &BTreeSet<Kernel>| !kernels.is_empty())
+}
+
+/// A few source files are compiled for other architectures than the rest, and a model needs
+/// the rest. So the answer is the set that most containers have.
+fn from_fatbin(libtorch: &Libtorch) -> Option<BTreeSet<Kernel>> {
+    let mut containers = Vec::new();
+    for path in libtorch.libraries.backend_libraries(Backend::Cuda) {
+        let binary = Binary::open(path).ok()?;
+        if let Some(range) = binary.section(Section::GpuCode) {
+            containers.extend(fatbin::containers(binary.source()?, range).ok()?);
+        }
+    }
+    containers.sort();
+    containers.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map(|run| run[0].clone())
+}

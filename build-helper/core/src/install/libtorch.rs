@@ -1,0 +1,181 @@
+//! What a libtorch install says about itself.
+
+use std::path::{Path, PathBuf};
+
+use super::{LibraryFolder, wheel::Wheel};
+use crate::binary::Binary;
+use crate::catalog::{self, Backend, MsvcRuntime};
+use crate::files::{self, read_text};
+use crate::platform::{Cpu, Os, Platform};
+use crate::version::Version;
+
+/// Each fact is None where the install does not tell.
+#[derive(Clone, Debug)]
+pub struct Libtorch {
+    pub root: PathBuf,
+    /// Where the linker finds it.
+    pub lib_dir: PathBuf,
+    /// Where the loader finds it, which differs only for conda on Windows.
+    pub libraries: LibraryFolder,
+    /// The folder that holds `include`.
+    pub include_root: PathBuf,
+    /// Why this install was chosen.
+    pub chosen_by: String,
+    pub is_static: bool,
+    pub os: Os,
+    pub cpu: Option<Cpu>,
+    pub uses_glibc: bool,
+    pub version: Option<Version>,
+    pub backend: Option<Backend>,
+    pub cxx11_abi: Option<bool>,
+    pub debug: Option<bool>,
+    pub built_against: BuiltAgainst,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BuiltAgainst {
+    pub cuda: Option<Version>,
+    pub cudnn: Option<Version>,
+}
+
+impl BuiltAgainst {
+    pub fn read(root: &Path) -> Self {
+        let macros = read_text(&root.join("include/caffe2/core/macros.h")).unwrap_or_default();
+        let from_python = || Version::after(&python_constant(root, "cuda")?, "");
+        // Official zips have only a label such as `2.5.1+cu124`.
+        let from_label = || {
+            let number: u32 = read_text(&root.join("build-version"))?.split_once("+cu")?.1.trim().parse().ok()?;
+            Version::leading(&format!("{}.{}", number / 10, number % 10))
+        };
+        let from_pin = || Version::after(&Wheel::at(root)?.requirement_for("cudnn")?, "==");
+        Self {
+            cuda: Version::after(&macros, "\"CUDA_VERSION\"").or_else(from_python).or_else(from_label),
+            cudnn: Version::after(&macros, "\"CUDNN_VERSION\"").or_else(from_pin),
+        }
+    }
+}
+
+/// The value of a constant in a wheel's `version.py`.
+fn python_constant(root: &Path, name: &str) -> Option<String> {
+    let text = read_text(&root.join("version.py"))?;
+    let line = text.lines().find(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', ':'])))?;
+    Some(line.rsplit_once('=')?.1.trim().to_owned())
+}
+
+impl Libtorch {
+    /// The install at `root`, for whichever system it is, trying the target's first.
+    pub fn at(root: &Path, target: Platform, is_static: bool) -> Option<Self> {
+        let multiarch = [target.cpu, Cpu::X86_64, Cpu::Aarch64].into_iter().filter_map(Cpu::multiarch);
+        let below_root = multiarch.map(|name| Path::new("lib").join(name));
+        let mut folders = [PathBuf::from("lib"), "lib64".into()].into_iter().chain(below_root);
+        folders.find_map(|folder| Self::in_folder(root, &root.join(folder), target.os, is_static))
+    }
+
+    pub fn in_folder(root: &Path, lib_dir: &Path, target_os: Os, is_static: bool) -> Option<Self> {
+        let (os, libraries) = [target_os, Os::Linux, Os::Windows, Os::Macos].into_iter().find_map(|os| {
+            let read = |folder: &Path| {
+                let found =
+                    if is_static { LibraryFolder::archives(folder, os) } else { LibraryFolder::shared(folder, os) };
+                Some(found).filter(LibraryFolder::has_libtorch)
+            };
+            let in_bin = || read(&root.join("bin")).filter(|_| os == Os::Windows && lib_dir.is_dir());
+            Some((os, read(lib_dir).or_else(in_bin)?))
+        })?;
+        let smallest = libraries
+            .library("c10")
+            .into_iter()
+            .chain(libraries.core_libraries())
+            .find_map(|path| Binary::open(path).ok());
+        let needs = || smallest.iter().flat_map(|binary| &binary.linkage.needs);
+        let witnessed =
+            |binary: &Binary| catalog::ABI_WITNESSES.iter().find(|(name, _)| binary.exports(name)).map(|found| found.1);
+        let runtime = needs().find_map(|need| catalog::msvc_runtime(&catalog::stem(&need.name)));
+        let backend = libraries.backend();
+        Some(Self {
+            root: root.to_owned(),
+            lib_dir: lib_dir.to_owned(),
+            include_root: root.to_owned(),
+            chosen_by: String::new(),
+            is_static,
+            os,
+            cpu: smallest.as_ref().map(|binary| binary.platform.cpu),
+            uses_glibc: needs().any(|need| need.name == "libc.so.6"),
+            version: Self::version_at(root).or_else(|| cmake_version(&lib_dir.join("cmake"))),
+            cxx11_abi: smallest.as_ref().and_then(witnessed),
+            debug: runtime.map(|runtime| runtime == MsvcRuntime::Debug).or_else(|| is_debug_build(root)),
+            built_against: if backend == Some(Backend::Cuda) {
+                BuiltAgainst::read(root)
+            } else {
+                BuiltAgainst::default()
+            },
+            backend,
+            libraries,
+        })
+    }
+
+    pub fn version_at(root: &Path) -> Option<Version> {
+        cmake_version(&root.join("share/cmake"))
+            .or_else(|| Version::leading(read_text(&root.join("build-version"))?.trim()))
+            .or_else(|| Version::after(&python_constant(root, "__version__")?, ""))
+            .or_else(|| Self::version_of_headers(root))
+    }
+
+    pub fn version_of_headers(root: &Path) -> Option<Version> {
+        ["include/torch/headeronly/version.h", "include/torch/csrc/api/include/torch/version.h"].iter().find_map(
+            |file| {
+                let text = read_text(&root.join(file))?;
+                let part = |name: &str| Some(Version::after(&text, &format!("#define TORCH_VERSION_{name}"))?.major());
+                Some(Version::new(part("MAJOR")?, part("MINOR")?, part("PATCH")?))
+            },
+        )
+    }
+
+    /// The prefix that a library folder belongs to.
+    pub fn root_of(lib_dir: &Path) -> &Path {
+        let parent = files::folder_of(lib_dir);
+        if lib_dir.to_string_lossy().ends_with("-linux-gnu") { files::folder_of(parent) } else { parent }
+    }
+
+    pub fn include_dirs(&self) -> Vec<PathBuf> {
+        let include = self.include_root.join("include");
+        vec![include.clone(), include.join("torch/csrc/api/include")]
+    }
+
+    /// The newest model format that it reads.
+    pub fn newest_model_format(&self) -> Option<u64> {
+        let text = read_text(&self.include_root.join("include/caffe2/serialize/versions.h"))?;
+        let (_, rest) = text.split_once("kMaxSupportedFileFormatVersion = 0x")?;
+        u64::from_str_radix(rest.split(|c: char| !c.is_ascii_hexdigit()).next()?, 16).ok()
+    }
+
+    pub fn layout(&self) -> &'static str {
+        let has = |name: &str| self.root.join(name).exists();
+        match () {
+            () if has("version.py") => "wheel",
+            () if has("conda-meta") || has("../conda-meta") => "conda",
+            () if has("build-version") => "zip",
+            () => "prefix",
+        }
+    }
+
+    /// Such as `libtorch 2.15.0 (CUDA)`.
+    pub fn title(&self) -> String {
+        let backend = self.backend.map_or("CPU only", |backend| backend.facts().title);
+        match &self.version {
+            Some(version) => format!("libtorch {version} ({backend})"),
+            None => format!("libtorch ({backend})"),
+        }
+    }
+}
+
+fn cmake_version(cmake: &Path) -> Option<Version> {
+    Version::after(&read_text(&cmake.join("Torch/TorchConfigVersion.cmake"))?, "set(PACKAGE_VERSION ")
+}
+
+fn is_debug_build(root: &Path) -> Option<bool> {
+    if let Some(value) = python_constant(root, "debug") {
+        return Some(value == "True");
+    }
+    let exported = files::expand(root, "share/cmake/Caffe2/Caffe2Targets-*.cmake");
+    Some(exported.first()?.ends_with("Caffe2Targets-debug.cmake"))
+}

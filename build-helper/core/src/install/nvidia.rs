@@ -1,0 +1,98 @@
+//! The versions of the CUDA runtime and cuDNN on disk, and the stub driver.
+
+use std::path::{Path, PathBuf};
+
+use crate::binary::{Binary, position};
+use crate::loader::{Image, Object};
+use crate::version::Version;
+use crate::{catalog, files};
+
+/// A library that would really be loaded.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    pub path: PathBuf,
+    pub version: Option<Version>,
+}
+
+pub fn cuda_runtime(image: &Image) -> Option<Loaded> {
+    let path = &image.with_stem("cudart")?.path;
+    let from_header = || {
+        let number = Version::after(&header(path, "cuda_runtime_api.h")?, "#define CUDART_VERSION")?.major();
+        Version::leading(&format!("{}.{}", number / 1000, number % 1000 / 10))
+    };
+    Some(Loaded {
+        path: path.clone(),
+        version: version_in_name(path).or_else(from_header).or_else(|| reported_by_code(path)),
+    })
+}
+
+/// `cudaRuntimeGetVersion` stores a constant such as 13020, which shows in its machine code.
+fn reported_by_code(path: &Path) -> Option<Version> {
+    let binary = Binary::open(path).ok()?;
+    let major = Version::after(binary.linkage.soname.as_ref()?.to_str()?, ".so.")?.major();
+    let code: [u8; 512] = binary.exported_bytes("cudaRuntimeGetVersion")?;
+    let stored =
+        |minor: &u32| position(&code, &major.saturating_mul(1000).saturating_add(minor * 10).to_le_bytes()).is_some();
+    match (0..20).filter(stored).collect::<Vec<u32>>()[..] {
+        [minor] => Version::leading(&format!("{major}.{minor}")),
+        _ => None,
+    }
+}
+
+pub fn cudnn(image: &Image) -> Option<Loaded> {
+    let main = image.with_stem("cudnn")?;
+    // The main library is a shim; the parts that it opens do the work.
+    let of_parts = image
+        .objects
+        .iter()
+        .find_map(|object| catalog::is_cudnn(&object.stem).then(|| stamped_version(&object.binary))?);
+    Some(Loaded { path: main.path.clone(), version: of_parts.or_else(|| cudnn_version(&main.path)) })
+}
+
+/// The release that one loaded part of cuDNN belongs to.
+pub fn cudnn_part_version(part: &Object) -> Option<Version> {
+    stamped_version(&part.binary).or_else(|| cudnn_version(&part.path))
+}
+
+/// The release of the cuDNN that lies with `library`.
+pub fn cudnn_version(library: &Path) -> Option<Version> {
+    let from_sibling = || {
+        let major = Version::after(files::name_of(library).to_str()?, ".so.")?.major();
+        let siblings = ["graph", "ops_infer"].map(|part| library.with_file_name(format!("libcudnn_{part}.so.{major}")));
+        siblings.iter().find_map(|path| stamped_version(&Binary::open(path).ok()?))
+    };
+    let from_header = || {
+        let text = header(library, "cudnn_version.h")?;
+        let part = |name: &str| Some(Version::after(&text, &format!("#define CUDNN_{name}"))?.major());
+        Some(Version::new(part("MAJOR")?, part("MINOR")?, part("PATCHLEVEL")?))
+    };
+    version_in_name(library).or_else(from_sibling).or_else(from_header)
+}
+
+fn stamped_version(binary: &Binary) -> Option<Version> {
+    let [patch, minor, major, high] =
+        catalog::CUDNN_VERSION_SYMBOLS.iter().find_map(|name| binary.exported_bytes(name))?;
+    (high == 0 && major > 0).then(|| Version::new(major.into(), minor.into(), patch.into()))
+}
+
+/// `13.2.51` where the file's real name is `libcudart.so.13.2.51`.
+pub fn version_in_name(library: &Path) -> Option<Version> {
+    Version::after(files::name_of(&files::real(library)).to_str()?, ".so.").filter(|version| version.precision() == 3)
+}
+
+/// A header from the prefix that holds `library`.
+fn header(library: &Path, name: &str) -> Option<String> {
+    files::real(library)
+        .ancestors()
+        .skip(2)
+        .take(2)
+        .find_map(|prefix| files::read_text(&prefix.join("include").join(name)))
+}
+
+/// The toolkit's stub has the driver's name and exports, but each function only returns an error.
+pub fn is_stub_driver(driver: &Object) -> bool {
+    let code = driver.binary.exported_bytes::<16>("cuInit");
+    let returns_stub_error =
+        code.is_some_and(|code| catalog::STUB_INSTRUCTIONS.iter().any(|bytes| position(&code, bytes).is_some()));
+    returns_stub_error || files::folder_of(&driver.file).ends_with("stubs")
+}

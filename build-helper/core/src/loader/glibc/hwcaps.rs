@@ -1,0 +1,79 @@
+//! The subfolders that glibc prefers on capable CPUs. The CPU is taken to be this machine's.
+
+use std::cell::OnceCell;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::platform::Cpu;
+
+const MODERN: &str = "glibc-hwcaps";
+const LEGACY: [&str; 5] = ["tls", "haswell", "avx512_1", "x86_64", "aarch64"];
+/// Each level with the flags that it adds, as `/proc/cpuinfo` names them.
+const LEVELS: [(&str, &str); 3] = [
+    ("x86-64-v2", "cx16 lahf_lm popcnt pni sse4_1 sse4_2 ssse3"),
+    ("x86-64-v3", "avx avx2 bmi1 bmi2 f16c fma abm movbe"),
+    ("x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl"),
+];
+
+pub struct Hwcaps {
+    cpu: Cpu,
+    release: (u32, u32),
+    /// Read late, since few folders have such subfolders.
+    features: OnceCell<String>,
+}
+
+impl Hwcaps {
+    pub fn new(cpu: Cpu, release: (u32, u32)) -> Self {
+        Self { cpu, release, features: OnceCell::new() }
+    }
+
+    fn has(&self, wanted: &str) -> bool {
+        let features = self.features.get_or_init(|| {
+            let mut text = String::new();
+            let _ = std::fs::File::open("/proc/cpuinfo").map(|file| file.take(8192).read_to_string(&mut text));
+            text
+        });
+        self.cpu == Cpu::X86_64 && wanted.split(' ').all(|flag| features.split_whitespace().any(|word| word == flag))
+    }
+
+    /// The value of `$PLATFORM`.
+    pub fn platform(&self) -> &'static str {
+        match self.cpu {
+            Cpu::X86_64 if self.has("GenuineIntel avx2 fma bmi1 bmi2 abm movbe popcnt") => "haswell",
+            Cpu::X86_64 => "x86_64",
+            Cpu::Aarch64 => "aarch64",
+            Cpu::X86 => "i686",
+            Cpu::Other(_) => "",
+        }
+    }
+
+    /// The relative subfolders that the loader tries, best first.
+    fn supported(&self) -> Vec<PathBuf> {
+        let levels = LEVELS.iter().take_while(|(_, flags)| self.release >= (2, 33) && self.has(flags));
+        let mut folders: Vec<PathBuf> = levels.map(|(level, _)| Path::new(MODERN).join(level)).collect();
+        folders.reverse();
+        if self.release < (2, 37) {
+            let mut parts = vec!["tls", self.platform()];
+            parts.extend(self.has("GenuineIntel avx512cd avx512bw avx512dq avx512vl").then_some("avx512_1"));
+            parts.extend((self.cpu == Cpu::X86_64).then_some("x86_64"));
+            // Every combination, counting down with the first part as the highest bit.
+            for chosen in (1..1_u32 << parts.len()).rev() {
+                let bits = (0..parts.len()).rev().zip(&parts);
+                folders.push(bits.filter(|(bit, _)| chosen >> bit & 1 == 1).map(|(_, part)| part).collect());
+            }
+        }
+        folders
+    }
+
+    pub fn subfolders(&self, folder: &Path, exists: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+        if !LEGACY.iter().chain([&MODERN]).any(|name| exists(&folder.join(name))) {
+            return Vec::new();
+        }
+        self.supported().into_iter().map(|relative| folder.join(relative)).filter(|path| exists(path)).collect()
+    }
+
+    /// Lower is better; None if this CPU cannot use the folder.
+    pub fn rank(&self, folder: &Path) -> Option<usize> {
+        self.supported().iter().position(|relative| folder.ends_with(relative))
+    }
+}

@@ -1,0 +1,323 @@
+//! The breadth-first walk over a program's libraries, which all three loaders share.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::{BlindSpot, Cause, Context, Failure, FoundBy, Image, Link, Model, Object, Resolution, Root, Step, Timing};
+use super::{dyld::Dyld, glibc::Glibc, windows::Windows};
+use crate::binary::{self, Binary, Budget, Kind, Source, Urgency, elf};
+use crate::platform::{Cpu, Os};
+use crate::{catalog, files};
+
+/// What one look at a path costs, in the budget's bytes.
+const COST_OF_A_LOOK: usize = 512;
+
+/// A library that a search ended at.
+struct Found {
+    path: PathBuf,
+    step: Step,
+    /// The error is the index of the same file, already loaded.
+    binary: Result<Binary, usize>,
+}
+
+enum Attempt {
+    Absent,
+    /// glibc gives up on the rest of the list.
+    Unopenable,
+    /// Passed over, but worth naming if nothing better turns up.
+    Skipped(String),
+    Fatal(String),
+    Usable(Box<Result<Binary, usize>>),
+}
+
+/// A program on disk, read but not yet loaded.
+pub(super) struct Program {
+    pub path: PathBuf,
+    pub binary: Binary,
+    pub root: Root,
+}
+
+impl Image {
+    /// `context` is asked once the file's system is known.
+    pub fn load(path: &Path, sysroot: Option<&Path>, context: impl FnOnce(Os) -> Context) -> binary::Result<Self> {
+        let (root, budget) = (Root::new(sysroot, path), Budget::default());
+        let inside = sysroot.and_then(|sysroot| path.strip_prefix(sysroot).ok()).filter(|_| !root.is_host());
+        let path = match inside {
+            Some(relative) => root.system(Path::new("/").join(relative)),
+            None => files::real(files::folder_of(path)).join(files::name_of(path)),
+        };
+        let binary = Binary::read(Source::open(&root.resolve(&path)?, &budget)?, Cpu::Aarch64)?;
+        let context = context(binary.platform.os);
+        Self::start(Program { path, binary, root }, &context, budget)
+    }
+
+    /// Loads a program that has not been linked yet.
+    pub fn imagine(binary: Binary, context: &Context) -> binary::Result<Self> {
+        let path = PathBuf::from("your program");
+        let root = Root::new(context.sysroot.as_deref(), Path::new("/"));
+        Self::start(Program { path, binary, root }, context, Budget::default())
+    }
+
+    fn start(mut program: Program, context: &Context, budget: Budget) -> binary::Result<Self> {
+        let platform = program.binary.platform;
+        let linkage = &mut program.binary.linkage;
+        let search_path = linkage.runpath.as_mut().unwrap_or(&mut linkage.rpath);
+        search_path.splice(..0, context.assumed_folders.iter().map(OsString::from));
+        let (mut interpreter, mut blind_spot, mut preload) = (None, None, context.preload.clone());
+        let model: Rc<dyn Model> = match platform.os {
+            Os::Windows => Rc::new(Windows::new(&program, context)),
+            Os::Macos => Rc::new(Dyld::new(&program, context)),
+            Os::Linux => {
+                let glibc = Glibc::new(&program, context);
+                (interpreter, blind_spot) = (glibc.interpreter.clone(), glibc.blind_spot.clone());
+                preload.extend(Glibc::system_preloads(&program.root));
+                Rc::new(glibc)
+            }
+        };
+        let Program { path, binary, root } = program;
+        let is_static = binary.linkage.needs.is_empty() && binary.linkage.interpreter.is_none();
+        let (objects, failures) = (Vec::new(), Vec::new());
+        let (by_name, by_identity, failed) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let mut image =
+            Self { objects, failures, platform, root, blind_spot, model, budget, by_name, by_identity, failed };
+        let found = Found { step: Step::at(FoundBy::Path, &path), path: path.clone(), binary: Ok(binary) };
+        image.admit(path.as_os_str(), found, None, Timing::Start);
+        if is_static || matches!(image.blind_spot, Some(BlindSpot::UnknownLoader(_))) {
+            return Ok(image);
+        }
+        if let Some(name) = interpreter {
+            let step = Step::at(FoundBy::Interpreter, &image.root.chosen(&name));
+            let found = image.search(std::iter::once(step));
+            let resolution = image.settle(0, name.as_os_str(), found, Timing::Start, true);
+            image.objects[0].links.push(Link {
+                name: name.into(),
+                urgency: Urgency::Required,
+                opened: false,
+                resolution,
+            });
+        }
+        for name in &preload {
+            let count = image.objects.len();
+            image.request(0, name, Urgency::Weak, Timing::Start);
+            image.objects[count..].iter_mut().for_each(|object| object.found_by = FoundBy::Preload);
+        }
+        image.load_dependencies(0);
+        image.budget.check().map(|()| image)
+    }
+
+    /// Does what `dlopen` would when `opener` tries each of `names` in turn. If none is found,
+    /// `is_expected` decides whether that is a failure.
+    pub fn open(&mut self, opener: usize, names: &[OsString], timing: Timing, is_expected: impl FnOnce(&Self) -> bool) {
+        let Some(usual_name) = names.last() else { return };
+        let (count, timing) = (self.objects.len(), timing.max(self.objects[opener].timing));
+        let mut attempts = names.iter().map(|name| (name, self.find(opener, name)));
+        let found = attempts.find(|(name, found)| found.is_ok() || *name == usual_name);
+        let Some((name, found)) = found else { return };
+        if matches!(found, Err(Cause::Missing { .. })) && !is_expected(self) {
+            return;
+        }
+        let resolution = self.settle(opener, name, found, timing, true);
+        // What `dlopen` loads inherits the program's rpath, but not its opener's.
+        self.objects[count..].iter_mut().for_each(|object| object.inherits = Some(0));
+        self.objects[opener].links.push(Link {
+            name: name.clone(),
+            urgency: Urgency::Required,
+            opened: true,
+            resolution,
+        });
+        self.load_dependencies(count);
+    }
+
+    /// Loads what the objects from `first` on need, and what those need in turn.
+    pub(super) fn load_dependencies(&mut self, first: usize) {
+        let (mut next, mut delayed) = (first, Vec::new());
+        loop {
+            if let Some(object) = self.objects.get(next) {
+                let timing = object.timing;
+                for need in object.binary.linkage.needs.clone() {
+                    if need.urgency == Urgency::Delayed {
+                        delayed.push((next, need.name, timing.max(Timing::OnDemand)));
+                    } else {
+                        self.request(next, &need.name, need.urgency, timing);
+                    }
+                }
+                next += 1;
+            } else if let Some((requester, name, timing)) = delayed.pop() {
+                self.request(requester, &name, Urgency::Delayed, timing);
+            } else {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn request(&mut self, requester: usize, name: &OsStr, urgency: Urgency, timing: Timing) -> Resolution {
+        let found = self.find(requester, name);
+        let resolution = self.settle(requester, name, found, timing, urgency != Urgency::Weak);
+        self.objects[requester].links.push(Link { name: name.to_owned(), urgency, opened: false, resolution });
+        resolution
+    }
+
+    /// None where the system supplies the library.
+    fn find(&self, requester: usize, name: &OsStr) -> Result<Option<Found>, Cause> {
+        if let Some(&index) = self.by_name.get(&self.key(name)) {
+            let path = self.objects[index].path.clone();
+            return Ok(Some(Found { step: Step::at(FoundBy::Path, &path), path, binary: Err(index) }));
+        } else if self.model.supplies(name) {
+            return Ok(None);
+        }
+        match self.search(self.model.steps(self, requester, name)) {
+            Err(Cause::Missing { .. }) if self.model.supplies_unseen(name) => Ok(None),
+            outcome => outcome,
+        }
+    }
+
+    fn search(&self, steps: impl Iterator<Item = Step>) -> Result<Option<Found>, Cause> {
+        let (mut searched, mut passed_over) = (Vec::new(), None);
+        for step in steps {
+            for folder in step.folders.iter() {
+                if self.budget.spend(COST_OF_A_LOOK + folder.as_os_str().len()).is_err() {
+                    return Err(Cause::Missing { searched: Vec::new() });
+                }
+                let Some(path) = self.model.file_in(folder, &step.file) else { continue };
+                match self.attempt(&path) {
+                    Attempt::Unopenable if self.root.is_folder(folder) => break,
+                    Attempt::Absent | Attempt::Unopenable => {}
+                    Attempt::Skipped(reason) => passed_over = passed_over.or(Some(Cause::Invalid { path, reason })),
+                    Attempt::Fatal(reason) => return Err(Cause::Invalid { path, reason }),
+                    Attempt::Usable(binary) => return Ok(Some(Found { path, step: step.clone(), binary: *binary })),
+                }
+            }
+            if self.budget.spend(size_of::<Step>() + step.file.len()).is_err() {
+                break;
+            }
+            searched.push(step);
+        }
+        Err(passed_over.unwrap_or(Cause::Missing { searched }))
+    }
+
+    fn attempt(&self, path: &Path) -> Attempt {
+        let refused = |reason: String| match self.platform.os {
+            Os::Macos => Attempt::Skipped(reason),
+            _ => Attempt::Fatal(reason),
+        };
+        let for_another_cpu = |cpu: Cpu| Attempt::Skipped(format!("it is built for {cpu}, not {}", self.platform.cpu));
+        let source = match self.root.resolve(path).and_then(|path| Source::open(&path, &self.budget)) {
+            Ok(source) => source,
+            Err(error) => {
+                return match error.kind() {
+                    ErrorKind::NotFound => Attempt::Absent,
+                    ErrorKind::PermissionDenied if !path.exists() => Attempt::Absent,
+                    ErrorKind::PermissionDenied => Attempt::Skipped("you may not read it".to_owned()),
+                    ErrorKind::InvalidData => refused(error.to_string()),
+                    _ => Attempt::Unopenable,
+                };
+            }
+        };
+        if let Some(&index) = self.by_identity.get(source.identity()) {
+            return Attempt::Usable(Box::new(Err(index)));
+        }
+        if let Some(cpu) = elf::cpu_of(&source).filter(|&cpu| self.platform.os == Os::Linux && cpu != self.platform.cpu)
+        {
+            return for_another_cpu(cpu);
+        }
+        match Binary::read(source, self.platform.cpu) {
+            Err(error) => refused(error.0),
+            Ok(binary) if binary.platform.os != self.platform.os => refused(format!("it is for {}", binary.platform)),
+            Ok(binary) if binary.platform.cpu != self.platform.cpu => for_another_cpu(binary.platform.cpu),
+            Ok(binary) if binary.kind == Kind::Executable && self.platform.os != Os::Windows => {
+                refused("it is an executable, not a library".to_owned())
+            }
+            Ok(binary) => Attempt::Usable(Box::new(Ok(binary))),
+        }
+    }
+
+    fn settle(
+        &mut self,
+        requester: usize,
+        name: &OsStr,
+        found: Result<Option<Found>, Cause>,
+        timing: Timing,
+        required: bool,
+    ) -> Resolution {
+        match found {
+            Ok(None) => Resolution::System,
+            Ok(Some(found)) => Resolution::Loaded(self.admit(name, found, Some(requester), timing)),
+            Err(cause) => {
+                let key = self.key(name);
+                if required && self.failed.get(&key).is_none_or(|&earlier| timing < earlier) {
+                    self.failed.insert(key, timing);
+                    self.failures.push(Failure {
+                        name: name.to_owned(),
+                        stem: catalog::stem(name),
+                        requester,
+                        timing,
+                        cause,
+                    });
+                }
+                Resolution::Unresolved
+            }
+        }
+    }
+
+    fn admit(&mut self, name: &OsStr, found: Found, parent: Option<usize>, timing: Timing) -> usize {
+        let index = found.binary.as_ref().err().copied().unwrap_or(self.objects.len());
+        // A name relative to the file that holds it means something else in each file.
+        let text = name.to_string_lossy();
+        if !text.contains("ORIGIN") && !text.starts_with("@loader_path") {
+            self.by_name.entry(self.key(name)).or_insert(index);
+        }
+        let Ok(binary) = found.binary else { return index };
+        let own_name = match self.platform.os {
+            Os::Windows => Some(files::name_of(&found.path)),
+            _ => binary.linkage.soname.as_deref(),
+        };
+        if let Some(own_name) = own_name {
+            self.by_name.entry(self.key(own_name)).or_insert(index);
+        }
+        self.by_identity.extend(binary.identity().map(|identity| (identity.clone(), index)));
+        let (path, file) = match binary.source() {
+            Some(_) => {
+                let path = self.root.real(files::folder_of(&found.path)).join(files::name_of(&found.path));
+                let file = if path.is_symlink() { self.root.real(&path) } else { path.clone() };
+                (path, file)
+            }
+            None => (found.path.clone(), found.path.clone()),
+        };
+        let inherits = parent.map(|parent| match &self.objects[parent] {
+            object if object.binary.linkage.rpath.is_empty() => object.inherits.unwrap_or(0),
+            _ => parent,
+        });
+        self.objects.push(Object {
+            name: name.to_owned(),
+            stem: catalog::stem(own_name.unwrap_or(found.path.as_os_str())),
+            path,
+            file,
+            binary,
+            parent,
+            found_by: found.step.found_by,
+            search_path_owner: found.step.owner,
+            timing,
+            links: Vec::new(),
+            inherits,
+        });
+        index
+    }
+
+    /// The other files that the search for `object` would have accepted, in its order.
+    pub fn runners_up(&self, object: &Object) -> Vec<(FoundBy, PathBuf)> {
+        let Some(requester) = object.parent else { return Vec::new() };
+        let preloaded_as = object.binary.linkage.soname.as_ref().filter(|_| object.found_by == FoundBy::Preload);
+        let mut others = Vec::new();
+        for step in self.model.steps(self, requester, preloaded_as.unwrap_or(&object.name)) {
+            for path in step.folders.iter().filter_map(|folder| self.model.file_in(folder, &step.file)) {
+                if matches!(self.attempt(&path), Attempt::Usable(binary) if binary.is_ok()) {
+                    others.push((step.found_by, self.root.real(files::folder_of(&path)).join(files::name_of(&path))));
+                }
+            }
+        }
+        others
+    }
+}

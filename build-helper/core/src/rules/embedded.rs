@@ -1,0 +1,72 @@
+//! A statically linked libtorch, which shows only in the binary's own bytes.
+
+use std::path::Path;
+
+use super::Expectation;
+use crate::binary::{Binary, Budget, Source, archive};
+use crate::catalog::{self, Backend};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::files;
+use crate::install::LibraryFolder;
+use crate::loader::Image;
+use crate::settings::BackendChoice;
+
+/// None if the binary holds no libtorch.
+pub(super) fn judge(image: &Image, expectation: &Expectation) -> Option<Vec<Diagnostic>> {
+    let (program, name) = (&image.objects[0].binary, image.objects[0].file_name());
+    let Some(linked) = &expectation.linked else {
+        if expectation.backend == BackendChoice::Auto || !has_type(program, catalog::STATIC_CORE_MARKER) {
+            return None;
+        }
+        let has = |backend: &Backend| {
+            expectation.backend.accepts(*backend) && has_type(program, backend.facts().static_marker)
+        };
+        let lacking = expectation.backend.demands_gpu() && !Backend::ALL.iter().any(has);
+        return Some(lacking.then(|| absent(&name, "torch_cuda")).into_iter().collect());
+    };
+    let archives = LibraryFolder::archives(linked, image.platform.os);
+    let backend =
+        archives.backend().filter(|&backend| expectation.is_static && expectation.backend.accepts(backend))?;
+    let has_core = || archives.core_libraries().any(|archive| has_names_of(program, archive));
+    if !has_type(program, catalog::STATIC_CORE_MARKER) && !has_core() {
+        return None;
+    }
+    let (facts, libraries) = (backend.facts(), archives.backend_libraries(backend));
+    if has_type(program, facts.static_marker) || libraries.iter().all(|archive| has_names_of(program, archive)) {
+        return Some(Vec::new());
+    }
+    let holds_marker = |archive: &&Path| {
+        Source::open(archive, &Budget::default())
+            .is_ok_and(|source| source.find(0..u64::MAX, facts.static_marker.as_bytes()).is_some())
+    };
+    let library = files::name_of(libraries.first()?).to_string_lossy();
+    Some(vec![if libraries.iter().any(holds_marker) {
+        absent(&name, facts.library)
+    } else {
+        let message =
+            format!("no sign of {library} is in {name}, but this archive has no marker that always survives linking");
+        Diagnostic::warning(Code::VerificationUnavailable, message, whole_archive(facts.library))
+    }])
+}
+
+fn absent(program: &str, library: &str) -> Diagnostic {
+    let message = format!("{program} holds a static libtorch without the code of {library}");
+    Diagnostic::error(Code::BackendNotLinked, message, whole_archive(library))
+}
+
+fn whole_archive(library: &str) -> String {
+    format!(
+        "link the whole archive, and then the GPU libraries that it needs:\ncargo:rustc-link-lib=static:+whole-archive,-bundle={library}"
+    )
+}
+
+fn has_type(program: &Binary, type_name: &str) -> bool {
+    program.find_constant(&format!("{type_name}\0")).is_some()
+}
+
+/// Whether the program's symbol table names one of the archive's first definitions.
+fn has_names_of(program: &Binary, archive: &Path) -> bool {
+    let names = archive::defined_symbols(archive, 4).unwrap_or_default();
+    let found = |name: &Vec<u8>| program.source()?.find(0..u64::MAX, &[name, &b"\0"[..]].concat());
+    names.iter().find_map(found).is_some()
+}

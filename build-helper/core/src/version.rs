@@ -1,0 +1,137 @@
+//! Release numbers and GPU architectures.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+/// Up to three numbers, shown as they were written: drivers have versions like `535.104.05`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Version {
+    numbers: [u32; 3],
+    text: String,
+}
+
+impl Version {
+    pub fn new(major: u32, minor: u32, patch: u32) -> Self {
+        Self { numbers: [major, minor, patch], text: format!("{major}.{minor}.{patch}") }
+    }
+
+    /// The version that `text` starts with: `2.15.0` in `2.15.0+cu132`.
+    pub fn leading(text: &str) -> Option<Self> {
+        let digits = text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+        let parts: Vec<&str> = digits.split('.').take_while(|part| !part.is_empty()).take(3).collect();
+        let mut numbers = [0; 3];
+        for (number, part) in numbers.iter_mut().zip(&parts) {
+            *number = part.parse().ok()?;
+        }
+        (!parts.is_empty()).then(|| Self { numbers, text: parts.join(".") })
+    }
+
+    /// The version that follows `label` on its line, past quotes and punctuation.
+    pub fn after(text: &str, label: &str) -> Option<Self> {
+        let (_, rest) = text.split_once(label)?;
+        Self::leading(rest.trim_start_matches([' ', '\t', '"', '\'', ',', '=', ':']))
+    }
+
+    pub fn numbers(&self) -> [u32; 3] {
+        self.numbers
+    }
+
+    pub fn major(&self) -> u32 {
+        self.numbers[0]
+    }
+
+    /// Major and minor.
+    pub fn series(&self) -> (u32, u32) {
+        (self.numbers[0], self.numbers[1])
+    }
+
+    /// How many numbers were written.
+    pub fn precision(&self) -> usize {
+        self.text.split('.').count()
+    }
+
+    /// Compares only the numbers that were written, so `525` is not below `525.60`.
+    pub fn is_below(&self, minimum: &Self) -> bool {
+        self.numbers[..self.precision()] < minimum.numbers[..self.precision()]
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let whole = Self::leading(text).filter(|version| version.text == text);
+        whole.ok_or_else(|| "a version such as 535.104".to_owned())
+    }
+}
+
+/// A GPU's compute capability.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Capability {
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl Capability {
+    /// From the number in `sm_86`.
+    pub const fn from_sm(number: u32) -> Self {
+        Self { major: number / 10, minor: number % 10 }
+    }
+}
+
+impl Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}{}", self.major, self.minor)
+    }
+}
+
+impl FromStr for Capability {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.to_ascii_lowercase();
+        let bare = lower.trim_start_matches("compute").trim_start_matches("sm").trim_start_matches('_');
+        let digits = match bare.trim_end_matches(['a', 'f']) {
+            dotted if dotted.len() > 2 && dotted.find('.') == Some(dotted.len() - 2) => dotted.replace('.', ""),
+            plain => plain.to_owned(),
+        };
+        // A bare 12 could be sm_12 or 12.0, and a card's name, such as 4090, is no capability.
+        match digits.parse() {
+            Ok(number @ 20..300) => Ok(Self::from_sm(number)),
+            _ => Err("a compute capability such as sm_86 or 8.6".to_owned()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn capabilities_are_read_in_each_spelling() {
+        for text in ["sm_86", "SM86", "8.6", "86", "compute_86"] {
+            assert_eq!(text.parse(), Ok(Capability::from_sm(86)), "{text}");
+        }
+        assert_eq!("12.0".parse(), Ok(Capability::from_sm(120)));
+        for text in ["", "8", "12", "4090", "8.60", "8,6", "é.1", "A100"] {
+            assert!(text.parse::<Capability>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_short_version_is_compared_only_as_far_as_it_goes() {
+        let below = |a: &str, b: &str| a.parse::<Version>().unwrap().is_below(&b.parse().unwrap());
+        assert!(!below("525", "525.60.13") && below("525.59", "525.60.13") && below("470", "525"));
+        assert_eq!(Version::leading("2.9.0a0+git").unwrap().as_str(), "2.9.0");
+    }
+}
