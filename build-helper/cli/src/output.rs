@@ -1,0 +1,84 @@
+//! Text and JSON for the terminal.
+
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Context;
+use serde_json::{Value, json};
+use torch_link_guard_core::diagnostic::{Diagnostic, Severity, has_errors, printable};
+
+use crate::Outcome;
+
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const FAINT: Style = Style::new().dimmed();
+
+/// A reader that has gone away, such as `head`, is no error.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the output"),
+    }
+}
+
+pub fn print_json(document: &Value) -> anyhow::Result<()> {
+    print(&format!("{document:#}\n"))
+}
+
+pub fn complain(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {message}");
+}
+
+pub fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+pub fn outcome(diagnostics: &[Diagnostic]) -> Outcome {
+    if has_errors(diagnostics) { Outcome::ErrorsFound } else { Outcome::Fine }
+}
+
+/// Each diagnostic, followed by an empty line.
+pub fn render(diagnostics: &[Diagnostic]) -> String {
+    let one = |found: &Diagnostic| {
+        let style = match found.severity {
+            Severity::Error => BAD,
+            Severity::Warning => DOUBTFUL,
+            Severity::Note => Style::new().bold(),
+        };
+        format!("{style}{}{style:#}{}\n\n", found.heading(), found.body())
+    };
+    diagnostics.iter().map(one).collect()
+}
+
+/// Such as `ok` or `2 errors, 1 warning`.
+pub fn verdict(diagnostics: &[Diagnostic]) -> String {
+    let count = |severity: Severity| match diagnostics.iter().filter(|found| found.severity == severity).count() {
+        0 => None,
+        1 => Some(format!("1 {}", severity.as_str())),
+        count => Some(format!("{count} {}s", severity.as_str())),
+    };
+    match (count(Severity::Error), count(Severity::Warning)) {
+        (None, None) => format!("{GOOD}ok{GOOD:#}"),
+        (None, Some(warnings)) => format!("{DOUBTFUL}{warnings}{DOUBTFUL:#}"),
+        (Some(errors), None) => format!("{BAD}{errors}{BAD:#}"),
+        (Some(errors), Some(warnings)) => format!("{BAD}{errors}{BAD:#}, {warnings}"),
+    }
+}
+
+pub fn diagnostics_json(diagnostics: &[Diagnostic]) -> Value {
+    let one = |found: &Diagnostic| {
+        let evidence: Value =
+            found.evidence.iter().map(|(label, text)| json!({"label": label, "text": text})).collect();
+        json!({
+            "code": found.code.as_str(),
+            "severity": found.severity.as_str(),
+            "message": found.message,
+            "evidence": evidence,
+            "fix": found.fix,
+        })
+    };
+    diagnostics.iter().map(one).collect()
+}

@@ -1,0 +1,10 @@
+//! Support for the black-box tests and the benchmarks.
+#![expect(clippy::disallowed_methods, reason = "tests have no rerun triggers to record")]
+
+mod prerequisites;
+mod process;
+mod stand_in;
+
+pub use prerequisites::*;
+pub use process::*;
+pub use stand_in::*;

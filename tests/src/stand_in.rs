@@ -1,0 +1,95 @@
+//! Small Linux libraries with the shape of libtorch, and C programs that link them.
+
+use std::path::{Path, PathBuf};
+
+use crate::{command, succeed, write};
+
+/// `at::get_num_threads()`, which the real libtorch_cpu exports too.
+pub const NUM_THREADS: &str = "_ZN2at15get_num_threadsEv";
+/// Link arguments that keep the CUDA backend, on any linker.
+pub const KEEP_CUDA: &str = "-Wl,--no-as-needed,-ltorch_cuda,-ltorch_cpu";
+pub const ORIGIN: &str = "-Wl,--disable-new-dtags,-rpath,$ORIGIN";
+
+pub fn rpath(folder: &Path) -> String {
+    format!("-Wl,--disable-new-dtags,-rpath,{}", folder.display())
+}
+
+pub fn runpath(folder: &Path) -> String {
+    format!("-Wl,--enable-new-dtags,-rpath,{}", folder.display())
+}
+
+/// Compiles C source with `compiler`, which may be a cross compiler.
+pub fn compile(compiler: &str, output: &Path, source: &str, flags: &[&str]) -> PathBuf {
+    let folder = tempfile::tempdir().unwrap();
+    // Creates the folder, and unlinks any earlier file instead of writing through it.
+    std::fs::remove_file(write(output, "")).unwrap();
+    let mut compiler = command(compiler);
+    succeed(
+        compiler
+            .arg(write(folder.path().join("source.c"), source))
+            .arg("-o")
+            .arg(output)
+            .arg("-L")
+            .arg(output.parent().unwrap())
+            .args(flags),
+    );
+    output.to_owned()
+}
+
+/// A library whose SONAME is its file name. Every library named in `flags` becomes needed.
+pub fn shared_library(path: &Path, source: &str, flags: &[&str]) -> PathBuf {
+    shared_library_by("gcc", path, source, flags)
+}
+
+pub fn shared_library_by(compiler: &str, path: &Path, source: &str, flags: &[&str]) -> PathBuf {
+    let soname = format!("-Wl,-soname,{}", path.file_name().unwrap().to_string_lossy());
+    compile(compiler, path, source, &[&["-shared", "-fPIC", &soname, "-Wl,--no-as-needed"], flags].concat())
+}
+
+/// A libtorch at `root`. `backend` is `cuda`, `hip` or `xpu`. As in the real one, nothing refers to it.
+pub fn stand_in_libtorch(root: &Path, version: &str, backend: Option<&str>) -> PathBuf {
+    stand_in_libtorch_by("gcc", root, version, backend)
+}
+
+pub fn stand_in_libtorch_by(compiler: &str, root: &Path, version: &str, backend: Option<&str>) -> PathBuf {
+    let library = |stem: &str, source: &str, flags: &[&str]| {
+        shared_library_by(compiler, &root.join(format!("lib/lib{stem}.so")), source, &[&[ORIGIN], flags].concat());
+    };
+    // Each version gets its own code, as real ones do.
+    let threads: u32 = version.bytes().map(u32::from).sum();
+    library("c10", "int c10(void) { return 0; }", &[]);
+    library(
+        "torch_cpu",
+        &format!("int c10(void); int {NUM_THREADS}(void) {{ return c10() + {threads}; }}"),
+        &["-lc10"],
+    );
+    let link_backend = backend.map(|backend| {
+        let source =
+            format!("int {NUM_THREADS}(void); int _ZN2at4cuda9warp_sizeEv(void) {{ return {NUM_THREADS}(); }}");
+        library(&format!("torch_{backend}"), &source, &["-ltorch_cpu"]);
+        format!("-ltorch_{backend}")
+    });
+    library("torch", "", &["-ltorch_cpu", link_backend.as_deref().unwrap_or("-lc10")]);
+    write(root.join("share/cmake/Torch/TorchConfigVersion.cmake"), format!("set(PACKAGE_VERSION \"{version}\")\n"));
+    write(root.join("include/torch/csrc/api/include/torch/torch.h"), "");
+    root.to_owned()
+}
+
+/// Uses one libtorch_cpu symbol, runs `body`, and prints its own memory map.
+pub fn c_program(path: &Path, torch: &Path, flags: &[&str], body: &str) -> PathBuf {
+    let source = format!(
+        r#"#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <stdio.h>
+        int {NUM_THREADS}(void);
+        int main(void) {{
+            if ({NUM_THREADS}() < 1) return 1;
+            {body}
+            FILE *maps = fopen("/proc/self/maps", "r");
+            for (int c; (c = getc(maps)) != EOF;) putchar(c);
+        }}"#
+    );
+    let search = format!("-L{}", torch.join("lib").display());
+    // gold does not read the dependencies of the libraries, which takes GNU ld seconds.
+    compile("gcc", path, &source, &[&["-fuse-ld=gold", &search, "-Wl,--as-needed"], flags].concat())
+}
