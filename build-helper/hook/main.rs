@@ -1,1 +1,97 @@
-fn main() {}
+//! The program that stands in for the linker: it runs the real one, then judges the result.
+//!
+//! It is also this crate's build script. Run by Cargo, it only hands its own executable to the
+//! library. That gives the library a host program to embed, with no second compiler run.
+
+mod arguments;
+mod compiler;
+#[path = "../src/shared/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the library uses the rest")]
+mod shared;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use shared::{HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang, framed};
+use torch_link_guard_core::diagnostic::{Code, Diagnostic, has_errors};
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::files;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let run = |itself: PathBuf| match files::read_text(&itself.with_file_name(PLAN_FILE)) {
+        Some(text) => link(&Plan::decode(&text).ok_or("its plan is damaged")?, files::folder_of(&itself), &arguments),
+        None if arguments.is_empty() => hand_over(&itself),
+        None => Err("its plan is missing".into()),
+    };
+    std::env::current_exe().map_err(Into::into).and_then(run).unwrap_or_else(|cause| {
+        let message = format!("the guard's link hook cannot run: {cause}");
+        eprintln!(
+            "{}",
+            framed(&[Diagnostic::error(Code::VerificationUnavailable, message, "cargo clean -p YOUR_PACKAGE")])
+        );
+        ExitCode::FAILURE
+    })
+}
+
+fn hand_over(itself: &Path) -> Result<ExitCode> {
+    let out_dir = Environment::of_process().path("OUT_DIR").ok_or("OUT_DIR is not set")?;
+    std::fs::write(out_dir.join("hook"), std::fs::read(itself)?)?;
+    println!("cargo:rerun-if-changed=hook/main.rs");
+    Ok(ExitCode::SUCCESS)
+}
+
+fn link(plan: &Plan, folder: &Path, arguments: &[OsString]) -> Result<ExitCode> {
+    let linker = real_linker(&plan.relay, folder)?;
+    let status = Command::new(&linker).args(arguments).envs(plan.relay.variables.iter().cloned()).status();
+    let status = status.map_err(|cause| format!("{}: {cause}", linker.display()))?;
+    if !status.success() {
+        return Ok(ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)));
+    }
+    let words = arguments::expand(arguments);
+    // A program started by `cargo run` may use the same linker for its own purposes.
+    if plan.relay.route == Route::Path && !words.iter().any(|word| word.contains(HOOK_FOLDER)) {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let found = match arguments::output(&words) {
+        Some(output) if files::same_file(files::folder_of(&output), folder) => {
+            std::fs::write(folder.join(PROOF_FILE), "")?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        Some(output) => plan.judge(&output),
+        None => {
+            let message = "the linker's command names no output file, so nothing was verified";
+            vec![Diagnostic::warning(
+                Code::VerificationUnavailable,
+                message,
+                "run `torch-link-guard check` on the binary",
+            )]
+        }
+    };
+    if has_errors(&found) {
+        eprintln!("{}", framed(&found));
+        return Ok(ExitCode::FAILURE);
+    } else if !found.is_empty() {
+        compiler::warn(&framed(&found));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Flags from the user's build script or from `cargo rustc` come too late for the plan, and may
+/// choose another linker.
+fn real_linker(relay: &Relay, folder: &Path) -> Result<PathBuf> {
+    let of_clang = (relay.route == Route::LdPath).then(compiler::arguments_of_parent).flatten();
+    let selectors = of_clang
+        .map(|arguments| arguments::expand(&arguments))
+        .filter(|words| words.iter().any(|word| word.contains(HOOK_FOLDER)));
+    match selectors.map(|words| clang::selectors(&words)).filter(|selectors| *selectors != relay.selectors) {
+        None => Ok(relay.linker.clone()),
+        Some(selectors) => {
+            clang::linker(&Environment::of_process(), &relay.driver, &selectors, &folder.join(PLAN_FILE))
+                .ok_or_else(|| format!("clang finds no linker for {}", selectors.join(" ")).into())
+        }
+    }
+}

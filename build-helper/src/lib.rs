@@ -1,1 +1,68 @@
+//! Keeps libtorch's GPU backend linked, and fails `cargo build` when the binary could not load it.
+//!
+//! Add this crate under `[build-dependencies]`, and call it anywhere in `build.rs`:
+//!
+//! ```no_run
+//! torch_link_guard::link();
+//! ```
+//!
+//! [`link`] finds the libtorch that torch-sys uses, with its CUDA and cuDNN. It keeps the backend
+//! linked, sets the rpath, and checks every executable and shared library of the package right
+//! after it is linked. [`verify`] does only the last step, for those with link flags of their own.
+//! [`Guard`] holds the options, and returns what was found:
+//!
+//! ```no_run
+//! use torch_link_guard::{Backend, Guard};
+//!
+//! // None on docs.rs, where there is no libtorch.
+//! if let Some(libtorch) = Guard::new().backend(Backend::Cuda).gpu("sm_86").driver("580.65").link() {
+//!     println!("compile your own C++ with {:?}", libtorch.include_dirs);
+//! }
+//! ```
+//!
+//! # The start-up check
+//!
+//! One optional line in the program's `main` checks that the backend is loaded, and that libtorch
+//! is the version built against. It compiles only if the build script called the guard.
+//!
+//! ```text
+//! include!(env!("TORCH_LINK_GUARD_STARTUP"))?;
+//! ```
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
+mod anchor;
+mod arming;
+mod cargo;
+mod error;
+mod flags;
+mod found;
+mod guard;
+mod linker;
+mod run;
+mod rustc;
+#[expect(dead_code, reason = "the hook uses the rest")]
+mod shared;
+mod staging;
+mod startup;
+mod watch;
+
+pub use error::Error;
+pub use found::{Library, Libtorch};
+pub use guard::Guard;
+pub use torch_link_guard_core::diagnostic::Code;
+pub use torch_link_guard_core::settings::{BackendChoice as Backend, Rpath, Verify};
+
+/// Locates libtorch, keeps its GPU backend linked, sets the rpath, and verifies every linked file.
+///
+/// On a problem it prints the cause and the fix, and exits the build script.
+pub fn link() {
+    Guard::new().link();
+}
+
+/// Verifies every linked file, and leaves the link as it is.
+///
+/// On a problem it prints the cause and the fix, and exits the build script.
+pub fn verify() {
+    Guard::new().verify();
+}

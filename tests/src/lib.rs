@@ -4,7 +4,9 @@
 mod prerequisites;
 mod process;
 mod stand_in;
+mod workspace;
 
 pub use prerequisites::*;
 pub use process::*;
 pub use stand_in::*;
+pub use workspace::*;

@@ -71,7 +71,8 @@ impl BackendChoice {
         ("cpu", Self::Cpu),
     ];
 
-    pub(crate) fn accepts(self, backend: Backend) -> bool {
+    #[doc(hidden)]
+    pub fn accepts(self, backend: Backend) -> bool {
         match self {
             Self::Gpu | Self::Auto => true,
             Self::Cuda => backend == Backend::Cuda,

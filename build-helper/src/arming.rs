@@ -1,0 +1,134 @@
+//! Gets the hook run in place of the linker, and proves with a probe that it will be.
+
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_core::files;
+
+use crate::cargo::{Build, Directive, text, write_file};
+use crate::linker::{Family, Linker};
+use crate::shared::{PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang};
+use crate::{Error, rustc};
+
+/// This crate's own build script. It is embedded because a path to it would break when the
+/// target folder moves.
+const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook"));
+
+pub struct Hook {
+    pub directives: Vec<Directive>,
+    relay: Relay,
+    folder: PathBuf,
+}
+
+impl Hook {
+    /// The inner error says why no route works.
+    pub fn arm(build: &Build, linker: &Linker, folder: &Path) -> Result<Result<Self, String>, Error> {
+        if let Some(complaint) = &linker.complaint {
+            return Ok(Err(format!("a probe link fails: {complaint}")));
+        }
+        let routes: &[Route] = match linker.family {
+            Family::Gcc => &[Route::Collect2, Route::Path],
+            Family::Clang => &[Route::LdPath, Route::Path],
+            _ => &[Route::Path],
+        };
+        for &route in routes {
+            let Some((name, hook)) = Self::prepare(build, linker, folder, route)? else { continue };
+            let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
+            write_file(&program, HOOK)?;
+            make_executable(&program).map_err(|cause| Error::cannot_write(&program, &cause))?;
+            hook.instruct(Plan::default())?;
+            let _ = std::fs::remove_file(&proof);
+            if rustc::probe(build, folder, &[], &hook.directives)?.output.is_ok() && proof.exists() {
+                return Ok(Ok(hook));
+            }
+            let _ = std::fs::remove_file(&program);
+        }
+        Ok(Err(format!("{} cannot be made to run a program after the link", linker.name)))
+    }
+
+    pub fn instruct(&self, plan: Plan) -> Result<(), Error> {
+        write_file(&self.folder.join(PLAN_FILE), Plan { relay: self.relay.clone(), ..plan }.encode().as_bytes())
+    }
+
+    /// The file name that the hook needs on this route, and the hook.
+    fn prepare(build: &Build, linker: &Linker, folder: &Path, route: Route) -> Result<Option<(String, Self)>, Error> {
+        let folder_text = text(folder)?;
+        let mut relay = Relay { route, ..Relay::default() };
+        let (name, real, directives) = match route {
+            Route::Collect2 => {
+                // A gcc without collect2 runs ld itself.
+                let programs = ["collect2", "ld"]
+                    .into_iter()
+                    .filter_map(|name| linker.ask(build, &format!("-print-prog-name={name}")));
+                let real = programs.map(PathBuf::from).find(|path| path.is_absolute() || path.ends_with("ld"));
+                (executable("collect2"), real, vec![Directive::LinkArg(format!("-B{folder_text}/"))])
+            }
+            Route::LdPath => {
+                let name = executable("ld");
+                let real = linker.path.as_ref().and_then(|driver| {
+                    clang::linker(build.environment, driver, &linker.selectors, &folder.join("probe"))
+                });
+                (relay.driver, relay.selectors) = (linker.path.clone().unwrap_or_default(), linker.selectors.clone());
+                (name.clone(), real, vec![Directive::LinkArg(format!("--ld-path={}", text(&folder.join(name))?))])
+            }
+            Route::Path => {
+                let (name, real) = match visual_studio_linker(build, linker) {
+                    Some((real, variables)) => {
+                        relay.variables = variables;
+                        ("link.exe".to_owned(), Some(real))
+                    }
+                    None if linker.name.contains(['/', '\\']) => return Ok(None),
+                    None => (executable(&linker.name), linker.path.clone()),
+                };
+                (name, real, first_on_path(build, linker, folder)?)
+            }
+        };
+        let Some(real) = real else { return Ok(None) };
+        relay.linker = text(&real)?.into();
+        Ok(Some((name, Self { directives, relay, folder: folder.to_owned() })))
+    }
+}
+
+fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Error> {
+    let rest = text(build.environment.get("PATH").unwrap_or_default().as_ref())?;
+    let (separator, folder) = (if cfg!(windows) { ';' } else { ':' }, text(folder)?);
+    // The search folder marks our links, since `cargo run` passes this PATH on to the program.
+    let mark = if linker.family == Family::Msvc { format!("/LIBPATH:{folder}") } else { format!("-L{folder}") };
+    let mut directives =
+        vec![Directive::Env("PATH".to_owned(), format!("{folder}{separator}{rest}")), Directive::LinkArg(mark)];
+    if cfg!(windows) && linker.family == Family::Msvc && build.environment.peek("VCINSTALLDIR").is_none() {
+        // rustc takes link.exe from PATH only when it believes that it is in a developer prompt.
+        let architecture = if build.triple.starts_with("aarch64") { "arm64" } else { "x64" };
+        directives.push(Directive::Env("VCINSTALLDIR".to_owned(), folder.to_owned()));
+        directives.push(Directive::Env("VSCMD_ARG_TGT_ARCH".to_owned(), architecture.to_owned()));
+    }
+    Ok(directives)
+}
+
+/// Microsoft's linker with the variables that it needs, where rustc would find it by itself.
+#[cfg(windows)]
+fn visual_studio_linker(build: &Build, linker: &Linker) -> Option<(PathBuf, Vec<(String, String)>)> {
+    let is_default = files::name_of(linker.name.as_ref()).eq_ignore_ascii_case("link.exe");
+    let tool = find_msvc_tools::find_tool(build.triple.split('-').next()?, "link.exe").filter(|_| is_default)?;
+    let variables = tool
+        .env()
+        .into_iter()
+        .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
+    Some((tool.path().to_owned(), variables.collect()))
+}
+
+#[cfg(not(windows))]
+fn visual_studio_linker(_: &Build, _: &Linker) -> Option<(PathBuf, Vec<(String, String)>)> {
+    None
+}
+
+fn executable(name: &str) -> String {
+    let suffix = std::env::consts::EXE_SUFFIX;
+    format!("{}{suffix}", files::name_of(name.as_ref()).to_string_lossy().trim_end_matches(suffix))
+}
+
+fn make_executable(program: &Path) -> std::io::Result<()> {
+    #[cfg(unix)]
+    return std::fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o755));
+    #[cfg(not(unix))]
+    return program.metadata().map(drop);
+}

@@ -1,0 +1,130 @@
+//! The builder.
+
+use std::path::PathBuf;
+
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::settings::{Settings, driver_version, parse_setting};
+
+use crate::run::{self, Mode};
+use crate::{Backend, Code, Error, Libtorch, Rpath, Verify};
+
+/// The guard's options. The variable named with each method beats it.
+///
+/// A bad value is reported by the final call, before anything is printed:
+///
+/// ```
+/// use torch_link_guard::{Code, Guard};
+///
+/// let error = Guard::new().gpu("RTX 4090").try_link().unwrap_err();
+/// assert_eq!(error.codes(), [Code::InvalidSetting]);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "nothing happens until `link` or `verify` is called"]
+pub struct Guard {
+    settings: Settings,
+    gpus: Vec<String>,
+    driver: Option<String>,
+}
+
+impl Guard {
+    /// The defaults, as in [`link`](crate::link).
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The backend to keep and require. `TORCH_LINK_GUARD_BACKEND`.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.settings.backend = backend;
+        self
+    }
+
+    /// A further shared library to keep and verify, such as torchvision's. `TORCH_LINK_GUARD_KEEP`.
+    pub fn keep(mut self, library: impl Into<PathBuf>) -> Self {
+        self.settings.keep.push(library.into());
+        self
+    }
+
+    /// A folder or prefix to try first for libraries that libtorch cannot find alone.
+    /// `TORCH_LINK_GUARD_SEARCH`.
+    pub fn search(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.search.push(folder.into());
+        self
+    }
+
+    /// Where the binary looks for libtorch. `TORCH_LINK_GUARD_RPATH`.
+    pub fn rpath(mut self, rpath: Rpath) -> Self {
+        self.settings.rpath = rpath;
+        self
+    }
+
+    /// What a failed check does. `TORCH_LINK_GUARD_VERIFY`.
+    pub fn verification(mut self, verify: Verify) -> Self {
+        self.settings.verify = verify;
+        self
+    }
+
+    /// Silences one kind of problem. `TORCH_LINK_GUARD_ALLOW`.
+    pub fn allow(mut self, code: Code) -> Self {
+        self.settings.allow.push(code);
+        self
+    }
+
+    /// A GPU that the program must run on, as `sm_86` or `8.6`. `TORCH_LINK_GUARD_GPU`.
+    pub fn gpu(mut self, architecture: impl Into<String>) -> Self {
+        self.gpus.push(architecture.into());
+        self
+    }
+
+    /// The oldest NVIDIA driver that the program must run on, such as `535.104`.
+    /// `TORCH_LINK_GUARD_DRIVER`.
+    pub fn driver(mut self, version: impl Into<String>) -> Self {
+        self.driver = Some(version.into());
+        self
+    }
+
+    /// The root folder of the target system, for a cross build. `TORCH_LINK_GUARD_SYSROOT`.
+    pub fn sysroot(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.sysroot = Some(folder.into());
+        self
+    }
+
+    /// On MSVC targets, verifies each final file instead of a probe link. This alters the `PATH`
+    /// of the compiler and of `cargo run`. `TORCH_LINK_GUARD_MSVC_HOOK`.
+    pub fn msvc_hook(mut self, enabled: bool) -> Self {
+        self.settings.msvc_hook = enabled;
+        self
+    }
+
+    /// Like [`link`](crate::link), and returns what was found. None under `DOCS_RS`.
+    pub fn link(self) -> Option<Libtorch> {
+        self.try_link().unwrap_or_else(|error| error.exit())
+    }
+
+    /// Like [`verify`](crate::verify), and returns what was found. None under `DOCS_RS`.
+    pub fn verify(self) -> Option<Libtorch> {
+        self.try_verify().unwrap_or_else(|error| error.exit())
+    }
+
+    /// [`link`](Self::link) without the exit. After an error the link is unchanged, and the guard
+    /// may be called again with other options.
+    pub fn try_link(self) -> Result<Option<Libtorch>, Error> {
+        self.run(Mode::Link)
+    }
+
+    /// [`verify`](Self::verify) without the exit.
+    pub fn try_verify(self) -> Result<Option<Libtorch>, Error> {
+        self.run(Mode::Verify)
+    }
+
+    fn run(mut self, mode: Mode) -> Result<Option<Libtorch>, Error> {
+        for gpu in &self.gpus {
+            self.settings.gpus.push(parse_setting("the GPU", gpu, str::parse)?);
+        }
+        self.settings.driver =
+            self.driver.map(|driver| parse_setting("the driver", &driver, driver_version)).transpose()?;
+        if let Rpath::Origin(folder) = &self.settings.rpath {
+            parse_setting("the rpath", &format!("origin:{folder}"), str::parse::<Rpath>)?;
+        }
+        run::run(&Environment::of_process(), self.settings, mode)
+    }
+}
