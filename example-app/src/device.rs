@@ -1,0 +1,56 @@
+//! Picks the device, and says why where it is not the GPU.
+
+use std::fmt::{self, Display};
+
+use tch::{Cuda, Device};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Choice {
+    /// The GPU if there is one, and otherwise the CPU
+    Auto,
+    Cuda,
+    Cpu,
+}
+
+#[derive(Debug)]
+pub enum NoGpu {
+    BackendNotLinked,
+    NoDriverOrGpu,
+}
+
+impl NoGpu {
+    pub fn exit_status(&self) -> u8 {
+        match self {
+            Self::BackendNotLinked => 3,
+            Self::NoDriverOrGpu => 4,
+        }
+    }
+}
+
+impl Display for NoGpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::BackendNotLinked => {
+                "the CUDA backend is not linked into this program; `torch-link-guard check` tells why"
+            }
+            Self::NoDriverOrGpu => "the CUDA backend is loaded, but there is no usable NVIDIA driver or GPU",
+        })
+    }
+}
+
+impl std::error::Error for NoGpu {}
+
+/// The device and a description of it.
+pub fn choose(choice: Choice) -> Result<(Device, String), NoGpu> {
+    // `is_available` is false for both causes. Only `has_cudart` tells them apart.
+    let gpu = || match () {
+        () if !tch::utils::has_cudart() => Err(NoGpu::BackendNotLinked),
+        () if !Cuda::is_available() => Err(NoGpu::NoDriverOrGpu),
+        () => Ok((Device::Cuda(0), "cuda:0".to_owned())),
+    };
+    match choice {
+        Choice::Cpu => Ok((Device::Cpu, "cpu".to_owned())),
+        Choice::Cuda => gpu(),
+        Choice::Auto => gpu().or_else(|reason| Ok((Device::Cpu, format!("cpu, because {reason}")))),
+    }
+}
