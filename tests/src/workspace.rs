@@ -111,7 +111,7 @@ impl Workspace {
     /// `--target` keeps `RUSTFLAGS` away from the guard, which would be rebuilt for each value.
     pub fn cargo(&self, verb: &str) -> Command {
         let mut cargo = command("cargo");
-        cargo.args([verb, "--offline", "--target", self.triple]).current_dir(&self.root);
+        cargo.args([verb, "--offline", "--target", self.triple]).current_dir(self.root.join("app"));
         cargo.env("LIBTORCH", &self.libtorch).env("CARGO_TARGET_DIR", &self.target);
         cargo
     }
@@ -140,4 +140,20 @@ impl Drop for Workspace {
             let _ = std::fs::remove_dir_all(&path).or_else(|_| std::fs::remove_file(&path));
         }
     }
+}
+
+/// Commits the checkout as it is now to a new repository, and returns that one's URL.
+pub fn git_snapshot(folder: &Path) -> String {
+    std::fs::create_dir_all(folder).unwrap();
+    let parts = ["Cargo.toml", "Cargo.lock", "LICENSE", "README.md", "build-helper", "example-app", "tests"];
+    let copy = "tar c --exclude=target \"$@\" | tar x -C \"$0\"";
+    crate::succeed(command("sh").args(["-c", copy]).arg(folder).args(parts).current_dir(repository()));
+    for arguments in [
+        "init -q",
+        "add -A",
+        "-c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm snapshot",
+    ] {
+        crate::succeed(command("git").args(arguments.split(' ')).current_dir(folder));
+    }
+    format!("file://{}", folder.display())
 }

@@ -1,0 +1,75 @@
+//! What the guard adds to a build, and how long `doctor` takes, each beside its yardstick.
+
+use std::process::Command;
+use std::time::Instant;
+
+use torch_link_guard_tests::*;
+
+/// The median milliseconds of each job, run in turn after one round to warm up.
+fn medians<const N: usize>(rounds: usize, jobs: [&dyn Fn() -> Command; N]) -> [f64; N] {
+    let time = |job: &dyn Fn() -> Command| {
+        let (mut command, start) = (job(), Instant::now());
+        succeed(&mut command);
+        start.elapsed().as_secs_f64() * 1000.0
+    };
+    let times: Vec<[f64; N]> = (0..=rounds).map(|_| jobs.map(time)).skip(1).collect();
+    std::array::from_fn(|job| {
+        let mut own: Vec<f64> = times.iter().map(|round| round[job]).collect();
+        own.sort_by(f64::total_cmp);
+        own[own.len() / 2]
+    })
+}
+
+fn relink(app: &Workspace, flags: &[&str]) -> Command {
+    app.write("app/src/main.rs", MAIN);
+    let mut cargo = app.cargo("rustc");
+    cargo.arg("--").args(flags);
+    cargo
+}
+
+/// The CPU seconds of a cold build of a tch program, by `bash`'s own count.
+fn cold_build(script: &str, dependency: &str) -> f64 {
+    let folder = scratch();
+    let head = "[package]\nname = \"cold\"\nversion = \"0.1.0\"\nedition = \"2024\"\n[dependencies]\ntch = \"0.27\"\n[build-dependencies]";
+    write(folder.path().join("Cargo.toml"), format!("{head}\n{dependency}\n"));
+    write(folder.path().join("Cargo.lock"), std::fs::read(repository().join("Cargo.lock")).unwrap());
+    write(folder.path().join("build.rs"), format!("fn main() {{ {script} }}"));
+    write(folder.path().join("src/main.rs"), "fn main() { tch::utils::has_cudart(); }");
+    let seconds = || {
+        let mut bash = command("bash");
+        bash.args(["-c", "TIMEFORMAT='%U %S'; time cargo build -q --offline"]).env("LIBTORCH", cuda_wheel().unwrap());
+        succeed(bash.current_dir(folder.path()))
+            .stderr
+            .split_whitespace()
+            .rev()
+            .take(2)
+            .map(|part| part.parse::<f64>().unwrap())
+            .sum()
+    };
+    seconds()
+}
+
+fn main() {
+    let wheel = need!(cuda_wheel());
+    if std::env::args().any(|argument| argument == "cold") {
+        let guard = format!("torch-link-guard = {{ path = {:?} }}", repository().join("build-helper"));
+        let (without, with) = (cold_build("", ""), cold_build("torch_link_guard::link();", &guard));
+        return println!(
+            "cold tch build: {without:.0} s of CPU, {with:.0} s with the guard ({:+.1}%)",
+            (with / without - 1.0) * 100.0
+        );
+    }
+    let [guarded, plain] = ["link();", ""].map(|script| Workspace::new(script, |_| wheel.clone()));
+    let by_hand = format!("-Clink-arg={KEEP_CUDA},-rpath,{}/lib", wheel.display());
+    let with_arguments = |program: &std::ffi::OsStr, arguments: &[&str]| {
+        let mut command = command(program);
+        command.args(arguments).env("LIBTORCH", &wheel).env("PYTHONPATH", wheel.parent().unwrap()).current_dir("/");
+        command
+    };
+    let ldd = || with_arguments("ldd".as_ref(), &["-r", guarded.binary().to_str().unwrap()]);
+    let [with, without, ldd] = medians(21, [&|| relink(&guarded, &[]), &|| relink(&plain, &[&by_hand]), &ldd]);
+    println!("added to each link: {:.1} ms = {:.2} x ldd -r ({ldd:.1} ms)", with - without, (with - without) / ldd);
+    let doctor = || with_arguments(cli_path().as_ref(), &["doctor"]);
+    let [doctor, import] = medians(5, [&doctor, &|| with_arguments("python3".as_ref(), &["-B", "-c", "import torch"])]);
+    println!("doctor: {doctor:.1} ms = {:.3} x import torch ({import:.0} ms)", doctor / import);
+}
