@@ -26,6 +26,8 @@ pub enum Command {
     Check(Check),
     /// Examine the libtorch, CUDA, cuDNN and driver that a build in this folder would use
     Doctor(Doctor),
+    /// Copy programs, with every library they load, into a folder that works on its own
+    Bundle(Bundle),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -80,6 +82,11 @@ impl Loading {
         })
     }
 
+    /// The same system, with an empty environment.
+    pub fn emptied(&self) -> Self {
+        Self { clean_env: true, library_path: Vec::new(), sysroot: self.sysroot.clone() }
+    }
+
     pub fn context(&self, environment: &Environment, os: Os) -> Context {
         // This shell's variables say nothing about another system.
         let is_clean = self.clean_env || self.sysroot.is_some();
@@ -128,6 +135,23 @@ pub struct Doctor {
     /// A TorchScript file to examine
     #[arg(long, value_name = "FILE")]
     pub model: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Bundle {
+    /// The folder to make. An existing one must be empty, or an earlier bundle
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub out: PathBuf,
+    /// List the files and what they need of a machine, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub policy: Policy,
+    #[command(flatten)]
+    pub loading: Loading,
+    /// Executables or shared libraries, all for one system
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
 }
 
 fn expecting<T>(parse: fn(&str) -> Result<T, String>) -> impl Fn(&str) -> Result<T, String> + Clone {

@@ -1,6 +1,7 @@
 //! The `torch-link-guard` command.
 
 mod arguments;
+mod bundle;
 mod check;
 mod doctor;
 mod output;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Check(arguments) => check::run(&arguments, &environment),
         Command::Doctor(arguments) => doctor::run(&arguments, environment),
+        Command::Bundle(arguments) => bundle::run(&arguments, &environment),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "torch-link-guard", &mut script);

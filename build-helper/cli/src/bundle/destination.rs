@@ -1,0 +1,103 @@
+//! The output folder, and whether it is ours to replace.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use torch_link_guard_core::diagnostic::listed;
+use torch_link_guard_core::files;
+use torch_link_guard_core::loader::Image;
+
+use super::{host, manifest};
+
+pub struct Destination {
+    /// With all links resolved, so a link to the bundle stays a link.
+    pub path: PathBuf,
+    /// A hidden sibling, on the same file system so that a rename can finish the job.
+    pub work_folder: PathBuf,
+}
+
+impl Destination {
+    pub fn new(typed: &Path) -> anyhow::Result<Self> {
+        let path = resolved(typed).with_context(|| format!("cannot use {} as the output folder", typed.display()))?;
+        // A bundle takes the place of the whole folder, which would strand a shell that is in it.
+        let is_current = files::same_file(&path, Path::new("."));
+        for (is_fixed, what) in [(is_current, "the current folder"), (is_mount_point(&path), "a mount point")] {
+            let example = typed.join("dist");
+            ensure!(!is_fixed, "{} is {what}; name a folder in it, such as {}", path.display(), example.display());
+        }
+        let name = OsString::from_iter([".".as_ref(), files::name_of(&path), ".torch-link-guard".as_ref()]);
+        Ok(Self { work_folder: path.with_file_name(name), path })
+    }
+
+    pub fn require_apart_from(&self, images: &[Image]) -> anyhow::Result<()> {
+        let objects = images.iter().flat_map(|image| host::carried(image).into_iter().map(|at| &image.objects[at]));
+        for source in objects.flat_map(|object| [&object.path, &object.file]) {
+            for folder in [&self.path, &self.work_folder] {
+                ensure!(
+                    !source.starts_with(folder),
+                    "{} lies in {}, which would be replaced; choose another --out",
+                    source.display(),
+                    folder.display()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub fn require_replaceable(&self) -> anyhow::Result<()> {
+        self.require_only_our_files().with_context(|| format!("will not replace {}", self.path.display()))
+    }
+
+    fn require_only_our_files(&self) -> anyhow::Result<()> {
+        let entries = match fs::read_dir(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(_) if !self.path.is_dir() => bail!("it is not a folder"),
+            entries => entries?.collect::<Result<Vec<_>, _>>()?,
+        };
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let (ours, mut foreign) = (manifest::names_in(&self.path)?, Vec::new());
+        for entry in entries {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if !ours.contains(&name) || entry.file_type()?.is_dir() {
+                foreign.push(name);
+            }
+        }
+        foreign.sort();
+        ensure!(foreign.is_empty(), "the bundle has gained other files; move them away first: {}", listed(foreign, 8));
+        Ok(())
+    }
+}
+
+/// Resolves the links of a path whose last parts may not exist yet.
+fn resolved(path: &Path) -> anyhow::Result<PathBuf> {
+    // Without a trailing slash, which would make a link count as its target.
+    let path = path.components().as_path();
+    match (fs::metadata(path), path.file_name()) {
+        (Ok(_), _) => Ok(files::real(path)),
+        (Err(_), _) if path.is_symlink() => bail!("{} is a link that leads nowhere", path.display()),
+        (Err(error), Some(name)) if error.kind() == ErrorKind::NotFound => {
+            Ok(resolved(files::folder_of(path))?.join(name))
+        }
+        (Err(error), _) => Err(error.into()),
+    }
+}
+
+fn is_mount_point(path: &Path) -> bool {
+    let Some(parent) = path.parent() else { return true };
+    path.is_dir() && device(path) != device(parent)
+}
+
+#[cfg(unix)]
+fn device(path: &Path) -> Option<u64> {
+    fs::metadata(path).ok().map(|metadata| std::os::unix::fs::MetadataExt::dev(&metadata))
+}
+
+#[cfg(not(unix))]
+fn device(_path: &Path) -> Option<u64> {
+    None
+}

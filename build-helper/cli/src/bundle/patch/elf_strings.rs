@@ -1,0 +1,90 @@
+//! Who uses which part of an ELF file's string table.
+//!
+//! Linkers store a string that is the tail of another only once, so a symbol `lib` can live inside
+//! the search path `/opt/lib`.
+
+use object::read::elf::{SectionHeader, Sym};
+use object::{Endianness, elf};
+use torch_link_guard_core::binary::elf::{Class, Elf};
+use torch_link_guard_core::binary::{Result, damaged};
+
+/// The dynamic entries that hold a string, other than the search path.
+const NAMING_TAGS: [elf::DynamicTag; 7] = [
+    elf::DT_NEEDED,
+    elf::DT_SONAME,
+    elf::DT_FILTER,
+    elf::DT_AUXILIARY,
+    elf::DT_AUDIT,
+    elf::DT_DEPAUDIT,
+    elf::DT_CONFIG,
+];
+/// Version indices have 15 bits.
+const MOST_VERSIONS: usize = 0x8000;
+
+/// How many bytes of the search path at `index` belong to nothing else, counting its NUL.
+pub fn room_at<H: Class>(file: &Elf<H>, index: u64) -> Result<usize> {
+    let is_a_tail = index == 0 || file.source.value::<u8>(file.strings()?.saturating_add(index - 1))? != 0;
+    // Only a section header tells how many symbols there are.
+    let sections = file.section_headers().unwrap_or_default();
+    let symbols = sections.iter().find(|section| section.sh_type(file.endian) == elf::SHT_DYNSYM);
+    let Some((offset, size)) = symbols.and_then(|section| section.file_range(file.endian)).filter(|_| !is_a_tail)
+    else {
+        return Ok(0);
+    };
+    let mut end = index + file.text(index)?.len() as u64 + 1;
+    let mut avoid = |used: u64| {
+        if (index..end).contains(&used) {
+            end = used;
+        }
+    };
+    for number in 0..size / size_of::<H::Sym>() as u64 {
+        avoid(file.source.entry::<H::Sym>(offset, number)?.st_name(file.endian).into());
+    }
+    let versions = version_names(file)?;
+    versions.libraries.iter().map(|&(_, used)| used).chain(versions.versions).for_each(&mut avoid);
+    let others = file.dynamic.iter().filter(|&&(tag, _)| NAMING_TAGS.contains(&tag));
+    others.for_each(|&(_, used)| avoid(used));
+    Ok((end - index) as usize)
+}
+
+/// The strings that the version tables use.
+#[derive(Default)]
+pub struct VersionNames {
+    /// The file offset of each field that names a library, and its value.
+    pub libraries: Vec<(u64, u64)>,
+    versions: Vec<u64>,
+}
+
+pub fn version_names<H: Class>(file: &Elf<H>) -> Result<VersionNames> {
+    let (mut names, endian, source) = (VersionNames::default(), file.endian, &file.source);
+    follow(file.table(elf::DT_VERNEED)?, |offset| {
+        let need: elf::Verneed<Endianness> = source.value(offset)?;
+        let field = offset + std::mem::offset_of!(elf::Verneed<Endianness>, vn_file) as u64;
+        names.libraries.push((field, need.vn_file.get(endian).into()));
+        follow(Some(offset + u64::from(need.vn_aux.get(endian))), |offset| {
+            let version: elf::Vernaux<Endianness> = source.value(offset)?;
+            names.versions.push(version.vna_name.get(endian).into());
+            Ok(version.vna_next.get(endian))
+        })?;
+        Ok(need.vn_next.get(endian))
+    })?;
+    follow(file.table(elf::DT_VERDEF)?, |offset| {
+        let definition: elf::Verdef<Endianness> = source.value(offset)?;
+        let version: elf::Verdaux<Endianness> = source.value(offset + u64::from(definition.vd_aux.get(endian)))?;
+        names.versions.push(version.vda_name.get(endian).into());
+        Ok(definition.vd_next.get(endian))
+    })?;
+    Ok(names)
+}
+
+/// Visits a list in which each record gives the distance to the next, or 0 at the end.
+fn follow(first: Option<u64>, mut visit: impl FnMut(u64) -> Result<u32>) -> Result<()> {
+    let Some(mut offset) = first else { return Ok(()) };
+    for _ in 0..MOST_VERSIONS {
+        match visit(offset)? {
+            0 => return Ok(()),
+            distance => offset += u64::from(distance),
+        }
+    }
+    Err(damaged("a version list without an end"))
+}

@@ -1,0 +1,59 @@
+//! Keeps an ad-hoc code signature valid. Apple silicon kills a process whose pages do not match theirs.
+
+use object::{LittleEndian as LE, macho};
+use sha2::{Digest, Sha256, Sha384};
+use torch_link_guard_core::binary::macho::Slice;
+use torch_link_guard_core::binary::{Result, Source, damaged};
+
+use super::Patch;
+
+/// More parts than any real signature has.
+const MOST_BLOBS: u32 = 64;
+
+/// Hashes the pages again that `front` overwrites at the start of `slice`.
+pub fn refresh(source: &Source, slice: &Slice, front: &[u8], patch: &mut Patch) -> Result<()> {
+    let commands = slice.commands()?;
+    let Some(command) = commands.iter().find(|command| command.cmd() == macho::LC_CODE_SIGNATURE) else {
+        return Ok(());
+    };
+    let start = slice.start + u64::from(command.data::<macho::LinkeditDataCommand<LE>>()?.dataoff.get(LE));
+    let count = word(source, start + 8)?;
+    if word(source, start)? != macho::CSMAGIC_EMBEDDED_SIGNATURE || count > MOST_BLOBS {
+        return Err(damaged("a bad code signature"));
+    }
+    for index in 0..u64::from(count) {
+        let blob = start + u64::from(word(source, start + 16 + 8 * index)?);
+        if word(source, blob)? == macho::CSMAGIC_CODEDIRECTORY {
+            let is_refreshed = refresh_directory(source, slice, blob, front, patch)?;
+            patch.breaks_signature |= !is_refreshed;
+        }
+    }
+    Ok(())
+}
+
+/// False if a certificate vouches for the old hashes, or if they are of a kind that is not made here.
+fn refresh_directory(source: &Source, slice: &Slice, at: u64, front: &[u8], patch: &mut Patch) -> Result<bool> {
+    let field = |offset: u64| word(source, at + offset);
+    let (flags, hashes, pages, limit) = (field(12)?, at + u64::from(field(16)?), field(28)?, u64::from(field(32)?));
+    let [hash_size, hash_type, _, page_bits] = field(36)?.to_be_bytes();
+    let digest: fn(&[u8]) -> Vec<u8> = match (hash_type, hash_size) {
+        (2, 32) | (3, 20) => |page| Sha256::digest(page).to_vec(),
+        (4, 48) => |page| Sha384::digest(page).to_vec(),
+        _ => return Ok(false),
+    };
+    if flags & macho::CS_ADHOC.0 == 0 || !(9..=20).contains(&page_bits) {
+        return Ok(false);
+    }
+    for (index, changed) in (0..u64::from(pages)).zip(front.chunks(1 << page_bits)) {
+        let start = index << page_bits;
+        let mut page = source.bytes(slice.start + start, limit.saturating_sub(start).min(1 << page_bits))?;
+        page.iter_mut().zip(changed).for_each(|(old, new)| *old = *new);
+        let slot = source.require(hashes + index * u64::from(hash_size), hash_size.into())?;
+        patch.write(slot.start, &digest(&page)[..hash_size.into()]);
+    }
+    Ok(true)
+}
+
+fn word(source: &Source, offset: u64) -> Result<u32> {
+    source.value(offset).map(u32::from_be_bytes)
+}

@@ -1,0 +1,166 @@
+//! Which files go into the bundle, under which names, and with which changes.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use torch_link_guard_core::binary::Kind;
+use torch_link_guard_core::files;
+use torch_link_guard_core::loader::{BlindSpot, Image, Object, Timing};
+use torch_link_guard_core::platform::Os;
+
+use super::patch::{self, Patch, Role};
+use super::{host, manifest};
+
+/// One real file of the bundle.
+pub struct Member {
+    pub name: OsString,
+    /// Further names that it is asked for by.
+    pub aliases: Vec<OsString>,
+    pub source: PathBuf,
+    /// Tells whether the source is still the file that `patch` was worked out for.
+    pub stamp: Option<String>,
+    pub size: u64,
+    pub timing: Timing,
+    pub role: Role,
+    pub patch: Patch,
+}
+
+pub struct Plan {
+    /// The inputs come first.
+    pub members: Vec<Member>,
+    os: Os,
+    by_name: HashMap<OsString, usize>,
+}
+
+impl Plan {
+    pub fn new(images: &[Image]) -> anyhow::Result<Self> {
+        let mut plan = Self { members: Vec::new(), os: common_system(images)?, by_name: HashMap::new() };
+        for input in images.iter().map(|image| &image.objects[0]) {
+            plan.add(files::name_of(&input.path), input, Role::Input)?;
+        }
+        for image in images {
+            plan.add_libraries(image)?;
+        }
+        for index in 0..plan.members.len() {
+            let member = &plan.members[index];
+            let patch = patch::work_out(plan.os, member, &|name| plan.by_name.contains_key(&plan.key(name)));
+            plan.members[index].patch =
+                patch.with_context(|| format!("cannot make {} relocatable", member.source.display()))?;
+        }
+        Ok(plan)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.members.iter().map(|member| member.size).sum()
+    }
+
+    fn add_libraries(&mut self, image: &Image) -> anyhow::Result<()> {
+        let has_host_program = image.objects[0].binary.kind == Kind::Library;
+        for requester in host::carried(image) {
+            for (link, index) in host::carried_links(image, requester) {
+                let library = &image.objects[index];
+                // What is opened later inherits the program's search path, and a host program is not ours to patch.
+                let is_stranded = has_host_program
+                    && library.timing != Timing::Start
+                    && host::carried_links(image, index).next().is_some();
+                let role = if is_stranded { Role::StrandedLibrary } else { Role::Library };
+                self.add(files::name_of(link.name.as_ref()), library, role)?;
+                // cuDNN falls back from its exact release to this name, and its release is read through it.
+                if let Some(soname) = library.binary.linkage.soname.as_ref().filter(|_| link.opened) {
+                    self.add(files::name_of(soname.as_ref()), library, role)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, name: &OsStr, object: &Object, role: Role) -> anyhow::Result<()> {
+        let (key, source) = (self.key(name), &object.file);
+        ensure!(
+            Path::new(name).file_name() == Some(name) && key != manifest::NAME,
+            "{} cannot be bundled under the name {}",
+            source.display(),
+            name.display()
+        );
+        let index = match self.by_name.entry(key) {
+            Entry::Occupied(taken) => {
+                let other = &self.members[*taken.get()].source;
+                ensure!(
+                    is_identical(other, source).with_context(|| format!("cannot read {}", source.display()))?,
+                    "two different files would both be named {}: {} and {}; bundle their programs separately",
+                    name.display(),
+                    other.display(),
+                    source.display()
+                );
+                *taken.get()
+            }
+            Entry::Vacant(free) => {
+                // Windows has no links that survive shipping, and loads a DLL once for each name anyway.
+                let twin = self.members.iter().position(|member| files::same_file(&member.source, source));
+                let twin = twin.filter(|_| self.os != Os::Windows);
+                match twin {
+                    Some(twin) => self.members[twin].aliases.push(name.to_owned()),
+                    None => self.members.push(Member {
+                        name: name.to_owned(),
+                        aliases: Vec::new(),
+                        source: source.clone(),
+                        stamp: files::stamp(source),
+                        size: object.binary.source().map_or(0, |source| source.length()),
+                        timing: object.timing,
+                        role,
+                        patch: Patch::default(),
+                    }),
+                }
+                *free.insert(twin.unwrap_or(self.members.len() - 1))
+            }
+        };
+        let member = &mut self.members[index];
+        (member.timing, member.role) = (member.timing.min(object.timing), member.role.max(role));
+        Ok(())
+    }
+
+    /// The usual file systems of Windows and macOS ignore case.
+    fn key(&self, name: &OsStr) -> OsString {
+        if self.os == Os::Linux { name.to_owned() } else { name.to_ascii_lowercase() }
+    }
+}
+
+fn common_system(images: &[Image]) -> anyhow::Result<Os> {
+    let first = images.first().context("there is nothing to bundle")?;
+    for image in images {
+        let path = image.objects[0].path.display();
+        if let Some(BlindSpot::UnknownLoader(loader)) = &image.blind_spot {
+            bail!("cannot tell which libraries {path} loads: {} is not glibc", loader.display());
+        }
+        ensure!(
+            image.platform == first.platform,
+            "{path} is for {}, and {} for {}; bundle them separately",
+            image.platform,
+            first.objects[0].path.display(),
+            first.platform
+        );
+    }
+    Ok(first.platform.os)
+}
+
+/// Compares every byte, since one of the two files will stand in for the other.
+fn is_identical(one: &Path, other: &Path) -> io::Result<bool> {
+    if files::same_file(one, other) {
+        return Ok(true);
+    }
+    let open = |path| files::open(path).map(|file| BufReader::with_capacity(1 << 18, file));
+    let (mut one, mut other) = (open(one)?, open(other)?);
+    loop {
+        let (left, right) = (one.fill_buf()?, other.fill_buf()?);
+        let count = left.len().min(right.len());
+        if count == 0 || left[..count] != right[..count] {
+            return Ok(left.is_empty() && right.is_empty());
+        }
+        one.consume(count);
+        other.consume(count);
+    }
+}
