@@ -1,0 +1,210 @@
+//! `bundle` never loses a file: not the user's, not an input, and not the previous bundle.
+#![cfg(target_os = "linux")]
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use tempfile::TempDir;
+use torch_link_guard_core::files::names_in;
+use torch_link_guard_tests::*;
+
+const MANIFEST: &str = "torch-link-guard-bundle.json";
+const WORK: &str = "out/.dist.torch-link-guard";
+
+/// A libtorch and two programs in `in`, and an empty folder `out`.
+struct Site(TempDir);
+
+impl Site {
+    fn new() -> Self {
+        let site = Self(scratch());
+        let torch = stand_in_libtorch(&site.at("in/torch"), "2.15.0", Some("cuda"));
+        let first = c_program(&site.at("in/first"), &torch, &[KEEP_CUDA, &rpath(&torch.join("lib"))], "");
+        fs::copy(first, site.at("in/second")).unwrap();
+        fs::create_dir(site.at("out")).unwrap();
+        site
+    }
+
+    fn at(&self, path: &str) -> PathBuf {
+        self.0.path().join(path)
+    }
+
+    fn bundle(&self, input: &str, out: &str) -> Command {
+        let mut bundle = cli("bundle");
+        bundle.args([input, "--out", out]).current_dir(self.0.path());
+        bundle
+    }
+
+    fn runs(&self, program: &str) -> bool {
+        self.at(program).exists() && mapped(&self.at(program), &[]).is_some()
+    }
+
+    /// Pads `in/second` with a hole, which takes no space until it is copied.
+    fn inflate(&self, size: u64) {
+        fs::File::options().write(true).open(self.at("in/second")).unwrap().set_len(size).unwrap();
+    }
+
+    /// A run that would replace the bundle of `first`, frozen in the middle of its copy.
+    fn frozen_run(&self) -> Child {
+        succeed(&mut self.bundle("in/first", "out/dist"));
+        self.inflate(1 << 30);
+        let mut child =
+            self.bundle("in/second", "out/dist").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        while !self.at(WORK).join("new/second").exists() {
+            assert!(child.try_wait().unwrap().is_none(), "it ended too soon");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        signal(&child, "STOP");
+        child
+    }
+}
+
+fn signal(child: &Child, name: &str) {
+    succeed(command("sh").args(["-c", "kill -s $0 $1", name, &child.id().to_string()]));
+}
+
+#[track_caller]
+fn declines(command: &mut Command, naming: &str) {
+    let ran = run(command);
+    assert!(ran.status == Some(2) && ran.stderr.contains(naming), "{ran:?}");
+}
+
+#[test]
+fn replaces_an_empty_folder_or_its_own_bundle() {
+    let site = Site::new();
+    fs::create_dir(site.at("out/dist")).unwrap();
+    fs::set_permissions(site.at("out/dist"), fs::Permissions::from_mode(0o700)).unwrap();
+    succeed(&mut site.bundle("in/first", "out/dist"));
+    succeed(&mut site.bundle("in/second", "out/dist/"));
+    assert!(site.runs("out/dist/second") && !site.at("out/dist/first").exists());
+    assert_eq!(site.at("out/dist").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(names_in(&site.at("out")), ["dist"]);
+}
+
+#[test]
+fn leaves_other_files_alone() {
+    let site = Site::new();
+    let mine = write(site.at("out/dist/first"), "mine");
+    declines(&mut site.bundle("in/first", "out/dist"), "out/dist");
+    declines(site.bundle("in/first", "out/dist").arg("--dry-run"), "out/dist");
+    for manifest in ["{", r#"{"format": 2, "files": ["first"]}"#] {
+        write(site.at("out/dist").join(MANIFEST), manifest);
+        declines(&mut site.bundle("in/first", "out/dist"), MANIFEST);
+    }
+    declines(&mut site.bundle("in/first", "out/dist/first"), "not a folder");
+    declines(&mut site.bundle("in/first", "out/dist/first/below"), "out/dist/first/below");
+    assert_eq!(fs::read(mine).unwrap(), b"mine");
+
+    succeed(&mut site.bundle("in/first", "out/ours"));
+    let model = write(site.at("out/ours/model.pt"), "weights");
+    declines(&mut site.bundle("in/second", "out/ours"), "model.pt");
+    fs::remove_file(model).unwrap();
+    succeed(&mut site.bundle("in/second", "out/ours"));
+}
+
+#[test]
+fn never_replaces_the_folder_of_an_input() {
+    let site = Site::new();
+    succeed(site.bundle("in/first", "out/dist").arg("in/second"));
+    symlink("out/dist/first", site.at("link")).unwrap();
+    declines(&mut site.bundle("out/dist/first", "out/dist"), "out/dist/first");
+    declines(&mut site.bundle("link", "out/dist"), "out/dist/first");
+    assert!(site.runs("out/dist/first") && site.runs("out/dist/second"));
+    succeed(&mut site.bundle("out/dist/first", "out/again"));
+    assert!(site.runs("out/again/first"));
+}
+
+#[test]
+fn follows_links_and_creates_parents() {
+    let site = Site::new();
+    symlink("out/a/b/dist", site.at("link")).unwrap();
+    declines(&mut site.bundle("in/first", "link/"), "leads nowhere");
+    succeed(&mut site.bundle("in/first", "out/a/b/dist"));
+    succeed(&mut site.bundle("in/second", "link"));
+    assert!(site.at("link").is_symlink() && site.runs("out/a/b/dist/second"));
+}
+
+#[test]
+fn keeps_the_current_folder_in_place() {
+    let site = Site::new();
+    declines(site.bundle("../in/first", ".").current_dir(site.at("out")), "current folder");
+    succeed(site.bundle("../in/first", "./dist").current_dir(site.at("out")));
+}
+
+#[test]
+fn a_kill_keeps_the_previous_bundle_and_the_next_run_cleans_up() {
+    let site = Site::new();
+    let mut child = site.frozen_run();
+    let rival = run(&mut site.bundle("in/first", "out/dist"));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(rival.status == Some(2) && rival.stderr.contains("another run"), "{rival:?}");
+    assert!(site.at(WORK).join("new/second").exists());
+    assert!(site.runs("out/dist/first") && !site.at("out/dist/second").exists());
+    succeed(&mut site.bundle("in/first", "out/dist"));
+    assert_eq!(names_in(&site.at("out")), ["dist"]);
+    assert!(!site.at("out/dist/second").exists());
+}
+
+#[test]
+fn a_request_to_stop_leaves_nothing_behind() {
+    for name in ["INT", "TERM"] {
+        let site = Site::new();
+        let child = site.frozen_run();
+        signal(&child, name);
+        signal(&child, "CONT");
+        let ended = child.wait_with_output().unwrap();
+        assert!(ended.status.code() == Some(2) && String::from_utf8_lossy(&ended.stderr).contains("interrupted"));
+        assert_eq!(names_in(&site.at("out")), ["dist"]);
+        assert!(site.runs("out/dist/first"));
+    }
+}
+
+#[test]
+fn a_file_that_arrives_during_the_copy_is_kept() {
+    let site = Site::new();
+    let mut child = site.frozen_run();
+    let model = write(site.at("out/dist/model.pt"), "weights");
+    signal(&child, "CONT");
+    assert_eq!(child.wait().unwrap().code(), Some(2));
+    assert!(model.exists() && site.runs("out/dist/first"));
+}
+
+/// Where folders cannot be exchanged in one step, a kill can fall between two renames.
+#[test]
+fn a_bundle_that_was_moved_aside_comes_back() {
+    let site = Site::new();
+    succeed(&mut site.bundle("in/first", "out/dist"));
+    write(site.at("out/dist/model.pt"), "weights");
+    write(site.at(WORK).join("new/half"), "");
+    fs::rename(site.at("out/dist"), site.at(WORK).join("old")).unwrap();
+    declines(&mut site.bundle("in/second", "out/dist"), "model.pt");
+    assert!(site.runs("out/dist/first"));
+    assert_eq!(names_in(&site.at("out")), ["dist"]);
+}
+
+#[test]
+fn a_full_disk_keeps_the_previous_bundle() {
+    let site = Site::new();
+    let on_small_disk = |script: &str| {
+        let mut shell = command("unshare");
+        shell.args(["-rm", "sh", "-c", &format!("mount -t tmpfs -o size=1m none out || exit\n{script}")]);
+        shell.arg(cli_path()).current_dir(site.0.path());
+        shell
+    };
+    let can_mount = on_small_disk("").output().is_ok_and(|ended| ended.status.success());
+    need!(or_skip(can_mount.then_some(()), "a mount namespace"));
+    site.inflate(2 << 20);
+    let script = r#"
+        "$0" bundle in/first --out out; echo $?
+        "$0" bundle in/first --out out/dist >/dev/null; echo $?
+        "$0" bundle in/second --out out/dist >/dev/null; echo $?
+        "$0" bundle in/second --out out/new/parents/dist >/dev/null; echo $?
+        out/dist/first >/dev/null; echo $?
+        ls -A out"#;
+    let ran = succeed(&mut on_small_disk(script));
+    assert_eq!(ran.stdout, "2\n0\n2\n2\n0\ndist\n", "{}", ran.stderr);
+    assert!(ran.stderr.contains("mount point") && ran.stderr.contains("No space left"), "{}", ran.stderr);
+}
