@@ -47,7 +47,8 @@ impl Machine {
     }
 
     fn ask(&mut self, environment: &Environment, tool: &Path) {
-        let query = |fields: &str| environment.ask(tool, &[&format!("--query-gpu={fields}"), "--format=csv,noheader"]);
+        let query =
+            |fields: &str| environment.ask(tool, &[format!("--query-gpu={fields}").as_str(), "--format=csv,noheader"]);
         // Drivers before 510 do not know the last field.
         match query("driver_version,uuid,name,compute_cap").or_else(|_| query("driver_version,uuid,name")) {
             Err(complaint) => self.complaint = Some(complaint),
