@@ -46,21 +46,22 @@ fn hand_over(itself: &Path) -> Result<ExitCode> {
 
 fn link(plan: &Plan, folder: &Path, arguments: &[OsString]) -> Result<ExitCode> {
     let linker = real_linker(&plan.relay, folder)?;
+    let words = arguments::expand(arguments);
+    let output = arguments::output(&words);
+    let is_probe = output.as_ref().is_some_and(|output| files::same_file(files::folder_of(output), folder));
+    if is_probe {
+        std::fs::write(folder.join(PROOF_FILE), "")?;
+    }
     let status = Command::new(&linker).args(arguments).envs(plan.relay.variables.iter().cloned()).status();
     let status = status.map_err(|cause| format!("{}: {cause}", linker.display()))?;
     if !status.success() {
         return Ok(ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)));
     }
-    let words = arguments::expand(arguments);
     // A program started by `cargo run` may use the same linker for its own purposes.
-    if plan.relay.route == Route::Path && !words.iter().any(|word| word.contains(HOOK_FOLDER)) {
+    if is_probe || plan.relay.route == Route::Path && !words.iter().any(|word| word.contains(HOOK_FOLDER)) {
         return Ok(ExitCode::SUCCESS);
     }
-    let found = match arguments::output(&words) {
-        Some(output) if files::same_file(files::folder_of(&output), folder) => {
-            std::fs::write(folder.join(PROOF_FILE), "")?;
-            return Ok(ExitCode::SUCCESS);
-        }
+    let found = match output {
         Some(output) => plan.judge(&output),
         None => {
             let message = "the linker's command names no output file, so nothing was verified";

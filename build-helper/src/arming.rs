@@ -22,9 +22,6 @@ pub struct Hook {
 impl Hook {
     /// The inner error says why no route works.
     pub fn arm(build: &Build, linker: &Linker, folder: &Path) -> Result<Result<Self, String>, Error> {
-        if let Some(complaint) = &linker.complaint {
-            return Ok(Err(format!("a probe link fails: {complaint}")));
-        }
         let routes: &[Route] = match linker.family {
             Family::Gcc => &[Route::Collect2, Route::Path],
             Family::Clang => &[Route::LdPath, Route::Path],
@@ -37,7 +34,16 @@ impl Hook {
             make_executable(&program).map_err(|cause| Error::cannot_write(&program, &cause))?;
             hook.instruct(Plan::default())?;
             let _ = std::fs::remove_file(&proof);
-            if rustc::probe(build, folder, &[], &hook.directives)?.output.is_ok() && proof.exists() {
+            let links = rustc::probe(
+                build,
+                folder,
+                &[],
+                &[&hook.directives[..], std::slice::from_ref(&linker.libtorch_search)].concat(),
+            )?
+            .output
+            .is_ok();
+            // The user's flags may name libraries that only the real link can find.
+            if proof.exists() && (links || !linker.links_alone) {
                 return Ok(Ok(hook));
             }
             let _ = std::fs::remove_file(&program);
@@ -65,7 +71,7 @@ impl Hook {
             Route::LdPath => {
                 let name = executable("ld");
                 let real = linker.path.as_ref().and_then(|driver| {
-                    clang::linker(build.environment, driver, &linker.selectors, &folder.join("probe"))
+                    clang::linker(build.environment, driver, &linker.selectors, &folder.join("probe.rs"))
                 });
                 (relay.driver, relay.selectors) = (linker.path.clone().unwrap_or_default(), linker.selectors.clone());
                 (name.clone(), real, vec![Directive::LinkArg(format!("--ld-path={}", text(&folder.join(name))?))])

@@ -147,6 +147,9 @@ fn rpath(linker: &Linker, settings: &Settings, survey: &Survey, os: Os) -> Resul
         arguments.extend(linker.pass(&["--disable-new-dtags"]));
     }
     if os == Os::Linux && linker.family != Family::Zig {
+        // Linkers refuse some sound installs, such as 2.5.1, whose libtorch.so relies on its
+        // siblings for libstdc++. The guard binds these symbols as the loader will.
+        arguments.extend(linker.pass(&["--allow-shlib-undefined"]));
         // GNU ld reads the libraries' own dependencies, and must be told where they are now.
         for folder in folders {
             arguments.extend(linker.pass(&["-rpath-link", text(folder)?]));

@@ -6,7 +6,7 @@ use torch_link_guard_core::binary::Binary;
 use torch_link_guard_core::files;
 use torch_link_guard_core::platform::{Os, Platform};
 
-use crate::cargo::Build;
+use crate::cargo::{Build, Directive, text};
 use crate::shared::{PLAN_FILE, clang};
 use crate::{Error, rustc};
 
@@ -30,14 +30,17 @@ pub struct Linker {
     pub selectors: Vec<String>,
     /// The search path that the user's own flags give every program.
     pub rpath: Vec<PathBuf>,
-    /// Why it cannot link even an empty program.
-    pub complaint: Option<String>,
+    /// Whether it links an empty program with nothing but the user's flags.
+    pub links_alone: bool,
+    /// For probes, since those flags may count on the folder that torch-sys adds.
+    pub libtorch_search: Directive,
 }
 
 impl Linker {
     /// Asks rustc, which alone knows its defaults and how flags and configuration combine.
-    pub fn detect(build: &Build, folder: &Path) -> Result<Self, Error> {
-        let probe = rustc::probe(build, folder, &[], &[])?;
+    pub fn detect(build: &Build, folder: &Path, lib_dir: &Path) -> Result<Self, Error> {
+        let libtorch_search = Directive::LinkSearch(text(lib_dir)?.to_owned());
+        let probe = rustc::probe(build, folder, &[], std::slice::from_ref(&libtorch_search))?;
         let words = clang::quoted_words(&probe.command);
         let name = words.first().map_or("cc", String::as_str).to_owned();
         let path = match Path::new(&name).parent() {
@@ -73,7 +76,15 @@ impl Linker {
             .map(PathBuf::from)
             .filter(|folder| folder.is_absolute())
             .collect();
-        Ok(Self { name, path, family, selectors: clang::selectors(&words), rpath, complaint: probe.output.err() })
+        Ok(Self {
+            name,
+            path,
+            family,
+            selectors: clang::selectors(&words),
+            rpath,
+            links_alone: probe.output.is_ok(),
+            libtorch_search,
+        })
     }
 
     /// Arguments for the linker itself. Unlike `-Wl,`, `-Xlinker` lets a path have commas.

@@ -89,7 +89,7 @@ impl Run<'_> {
         self.report(rules::install::judge(&libtorch, &project, &self.settings, environment))?;
 
         let folder = self.build.out_dir.join(HOOK_FOLDER);
-        let linker = Linker::detect(&self.build, &folder)?;
+        let linker = Linker::detect(&self.build, &folder, &libtorch.lib_dir)?;
         let guessed_sysroot = self.settings.sysroot.is_none().then(|| linker.cross_sysroot(&self.build)).flatten();
         let context = Context {
             partial_sysroot: guessed_sysroot.is_some(),

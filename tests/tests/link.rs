@@ -33,7 +33,7 @@ fn exercise(app: Workspace, flags: &str, signature: &str) {
     drop(if kept_by_accident { verdict.ok() } else { verdict.refused("backend-not-linked", "libtorch_cuda.so") });
 
     app.script("app", "link();");
-    assert!(!succeed(app.cargo("build").env("RUSTFLAGS", flags)).stderr.contains("warning"));
+    assert!(!succeed(app.cargo("build").env("RUSTFLAGS", flags)).stderr.contains("@0.1.0: ["), "the guard warns");
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
     assert!(linked_by(&app.binary()).contains(signature), "the chosen linker was replaced");
 

@@ -145,8 +145,12 @@ fn the_cmake_recipe_fails_a_build_that_lost_the_backend() {
         let cmake = || run(command("cmake").args(["--build", "build"]).current_dir(folder.path()));
         [cmake(), cmake()]
     };
-    build("-Wl,--as-needed torch_cuda torch_cpu").map(|ran| ran.refused("backend-not-linked", "libtorch_cuda.so"));
-    build("-Wl,--no-as-needed torch_cuda torch_cpu").map(Ran::ok);
+    for ran in build("-Wl,--as-needed torch_cuda torch_cpu") {
+        ran.refused("backend-not-linked", "libtorch_cuda.so");
+    }
+    for ran in build("-Wl,--no-as-needed torch_cuda torch_cpu") {
+        ran.ok();
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use torch_link_guard_core::diagnostic::{Code, Diagnostic};
 use torch_link_guard_core::files;
 use torch_link_guard_core::install::Libtorch;
 use zip::ZipArchive;
+use zip::read::{ArchiveOffset, Config};
 
 const EXPORT: &str = "save it with torch.jit.script(model.eval()).save(path), or with torch.jit.trace";
 /// Real models store their tensors uncompressed, so only source code ever grows when unpacked.
@@ -92,8 +93,10 @@ impl Model {
 }
 
 fn read_archive(file: File, length: u64) -> Result<Content, String> {
-    let mut archive = ZipArchive::new(BufReader::with_capacity(1 << 16, file))
-        .map_err(|_| "it is cut short, or its zip directory is unreadable")?;
+    // Left to guess where the archive starts, the reader is misled by a zip nested in it.
+    let from_start = Config { archive_offset: ArchiveOffset::Known(0) };
+    let mut archive = ZipArchive::with_config(from_start, BufReader::with_capacity(1 << 16, file))
+        .map_err(|error| format!("it is cut short, or its zip directory is unreadable ({error})"))?;
     let (mut names, mut version, mut pickle) = (Vec::new(), Vec::new(), Vec::new());
     let mut allowance = length.saturating_add(MOST_GROWTH);
     for index in 0..archive.len() {
