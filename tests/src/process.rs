@@ -39,6 +39,12 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// The current `PATH` with `folder` in front.
+pub fn first_on_path(folder: &Path) -> std::ffi::OsString {
+    let rest = std::env::var_os("PATH").unwrap();
+    std::env::join_paths([folder.to_owned()].into_iter().chain(std::env::split_paths(&rest))).unwrap()
+}
+
 #[derive(Debug)]
 pub struct Ran {
     /// None after a signal.

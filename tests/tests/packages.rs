@@ -77,7 +77,7 @@ fn the_oldest_supported_rust_builds_and_guards() {
     need!(tool("mold"));
     let mut app = Workspace::new("", gpu);
     app.target = target_folder().join("tmp/oldest-rust");
-    let path = format!("{}:{}", toolchain.join("bin").display(), std::env::var("PATH").unwrap());
+    let path = first_on_path(&toolchain.join("bin"));
     let with_oldest = |cargo: &mut std::process::Command| {
         let linker = "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER";
         run(cargo

@@ -50,10 +50,9 @@ fn each_convention_leads_to_the_library() {
     need!(tool("pkg-config"));
     let folder = scratch();
     let (root, private) = (libtorch_with(ORIGIN, &folder.path().join("libtorch")), folder.path().join("private"));
-    let (library, path) = (private.join("lib64/libcudnn.so.9"), std::env::var_os("PATH").unwrap());
+    let library = private.join("lib64/libcudnn.so.9");
     compile("gcc", &private.join("bin/nvcc"), "int main(void) {}", &[]);
-    let with_nvcc =
-        std::env::join_paths([private.join("bin")].into_iter().chain(std::env::split_paths(&path))).unwrap();
+    let with_nvcc = first_on_path(&private.join("bin"));
     let description =
         format!("libdir={}\nName: cudart\nDescription: x\nVersion: 13.2\n", private.join("lib64").display());
     write(folder.path().join("pc/cudart-13.2.pc"), description);

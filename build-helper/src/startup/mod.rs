@@ -27,11 +27,12 @@ pub fn generate(out_dir: &Path, found: Option<(&Survey, &Settings)>) -> Result<D
     let facts =
         shared.map_or_else(|| "None".to_owned(), |(survey, settings)| format!("Some({})", facts(survey, settings)));
     let check = include_str!("check.rs");
-    // The module keeps the user's own names and lints away from this code.
+    // The module keeps the user's own names and lints away from this code, and the call keeps
+    // clippy from seeing a block in their `match`.
     let source = format!(
-        "{{\n#[allow(dead_code, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]\n\
+        "::std::convert::identity({{\n#[allow(dead_code, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]\n\
          mod torch_link_guard {{\n{check}\n{modules}\nconst BUILT_AGAINST: Option<BuiltAgainst> = {facts};\n}}\n\
-         torch_link_guard::check()\n}}\n"
+         torch_link_guard::check()\n}})\n"
     );
     let file = out_dir.join("torch_link_guard_startup.rs");
     write_file(&file, source.as_bytes())?;
