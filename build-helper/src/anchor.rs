@@ -15,8 +15,9 @@ pub fn compile(build: &Build, symbols: &[String]) -> Result<Result<Vec<Directive
         format!("torch_link_guard_{}_{version}", build.package).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let (source, file) = if build.target.platform.os == Os::Windows {
         let options: String = symbols.iter().map(|symbol| format!(" /INCLUDE:{symbol}")).collect();
-        let item = format!("static OPTIONS: [u8; {}] = *b{options:?};", options.len());
-        (format!("#[used] #[unsafe(link_section = \".drectve\")] {item}"), format!("{name}.lib"))
+        // A static would not do: the linker drops this section, and then misses the static's symbol.
+        let assembly = format!(".section .drectve,\"yn\"\n.ascii {options:?}\n.text");
+        (format!("core::arch::global_asm!({assembly:?}, options(raw));"), format!("{name}.lib"))
     } else {
         let pointers: String = (0..symbols.len()).map(|index| format!("symbol_{index},")).collect();
         let item = format!("static ANCHORS: [unsafe extern \"C\" fn(); {}] = [{pointers}];", symbols.len());
