@@ -36,6 +36,12 @@ pub fn new(build: &Build, linker: &Linker, settings: &Settings, survey: &Survey)
         core_symbol: libraries.iter().filter(|library| !library.is_kept).find_map(|library| library.anchor.clone()),
         ..Flags::default()
     };
+    let lacks_import_library = |dll: &&PathBuf| os == Os::Windows && import_library(dll).is_none();
+    flags.warnings.extend(survey.layout.kept.iter().filter(lacks_import_library).map(|dll| {
+        let message = format!("{} cannot be linked without its import library", files::name_of(dll).display());
+        Diagnostic::error(Code::BackendNotLinked, message, "install the .lib file that was built with this DLL")
+            .with("looked for", dll.with_extension("lib").display())
+    }));
     let anchors: Vec<String> =
         libraries.iter().filter(|library| library.is_kept).filter_map(|library| library.anchor.clone()).collect();
     if !anchors.is_empty() {
@@ -120,13 +126,14 @@ fn mention(library: &Library, linker: &Linker, os: Os) -> Result<Vec<String>, Di
     Ok(match os {
         Os::Windows => anchor.map(|symbol| format!("/INCLUDE:{symbol}")).chain([named]).collect(),
         Os::Macos => linker.pass(&["-needed_library", path]),
+        // zig knows neither `-u SYMBOL` nor `--push-state`.
+        Os::Linux if linker.family == Family::Zig => {
+            [linker.pass(&["--no-as-needed"]), vec![named], linker.pass(&["--as-needed"])].concat()
+        }
         Os::Linux => {
-            let (open, close): (&[&str], _) = match linker.family {
-                Family::Zig => (&["--no-as-needed"], "--as-needed"),
-                _ => (&["--push-state", "--no-as-needed"], "--pop-state"),
-            };
             let undefined = anchor.flat_map(|symbol| ["-u".to_owned(), symbol.clone()]).collect();
-            [undefined, linker.pass(open), vec![named], linker.pass(&[close])].concat()
+            let (open, close) = (linker.pass(&["--push-state", "--no-as-needed"]), linker.pass(&["--pop-state"]));
+            [undefined, open, vec![named], close].concat()
         }
     })
 }
