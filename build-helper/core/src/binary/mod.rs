@@ -82,7 +82,11 @@ pub struct Binary {
 
 impl Binary {
     pub fn open(path: &Path) -> Result<Self> {
-        Self::read(Source::open(path, &Budget::default())?, Cpu::Aarch64)
+        Self::open_for(path, Cpu::Aarch64)
+    }
+
+    pub fn open_for(path: &Path, preferred: Cpu) -> Result<Self> {
+        Self::read(Source::open(path, &Budget::default())?, preferred)
     }
 
     /// `preferred` picks the slice of a universal Mach-O file.

@@ -68,11 +68,11 @@ impl Libtorch {
         let multiarch = [target.cpu, Cpu::X86_64, Cpu::Aarch64].into_iter().filter_map(Cpu::multiarch);
         let below_root = multiarch.map(|name| Path::new("lib").join(name));
         let mut folders = [PathBuf::from("lib"), "lib64".into()].into_iter().chain(below_root);
-        folders.find_map(|folder| Self::in_folder(root, &root.join(folder), target.os, is_static))
+        folders.find_map(|folder| Self::in_folder(root, &root.join(folder), target, is_static))
     }
 
-    pub fn in_folder(root: &Path, lib_dir: &Path, target_os: Os, is_static: bool) -> Option<Self> {
-        let (os, libraries) = [target_os, Os::Linux, Os::Windows, Os::Macos].into_iter().find_map(|os| {
+    pub fn in_folder(root: &Path, lib_dir: &Path, target: Platform, is_static: bool) -> Option<Self> {
+        let (os, libraries) = [target.os, Os::Linux, Os::Windows, Os::Macos].into_iter().find_map(|os| {
             let read = |folder: &Path| {
                 let found =
                     if is_static { LibraryFolder::archives(folder, os) } else { LibraryFolder::shared(folder, os) };
@@ -85,7 +85,7 @@ impl Libtorch {
             .library("c10")
             .into_iter()
             .chain(libraries.core_libraries())
-            .find_map(|path| Binary::open(path).ok());
+            .find_map(|path| Binary::open_for(path, target.cpu).ok());
         let needs = || smallest.iter().flat_map(|binary| &binary.linkage.needs);
         let witnessed =
             |binary: &Binary| catalog::ABI_WITNESSES.iter().find(|(name, _)| binary.exports(name)).map(|found| found.1);

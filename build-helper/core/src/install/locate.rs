@@ -88,7 +88,7 @@ impl Locator<'_> {
 
     fn published(&self, lib_dir: &Path) -> Option<Libtorch> {
         let root = Libtorch::root_of(lib_dir);
-        Libtorch::in_folder(root, lib_dir, self.target.os, self.is_static).or_else(|| self.at(root))
+        Libtorch::in_folder(root, lib_dir, self.target, self.is_static).or_else(|| self.at(root))
     }
 
     fn named_by(&self, variable: &str, value: &Path) -> Result<Libtorch, Diagnostic> {
