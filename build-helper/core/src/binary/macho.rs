@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use object::macho::{self, MachHeader64};
 use object::read::macho::{FatArch, LoadCommandData, LoadCommandVariant as Variant, MachHeader, Section as _, Segment};
-use object::{BigEndian, LittleEndian as LE};
+use object::{BigEndian, Bytes, LittleEndian as LE, U32};
 
 use super::symbols::Listed;
 use super::{
@@ -13,6 +13,9 @@ use super::{
 };
 use crate::files;
 use crate::platform::{Cpu, Os};
+
+/// With an export trie to look names up in, the symbol table is read only for anchors.
+const ANCHOR_CANDIDATES: u32 = 4096;
 
 /// The code for one CPU.
 pub struct Slice {
@@ -118,6 +121,51 @@ pub(super) fn read(source: Source, preferred: Cpu) -> Result<Binary> {
     Ok(Binary::new(Os::Macos, slice.cpu(), kind, slice.linkage(&source)?, MachO { source, slice }))
 }
 
+struct Tables {
+    listed: Listed,
+    /// What dyld itself consults. It stays when the symbol table is stripped.
+    trie: Vec<u8>,
+}
+
+impl Symbols for Tables {
+    fn imports(&self) -> Result<Vec<Import>> {
+        self.listed.imports()
+    }
+
+    fn export(&self, import: &Import) -> Result<Option<Export>> {
+        if self.trie.is_empty() {
+            return self.listed.export(import);
+        }
+        let found = is_in_trie(&self.trie, &import.name).ok_or_else(|| damaged("a bad export trie"))?;
+        Ok(found.then_some(Export::Defined))
+    }
+
+    fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>> {
+        self.listed.anchors(limit)
+    }
+}
+
+/// A node holds the size of its export's data, that data, and its edges. None if it is damaged.
+fn is_in_trie(trie: &[u8], mut name: &[u8]) -> Option<bool> {
+    let mut node = Bytes(trie);
+    'nodes: loop {
+        let data_size = usize::try_from(node.read_uleb128().ok()?).ok()?;
+        if name.is_empty() {
+            return Some(data_size > 0);
+        }
+        node.skip(data_size).ok()?;
+        for _ in 0..*node.read::<u8>().ok()? {
+            let (label, offset) = (node.read_string().ok()?, node.read_uleb128().ok()?);
+            // Each step uses up some of the name, so a loop in the trie cannot go on for ever.
+            if let Some(rest) = name.strip_prefix(label).filter(|_| !label.is_empty()) {
+                (name, node) = (rest, Bytes(trie.get(usize::try_from(offset).ok()?..)?));
+                continue 'nodes;
+            }
+        }
+        return Some(false);
+    }
+}
+
 impl Contents for MachO {
     fn source(&self) -> &Source {
         &self.source
@@ -128,7 +176,15 @@ impl Contents for MachO {
         let commands = slice.commands()?;
         let table = commands.iter().find_map(|command| command.symtab().ok()?);
         let groups = commands.iter().find_map(|command| command.dysymtab().ok()?);
-        let (Some(table), Some(groups)) = (table, groups) else { return Ok(Box::new(listed)) };
+        let trie = commands.iter().find_map(|command| {
+            let of_old_format = || command.dyld_info().ok()?.map(|info| (info.export_off, info.export_size));
+            command.dyld_exports_trie().ok()?.map(|trie| (trie.dataoff, trie.datasize)).or_else(of_old_format)
+        });
+        let read = |(offset, size): (U32<LE>, U32<LE>)| {
+            source.bytes(slice.start + u64::from(offset.get(LE)), size.get(LE).into())
+        };
+        let trie = trie.map(read).transpose()?.unwrap_or_default();
+        let (Some(table), Some(groups)) = (table, groups) else { return Ok(Box::new(Tables { listed, trie })) };
         let symbol = |first: u32, index: u32| -> Result<(Vec<u8>, u16)> {
             let entries = slice.start + u64::from(table.symoff.get(LE));
             let entry: macho::Nlist64<LE> = source.entry(entries, u64::from(first) + u64::from(index))?;
@@ -137,7 +193,8 @@ impl Contents for MachO {
             source.budget().spend(2 * size_of::<Import>() + name.len())?;
             Ok((name, entry.n_desc.get(LE).0))
         };
-        for index in 0..groups.nextdefsym.get(LE) {
+        let wanted = if trie.is_empty() { u32::MAX } else { ANCHOR_CANDIDATES };
+        for index in 0..groups.nextdefsym.get(LE).min(wanted) {
             let (name, flags) = symbol(groups.iextdefsym.get(LE), index)?;
             if flags & macho::N_WEAK_DEF.0 == 0 {
                 listed.anchors.push(name.clone());
@@ -154,7 +211,7 @@ impl Contents for MachO {
                 listed.imports.push(Import::from_library(name, Some(need.name.clone())));
             }
         }
-        Ok(Box::new(listed))
+        Ok(Box::new(Tables { listed, trie }))
     }
 
     fn section(&self, section: Section) -> Option<Range<u64>> {

@@ -6,6 +6,11 @@ pub fn is_glibc(stem: &str) -> bool {
         || stem.starts_with("ld-linux")
 }
 
+/// musl's C library, by its own name and by Alpine's.
+pub fn is_musl(name: &str) -> bool {
+    name == "libc.so" || name.starts_with("libc.musl-")
+}
+
 /// Debian's package for libraries that nearly every Linux system offers.
 pub fn distribution_package(stem: &str) -> Option<&'static str> {
     Some(match stem {
@@ -61,6 +66,11 @@ pub fn msvc_runtime(stem: &str) -> Option<MsvcRuntime> {
 /// macOS keeps these only in its shared cache, so no file shows them.
 pub fn is_in_dyld_cache(install_name: &str) -> bool {
     ["/usr/lib/", "/System/Library/", "/System/iOSSupport/"].iter().any(|start| install_name.starts_with(start))
+}
+
+/// The cache's libraries that programs commonly name through `@rpath`.
+pub fn is_apple_runtime(stem: &str) -> bool {
+    stem.starts_with("swift") || matches!(stem, "c++" | "c++abi" | "iconv" | "objc" | "system" | "z")
 }
 
 /// Symbols that an interpreter offers to the extensions it loads.

@@ -1,6 +1,6 @@
 //! How dyld turns an install name into a file.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::walk::Program;
@@ -9,11 +9,17 @@ use crate::{catalog, files};
 
 pub struct Dyld {
     library_path: Vec<PathBuf>,
+    /// The program's rpath, which every search ends with, leads into the shared cache.
+    searches_cache: bool,
 }
 
 impl Dyld {
     pub(super) fn new(program: &Program, context: &Context) -> Self {
-        Self { library_path: context.library_path.iter().map(|folder| program.root.chosen(folder)).collect() }
+        let is_in_cache = |folder: &OsString| catalog::is_in_dyld_cache(&format!("{}/", folder.display()));
+        Self {
+            library_path: context.library_path.iter().map(|folder| program.root.chosen(folder)).collect(),
+            searches_cache: program.binary.linkage.rpath.iter().any(is_in_cache),
+        }
     }
 }
 
@@ -40,6 +46,8 @@ impl Model for Dyld {
     }
 
     fn supplies_unseen(&self, name: &OsStr) -> bool {
-        catalog::is_in_dyld_cache(&name.to_string_lossy())
+        let text = name.to_string_lossy();
+        catalog::is_in_dyld_cache(&text)
+            || self.searches_cache && text.starts_with("@rpath/") && catalog::is_apple_runtime(&catalog::stem(name))
     }
 }
