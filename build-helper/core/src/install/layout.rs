@@ -71,12 +71,20 @@ impl Layout {
         // The top library only brings in the others, and linkers drop it as unused.
         let used_core =
             self.core.iter().filter(|path| self.core.len() == 1 || catalog::stem(path.as_os_str()) != "torch");
-        let linkage = Linkage { needs: self.kept.iter().chain(used_core).map(need).collect(), ..Linkage::default() };
+        let needs = self.kept.iter().chain(used_core).map(need).collect();
+        let linkage = Linkage { needs, interpreter: self.musl_loader(), ..Linkage::default() };
         let context =
             Context { assumed_folders: [&context.assumed_folders[..], &self.folders].concat(), ..context.clone() };
         let mut image = Image::imagine(Binary::imagined(self.target, linkage), &context)?;
         companions::open_all(&mut image);
         Ok(image)
+    }
+
+    /// A libtorch that needs musl cannot be judged by glibc's rules.
+    fn musl_loader(&self) -> Option<std::ffi::OsString> {
+        let needs = Binary::open(self.core.first()?).ok()?.linkage.needs;
+        let uses_musl = needs.iter().any(|need| catalog::is_musl(&need.name.to_string_lossy()));
+        uses_musl.then(|| format!("/lib/ld-musl-{}.so.1", self.target.cpu).into())
     }
 
     fn add_folder(&mut self, folder: &Path) {
@@ -96,7 +104,9 @@ impl Layout {
         let holds_it = |folder: &Path| {
             let names = || files::names_in(folder).into_iter().find(|name| name.eq_ignore_ascii_case(&wish.name));
             let path = folder.join(if self.target.os == Os::Windows { names()? } else { wish.name.clone() });
-            Binary::open(&path).is_ok_and(|binary| binary.platform.may_be(self.target)).then_some(path)
+            Binary::open_for(&path, self.target.cpu)
+                .is_ok_and(|binary| binary.platform.may_be(self.target))
+                .then_some(path)
         };
         let elsewhere = self.candidates.iter().filter(|candidate| {
             !catalog::is_torch(&catalog::stem(&wish.name)) && (wish.is_missing || candidate.is_users_choice())
