@@ -32,21 +32,24 @@ pub(super) fn judge(image: &Image, expectation: &Expectation) -> Option<Vec<Diag
         return None;
     }
     let (facts, libraries) = (backend.facts(), archives.backend_libraries(backend));
-    if has_type(program, facts.static_marker) || libraries.iter().all(|archive| has_names_of(program, archive)) {
+    if has_type(program, facts.static_marker) {
         return Some(Vec::new());
     }
     let holds_marker = |archive: &&Path| {
         Source::open(archive, &Budget::default())
             .is_ok_and(|source| source.find(0..u64::MAX, facts.static_marker.as_bytes()).is_some())
     };
-    let library = files::name_of(libraries.first()?).to_string_lossy();
-    Some(vec![if libraries.iter().any(holds_marker) {
-        absent(&name, facts.library)
-    } else {
+    // Other names from the archive do not show that the part which registers it was linked.
+    if libraries.iter().any(holds_marker) {
+        return Some(vec![absent(&name, facts.library)]);
+    }
+    let unseen = libraries.iter().find(|archive| !has_names_of(program, archive)).map(|archive| {
+        let library = files::name_of(archive).display();
         let message =
             format!("no sign of {library} is in {name}, but this archive has no marker that always survives linking");
         Diagnostic::warning(Code::VerificationUnavailable, message, whole_archive(facts.library))
-    }])
+    });
+    Some(unseen.into_iter().collect())
 }
 
 fn absent(program: &str, library: &str) -> Diagnostic {
@@ -66,7 +69,10 @@ fn has_type(program: &Binary, type_name: &str) -> bool {
 
 /// Whether the program's symbol table names one of the archive's first definitions.
 fn has_names_of(program: &Binary, archive: &Path) -> bool {
-    let names = archive::defined_symbols(archive, 4).unwrap_or_default();
+    let mut names = archive::defined_symbols(archive, 256).unwrap_or_default();
+    // Any C++ code may define the standard library's templates and the unwinder's references.
+    let shared: [&[u8]; 7] = [b"_ZSt", b"_ZNS", b"_ZNKS", b"_ZTIS", b"_ZTSS", b"_ZN9__gnu_cxx", b"DW.ref."];
+    names.retain(|name| !shared.iter().any(|start| name.starts_with(start)));
     let found = |name: &Vec<u8>| program.source()?.find(0..u64::MAX, &[name, &b"\0"[..]].concat());
-    names.iter().find_map(found).is_some()
+    names.iter().take(4).find_map(found).is_some()
 }
