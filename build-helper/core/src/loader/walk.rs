@@ -154,7 +154,10 @@ impl Image {
     }
 
     pub(super) fn request(&mut self, requester: usize, name: &OsStr, urgency: Urgency, timing: Timing) -> Resolution {
-        let found = self.find(requester, name);
+        // Windows's own DLLs delay-load many that no edition of it has.
+        let is_systems_affair =
+            urgency == Urgency::Delayed && self.objects[requester].found_by == FoundBy::SystemFolder;
+        let found = if is_systems_affair { Ok(None) } else { self.find(requester, name) };
         let resolution = self.settle(requester, name, found, timing, urgency != Urgency::Weak);
         self.objects[requester].links.push(Link { name: name.to_owned(), urgency, opened: false, resolution });
         resolution

@@ -11,6 +11,7 @@ use crate::binary::Kind;
 use crate::catalog::{self, MsvcRuntime};
 use crate::environment::Environment;
 use crate::files;
+use crate::platform::Platform;
 
 pub struct Windows {
     root: Root,
@@ -29,7 +30,10 @@ impl Windows {
             Self { root, order: Vec::new(), sees_system: false, has_host_program, listings: RefCell::default() };
         let windows = match &context.sysroot {
             Some(sysroot) => model.file_in(sysroot, "Windows".as_ref()),
-            None => Environment::of_process().path("SystemRoot").filter(|_| cfg!(windows)),
+            // This machine's DLLs say nothing about a program for another CPU.
+            None => {
+                Environment::of_process().path("SystemRoot").filter(|_| program.binary.platform == Platform::host())
+            }
         };
         let system: Vec<PathBuf> = windows
             .iter()
