@@ -61,7 +61,7 @@ fn validated(mut settings: Settings, build: &Build) -> Result<Settings, Diagnost
         ));
     }
     for library in &settings.keep {
-        let reason = match Binary::open(library) {
+        let reason = match Binary::open_for(library, build.target.platform.cpu) {
             Ok(binary) if !binary.platform.may_be(build.target.platform) => format!("it is for {}", binary.platform),
             Ok(binary) if binary.kind != Kind::Library => "it is an executable".to_owned(),
             Ok(_) => continue,
@@ -194,25 +194,28 @@ impl Run<'_> {
     }
 
     fn stage(&mut self, survey: &Survey) -> Result<Vec<PathBuf>, Error> {
-        let staged =
-            self.staging_folder().map(|folder| staging::stage(folder, survey)).transpose()?.unwrap_or_default();
+        let staged = self
+            .staging_folder()
+            .map(|folder| staging::stage(&self.build, folder, survey))
+            .transpose()?
+            .unwrap_or_default();
         self.report(staged.problems).map(|()| staged.files)
     }
 
     fn plan(&self, survey: &Survey, context: &Context, is_sound: bool) -> Plan {
         let libraries = survey.image.iter().filter(|_| is_sound).flat_map(|image| &image.objects[1..]);
         let is_windows = self.build.target.platform.os == Os::Windows;
+        // Whatever is staged has been compared with the layout's folders already.
+        let is_elsewhere = self.settings.rpath != Rpath::Absolute || is_windows && self.mode == Mode::Link;
+        let mut assumed_folders = if is_elsewhere { survey.layout.folders.clone() } else { Vec::new() };
+        // The linker writes to one of these, and Cargo runs the program from another.
+        assumed_folders.extend(self.build.profile_dir().filter(|_| is_windows).into_iter().flat_map(staging::folders));
         Plan {
             expectation: survey.expectation(&self.settings),
             settings: self.settings.clone(),
             sysroot: context.sysroot.clone(),
             partial_sysroot: context.partial_sysroot,
-            // Whatever is staged has been compared with these folders already.
-            assumed_folders: if self.settings.rpath == Rpath::Absolute && !(is_windows && self.mode == Mode::Link) {
-                Vec::new()
-            } else {
-                survey.layout.folders.clone()
-            },
+            assumed_folders,
             trusted: libraries.filter_map(|object| Some((files::stamp(&object.file)?, object.path.clone()))).collect(),
             ..Plan::default()
         }

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use torch_link_guard_core::analysis::Survey;
 use torch_link_guard_core::diagnostic::{Code, Diagnostic};
 use torch_link_guard_core::{catalog, files};
 
 use crate::Error;
+use crate::cargo::Build;
 
-/// One line for each file that the guard has put in its folder: its stamp, a space and its name.
 const RECORD: &str = ".torch-link-guard-staged";
 
 #[derive(Default)]
@@ -34,52 +35,104 @@ fn wanted(survey: &Survey) -> BTreeMap<String, PathBuf> {
     let loaded = loaded
         .filter(|object| object.found_by.is_built_in() && !catalog::is_driver(&object.stem))
         .map(|object| object.path.clone());
-    shipped.chain(loaded).map(|path| (files::name_of(&path).to_string_lossy().to_ascii_lowercase(), path)).collect()
+    shipped.chain(loaded).map(|path| (key(&path), path)).collect()
 }
 
-pub fn stage(profile_dir: &Path, survey: &Survey) -> Result<Staged, Error> {
-    let (wanted, mut staged) = (wanted(survey), Staged::default());
+pub fn stage(build: &Build, profile_dir: &Path, survey: &Survey) -> Result<Staged, Error> {
+    // The time against which Cargo will compare the files that this run asks it to watch.
+    let started = build.out_dir.with_file_name("invoked.timestamp").metadata().and_then(|file| file.modified());
+    let (wanted, started, mut staged) = (wanted(survey), started.unwrap_or(SystemTime::now()), Staged::default());
     for folder in folders(profile_dir) {
-        stage_in(&folder, &wanted, &mut staged).map_err(|cause| Error::cannot_write(&folder, &cause))?;
+        stage_in(&folder, &wanted, started, &mut staged).map_err(|cause| Error::cannot_write(&folder, &cause))?;
     }
     Ok(staged)
 }
 
-fn stage_in(folder: &Path, wanted: &BTreeMap<String, PathBuf>, staged: &mut Staged) -> io::Result<()> {
+fn stage_in(
+    folder: &Path,
+    wanted: &BTreeMap<String, PathBuf>,
+    started: SystemTime,
+    staged: &mut Staged,
+) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    // Several packages of a workspace share these folders, and their build scripts run at once.
-    let mut record = File::options().read(true).write(true).create(true).truncate(false).open(folder.join(RECORD))?;
-    record.lock()?;
-    let mut lines = String::new();
-    record.read_to_string(&mut lines)?;
-    let line_for = |path: &Path| Some(format!("{} {}", files::stamp(path)?, files::name_of(path).display()));
-    let is_ours = |path: &Path| line_for(path).is_some_and(|line| lines.lines().any(|known| known == line));
-    let mut present: BTreeMap<String, PathBuf> = files::names_in(folder)
-        .iter()
-        .map(|name| (name.to_string_lossy().to_ascii_lowercase(), folder.join(name)))
-        .collect();
+    let mut record = Record::open(&folder.join(RECORD))?;
+    let mut present: BTreeMap<String, PathBuf> =
+        files::names_in(folder).iter().map(|name| (key(name.as_ref()), folder.join(name))).collect();
     // Parts of an earlier libtorch must go. Other leftovers may be another package's.
     for (name, path) in &present {
-        if !wanted.contains_key(name) && catalog::is_torch(&catalog::stem(name.as_ref())) && is_ours(path) {
-            fs::remove_file(path)?;
+        if !wanted.contains_key(name) && catalog::is_torch(&catalog::stem(name.as_ref())) && record.owns(path) {
+            record.remove(path, started)?;
         }
     }
     for (name, source) in wanted {
         let place = present.remove(name).unwrap_or_else(|| folder.join(files::name_of(source)));
         if !files::same_content(source, &place) {
-            if is_ours(&place) {
-                fs::remove_file(&place)?;
+            if record.owns(&place) {
+                record.remove(&place, started)?;
             } else if place.symlink_metadata().is_ok() {
                 staged.problems.push(in_the_way(&place, source));
                 continue;
             }
             link_or_copy(source, &place)?;
-            record.seek(io::SeekFrom::End(0))?;
-            writeln!(record, "{}", line_for(&place).unwrap_or_default())?;
+            record.add(&place, source)?;
         }
         staged.files.push(place);
     }
+    staged.files.push(folder.join(RECORD));
     Ok(())
+}
+
+/// One line for each file that the guard has put in a folder: its stamp, a space and its source.
+///
+/// Staged files keep their old dates, so Cargo cannot see one being replaced. The record's own
+/// date is therefore that of the last removal, which makes other configurations stage theirs again.
+struct Record {
+    file: File,
+    lines: String,
+    last_removal: SystemTime,
+}
+
+impl Record {
+    fn open(path: &Path) -> io::Result<Self> {
+        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        // Several packages of a workspace share these folders, and their build scripts run at once.
+        file.lock()?;
+        let mut lines = String::new();
+        file.read_to_string(&mut lines)?;
+        // 1990: long ago, but within the range of every file system.
+        let never = SystemTime::UNIX_EPOCH + Duration::from_secs(20 * 365 * 24 * 3600);
+        let last_removal = if lines.is_empty() { never } else { file.metadata()?.modified()? };
+        file.set_modified(last_removal)?;
+        Ok(Self { file, lines, last_removal })
+    }
+
+    fn owns(&self, place: &Path) -> bool {
+        let Some(now) = files::stamp(place) else { return false };
+        let entries = self.lines.lines().filter_map(|line| line.split_once(' '));
+        // A hard link changes along with a source that is overwritten in place.
+        entries
+            .filter(|(_, source)| key(source.as_ref()) == key(place))
+            .any(|(stamp, source)| stamp == now || files::stamp(source.as_ref()).as_ref() == Some(&now))
+    }
+
+    fn add(&mut self, place: &Path, source: &Path) -> io::Result<()> {
+        let line = format!("{} {}\n", files::stamp(place).unwrap_or_default(), source.display());
+        if !self.lines.contains(&line) {
+            self.file.write_all(line.as_bytes())?;
+        }
+        self.file.set_modified(self.last_removal)
+    }
+
+    fn remove(&mut self, place: &Path, now: SystemTime) -> io::Result<()> {
+        self.last_removal = self.last_removal.max(now);
+        self.file.set_modified(self.last_removal)?;
+        fs::remove_file(place)
+    }
+}
+
+/// A file's name, as Windows compares it.
+fn key(path: &Path) -> String {
+    files::name_of(path).to_string_lossy().to_ascii_lowercase()
 }
 
 fn link_or_copy(source: &Path, place: &Path) -> io::Result<()> {
