@@ -1,0 +1,64 @@
+//! Linker drivers that are neither gcc nor clang.
+
+mod support_platforms;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use support_platforms::{lasting, path_with, quietly, text};
+use torch_link_guard_tests::*;
+
+/// Rust's linker must be one program, so `zig cc` needs a script. Its name gives nothing away.
+fn zig_script(app: &Workspace) -> Option<PathBuf> {
+    let (zig, cache) = (installed("zig")?.join("ziglang/zig"), lasting("zig"));
+    let script = format!(
+        "#!/bin/sh\nZIG_GLOBAL_CACHE_DIR={cache:?} ZIG_LOCAL_CACHE_DIR={cache:?} exec {zig:?} cc -target x86_64-linux-gnu \"$@\"\n"
+    );
+    let script = write(app.path("tools/driver"), script);
+    std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    Some(script)
+}
+
+fn cargo(app: &Workspace, verb: &str, linker: &str) -> Command {
+    let mut cargo = app.cargo(verb);
+    cargo.env("RUSTFLAGS", format!("-Clinker={linker}")).env("PATH", path_with(&app.path("tools")));
+    cargo
+}
+
+fn has_backend(app: &Workspace, library_path: &Path) -> bool {
+    mapped(&app.binary(), &[("LD_LIBRARY_PATH", library_path.as_ref())]).unwrap().contains_key("libtorch_cuda.so")
+}
+
+#[test]
+fn zig_named_without_a_path_is_verified() {
+    let app = Workspace::new("", |root| stand_in_libtorch(root, "2.15.0", Some("cuda")));
+    need!(zig_script(&app));
+    succeed(&mut cargo(&app, "build", "driver"));
+    assert!(!has_backend(&app, &app.libtorch.join("lib")));
+    app.script("app", "verify();");
+    run(&mut cargo(&app, "build", "driver")).refused("backend-not-linked", "libtorch_cuda.so");
+
+    app.script("app", "link();");
+    quietly(run(&mut cargo(&app, "build", "driver")));
+    let cpu_only = stand_in_libtorch(&app.path("cpu"), "2.10.0", None).join("lib");
+    assert!(has_backend(&app, &cpu_only));
+    assert_eq!(
+        mapped(&app.binary(), &[("LD_LIBRARY_PATH", cpu_only.as_ref())]).unwrap()["libc10.so"],
+        app.libtorch.join("lib/libc10.so")
+    );
+}
+
+#[test]
+fn zig_named_by_its_path_links_and_says_what_was_not_verified() {
+    let app = Workspace::new("link();", |root| stand_in_libtorch(root, "2.15.0", Some("cuda")));
+    let script = need!(zig_script(&app));
+    let built = succeed(&mut cargo(&app, "build", text(&script)));
+    assert!(built.stderr.contains("[verification-unavailable]: only a probe link was verified"), "{}", built.stderr);
+    assert!(has_backend(&app, &app.path("nowhere")));
+
+    // No symbol can keep this one.
+    let operators = shared_library(&app.path("ops/libops.so"), "", &[]);
+    succeed(cargo(&app, "build", text(&script)).env("TORCH_LINK_GUARD_KEEP", &operators));
+    assert_eq!(mapped(&app.binary(), &[]).unwrap()["libops.so"], operators);
+}

@@ -1,0 +1,81 @@
+//! Builds for other systems, made on Linux.
+#![allow(dead_code, reason = "each test file uses its own part")]
+
+pub mod macos;
+pub mod windows;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_tests::{Ran, Workspace, installed, target_folder, write};
+
+/// A folder that outlives the test, for what is slow to make.
+pub fn lasting(name: &str) -> PathBuf {
+    target_folder().join("tmp").join(name)
+}
+
+/// Held until dropped, against other threads and other test programs.
+pub fn lock(name: &str) -> File {
+    std::fs::create_dir_all(lasting("")).unwrap();
+    let file = File::create(lasting(&format!("{name}.lock"))).unwrap();
+    file.lock().unwrap();
+    file
+}
+
+pub fn path_with(first: &Path) -> OsString {
+    let environment = Environment::of_process();
+    let rest = std::env::split_paths(environment.peek("PATH").unwrap());
+    std::env::join_paths([first.to_owned()].into_iter().chain(rest)).unwrap()
+}
+
+pub fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+pub fn write_version(root: &Path, version: &str) {
+    write(root.join("share/cmake/Torch/TorchConfigVersion.cmake"), format!("set(PACKAGE_VERSION \"{version}\")\n"));
+}
+
+/// Asserts that a build succeeded and that the guard had nothing to say.
+#[track_caller]
+pub fn quietly(ran: Ran) -> Ran {
+    let ran = ran.ok();
+    assert!(!ran.stderr.contains("@0.1.0: [") && !ran.stderr.contains("warning["), "{}", ran.stderr);
+    ran
+}
+
+/// The Rust toolchain that has the standard libraries of the other targets.
+pub struct Cross(pub PathBuf);
+
+impl Cross {
+    pub fn find() -> Option<Self> {
+        installed("rust-cross").map(Self)
+    }
+
+    pub fn workspace(&self, triple: &'static str, script: &str, libtorch: impl FnOnce(&Path) -> PathBuf) -> Workspace {
+        let mut workspace = Workspace::new(script, libtorch);
+        (workspace.triple, workspace.target) = (triple, lasting("cross"));
+        workspace
+    }
+
+    pub fn select(&self, mut cargo: Command) -> Command {
+        cargo.env("PATH", path_with(&self.0.join("bin"))).env_remove("RUSTC").env_remove("RUSTDOC");
+        cargo.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "cc");
+        cargo
+    }
+
+    pub fn cargo(&self, workspace: &Workspace, verb: &str, linker: &str) -> Command {
+        let mut cargo = self.select(workspace.cargo(verb));
+        cargo.args(["--package", &workspace.name]);
+        cargo.env(format!("CARGO_TARGET_{}_LINKER", workspace.triple.replace('-', "_").to_uppercase()), linker);
+        cargo
+    }
+
+    /// One of the LLVM tools that come with the compiler.
+    pub fn llvm(&self, name: &str) -> PathBuf {
+        self.0.join("lib/rustlib/x86_64-unknown-linux-gnu/bin").join(name)
+    }
+}
