@@ -11,7 +11,8 @@ use torch_link_guard_core::{catalog, files, install};
 
 use crate::cargo::{Build, Directive, text};
 use crate::linker::{Family, Linker};
-use crate::{Error, anchor};
+use crate::shared::HOOK_FOLDER;
+use crate::{Error, anchor, rustc};
 
 #[derive(Default)]
 pub struct Flags {
@@ -60,6 +61,9 @@ pub fn new(build: &Build, linker: &Linker, settings: &Settings, survey: &Survey)
         }
     }
     let mut arguments = rpath(linker, settings, survey, os)?;
+    if os == Os::Linux && linker.family == Family::Zig && !arguments.is_empty() {
+        flags.warnings.extend(weaker_rpath(build, linker, &arguments)?);
+    }
     for library in &libraries {
         // mold goes by a library's first mention, so one without an anchor must not come early.
         if !library.is_kept || library.anchor.is_some() {
@@ -163,6 +167,19 @@ fn rpath(linker: &Linker, settings: &Settings, survey: &Survey, os: Os) -> Resul
         }
     }
     Ok(arguments)
+}
+
+/// zig accepts `--disable-new-dtags` and then ignores it.
+fn weaker_rpath(build: &Build, linker: &Linker, arguments: &[String]) -> Result<Option<Diagnostic>, Error> {
+    let directives: Vec<Directive> =
+        arguments.iter().cloned().map(Directive::LinkArg).chain([linker.libtorch_search.clone()]).collect();
+    let probe = rustc::probe(build, &build.out_dir.join(HOOK_FOLDER), &[], &directives)?;
+    let runpath = probe.output.ok().and_then(|output| Binary::open(&output).ok()?.linkage.runpath);
+    Ok(runpath.map(|_| {
+        let message = format!("{} writes only a RUNPATH, so LD_LIBRARY_PATH can swap in another libtorch", linker.name);
+        let fix = "run `patchelf --force-rpath --set-rpath \"$(patchelf --print-rpath FILE)\" FILE`,\nor link through gcc or clang";
+        Diagnostic::warning(Code::VerificationUnavailable, message, fix)
+    }))
 }
 
 fn absolute_entry(folder: &Path, settings: &Settings) -> Result<String, Diagnostic> {

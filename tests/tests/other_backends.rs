@@ -71,7 +71,7 @@ fn build_static(app: &Workspace, modifiers: &str, flags: &[&str]) -> Ran {
     let lines = directives.map(|directive| format!("println!(\"cargo:rustc-link-{directive}\");")).concat();
     app.write("sys/build.rs", &format!("fn main() {{ {lines} }}"));
     app.write("app/src/main.rs", "fn main() { print!(\"{}\", bindings::threads()); }");
-    run(app.cargo("rustc").args(["--package", &app.name, "--"]).args(flags).env("LIBTORCH_STATIC", "1"))
+    run(app.cargo("rustc").arg("--").args(flags).env("LIBTORCH_STATIC", "1"))
 }
 
 const WHOLE: &str = ":+whole-archive,-bundle";

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use support_platforms::{lasting, path_with, quietly, text};
+use support_platforms::{lasting, path_with, text};
 use torch_link_guard_tests::*;
 
 /// Rust's linker must be one program, so `zig cc` needs a script. Its name gives nothing away.
@@ -40,13 +40,17 @@ fn zig_named_without_a_path_is_verified() {
     run(&mut cargo(&app, "build", "driver")).refused("backend-not-linked", "libtorch_cuda.so");
 
     app.script("app", "link();");
-    quietly(run(&mut cargo(&app, "build", "driver")));
+    let built = succeed(&mut cargo(&app, "build", "driver")).stderr;
+    assert!(built.contains("writes only a RUNPATH") && !built.contains("probe"), "{built}");
+    assert!(has_backend(&app, &app.path("nowhere")));
+
+    // The warning is true, and its fix works.
+    need!(tool("patchelf"));
     let cpu_only = stand_in_libtorch(&app.path("cpu"), "2.10.0", None).join("lib");
-    assert!(has_backend(&app, &cpu_only));
-    assert_eq!(
-        mapped(&app.binary(), &[("LD_LIBRARY_PATH", cpu_only.as_ref())]).unwrap()["libc10.so"],
-        app.libtorch.join("lib/libc10.so")
-    );
+    let core = || mapped(&app.binary(), &[("LD_LIBRARY_PATH", cpu_only.as_ref())]).unwrap()["libtorch_cpu.so"].clone();
+    assert!(core().starts_with(&cpu_only));
+    succeed(command("sh").arg("-c").arg(built.split('`').nth(1).unwrap().replace("FILE", text(&app.binary()))));
+    assert!(core().starts_with(&app.libtorch));
 }
 
 #[test]

@@ -69,7 +69,6 @@ impl Cross {
 
     pub fn cargo(&self, workspace: &Workspace, verb: &str, linker: &str) -> Command {
         let mut cargo = self.select(workspace.cargo(verb));
-        cargo.args(["--package", &workspace.name]);
         cargo.env(format!("CARGO_TARGET_{}_LINKER", workspace.triple.replace('-', "_").to_uppercase()), linker);
         cargo
     }
