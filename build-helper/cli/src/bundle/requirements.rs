@@ -63,7 +63,7 @@ fn glibc_versions(object: &Object) -> impl Iterator<Item = Version> + use<> {
 /// Asks the install, whose headers and metadata the bundle will not have.
 fn gpu(image: &Image) -> Option<Gpu> {
     let (folder, os) = (image.with_stem(Backend::Cuda.facts().library)?.folder(), image.platform.os);
-    let libtorch = Libtorch::in_folder(Libtorch::root_of(folder), folder, os, false);
+    let libtorch = Libtorch::in_folder(Libtorch::root_of(folder), folder, image.platform, false);
     let built_against = libtorch.as_ref().and_then(|libtorch| libtorch.built_against.cuda.clone());
     let cuda = built_against.or_else(|| nvidia::cuda_runtime(image)?.version);
     Some(Gpu {
