@@ -30,6 +30,7 @@ fn library(image: &Image, object: &Object) -> Value {
     json!({
         "name": object.name.to_string_lossy(),
         "path": object.path.to_string_lossy(),
+        "file": object.file.to_string_lossy(),
         "found_by": object.found_by.word(),
         "on_demand": object.timing != Timing::Start,
         "needed_by": object.parent.map(|parent| image.objects[parent].file_name()),
@@ -48,6 +49,7 @@ fn failed_library(image: &Image, failure: &Failure) -> Value {
     json!({
         "name": failure.name.to_string_lossy(),
         "path": null,
+        "file": null,
         "found_by": null,
         "on_demand": failure.timing != Timing::Start,
         "needed_by": image.objects[failure.requester].file_name(),

@@ -75,6 +75,8 @@ pub enum Section {
 pub struct Binary {
     pub platform: Platform,
     pub kind: Kind,
+    /// True also for an executable that the loader takes for a library.
+    pub serves_as_library: bool,
     pub linkage: Linkage,
     contents: Option<Rc<dyn Contents>>,
     symbols: OnceCell<Result<Box<dyn Symbols>>>,
@@ -108,12 +110,25 @@ impl Binary {
     }
 
     fn new(os: Os, cpu: Cpu, kind: Kind, linkage: Linkage, contents: impl Contents + 'static) -> Self {
-        Self { contents: Some(Rc::new(contents)), kind, ..Self::imagined(Platform { os, cpu }, linkage) }
+        let serves_as_library = kind == Kind::Library;
+        Self {
+            contents: Some(Rc::new(contents)),
+            kind,
+            serves_as_library,
+            ..Self::imagined(Platform { os, cpu }, linkage)
+        }
     }
 
     /// A program that has not been linked yet.
     pub fn imagined(platform: Platform, linkage: Linkage) -> Self {
-        Self { platform, kind: Kind::Executable, linkage, contents: None, symbols: OnceCell::new() }
+        Self {
+            platform,
+            kind: Kind::Executable,
+            serves_as_library: false,
+            linkage,
+            contents: None,
+            symbols: OnceCell::new(),
+        }
     }
 
     pub fn source(&self) -> Option<&Source> {

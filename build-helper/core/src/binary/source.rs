@@ -14,11 +14,15 @@ use object::Pod;
 use crate::files::{self, Identity};
 
 const PAGE: usize = 2048;
-const CACHED_PAGES: u64 = 251;
+const CACHED_PAGES: u64 = 61;
+/// The most that one read spans when gathering or searching.
+const WINDOW: u64 = 64 << 10;
+/// Copying this many unwanted bytes costs about as much as another system call.
+const WIDEST_GAP: u64 = 4096;
 const LONGEST_TABLE: u64 = 64 << 20;
 const LONGEST_NAME: usize = 64 << 10;
 /// Bytes that one analysis may read or produce. The real wheels take under a tenth of it.
-const WORK_LIMIT: u64 = 512 << 20;
+const WORK_LIMIT: u64 = 256 << 20;
 /// macOS allows a process 256 open files by default.
 const OPEN_FILE_LIMIT: u32 = 160;
 
@@ -60,6 +64,8 @@ pub struct Budget(Rc<Usage>);
 struct Usage {
     work: Cell<u64>,
     open_files: Cell<u32>,
+    /// Shared, because fresh memory costs more than the reading.
+    window: Cell<Vec<u8>>,
 }
 
 impl Budget {
@@ -195,16 +201,48 @@ impl Source {
         Err(damaged("a name without an end"))
     }
 
-    /// The offset of the first `needle` in `range`.
+    fn with_window<T>(&self, range: Range<u64>, look: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        let (mut window, size) = (self.budget.0.window.take(), (range.end - range.start) as usize);
+        if window.len() < size {
+            window = vec![0; size.max(2 * WINDOW as usize)];
+        }
+        self.read_into(range.start, &mut window[..size])?;
+        let seen = look(&window[..size]);
+        self.budget.0.window.set(window);
+        seen
+    }
+
+    /// Shows `look` each tag with the bytes from its offset on: at least `size`, unless the file ends
+    /// first. Going through the file in order takes far fewer reads than asking for each place alone.
+    pub(super) fn gather<T: Copy>(
+        &self,
+        mut places: Vec<(u64, T)>,
+        size: usize,
+        mut look: impl FnMut(T, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        places.sort_unstable_by_key(|place| place.0);
+        let mut rest = places.as_slice();
+        while let Some(&(start, _)) = rest.first() {
+            let is_near = |pair: &&[(u64, T)]| pair[1].0 - pair[0].0 <= WIDEST_GAP && pair[1].0 - start <= WINDOW;
+            let (near, later) = rest.split_at(1 + rest.windows(2).take_while(is_near).count());
+            let last = self.require(near[near.len() - 1].0, 1)?.start;
+            let end = self.length.min(last + size as u64);
+            self.budget.spend(128 + (end - start) as usize / 16 + 16 * near.len())?;
+            self.with_window(start..end, |bytes| {
+                near.iter().try_for_each(|&(offset, tag)| look(tag, &bytes[(offset - start) as usize..]))
+            })?;
+            rest = later;
+        }
+        Ok(())
+    }
+
+    /// The offset of the first `needle` in `range`. None also once the budget is spent.
     pub fn find(&self, range: Range<u64>, needle: &[u8]) -> Option<u64> {
-        const CHUNK: u64 = 256 << 10;
-        const LONGEST_SEARCH: u64 = 4 << 30;
-        let end = range.end.min(self.length).min(range.start.saturating_add(LONGEST_SEARCH));
-        let mut buffer = vec![0; CHUNK as usize + needle.len()];
-        for start in (range.start..end).step_by(CHUNK as usize) {
-            let size = (end - start).min(buffer.len() as u64) as usize;
-            self.read_into(start, &mut buffer[..size]).ok()?;
-            if let Some(at) = position(&buffer[..size], needle) {
+        let end = range.end.min(self.length);
+        for start in (range.start..end).step_by(WINDOW as usize) {
+            self.budget.spend(WINDOW as usize / 64).ok()?;
+            let overlapping = start..end.min(start + WINDOW + needle.len() as u64);
+            if let Some(at) = self.with_window(overlapping, |bytes| Ok(position(bytes, needle))).ok()? {
                 return Some(start + at as u64);
             }
         }
@@ -219,14 +257,16 @@ impl Drop for Source {
     }
 }
 
-/// Built on `skip_until`, whose byte search is optimised even when this crate is not.
+/// Looks for the needle's rarest byte with `skip_until`, which is optimised even when this crate is not.
 pub fn position(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    let (&first, tail) = needle.split_first()?;
-    let mut rest = haystack;
+    const COMMONEST_FIRST: &[u8] = b"\0 \xff\x01eatinrsol_.dcumpf0123gbh\nvxy";
+    let rarity = |byte: &u8| COMMONEST_FIRST.iter().position(|common| common == byte).unwrap_or(usize::MAX);
+    let rarest = (0..needle.len()).max_by_key(|&at| rarity(&needle[at]))?;
+    let mut rest = haystack.get(rarest..)?;
     while !rest.is_empty() {
-        rest.skip_until(first).ok()?;
-        let at = haystack.len() - rest.len() - 1;
-        if rest.starts_with(tail) && haystack[at] == first {
+        rest.skip_until(needle[rarest]).ok()?;
+        let at = haystack.len() - rest.len() - 1 - rarest;
+        if haystack[at] == needle[0] && haystack[at..].starts_with(needle) {
             return Some(at);
         }
     }

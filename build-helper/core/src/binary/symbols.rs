@@ -13,7 +13,7 @@ pub struct Import {
     /// The library that the linker saw define it, where the file records that.
     pub library: Option<OsString>,
     pub(super) gnu_hash: u32,
-    pub(super) index: u32,
+    pub(crate) index: u32,
 }
 
 impl Import {
@@ -49,6 +49,11 @@ pub trait Symbols {
 
     fn export(&self, import: &Import) -> Result<Option<Export>>;
 
+    /// The positions of those `imports` that are exported here, in any order.
+    fn exported_among(&self, imports: &[Import]) -> Result<Vec<usize>> {
+        one_by_one(self, imports, 0..imports.len())
+    }
+
     /// Up to `limit` exports that a reference could use to keep this library linked, best first.
     fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>>;
 
@@ -70,6 +75,15 @@ pub trait Symbols {
     fn has_version_table(&self) -> bool {
         false
     }
+}
+
+pub(super) fn one_by_one(
+    symbols: &(impl Symbols + ?Sized),
+    imports: &[Import],
+    positions: impl IntoIterator<Item = usize>,
+) -> Result<Vec<usize>> {
+    let exported = |position: usize| Ok(symbols.export(&imports[position])?.map(|_| position));
+    positions.into_iter().map(exported).filter_map(Result::transpose).collect()
 }
 
 /// Tables that are small enough to be read whole.

@@ -10,16 +10,15 @@ use crate::platform::Os;
 
 pub fn open_all(image: &mut Image) {
     let mut opener = 0;
-    while opener < image.objects.len() {
-        for companions in
-            COMPANIONS.iter().filter(|companions| companions.opener == image.objects[opener].stem).collect::<Vec<_>>()
-        {
+    while opener < image.objects.len() && !image.is_cut_short() {
+        let Object { stem, file, .. } = &image.objects[opener];
+        let lists: Vec<_> = COMPANIONS.iter().filter(|companions| companions.opener == stem).collect();
+        let names_by_release = lists.iter().any(|companions| companions.naming == Naming::CudnnPart);
+        let own_release = names_by_release.then(|| nvidia::cudnn_version(file)).flatten();
+        for companions in lists {
             let timing = if companions.optional { Timing::Optional } else { Timing::OnDemand };
-            let release = (companions.naming == Naming::CudnnPart)
-                .then(|| nvidia::cudnn_version(&image.objects[opener].path))
-                .flatten();
-            let is_due =
-                companions.since.is_none_or(|since| release.as_ref().is_some_and(|release| release.series() >= since));
+            let release = own_release.as_ref().filter(|_| companions.naming == Naming::CudnnPart);
+            let is_due = companions.since.is_none_or(|since| release.is_some_and(|release| release.series() >= since));
             for stem in companions.stems {
                 let object = &image.objects[opener];
                 let Some(usual) = file_name(object, image.platform.os, companions.naming, stem) else { continue };

@@ -1,5 +1,6 @@
 //! The versions of the CUDA runtime and cuDNN on disk, and the stub driver.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::binary::{Binary, position};
@@ -15,14 +16,14 @@ pub struct Loaded {
 }
 
 pub fn cuda_runtime(image: &Image) -> Option<Loaded> {
-    let path = &image.with_stem("cudart")?.path;
+    let Object { path, file, .. } = image.with_stem("cudart")?;
     let from_header = || {
-        let number = Version::after(&header(path, "cuda_runtime_api.h")?, "#define CUDART_VERSION")?.major();
+        let number = Version::after(&header(file, "cuda_runtime_api.h")?, "#define CUDART_VERSION")?.major();
         Version::leading(&format!("{}.{}", number / 1000, number % 1000 / 10))
     };
     Some(Loaded {
         path: path.clone(),
-        version: version_in_name(path).or_else(from_header).or_else(|| reported_by_code(path)),
+        version: version_in_name(file).or_else(from_header).or_else(|| reported_by_code(file)),
     })
 }
 
@@ -46,12 +47,21 @@ pub fn cudnn(image: &Image) -> Option<Loaded> {
         .objects
         .iter()
         .find_map(|object| catalog::is_cudnn(&object.stem).then(|| stamped_version(&object.binary))?);
-    Some(Loaded { path: main.path.clone(), version: of_parts.or_else(|| cudnn_version(&main.path)) })
+    Some(Loaded { path: main.path.clone(), version: of_parts.or_else(|| cudnn_version(&main.file)) })
 }
 
-/// The release that one loaded part of cuDNN belongs to.
-pub fn cudnn_part_version(part: &Object) -> Option<Version> {
-    stamped_version(&part.binary).or_else(|| cudnn_version(&part.path))
+/// The loaded parts of cuDNN whose release is known, with that release.
+pub fn cudnn_parts(image: &Image) -> Vec<(&Object, Version)> {
+    let mut by_folder = HashMap::new();
+    let mut release = |part: &Object| {
+        let of_folder = || {
+            let folder = files::folder_of(&part.file).to_owned();
+            by_folder.entry(folder).or_insert_with(|| cudnn_version(&part.file)).clone()
+        };
+        stamped_version(&part.binary).or_else(|| spelled_out(&part.file)).or_else(of_folder)
+    };
+    let parts = image.objects.iter().filter(|object| catalog::is_cudnn(&object.stem));
+    parts.filter_map(|part| Some((part, release(part)?))).collect()
 }
 
 /// The release of the cuDNN that lies with `library`.
@@ -77,7 +87,11 @@ fn stamped_version(binary: &Binary) -> Option<Version> {
 
 /// `13.2.51` where the file's real name is `libcudart.so.13.2.51`.
 pub fn version_in_name(library: &Path) -> Option<Version> {
-    Version::after(files::name_of(&files::real(library)).to_str()?, ".so.").filter(|version| version.precision() == 3)
+    spelled_out(&files::real(library))
+}
+
+fn spelled_out(file: &Path) -> Option<Version> {
+    Version::after(files::name_of(file).to_str()?, ".so.").filter(|version| version.precision() == 3)
 }
 
 /// A header from the prefix that holds `library`.

@@ -1,10 +1,10 @@
 //! Looks up each object's imports and symbol versions among the objects loaded.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 
-use super::{Image, Object, Resolution, Timing};
-use crate::binary::{self, Export, Import, Urgency};
+use super::{Image, Link, Object, Resolution, Timing};
+use crate::binary::{self, Export, Import, Symbols, Urgency};
 use crate::platform::Os;
 
 /// Longer chains of forwarded or re-exported symbols are loops.
@@ -30,12 +30,14 @@ pub struct Unbound {
 
 impl Image {
     /// Binds the objects that `wanted` picks. Forwarded exports can load further DLLs.
+    /// The result is incomplete if the image [is cut short](Self::is_cut_short) afterwards.
     pub fn bind(&mut self, wanted: impl Fn(&Object) -> bool) -> Vec<Unbound> {
         let (mut unbound, mut index) = (Vec::new(), 0);
-        while index < self.objects.len() && self.budget.check().is_ok() {
+        while index < self.objects.len() && !self.is_cut_short() {
             if self.objects[index].timing != Timing::Optional && wanted(&self.objects[index]) {
                 let gaps = self.gaps(index).unwrap_or_else(|(object, error)| {
-                    unbound.push(Unbound { object, gap: Gap::Unreadable(error) });
+                    // Reaching the limit on work is no fault of the file that was being read.
+                    unbound.extend((!self.is_cut_short()).then_some(Unbound { object, gap: Gap::Unreadable(error) }));
                     Vec::new()
                 });
                 unbound.extend(gaps.into_iter().map(|gap| Unbound { object: index, gap }));
@@ -56,34 +58,41 @@ impl Image {
         if !gaps.is_empty() {
             return Ok(gaps);
         }
-        let direct: Vec<usize> = self.objects[index].links.iter().filter_map(|link| loaded(link.resolution)).collect();
-        let sees_all_libraries = direct.len()
-            == self.objects[index]
-                .links
-                .iter()
-                .filter(|link| {
-                    link.resolution != Resolution::Unresolved || !(link.opened || link.urgency == Urgency::Weak)
-                })
-                .count();
-        let (mut missing, mut likely) = (Vec::new(), 0);
+        let may_hide_symbols = |link: &Link| match link.resolution {
+            Resolution::Loaded(_) => false,
+            Resolution::System => !self.model.supplies(&link.name) || self.platform.os != Os::Linux,
+            Resolution::Unresolved => !link.opened && link.urgency != Urgency::Weak,
+        };
+        let sees_all_libraries = !self.objects[index].links.iter().any(may_hide_symbols);
+        let (mut missing, mut loose, mut versioned) = (Vec::new(), Vec::new(), BTreeMap::<usize, Vec<Import>>::new());
         for import in self.objects[index].binary.symbols().and_then(|symbols| symbols.imports()).map_err(own)? {
-            let bound = match (provider_of(&import), self.platform.os) {
-                (Some(Resolution::System | Resolution::Unresolved), _) => true,
-                (Some(Resolution::Loaded(provider)), Os::Windows | Os::Macos) => self.offers(provider, &import, 0)?,
-                (Some(Resolution::Loaded(provider)), Os::Linux) if self.defines(provider, &import)?.is_some() => true,
-                (None, _) if !sees_all_libraries => true,
-                _ => self.is_in_scope(index, &direct, &mut likely, &import)?,
-            };
-            if !bound {
-                missing.push(import);
+            match (provider_of(&import), self.platform.os) {
+                (Some(Resolution::Loaded(provider)), Os::Linux) => versioned.entry(provider).or_default().push(import),
+                (Some(Resolution::Loaded(provider)), _) if !self.offers(provider, &import, 0)? => missing.push(import),
+                (None, _) if sees_all_libraries => loose.push(import),
+                _ => {}
             }
         }
+        for (provider, mut imports) in versioned {
+            let is_unfit = self.model.demands_version_tables() && !self.symbols_of(provider)?.has_version_table();
+            let defined = self.take_defined(provider, &mut imports)?;
+            if is_unfit && !defined.is_empty() {
+                let names: BTreeSet<String> =
+                    defined.iter().filter_map(|import| import.version.as_deref()).map(text).collect();
+                gaps.push(Gap::Versions { names: names.into_iter().collect(), provider });
+            }
+            // ELF lets a versioned symbol move to another library.
+            loose.append(&mut imports);
+        }
+        self.drop_those_in_scope(index, &mut loose)?;
+        loose.sort_by_key(|import| import.index);
+        missing.append(&mut loose);
         if !missing.is_empty() {
             self.objects[index].binary.symbols().and_then(|symbols| symbols.retain_used(&mut missing)).map_err(own)?;
         }
         for import in &missing {
-            let (name, library) =
-                (String::from_utf8_lossy(&import.name).into_owned(), provider_of(import).and_then(loaded));
+            self.budget.spend(gaps.len()).map_err(own)?;
+            let (name, library) = (text(&import.name), provider_of(import).and_then(loaded));
             match gaps.iter_mut().find(|gap| matches!(gap, Gap::Symbols { provider, .. } if *provider == library)) {
                 Some(Gap::Symbols { names, .. }) => names.push(name),
                 _ => gaps.push(Gap::Symbols { names: vec![name], provider: library }),
@@ -97,18 +106,14 @@ impl Image {
         index: usize,
         links: &HashMap<OsString, Resolution>,
     ) -> Result<Vec<Gap>, (usize, binary::Error)> {
-        let symbols = |index: usize| self.objects[index].binary.symbols().map_err(|error| (index, error));
         let mut gaps = Vec::new();
-        for need in symbols(index)?.version_needs().into_iter().filter(|need| !need.weak) {
+        for need in self.symbols_of(index)?.version_needs().into_iter().filter(|need| !need.weak) {
             let Some(&Resolution::Loaded(library)) = links.get(&need.library) else { continue };
-            let offered = symbols(library)?;
-            self.budget.spend(offered.versions().len() * 8).map_err(|error| (index, error))?;
-            let satisfied = match offered.versions() {
-                [] => offered.has_version_table() || !self.model.demands_version_tables(),
-                versions => versions.contains(&need.version),
-            };
-            if !satisfied {
-                let name = String::from_utf8_lossy(&need.version).into_owned();
+            let offered = self.symbols_of(library)?.versions();
+            self.budget.spend(offered.len() * 8 + gaps.len()).map_err(|error| (index, error))?;
+            // The loader only warns about a library that defines no versions at all.
+            if !offered.is_empty() && !offered.contains(&need.version) {
+                let name = text(&need.version);
                 match gaps.iter_mut().find(|gap| matches!(gap, Gap::Versions { provider, .. } if *provider == library))
                 {
                     Some(Gap::Versions { names, .. }) => names.push(name),
@@ -119,39 +124,38 @@ impl Image {
         Ok(gaps)
     }
 
-    fn defines(&self, index: usize, import: &Import) -> Result<Option<Export>, (usize, binary::Error)> {
-        let symbols = self.budget.spend(16).and_then(|()| self.objects[index].binary.symbols());
-        symbols.and_then(|symbols| symbols.export(import)).map_err(|error| (index, error))
+    fn symbols_of(&self, index: usize) -> Result<&dyn Symbols, (usize, binary::Error)> {
+        self.budget.spend(16).and_then(|()| self.objects[index].binary.symbols()).map_err(|error| (index, error))
     }
 
-    /// ELF's flat lookup. Only existence matters, so the search starts with the direct
-    /// dependency that had the last symbol, which keeps the time linear in real programs.
-    fn is_in_scope(
-        &self,
-        index: usize,
-        direct: &[usize],
-        likely: &mut usize,
-        import: &Import,
-    ) -> Result<bool, (usize, binary::Error)> {
-        let timing = self.objects[index].timing;
-        let visible = |other: usize| other != index && self.objects[other].timing <= timing;
-        for position in (*likely..direct.len()).chain(0..*likely) {
-            if visible(direct[position]) && self.defines(direct[position], import)?.is_some() {
-                *likely = position;
-                return Ok(true);
+    /// Takes those that one object defines out of `imports`.
+    fn take_defined(&self, index: usize, imports: &mut Vec<Import>) -> Result<Vec<Import>, (usize, binary::Error)> {
+        let symbols = self.symbols_of(index)?;
+        let found = self.budget.spend(64 + 4 * imports.len()).and_then(|()| symbols.exported_among(imports));
+        let mut positions = found.map_err(|error| (index, error))?;
+        positions.sort_unstable();
+        Ok(positions.into_iter().rev().map(|position| imports.swap_remove(position)).collect())
+    }
+
+    /// ELF's flat lookup. Only existence matters, so the search can start with the direct
+    /// dependencies, where it nearly always ends.
+    fn drop_those_in_scope(&self, index: usize, imports: &mut Vec<Import>) -> Result<(), (usize, binary::Error)> {
+        let user = &self.objects[index];
+        let direct = user.links.iter().filter_map(|link| loaded(link.resolution));
+        for other in direct.chain(0..self.objects.len()) {
+            if imports.is_empty() {
+                break;
+            } else if other != index && self.objects[other].timing <= user.timing {
+                self.take_defined(other, imports)?;
             }
         }
-        for other in (0..self.objects.len()).filter(|&other| visible(other)) {
-            if self.defines(other, import)?.is_some() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        Ok(())
     }
 
     /// PE's and Mach-O's lookup in one library, which may pass the question on.
     fn offers(&mut self, index: usize, import: &Import, hops: u32) -> Result<bool, (usize, binary::Error)> {
-        let next: Vec<(Resolution, Import)> = match self.defines(index, import)? {
+        let export = self.symbols_of(index)?.export(import).map_err(|error| (index, error))?;
+        let next: Vec<(Resolution, Import)> = match export {
             _ if hops > MOST_HOPS => return Ok(false),
             Some(Export::Forwarded { library, name }) => {
                 let known =
@@ -176,6 +180,10 @@ impl Image {
         }
         Ok(false)
     }
+}
+
+fn text(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).into_owned()
 }
 
 fn loaded(resolution: Resolution) -> Option<usize> {

@@ -158,6 +158,11 @@ trait Model {
         Some(folder.join(name))
     }
 
+    /// Whether a path in `folder` that leads nowhere ends the search in that rule's other folders.
+    fn gives_up_at(&self, _folder: &Path) -> bool {
+        false
+    }
+
     /// Whether a library without any version table cannot stand in for a versioned one.
     fn demands_version_tables(&self) -> bool {
         false
@@ -236,6 +241,7 @@ pub struct Image {
     by_name: HashMap<OsString, usize>,
     by_identity: HashMap<Identity, usize>,
     failed: HashMap<OsString, Timing>,
+    real_folders: HashMap<OsString, PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -250,6 +256,11 @@ impl Image {
     /// The objects that `requester` takes an rpath from, nearest first, ending with the program.
     fn rpath_chain(&self, requester: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(requester), |&index| self.objects[index].inherits)
+    }
+
+    /// Whether the limit on work was reached, which leaves the image and its binding incomplete.
+    pub fn is_cut_short(&self) -> bool {
+        self.budget.check().is_err()
     }
 
     /// From the program down to `index`.

@@ -38,7 +38,12 @@ impl Root {
         }
     }
 
-    /// The same for a path that a binary or a user chose.
+    /// The same for a path in a binary. In an image it never means this machine's file.
+    pub(super) fn recorded(&self, path: impl AsRef<Path>) -> PathBuf {
+        if self.reaches_host { self.chosen(path) } else { self.system(path) }
+    }
+
+    /// The same for a path that may be the target's or this machine's.
     pub(super) fn chosen(&self, path: impl AsRef<Path>) -> PathBuf {
         let (path, inside) = (path.as_ref(), self.system(&path));
         let already_inside = self.folder.as_ref().is_some_and(|folder| path.starts_with(folder));

@@ -13,7 +13,7 @@ use crate::platform::{Cpu, Os};
 use crate::{catalog, files};
 
 /// What one look at a path costs, in the budget's bytes.
-const COST_OF_A_LOOK: usize = 512;
+const COST_OF_A_LOOK: usize = 256;
 
 /// A library that a search ended at.
 struct Found {
@@ -25,7 +25,7 @@ struct Found {
 
 enum Attempt {
     Absent,
-    /// glibc gives up on the rest of the list.
+    /// The path leads nowhere, for another reason than a missing file.
     Unopenable,
     /// Passed over, but worth naming if nothing better turns up.
     Skipped(String),
@@ -79,17 +79,26 @@ impl Image {
         };
         let Program { path, binary, root } = program;
         let is_static = binary.linkage.needs.is_empty() && binary.linkage.interpreter.is_none();
-        let (objects, failures) = (Vec::new(), Vec::new());
-        let (by_name, by_identity, failed) = (HashMap::new(), HashMap::new(), HashMap::new());
-        let mut image =
-            Self { objects, failures, platform, root, blind_spot, model, budget, by_name, by_identity, failed };
+        let mut image = Self {
+            objects: Vec::new(),
+            failures: Vec::new(),
+            platform,
+            root,
+            blind_spot,
+            model,
+            budget,
+            by_name: HashMap::new(),
+            by_identity: HashMap::new(),
+            failed: HashMap::new(),
+            real_folders: HashMap::new(),
+        };
         let found = Found { step: Step::at(FoundBy::Path, &path), path: path.clone(), binary: Ok(binary) };
         image.admit(path.as_os_str(), found, None, Timing::Start);
         if is_static || matches!(image.blind_spot, Some(BlindSpot::UnknownLoader(_))) {
             return Ok(image);
         }
         if let Some(name) = interpreter {
-            let step = Step::at(FoundBy::Interpreter, &image.root.chosen(&name));
+            let step = Step::at(FoundBy::Interpreter, &image.root.recorded(&name));
             let found = image.search(std::iter::once(step));
             let resolution = image.settle(0, name.as_os_str(), found, Timing::Start, true);
             image.objects[0].links.push(Link {
@@ -135,7 +144,9 @@ impl Image {
     pub(super) fn load_dependencies(&mut self, first: usize) {
         let (mut next, mut delayed) = (first, Vec::new());
         loop {
-            if let Some(object) = self.objects.get(next) {
+            if self.is_cut_short() {
+                return;
+            } else if let Some(object) = self.objects.get(next) {
                 let timing = object.timing;
                 for need in object.binary.linkage.needs.clone() {
                     if need.urgency == Urgency::Delayed {
@@ -181,13 +192,21 @@ impl Image {
         let (mut searched, mut passed_over) = (Vec::new(), None);
         for step in steps {
             for folder in step.folders.iter() {
-                if self.budget.spend(COST_OF_A_LOOK + folder.as_os_str().len()).is_err() {
+                if self.budget.spend(COST_OF_A_LOOK + folder.as_os_str().len() + step.file.len()).is_err() {
                     return Err(Cause::Missing { searched: Vec::new() });
                 }
                 let Some(path) = self.model.file_in(folder, &step.file) else { continue };
                 match self.attempt(&path) {
-                    Attempt::Unopenable if self.root.is_folder(folder) => break,
-                    Attempt::Absent | Attempt::Unopenable => {}
+                    Attempt::Absent => {}
+                    Attempt::Unopenable => {
+                        if self.root.real(folder).join(&step.file).is_symlink() {
+                            let reason = "it is a loop of symbolic links, or leads through a file".to_owned();
+                            passed_over = passed_over.or(Some(Cause::Invalid { path, reason }));
+                        }
+                        if self.model.gives_up_at(folder) {
+                            break;
+                        }
+                    }
                     Attempt::Skipped(reason) => passed_over = passed_over.or(Some(Cause::Invalid { path, reason })),
                     Attempt::Fatal(reason) => return Err(Cause::Invalid { path, reason }),
                     Attempt::Usable(binary) => return Ok(Some(Found { path, step: step.clone(), binary: *binary })),
@@ -230,7 +249,7 @@ impl Image {
             Err(error) => refused(error.0),
             Ok(binary) if binary.platform.os != self.platform.os => refused(format!("it is for {}", binary.platform)),
             Ok(binary) if binary.platform.cpu != self.platform.cpu => for_another_cpu(binary.platform.cpu),
-            Ok(binary) if binary.kind == Kind::Executable && self.platform.os != Os::Windows => {
+            Ok(binary) if !binary.serves_as_library && self.platform.os != Os::Windows => {
                 refused("it is an executable, not a library".to_owned())
             }
             Ok(binary) => Attempt::Usable(Box::new(Ok(binary))),
@@ -280,10 +299,14 @@ impl Image {
         if let Some(own_name) = own_name {
             self.by_name.entry(self.key(own_name)).or_insert(index);
         }
-        self.by_identity.extend(binary.identity().map(|identity| (identity.clone(), index)));
+        // The kernel maps the program, so glibc's loader does not know its file.
+        let is_known = self.platform.os != Os::Linux || index > 0 || binary.kind == Kind::Library;
+        self.by_identity.extend(binary.identity().filter(|_| is_known).map(|identity| (identity.clone(), index)));
         let (path, file) = match binary.source() {
             Some(_) => {
-                let path = self.root.real(files::folder_of(&found.path)).join(files::name_of(&found.path));
+                let folder = files::folder_of(&found.path);
+                let real = self.real_folders.entry(folder.into()).or_insert_with(|| self.root.real(folder));
+                let path = real.join(files::name_of(&found.path));
                 let file = if path.is_symlink() { self.root.real(&path) } else { path.clone() };
                 (path, file)
             }

@@ -1,7 +1,6 @@
 //! Are the CUDA libraries that would be loaded the right ones?
 
 use super::{Expectation, loaded_libtorch, provenance, reinstall};
-use crate::catalog;
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::install::{BuiltAgainst, Libtorch, nvidia};
 use crate::loader::{Image, Object};
@@ -48,8 +47,7 @@ fn way_back(image: &Image, object: &Object, otherwise: String) -> String {
 }
 
 fn mixed_cudnn(image: &Image) -> Option<Diagnostic> {
-    let parts: Vec<&Object> = image.objects.iter().filter(|object| catalog::is_cudnn(&object.stem)).collect();
-    let mut known = parts.iter().filter_map(|&part| Some((part, nvidia::cudnn_part_version(part)?)));
+    let mut known = nvidia::cudnn_parts(image).into_iter();
     let first = known.next()?;
     let other = known.find(|(_, version)| version.numbers() != first.1.numbers())?;
     let message = format!("cuDNN's parts come from two releases, {} and {}", first.1, other.1);

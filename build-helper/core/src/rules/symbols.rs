@@ -11,7 +11,7 @@ const MOST_REPORTED: usize = 20;
 pub(super) fn judge(image: &Image, unbound: &[Unbound], has_wrong_cudnn: bool) -> Vec<Diagnostic> {
     let is_whole =
         image.failures.iter().all(|failure| failure.timing == Timing::Optional || catalog::is_driver(&failure.stem));
-    let (mut found, mut blamed) = (Vec::new(), Vec::new());
+    let (mut errors, mut warnings, mut blamed) = (Vec::new(), Vec::new(), Vec::new());
     for Unbound { object, gap } in unbound {
         let user = &image.objects[*object];
         let culprit = match gap {
@@ -25,7 +25,7 @@ pub(super) fn judge(image: &Image, unbound: &[Unbound], has_wrong_cudnn: bool) -
             }
             None => !is_whole,
         };
-        if explained || found.len() == MOST_REPORTED {
+        if explained || errors.len() == MOST_REPORTED {
             continue;
         }
         blamed.extend(culprit);
@@ -57,9 +57,21 @@ pub(super) fn judge(image: &Image, unbound: &[Unbound], has_wrong_cudnn: bool) -
                 )
             }
         };
-        found.extend(report.map(|report| report.with("needed by", chain(image, *object))));
+        let Some(report) = report else { continue };
+        let list: &mut Vec<Diagnostic> = if report.is_error() { &mut errors } else { &mut warnings };
+        if list.len() < MOST_REPORTED {
+            list.push(report.with("needed by", chain(image, *object)));
+        }
     }
-    found
+    errors.into_iter().chain(warnings).chain(cut_short(image)).collect()
+}
+
+/// An error, because the part left unread may hold any fault.
+fn cut_short(image: &Image) -> Option<Diagnostic> {
+    let message =
+        "verification stopped at its limit on work: the tables of these files are larger than any real program's";
+    let fix = "replace the damaged or generated file, or test by running the program";
+    image.is_cut_short().then(|| Diagnostic::error(Code::VerificationUnavailable, message, fix))
 }
 
 fn missing_symbols(image: &Image, user: &Object, names: &[String], provider: Option<usize>) -> Option<Diagnostic> {

@@ -4,6 +4,7 @@ mod hash;
 mod symbols;
 mod versions;
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::rc::Rc;
@@ -17,6 +18,8 @@ use crate::files;
 use crate::platform::{Cpu, Os};
 
 const MOST_DYNAMIC_ENTRIES: u64 = 16384;
+const MOST_SEGMENTS: u16 = 256;
+const NEWEST_GNU_ABI: u8 = 3;
 
 pub trait Class: FileHeader<Endian = Endianness> {}
 impl<H: FileHeader<Endian = Endianness>> Class for H {}
@@ -28,11 +31,13 @@ pub struct Elf<H: Class> {
     pub segments: Vec<H::ProgramHeader>,
     /// Without the closing `DT_NULL`.
     pub dynamic: Vec<(DynamicTag, u64)>,
+    /// The offset and size of the string table, which every name needs.
+    string_table: OnceCell<Result<(u64, u64)>>,
 }
 
 /// The CPU that a file claims. The loader skips other CPUs' files without reading further.
 pub fn cpu_of(source: &Source) -> Option<Cpu> {
-    let start: [u8; 20] = source.value(0).ok().filter(|start: &[u8; 20]| start.starts_with(&elf::ELFMAG))?;
+    let start: [u8; 64] = source.value(0).ok().filter(|start: &[u8; 64]| start.starts_with(&elf::ELFMAG))?;
     let (class, order, machine) = (start[4], start[5], [start[18], start[19]]);
     Some(match (elf::FileClass(class), elf::Machine(u16::from_le_bytes(machine))) {
         (elf::ELFCLASS64, elf::EM_X86_64) => Cpu::X86_64,
@@ -54,7 +59,9 @@ impl<H: Class> Elf<H> {
         let header: H = source.value(0)?;
         let (endian, ident) = (header.endian()?, header.e_ident());
         let known_abi = matches!(ident.os_abi, elf::ELFOSABI_NONE | elf::ELFOSABI_GNU);
-        if !header.is_supported() || header.e_version(endian) != 1 || ident.padding != [0; 7] {
+        let newest_abi = if ident.os_abi == elf::ELFOSABI_NONE { 0 } else { NEWEST_GNU_ABI };
+        let is_too_new = known_abi && ident.abi_version > newest_abi;
+        if !header.is_supported() || header.e_version(endian) != 1 || ident.padding != [0; 7] || is_too_new {
             return Err(damaged("a bad ELF header"));
         } else if !known_abi {
             return Err(Error("it is an ELF file for a system other than Linux".to_owned()));
@@ -63,11 +70,13 @@ impl<H: Class> Elf<H> {
         } else if usize::from(header.e_phentsize(endian)) != size_of::<H::ProgramHeader>() {
             return Err(damaged("a bad program header size"));
         }
+        if header.e_phnum(endian) > MOST_SEGMENTS {
+            return Err(damaged(format_args!("{} program headers", header.e_phnum(endian))));
+        }
         let segments = source.array(header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
-        let mut file = Self { source, header, endian, segments, dynamic: Vec::new() };
-        let loaded = file.segments_of(elf::PT_LOAD).count();
-        if !(1..=256).contains(&loaded) {
-            return Err(damaged(format_args!("{loaded} loadable segments")));
+        let mut file = Self { source, header, endian, segments, dynamic: Vec::new(), string_table: OnceCell::new() };
+        if file.segments_of(elf::PT_LOAD).next().is_none() {
+            return Err(damaged("no loadable segment"));
         }
         for segment in file.segments_of(elf::PT_LOAD) {
             let (offset, size) = segment.file_range(endian);
@@ -115,26 +124,38 @@ impl<H: Class> Elf<H> {
         self.value(tag).map(|address| self.offset_of(address)).transpose()
     }
 
+    fn string_table(&self) -> Result<(u64, u64)> {
+        let find = || {
+            let offset = self.table(elf::DT_STRTAB)?.ok_or_else(|| damaged("no string table"))?;
+            Ok((offset, self.value(elf::DT_STRSZ).unwrap_or(u64::MAX)))
+        };
+        self.string_table.get_or_init(find).clone()
+    }
+
     pub fn strings(&self) -> Result<u64> {
-        self.table(elf::DT_STRTAB)?.ok_or_else(|| damaged("no string table"))
+        Ok(self.string_table()?.0)
     }
 
     pub fn text(&self, index: u64) -> Result<OsString> {
-        if self.value(elf::DT_STRSZ).is_some_and(|size| index >= size) {
+        let (offset, size) = self.string_table()?;
+        if index >= size {
             return Err(damaged("a name outside the string table"));
         }
-        Ok(files::name_from_bytes(&self.source.c_string(self.strings()?.saturating_add(index))?))
+        Ok(files::name_from_bytes(&self.source.c_string(offset.saturating_add(index))?))
     }
 
     fn has_flag(&self, flag: elf::DynamicFlags1) -> bool {
         self.value(elf::DT_FLAGS_1).is_some_and(|flags| flags & flag.0 != 0)
     }
 
+    fn is_marked_executable(&self) -> bool {
+        self.header.e_type(self.endian) == elf::ET_EXEC || self.has_flag(elf::DF_1_PIE)
+    }
+
     fn kind(&self) -> Kind {
-        // Old linkers do not flag a PIE; only its wish for an interpreter gives it away.
-        let unflagged = self.segments_of(elf::PT_INTERP).next().is_some() && self.value(elf::DT_DEBUG).is_some();
-        let flagged = self.header.e_type(self.endian) == elf::ET_EXEC || self.has_flag(elf::DF_1_PIE);
-        if flagged || unflagged { Kind::Executable } else { Kind::Library }
+        // Old linkers do not mark a PIE; only its wish for an interpreter gives it away.
+        let unmarked = self.segments_of(elf::PT_INTERP).next().is_some() && self.value(elf::DT_DEBUG).is_some();
+        if self.is_marked_executable() || unmarked { Kind::Executable } else { Kind::Library }
     }
 
     fn linkage(&self) -> Result<Linkage> {
@@ -143,6 +164,7 @@ impl<H: Class> Elf<H> {
             let path = self.source.c_string(segment.p_offset(self.endian).into())?;
             linkage.interpreter = Some(files::name_from_bytes(&path));
         }
+        let has_runpath = self.value(elf::DT_RUNPATH).is_some();
         let folders = |index| {
             let list = self.text(index)?;
             let folders = if list.is_empty() { Vec::new() } else { files::split(&list, b":") };
@@ -155,7 +177,7 @@ impl<H: Class> Elf<H> {
                 elf::DT_AUXILIARY => linkage.needs.push(need(Urgency::Weak)?),
                 elf::DT_SONAME => linkage.soname = Some(self.text(index)?),
                 elf::DT_RUNPATH => linkage.runpath = Some(folders(index)?),
-                elf::DT_RPATH if self.value(elf::DT_RUNPATH).is_none() => linkage.rpath = folders(index)?,
+                elf::DT_RPATH if !has_runpath => linkage.rpath = folders(index)?,
                 _ => {}
             }
         }
@@ -167,7 +189,8 @@ impl<H: Class> Elf<H> {
             return Err(damaged("no dynamic section"));
         }
         let cpu = cpu_of(&self.source).ok_or_else(|| damaged("a bad ELF header"))?;
-        Ok(Binary::new(Os::Linux, cpu, self.kind(), self.linkage()?, self))
+        let serves_as_library = !self.is_marked_executable();
+        Ok(Binary { serves_as_library, ..Binary::new(Os::Linux, cpu, self.kind(), self.linkage()?, self) })
     }
 
     pub fn section_headers(&self) -> Result<Vec<H::SectionHeader>> {

@@ -1,17 +1,21 @@
 //! The dynamic symbol table, matched by glibc's rules.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::rc::Rc;
 
 use object::read::elf::{Rel, Sym};
 use object::{Endian, elf};
 
-use super::hash::HashTable;
+use super::hash::{HashTable, Shortlist};
 use super::versions::Versions;
 use super::{Class, Elf};
+use crate::binary::symbols::one_by_one;
 use crate::binary::{Export, Import, Kind, Result, Symbols, VersionNeed};
 
 const HIDDEN: u16 = 0x8000;
+/// Holds nearly every C++ name. Longer ones are read a second time.
+const USUAL_NAME: usize = 512;
 
 pub struct Table<H: Class> {
     file: Rc<Elf<H>>,
@@ -34,7 +38,11 @@ impl<H: Class> Table<H> {
     }
 
     fn name(&self, symbol: &H::Sym) -> Result<Vec<u8>> {
-        self.file.source.c_string(self.strings + u64::from(symbol.st_name(self.file.endian)))
+        self.file.source.c_string(self.name_offset(symbol))
+    }
+
+    fn name_offset(&self, symbol: &H::Sym) -> u64 {
+        self.strings + u64::from(symbol.st_name(self.file.endian))
     }
 
     fn version_index(&self, index: u32) -> Result<u16> {
@@ -47,14 +55,13 @@ impl<H: Class> Table<H> {
         visible && !symbol.is_undefined(self.file.endian) && !symbol.is_local()
     }
 
-    fn version_matches(&self, index: u32, wanted: Option<&[u8]>) -> Result<bool> {
-        let entry = self.version_index(index)?;
+    fn version_matches(&self, entry: u16, import: &Import) -> bool {
         let (number, hidden) = (entry & !HIDDEN, entry & HIDDEN != 0);
-        Ok(match (wanted, self.versions.by_index.get(&number)) {
-            (Some(wanted), Some(&position)) => self.versions.defined[position] == wanted,
+        match (&import.version, self.versions.by_index.get(&number)) {
+            (Some(wanted), Some(&position)) => self.versions.defined[position] == *wanted,
             (Some(_), None) => !hidden,
             (None, _) => number < 3 || !hidden,
-        })
+        }
     }
 
     /// The symbols that relocations name, each with whether it is copied into this file.
@@ -91,28 +98,72 @@ impl<H: Class> Table<H> {
         Ok(found)
     }
 
-    fn import(&self, index: u32, copied: bool) -> Result<Option<Import>> {
-        let symbol = self.symbol(index)?;
-        if symbol.st_bind() != elf::STB_GLOBAL || !(copied || symbol.is_undefined(self.file.endian)) {
-            return Ok(None);
+    /// The imports among `symbols`, which are indices with whether the symbol is copied into this file.
+    fn imports_among(&self, symbols: impl IntoIterator<Item = (u32, bool)>) -> Result<Vec<Import>> {
+        let (source, mut names) = (&self.file.source, Vec::new());
+        for (index, copied) in symbols {
+            let symbol = self.symbol(index)?;
+            if symbol.st_bind() == elf::STB_GLOBAL && (copied || symbol.is_undefined(self.file.endian)) {
+                source.budget().spend(4 * size_of::<Import>())?;
+                let offset = self.name_offset(&symbol);
+                names.push((offset, (offset, index, self.version_index(index)? & !HIDDEN)));
+            }
         }
-        let need = self.versions.needed.get(&(self.version_index(index)? & !HIDDEN));
-        let import = Import::from_library(self.name(&symbol)?, need.map(|need| need.library.clone()));
-        self.file.source.budget().spend(need.map_or(0, |need| need.library.len() + need.version.len()))?;
-        Ok(Some(Import { version: need.map(|need| need.version.clone()), index, ..import }))
+        let mut imports = Vec::with_capacity(names.len());
+        source.gather(names, USUAL_NAME, |(offset, index, version), bytes| {
+            let whole = CStr::from_bytes_until_nul(bytes).map(|name| name.to_bytes().to_vec());
+            let (name, need) = (whole.or_else(|_| source.c_string(offset))?, self.versions.needed.get(&version));
+            source.budget().spend(name.len() + need.map_or(0, |need| need.library.len() + need.version.len()))?;
+            let import = Import::from_library(name, need.map(|need| need.library.clone()));
+            imports.push(Import { version: need.map(|need| need.version.clone()), index, ..import });
+            Ok(())
+        })?;
+        Ok(imports)
     }
 }
 
 impl<H: Class> Symbols for Table<H> {
     fn imports(&self) -> Result<Vec<Import>> {
         match self.hash.undefined_range().filter(|_| self.file.kind() == Kind::Library) {
-            Some(range) => range.filter_map(|index| self.import(index, false).transpose()).collect(),
-            None => self
-                .relocated()?
-                .into_iter()
-                .filter_map(|(index, copied)| self.import(index, copied).transpose())
-                .collect(),
+            Some(range) => self.imports_among(range.map(|index| (index, false))),
+            None => self.imports_among(self.relocated()?),
         }
+    }
+
+    /// Confirms the likely symbols one table at a time. An import whose symbol fails a test may
+    /// still match a later one, such as another version, and gets the full search.
+    fn exported_among(&self, imports: &[Import]) -> Result<Vec<usize>> {
+        let (source, endian) = (&self.file.source, self.file.endian);
+        let Shortlist { mut likely, mut unknown } = self.hash.shortlist(&self.file, imports)?;
+        let places = |table: u64, size: usize, likely: Vec<(usize, u32)>| {
+            likely.into_iter().map(|entry| (table + u64::from(entry.1) * size as u64, entry)).collect()
+        };
+        if let Some(table) = self.version_indices {
+            source.gather(places(table, 2, std::mem::take(&mut likely)), 2, |(position, index), bytes| {
+                match bytes.first_chunk().map(|&entry| endian.read_u16(entry)) {
+                    Some(entry) if self.version_matches(entry, &imports[position]) => likely.push((position, index)),
+                    _ => unknown.push(position),
+                }
+                Ok(())
+            })?;
+        }
+        let (size, mut names, mut found) = (size_of::<H::Sym>(), Vec::new(), Vec::new());
+        source.gather(places(self.symbols, size, likely), size, |(position, _), bytes| {
+            match object::from_bytes::<H::Sym>(bytes) {
+                Ok((symbol, _)) if self.is_exported(symbol) => names.push((self.name_offset(symbol), position)),
+                _ => unknown.push(position),
+            }
+            Ok(())
+        })?;
+        source.gather(names, USUAL_NAME, |position, bytes| {
+            match bytes.strip_prefix(imports[position].name.as_slice()) {
+                Some([0, ..]) => found.push(position),
+                _ => unknown.push(position),
+            }
+            Ok(())
+        })?;
+        found.extend(one_by_one(self, imports, unknown)?);
+        Ok(found)
     }
 
     fn export(&self, import: &Import) -> Result<Option<Export>> {
@@ -120,7 +171,7 @@ impl<H: Class> Symbols for Table<H> {
             let symbol = self.symbol(index)?;
             let matches = self.is_exported(&symbol)
                 && self.name(&symbol)? == import.name
-                && self.version_matches(index, import.version.as_deref())?;
+                && self.version_matches(self.version_index(index)?, import);
             let offset = || self.file.offset_of(symbol.st_value(self.file.endian).into());
             Ok(matches.then(|| offset().map_or(Export::Defined, Export::At)))
         })

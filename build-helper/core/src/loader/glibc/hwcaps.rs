@@ -1,6 +1,7 @@
 //! The subfolders that glibc prefers on capable CPUs. The CPU is taken to be this machine's.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -19,21 +20,22 @@ pub struct Hwcaps {
     cpu: Cpu,
     release: (u32, u32),
     /// Read late, since few folders have such subfolders.
-    features: OnceCell<String>,
+    features: OnceCell<HashSet<String>>,
+    supported: OnceCell<Vec<PathBuf>>,
 }
 
 impl Hwcaps {
     pub fn new(cpu: Cpu, release: (u32, u32)) -> Self {
-        Self { cpu, release, features: OnceCell::new() }
+        Self { cpu, release, features: OnceCell::new(), supported: OnceCell::new() }
     }
 
     fn has(&self, wanted: &str) -> bool {
         let features = self.features.get_or_init(|| {
             let mut text = String::new();
             let _ = std::fs::File::open("/proc/cpuinfo").map(|file| file.take(8192).read_to_string(&mut text));
-            text
+            text.split_whitespace().map(str::to_owned).collect()
         });
-        self.cpu == Cpu::X86_64 && wanted.split(' ').all(|flag| features.split_whitespace().any(|word| word == flag))
+        self.cpu == Cpu::X86_64 && wanted.split(' ').all(|flag| features.contains(flag))
     }
 
     /// The value of `$PLATFORM`.
@@ -48,7 +50,11 @@ impl Hwcaps {
     }
 
     /// The relative subfolders that the loader tries, best first.
-    fn supported(&self) -> Vec<PathBuf> {
+    fn supported(&self) -> &[PathBuf] {
+        self.supported.get_or_init(|| self.list_supported())
+    }
+
+    fn list_supported(&self) -> Vec<PathBuf> {
         let levels = LEVELS.iter().take_while(|(_, flags)| self.release >= (2, 33) && self.has(flags));
         let mut folders: Vec<PathBuf> = levels.map(|(level, _)| Path::new(MODERN).join(level)).collect();
         folders.reverse();
@@ -66,10 +72,11 @@ impl Hwcaps {
     }
 
     pub fn subfolders(&self, folder: &Path, exists: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-        if !LEGACY.iter().chain([&MODERN]).any(|name| exists(&folder.join(name))) {
+        let legacy = LEGACY.iter().filter(|_| self.release < (2, 37));
+        if !exists(folder) || !legacy.chain([&MODERN]).any(|name| exists(&folder.join(name))) {
             return Vec::new();
         }
-        self.supported().into_iter().map(|relative| folder.join(relative)).filter(|path| exists(path)).collect()
+        self.supported().iter().map(|relative| folder.join(relative)).filter(|path| exists(path)).collect()
     }
 
     /// Lower is better; None if this CPU cannot use the folder.

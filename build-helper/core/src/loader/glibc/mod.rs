@@ -30,6 +30,7 @@ pub(super) struct Glibc {
     library_path: Vec<OsString>,
     cache: OnceCell<Cache>,
     expanded: RefCell<HashMap<(&'static str, usize), Rc<[PathBuf]>>>,
+    subfolders: RefCell<HashMap<OsString, Vec<PathBuf>>>,
 }
 
 impl Glibc {
@@ -37,9 +38,9 @@ impl Glibc {
         let (root, platform, linkage) = (&program.root, program.binary.platform, &program.binary.linkage);
         let named = linkage.interpreter.as_ref().map(PathBuf::from);
         let path = named.clone().or_else(|| interpreter::usual_path(platform.cpu).map(PathBuf::from));
-        let contents = path.as_ref().and_then(|path| files::read_small(&root.resolve(&root.chosen(path)).ok()?));
+        let contents = path.as_ref().and_then(|path| files::read_small(&root.resolve(&root.recorded(path)).ok()?));
         let facts = contents.as_deref().and_then(Interpreter::identify);
-        let mut wishes = linkage.needs.iter().map(|need| &need.name).chain(&linkage.interpreter);
+        let mut wishes = linkage.interpreter.iter().chain(linkage.needs.iter().map(|need| &need.name));
         let musl = wishes.find(|name| name.to_string_lossy().contains("musl-") || *name == "libc.so");
         let foreign = root.is_host() && platform != Platform::host();
         let blind_spot = match (musl, &named, &contents) {
@@ -59,9 +60,10 @@ impl Glibc {
             hwcaps: Hwcaps::new(platform.cpu, facts.release),
             facts,
             root: root.clone(),
-            library_path: context.library_path.clone(),
+            library_path: context.library_path.iter().flat_map(|entry| files::split(entry, b";")).collect(),
             cache: OnceCell::new(),
             expanded: RefCell::default(),
+            subfolders: RefCell::default(),
         }
     }
 
@@ -73,9 +75,13 @@ impl Glibc {
     }
 
     /// Expands `$ORIGIN`, `$LIB` and `$PLATFORM` in a path that `holder` carries.
-    fn expand(&self, image: &Image, holder: usize, text: &OsStr) -> PathBuf {
+    fn expand(&self, image: &Image, holder: usize, text: &OsStr, is_users: bool) -> PathBuf {
         let object = &image.objects[holder];
-        let origin = files::folder_of(if object.binary.kind == Kind::Executable { &object.file } else { &object.path });
+        let origin = files::folder_of(if holder == 0 && object.binary.kind == Kind::Executable {
+            &object.file
+        } else {
+            &object.path
+        });
         let mut pieces = text.as_encoded_bytes().split(|&byte| byte == b'$');
         let mut path = files::name_from_bytes(pieces.next().unwrap_or_default());
         for piece in pieces {
@@ -97,7 +103,8 @@ impl Glibc {
         }
         match text.as_encoded_bytes().first() {
             None => ".".into(),
-            Some(b'/') => self.root.chosen(path),
+            Some(b'/') if is_users => self.root.chosen(path),
+            Some(b'/') => self.root.recorded(path),
             Some(_) => path.into(),
         }
     }
@@ -120,15 +127,18 @@ impl Glibc {
                         .collect();
                 }
             };
-            let affordable = entries.iter().take_while(|_| image.budget.spend(8192).is_ok());
-            affordable.flat_map(|entry| self.variants(self.expand(image, holder, entry))).collect()
+            let affordable = entries.iter().take_while(|entry| image.budget.spend(8192 + entry.len()).is_ok());
+            let is_users = found_by == FoundBy::LibraryPath;
+            affordable.flat_map(|entry| self.variants(self.expand(image, holder, entry, is_users))).collect()
         });
         let owner = Some(holder).filter(|_| found_by.is_built_in());
         Step { owner, ..Step::new(found_by, Rc::clone(folders), name) }
     }
 
     fn variants(&self, folder: PathBuf) -> Vec<PathBuf> {
-        let mut folders = self.hwcaps.subfolders(&folder, |path| self.root.is_folder(path));
+        let mut known = self.subfolders.borrow_mut();
+        let look = || self.hwcaps.subfolders(&folder, |path| self.root.is_folder(path));
+        let mut folders = known.entry(folder.clone().into()).or_insert_with(look).clone();
         folders.push(folder);
         folders
     }
@@ -136,6 +146,9 @@ impl Glibc {
     fn cached(&self, image: &Image, name: &OsStr, skip_default_folders: bool) -> Step {
         let cache =
             self.cache.get_or_init(|| Cache::new(self.root.read_system_file("/etc/ld.so.cache").unwrap_or_default()));
+        if image.budget.spend(cache.cost_of_a_search()).is_err() {
+            return Step::new(FoundBy::Cache, [], name);
+        }
         let entries = cache.entries(name.as_encoded_bytes(), image.platform.cpu).into_iter();
         let ranked = entries.filter_map(|entry| {
             let rank =
@@ -160,9 +173,12 @@ fn after_token<'a>(piece: &'a [u8], token: &str) -> Option<&'a [u8]> {
 
 impl Model for Glibc {
     fn steps<'a>(&'a self, image: &'a Image, requester: usize, name: &'a OsStr) -> Box<dyn Iterator<Item = Step> + 'a> {
-        let expanded = self.expand(image, requester, name).into_os_string();
-        if expanded.as_encoded_bytes().contains(&b'/') {
-            return Box::new(std::iter::once(Step::at(FoundBy::Path, expanded.as_ref())));
+        let expanded = self.expand(image, requester, name, false).into_os_string();
+        let bytes = expanded.as_encoded_bytes();
+        if let Some(slash) = bytes.iter().rposition(|&byte| byte == b'/') {
+            // Split by hand, since `Path` would overlook a closing slash.
+            let [folder, file] = [&bytes[..slash.max(1)], &bytes[slash + 1..]].map(files::name_from_bytes);
+            return Box::new(std::iter::once(Step::new(FoundBy::Path, [folder.into()], &file)));
         }
         let linkage = &image.objects[requester].binary.linkage;
         let inherited = image.rpath_chain(requester).take_while(|_| linkage.runpath.is_none());
@@ -181,6 +197,11 @@ impl Model for Glibc {
 
     fn supplies_unseen(&self, name: &OsStr) -> bool {
         self.lacks_system_libraries && catalog::distribution_package(&catalog::stem(name)).is_some()
+    }
+
+    fn gives_up_at(&self, folder: &Path) -> bool {
+        // The loader goes by its last error, that of the plain folder, and assumes that a relative one exists.
+        (folder.is_relative() || self.root.is_folder(folder)) && self.hwcaps.rank(folder).is_none()
     }
 
     fn demands_version_tables(&self) -> bool {
