@@ -1,7 +1,8 @@
 //! Imports and exports, in a form that all three formats share.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::rc::Rc;
 
 use super::Result;
 
@@ -9,21 +10,31 @@ use super::Result;
 pub struct Import {
     /// A PE import by ordinal is `#` and the number.
     pub name: Vec<u8>,
-    pub version: Option<Vec<u8>>,
+    pub version: Option<Rc<[u8]>>,
     /// The library that the linker saw define it, where the file records that.
-    pub library: Option<OsString>,
+    pub library: Option<Rc<OsStr>>,
     pub(super) gnu_hash: u32,
     pub(crate) index: u32,
 }
 
 impl Import {
     pub fn named(name: Vec<u8>) -> Self {
-        Self { gnu_hash: object::elf::gnu_hash(&name), name, version: None, library: None, index: 0 }
+        Self { gnu_hash: gnu_hash(&name), name, version: None, library: None, index: 0 }
     }
 
     pub(super) fn from_library(name: Vec<u8>, library: Option<OsString>) -> Self {
-        Self { library, ..Self::named(name) }
+        Self { library: library.map(Rc::from), ..Self::named(name) }
     }
+}
+
+/// `hash * 33 + byte`, four bytes at a time: C++ names are long, and each step waits for the last.
+fn gnu_hash(mut name: &[u8]) -> u32 {
+    let mut hash = 5381_u32;
+    while let [a, b, c, d, rest @ ..] = name {
+        let four = ((*a as u32 * 33 + *b as u32) * 33 + *c as u32) * 33 + *d as u32;
+        (hash, name) = (hash.wrapping_mul(33 * 33 * 33 * 33).wrapping_add(four), rest);
+    }
+    name.iter().fold(hash, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! The versions of the CUDA runtime and cuDNN on disk, and the stub driver.
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::binary::{Binary, position};
@@ -94,13 +95,12 @@ fn spelled_out(file: &Path) -> Option<Version> {
     Version::after(files::name_of(file).to_str()?, ".so.").filter(|version| version.precision() == 3)
 }
 
-/// A header from the prefix that holds `library`.
+/// The start of a header from the prefix that holds `library`. The version comes right after the licence.
 fn header(library: &Path, name: &str) -> Option<String> {
-    files::real(library)
-        .ancestors()
-        .skip(2)
-        .take(2)
-        .find_map(|prefix| files::read_text(&prefix.join("include").join(name)))
+    let open = |prefix: &Path| files::open(&prefix.join("include").join(name)).ok();
+    let mut start = Vec::with_capacity(16 << 10);
+    files::real(library).ancestors().skip(2).take(2).find_map(open)?.take(16 << 10).read_to_end(&mut start).ok()?;
+    Some(String::from_utf8_lossy(&start).into_owned())
 }
 
 /// The toolkit's stub has the driver's name and exports, but each function only returns an error.

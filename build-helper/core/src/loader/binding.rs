@@ -52,7 +52,7 @@ impl Image {
         let own = |error| (index, error);
         let links: HashMap<OsString, Resolution> =
             self.objects[index].links.iter().map(|link| (link.name.clone(), link.resolution)).collect();
-        let provider_of = |import: &Import| links.get(import.library.as_ref()?).copied();
+        let provider_of = |import: &Import| links.get(import.library.as_deref()?).copied();
         let mut gaps = self.version_gaps(index, &links)?;
         // One missing version takes all its symbols with it.
         if !gaps.is_empty() {
@@ -141,7 +141,7 @@ impl Image {
     /// dependencies, where it nearly always ends.
     fn drop_those_in_scope(&self, index: usize, imports: &mut Vec<Import>) -> Result<(), (usize, binary::Error)> {
         let user = &self.objects[index];
-        let direct = user.links.iter().filter_map(|link| loaded(link.resolution));
+        let direct = user.links.iter().filter(|link| !link.opened).filter_map(|link| loaded(link.resolution));
         for other in direct.chain(0..self.objects.len()) {
             if imports.is_empty() {
                 break;

@@ -1,7 +1,8 @@
 //! The dynamic symbol table, matched by glibc's rules.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
 use std::rc::Rc;
 
 use object::read::elf::{Rel, Sym};
@@ -24,13 +25,37 @@ pub struct Table<H: Class> {
     version_indices: Option<u64>,
     hash: HashTable,
     versions: Versions,
+    /// How many lookups have had to read symbols.
+    visits: Cell<u32>,
 }
 
 impl<H: Class> Table<H> {
     pub fn new(file: Rc<Elf<H>>, symbols: u64) -> Result<Self> {
         let (strings, version_indices) = (file.strings()?, file.table(elf::DT_VERSYM)?);
         let (hash, versions) = (HashTable::read(&file)?, Versions::read(&file)?);
-        Ok(Self { file, symbols, strings, version_indices, hash, versions })
+        Ok(Self { file, symbols, strings, version_indices, hash, versions, visits: Cell::new(0) })
+    }
+
+    /// Nearly every library asks the C and C++ runtimes for something, and their tables are small.
+    fn hold_if_popular(&self) {
+        const LARGEST: u64 = 512 << 10;
+        self.visits.set(self.visits.get().saturating_add(1));
+        let Some(names) = self.file.value(elf::DT_STRSZ).filter(|&size| self.visits.get() == 2 && size <= LARGEST)
+        else {
+            return;
+        };
+        let Ok(count) = self.hash.defined_range(&self.file).map(|range| range.end) else { return };
+        let array = |start: u64, size: usize| start..start + u64::from(count) * size as u64;
+        let versions = self.version_indices.map_or(0..0, |start| array(start, 2));
+        let tables = [
+            self.hash.extent(count),
+            versions,
+            array(self.symbols, size_of::<H::Sym>()),
+            self.strings..self.strings + names,
+        ];
+        if tables.iter().all(|table| table.end - table.start <= LARGEST) {
+            self.file.source.hold(&tables);
+        }
     }
 
     fn symbol(&self, index: u32) -> Result<H::Sym> {
@@ -58,7 +83,7 @@ impl<H: Class> Table<H> {
     fn version_matches(&self, entry: u16, import: &Import) -> bool {
         let (number, hidden) = (entry & !HIDDEN, entry & HIDDEN != 0);
         match (&import.version, self.versions.by_index.get(&number)) {
-            (Some(wanted), Some(&position)) => self.versions.defined[position] == *wanted,
+            (Some(wanted), Some(&position)) => self.versions.defined[position] == **wanted,
             (Some(_), None) => !hidden,
             (None, _) => number < 3 || !hidden,
         }
@@ -109,13 +134,15 @@ impl<H: Class> Table<H> {
                 names.push((offset, (offset, index, self.version_index(index)? & !HIDDEN)));
             }
         }
+        let share = |need: &VersionNeed| (Rc::<OsStr>::from(&*need.library), Rc::<[u8]>::from(&*need.version));
+        let needs: BTreeMap<u16, _> = self.versions.needed.iter().map(|(&index, need)| (index, share(need))).collect();
         let mut imports = Vec::with_capacity(names.len());
         source.gather(names, USUAL_NAME, |(offset, index, version), bytes| {
             let whole = CStr::from_bytes_until_nul(bytes).map(|name| name.to_bytes().to_vec());
-            let (name, need) = (whole.or_else(|_| source.c_string(offset))?, self.versions.needed.get(&version));
-            source.budget().spend(name.len() + need.map_or(0, |need| need.library.len() + need.version.len()))?;
-            let import = Import::from_library(name, need.map(|need| need.library.clone()));
-            imports.push(Import { version: need.map(|need| need.version.clone()), index, ..import });
+            let name = whole.or_else(|_| source.c_string(offset))?;
+            let (library, version) = needs.get(&version).cloned().unzip();
+            source.budget().spend(name.len() + library.as_ref().map_or(0, |library| library.len()))?;
+            imports.push(Import { library, version, index, ..Import::named(name) });
             Ok(())
         })?;
         Ok(imports)
@@ -135,6 +162,10 @@ impl<H: Class> Symbols for Table<H> {
     fn exported_among(&self, imports: &[Import]) -> Result<Vec<usize>> {
         let (source, endian) = (&self.file.source, self.file.endian);
         let Shortlist { mut likely, mut unknown } = self.hash.shortlist(&self.file, imports)?;
+        if likely.is_empty() && unknown.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.hold_if_popular();
         let places = |table: u64, size: usize, likely: Vec<(usize, u32)>| {
             likely.into_iter().map(|entry| (table + u64::from(entry.1) * size as u64, entry)).collect()
         };
