@@ -21,7 +21,7 @@ const WINDOW: u64 = 64 << 10;
 const WIDEST_GAP: u64 = 4096;
 const LONGEST_TABLE: u64 = 64 << 20;
 const LONGEST_NAME: usize = 64 << 10;
-/// Bytes that one analysis may read or produce. The real wheels take under a tenth of it.
+/// Bytes that one analysis may read or produce. The real wheels take a small part of it.
 const WORK_LIMIT: u64 = 256 << 20;
 /// macOS allows a process 256 open files by default.
 const OPEN_FILE_LIMIT: u32 = 160;

@@ -131,8 +131,12 @@ impl<H: Class> Table<H> {
             if symbol.st_bind() == elf::STB_GLOBAL && (copied || symbol.is_undefined(self.file.endian)) {
                 source.budget().spend(4 * size_of::<Import>())?;
                 let offset = self.name_offset(&symbol);
-                names.push((offset, (offset, index, self.version_index(index)? & !HIDDEN)));
+                names.push((offset, (offset, index, 0)));
             }
+        }
+        // One table after the other, or their pages could keep evicting each other.
+        for (_, (_, index, version)) in &mut names {
+            *version = self.version_index(*index)? & !HIDDEN;
         }
         let share = |need: &VersionNeed| (Rc::<OsStr>::from(&*need.library), Rc::<[u8]>::from(&*need.version));
         let needs: BTreeMap<u16, _> = self.versions.needed.iter().map(|(&index, need)| (index, share(need))).collect();
