@@ -1,0 +1,42 @@
+//! Feeds one input to every reader. The fuzz target and the mutation tests share it.
+
+use std::path::Path;
+
+use torch_link_guard_core::analysis;
+use torch_link_guard_core::binary::{Binary, Budget, Import, Section, Source, archive, fatbin};
+use torch_link_guard_core::loader::Context;
+use torch_link_guard_core::loader::glibc::cache::Cache;
+use torch_link_guard_core::platform::Cpu;
+use torch_link_guard_core::rules::Expectation;
+
+/// Whether some reader accepted the input. `folder` is the sysroot, which keeps searches inside it.
+pub fn exercise(folder: &Path, bytes: &[u8]) -> bool {
+    let path = folder.join("input");
+    std::fs::write(&path, bytes).unwrap();
+    let source = Source::open(&path, &Budget::default()).unwrap();
+    let accepted = [
+        !Cache::new(bytes.to_vec()).entries(b"liba.so.1", Cpu::Other(0)).is_empty(),
+        fatbin::containers(&source, 0..source.length().min(4096)).is_ok_and(|found| !found.is_empty()),
+        archive::defined_symbols(&path, 16).is_ok(),
+        Binary::open(&path).inspect(read_tables).is_ok(),
+    ];
+    if let Ok(mut image) = analysis::load(&path, Some(folder), |_| Context::default()) {
+        for found in analysis::judge(&mut image, &Expectation::default(), |_| true) {
+            assert!(!found.fix.is_empty() && !found.to_string().contains('\x1b'));
+        }
+    }
+    accepted.contains(&true)
+}
+
+fn read_tables(binary: &Binary) {
+    let _ = [Section::Code, Section::Constants, Section::GpuCode].map(|section| binary.section(section));
+    let Ok(symbols) = binary.symbols() else { return };
+    let mut names = symbols.imports().unwrap_or_default();
+    let _ = symbols.retain_used(&mut names.clone());
+    names.extend(symbols.anchors(16).unwrap_or_default().into_iter().map(Import::named));
+    // The lookup of many names may never find one that the lookup of a single name does not.
+    for position in symbols.exported_among(&names).unwrap_or_default() {
+        assert_ne!(symbols.export(&names[position]), Ok(None));
+    }
+    let _ = binary.exported_bytes::<16>("first");
+}
