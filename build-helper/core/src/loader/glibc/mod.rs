@@ -19,6 +19,9 @@ use cache::Cache;
 use hwcaps::Hwcaps;
 use interpreter::Interpreter;
 
+/// By the rule's word and the object that holds its list.
+type FoldersByRule = HashMap<(&'static str, usize), Rc<[PathBuf]>>;
+
 pub(super) struct Glibc {
     /// The loader, where it is to be loaded like any library.
     pub interpreter: Option<PathBuf>,
@@ -29,7 +32,7 @@ pub(super) struct Glibc {
     lacks_system_libraries: bool,
     library_path: Vec<OsString>,
     cache: OnceCell<Cache>,
-    expanded: RefCell<HashMap<(&'static str, usize), Rc<[PathBuf]>>>,
+    expanded: RefCell<FoldersByRule>,
     subfolders: RefCell<HashMap<OsString, Vec<PathBuf>>>,
 }
 
