@@ -65,6 +65,11 @@ fn file_name(opener: &Object, os: Os, naming: Naming, stem: &str) -> Option<Stri
         }
         Naming::InOpener => {
             let start = if os == Os::Windows { format!("{stem}64_") } else { format!("lib{stem}.so.") };
+            // The search reads megabytes, which a file of the expected name beside the opener spares.
+            let expected = nvidia::nvrtc_series(&opener.binary).map(|(major, minor)| format!("{start}{major}.{minor}"));
+            if let Some(name) = expected.filter(|name| opener.path.with_file_name(name).exists()) {
+                return Some(name);
+            }
             let text = opener.binary.source()?.c_string(opener.binary.find_constant(&start)?).ok()?;
             let name =
                 String::from_utf8_lossy(&text).split(char::is_whitespace).next()?.trim_end_matches('.').to_owned();

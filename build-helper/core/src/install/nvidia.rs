@@ -41,6 +41,15 @@ fn reported_by_code(path: &Path) -> Option<Version> {
     }
 }
 
+/// The constants that `nvrtcVersion` stores through its two arguments, on x86-64.
+pub(super) fn nvrtc_series(nvrtc: &Binary) -> Option<(u8, u8)> {
+    const MOV_TO_FIRST: [u8; 2] = [0xc7, 0x07];
+    const MOV_TO_SECOND: [u8; 2] = [0xc7, 0x06];
+    let code: [u8; 48] = nvrtc.exported_bytes("nvrtcVersion")?;
+    let stored = |instruction: &[u8]| code.get(position(&code, instruction)? + instruction.len()).copied();
+    stored(&MOV_TO_FIRST).zip(stored(&MOV_TO_SECOND))
+}
+
 pub fn cudnn(image: &Image) -> Option<Loaded> {
     let main = image.with_stem("cudnn")?;
     // The main library is a shim; the parts that it opens do the work.

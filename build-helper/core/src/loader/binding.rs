@@ -64,22 +64,23 @@ impl Image {
             Resolution::Unresolved => !link.opened && link.urgency != Urgency::Weak,
         };
         let sees_all_libraries = !self.objects[index].links.iter().any(may_hide_symbols);
-        let (mut missing, mut loose, mut versioned) = (Vec::new(), Vec::new(), BTreeMap::<usize, Vec<Import>>::new());
-        for import in self.objects[index].binary.symbols().and_then(|symbols| symbols.imports()).map_err(own)? {
-            match (provider_of(&import), self.platform.os) {
-                (Some(Resolution::Loaded(provider)), Os::Linux) => versioned.entry(provider).or_default().push(import),
-                (Some(Resolution::Loaded(provider)), _) if !self.offers(provider, &import, 0)? => missing.push(import),
-                (None, _) if sees_all_libraries => loose.push(import),
+        let mut loose = self.objects[index].binary.symbols().and_then(|symbols| symbols.imports()).map_err(own)?;
+        let (mut missing, mut versioned) = (Vec::new(), BTreeMap::<usize, Vec<Import>>::new());
+        for import in loose.extract_if(.., |import| provider_of(import).is_some() || !sees_all_libraries) {
+            match (provider_of(&import).and_then(loaded), self.platform.os) {
+                (Some(provider), Os::Linux) => versioned.entry(provider).or_default().push(import),
+                (Some(provider), _) if !self.offers(provider, &import, 0)? => missing.push(import),
                 _ => {}
             }
         }
         for (provider, mut imports) in versioned {
             let is_unfit = self.model.demands_version_tables() && !self.symbols_of(provider)?.has_version_table();
-            let defined = self.take_defined(provider, &mut imports)?;
-            if is_unfit && !defined.is_empty() {
-                let names: BTreeSet<String> =
-                    defined.iter().filter_map(|import| import.version.as_deref()).map(text).collect();
-                gaps.push(Gap::Versions { names: names.into_iter().collect(), provider });
+            let mut lacking = BTreeSet::new();
+            self.take_defined(provider, &mut imports, |defined| {
+                lacking.extend(defined.version.as_deref().filter(|_| is_unfit).map(text));
+            })?;
+            if !lacking.is_empty() {
+                gaps.push(Gap::Versions { names: lacking.into_iter().collect(), provider });
             }
             // ELF lets a versioned symbol move to another library.
             loose.append(&mut imports);
@@ -129,12 +130,18 @@ impl Image {
     }
 
     /// Takes those that one object defines out of `imports`.
-    fn take_defined(&self, index: usize, imports: &mut Vec<Import>) -> Result<Vec<Import>, (usize, binary::Error)> {
+    fn take_defined(
+        &self,
+        index: usize,
+        imports: &mut Vec<Import>,
+        take: impl FnMut(Import),
+    ) -> Result<(), (usize, binary::Error)> {
         let symbols = self.symbols_of(index)?;
         let found = self.budget.spend(64 + 4 * imports.len()).and_then(|()| symbols.exported_among(imports));
         let mut positions = found.map_err(|error| (index, error))?;
         positions.sort_unstable();
-        Ok(positions.into_iter().rev().map(|position| imports.swap_remove(position)).collect())
+        positions.into_iter().rev().map(|position| imports.swap_remove(position)).for_each(take);
+        Ok(())
     }
 
     /// ELF's flat lookup. Only existence matters, so the search can start with the direct
@@ -146,7 +153,7 @@ impl Image {
             if imports.is_empty() {
                 break;
             } else if other != index && self.objects[other].timing <= user.timing {
-                self.take_defined(other, imports)?;
+                self.take_defined(other, imports, drop)?;
             }
         }
         Ok(())
