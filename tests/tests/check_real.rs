@@ -158,7 +158,7 @@ fn an_old_nvjitlink_on_the_library_path() {
         ("libnvJitLink.so.11", "symbol-version-missing", "lacks version libnvJitLink.so.12"),
     ] {
         let script = write(folder.path().join("versions"), format!("{version} {{ *; }};"));
-        let flag = format!("-Wl,--version-script={}", script.display());
+        let flag = format!("-Wl,-soname,{version},--version-script={}", script.display());
         shared_library(&old.join("libnvJitLink.so.12"), "int __nvJitLinkAddData_12_1;", &[&flag]);
         // cuSPARSE asks for it, and has a RUNPATH.
         assert!(mapped(&app, &[("LD_LIBRARY_PATH", old.as_ref()), ("LD_BIND_NOW", "1".as_ref())]).is_none());
