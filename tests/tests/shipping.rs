@@ -20,6 +20,9 @@ fn an_origin_rpath_is_verified_before_its_folder_exists() {
     succeed(&mut app.cargo("build"));
     let shipped = copy(&app.binary(), &app.path("shipped/bin/app"));
     assert!(mapped(&shipped, &[]).is_none(), "it still knows the install");
+    assert!(
+        answer(cli("check").arg(&shipped)).fails("library-not-found", "libtorch_cpu.so").contains("shipped/bin/../lib")
+    );
     copy(&app.libtorch.join("lib"), &app.path("shipped/lib"));
     assert!(mapped(&shipped, &[]).unwrap()["libtorch_cuda.so"].starts_with(app.path("shipped")));
     let extra = shared_library(&app.path("hidden/libextra.so"), "int extra;", &[]);

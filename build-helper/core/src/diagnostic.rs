@@ -93,7 +93,7 @@ impl FromStr for Code {
     type Err = String;
 
     fn from_str(word: &str) -> Result<Self, String> {
-        let known = Self::ALL.iter().find(|code| code.as_str() == word);
+        let known = Self::ALL.iter().find(|code| code.as_str() == word.replace('_', "-"));
         known.copied().ok_or_else(|| "a diagnostic code, such as companion-missing".to_owned())
     }
 }

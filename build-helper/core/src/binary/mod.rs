@@ -1,7 +1,9 @@
 //! ELF, PE and Mach-O files, behind one description of what a loader cares about.
 
 pub mod archive;
+mod budget;
 pub mod elf;
+mod error;
 pub mod fatbin;
 pub mod macho;
 mod pe;
@@ -16,7 +18,9 @@ use std::rc::Rc;
 
 use crate::files::Identity;
 use crate::platform::{Cpu, Os, Platform};
-pub use source::{Budget, Error, Result, Source, damaged, position};
+pub use budget::Budget;
+pub use error::{Error, Result, damaged};
+pub use source::{Source, position};
 pub use symbols::{Export, Import, Symbols, VersionNeed};
 
 /// More libraries than any real file names.

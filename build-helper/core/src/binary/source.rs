@@ -1,16 +1,15 @@
 //! Bounded, cached reading of the small parts of a huge file that matter.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::ffi::CStr;
-use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, BufRead};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use object::Pod;
 
+use super::{Budget, Error, Result, damaged};
 use crate::files::{self, Identity};
 
 const PAGE: usize = 2048;
@@ -21,66 +20,8 @@ const WINDOW: u64 = 64 << 10;
 const WIDEST_GAP: u64 = 4096;
 const LONGEST_TABLE: u64 = 64 << 20;
 const LONGEST_NAME: usize = 64 << 10;
-/// Bytes that one analysis may read or produce. The real wheels take a small part of it.
-const WORK_LIMIT: u64 = 256 << 20;
 /// macOS allows a process 256 open files by default.
 const OPEN_FILE_LIMIT: u32 = 160;
-
-/// Why a file cannot be used, as the end of a sentence about it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(pub String);
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}
-
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl From<object::Error> for Error {
-    fn from(error: object::Error) -> Self {
-        damaged(error)
-    }
-}
-
-pub fn damaged(detail: impl Display) -> Error {
-    Error(format!("it is damaged ({detail})"))
-}
-
-/// Limits the total work on a set of files, so that none of them can cause a hang.
-#[derive(Clone, Default)]
-pub struct Budget(Rc<Usage>);
-
-#[derive(Default)]
-struct Usage {
-    work: Cell<u64>,
-    open_files: Cell<u32>,
-    /// Shared, because fresh memory costs more than the reading.
-    window: Cell<Vec<u8>>,
-}
-
-impl Budget {
-    pub fn spend(&self, amount: usize) -> Result<()> {
-        self.0.work.set(self.0.work.get().saturating_add(amount as u64));
-        self.check()
-    }
-
-    pub fn check(&self) -> Result<()> {
-        if self.0.work.get() > WORK_LIMIT {
-            return Err(Error("its tables are larger than any real program's".to_owned()));
-        }
-        Ok(())
-    }
-}
 
 pub struct Source {
     path: PathBuf,

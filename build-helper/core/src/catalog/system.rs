@@ -2,8 +2,21 @@
 
 /// Parts of glibc, which must match the loader of the machine they run on.
 pub fn is_glibc(stem: &str) -> bool {
-    matches!(stem, "c" | "m" | "dl" | "pthread" | "rt" | "util" | "resolv" | "anl" | "mvec" | "ld" | "ld64")
-        || stem.starts_with("ld-linux")
+    matches!(
+        stem,
+        "c" | "m"
+            | "dl"
+            | "pthread"
+            | "rt"
+            | "util"
+            | "resolv"
+            | "anl"
+            | "mvec"
+            | "brokenlocale"
+            | "thread_db"
+            | "ld"
+            | "ld64"
+    ) || stem.starts_with("ld-linux")
 }
 
 /// musl's C library, by its own name and by Alpine's.

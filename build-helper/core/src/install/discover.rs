@@ -86,5 +86,5 @@ pub fn how_to_use(variable: &str, root: &Path) -> String {
         false => format!("export {variable}='{}'", path.replace('\'', r"'\''")),
     };
     let for_toml = path.replace('\\', r"\\").replace('"', "\\\"");
-    format!("{for_shell}\nor put this in .cargo/config.toml:\n  [env]\n  {variable} = \"{for_toml}\"")
+    format!("{for_shell}\nor unset it, and put this in .cargo/config.toml:\n  [env]\n  {variable} = \"{for_toml}\"")
 }

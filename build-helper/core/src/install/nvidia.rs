@@ -22,23 +22,7 @@ pub fn cuda_runtime(image: &Image) -> Option<Loaded> {
         let number = Version::after(&header(file, "cuda_runtime_api.h")?, "#define CUDART_VERSION")?.major();
         Version::leading(&format!("{}.{}", number / 1000, number % 1000 / 10))
     };
-    Some(Loaded {
-        path: path.clone(),
-        version: version_in_name(file).or_else(from_header).or_else(|| reported_by_code(file)),
-    })
-}
-
-/// `cudaRuntimeGetVersion` stores a constant such as 13020, which shows in its machine code.
-fn reported_by_code(path: &Path) -> Option<Version> {
-    let binary = Binary::open(path).ok()?;
-    let major = Version::after(binary.linkage.soname.as_ref()?.to_str()?, ".so.")?.major();
-    let code: [u8; 512] = binary.exported_bytes("cudaRuntimeGetVersion")?;
-    let stored =
-        |minor: &u32| position(&code, &major.saturating_mul(1000).saturating_add(minor * 10).to_le_bytes()).is_some();
-    match (0..20).filter(stored).collect::<Vec<u32>>()[..] {
-        [minor] => Version::leading(&format!("{major}.{minor}")),
-        _ => None,
-    }
+    Some(Loaded { path: path.clone(), version: version_in_name(file).or_else(from_header) })
 }
 
 /// The constants that `nvrtcVersion` stores through its two arguments, on x86-64.

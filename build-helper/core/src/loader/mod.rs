@@ -4,6 +4,7 @@ mod binding;
 mod dyld;
 pub mod glibc;
 mod root;
+mod search;
 mod walk;
 mod windows;
 

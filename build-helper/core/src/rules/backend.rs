@@ -70,7 +70,7 @@ fn not_linked(image: &Image, library: &Path, consequence: &str) -> Diagnostic {
     Diagnostic::error(
         Code::BackendNotLinked,
         message,
-        format!("call torch_link_guard::link() in build.rs, or link with\n{by_hand}"),
+        format!("call torch_link_guard::link() in build.rs, or add this to your own link arguments:\n{by_hand}"),
     )
     .with("library", library.display())
     .with("cause", "no symbol refers to it, so the linker left it out")

@@ -169,6 +169,8 @@ fn advice(image: &Image, failure: &Failure, expectation: &Expectation) -> String
         if expectation.is_build() { String::new() } else { format!(",\nor put its folder on {variable}") };
     if catalog::is_torch(stem) && catalog::is_torch(&requester.stem) {
         format!("reinstall libtorch: the copy in {} is incomplete", requester.folder().display())
+    } else if let Some(folder) = relative_rpath(image).filter(|_| catalog::is_torch(stem) && !expectation.is_build()) {
+        format!("put libtorch's libraries in {folder}, where this program looks for them{at_run_time}")
     } else if catalog::is_torch(stem) {
         format!("call torch_link_guard::link() in build.rs,\nor {by_hand}{at_run_time}")
     } else if catalog::nvidia_component(stem).is_some() {
@@ -187,4 +189,13 @@ fn advice(image: &Image, failure: &Failure, expectation: &Expectation) -> String
     } else {
         format!("install it, or {by_hand}{at_run_time}")
     }
+}
+
+/// The first folder that a relocatable program names relative to itself.
+fn relative_rpath(image: &Image) -> Option<String> {
+    let (program, linkage) = (&image.objects[0], &image.objects[0].binary.linkage);
+    linkage.runpath.as_ref().unwrap_or(&linkage.rpath).iter().find_map(|entry| {
+        let rest = entry.to_str()?.strip_prefix(image.platform.os.origin_token())?;
+        Some(format!("{}{rest}", files::folder_of(&program.file).display()))
+    })
 }
