@@ -31,7 +31,7 @@ pub fn exercise(folder: &Path, bytes: &[u8]) -> bool {
 fn read_tables(binary: &Binary) {
     let _ = [Section::Code, Section::Constants, Section::GpuCode].map(|section| binary.section(section));
     let Ok(symbols) = binary.symbols() else { return };
-    let mut names = symbols.imports().unwrap_or_default();
+    let mut names = symbols.imports(&|_| false).unwrap_or_default();
     let _ = symbols.retain_used(&mut names.clone());
     names.extend(symbols.anchors(16).unwrap_or_default().into_iter().map(Import::named));
     // The lookup of many names may never find one that the lookup of a single name does not.

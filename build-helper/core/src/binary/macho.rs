@@ -9,7 +9,8 @@ use object::{BigEndian, Bytes, LittleEndian as LE, U32};
 
 use super::symbols::Listed;
 use super::{
-    Binary, Contents, Error, Export, Import, Kind, Linkage, Need, Result, Section, Source, Symbols, Urgency, damaged,
+    Binary, Contents, Error, Export, Import, Kind, Linkage, Need, Result, Section, Source, Symbols, Urgency,
+    VersionNeed, damaged,
 };
 use crate::files;
 use crate::platform::{Cpu, Os};
@@ -128,8 +129,8 @@ struct Tables {
 }
 
 impl Symbols for Tables {
-    fn imports(&self) -> Result<Vec<Import>> {
-        self.listed.imports()
+    fn imports(&self, is_whole: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
+        self.listed.imports(is_whole)
     }
 
     fn export(&self, import: &Import) -> Result<Option<Export>> {

@@ -1,6 +1,6 @@
 //! Bounded, cached reading of the small parts of a huge file that matter.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, BufRead};
@@ -30,8 +30,6 @@ pub struct Source {
     budget: Budget,
     file: Option<File>,
     pages: RefCell<Vec<(u64, Vec<u8>)>>,
-    /// Tables in constant use, each with its offset.
-    held: OnceCell<Vec<(u64, Vec<u8>)>>,
 }
 
 impl Source {
@@ -49,7 +47,6 @@ impl Source {
             budget: budget.clone(),
             file,
             pages: RefCell::new(vec![(u64::MAX, Vec::new()); slots]),
-            held: OnceCell::new(),
         })
     }
 
@@ -80,24 +77,8 @@ impl Source {
         }
     }
 
-    /// Keeps these tables in memory from now on. Only the first call counts.
-    pub(super) fn hold(&self, tables: &[Range<u64>]) {
-        let read = |table: &Range<u64>| Some((table.start, self.bytes(table.start, table.end - table.start).ok()?));
-        self.held.get_or_init(|| tables.iter().filter_map(read).collect());
-    }
-
-    /// The bytes from `offset` to the end of the held table that it lies in.
-    fn held_from(&self, offset: u64) -> Option<&[u8]> {
-        let mut tables = self.held.get()?.iter();
-        let (start, bytes) = tables.find(|(start, bytes)| offset.wrapping_sub(*start) < bytes.len() as u64)?;
-        Some(&bytes[(offset - start) as usize..])
-    }
-
-    /// Shows `look` the bytes from `offset` to the end of their page or held table.
+    /// Shows `look` the bytes from `offset` to the end of their page.
     fn with_page<T>(&self, offset: u64, look: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        if let Some(bytes) = self.held_from(offset) {
-            return Ok(look(bytes));
-        }
         self.require(offset, 1)?;
         let (number, mut pages) = (offset / PAGE as u64, self.pages.borrow_mut());
         let (held, bytes) = &mut pages[(number % CACHED_PAGES) as usize];
@@ -172,7 +153,7 @@ impl Source {
         seen
     }
 
-    /// Shows `look` each tag with the bytes from its offset on: at least `size`, unless their table
+    /// Shows `look` each tag with the bytes from its offset on: at least `size`, unless the file
     /// ends first. Going through the file in order takes far fewer reads than asking for each place alone.
     pub(super) fn gather<T: Copy>(
         &self,
@@ -180,15 +161,6 @@ impl Source {
         size: usize,
         mut look: impl FnMut(T, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        if self.held.get().is_some() {
-            self.budget.spend(16 * places.len())?;
-            for (offset, tag) in std::mem::take(&mut places) {
-                match self.held_from(offset) {
-                    Some(bytes) => look(tag, bytes)?,
-                    None => places.push((offset, tag)),
-                }
-            }
-        }
         places.sort_unstable_by_key(|place| place.0);
         let mut rest = places.as_slice();
         while let Some(&(start, _)) = rest.first() {

@@ -55,8 +55,9 @@ pub struct VersionNeed {
 }
 
 pub trait Symbols {
-    /// The imports that must be defined somewhere; weak ones are left out.
-    fn imports(&self) -> Result<Vec<Import>>;
+    /// The imports that must be defined somewhere; weak ones are left out, and so are those of
+    /// versions that the caller knows to be whole.
+    fn imports(&self, is_whole: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>>;
 
     fn export(&self, import: &Import) -> Result<Option<Export>>;
 
@@ -106,7 +107,7 @@ pub(super) struct Listed {
 }
 
 impl Symbols for Listed {
-    fn imports(&self) -> Result<Vec<Import>> {
+    fn imports(&self, _: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
         Ok(self.imports.clone())
     }
 

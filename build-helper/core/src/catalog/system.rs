@@ -24,6 +24,12 @@ pub fn is_musl(name: &str) -> bool {
     name == "libc.so" || name.starts_with("libc.musl-")
 }
 
+/// A version of glibc or of GCC's runtimes. Once released, such a version never gains or loses a
+/// symbol, so a library that has the version has all of its symbols.
+pub fn is_frozen_version(stem: &str, version: &[u8]) -> bool {
+    (is_glibc(stem) || matches!(stem, "stdc++" | "gcc_s")) && version.last().is_some_and(u8::is_ascii_digit)
+}
+
 /// Debian's package for libraries that nearly every Linux system offers.
 pub fn distribution_package(stem: &str) -> Option<&'static str> {
     Some(match stem {

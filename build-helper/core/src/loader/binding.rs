@@ -1,10 +1,11 @@
 //! Looks up each object's imports and symbol versions among the objects loaded.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 
 use super::{Image, Link, Object, Resolution, Timing};
-use crate::binary::{self, Export, Import, Symbols, Urgency};
+use crate::binary::{self, Export, Import, Symbols, Urgency, VersionNeed};
+use crate::catalog;
 use crate::platform::Os;
 
 /// Longer chains of forwarded or re-exported symbols are loops.
@@ -50,7 +51,7 @@ impl Image {
     /// The error names the object whose tables could not be read.
     fn gaps(&mut self, index: usize) -> Result<Vec<Gap>, (usize, binary::Error)> {
         let own = |error| (index, error);
-        let links: HashMap<OsString, Resolution> =
+        let links: BTreeMap<OsString, Resolution> =
             self.objects[index].links.iter().map(|link| (link.name.clone(), link.resolution)).collect();
         let provider_of = |import: &Import| links.get(import.library.as_deref()?).copied();
         let mut gaps = self.version_gaps(index, &links)?;
@@ -64,7 +65,21 @@ impl Image {
             Resolution::Unresolved => !link.opened && link.urgency != Urgency::Weak,
         };
         let sees_all_libraries = !self.objects[index].links.iter().any(may_hide_symbols);
-        let mut loose = self.objects[index].binary.symbols().and_then(|symbols| symbols.imports()).map_err(own)?;
+        // Half of all imports are from the system's runtimes, whose versions were checked above.
+        let is_whole = |need: &VersionNeed| {
+            let provider = links.get(&need.library).copied().and_then(loaded).map(|provider| &self.objects[provider]);
+            let is_systems =
+                |provider: &Object| !provider.found_by.is_built_in() && !provider.found_by.is_environment();
+            index != 0
+                && !need.weak
+                && provider.is_some_and(|provider| {
+                    is_systems(provider)
+                        && catalog::is_frozen_version(&provider.stem, &need.version)
+                        && provider.binary.symbols().is_ok_and(|symbols| !symbols.versions().is_empty())
+                })
+        };
+        let mut loose =
+            self.objects[index].binary.symbols().and_then(|symbols| symbols.imports(&is_whole)).map_err(own)?;
         let (mut missing, mut versioned) = (Vec::new(), BTreeMap::<usize, Vec<Import>>::new());
         for import in loose.extract_if(.., |import| provider_of(import).is_some() || !sees_all_libraries) {
             match (provider_of(&import).and_then(loaded), self.platform.os) {
@@ -105,7 +120,7 @@ impl Image {
     fn version_gaps(
         &self,
         index: usize,
-        links: &HashMap<OsString, Resolution>,
+        links: &BTreeMap<OsString, Resolution>,
     ) -> Result<Vec<Gap>, (usize, binary::Error)> {
         let mut gaps = Vec::new();
         for need in self.symbols_of(index)?.version_needs().into_iter().filter(|need| !need.weak) {
@@ -148,8 +163,11 @@ impl Image {
     /// dependencies, where it nearly always ends.
     fn drop_those_in_scope(&self, index: usize, imports: &mut Vec<Import>) -> Result<(), (usize, binary::Error)> {
         let user = &self.objects[index];
-        let direct = user.links.iter().filter(|link| !link.opened).filter_map(|link| loaded(link.resolution));
-        for other in direct.chain(0..self.objects.len()) {
+        let mut direct: Vec<usize> =
+            user.links.iter().filter(|link| !link.opened).filter_map(|link| loaded(link.resolution)).collect();
+        // What is left has no version, so it is likelier in a library that defines none.
+        direct.sort_by_cached_key(|&other| self.symbols_of(other).is_ok_and(|symbols| !symbols.versions().is_empty()));
+        for other in direct.into_iter().chain(0..self.objects.len()) {
             if imports.is_empty() {
                 break;
             } else if other != index && self.objects[other].timing <= user.timing {

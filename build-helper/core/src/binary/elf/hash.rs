@@ -140,17 +140,6 @@ impl HashTable {
         Ok(None)
     }
 
-    /// Where the buckets and chains lie in a file with that many symbols.
-    pub fn extent(&self, symbol_count: u32) -> Range<u64> {
-        match *self {
-            Self::Gnu { first_hashed, buckets, chains, .. } => {
-                buckets..chains + 4 * u64::from(symbol_count.saturating_sub(first_hashed))
-            }
-            Self::SystemV { buckets, chains, .. } => buckets..chains + 4 * u64::from(symbol_count),
-            Self::Absent => 0..0,
-        }
-    }
-
     /// The indices that hold every undefined symbol of a library, if the table tells.
     pub fn undefined_range(&self) -> Option<Range<u32>> {
         match *self {

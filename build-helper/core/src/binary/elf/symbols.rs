@@ -1,7 +1,6 @@
 //! The dynamic symbol table, matched by glibc's rules.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, OsStr};
 use std::rc::Rc;
 
@@ -25,37 +24,13 @@ pub struct Table<H: Class> {
     version_indices: Option<u64>,
     hash: HashTable,
     versions: Versions,
-    /// How many lookups have had to read symbols.
-    visits: Cell<u32>,
 }
 
 impl<H: Class> Table<H> {
     pub fn new(file: Rc<Elf<H>>, symbols: u64) -> Result<Self> {
         let (strings, version_indices) = (file.strings()?, file.table(elf::DT_VERSYM)?);
         let (hash, versions) = (HashTable::read(&file)?, Versions::read(&file)?);
-        Ok(Self { file, symbols, strings, version_indices, hash, versions, visits: Cell::new(0) })
-    }
-
-    /// Nearly every library asks the C and C++ runtimes for something, and their tables are small.
-    fn hold_if_popular(&self) {
-        const LARGEST: u64 = 512 << 10;
-        self.visits.set(self.visits.get().saturating_add(1));
-        let Some(names) = self.file.value(elf::DT_STRSZ).filter(|&size| self.visits.get() == 2 && size <= LARGEST)
-        else {
-            return;
-        };
-        let Ok(count) = self.hash.defined_range(&self.file).map(|range| range.end) else { return };
-        let array = |start: u64, size: usize| start..start + u64::from(count) * size as u64;
-        let versions = self.version_indices.map_or(0..0, |start| array(start, 2));
-        let tables = [
-            self.hash.extent(count),
-            versions,
-            array(self.symbols, size_of::<H::Sym>()),
-            self.strings..self.strings + names,
-        ];
-        if tables.iter().all(|table| table.end - table.start <= LARGEST) {
-            self.file.source.hold(&tables);
-        }
+        Ok(Self { file, symbols, strings, version_indices, hash, versions })
     }
 
     fn symbol(&self, index: u32) -> Result<H::Sym> {
@@ -124,7 +99,11 @@ impl<H: Class> Table<H> {
     }
 
     /// The imports among `symbols`, which are indices with whether the symbol is copied into this file.
-    fn imports_among(&self, symbols: impl IntoIterator<Item = (u32, bool)>) -> Result<Vec<Import>> {
+    fn imports_among(
+        &self,
+        symbols: impl IntoIterator<Item = (u32, bool)>,
+        is_whole: &dyn Fn(&VersionNeed) -> bool,
+    ) -> Result<Vec<Import>> {
         let (source, mut names) = (&self.file.source, Vec::new());
         for (index, copied) in symbols {
             let symbol = self.symbol(index)?;
@@ -138,6 +117,9 @@ impl<H: Class> Table<H> {
         for (_, (_, index, version)) in &mut names {
             *version = self.version_index(*index)? & !HIDDEN;
         }
+        let whole: BTreeSet<u16> =
+            self.versions.needed.iter().filter(|(_, need)| is_whole(need)).map(|(&index, _)| index).collect();
+        names.retain(|(_, (_, _, version))| !whole.contains(version));
         let share = |need: &VersionNeed| (Rc::<OsStr>::from(&*need.library), Rc::<[u8]>::from(&*need.version));
         let needs: BTreeMap<u16, _> = self.versions.needed.iter().map(|(&index, need)| (index, share(need))).collect();
         let mut imports = Vec::with_capacity(names.len());
@@ -154,10 +136,10 @@ impl<H: Class> Table<H> {
 }
 
 impl<H: Class> Symbols for Table<H> {
-    fn imports(&self) -> Result<Vec<Import>> {
+    fn imports(&self, is_whole: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
         match self.hash.undefined_range().filter(|_| self.file.kind() == Kind::Library) {
-            Some(range) => self.imports_among(range.map(|index| (index, false))),
-            None => self.imports_among(self.relocated()?),
+            Some(range) => self.imports_among(range.map(|index| (index, false)), is_whole),
+            None => self.imports_among(self.relocated()?, is_whole),
         }
     }
 
@@ -169,7 +151,6 @@ impl<H: Class> Symbols for Table<H> {
         if likely.is_empty() && unknown.is_empty() {
             return Ok(Vec::new());
         }
-        self.hold_if_popular();
         let places = |table: u64, size: usize, likely: Vec<(usize, u32)>| {
             likely.into_iter().map(|entry| (table + u64::from(entry.1) * size as u64, entry)).collect()
         };
