@@ -5,8 +5,8 @@
 
 use object::read::elf::{SectionHeader, Sym};
 use object::{Endianness, elf};
+use torch_link_guard_core::binary::Result;
 use torch_link_guard_core::binary::elf::{Class, Elf};
-use torch_link_guard_core::binary::{Result, damaged};
 
 /// The dynamic entries that hold a string, other than the search path.
 const NAMING_TAGS: [elf::DynamicTag; 7] = [
@@ -18,8 +18,6 @@ const NAMING_TAGS: [elf::DynamicTag; 7] = [
     elf::DT_DEPAUDIT,
     elf::DT_CONFIG,
 ];
-/// Version indices have 15 bits.
-const MOST_VERSIONS: usize = 0x8000;
 
 /// How many bytes of the search path at `index` belong to nothing else, counting its NUL.
 pub fn room_at<H: Class>(file: &Elf<H>, index: u64) -> Result<usize> {
@@ -56,35 +54,17 @@ pub struct VersionNames {
 }
 
 pub fn version_names<H: Class>(file: &Elf<H>) -> Result<VersionNames> {
-    let (mut names, endian, source) = (VersionNames::default(), file.endian, &file.source);
-    follow(file.table(elf::DT_VERNEED)?, |offset| {
-        let need: elf::Verneed<Endianness> = source.value(offset)?;
+    let (mut names, endian) = (VersionNames::default(), file.endian);
+    file.visit_version_needs(|offset, need, version| {
         let field = offset + std::mem::offset_of!(elf::Verneed<Endianness>, vn_file) as u64;
         names.libraries.push((field, need.vn_file.get(endian).into()));
-        follow(Some(offset + u64::from(need.vn_aux.get(endian))), |offset| {
-            let version: elf::Vernaux<Endianness> = source.value(offset)?;
-            names.versions.push(version.vna_name.get(endian).into());
-            Ok(version.vna_next.get(endian))
-        })?;
-        Ok(need.vn_next.get(endian))
+        names.versions.push(version.vna_name.get(endian).into());
+        Ok(())
     })?;
-    follow(file.table(elf::DT_VERDEF)?, |offset| {
-        let definition: elf::Verdef<Endianness> = source.value(offset)?;
-        let version: elf::Verdaux<Endianness> = source.value(offset + u64::from(definition.vd_aux.get(endian)))?;
-        names.versions.push(version.vda_name.get(endian).into());
-        Ok(definition.vd_next.get(endian))
+    names.libraries.dedup();
+    file.visit_definitions(|_, name| {
+        names.versions.push(name.into());
+        Ok(())
     })?;
     Ok(names)
-}
-
-/// Visits a list in which each record gives the distance to the next, or 0 at the end.
-fn follow(first: Option<u64>, mut visit: impl FnMut(u64) -> Result<u32>) -> Result<()> {
-    let Some(mut offset) = first else { return Ok(()) };
-    for _ in 0..MOST_VERSIONS {
-        match visit(offset)? {
-            0 => return Ok(()),
-            distance => offset += u64::from(distance),
-        }
-    }
-    Err(damaged("a version list without an end"))
 }

@@ -22,31 +22,52 @@ impl Versions {
     pub fn read<H: Class>(file: &Elf<H>) -> Result<Self> {
         let (mut versions, endian) = (Self::default(), file.endian);
         let name = |index: u32| file.text(index.into()).map(|name| name.into_encoded_bytes());
-        follow(file.table(elf::DT_VERDEF)?, |offset| {
-            let definition: elf::Verdef<Endianness> = file.source.value(offset)?;
-            let first: elf::Verdaux<Endianness> =
-                file.source.value(offset + u64::from(definition.vd_aux.get(endian)))?;
+        file.visit_definitions(|definition, own_name| {
             if definition.vd_flags.get(endian).0 & elf::VER_FLG_BASE.0 == 0 {
                 versions.by_index.insert(definition.vd_ndx.get(endian).0 & 0x7fff, versions.defined.len());
             }
-            versions.defined.push(name(first.vda_name.get(endian))?);
-            Ok(definition.vd_next.get(endian))
+            versions.defined.push(name(own_name)?);
+            Ok(())
         })?;
-        follow(file.table(elf::DT_VERNEED)?, |offset| {
-            let need: elf::Verneed<Endianness> = file.source.value(offset)?;
-            follow(Some(offset + u64::from(need.vn_aux.get(endian))), |offset| {
-                let entry: elf::Vernaux<Endianness> = file.source.value(offset)?;
-                let needed = VersionNeed {
-                    library: file.text(need.vn_file.get(endian).into())?,
-                    version: name(entry.vna_name.get(endian))?,
-                    weak: entry.vna_flags.get(endian).0 & elf::VER_FLG_WEAK.0 != 0,
-                };
-                versions.needed.insert(entry.vna_other.get(endian).0 & 0x7fff, needed);
-                Ok(entry.vna_next.get(endian))
-            })?;
-            Ok(need.vn_next.get(endian))
+        file.visit_version_needs(|_, need, entry| {
+            let needed = VersionNeed {
+                library: file.text(need.vn_file.get(endian).into())?,
+                version: name(entry.vna_name.get(endian))?,
+                weak: entry.vna_flags.get(endian).0 & elf::VER_FLG_WEAK.0 != 0,
+            };
+            versions.needed.insert(entry.vna_other.get(endian).0 & 0x7fff, needed);
+            Ok(())
         })?;
         Ok(versions)
+    }
+}
+
+impl<H: Class> Elf<H> {
+    /// Visits each version defined, with the index of its name in the string table.
+    pub fn visit_definitions(&self, mut visit: impl FnMut(&elf::Verdef<Endianness>, u32) -> Result<()>) -> Result<()> {
+        follow(self.table(elf::DT_VERDEF)?, |offset| {
+            let definition: elf::Verdef<Endianness> = self.source.value(offset)?;
+            let first: elf::Verdaux<Endianness> =
+                self.source.value(offset + u64::from(definition.vd_aux.get(self.endian)))?;
+            visit(&definition, first.vda_name.get(self.endian))?;
+            Ok(definition.vd_next.get(self.endian))
+        })
+    }
+
+    /// Visits each version needed, after the record of its library and that record's file offset.
+    pub fn visit_version_needs(
+        &self,
+        mut visit: impl FnMut(u64, &elf::Verneed<Endianness>, &elf::Vernaux<Endianness>) -> Result<()>,
+    ) -> Result<()> {
+        follow(self.table(elf::DT_VERNEED)?, |start| {
+            let need: elf::Verneed<Endianness> = self.source.value(start)?;
+            follow(Some(start + u64::from(need.vn_aux.get(self.endian))), |offset| {
+                let entry: elf::Vernaux<Endianness> = self.source.value(offset)?;
+                visit(start, &need, &entry)?;
+                Ok(entry.vna_next.get(self.endian))
+            })?;
+            Ok(need.vn_next.get(self.endian))
+        })
     }
 }
 
