@@ -93,6 +93,29 @@ fn the_cache_stands_between_runpath_and_the_default_folders() {
 }
 
 #[test]
+fn a_pruned_runtime_is_caught_although_it_has_the_version() {
+    let image = need!(Image::new());
+    let (mut lab, runtime) = (Lab::new(), "opt/first/libstdc++.so.6");
+    for lab in [&image.0, &lab] {
+        write(lab.root.join("versions"), "GLIBCXX_3.4 { *; };");
+        let define =
+            |source| lab.library_of(runtime, &[source], &[], "-soname libstdc++.so.6 --version-script versions");
+        define("int wanted;");
+        lab.library_of("opt/first/liba.so", &["extern int wanted; int *user = &wanted;"], &[], runtime);
+        lab.program("app", &["liba.so"], "");
+        lab.program("private", &["liba.so"], "-rpath @/opt/first");
+        define("int other;");
+    }
+    lab.stops("private", "symbol-missing", "wanted");
+    lab.set("LD_LIBRARY_PATH", "@/opt/first");
+    lab.stops("app", "symbol-missing", "wanted");
+    image.ldconfig(&[]);
+    assert_eq!(image.picks("app"), None);
+    image.0.library_of(runtime, &["int wanted;"], &[], "-soname libstdc++.so.6 --version-script versions");
+    assert_eq!(image.picks("app").unwrap(), "opt/first/liba.so");
+}
+
+#[test]
 fn the_cache_prefers_hardware_subfolders() {
     let image = need!(Image::new());
     image.0.program("app", &["liba.so.1"], "");

@@ -67,16 +67,8 @@ impl Image {
         let sees_all_libraries = !self.objects[index].links.iter().any(may_hide_symbols);
         // Half of all imports are from the system's runtimes, whose versions were checked above.
         let is_whole = |need: &VersionNeed| {
-            let provider = links.get(&need.library).copied().and_then(loaded).map(|provider| &self.objects[provider]);
-            let is_systems =
-                |provider: &Object| !provider.found_by.is_built_in() && !provider.found_by.is_environment();
-            index != 0
-                && !need.weak
-                && provider.is_some_and(|provider| {
-                    is_systems(provider)
-                        && catalog::is_frozen_version(&provider.stem, &need.version)
-                        && provider.binary.symbols().is_ok_and(|symbols| !symbols.versions().is_empty())
-                })
+            let provider = links.get(&need.library).copied().and_then(loaded);
+            index != 0 && !need.weak && provider.is_some_and(|provider| self.has_all_of(provider, &need.version))
         };
         let mut loose =
             self.objects[index].binary.symbols().and_then(|symbols| symbols.imports(&is_whole)).map_err(own)?;
@@ -115,6 +107,16 @@ impl Image {
             }
         }
         Ok(gaps)
+    }
+
+    /// Whether having the version proves its symbols. Private copies and small images may be pruned.
+    fn has_all_of(&self, index: usize, version: &[u8]) -> bool {
+        let library = &self.objects[index];
+        self.root.is_host()
+            && !library.found_by.is_built_in()
+            && !library.found_by.is_environment()
+            && catalog::is_frozen_version(&library.stem, version)
+            && library.binary.symbols().is_ok_and(|symbols| !symbols.versions().is_empty())
     }
 
     fn version_gaps(
