@@ -9,7 +9,7 @@ use torch_link_guard_core::diagnostic::{Code, Diagnostic, Severity, has_errors};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::loader::Context;
 use torch_link_guard_core::platform::Os;
-use torch_link_guard_core::settings::{Rpath, Settings, Verify};
+use torch_link_guard_core::settings::{Rpath, Settings, Verify, unknown_variables};
 use torch_link_guard_core::{files, rules};
 
 use crate::arming::Hook;
@@ -84,6 +84,7 @@ struct Run<'a> {
 impl Run<'_> {
     fn guard(&mut self) -> Result<Libtorch, Error> {
         let (environment, target, project) = (self.build.environment, self.build.target, self.build.project());
+        self.report(unknown_variables(environment))?;
         let libtorch = analysis::choose(environment, &project, target)?;
         self.report(rules::install::wrong_platform(&libtorch, target))?;
         self.report(rules::install::judge(&libtorch, &project, &self.settings, environment))?;

@@ -51,6 +51,18 @@ fn bad_values_are_named() {
 }
 
 #[test]
+fn a_misspelt_variable_is_named_until_it_is_unset() {
+    let app = Workspace::new("link();", gpu);
+    let (misspelt, harmless) = ("TORCH_LINK_GUARD_GPUS", [("TORCH_LINK_GUARD_CACHE", "/"), ("TORCH_LINK_GUARD_X", "")]);
+    let build = succeed(app.cargo("build").env(misspelt, "sm_35").envs(harmless)).stderr;
+    assert!(build.contains(misspelt) && build.matches("[invalid-setting]").count() == 1, "{build}");
+    assert!(!succeed(app.cargo("build").envs(harmless)).stderr.contains("invalid-setting"));
+    let doctor = |name: &str| answer(cli("doctor").env("LIBTORCH", &app.libtorch).env(name, "580"));
+    assert!(doctor("TORCH_LINK_GUARD_DRIVERS").warns("invalid-setting", "DRIVERS").contains("DRIVER,"));
+    assert!(!doctor("TORCH_LINK_GUARD_DRIVER").codes("warning").contains(&"invalid-setting"));
+}
+
+#[test]
 fn warn_shows_what_the_hook_finds_and_off_and_allow_are_silent() {
     let app = Workspace::new("verify();", gpu);
     let build = |variable: &str, value: &str| {

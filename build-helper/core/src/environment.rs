@@ -52,6 +52,12 @@ impl Environment {
         self.peek("HOME").or_else(|| self.peek("USERPROFILE")).map(PathBuf::from)
     }
 
+    /// The names of all variables, less those that a Cargo directive could not carry.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let is_plain = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        self.variables.keys().filter_map(|name| name.to_str()).filter(is_plain)
+    }
+
     pub fn consulted(&self) -> Vec<String> {
         self.consulted.borrow().iter().cloned().collect()
     }

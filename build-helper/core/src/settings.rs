@@ -8,6 +8,10 @@ use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::environment::Environment;
 use crate::version::{Capability, Version};
 
+const PREFIX: &str = "TORCH_LINK_GUARD_";
+/// Set by the guard itself, or read by this project's scripts.
+const NOT_SETTINGS: [&str; 3] = ["STARTUP", "CACHE", "NO_SKIP"];
+
 /// Which GPU backend must end up in the binary.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -173,6 +177,21 @@ impl Settings {
     }
 }
 
+/// A misspelt name would leave its check out in silence. Only a warning, since a later release may know it.
+pub fn unknown_variables(environment: &Environment) -> Vec<Diagnostic> {
+    let blank = Environment::default();
+    let _ = Settings::default().overridden_by(&blank);
+    let settings = blank.consulted();
+    let known: Vec<&str> = settings.iter().filter_map(|name| name.strip_prefix(PREFIX)).collect();
+    let is_unknown = |suffix: &str| !known.contains(&suffix) && !NOT_SETTINGS.contains(&suffix);
+    let unknown = environment.names().filter(|name| name.strip_prefix(PREFIX).is_some_and(is_unknown));
+    let warning = |name: &str| {
+        let fix = format!("unset it, or follow {PREFIX} with one of {}", known.join(", "));
+        Diagnostic::warning(Code::InvalidSetting, format!("{name} is not a setting, and has no effect"), fix)
+    };
+    unknown.filter(|name| environment.path(name).is_some()).map(warning).collect()
+}
+
 /// Refuses `12.4`, the CUDA version that `nvidia-smi` shows beside the driver's.
 pub fn driver_version(text: &str) -> Result<Version, String> {
     let version = text.parse().ok().filter(|version: &Version| version.major() >= 100);
@@ -194,13 +213,13 @@ struct Variables<'a>(&'a Environment);
 
 impl Variables<'_> {
     fn one<T>(&self, suffix: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, Diagnostic> {
-        let name = format!("TORCH_LINK_GUARD_{suffix}");
+        let name = format!("{PREFIX}{suffix}");
         let value = self.0.get(&name).filter(|value| !value.is_empty());
         value.map(|value| parse_setting(&name, &value.to_string_lossy(), parse)).transpose()
     }
 
     fn paths(&self, suffix: &str) -> Option<Vec<PathBuf>> {
-        let list = self.0.path(&format!("TORCH_LINK_GUARD_{suffix}"))?;
+        let list = self.0.path(&format!("{PREFIX}{suffix}"))?;
         Some(std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect())
     }
 }

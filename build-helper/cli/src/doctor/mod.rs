@@ -14,7 +14,7 @@ use torch_link_guard_core::install::driver::Machine;
 use torch_link_guard_core::install::{self, Libtorch, Project};
 use torch_link_guard_core::loader::Context;
 use torch_link_guard_core::platform::Target;
-use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::settings::{Settings, unknown_variables};
 use torch_link_guard_core::{files, rules};
 
 use crate::arguments::Doctor;
@@ -37,7 +37,7 @@ pub fn run(arguments: &Doctor, mut environment: Environment) -> anyhow::Result<O
     let folder = std::env::current_dir().context("cannot read the current folder")?;
     let config = CargoConfig::read(&folder, &environment)?;
     config.apply(&mut environment);
-    let mut diagnostics = Vec::new();
+    let mut diagnostics = unknown_variables(&environment);
     let from_variables = Settings::default().overridden_by(&environment).unwrap_or_else(|problem| {
         diagnostics.push(problem);
         Settings::default()
