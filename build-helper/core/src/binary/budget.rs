@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::handle::OpenFiles;
 use super::{Error, Result};
 
 /// Bytes that one analysis may read or produce. The real wheels take a small part of it.
@@ -15,7 +16,7 @@ pub struct Budget(pub(super) Rc<Usage>);
 #[derive(Default)]
 pub(super) struct Usage {
     work: Cell<u64>,
-    pub open_files: Cell<u32>,
+    pub open_files: Rc<OpenFiles>,
     /// Shared, because fresh memory costs more than the reading.
     pub window: Cell<Vec<u8>>,
 }

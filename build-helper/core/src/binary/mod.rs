@@ -5,6 +5,7 @@ mod budget;
 pub mod elf;
 mod error;
 pub mod fatbin;
+mod handle;
 pub mod macho;
 mod pe;
 mod source;

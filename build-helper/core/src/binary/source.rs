@@ -2,15 +2,15 @@
 
 use std::cell::RefCell;
 use std::ffi::CStr;
-use std::fs::File;
 use std::io::{self, BufRead};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use object::Pod;
 
+use super::handle::Handle;
 use super::{Budget, Error, Result, damaged};
-use crate::files::{self, Identity};
+use crate::files::Identity;
 
 const PAGE: usize = 2048;
 const CACHED_PAGES: u64 = 61;
@@ -20,38 +20,28 @@ const WINDOW: u64 = 64 << 10;
 const WIDEST_GAP: u64 = 4096;
 const LONGEST_TABLE: u64 = 64 << 20;
 const LONGEST_NAME: usize = 64 << 10;
-/// macOS allows a process 256 open files by default.
-const OPEN_FILE_LIMIT: u32 = 160;
 
 pub struct Source {
-    path: PathBuf,
-    identity: Identity,
+    file: Handle,
     length: u64,
     budget: Budget,
-    file: Option<File>,
     pages: RefCell<Vec<(u64, Vec<u8>)>>,
 }
 
 impl Source {
     pub fn open(path: &Path, budget: &Budget) -> io::Result<Self> {
         let metadata = std::fs::metadata(path)?;
-        files::require_regular(&metadata)?;
-        let open_files = &budget.0.open_files;
-        let file = Some(File::open(path)?).filter(|_| open_files.get() < OPEN_FILE_LIMIT);
-        open_files.set(open_files.get() + u32::from(file.is_some()));
         let slots = CACHED_PAGES.min(metadata.len() / PAGE as u64 + 1) as usize;
         Ok(Self {
-            path: path.to_owned(),
-            identity: Identity::new(path, &metadata),
+            file: Handle::open(path, &metadata, &budget.0.open_files)?,
             length: metadata.len(),
             budget: budget.clone(),
-            file,
             pages: RefCell::new(vec![(u64::MAX, Vec::new()); slots]),
         })
     }
 
     pub fn identity(&self) -> &Identity {
-        &self.identity
+        &self.file.identity
     }
 
     pub fn length(&self) -> u64 {
@@ -70,13 +60,6 @@ impl Source {
         }
     }
 
-    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        match &self.file {
-            Some(file) => read_at(file, offset, buffer),
-            None => read_at(&files::open(&self.path)?, offset, buffer),
-        }
-    }
-
     /// Shows `look` the bytes from `offset` to the end of their page.
     fn with_page<T>(&self, offset: u64, look: impl FnOnce(&[u8]) -> T) -> Result<T> {
         self.require(offset, 1)?;
@@ -90,7 +73,7 @@ impl Source {
                 *bytes = vec![0; size];
             }
             *held = u64::MAX;
-            self.read_into(start, bytes)?;
+            self.file.read_into(start, bytes)?;
             *held = number;
         }
         Ok(look(&bytes[(offset - start) as usize..]))
@@ -103,7 +86,7 @@ impl Source {
         }
         self.budget.spend(size as usize)?;
         let mut bytes = vec![0; size as usize];
-        self.read_into(offset, &mut bytes)?;
+        self.file.read_into(offset, &mut bytes)?;
         Ok(bytes)
     }
 
@@ -147,7 +130,7 @@ impl Source {
         if window.len() < size {
             window = vec![0; size.max(2 * WINDOW as usize)];
         }
-        self.read_into(range.start, &mut window[..size])?;
+        self.file.read_into(range.start, &mut window[..size])?;
         let seen = look(&window[..size]);
         self.budget.0.window.set(window);
         seen
@@ -191,13 +174,6 @@ impl Source {
     }
 }
 
-impl Drop for Source {
-    fn drop(&mut self) {
-        let open_files = &self.budget.0.open_files;
-        open_files.set(open_files.get() - u32::from(self.file.is_some()));
-    }
-}
-
 /// Looks for the needle's rarest byte with `skip_until`, which is optimised even when this crate is not.
 pub fn position(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     const COMMONEST_FIRST: &[u8] = b"\0 \xff\x01eatinrsol_.dcumpf0123gbh\nvxy";
@@ -212,15 +188,4 @@ pub fn position(haystack: &[u8], needle: &[u8]) -> Option<usize> {
         }
     }
     None
-}
-
-#[cfg(unix)]
-fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
-}
-
-#[cfg(not(unix))]
-fn read_at(mut file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-    io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
-    io::Read::read_exact(&mut file, buffer)
 }
