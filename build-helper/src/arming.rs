@@ -11,7 +11,7 @@ use crate::{Error, rustc};
 
 /// This crate's own build script. It is embedded because a path to it would break when the
 /// target folder moves.
-const HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook"));
+static HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook"));
 
 pub struct Hook {
     pub directives: Vec<Directive>,

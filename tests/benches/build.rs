@@ -1,5 +1,6 @@
 //! What the guard adds to a build, and how long `doctor` takes, each beside its yardstick.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -27,36 +28,33 @@ fn relink(app: &Workspace, flags: &[&str]) -> Command {
     cargo
 }
 
-/// The CPU seconds of a cold build of a tch program, by `bash`'s own count.
-fn cold_build(script: &str, dependency: &str) -> f64 {
+/// The CPU seconds of a cold build of a tch program, of building only the program again, and of doing
+/// so with the guard added. Two cold builds would differ by more than the guard costs.
+fn cold_build(wheel: &Path) -> [f64; 3] {
     let folder = scratch();
     let head = "[package]\nname = \"cold\"\nversion = \"0.1.0\"\nedition = \"2024\"\n[dependencies]\ntch = \"0.27\"\n[build-dependencies]";
-    write(folder.path().join("Cargo.toml"), format!("{head}\n{dependency}\n"));
     write(folder.path().join("Cargo.lock"), std::fs::read(repository().join("Cargo.lock")).unwrap());
-    write(folder.path().join("build.rs"), format!("fn main() {{ {script} }}"));
     write(folder.path().join("src/main.rs"), "fn main() { tch::utils::has_cudart(); }");
-    let seconds = || {
+    let guard = format!("torch-link-guard = {{ git = {:?} }}", git_snapshot(&folder.path().join("guard")));
+    [("", ""), ("", ""), ("torch_link_guard::link();", guard.as_str())].map(|(script, dependency)| {
+        write(folder.path().join("Cargo.toml"), format!("{head}\n{dependency}\n"));
+        write(folder.path().join("build.rs"), format!("fn main() {{ {script} }}"));
+        succeed(command("cargo").arg("fetch").current_dir(folder.path()));
         let mut bash = command("bash");
-        bash.args(["-c", "TIMEFORMAT='%U %S'; time cargo build -q --offline"]).env("LIBTORCH", cuda_wheel().unwrap());
-        succeed(bash.current_dir(folder.path()))
-            .stderr
-            .split_whitespace()
-            .rev()
-            .take(2)
-            .map(|part| part.parse::<f64>().unwrap())
-            .sum()
-    };
-    seconds()
+        bash.args(["-c", "TIMEFORMAT='%U %S'; time cargo build -q --offline"]).env("LIBTORCH", wheel);
+        let printed = succeed(bash.current_dir(folder.path())).stderr;
+        printed.split_whitespace().rev().take(2).map(|part| part.parse::<f64>().unwrap()).sum()
+    })
 }
 
 fn main() {
     let wheel = need!(cuda_wheel());
     if std::env::args().any(|argument| argument == "cold") {
-        let guard = format!("torch-link-guard = {{ path = {:?} }}", repository().join("build-helper"));
-        let (without, with) = (cold_build("", ""), cold_build("torch_link_guard::link();", &guard));
+        let [cold, again, guarded] = cold_build(&wheel);
+        let added = guarded - again;
         return println!(
-            "cold tch build: {without:.0} s of CPU, {with:.0} s with the guard ({:+.1}%)",
-            (with / without - 1.0) * 100.0
+            "cold tch build: {cold:.0} s of CPU; the guard adds {added:.1} s = {:.1}%",
+            100.0 * added / cold
         );
     }
     let [guarded, plain] = ["link();", ""].map(|script| Workspace::new(script, |_| wheel.clone()));
@@ -67,7 +65,7 @@ fn main() {
         command
     };
     let ldd = || with_arguments("ldd".as_ref(), &["-r", guarded.binary().to_str().unwrap()]);
-    let [with, without, ldd] = medians(21, [&|| relink(&guarded, &[]), &|| relink(&plain, &[&by_hand]), &ldd]);
+    let [with, without, ldd] = medians(101, [&|| relink(&guarded, &[]), &|| relink(&plain, &[&by_hand]), &ldd]);
     println!("added to each link: {:.1} ms = {:.2} x ldd -r ({ldd:.1} ms)", with - without, (with - without) / ldd);
     let doctor = || with_arguments(cli_path().as_ref(), &["doctor"]);
     let [doctor, import] = medians(5, [&doctor, &|| with_arguments("python3".as_ref(), &["-B", "-c", "import torch"])]);

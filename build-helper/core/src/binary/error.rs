@@ -23,12 +23,6 @@ impl From<io::Error> for Error {
     }
 }
 
-impl From<object::Error> for Error {
-    fn from(error: object::Error) -> Self {
-        damaged(error)
-    }
-}
-
 pub fn damaged(detail: impl Display) -> Error {
     Error(format!("it is damaged ({detail})"))
 }

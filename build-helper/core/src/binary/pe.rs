@@ -77,7 +77,8 @@ impl Pe {
     }
 
     fn directory(&self, index: usize) -> Option<Range<u32>> {
-        let (start, size) = self.directories.get(index)?.address_range();
+        let directory = self.directories.get(index)?;
+        let (start, size) = (directory.virtual_address.get(LE), directory.size.get(LE));
         (start != 0).then(|| start..start.saturating_add(size))
     }
 
@@ -197,6 +198,9 @@ impl Contents for Pe {
             Section::Constants => b".rdata",
             Section::GpuCode => b".nv_fatb",
         };
-        self.range_of(self.sections.iter().find(|section| section.raw_name() == wanted)?).ok()
+        self.range_of(
+            self.sections.iter().find(|section| section.name.split(|&byte| byte == 0).next() == Some(wanted))?,
+        )
+        .ok()
     }
 }

@@ -1,6 +1,6 @@
 //! Bounded, cached reading of the small parts of a huge file that matter.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::ffi::CStr;
 use std::io::{self, BufRead};
 use std::ops::Range;
@@ -20,6 +20,8 @@ const WINDOW: u64 = 64 << 10;
 const WIDEST_GAP: u64 = 4096;
 const LONGEST_TABLE: u64 = 64 << 20;
 const LONGEST_NAME: usize = 64 << 10;
+
+type LookAt<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Result<()>;
 
 pub struct Source {
     file: Handle,
@@ -60,11 +62,12 @@ impl Source {
         }
     }
 
-    /// Shows `look` the bytes from `offset` to the end of their page.
-    fn with_page<T>(&self, offset: u64, look: impl FnOnce(&[u8]) -> T) -> Result<T> {
+    /// The bytes from `offset` to the end of their page.
+    fn page(&self, offset: u64) -> Result<RefMut<'_, [u8]>> {
         self.require(offset, 1)?;
         let (number, mut pages) = (offset / PAGE as u64, self.pages.borrow_mut());
-        let (held, bytes) = &mut pages[(number % CACHED_PAGES) as usize];
+        let slot = (number % CACHED_PAGES) as usize;
+        let (held, bytes) = &mut pages[slot];
         let start = number * PAGE as u64;
         if *held != number {
             self.budget.spend(if bytes.is_empty() { PAGE } else { PAGE / 8 })?;
@@ -76,7 +79,7 @@ impl Source {
             self.file.read_into(start, bytes)?;
             *held = number;
         }
-        Ok(look(&bytes[(offset - start) as usize..]))
+        Ok(RefMut::map(pages, |pages| &mut pages[slot].1[(offset - start) as usize..]))
     }
 
     pub fn bytes(&self, offset: u64, size: u64) -> Result<Vec<u8>> {
@@ -90,12 +93,29 @@ impl Source {
         Ok(bytes)
     }
 
+    /// Shows `look` at least `size` bytes, from the cache unless they span two pages.
+    pub(super) fn with_record(&self, offset: u64, size: usize, look: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.budget.spend(size.max(16))?;
+        let page = self.page(offset)?;
+        if page.len() >= size {
+            look(&page)
+        } else {
+            look(&self.bytes(offset, size as u64)?)
+        }
+        Ok(())
+    }
+
     pub fn value<T: Pod>(&self, offset: u64) -> Result<T> {
-        self.budget.spend(size_of::<T>().max(16))?;
-        let first = |bytes: &[u8]| object::from_bytes::<T>(bytes).ok().map(|(value, _)| *value);
-        match self.with_page(offset, first)? {
+        const { assert!(align_of::<T>() == 1, "a record may start at any byte") };
+        let mut value = None;
+        self.with_record(offset, size_of::<T>(), &mut |bytes| {
+            if let Ok((first, _)) = object::from_bytes::<T>(bytes) {
+                value = Some(*first);
+            }
+        })?;
+        match value {
             Some(value) => Ok(value),
-            None => first(&self.bytes(offset, size_of::<T>() as u64)?).ok_or_else(|| damaged("a misplaced record")),
+            None => Err(damaged("a misplaced record")),
         }
     }
 
@@ -112,12 +132,10 @@ impl Source {
     pub fn c_string(&self, offset: u64) -> Result<Vec<u8>> {
         let mut text = Vec::new();
         while text.len() < LONGEST_NAME {
-            let ended = self.with_page(offset.saturating_add(text.len() as u64), |bytes| {
-                let end = CStr::from_bytes_until_nul(bytes);
-                text.extend_from_slice(end.as_ref().map_or(bytes, |end| end.to_bytes()));
-                end.is_ok()
-            })?;
-            if ended && text.len() < LONGEST_NAME {
+            let page = self.page(offset.saturating_add(text.len() as u64))?;
+            let end = CStr::from_bytes_until_nul(&page);
+            text.extend_from_slice(end.as_ref().map_or(&page, |end| end.to_bytes()));
+            if end.is_ok() && text.len() < LONGEST_NAME {
                 self.budget.spend(text.len() + 128)?;
                 return Ok(text);
             }
@@ -140,14 +158,20 @@ impl Source {
     /// ends first. Going through the file in order takes far fewer reads than asking for each place alone.
     pub(super) fn gather<T: Copy>(
         &self,
-        mut places: Vec<(u64, T)>,
+        places: Vec<(u64, T)>,
         size: usize,
         mut look: impl FnMut(T, &[u8]) -> Result<()>,
     ) -> Result<()> {
+        let numbered = places.iter().enumerate().map(|(number, place)| (place.0, number)).collect();
+        self.gather_numbered(numbered, size, &mut |number, bytes| look(places[number].1, bytes))
+    }
+
+    /// Not generic, because every user would compile each copy.
+    fn gather_numbered(&self, mut places: Vec<(u64, usize)>, size: usize, look: LookAt) -> Result<()> {
         places.sort_unstable_by_key(|place| place.0);
         let mut rest = places.as_slice();
         while let Some(&(start, _)) = rest.first() {
-            let is_near = |pair: &&[(u64, T)]| pair[1].0 - pair[0].0 <= WIDEST_GAP && pair[1].0 - start <= WINDOW;
+            let is_near = |pair: &&[(u64, usize)]| pair[1].0 - pair[0].0 <= WIDEST_GAP && pair[1].0 - start <= WINDOW;
             let (near, later) = rest.split_at(1 + rest.windows(2).take_while(is_near).count());
             let last = self.require(near[near.len() - 1].0, 1)?.start;
             let end = self.length.min(last + size as u64);

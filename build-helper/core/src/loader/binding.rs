@@ -1,6 +1,6 @@
 //! Looks up each object's imports and symbol versions among the objects loaded.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 
 use super::{Image, Link, Object, Resolution, Timing};
@@ -51,7 +51,7 @@ impl Image {
     /// The error names the object whose tables could not be read.
     fn gaps(&mut self, index: usize) -> Result<Vec<Gap>, (usize, binary::Error)> {
         let own = |error| (index, error);
-        let links: BTreeMap<OsString, Resolution> =
+        let links: HashMap<OsString, Resolution> =
             self.objects[index].links.iter().map(|link| (link.name.clone(), link.resolution)).collect();
         let provider_of = |import: &Import| links.get(import.library.as_deref()?).copied();
         let mut gaps = self.version_gaps(index, &links)?;
@@ -93,7 +93,6 @@ impl Image {
             loose.append(&mut imports);
         }
         self.drop_those_in_scope(index, &mut loose)?;
-        loose.sort_by_key(|import| import.index);
         missing.append(&mut loose);
         if !missing.is_empty() {
             self.objects[index].binary.symbols().and_then(|symbols| symbols.retain_used(&mut missing)).map_err(own)?;
@@ -122,7 +121,7 @@ impl Image {
     fn version_gaps(
         &self,
         index: usize,
-        links: &BTreeMap<OsString, Resolution>,
+        links: &HashMap<OsString, Resolution>,
     ) -> Result<Vec<Gap>, (usize, binary::Error)> {
         let mut gaps = Vec::new();
         for need in self.symbols_of(index)?.version_needs().into_iter().filter(|need| !need.weak) {
@@ -165,11 +164,11 @@ impl Image {
     /// dependencies, where it nearly always ends.
     fn drop_those_in_scope(&self, index: usize, imports: &mut Vec<Import>) -> Result<(), (usize, binary::Error)> {
         let user = &self.objects[index];
-        let mut direct: Vec<usize> =
-            user.links.iter().filter(|link| !link.opened).filter_map(|link| loaded(link.resolution)).collect();
+        let direct = user.links.iter().filter(|link| !link.opened).filter_map(|link| loaded(link.resolution));
         // What is left has no version, so it is likelier in a library that defines none.
-        direct.sort_by_cached_key(|&other| self.symbols_of(other).is_ok_and(|symbols| !symbols.versions().is_empty()));
-        for other in direct.into_iter().chain(0..self.objects.len()) {
+        let (versioned, unversioned): (Vec<usize>, Vec<usize>) =
+            direct.partition(|&other| self.symbols_of(other).is_ok_and(|symbols| !symbols.versions().is_empty()));
+        for other in unversioned.into_iter().chain(versioned).chain(0..self.objects.len()) {
             if imports.is_empty() {
                 break;
             } else if other != index && self.objects[other].timing <= user.timing {

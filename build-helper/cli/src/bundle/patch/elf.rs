@@ -1,9 +1,8 @@
 //! Gives an ELF file `DT_RPATH=$ORIGIN`, and turns needed paths into plain names.
 
-use object::elf::{self, DynamicTag, FileHeader32, FileHeader64};
-use object::read::elf::ProgramHeader;
-use object::{Endian, Endianness};
-use torch_link_guard_core::binary::elf::{Class, Elf};
+use object::Endian;
+use object::elf::{self, DynamicTag};
+use torch_link_guard_core::binary::elf::Elf;
 use torch_link_guard_core::binary::{Source, damaged};
 
 use super::{IsBundled, Patch, Role, bundled_leaf, elf_segment, elf_strings};
@@ -11,13 +10,7 @@ use super::{IsBundled, Patch, Role, bundled_leaf, elf_segment, elf_strings};
 const ORIGIN: &[u8] = b"$ORIGIN\0";
 
 pub fn patch(source: Source, role: Role, is_bundled: IsBundled) -> anyhow::Result<Patch> {
-    match elf::FileClass(source.value(4)?) {
-        elf::ELFCLASS32 => patch_class(&Elf::<FileHeader32<Endianness>>::parse(source)?, role, is_bundled),
-        _ => patch_class(&Elf::<FileHeader64<Endianness>>::parse(source)?, role, is_bundled),
-    }
-}
-
-fn patch_class<H: Class>(file: &Elf<H>, role: Role, is_bundled: IsBundled) -> anyhow::Result<Patch> {
+    let file = &Elf::parse(source)?;
     let (mut patch, mut dynamic) = (Patch::default(), file.dynamic.clone());
     if !dynamic.iter().any(|&(tag, _)| names_library(tag)) {
         return Ok(patch);
@@ -33,7 +26,7 @@ fn patch_class<H: Class>(file: &Elf<H>, role: Role, is_bundled: IsBundled) -> an
     if dynamic != file.dynamic {
         // The loader matches these against the needed names, and aborts if they differ.
         for (offset, index) in elf_strings::version_names(file)?.libraries {
-            patch.write(offset, file.endian.write_u32(u32::try_from(plain(index)?)?));
+            patch.write(offset, file.class.endian.write_u32(u32::try_from(plain(index)?)?));
         }
     }
 
@@ -52,7 +45,7 @@ fn patch_class<H: Class>(file: &Elf<H>, role: Role, is_bundled: IsBundled) -> an
     }
     if dynamic != file.dynamic {
         let segment = file.segments_of(elf::PT_DYNAMIC).last().ok_or_else(|| damaged("no dynamic section"))?;
-        patch.write(file.offset_of(segment.p_vaddr(file.endian).into())?, elf_segment::dynamic_bytes(file, &dynamic));
+        patch.write(file.offset_of(segment.address)?, elf_segment::dynamic_bytes(file, &dynamic));
     }
     Ok(patch)
 }
@@ -65,7 +58,7 @@ fn is_search_path(tag: DynamicTag) -> bool {
     matches!(tag, elf::DT_RPATH | elf::DT_RUNPATH)
 }
 
-fn needs_rpath<H: Class>(file: &Elf<H>, old: Option<u64>, role: Role) -> anyhow::Result<bool> {
+fn needs_rpath(file: &Elf, old: Option<u64>, role: Role) -> anyhow::Result<bool> {
     let Some(index) = old else { return Ok(role != Role::Library) };
     let text = file.text(index)?.to_string_lossy().replace("${ORIGIN}", "$ORIGIN");
     if role == Role::Input {

@@ -3,10 +3,9 @@
 //! Linkers store a string that is the tail of another only once, so a symbol `lib` can live inside
 //! the search path `/opt/lib`.
 
-use object::read::elf::{SectionHeader, Sym};
 use object::{Endianness, elf};
 use torch_link_guard_core::binary::Result;
-use torch_link_guard_core::binary::elf::{Class, Elf};
+use torch_link_guard_core::binary::elf::{Elf, Record, Symbol};
 
 /// The dynamic entries that hold a string, other than the search path.
 const NAMING_TAGS: [elf::DynamicTag; 7] = [
@@ -20,23 +19,20 @@ const NAMING_TAGS: [elf::DynamicTag; 7] = [
 ];
 
 /// How many bytes of the search path at `index` belong to nothing else, counting its NUL.
-pub fn room_at<H: Class>(file: &Elf<H>, index: u64) -> Result<usize> {
+pub fn room_at(file: &Elf, index: u64) -> Result<usize> {
     let is_a_tail = index == 0 || file.source.value::<u8>(file.strings()?.saturating_add(index - 1))? != 0;
     // Only a section header tells how many symbols there are.
     let sections = file.section_headers().unwrap_or_default();
-    let symbols = sections.iter().find(|section| section.sh_type(file.endian) == elf::SHT_DYNSYM);
-    let Some((offset, size)) = symbols.and_then(|section| section.file_range(file.endian)).filter(|_| !is_a_tail)
-    else {
-        return Ok(0);
-    };
+    let symbols = sections.iter().find(|section| section.kind == elf::SHT_DYNSYM);
+    let Some(symbols) = symbols.filter(|_| !is_a_tail) else { return Ok(0) };
     let mut end = index + file.text(index)?.len() as u64 + 1;
     let mut avoid = |used: u64| {
         if (index..end).contains(&used) {
             end = used;
         }
     };
-    for number in 0..size / size_of::<H::Sym>() as u64 {
-        avoid(file.source.entry::<H::Sym>(offset, number)?.st_name(file.endian).into());
+    for number in 0..symbols.size / Symbol::size(file.class) as u64 {
+        avoid(file.record::<Symbol>(symbols.offset, number)?.name);
     }
     let versions = version_names(file)?;
     versions.libraries.iter().map(|&(_, used)| used).chain(versions.versions).for_each(&mut avoid);
@@ -53,8 +49,8 @@ pub struct VersionNames {
     versions: Vec<u64>,
 }
 
-pub fn version_names<H: Class>(file: &Elf<H>) -> Result<VersionNames> {
-    let (mut names, endian) = (VersionNames::default(), file.endian);
+pub fn version_names(file: &Elf) -> Result<VersionNames> {
+    let (mut names, endian) = (VersionNames::default(), file.class.endian);
     file.visit_version_needs(|offset, need, version| {
         let field = offset + std::mem::offset_of!(elf::Verneed<Endianness>, vn_file) as u64;
         names.libraries.push((field, need.vn_file.get(endian).into()));

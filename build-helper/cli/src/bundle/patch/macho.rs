@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 
 use anyhow::ensure;
-use object::read::macho::{LoadCommandData, LoadCommandVariant as Variant, MachHeader};
 use object::{LittleEndian as LE, bytes_of, macho};
 use torch_link_guard_core::binary::macho::Slice;
 use torch_link_guard_core::binary::{Source, damaged};
@@ -19,7 +18,7 @@ pub fn patch(source: &Source, own_name: Option<&OsStr>, is_bundled: IsBundled) -
     let mut patch = Patch::default();
     for slice in Slice::all(source)? {
         let commands = rewritten(&slice, own_name, is_bundled)?;
-        if commands.iter().map(Vec::as_slice).eq(slice.commands()?.iter().map(LoadCommandData::raw_data)) {
+        if commands.iter().map(Vec::as_slice).eq(slice.commands()?.iter().map(|command| command.bytes)) {
             continue;
         }
         let (mut header, body) = (slice.header, commands.concat());
@@ -31,7 +30,7 @@ pub fn patch(source: &Source, own_name: Option<&OsStr>, is_bundled: IsBundled) -
             "it has no room for longer load commands; link it with -Wl,-headerpad_max_install_names"
         );
         // Shorter commands must not leave the end of the old ones behind.
-        front.resize(front.len().max(size_of_val(&header) + slice.header.sizeofcmds(LE) as usize), 0);
+        front.resize(front.len().max(size_of_val(&header) + slice.header.sizeofcmds.get(LE) as usize), 0);
         signature::refresh(source, &slice, &front, &mut patch)?;
         patch.write(slice.start, front);
     }
@@ -41,35 +40,36 @@ pub fn patch(source: &Source, own_name: Option<&OsStr>, is_bundled: IsBundled) -
 fn rewritten(slice: &Slice, own_name: Option<&OsStr>, is_bundled: IsBundled) -> anyhow::Result<Vec<Vec<u8>>> {
     let (mut commands, mut has_rpath, mut needs_rpath) = (Vec::new(), false, false);
     for command in slice.commands()? {
-        let renamed = |library: &macho::DylibCommand<LE>, leaf: &[u8]| -> anyhow::Result<Vec<u8>> {
-            let fields = command.raw_data().get(8..library.dylib.name.offset.get(LE) as usize);
-            with_text(command.cmd(), fields.ok_or_else(|| damaged("a misplaced name"))?, &[RPATH, leaf].concat())
+        let renamed = |leaf: &[u8]| -> anyhow::Result<Vec<u8>> {
+            let library: &macho::DylibCommand<LE> = command.fields()?;
+            let fields = command.bytes.get(8..library.dylib.name.offset.get(LE) as usize);
+            with_text(command.kind, fields.ok_or_else(|| damaged("a misplaced name"))?, &[RPATH, leaf].concat())
         };
         let mut replacement = None;
-        match command.variant()? {
-            Variant::Rpath(rpath) => {
-                let rest = command.string(LE, rpath.path)?.strip_prefix(LOADER_PATH);
+        match command.kind {
+            macho::LC_RPATH => {
+                let rest = command.path()?.strip_prefix(LOADER_PATH);
                 // dyld refuses a file that names one folder twice.
                 if has_rpath || !matches!(rest, Some(b"" | b"/")) {
                     continue;
                 }
                 has_rpath = true;
             }
-            Variant::IdDylib(id) => {
-                replacement = own_name.map(|name| renamed(id, name.as_encoded_bytes())).transpose()?;
+            macho::LC_ID_DYLIB => {
+                replacement = own_name.map(|name| renamed(name.as_encoded_bytes())).transpose()?;
             }
-            Variant::Dylib(library) => {
-                let path = command.string(LE, library.dylib.name)?;
+            _ if command.urgency().is_some() => {
+                let path = command.path()?;
                 let is_system = catalog::is_in_dyld_cache(&String::from_utf8_lossy(path));
                 let leaf = bundled_leaf(path, is_bundled).filter(|_| !is_system);
                 if let Some(leaf) = leaf.filter(|leaf| path != [LOADER_PATH, b"/", leaf].concat()) {
-                    replacement = (path != [RPATH, leaf].concat()).then(|| renamed(library, leaf)).transpose()?;
+                    replacement = (path != [RPATH, leaf].concat()).then(|| renamed(leaf)).transpose()?;
                     needs_rpath = true;
                 }
             }
             _ => {}
         }
-        commands.push(replacement.unwrap_or_else(|| command.raw_data().to_vec()));
+        commands.push(replacement.unwrap_or_else(|| command.bytes.to_vec()));
     }
     if needs_rpath && !has_rpath {
         let text_offset = size_of::<macho::RpathCommand<LE>>() as u32;
@@ -89,7 +89,7 @@ fn with_text(kind: macho::LoadCommandType, fields: &[u8], text: &[u8]) -> anyhow
 fn room(slice: &Slice) -> anyhow::Result<u64> {
     let mut starts: Vec<u64> = slice.sections()?.iter().map(|section| section.offset.get(LE).into()).collect();
     for command in slice.commands()? {
-        starts.extend(command.segment_64()?.map(|(segment, _)| segment.fileoff.get(LE)));
+        starts.extend(command.segment()?.map(|segment| segment.fileoff.get(LE)));
     }
     Ok(starts.into_iter().filter(|&start| start != 0).min().unwrap_or(0))
 }

@@ -13,10 +13,10 @@ const MOST_BLOBS: u32 = 64;
 /// Hashes the pages again that `front` overwrites at the start of `slice`.
 pub fn refresh(source: &Source, slice: &Slice, front: &[u8], patch: &mut Patch) -> Result<()> {
     let commands = slice.commands()?;
-    let Some(command) = commands.iter().find(|command| command.cmd() == macho::LC_CODE_SIGNATURE) else {
+    let Some(command) = commands.iter().find(|command| command.kind == macho::LC_CODE_SIGNATURE) else {
         return Ok(());
     };
-    let start = slice.start + u64::from(command.data::<macho::LinkeditDataCommand<LE>>()?.dataoff.get(LE));
+    let start = slice.start + u64::from(command.fields::<macho::LinkeditDataCommand<LE>>()?.dataoff.get(LE));
     let count = word(source, start + 8)?;
     if word(source, start)? != macho::CSMAGIC_EMBEDDED_SIGNATURE || count > MOST_BLOBS {
         return Err(damaged("a bad code signature"));

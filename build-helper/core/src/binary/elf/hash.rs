@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use object::{Endian, elf};
 
-use super::{Class, Elf};
+use super::Elf;
 use crate::binary::{Import, Result, damaged};
 
 /// Enough for all but a few chains. The rest are followed one word at a time.
@@ -35,11 +35,11 @@ pub struct Shortlist {
 
 impl Filter {
     /// The positions of the imports that may be defined.
-    fn sift<H: Class>(&self, file: &Elf<H>, imports: &[Import]) -> Result<Vec<usize>> {
-        let size = size_of::<H::Word>();
+    fn sift(&self, file: &Elf, imports: &[Import]) -> Result<Vec<usize>> {
+        let size = file.class.word_size();
         let read = || file.source.bytes(self.offset, u64::from(self.word_count) * size as u64);
         let bytes = self.bytes.get_or_init(read).as_ref().map_err(Clone::clone)?;
-        let (bits, flip) = (8 * size as u32, if file.endian.is_big_endian() { size - 1 } else { 0 });
+        let (bits, flip) = (8 * size as u32, if file.class.endian.is_big_endian() { size - 1 } else { 0 });
         let may_be_defined = |&position: &usize| {
             let hash = imports[position].gnu_hash;
             let word = ((hash / bits) & (self.word_count - 1)) as usize * size;
@@ -51,14 +51,14 @@ impl Filter {
 }
 
 impl HashTable {
-    pub fn read<H: Class>(file: &Elf<H>) -> Result<Self> {
+    pub fn read(file: &Elf) -> Result<Self> {
         if let Some(offset) = file.table(elf::DT_GNU_HASH)? {
             let word = |index| file.word_at(offset, index);
             let (bucket_count, first_hashed, word_count, shift) = (word(0)?, word(1)?, word(2)?, word(3)?);
             if bucket_count > 0 && !word_count.is_power_of_two() {
                 return Err(damaged("a bad hash table"));
             }
-            let buckets = offset + 16 + u64::from(word_count) * size_of::<H::Word>() as u64;
+            let buckets = offset + 16 + u64::from(word_count) * file.class.word_size() as u64;
             let chains = file.source.require(buckets, u64::from(bucket_count) * 4)?.end;
             let filter = Filter { offset: offset + 16, word_count, shift, bytes: OnceCell::new() };
             Ok(Self::Gnu { bucket_count, first_hashed, buckets, chains, filter })
@@ -73,11 +73,11 @@ impl HashTable {
     }
 
     /// Does the first steps of [`search`](Self::search) for many imports at once.
-    pub fn shortlist<H: Class>(&self, file: &Elf<H>, imports: &[Import]) -> Result<Shortlist> {
+    pub fn shortlist(&self, file: &Elf, imports: &[Import]) -> Result<Shortlist> {
         let Self::Gnu { bucket_count: bucket_count @ 1.., first_hashed, buckets, chains, ref filter } = *self else {
             return Ok(Shortlist { likely: Vec::new(), unknown: (0..imports.len()).collect() });
         };
-        let word = |bytes: &[u8]| bytes.first_chunk().map_or(0, |&word| file.endian.read_u32(word));
+        let word = |bytes: &[u8]| bytes.first_chunk().map_or(0, |&word| file.class.endian.read_u32(word));
         let bucket = |position: usize| (buckets + 4 * u64::from(imports[position].gnu_hash % bucket_count), position);
         let (mut starts, mut list) = (Vec::new(), Shortlist::default());
         file.source.gather(filter.sift(file, imports)?.into_iter().map(bucket).collect(), 4, |position, bytes| {
@@ -100,9 +100,9 @@ impl HashTable {
     }
 
     /// Offers `accept` the index of each symbol that may have this name, until it takes one.
-    pub fn search<H: Class, T>(
+    pub fn search<T>(
         &self,
-        file: &Elf<H>,
+        file: &Elf,
         import: &Import,
         accept: impl Fn(u32) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
@@ -150,7 +150,7 @@ impl HashTable {
     }
 
     /// The indices that hold every defined symbol.
-    pub fn defined_range<H: Class>(&self, file: &Elf<H>) -> Result<Range<u32>> {
+    pub fn defined_range(&self, file: &Elf) -> Result<Range<u32>> {
         match *self {
             Self::Gnu { bucket_count, first_hashed, buckets, chains, .. } => {
                 let mut last = 0;

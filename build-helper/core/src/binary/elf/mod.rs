@@ -1,6 +1,7 @@
 //! ELF files, read through their program headers as the loader reads them.
 
 mod hash;
+mod records;
 mod symbols;
 mod versions;
 
@@ -9,26 +10,24 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::rc::Rc;
 
-use object::elf::{self, DynamicTag, FileHeader32, FileHeader64};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
-use object::{Endian, Endianness};
+use object::Endian;
+use object::elf::{self, DynamicTag};
 
+pub use self::records::{Class, Header, Record, SectionHeader, Segment, Symbol};
+use self::records::{record, records};
 use super::{Binary, Contents, Error, Kind, Linkage, Need, Result, Section, Source, Symbols, Urgency, damaged};
 use crate::files;
 use crate::platform::{Cpu, Os};
 
 const MOST_DYNAMIC_ENTRIES: u64 = 16384;
-const MOST_SEGMENTS: u16 = 256;
+const MOST_SEGMENTS: u64 = 256;
 const NEWEST_GNU_ABI: u8 = 3;
 
-pub trait Class: FileHeader<Endian = Endianness> {}
-impl<H: FileHeader<Endian = Endianness>> Class for H {}
-
-pub struct Elf<H: Class> {
+pub struct Elf {
     pub source: Source,
-    pub header: H,
-    pub endian: Endianness,
-    pub segments: Vec<H::ProgramHeader>,
+    pub class: Class,
+    pub header: Header,
+    pub segments: Vec<Segment>,
     /// Without the closing `DT_NULL`.
     pub dynamic: Vec<(DynamicTag, u64)>,
     /// The offset and size of the string table, which every name needs.
@@ -48,69 +47,65 @@ pub fn cpu_of(source: &Source) -> Option<Cpu> {
 }
 
 pub(super) fn read(source: Source) -> Result<Binary> {
-    match elf::FileClass(source.value(4)?) {
-        elf::ELFCLASS32 => Elf::<FileHeader32<Endianness>>::parse(source)?.into_binary(),
-        _ => Elf::<FileHeader64<Endianness>>::parse(source)?.into_binary(),
-    }
+    Elf::parse(source)?.into_binary()
 }
 
-impl<H: Class> Elf<H> {
+impl Elf {
     pub fn parse(source: Source) -> Result<Self> {
-        let header: H = source.value(0)?;
-        let (endian, ident) = (header.endian()?, header.e_ident());
+        let class = Class::of(&source.value(0)?).ok_or_else(|| damaged("a bad ELF header"))?;
+        let header: Header = record(&source, class, 0, 0)?;
+        let ident = header.ident;
         let known_abi = matches!(ident.os_abi, elf::ELFOSABI_NONE | elf::ELFOSABI_GNU);
         let newest_abi = if ident.os_abi == elf::ELFOSABI_NONE { 0 } else { NEWEST_GNU_ABI };
         let is_too_new = known_abi && ident.abi_version > newest_abi;
-        if !header.is_supported() || header.e_version(endian) != 1 || ident.padding != [0; 7] || is_too_new {
+        if ident.version != elf::EV_CURRENT || header.version != 1 || ident.padding != [0; 7] || is_too_new {
             return Err(damaged("a bad ELF header"));
         } else if !known_abi {
             return Err(Error("it is an ELF file for a system other than Linux".to_owned()));
-        } else if !matches!(header.e_type(endian), elf::ET_EXEC | elf::ET_DYN) {
+        } else if !matches!(header.kind, elf::ET_EXEC | elf::ET_DYN) {
             return Err(Error("it is an object file or core dump, not an executable or shared library".to_owned()));
-        } else if usize::from(header.e_phentsize(endian)) != size_of::<H::ProgramHeader>() {
+        } else if header.segment_size != Segment::size(class) {
             return Err(damaged("a bad program header size"));
         }
-        if header.e_phnum(endian) > MOST_SEGMENTS {
-            return Err(damaged(format_args!("{} program headers", header.e_phnum(endian))));
+        if header.segment_count > MOST_SEGMENTS {
+            return Err(damaged(format_args!("{} program headers", header.segment_count)));
         }
-        let segments = source.array(header.e_phoff(endian).into(), header.e_phnum(endian).into())?;
-        let mut file = Self { source, header, endian, segments, dynamic: Vec::new(), string_table: OnceCell::new() };
+        let segments = records(&source, class, header.segments_offset, header.segment_count)?;
+        let mut file = Self { source, class, header, segments, dynamic: Vec::new(), string_table: OnceCell::new() };
         if file.segments_of(elf::PT_LOAD).next().is_none() {
             return Err(damaged("no loadable segment"));
         }
         for segment in file.segments_of(elf::PT_LOAD) {
-            let (offset, size) = segment.file_range(endian);
-            if size > 0 {
-                file.source.require(offset, size)?;
+            if segment.file_size > 0 {
+                file.source.require(segment.offset, segment.file_size)?;
             }
         }
         file.dynamic = file.read_dynamic()?;
         Ok(file)
     }
 
-    pub fn segments_of(&self, kind: elf::ProgramType) -> impl Iterator<Item = &H::ProgramHeader> {
-        self.segments.iter().filter(move |segment| segment.p_type(self.endian) == kind)
+    pub fn segments_of(&self, kind: elf::ProgramType) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(move |segment| segment.kind == kind)
     }
 
     fn read_dynamic(&self) -> Result<Vec<(DynamicTag, u64)>> {
         let mut entries = Vec::new();
         let Some(segment) = self.segments_of(elf::PT_DYNAMIC).last() else { return Ok(entries) };
-        let offset = self.offset_of(segment.p_vaddr(self.endian).into())?;
+        let offset = self.offset_of(segment.address)?;
         for index in 0..MOST_DYNAMIC_ENTRIES {
-            let entry: H::Dyn = self.source.entry(offset, index)?;
-            if entry.tag(self.endian) == elf::DT_NULL {
+            let tag = DynamicTag(self.record::<u64>(offset, 2 * index)? as i64);
+            if tag == elf::DT_NULL {
                 return Ok(entries);
             }
-            entries.push((entry.tag(self.endian), entry.val(self.endian)));
+            entries.push((tag, self.record(offset, 2 * index + 1)?));
         }
         Err(damaged("a dynamic section without an end"))
     }
 
     pub fn offset_of(&self, address: u64) -> Result<u64> {
-        let within = |segment: &H::ProgramHeader| {
-            let (offset, size) = segment.file_range(self.endian);
-            let distance = address.checked_sub(segment.p_vaddr(self.endian).into())?;
-            (distance < size).then(|| offset + distance)
+        let within = |segment: &Segment| {
+            let distance = address.checked_sub(segment.address)?;
+            (distance < segment.file_size).then(|| segment.offset + distance)
         };
         self.segments_of(elf::PT_LOAD).find_map(within).ok_or_else(|| damaged("an address outside the file"))
     }
@@ -149,7 +144,7 @@ impl<H: Class> Elf<H> {
     }
 
     fn is_marked_executable(&self) -> bool {
-        self.header.e_type(self.endian) == elf::ET_EXEC || self.has_flag(elf::DF_1_PIE)
+        self.header.kind == elf::ET_EXEC || self.has_flag(elf::DF_1_PIE)
     }
 
     fn kind(&self) -> Kind {
@@ -161,7 +156,7 @@ impl<H: Class> Elf<H> {
     fn linkage(&self) -> Result<Linkage> {
         let mut linkage = Linkage { no_default_folders: self.has_flag(elf::DF_1_NODEFLIB), ..Linkage::default() };
         if let Some(segment) = self.segments_of(elf::PT_INTERP).next() {
-            let path = self.source.c_string(segment.p_offset(self.endian).into())?;
+            let path = self.source.c_string(segment.offset)?;
             linkage.interpreter = Some(files::name_from_bytes(&path));
         }
         let has_runpath = self.value(elf::DT_RUNPATH).is_some();
@@ -193,16 +188,21 @@ impl<H: Class> Elf<H> {
         Ok(Binary { serves_as_library, ..Binary::new(Os::Linux, cpu, self.kind(), self.linkage()?, self) })
     }
 
-    pub fn section_headers(&self) -> Result<Vec<H::SectionHeader>> {
-        self.source.array(self.header.e_shoff(self.endian).into(), self.header.e_shnum(self.endian).into())
+    pub fn section_headers(&self) -> Result<Vec<SectionHeader>> {
+        records(&self.source, self.class, self.header.sections_offset, self.header.section_count)
+    }
+
+    /// Entry `index` of the array at `offset`.
+    pub fn record<R: Record>(&self, offset: u64, index: u64) -> Result<R> {
+        record(&self.source, self.class, offset, index)
     }
 
     fn word_at(&self, offset: u64, index: u64) -> Result<u32> {
-        Ok(self.endian.read_u32(self.source.entry(offset, index)?))
+        Ok(self.class.endian.read_u32(self.source.entry(offset, index)?))
     }
 }
 
-impl<H: Class> Contents for Elf<H> {
+impl Contents for Elf {
     fn source(&self) -> &Source {
         &self.source
     }
@@ -221,11 +221,9 @@ impl<H: Class> Contents for Elf<H> {
             Section::GpuCode => b".nv_fatbin",
         };
         let headers = self.section_headers().ok()?;
-        let (names, _) = headers.get(usize::from(self.header.e_shstrndx(self.endian).0))?.file_range(self.endian)?;
-        let name =
-            |header: &H::SectionHeader| self.source.c_string(names.saturating_add(header.sh_name(self.endian).into()));
+        let names = headers.get(self.header.section_of_names)?.offset;
+        let name = |header: &SectionHeader| self.source.c_string(names.saturating_add(header.name));
         let header = headers.iter().find(|header| name(header).is_ok_and(|name| name == wanted))?;
-        let (offset, size) = header.file_range(self.endian)?;
-        self.source.require(offset, size).ok()
+        self.source.require(header.offset, header.size).ok().filter(|_| header.kind != elf::SHT_NOBITS)
     }
 }

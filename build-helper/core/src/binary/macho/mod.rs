@@ -1,16 +1,19 @@
 //! 64-bit Mach-O files, thin or universal.
 
+mod command;
+mod trie;
+
 use std::ops::Range;
 use std::rc::Rc;
 
 use object::macho::{self, MachHeader64};
-use object::read::macho::{FatArch, LoadCommandData, LoadCommandVariant as Variant, MachHeader, Section as _, Segment};
-use object::{BigEndian, Bytes, LittleEndian as LE, U32};
+use object::{BigEndian, LittleEndian as LE, Pod, U32};
 
+pub use self::command::Command;
 use super::symbols::Listed;
 use super::{
-    Binary, Contents, Error, Export, Import, Kind, Linkage, Need, Result, Section, Source, Symbols, Urgency,
-    VersionNeed, damaged,
+    Binary, Contents, Error, Export, Import, Kind, Linkage, Need, Result, Section, Source, Symbols, VersionNeed,
+    damaged,
 };
 use crate::files;
 use crate::platform::{Cpu, Os};
@@ -31,41 +34,37 @@ impl Slice {
     pub fn all(source: &Source) -> Result<Vec<Self>> {
         let fat: macho::FatHeader = source.value(0)?;
         let starts = match fat.magic.get(BigEndian) {
-            macho::FAT_MAGIC => slice_starts::<macho::FatArch32>(source, &fat)?,
-            macho::FAT_MAGIC_64 => slice_starts::<macho::FatArch64>(source, &fat)?,
+            macho::FAT_MAGIC => {
+                slice_starts(source, &fat, |slice: &macho::FatArch32| slice.offset.get(BigEndian).into())?
+            }
+            macho::FAT_MAGIC_64 => slice_starts(source, &fat, |slice: &macho::FatArch64| slice.offset.get(BigEndian))?,
             _ => vec![0],
         };
         let mut slices = Vec::new();
         for start in starts {
             let header: MachHeader64<LE> = source.value(start)?;
-            if header.magic() == macho::MH_CIGAM_64 {
-                let front = source.bytes(start, size_of_val(&header) as u64 + u64::from(header.sizeofcmds(LE)))?;
+            if header.magic.get(BigEndian) == macho::MH_CIGAM_64 {
+                let front = source.bytes(start, size_of_val(&header) as u64 + u64::from(header.sizeofcmds.get(LE)))?;
                 slices.push(Self { start, header, front });
             }
         }
         Ok(slices)
     }
 
-    pub fn commands(&self) -> Result<Vec<LoadCommandData<'_, LE>>> {
-        let (mut commands, mut all) = (self.header.load_commands(LE, self.front.as_slice(), 0)?, Vec::new());
-        while let Some(command) = commands.next()? {
-            all.push(command);
-        }
-        Ok(all)
+    pub fn commands(&self) -> Result<Vec<Command<'_>>> {
+        Command::split(&self.front[size_of_val(&self.header)..], self.header.ncmds.get(LE))
     }
 
     pub fn sections(&self) -> Result<Vec<macho::Section64<LE>>> {
         let mut sections = Vec::new();
         for command in self.commands()? {
-            if let Some((segment, rest)) = command.segment_64()? {
-                sections.extend_from_slice(segment.sections(LE, rest)?);
-            }
+            sections.extend_from_slice(command.sections()?);
         }
         Ok(sections)
     }
 
     fn cpu(&self) -> Cpu {
-        match self.header.cputype(LE) {
+        match self.header.cputype.get(LE) {
             macho::CPU_TYPE_X86_64 => Cpu::X86_64,
             macho::CPU_TYPE_ARM64 => Cpu::Aarch64,
             other => Cpu::Other(other.0),
@@ -75,35 +74,27 @@ impl Slice {
     fn linkage(&self, source: &Source) -> Result<Linkage> {
         let mut linkage = Linkage::default();
         for command in self.commands()? {
-            let text = |field| command.string(LE, field).map(files::name_from_bytes);
-            match command.variant()? {
-                Variant::Segment64(segment, _) => {
-                    source.require(self.start.saturating_add(segment.fileoff(LE)), segment.filesize(LE))?;
-                }
-                Variant::IdDylib(id) => linkage.soname = Some(text(id.dylib.name)?),
-                Variant::Rpath(rpath) => linkage.rpath.push(text(rpath.path)?),
-                Variant::Dylib(library) => {
-                    let urgency = match command.cmd() {
-                        macho::LC_LOAD_WEAK_DYLIB => Urgency::Weak,
-                        macho::LC_LAZY_LOAD_DYLIB => Urgency::Delayed,
-                        macho::LC_REEXPORT_DYLIB => Urgency::Reexported,
-                        _ => Urgency::Required,
-                    };
-                    linkage.needs.push(Need { name: text(library.dylib.name)?, urgency });
-                }
-                _ => {}
+            let path = || command.path().map(files::name_from_bytes);
+            if let Some(segment) = command.segment()? {
+                source.require(self.start.saturating_add(segment.fileoff.get(LE)), segment.filesize.get(LE))?;
+            } else if let Some(urgency) = command.urgency() {
+                linkage.needs.push(Need { name: path()?, urgency });
+            } else if command.kind == macho::LC_ID_DYLIB {
+                linkage.soname = Some(path()?);
+            } else if command.kind == macho::LC_RPATH {
+                linkage.rpath.push(path()?);
             }
         }
         Ok(linkage)
     }
 }
 
-fn slice_starts<A: FatArch>(source: &Source, fat: &macho::FatHeader) -> Result<Vec<u64>> {
+fn slice_starts<A: Pod>(source: &Source, fat: &macho::FatHeader, start: fn(&A) -> u64) -> Result<Vec<u64>> {
     // Java class files have the same magic number, followed by a version above 40.
     let count = Some(fat.nfat_arch.get(BigEndian)).filter(|&count| count <= 16);
     let count = count.ok_or_else(|| Error("it is not an executable or shared library".to_owned()))?;
     let slices: Vec<A> = source.array(size_of_val(fat) as u64, count.into())?;
-    Ok(slices.iter().map(|slice| slice.offset().into()).collect())
+    Ok(slices.iter().map(start).collect())
 }
 
 struct MachO {
@@ -114,7 +105,7 @@ struct MachO {
 pub(super) fn read(source: Source, preferred: Cpu) -> Result<Binary> {
     let slice = Slice::all(&source)?.into_iter().min_by_key(|slice| slice.cpu() != preferred);
     let slice = slice.ok_or_else(|| damaged("no 64-bit code"))?;
-    let kind = match slice.header.filetype(LE) {
+    let kind = match slice.header.filetype.get(LE) {
         macho::MH_EXECUTE => Kind::Executable,
         macho::MH_DYLIB | macho::MH_BUNDLE => Kind::Library,
         _ => return Err(Error("it is a Mach-O file, but not an executable or shared library".to_owned())),
@@ -137,33 +128,12 @@ impl Symbols for Tables {
         if self.trie.is_empty() {
             return self.listed.export(import);
         }
-        let found = is_in_trie(&self.trie, &import.name).ok_or_else(|| damaged("a bad export trie"))?;
+        let found = trie::contains(&self.trie, &import.name).ok_or_else(|| damaged("a bad export trie"))?;
         Ok(found.then_some(Export::Defined))
     }
 
     fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>> {
         self.listed.anchors(limit)
-    }
-}
-
-/// A node holds the size of its export's data, that data, and its edges. None if it is damaged.
-fn is_in_trie(trie: &[u8], mut name: &[u8]) -> Option<bool> {
-    let mut node = Bytes(trie);
-    'nodes: loop {
-        let data_size = usize::try_from(node.read_uleb128().ok()?).ok()?;
-        if name.is_empty() {
-            return Some(data_size > 0);
-        }
-        node.skip(data_size).ok()?;
-        for _ in 0..*node.read::<u8>().ok()? {
-            let (label, offset) = (node.read_string().ok()?, node.read_uleb128().ok()?);
-            // Each step uses up some of the name, so a loop in the trie cannot go on for ever.
-            if let Some(rest) = name.strip_prefix(label).filter(|_| !label.is_empty()) {
-                (name, node) = (rest, Bytes(trie.get(usize::try_from(offset).ok()?..)?));
-                continue 'nodes;
-            }
-        }
-        return Some(false);
     }
 }
 
@@ -175,12 +145,17 @@ impl Contents for MachO {
     fn symbols(self: Rc<Self>) -> Result<Box<dyn Symbols>> {
         let (source, slice, mut listed) = (&self.source, &self.slice, Listed::default());
         let commands = slice.commands()?;
-        let table = commands.iter().find_map(|command| command.symtab().ok()?);
-        let groups = commands.iter().find_map(|command| command.dysymtab().ok()?);
-        let trie = commands.iter().find_map(|command| {
-            let of_old_format = || command.dyld_info().ok()?.map(|info| (info.export_off, info.export_size));
-            command.dyld_exports_trie().ok()?.map(|trie| (trie.dataoff, trie.datasize)).or_else(of_old_format)
-        });
+        let find = |kind: macho::LoadCommandType| commands.iter().find(|command| command.kind == kind);
+        let table = find(macho::LC_SYMTAB).map(|command| command.fields::<macho::SymtabCommand<LE>>()).transpose()?;
+        let groups =
+            find(macho::LC_DYSYMTAB).map(|command| command.fields::<macho::DysymtabCommand<LE>>()).transpose()?;
+        let trie = if let Some(command) = find(macho::LC_DYLD_EXPORTS_TRIE) {
+            Some(command.fields().map(|trie: &macho::LinkeditDataCommand<LE>| (trie.dataoff, trie.datasize))?)
+        } else if let Some(command) = find(macho::LC_DYLD_INFO_ONLY).or(find(macho::LC_DYLD_INFO)) {
+            Some(command.fields().map(|info: &macho::DyldInfoCommand<LE>| (info.export_off, info.export_size))?)
+        } else {
+            None
+        };
         let read = |(offset, size): (U32<LE>, U32<LE>)| {
             source.bytes(slice.start + u64::from(offset.get(LE)), size.get(LE).into())
         };
@@ -217,7 +192,7 @@ impl Contents for MachO {
 
     fn section(&self, section: Section) -> Option<Range<u64>> {
         let sections = self.slice.sections().ok().filter(|_| section == Section::Code)?;
-        let code = sections.iter().find(|section| section.name() == b"__text")?;
+        let code = sections.iter().find(|section| section.sectname.starts_with(b"__text\0"))?;
         self.source.require(self.slice.start + u64::from(code.offset.get(LE)), code.size.get(LE)).ok()
     }
 }
