@@ -10,8 +10,8 @@ use crate::cargo::{Build, Directive, text};
 
 pub fn directives(build: &Build, project: &Project, survey: &Survey, staged: &[PathBuf]) -> Vec<Directive> {
     let libtorch = &survey.libtorch;
-    let mut paths: BTreeSet<PathBuf> =
-        staged.iter().chain(&survey.layout.kept).chain(&survey.layout.core).cloned().collect();
+    let mut paths: BTreeSet<PathBuf> = BTreeSet::new();
+    paths.extend(staged.iter().chain(&survey.layout.kept).chain(&survey.layout.core).cloned());
     paths.extend(survey.image.iter().flat_map(|image| &image.objects[1..]).map(|object| object.path.clone()));
     paths.extend(["build-version", "version.py", "share/cmake/Torch"].map(|file| libtorch.root.join(file)));
     paths.extend(project.torch_sys.iter().map(|torch_sys| torch_sys.lockfile.clone()));

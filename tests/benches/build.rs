@@ -14,11 +14,12 @@ fn medians<const N: usize>(rounds: usize, jobs: [&dyn Fn() -> Command; N]) -> [f
         start.elapsed().as_secs_f64() * 1000.0
     };
     let times: Vec<[f64; N]> = (0..=rounds).map(|_| jobs.map(time)).skip(1).collect();
-    std::array::from_fn(|job| {
-        let mut own: Vec<f64> = times.iter().map(|round| round[job]).collect();
-        own.sort_by(f64::total_cmp);
-        own[own.len() / 2]
-    })
+    std::array::from_fn(|job| median(times.iter().map(|round| round[job]).collect()))
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 fn relink(app: &Workspace, flags: &[&str]) -> Command {
@@ -28,15 +29,15 @@ fn relink(app: &Workspace, flags: &[&str]) -> Command {
     cargo
 }
 
-/// The CPU seconds of a cold build of a tch program, of building only the program again, and of doing
-/// so with the guard added. Two cold builds would differ by more than the guard costs.
-fn cold_build(wheel: &Path) -> [f64; 3] {
+/// The CPU seconds of a cold build of a tch program, and the median that compiling and running the guard
+/// adds to building only the program. Two cold builds would differ by more than the guard costs.
+fn cold_build(wheel: &Path) -> (f64, f64) {
     let folder = scratch();
     let head = "[package]\nname = \"cold\"\nversion = \"0.1.0\"\nedition = \"2024\"\n[dependencies]\ntch = \"0.27\"\n[build-dependencies]";
     write(folder.path().join("Cargo.lock"), std::fs::read(repository().join("Cargo.lock")).unwrap());
     write(folder.path().join("src/main.rs"), "fn main() { tch::utils::has_cudart(); }");
     let guard = format!("torch-link-guard = {{ git = {:?} }}", git_snapshot(&folder.path().join("guard")));
-    [("", ""), ("", ""), ("torch_link_guard::link();", guard.as_str())].map(|(script, dependency)| {
+    let seconds = |script: &str, dependency: &str| -> f64 {
         write(folder.path().join("Cargo.toml"), format!("{head}\n{dependency}\n"));
         write(folder.path().join("build.rs"), format!("fn main() {{ {script} }}"));
         succeed(command("cargo").arg("fetch").current_dir(folder.path()));
@@ -44,14 +45,20 @@ fn cold_build(wheel: &Path) -> [f64; 3] {
         bash.args(["-c", "TIMEFORMAT='%U %S'; time cargo build -q --offline"]).env("LIBTORCH", wheel);
         let printed = succeed(bash.current_dir(folder.path())).stderr;
         printed.split_whitespace().rev().take(2).map(|part| part.parse::<f64>().unwrap()).sum()
-    })
+    };
+    let added = |_| {
+        let guarded = seconds("torch_link_guard::link();", &guard);
+        let packages = ["object", "torch-link-guard-core", "torch-link-guard"].map(|name| format!("--package={name}"));
+        succeed(command("cargo").arg("clean").args(packages).current_dir(folder.path()));
+        guarded - seconds("", "")
+    };
+    (seconds("", ""), median((0..5).map(added).collect()))
 }
 
 fn main() {
     let wheel = need!(cuda_wheel());
     if std::env::args().any(|argument| argument == "cold") {
-        let [cold, again, guarded] = cold_build(&wheel);
-        let added = guarded - again;
+        let (cold, added) = cold_build(&wheel);
         return println!(
             "cold tch build: {cold:.0} s of CPU; the guard adds {added:.1} s = {:.1}%",
             100.0 * added / cold

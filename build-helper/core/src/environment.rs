@@ -1,7 +1,7 @@
 //! The one door to environment variables and to other programs.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ const PROGRAM_TIME_LIMIT: Duration = Duration::from_secs(15);
 /// A snapshot of the variables that remembers which of them decided the outcome.
 #[derive(Debug, Default)]
 pub struct Environment {
-    variables: BTreeMap<OsString, OsString>,
+    variables: HashMap<OsString, OsString>,
     consulted: RefCell<BTreeSet<String>>,
 }
 

@@ -1,6 +1,5 @@
 //! The GPU code that nvcc embeds in a library.
 
-use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::ops::Range;
 
@@ -28,6 +27,13 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// Each one once. None if there are none.
+    pub fn sorted(mut kernels: Vec<Self>) -> Option<Vec<Self>> {
+        kernels.sort_unstable();
+        kernels.dedup();
+        (!kernels.is_empty()).then_some(kernels)
+    }
+
     pub fn runs_on(self, gpu: Capability) -> bool {
         match self.reach {
             Reach::Exact => gpu == self.capability,
@@ -50,7 +56,7 @@ impl Display for Kernel {
 }
 
 /// The architectures of each container in `range`. A container holds one source file's code.
-pub fn containers(source: &Source, range: Range<u64>) -> Result<Vec<BTreeSet<Kernel>>> {
+pub fn containers(source: &Source, range: Range<u64>) -> Result<Vec<Vec<Kernel>>> {
     let short = |offset: u64| source.value(offset).map(u16::from_le_bytes);
     let word = |offset: u64| source.value(offset).map(u32::from_le_bytes);
     let long = |offset: u64| source.value(offset).map(u64::from_le_bytes);
@@ -62,7 +68,7 @@ pub fn containers(source: &Source, range: Range<u64>) -> Result<Vec<BTreeSet<Ker
             continue;
         }
         let body = source.require(offset + u64::from(short(offset + 6)?.max(16)), long(offset + 8)?)?;
-        let (mut entry, mut kernels) = (body.start, BTreeSet::new());
+        let (mut entry, mut kernels) = (body.start, Vec::new());
         while entry < body.end {
             let header_size =
                 Some(word(entry + 4)?).filter(|&size| size >= 48).ok_or_else(|| damaged("a bad fatbin entry"))?;
@@ -72,12 +78,12 @@ pub fn containers(source: &Source, range: Range<u64>) -> Result<Vec<BTreeSet<Ker
                 _ => Reach::General,
             };
             if let kind @ (1 | 2) = short(entry)? {
-                kernels.insert(Kernel { is_ptx: kind == 1, capability: Capability::from_sm(word(entry + 28)?), reach });
+                kernels.push(Kernel { is_ptx: kind == 1, capability: Capability::from_sm(word(entry + 28)?), reach });
             }
             entry = source.require(entry + u64::from(header_size), long(entry + 8)?)?.end;
         }
         source.budget().spend(256)?;
-        containers.extend(Some(kernels).filter(|kernels| !kernels.is_empty()));
+        containers.extend(Kernel::sorted(kernels));
         offset = body.end;
     }
     Ok(containers)

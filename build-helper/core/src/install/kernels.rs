@@ -1,7 +1,5 @@
 //! The GPU architectures that a libtorch has code for.
 
-use std::collections::BTreeSet;
-
 use super::Libtorch;
 use crate::binary::fatbin::{self, Kernel, Reach};
 use crate::binary::{Binary, Section};
@@ -10,13 +8,12 @@ use crate::files;
 use crate::version::Capability;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Kernels(BTreeSet<Kernel>);
+pub struct Kernels(Vec<Kernel>);
 
 impl Kernels {
     pub fn of(libtorch: &Libtorch) -> Option<Self> {
         libtorch.backend.filter(|&backend| backend == Backend::Cuda)?;
-        let kernels = from_header(libtorch).or_else(|| from_fatbin(libtorch))?;
-        (!kernels.is_empty()).then_some(Self(kernels))
+        from_header(libtorch).or_else(|| from_fatbin(libtorch)).map(Self)
     }
 
     pub fn run_on(&self, gpu: Capability) -> bool {
@@ -38,7 +35,7 @@ impl Kernels {
     }
 }
 
-fn from_header(libtorch: &Libtorch) -> Option<BTreeSet<Kernel>> {
+fn from_header(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
     let text = files::read_text(&libtorch.root.join("include/ATen/cuda/CUDAConfig.h"))?;
     let flags = text.lines().find(|line| line.contains("define NVCC_FLAGS_EXTRA"))?;
     let values = flags.split("code=").skip(1).filter_map(|rest| rest.split([';', ' ']).next());
@@ -51,12 +48,12 @@ fn from_header(libtorch: &Libtorch) -> Option<BTreeSet<Kernel>> {
         };
         Some(Kernel { is_ptx: word.starts_with("compute"), capability: word.parse().ok()?, reach })
     };
-    Some(words.filter_map(kernel).collect()).filter(|kernels: &BTreeSet<Kernel>| !kernels.is_empty())
+    Kernel::sorted(words.filter_map(kernel).collect())
 }
 
 /// A few source files are compiled for other architectures than the rest, and a model needs
 /// the rest. So the answer is the set that most containers have.
-fn from_fatbin(libtorch: &Libtorch) -> Option<BTreeSet<Kernel>> {
+fn from_fatbin(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
     let mut containers = Vec::new();
     for path in libtorch.libraries.backend_libraries(Backend::Cuda) {
         let binary = Binary::open(path).ok()?;

@@ -84,8 +84,9 @@ fn missing_symbols(image: &Image, user: &Object, names: &[String], provider: Opt
     }
     // A library under inspection runs inside some host, which may define what is missing here.
     let has_host = image.objects[0].binary.kind == Kind::Library;
-    let mut names: Vec<&String> = names.iter().filter(|name| !(has_host && catalog::is_host_symbol(name))).collect();
-    names.sort_by_key(|name| !catalog::is_torch_symbol(name));
+    let names = names.iter().filter(|name| !(has_host && catalog::is_host_symbol(name)));
+    let (mut names, others): (Vec<&String>, Vec<&String>) = names.partition(|name| catalog::is_torch_symbol(name));
+    names.extend(others);
     let is_torch = catalog::is_torch_symbol(names.first()?);
     let mut message = format!("no library defines {}, which {} needs", few(&names), user.file_name());
     let severity = if has_host && !is_torch { Severity::Warning } else { Severity::Error };
