@@ -172,6 +172,29 @@ fn a_project_that_never_calls_the_guard_is_noticed() {
 }
 
 #[test]
+fn in_a_workspace_the_final_program_needs_the_call() {
+    let desk = Desk::new();
+    let put = |path: &str, text: &str| write(desk.path("project").join(path), text);
+    let shared = "torch = { package = \"tch\", version = \"0.27\" }\nmodel.path = \"crates/model\"";
+    put("Cargo.toml", &format!("[workspace]\nmembers = [\"crates/*\"]\n[workspace.dependencies]\n{shared}"));
+    put("crates/model/Cargo.toml", "[dependencies]\ntorch.workspace = true\nitself.path = \"../model\"");
+    let named = |folder: &str| -> Vec<String> {
+        let json = answer(desk.doctor().current_dir(desk.path("project").join(folder))).json;
+        let all = json["diagnostics"].as_array().unwrap().iter().filter(|found| found["code"] == "guard-not-called");
+        all.map(|found| found["evidence"][0]["text"].as_str().unwrap().rsplit('/').next().unwrap().to_owned()).collect()
+    };
+    assert_eq!(named(""), ["model"]);
+    put("crates/app/Cargo.toml", "[dependencies]\nmodel.workspace = true");
+    put("crates/app/src/bin/serve.rs", "");
+    put("crates/tool/Cargo.toml", "[[bin]]\nname = \"without-torch\"");
+    assert_eq!([named(""), named("crates/app"), named("crates/model")], [&["app"][..], &["app"], &[]]);
+    put("crates/model/build.rs", "fn main() { torch_link_guard::link(); }");
+    assert_eq!(named(""), ["app"]);
+    put("crates/app/build.rs", "fn main() { torch_link_guard::link(); }");
+    assert!(named("").is_empty());
+}
+
+#[test]
 fn this_machines_driver_and_gpus_are_judged() {
     let desk = Desk::new();
     write(desk.libtorch.join("include/caffe2/core/macros.h"), "{\"CUDA_VERSION\", \"13.2\"},");

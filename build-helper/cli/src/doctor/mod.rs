@@ -3,6 +3,7 @@
 mod cargo_config;
 mod json;
 mod model;
+mod packages;
 mod page;
 mod project;
 
