@@ -131,7 +131,7 @@ impl Run<'_> {
 
     /// Does the work on the libraries once, before the long compile. True if they are sound.
     fn judge_install(&mut self, survey: &mut Survey, context: &Context) -> Result<bool, Error> {
-        let (environment, os) = (self.build.environment, self.build.target.platform.os);
+        let environment = self.build.environment;
         let mut found = survey.judge_loading(&self.settings);
         let is_sound = !has_errors(&found);
         if self.mode == Mode::Verify {
@@ -143,16 +143,22 @@ impl Run<'_> {
             survey.local_machine(environment, &self.settings).map(|machine| survey.judge_local_machine(&machine));
         let mut doubts: Vec<Diagnostic> =
             local.into_iter().flatten().filter(|found| found.code != Code::DriverMissing).collect();
-        // On Windows the staged DLLs come first, and PATH changes too often to track.
-        if os != Os::Windows && context.sysroot.is_none() {
-            environment.get(os.library_path_variable());
-            let current =
-                Context { assumed_folders: context.assumed_folders.clone(), ..Context::inherited(environment, os) };
+        if let Some(current) = self.current(context) {
             doubts.extend(survey.judge_environment(&current));
         }
         doubts.extend(self.reach(survey));
         self.report(found.into_iter().chain(doubts.into_iter().map(|found| found.at_most(Severity::Warning))))?;
         Ok(is_sound)
+    }
+
+    /// What a program started from this shell would inherit.
+    fn current(&self, clean: &Context) -> Option<Context> {
+        let (environment, os) = (self.build.environment, self.build.target.platform.os);
+        // On Windows the staged DLLs come first, and PATH changes too often to track.
+        (os != Os::Windows && clean.sysroot.is_none()).then(|| {
+            environment.get(os.library_path_variable());
+            Context { assumed_folders: clean.assumed_folders.clone(), ..Context::inherited(environment, os) }
+        })
     }
 
     /// Warnings about what this call cannot give the finished program.
@@ -211,12 +217,15 @@ impl Run<'_> {
         let mut assumed_folders = if is_elsewhere { survey.layout.folders.clone() } else { Vec::new() };
         // The linker writes to one of these, and Cargo runs the program from another.
         assumed_folders.extend(self.build.profile_dir().filter(|_| is_windows).into_iter().flat_map(staging::folders));
+        let current = self.current(context).filter(rules::shadowing::may_swap).unwrap_or_default();
         Plan {
             expectation: survey.expectation(&self.settings),
             settings: self.settings.clone(),
             sysroot: context.sysroot.clone(),
             partial_sysroot: context.partial_sysroot,
             assumed_folders,
+            library_path: current.library_path,
+            preload: current.preload,
             trusted: libraries.filter_map(|object| Some((files::stamp(&object.file)?, object.path.clone()))).collect(),
             ..Plan::default()
         }

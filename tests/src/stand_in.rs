@@ -56,7 +56,7 @@ pub fn stand_in_libtorch_by(compiler: &str, root: &Path, version: &str, backend:
         shared_library_by(compiler, &root.join(format!("lib/lib{stem}.so")), source, &[&[ORIGIN], flags].concat());
     };
     // Each version gets its own code, as real ones do.
-    let threads: u32 = version.bytes().map(u32::from).sum();
+    let threads = version.bytes().fold(0, |hash: u32, byte| (hash * 31 + u32::from(byte)) % 1_000_003) + 1;
     library("c10", "int c10(void) { return 0; }", &[]);
     library(
         "torch_cpu",

@@ -245,3 +245,31 @@ fn a_cpu_libtorch_on_the_library_path_does_not_win() {
     let earlier = format!("-Clink-arg={}", rpath(&cpu));
     run(app.cargo("rustc").args(["--", &earlier])).refused("library-shadowed", cpu.to_str().unwrap());
 }
+
+#[test]
+fn a_library_path_that_beats_the_files_own_search_path_is_a_warning() {
+    let app = Workspace::new("", gpu);
+    let (own, cpu) = (app.libtorch.join("lib"), stand_in_libtorch(&app.path("cpu"), "2.14.1", None).join("lib"));
+    let by_hand =
+        |search: String| format!("println!(\"cargo:rustc-link-arg={search},{}\"); verify();", &KEEP_CUDA[4..]);
+    for (script, is_beaten) in [
+        (by_hand(runpath(&own)), true),
+        (by_hand(rpath(&own)), false),
+        ("Guard::new().rpath(Rpath::None).link();".to_owned(), true),
+        ("link();".to_owned(), false),
+    ] {
+        app.script("app", &script);
+        for (first, is_other) in [(&cpu, true), (&own, false)] {
+            let path = std::env::join_paths([first, &own]).unwrap();
+            let build = succeed(app.cargo("build").env("LD_LIBRARY_PATH", &path)).stderr;
+            let loaded = mapped(&app.binary(), &[("LD_LIBRARY_PATH", &path)]).unwrap();
+            let is_swapped = loaded["libtorch_cpu.so"].starts_with(&cpu);
+            assert_eq!(is_swapped, is_beaten && is_other);
+            assert_eq!(
+                build.matches("warning[library-shadowed]").count(),
+                usize::from(is_swapped),
+                "{script}: {build}"
+            );
+        }
+    }
+}

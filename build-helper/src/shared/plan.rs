@@ -1,14 +1,15 @@
 //! The build script's instructions to the hook. Both come from one build, so the format is free.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::analysis;
 use torch_link_guard_core::binary::Binary;
 use torch_link_guard_core::diagnostic::{Code, Diagnostic, Severity};
 use torch_link_guard_core::files;
-use torch_link_guard_core::loader::{Context, Object};
+use torch_link_guard_core::loader::{Context, Image, Object};
 use torch_link_guard_core::platform::Os;
-use torch_link_guard_core::rules::Expectation;
+use torch_link_guard_core::rules::{Expectation, shadowing};
 use torch_link_guard_core::settings::{Rpath, Settings, Verify};
 
 /// How the hook gets between rustc and the linker.
@@ -43,6 +44,9 @@ pub struct Plan {
     pub partial_sysroot: bool,
     /// Where the libraries are now, for a binary that will look for them elsewhere.
     pub assumed_folders: Vec<PathBuf>,
+    /// From the shell that started the build, if they could swap a library.
+    pub library_path: Vec<OsString>,
+    pub preload: Vec<OsString>,
     /// Libraries whose imports the build script has bound, each after its stamp.
     pub trusted: Vec<(String, PathBuf)>,
     /// Warnings that the build script has shown already.
@@ -69,6 +73,8 @@ impl Plan {
         self.sysroot.iter().for_each(|folder| put("sysroot", &folder.display()));
         put("partial", &self.partial_sysroot);
         self.assumed_folders.iter().for_each(|folder| put("assumed", &folder.display()));
+        self.library_path.iter().for_each(|folder| put("path", &folder.display()));
+        self.preload.iter().for_each(|library| put("preload", &library.display()));
         self.trusted.iter().for_each(|(stamp, path)| put("trusted", &format_args!("{stamp}={}", path.display())));
         self.reported.iter().for_each(|message| put("reported", message));
         text
@@ -100,6 +106,8 @@ impl Plan {
                 "sysroot" => plan.sysroot = Some(value.into()),
                 "partial" => plan.partial_sysroot = value.parse().ok()?,
                 "assumed" => plan.assumed_folders.push(value.into()),
+                "path" => plan.library_path.push(value.into()),
+                "preload" => plan.preload.push(value.into()),
                 "trusted" => plan.trusted.push(value.split_once('=').map(|(stamp, path)| (stamp.into(), path.into()))?),
                 "reported" => plan.reported.push(value.into()),
                 _ => {}
@@ -134,7 +142,10 @@ impl Plan {
                         && self.trusted.iter().any(|(_, path)| path.file_name() == object.path.file_name())
                 };
                 let doubts_all = image.objects[1..].iter().any(is_swapped);
-                analysis::judge(&mut image, &self.expectation, |object| doubts_all || stamp_of(object).is_none())
+                let mut found =
+                    analysis::judge(&mut image, &self.expectation, |object| doubts_all || stamp_of(object).is_none());
+                found.extend(self.swapped_by_environment(output, &image));
+                found
             }
             Err(error) => {
                 let message = format!("{} was not verified: {error}", output.display());
@@ -147,10 +158,28 @@ impl Plan {
         self.settings.weigh(found).into_iter().filter(is_news).collect()
     }
 
+    /// The build script assumed the guard's own DT_RPATH. Only the file shows whether it has one.
+    fn swapped_by_environment(&self, output: &Path, clean: &Image) -> Option<Diagnostic> {
+        if self.library_path.is_empty() && self.preload.is_empty() {
+            return None;
+        }
+        let mut current =
+            Context { library_path: self.library_path.clone(), preload: self.preload.clone(), ..Context::default() };
+        if clean.objects[0].binary.linkage.rpath.iter().any(is_relative) {
+            current.assumed_folders.clone_from(&self.assumed_folders);
+        } else {
+            current.library_path.extend(self.assumed_folders.iter().map(OsString::from));
+        }
+        shadowing::swapped_by_environment(clean, &analysis::load(output, None, |_| current).ok()?)
+    }
+
     /// With `verify()`, an `origin:` rpath is the user's to set.
     fn lacks_promised_rpath(&self, output: &Path, os: Os) -> bool {
-        let is_relative = |entry: &std::ffi::OsString| entry.to_string_lossy().starts_with(['$', '@']);
         let has_one = |binary: Binary| binary.linkage.runpath.unwrap_or(binary.linkage.rpath).iter().any(is_relative);
         matches!(self.settings.rpath, Rpath::Origin(_)) && os != Os::Windows && !Binary::open(output).is_ok_and(has_one)
     }
+}
+
+fn is_relative(entry: &OsString) -> bool {
+    entry.to_string_lossy().starts_with(['$', '@'])
 }

@@ -157,13 +157,15 @@ fn advice(image: &Image, failure: &Failure, expectation: &Expectation) -> String
     let (os, stem) = (image.platform.os, failure.stem.as_str());
     let requester = &image.objects[failure.requester];
     let variable = os.library_path_variable();
+    // A DT_RUNPATH would lose to the library path, and would not serve libtorch's own dependencies.
+    let flag = if os == Os::Linux { "-Wl,--disable-new-dtags,-rpath" } else { "-Wl,-rpath" };
     let by_hand = match (os, &expectation.linked) {
         (Os::Windows, _) => format!("copy it beside {}", image.objects[0].file_name()),
-        (_, Some(linked)) if catalog::is_torch(stem) => format!("link with -Wl,-rpath,{}", linked.display()),
+        (_, Some(linked)) if catalog::is_torch(stem) => format!("link with {flag},{}", linked.display()),
         (Os::Linux, _) if failure.requester != 0 && requester.binary.linkage.runpath.is_some() => {
             format!("put it in the RUNPATH of {}, which ignores the program's rpath", requester.file_name())
         }
-        _ => "link with -Wl,-rpath,FOLDER".to_owned(),
+        _ => format!("link with {flag},FOLDER"),
     };
     let at_run_time =
         if expectation.is_build() { String::new() } else { format!(",\nor put its folder on {variable}") };

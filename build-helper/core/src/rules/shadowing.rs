@@ -1,11 +1,12 @@
 //! Does the intended libtorch win, and does it come from one install?
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::{Expectation, few, loaded_libtorch, provenance};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::install::{LibraryFolder, Libtorch};
-use crate::loader::{FoundBy, Image, Object};
+use crate::loader::{Context, FoundBy, Image, Object};
 use crate::platform::Os;
 use crate::{catalog, files};
 
@@ -85,7 +86,9 @@ fn version_in(folder: &Path) -> Option<crate::version::Version> {
 }
 
 fn summary(folder: &Path, os: Os) -> String {
-    let backend = LibraryFolder::shared(folder, os).backend().map_or("CPU only", |backend| backend.facts().title);
+    let libraries = LibraryFolder::shared(folder, os);
+    let without = if libraries.library("torch_cpu").is_some() { "CPU only" } else { "not a whole install" };
+    let backend = libraries.backend().map_or(without, |backend| backend.facts().title);
     version_in(folder).map_or_else(|| backend.to_owned(), |version| format!("{version}, {backend}"))
 }
 
@@ -116,16 +119,26 @@ fn remedy(image: &Image, winner: &Object) -> String {
     }
 }
 
+fn is_watched(stem: &str) -> bool {
+    catalog::is_torch(stem) || catalog::nvidia_component(stem).is_some()
+}
+
+/// Whether [`swapped_by_environment`] could find anything. Cargo's own folders are always on the library path.
+pub fn may_swap(current: &Context) -> bool {
+    let holds_watched =
+        |folder: &OsString| files::names_in(folder.as_ref()).iter().any(|name| is_watched(&catalog::stem(name)));
+    !current.preload.is_empty() || current.library_path.iter().any(holds_watched)
+}
+
 /// A warning if the current library path changes which GPU or libtorch libraries are loaded.
 pub fn swapped_by_environment(clean: &Image, current: &Image) -> Option<Diagnostic> {
-    let watched = |stem: &str| catalog::is_torch(stem) || catalog::nvidia_component(stem).is_some();
     let differs = |object: &&Object| {
         clean.with_stem(&object.stem).is_some_and(|own| !files::same_content(&own.file, &object.file))
     };
     let swapped: Vec<&Object> = current
         .objects
         .iter()
-        .filter(|object| object.found_by.is_environment() && watched(&object.stem))
+        .filter(|object| object.found_by.is_environment() && is_watched(&object.stem))
         .filter(differs)
         .collect();
     let first = swapped.first()?;
