@@ -164,6 +164,11 @@ fn two_installs_mixed() {
     assert!(files["libtorch_cpu.so"].starts_with(&other) && files["libtorch_cuda.so"].starts_with(&setup.lib));
     let fix = answer(&mut check(&app)).fails("library-shadowed", "two installs");
     assert_eq!(fix, format!("remove {} from RPATH", other.display()));
+    answer(&mut check(&app)).fails("library-shadowed", "CPU only");
+    std::fs::remove_file(other.join("libtorch_cpu.so")).unwrap();
+    let app = setup.app(&[KEEP_CUDA, "-lc10", &rpath(&other), &rpath(&setup.lib)]);
+    assert!(mapped(&app, &[]).unwrap()["libc10.so"].starts_with(&other));
+    answer(&mut check(&app)).fails("library-shadowed", "not a whole install");
     is_clean(&mut check(&setup.good_app()));
 }
 
