@@ -7,7 +7,7 @@ use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::files;
 use torch_link_guard_core::install::{Project, lockfile};
 
-use super::packages::Package;
+use super::packages::{Manifests, Package};
 
 const CALL: &str = "fn main() { torch_link_guard::link(); }";
 
@@ -24,17 +24,18 @@ pub fn read(folder: &Path, environment: &Environment) -> Project {
 }
 
 pub fn judge(folder: &Path) -> Vec<Diagnostic> {
-    let Some(nearest) = Package::nearest(folder) else { return Vec::new() };
+    let manifests = Manifests::default();
+    let Some(nearest) = manifests.nearest(folder) else { return Vec::new() };
     let workspace = nearest.workspace_root().with_members();
     let finals = workspace.iter().filter(|package| package.is_final());
     let in_a_program: Vec<Package> = finals.flat_map(Package::with_dependencies).collect();
     // A library is looked after by the program that uses it. Without one, its own tests need the call.
     let needs_call = |package: &Package| {
-        let is_last = package.is_final() || !in_a_program.iter().any(|used| used.folder == package.folder);
+        let is_last = package.is_final() || !in_a_program.iter().any(|used| used.folder() == package.folder());
         is_last && package.with_dependencies().iter().any(Package::names_tch)
     };
     let unguarded = nearest.with_members().into_iter().filter(|package| !package.calls_guard() && needs_call(package));
-    unguarded.map(|package| not_called(&package.folder)).collect()
+    unguarded.map(|package| not_called(package.folder())).collect()
 }
 
 fn not_called(folder: &Path) -> Diagnostic {
