@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use torch_link_guard_core::analysis::Survey;
-use torch_link_guard_core::install::nvidia::Loaded;
+use torch_link_guard_core::catalog;
+use torch_link_guard_core::install::nvidia::{self, Loaded};
 use torch_link_guard_core::version::Version;
-use torch_link_guard_core::{catalog, files};
 
 use crate::Backend;
 
@@ -66,12 +66,10 @@ impl Libtorch {
 
 impl Library {
     fn new(loaded: &Loaded, header: &str) -> Self {
-        let file = files::real(&loaded.path);
-        let mut nearby = file.ancestors().skip(2).take(2).map(|prefix| prefix.join("include"));
         Self {
             path: loaded.path.clone(),
             version: loaded.version.as_ref().map(Version::to_string),
-            include_dir: nearby.find(|folder| folder.join(header).exists()),
+            include_dir: nvidia::include_folders(&loaded.path).into_iter().find(|folder| folder.join(header).exists()),
         }
     }
 }

@@ -69,13 +69,7 @@ impl Linker {
             .and_then(|output| Binary::open(output).ok())
             .map(|binary| binary.linkage)
             .unwrap_or_default();
-        let rpath = linkage
-            .runpath
-            .unwrap_or(linkage.rpath)
-            .into_iter()
-            .map(PathBuf::from)
-            .filter(|folder| folder.is_absolute())
-            .collect();
+        let rpath = linkage.search_path().iter().map(PathBuf::from).filter(|folder| folder.is_absolute()).collect();
         Ok(Self {
             name,
             path,

@@ -10,7 +10,6 @@ use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
-use torch_link_guard_core::diagnostic::printable;
 use torch_link_guard_core::environment::Environment;
 
 /// What a command that ran to its end found.
@@ -34,7 +33,7 @@ fn main() -> ExitCode {
         }
     };
     let outcome = result.unwrap_or_else(|error| {
-        output::complain(&printable(&format!("{error:#}")));
+        output::complain(&error);
         Outcome::CouldNotRun
     });
     ExitCode::from(outcome as u8)

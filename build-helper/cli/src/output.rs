@@ -28,7 +28,8 @@ pub fn print_json(document: &Value) -> anyhow::Result<()> {
     print(&format!("{document:#}\n"))
 }
 
-pub fn complain(message: &str) {
+pub fn complain(error: &anyhow::Error) {
+    let message = printable(&format!("{error:#}"));
     let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {message}");
 }
 

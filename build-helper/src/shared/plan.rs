@@ -175,7 +175,7 @@ impl Plan {
 
     /// With `verify()`, an `origin:` rpath is the user's to set.
     fn lacks_promised_rpath(&self, output: &Path, os: Os) -> bool {
-        let has_one = |binary: Binary| binary.linkage.runpath.unwrap_or(binary.linkage.rpath).iter().any(is_relative);
+        let has_one = |binary: Binary| binary.linkage.search_path().iter().any(is_relative);
         matches!(self.settings.rpath, Rpath::Origin(_)) && os != Os::Windows && !Binary::open(output).is_ok_and(has_one)
     }
 }

@@ -9,7 +9,7 @@ use anyhow::Context;
 use serde_json::json;
 use torch_link_guard_core::analysis;
 use torch_link_guard_core::catalog::Backend;
-use torch_link_guard_core::diagnostic::{Diagnostic, has_errors, printable};
+use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::loader::{Image, Timing};
 use torch_link_guard_core::rules::{self, Expectation};
@@ -54,7 +54,7 @@ pub fn run(arguments: &Check, environment: &Environment) -> anyhow::Result<Outco
             // The other files still get their answer.
             Err(error) => {
                 worst = Outcome::CouldNotRun;
-                output::complain(&printable(&format!("{error:#}")));
+                output::complain(&error);
                 documents.push(json::unreadable(path, &error));
             }
         }

@@ -63,6 +63,13 @@ pub struct Linkage {
     pub no_default_folders: bool,
 }
 
+impl Linkage {
+    /// The file's own search path: a `DT_RUNPATH` silences a `DT_RPATH`.
+    pub fn search_path(&self) -> &[OsString] {
+        self.runpath.as_ref().unwrap_or(&self.rpath)
+    }
+}
+
 /// The parts of a file that are read only when asked for.
 trait Contents {
     fn source(&self) -> &Source;

@@ -14,7 +14,7 @@ pub struct Import {
     /// The library that the linker saw define it, where the file records that.
     pub library: Option<Rc<OsStr>>,
     pub(super) gnu_hash: u32,
-    pub(crate) index: u32,
+    pub(super) index: u32,
 }
 
 impl Import {

@@ -88,11 +88,16 @@ fn spelled_out(file: &Path) -> Option<Version> {
     Version::after(files::name_of(file).to_str()?, ".so.").filter(|version| version.precision() == 3)
 }
 
+/// Where the prefix that holds `library` may keep its headers, nearest first.
+pub fn include_folders(library: &Path) -> Vec<PathBuf> {
+    files::real(library).ancestors().skip(2).take(2).map(|prefix| prefix.join("include")).collect()
+}
+
 /// The start of a header from the prefix that holds `library`. The version comes right after the licence.
 fn header(library: &Path, name: &str) -> Option<String> {
-    let open = |prefix: &Path| files::open(&prefix.join("include").join(name)).ok();
+    let open = |folder: &PathBuf| files::open(&folder.join(name)).ok();
     let mut start = Vec::with_capacity(16 << 10);
-    files::real(library).ancestors().skip(2).take(2).find_map(open)?.take(16 << 10).read_to_end(&mut start).ok()?;
+    include_folders(library).iter().find_map(open)?.take(16 << 10).read_to_end(&mut start).ok()?;
     Some(String::from_utf8_lossy(&start).into_owned())
 }
 

@@ -195,8 +195,8 @@ fn advice(image: &Image, failure: &Failure, expectation: &Expectation) -> String
 
 /// The first folder that a relocatable program names relative to itself.
 fn relative_rpath(image: &Image) -> Option<String> {
-    let (program, linkage) = (&image.objects[0], &image.objects[0].binary.linkage);
-    linkage.runpath.as_ref().unwrap_or(&linkage.rpath).iter().find_map(|entry| {
+    let program = &image.objects[0];
+    program.binary.linkage.search_path().iter().find_map(|entry| {
         let rest = entry.to_str()?.strip_prefix(image.platform.os.origin_token())?;
         Some(format!("{}{rest}", files::folder_of(&program.file).display()))
     })
