@@ -122,6 +122,12 @@ pub fn cli(subcommand: &str) -> Command {
     cli
 }
 
+pub fn bundle(input: &Path, out: &Path) -> Command {
+    let mut bundle = cli("bundle");
+    bundle.arg(input).arg("--out").arg(out);
+    bundle
+}
+
 /// The JSON of `doctor`, or of `check` for its first file.
 #[derive(Debug)]
 pub struct Answer {

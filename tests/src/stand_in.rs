@@ -8,6 +8,8 @@ use crate::{command, succeed, write};
 pub const NUM_THREADS: &str = "_ZN2at15get_num_threadsEv";
 /// Link arguments that keep the CUDA backend, on any linker.
 pub const KEEP_CUDA: &str = "-Wl,--no-as-needed,-ltorch_cuda,-ltorch_cpu";
+/// Link arguments that reach the backend only through the top library.
+pub const THROUGH_LIBTORCH: &str = "-Wl,--no-as-needed,-ltorch,-ltorch_cpu";
 pub const ORIGIN: &str = "-Wl,--disable-new-dtags,-rpath,$ORIGIN";
 
 pub fn rpath(folder: &Path) -> String {
@@ -51,6 +53,10 @@ pub fn stand_in_libtorch(root: &Path, version: &str, backend: Option<&str>) -> P
     stand_in_libtorch_by("gcc", root, version, backend)
 }
 
+pub fn cuda_stand_in(root: &Path) -> PathBuf {
+    stand_in_libtorch(root, "2.15.0", Some("cuda"))
+}
+
 pub fn stand_in_libtorch_by(compiler: &str, root: &Path, version: &str, backend: Option<&str>) -> PathBuf {
     let library = |stem: &str, source: &str, flags: &[&str]| {
         shared_library_by(compiler, &root.join(format!("lib/lib{stem}.so")), source, &[&[ORIGIN], flags].concat());
@@ -70,9 +76,13 @@ pub fn stand_in_libtorch_by(compiler: &str, root: &Path, version: &str, backend:
         format!("-ltorch_{backend}")
     });
     library("torch", "", &["-ltorch_cpu", link_backend.as_deref().unwrap_or("-lc10")]);
-    write(root.join("share/cmake/Torch/TorchConfigVersion.cmake"), format!("set(PACKAGE_VERSION \"{version}\")\n"));
+    write_version(root, version);
     write(root.join("include/torch/csrc/api/include/torch/torch.h"), "");
     root.to_owned()
+}
+
+pub fn write_version(root: &Path, version: &str) {
+    write(root.join("share/cmake/Torch/TorchConfigVersion.cmake"), format!("set(PACKAGE_VERSION \"{version}\")\n"));
 }
 
 /// Uses one libtorch_cpu symbol, runs `body`, and prints its own memory map.

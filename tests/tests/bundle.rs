@@ -44,12 +44,6 @@ impl Site {
     }
 }
 
-fn bundle(input: &Path, out: &Path) -> Command {
-    let mut bundle = cli("bundle");
-    bundle.arg(input).arg("--out").arg(out);
-    bundle
-}
-
 /// Runs a bundled program, which may take nothing but glibc and the driver from elsewhere.
 #[track_caller]
 fn stands_alone(program: &Path) -> BTreeMap<String, PathBuf> {

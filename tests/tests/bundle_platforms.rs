@@ -3,16 +3,9 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use torch_link_guard_core::files;
 use torch_link_guard_tests::*;
-
-fn bundle(input: &Path, out: &Path) -> Command {
-    let mut bundle = cli("bundle");
-    bundle.arg(input).arg("--out").arg(out);
-    bundle
-}
 
 fn object_file(path: &Path, target: &str, source: &str) -> PathBuf {
     let (code, object) = (write(path.with_extension("c"), source), path.with_extension("o"));

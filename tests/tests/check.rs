@@ -9,8 +9,6 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 use torch_link_guard_tests::*;
 
-const THROUGH_LIBTORCH: &str = "-Wl,--no-as-needed,-ltorch,-ltorch_cpu";
-
 struct Setup {
     root: PathBuf,
     torch: PathBuf,

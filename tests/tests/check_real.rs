@@ -9,8 +9,6 @@ use tempfile::TempDir;
 use torch_link_guard_core::files;
 use torch_link_guard_tests::*;
 
-const THROUGH_LIBTORCH: &str = "-Wl,--no-as-needed,-ltorch,-ltorch_cpu";
-
 #[track_caller]
 fn is_clean(answer: Answer) -> Answer {
     assert_eq!(answer.json["diagnostics"], serde_json::json!([]), "{:#}", answer.json["diagnostics"]);

@@ -1,13 +1,9 @@
 //! Plain `cargo build` with one call in build.rs: the backend stays, and bad output is refused.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use torch_link_guard_tests::*;
-
-fn gpu(root: &Path) -> PathBuf {
-    stand_in_libtorch(root, "2.15.0", Some("cuda"))
-}
 
 #[track_caller]
 fn assert_loads_cuda(binary: &Path, libtorch: &Path, variables: &[(&str, &OsStr)]) {
@@ -50,7 +46,7 @@ macro_rules! linkers {
         #[test]
         fn $name() {
             need!(tool($tool));
-            exercise(Workspace::new("", gpu), $flags, $signature);
+            exercise(Workspace::new("", cuda_stand_in), $flags, $signature);
         }
     )*};
 }
@@ -97,7 +93,7 @@ fn every_real_install_links_without_a_warning_and_runs() {
 
 #[test]
 fn survives_lto_and_strip() {
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     // Release mode would compile the guard again, so the dev profile gets its settings.
     let profile = "[workspace]\nmembers = [\"app\"]\nresolver = \"3\"\n[profile.dev]\ndebug = false\nincremental = false\nlto = \"fat\"\n";
     app.write("Cargo.toml", profile);
@@ -108,7 +104,7 @@ fn survives_lto_and_strip() {
 #[test]
 fn clang_keeps_a_linker_chosen_too_late_for_the_build_script() {
     need!(tool("clang").and(tool("mold")));
-    let app = Workspace::new(r#"println!("cargo:rustc-link-arg=-fuse-ld=mold"); link();"#, gpu);
+    let app = Workspace::new(r#"println!("cargo:rustc-link-arg=-fuse-ld=mold"); link();"#, cuda_stand_in);
     succeed(app.cargo("build").env("RUSTFLAGS", "-Clinker=clang"));
     assert!(linked_by(&app.binary()).contains("mold"));
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
@@ -116,7 +112,7 @@ fn clang_keeps_a_linker_chosen_too_late_for_the_build_script() {
 
 #[test]
 fn the_users_gcc_wrapper_still_runs() {
-    let app = Workspace::new("verify();", gpu);
+    let app = Workspace::new("verify();", cuda_stand_in);
     let wrapper =
         write(app.path("wrapper"), format!("#!/bin/sh\necho \"$@\" >>{}\nexec \"$@\"\n", app.path("log").display()));
     succeed(command("chmod").arg("+x").arg(&wrapper));
@@ -128,7 +124,7 @@ fn the_users_gcc_wrapper_still_runs() {
 
 #[test]
 fn the_fix_for_a_dropped_backend_works() {
-    let app = Workspace::new("verify();", gpu);
+    let app = Workspace::new("verify();", cuda_stand_in);
     let path = format!("-Clink-arg={}", rpath(&app.libtorch.join("lib")));
     let refusal = run(app.cargo("rustc").args(["--", &path])).refused("backend-not-linked", "libtorch_cuda.so").stderr;
     let advice = refusal.lines().map(str::trim).find(|line| line.starts_with("-Wl,-u,")).unwrap();
@@ -138,7 +134,7 @@ fn the_fix_for_a_dropped_backend_works() {
 
 #[test]
 fn a_driver_that_shuts_the_hook_out_gets_a_probe_and_a_warning() {
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     let script =
         "#!/bin/sh\nfor a; do shift; case $a in -B*hook/) ;; *) set -- \"$@\" \"$a\";; esac; done\nexec gcc \"$@\"\n";
     let driver = write(app.path("odd-cc"), script);
@@ -153,7 +149,7 @@ fn a_driver_that_shuts_the_hook_out_gets_a_probe_and_a_warning() {
 
 #[test]
 fn covers_every_kind_of_target() {
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     app.manifest("app", "[lib]\ncrate-type = [\"rlib\", \"cdylib\"]\n");
     let has_cuda = r#"assert!(std::fs::read_to_string("/proc/self/maps").unwrap().contains("libtorch_cuda.so"));"#;
     let library = "#[unsafe(no_mangle)] pub extern \"C\" fn threads() -> i32 { bindings::threads() }";
@@ -194,7 +190,7 @@ fn covers_every_kind_of_target() {
 
 #[test]
 fn a_library_crate_keeps_the_backend_in_dependents_and_says_what_it_cannot_do() {
-    let app = Workspace::new("", gpu);
+    let app = Workspace::new("", cuda_stand_in);
     let folder = app.libtorch.join("lib");
     let variables = [("LD_LIBRARY_PATH", folder.as_os_str())];
     succeed(&mut app.cargo("build"));
@@ -210,7 +206,7 @@ fn a_library_crate_keeps_the_backend_in_dependents_and_says_what_it_cannot_do() 
 #[test]
 fn keeps_further_libraries_even_without_exports_or_soname() {
     need!(tool("mold"));
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     let constructor = "static int n; __attribute__((constructor)) static void add(void) { n++; }";
     let libraries = [
         shared_library(&app.path("ops, é/libsilent.so"), constructor, &[]),
@@ -232,7 +228,7 @@ fn keeps_further_libraries_even_without_exports_or_soname() {
 
 #[test]
 fn a_cpu_libtorch_on_the_library_path_does_not_win() {
-    let app = Workspace::new("", gpu);
+    let app = Workspace::new("", cuda_stand_in);
     let cpu = stand_in_libtorch(&app.path("cpu"), "2.14.1", None).join("lib");
     let variables = [("LD_LIBRARY_PATH", cpu.as_os_str())];
     let copied_from_tch = format!("-Clink-arg={},--no-as-needed,-ltorch", runpath(&app.libtorch.join("lib")));
@@ -248,7 +244,7 @@ fn a_cpu_libtorch_on_the_library_path_does_not_win() {
 
 #[test]
 fn a_library_path_that_beats_the_files_own_search_path_is_a_warning() {
-    let app = Workspace::new("", gpu);
+    let app = Workspace::new("", cuda_stand_in);
     let (own, cpu) = (app.libtorch.join("lib"), stand_in_libtorch(&app.path("cpu"), "2.14.1", None).join("lib"));
     let by_hand =
         |search: String| format!("println!(\"cargo:rustc-link-arg={search},{}\"); verify();", &KEEP_CUDA[4..]);

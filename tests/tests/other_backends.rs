@@ -4,7 +4,7 @@ mod support_platforms;
 
 use std::path::{Path, PathBuf};
 
-use support_platforms::{quietly, text, write_version};
+use support_platforms::{quietly, text};
 use torch_link_guard_tests::*;
 
 #[test]

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use support_platforms::{lasting, path_with, text};
+use support_platforms::{lasting, text};
 use torch_link_guard_tests::*;
 
 /// Rust's linker must be one program, so `zig cc` needs a script. Its name gives nothing away.
@@ -22,7 +22,7 @@ fn zig_script(app: &Workspace) -> Option<PathBuf> {
 
 fn cargo(app: &Workspace, verb: &str, linker: &str) -> Command {
     let mut cargo = app.cargo(verb);
-    cargo.env("RUSTFLAGS", format!("-Clinker={linker}")).env("PATH", path_with(&app.path("tools")));
+    cargo.env("RUSTFLAGS", format!("-Clinker={linker}")).env("PATH", first_on_path(&app.path("tools")));
     cargo
 }
 
@@ -32,7 +32,7 @@ fn has_backend(app: &Workspace, library_path: &Path) -> bool {
 
 #[test]
 fn zig_named_without_a_path_is_verified() {
-    let app = Workspace::new("", |root| stand_in_libtorch(root, "2.15.0", Some("cuda")));
+    let app = Workspace::new("", cuda_stand_in);
     need!(zig_script(&app));
     succeed(&mut cargo(&app, "build", "driver"));
     assert!(!has_backend(&app, &app.libtorch.join("lib")));
@@ -55,7 +55,7 @@ fn zig_named_without_a_path_is_verified() {
 
 #[test]
 fn zig_named_by_its_path_links_and_says_what_was_not_verified() {
-    let app = Workspace::new("link();", |root| stand_in_libtorch(root, "2.15.0", Some("cuda")));
+    let app = Workspace::new("link();", cuda_stand_in);
     let script = need!(zig_script(&app));
     let built = succeed(&mut cargo(&app, "build", text(&script)));
     assert!(built.stderr.contains("[verification-unavailable]: only a probe link was verified"), "{}", built.stderr);

@@ -1,14 +1,10 @@
 //! The crates as users get them: packaged or from Git, and on the oldest supported Rust.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use torch_link_guard_tests::*;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-fn gpu(root: &Path) -> PathBuf {
-    stand_in_libtorch(root, "2.15.0", Some("cuda"))
-}
 
 /// Apart from the workspaces' folder, which would be locked for the minute that these builds take.
 fn target() -> PathBuf {
@@ -35,7 +31,7 @@ fn install_and_check(app: &Workspace, source: &[&str]) {
 #[test]
 fn the_packaged_crates_work_outside_the_checkout() {
     need!(cuda_wheel());
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     let names = ["torch-link-guard-core", "torch-link-guard", "torch-link-guard-cli"];
     let mut package = command("cargo");
     package.args(["package", "--allow-dirty", "--no-verify"]).args(names.map(|name| format!("--package={name}")));
@@ -75,7 +71,7 @@ fn the_packaged_crates_work_outside_the_checkout() {
 fn the_oldest_supported_rust_builds_and_guards() {
     let toolchain = need!(installed(&format!("rust-{}", env!("CARGO_PKG_RUST_VERSION"))));
     need!(tool("mold"));
-    let mut app = Workspace::new("", gpu);
+    let mut app = Workspace::new("", cuda_stand_in);
     app.target = target_folder().join("tmp/oldest-rust");
     let path = first_on_path(&toolchain.join("bin"));
     let with_oldest = |cargo: &mut std::process::Command| {

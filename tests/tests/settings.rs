@@ -1,12 +1,8 @@
 //! The guard's options, its refusals in build.rs, and when it runs again.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use torch_link_guard_tests::*;
-
-fn gpu(root: &Path) -> PathBuf {
-    stand_in_libtorch(root, "2.15.0", Some("cuda"))
-}
 
 fn loads_cuda(binary: &Path) -> bool {
     mapped(binary, &[]).expect("the program does not start").contains_key("libtorch_cuda.so")
@@ -14,7 +10,7 @@ fn loads_cuda(binary: &Path) -> bool {
 
 #[test]
 fn the_backend_variable_beats_the_builder() {
-    let mut app = Workspace::new("Guard::new().backend(Backend::Cpu).link();", gpu);
+    let mut app = Workspace::new("Guard::new().backend(Backend::Cpu).link();", cuda_stand_in);
     succeed(&mut app.cargo("build"));
     assert!(!loads_cuda(&app.binary()));
     succeed(app.cargo("build").env("TORCH_LINK_GUARD_BACKEND", "auto"));
@@ -28,7 +24,7 @@ fn the_backend_variable_beats_the_builder() {
 
 #[test]
 fn bad_values_are_named() {
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     for (variable, value) in [
         ("BACKEND", "cdua"),
         ("RPATH", "origin:/absolute"),
@@ -42,7 +38,7 @@ fn bad_values_are_named() {
         run(app.cargo("build").env(format!("TORCH_LINK_GUARD_{variable}"), value)).refused("invalid-setting", value);
     }
     run(app.cargo("build").env("LIBTORCH", app.path("nowhere"))).refused("libtorch-not-found", "nowhere");
-    run(app.cargo("build").env("LIBTORCH", gpu(&app.path("a:b")))).refused("invalid-setting", "a:b");
+    run(app.cargo("build").env("LIBTORCH", cuda_stand_in(&app.path("a:b")))).refused("invalid-setting", "a:b");
     let injection = shared_library(&app.path("x\ncargo:rustc-cfg=evil/libops.so"), "int ops;", &[]);
     app.script("app", &format!("Guard::new().keep({injection:?}).link();"));
     run(&mut app.cargo("build")).refused("invalid-setting", "line break");
@@ -52,7 +48,7 @@ fn bad_values_are_named() {
 
 #[test]
 fn a_misspelt_variable_is_named_until_it_is_unset() {
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     let (misspelt, harmless) = ("TORCH_LINK_GUARD_GPUS", [("TORCH_LINK_GUARD_CACHE", "/"), ("TORCH_LINK_GUARD_X", "")]);
     let build = succeed(app.cargo("build").env(misspelt, "sm_35").envs(harmless)).stderr;
     assert!(build.contains(misspelt) && build.matches("[invalid-setting]").count() == 1, "{build}");
@@ -64,7 +60,7 @@ fn a_misspelt_variable_is_named_until_it_is_unset() {
 
 #[test]
 fn warn_shows_what_the_hook_finds_and_off_and_allow_are_silent() {
-    let app = Workspace::new("verify();", gpu);
+    let app = Workspace::new("verify();", cuda_stand_in);
     let build = |variable: &str, value: &str| {
         run(app
             .cargo("build")
@@ -84,14 +80,14 @@ fn a_failed_try_changes_nothing_and_reports_what_it_found_next() {
         assert_eq!(Guard::new().backend(Backend::Xpu).try_link().unwrap_err().codes(), [Code::LibtorchCpuOnly]);
         let found = Guard::new().link().unwrap();
         assert_eq!((found.version.as_deref(), found.backend), (Some("2.15.0"), Backend::Cuda));"#;
-    let app = Workspace::new(script, gpu);
+    let app = Workspace::new(script, cuda_stand_in);
     succeed(&mut app.cargo("build"));
     assert!(loads_cuda(&app.binary()));
 }
 
 #[test]
 fn a_second_build_does_nothing_until_libtorch_changes() {
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     succeed(&mut app.cargo("build"));
     assert!(!succeed(&mut app.cargo("build")).stderr.contains("Compiling"));
     // A file that is moved in keeps its old date.
@@ -99,7 +95,7 @@ fn a_second_build_does_nothing_until_libtorch_changes() {
     succeed(command("touch").args(["-d", "2001-01-01"]).arg(&damaged));
     std::fs::rename(damaged, app.libtorch.join("lib/libtorch_cuda.so")).unwrap();
     run(&mut app.cargo("build")).refused("library-invalid", "libtorch_cuda.so");
-    gpu(&app.libtorch);
+    cuda_stand_in(&app.libtorch);
     succeed(&mut app.cargo("build"));
     std::fs::remove_file(app.libtorch.join("lib/libtorch_cuda.so")).unwrap();
     run(&mut app.cargo("build")).refused("libtorch-cpu-only", "no GPU backend");
@@ -107,7 +103,7 @@ fn a_second_build_does_nothing_until_libtorch_changes() {
 
 #[test]
 fn an_odd_target_folder_can_be_moved_and_then_deleted() {
-    let mut app = Workspace::new("link();", |root| gpu(&root.with_file_name("my torch, é")));
+    let mut app = Workspace::new("link();", |root| cuda_stand_in(&root.with_file_name("my torch, é")));
     app.target = app.path("first");
     succeed(&mut app.cargo("build"));
     std::fs::rename(&app.target, app.path("my builds, é")).unwrap();
@@ -124,7 +120,7 @@ fn an_odd_target_folder_can_be_moved_and_then_deleted() {
 
 #[test]
 fn a_library_in_the_target_folder_is_warned_of_and_causes_no_rebuilds() {
-    let app = Workspace::new("", gpu);
+    let app = Workspace::new("", cuda_stand_in);
     let ops = shared_library(&app.path("libops.so"), "int ops(void) { return 1; }", &[]);
     let place = r#"let place = std::env::var("OUT_DIR").unwrap() + "/libops.so";"#;
     app.script("app", &format!("{place} std::fs::copy({ops:?}, &place).unwrap(); Guard::new().keep(place).link();"));
@@ -142,8 +138,8 @@ fn docs_rs_needs_no_libtorch() {
 
 #[test]
 fn the_folder_that_torch_sys_publishes_wins() {
-    let app = Workspace::new(r#"assert!(Guard::new().link().unwrap().root.ends_with("published"));"#, gpu);
-    let published = gpu(&app.path("published")).join("lib");
+    let app = Workspace::new(r#"assert!(Guard::new().link().unwrap().root.ends_with("published"));"#, cuda_stand_in);
+    let published = cuda_stand_in(&app.path("published")).join("lib");
     assert_ne!(run(&mut app.cargo("build")).status, Some(0));
     app.script("sys", "");
     let directives =
@@ -156,7 +152,7 @@ fn the_folder_that_torch_sys_publishes_wins() {
 
 #[test]
 fn the_wrong_torch_sys_fails_the_build_script() {
-    let app = Workspace::new("link();", gpu);
+    let app = Workspace::new("link();", cuda_stand_in);
     app.write("torch-sys/Cargo.toml", "[package]\nname = \"torch-sys\"\nversion = \"0.22.0\"\nedition = \"2024\"\n");
     app.write("torch-sys/src/lib.rs", "");
     app.manifest("bindings", "[dependencies.torch-sys]\npath = \"../torch-sys\"\n");

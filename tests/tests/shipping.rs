@@ -4,10 +4,6 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_tests::*;
 
-fn gpu(root: &Path) -> PathBuf {
-    stand_in_libtorch(root, "2.15.0", Some("cuda"))
-}
-
 fn copy(from: &Path, to: &Path) -> PathBuf {
     std::fs::create_dir_all(to.parent().unwrap()).unwrap();
     succeed(command("cp").arg("-a").args([from, to]));
@@ -16,7 +12,7 @@ fn copy(from: &Path, to: &Path) -> PathBuf {
 
 #[test]
 fn an_origin_rpath_is_verified_before_its_folder_exists() {
-    let app = Workspace::new(r#"Guard::new().rpath(Rpath::Origin("../lib".into())).link();"#, gpu);
+    let app = Workspace::new(r#"Guard::new().rpath(Rpath::Origin("../lib".into())).link();"#, cuda_stand_in);
     succeed(&mut app.cargo("build"));
     let shipped = copy(&app.binary(), &app.path("shipped/bin/app"));
     assert!(mapped(&shipped, &[]).is_none(), "it still knows the install");
@@ -71,7 +67,7 @@ fn a_python_extension_finds_the_wheel_beside_it() {
 
 #[test]
 fn the_start_up_check_names_a_swapped_libtorch() {
-    let app = Workspace::new("Guard::new().rpath(Rpath::None).link();", gpu);
+    let app = Workspace::new("Guard::new().rpath(Rpath::None).link();", cuda_stand_in);
     let main = r#"#![forbid(unsafe_code)] #![deny(warnings)]
         fn main() -> Result<(), Box<dyn std::error::Error>> {
             include!(env!("TORCH_LINK_GUARD_STARTUP"))?;
@@ -131,7 +127,7 @@ fn a_crate_without_torch_sys_compiles_its_own_cpp() {
 fn the_cmake_recipe_fails_a_build_that_lost_the_backend() {
     need!(tool("cmake"));
     let folder = scratch();
-    let lib = gpu(&folder.path().join("libtorch")).join("lib");
+    let lib = cuda_stand_in(&folder.path().join("libtorch")).join("lib");
     write(
         folder.path().join("main.cpp"),
         "namespace at { int get_num_threads(); } int main() { return at::get_num_threads() < 1; }",

@@ -186,7 +186,7 @@ fn the_real_wheel_is_linked_and_staged() {
 /// There is no standard library for it here, so the build script is run as Cargo would run it.
 #[test]
 fn windows_gnu_is_refused() {
-    let app = Workspace::new("link();", |root| stand_in_libtorch(root, "2.15.0", Some("cuda")));
+    let app = Workspace::new("link();", cuda_stand_in);
     succeed(&mut app.cargo("check"));
     let pattern = format!("debug/build/{}-*/build-script-build", app.name);
     let mut script = command(&torch_link_guard_core::files::expand(&app.target, &pattern)[0]);

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::files;
-use torch_link_guard_tests::{NUM_THREADS, command, succeed, tool, write};
+use torch_link_guard_tests::{NUM_THREADS, command, succeed, tool, write, write_version};
 
-use super::{Cross, text, write_version};
+use super::{Cross, text};
 
 pub const DARWIN: &str = "aarch64-apple-darwin";
 

@@ -4,13 +4,11 @@
 pub mod macos;
 pub mod windows;
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_tests::{Ran, Workspace, installed, target_folder, write};
+use torch_link_guard_tests::{Ran, Workspace, first_on_path, installed, target_folder};
 
 /// A folder that outlives the test, for what is slow to make.
 pub fn lasting(name: &str) -> PathBuf {
@@ -25,18 +23,8 @@ pub fn lock(name: &str) -> File {
     file
 }
 
-pub fn path_with(first: &Path) -> OsString {
-    let environment = Environment::of_process();
-    let rest = std::env::split_paths(environment.peek("PATH").unwrap());
-    std::env::join_paths([first.to_owned()].into_iter().chain(rest)).unwrap()
-}
-
 pub fn text(path: &Path) -> &str {
     path.to_str().unwrap()
-}
-
-pub fn write_version(root: &Path, version: &str) {
-    write(root.join("share/cmake/Torch/TorchConfigVersion.cmake"), format!("set(PACKAGE_VERSION \"{version}\")\n"));
 }
 
 /// Asserts that a build succeeded and that the guard had nothing to say.
@@ -62,7 +50,7 @@ impl Cross {
     }
 
     pub fn select(&self, mut cargo: Command) -> Command {
-        cargo.env("PATH", path_with(&self.0.join("bin"))).env_remove("RUSTC").env_remove("RUSTDOC");
+        cargo.env("PATH", first_on_path(&self.0.join("bin"))).env_remove("RUSTC").env_remove("RUSTDOC");
         cargo.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "cc");
         cargo
     }

@@ -5,9 +5,9 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use torch_link_guard_tests::{Ran, Workspace, command, or_skip, run, succeed, tool, write};
+use torch_link_guard_tests::{Ran, Workspace, command, or_skip, run, succeed, tool, write, write_version};
 
-use super::{Cross, lasting, lock, text, write_version};
+use super::{Cross, lasting, lock, text};
 
 pub const MSVC: &str = "x86_64-pc-windows-msvc";
 pub const KEEP_CUDA: &str = "/include:?warp_size@cuda@at@@YAHXZ";
