@@ -11,6 +11,9 @@ fn main() {
 /// Wrong on purpose: an rpath lets the program start, but nothing keeps the GPU backend linked.
 fn link_by_hand() {
     if let Some(libtorch) = Guard::new().verify() {
-        println!("cargo:rustc-link-arg=-Wl,-rpath,{}", libtorch.lib_dir.display());
+        println!(
+            "cargo:rustc-link-arg=-Wl,-rpath,{}",
+            libtorch.lib_dir.display()
+        );
     }
 }

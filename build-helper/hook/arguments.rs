@@ -9,7 +9,9 @@ use torch_link_guard_core::files;
 pub fn expand(arguments: &[OsString]) -> Vec<String> {
     let one = |argument: &OsString| {
         let word = argument.to_string_lossy().into_owned();
-        let contents = word.strip_prefix('@').and_then(|path| files::read_small(path.as_ref()));
+        let contents = word
+            .strip_prefix('@')
+            .and_then(|path| files::read_small(path.as_ref()));
         contents.map_or_else(|| vec![word], |bytes| response_file(&bytes))
     };
     arguments.iter().flat_map(one).collect()
@@ -17,34 +19,46 @@ pub fn expand(arguments: &[OsString]) -> Vec<String> {
 
 fn response_file(bytes: &[u8]) -> Vec<String> {
     // rustc writes UTF-16 for MSVC linkers, where a backslash escapes only a quote.
-    let wide = bytes
-        .strip_prefix(&[0xff, 0xfe])
-        .map(|rest| rest.chunks_exact(2).map(|pair| u16::from_le_bytes([pair[0], pair[1]])));
+    let wide = bytes.strip_prefix(&[0xff, 0xfe]).map(|rest| {
+        rest.chunks_exact(2)
+            .map(|pair| u16::from_le_bytes([pair[0], pair[1]]))
+    });
     let is_msvc = wide.is_some();
     let text = wide.map_or_else(
         || String::from_utf8_lossy(bytes).into_owned(),
         |units| String::from_utf16_lossy(&units.collect::<Vec<_>>()),
     );
-    let (mut words, mut word, mut quote, mut characters) = (Vec::new(), String::new(), None, text.chars().peekable());
+    let (mut words, mut word, mut quote, mut characters) =
+        (Vec::new(), String::new(), None, text.chars().peekable());
     while let Some(character) = characters.next() {
         match character {
             '\\' if !is_msvc || characters.peek() == Some(&'"') => word.extend(characters.next()),
             _ if quote == Some(character) => quote = None,
             '"' | '\'' if quote.is_none() => quote = Some(character),
-            _ if quote.is_none() && character.is_ascii_whitespace() => words.push(std::mem::take(&mut word)),
+            _ if quote.is_none() && character.is_ascii_whitespace() => {
+                words.push(std::mem::take(&mut word))
+            }
             _ => word.push(character),
         }
     }
-    words.into_iter().chain([word]).filter(|word| !word.is_empty()).collect()
+    words
+        .into_iter()
+        .chain([word])
+        .filter(|word| !word.is_empty())
+        .collect()
 }
 
 /// The file that the linker writes. The last option that names one wins.
 pub fn output(words: &[String]) -> Option<PathBuf> {
-    words.iter().enumerate().rev().find_map(|(index, word)| match word.as_str() {
-        "-o" | "--output" => words.get(index + 1).map(PathBuf::from),
-        _ => ["--output=", "/OUT:", "/out:", "-out:"]
-            .iter()
-            .find_map(|option| word.strip_prefix(option))
-            .map(PathBuf::from),
-    })
+    words
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(index, word)| match word.as_str() {
+            "-o" | "--output" => words.get(index + 1).map(PathBuf::from),
+            _ => ["--output=", "/OUT:", "/out:", "-out:"]
+                .iter()
+                .find_map(|option| word.strip_prefix(option))
+                .map(PathBuf::from),
+        })
 }

@@ -23,22 +23,35 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     let run = |itself: PathBuf| match files::read_text(&itself.with_file_name(PLAN_FILE)) {
-        Some(text) => link(&Plan::decode(&text).ok_or("its plan is damaged")?, files::folder_of(&itself), &arguments),
+        Some(text) => link(
+            &Plan::decode(&text).ok_or("its plan is damaged")?,
+            files::folder_of(&itself),
+            &arguments,
+        ),
         None if arguments.is_empty() => hand_over(&itself),
         None => Err("its plan is missing".into()),
     };
-    std::env::current_exe().map_err(Into::into).and_then(run).unwrap_or_else(|cause| {
-        let message = format!("the guard's link hook cannot run: {cause}");
-        eprintln!(
-            "{}",
-            framed(&[Diagnostic::error(Code::VerificationUnavailable, message, "cargo clean -p YOUR_PACKAGE")])
-        );
-        ExitCode::FAILURE
-    })
+    std::env::current_exe()
+        .map_err(Into::into)
+        .and_then(run)
+        .unwrap_or_else(|cause| {
+            let message = format!("the guard's link hook cannot run: {cause}");
+            eprintln!(
+                "{}",
+                framed(&[Diagnostic::error(
+                    Code::VerificationUnavailable,
+                    message,
+                    "cargo clean -p YOUR_PACKAGE"
+                )])
+            );
+            ExitCode::FAILURE
+        })
 }
 
 fn hand_over(itself: &Path) -> Result<ExitCode> {
-    let out_dir = Environment::of_process().path("OUT_DIR").ok_or("OUT_DIR is not set")?;
+    let out_dir = Environment::of_process()
+        .path("OUT_DIR")
+        .ok_or("OUT_DIR is not set")?;
     std::fs::write(out_dir.join("hook"), std::fs::read(itself)?)?;
     println!("cargo:rerun-if-changed=hook/main.rs");
     Ok(ExitCode::SUCCESS)
@@ -48,17 +61,29 @@ fn link(plan: &Plan, folder: &Path, arguments: &[OsString]) -> Result<ExitCode> 
     let linker = real_linker(&plan.relay, folder)?;
     let words = arguments::expand(arguments);
     let output = arguments::output(&words);
-    let is_probe = output.as_ref().is_some_and(|output| files::same_file(files::folder_of(output), folder));
+    let is_probe = output
+        .as_ref()
+        .is_some_and(|output| files::same_file(files::folder_of(output), folder));
     if is_probe {
         std::fs::write(folder.join(PROOF_FILE), "")?;
     }
-    let status = Command::new(&linker).args(arguments).envs(plan.relay.variables.iter().cloned()).status();
+    let status = Command::new(&linker)
+        .args(arguments)
+        .envs(plan.relay.variables.iter().cloned())
+        .status();
     let status = status.map_err(|cause| format!("{}: {cause}", linker.display()))?;
     if !status.success() {
-        return Ok(ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)));
+        return Ok(ExitCode::from(
+            status
+                .code()
+                .and_then(|code| u8::try_from(code).ok())
+                .unwrap_or(1),
+        ));
     }
     // A program started by `cargo run` may use the same linker for its own purposes.
-    if is_probe || plan.relay.route == Route::Path && !words.iter().any(|word| word.contains(HOOK_FOLDER)) {
+    if is_probe
+        || plan.relay.route == Route::Path && !words.iter().any(|word| word.contains(HOOK_FOLDER))
+    {
         return Ok(ExitCode::SUCCESS);
     }
     let found = match output {
@@ -84,15 +109,23 @@ fn link(plan: &Plan, folder: &Path, arguments: &[OsString]) -> Result<ExitCode> 
 /// Flags from the user's build script or from `cargo rustc` come too late for the plan, and may
 /// choose another linker.
 fn real_linker(relay: &Relay, folder: &Path) -> Result<PathBuf> {
-    let of_clang = (relay.route == Route::LdPath).then(compiler::arguments_of_parent).flatten();
+    let of_clang = (relay.route == Route::LdPath)
+        .then(compiler::arguments_of_parent)
+        .flatten();
     let selectors = of_clang
         .map(|arguments| arguments::expand(&arguments))
         .filter(|words| words.iter().any(|word| word.contains(HOOK_FOLDER)));
-    match selectors.map(|words| clang::selectors(&words)).filter(|selectors| *selectors != relay.selectors) {
+    match selectors
+        .map(|words| clang::selectors(&words))
+        .filter(|selectors| *selectors != relay.selectors)
+    {
         None => Ok(relay.linker.clone()),
-        Some(selectors) => {
-            clang::linker(&Environment::of_process(), &relay.driver, &selectors, &folder.join(PLAN_FILE))
-                .ok_or_else(|| format!("clang finds no linker for {}", selectors.join(" ")).into())
-        }
+        Some(selectors) => clang::linker(
+            &Environment::of_process(),
+            &relay.driver,
+            &selectors,
+            &folder.join(PLAN_FILE),
+        )
+        .ok_or_else(|| format!("clang finds no linker for {}", selectors.join(" ")).into()),
     }
 }

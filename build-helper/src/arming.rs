@@ -21,14 +21,20 @@ pub struct Hook {
 
 impl Hook {
     /// The inner error says why no route works.
-    pub fn arm(build: &Build, linker: &Linker, folder: &Path) -> Result<Result<Self, String>, Error> {
+    pub fn arm(
+        build: &Build,
+        linker: &Linker,
+        folder: &Path,
+    ) -> Result<Result<Self, String>, Error> {
         let routes: &[Route] = match linker.family {
             Family::Gcc => &[Route::Collect2, Route::Path],
             Family::Clang => &[Route::LdPath, Route::Path],
             _ => &[Route::Path],
         };
         for &route in routes {
-            let Some((name, hook)) = Self::prepare(build, linker, folder, route)? else { continue };
+            let Some((name, hook)) = Self::prepare(build, linker, folder, route)? else {
+                continue;
+            };
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
             write_file(&program, HOOK)?;
             make_executable(&program).map_err(|cause| Error::cannot_write(&program, &cause))?;
@@ -38,7 +44,11 @@ impl Hook {
                 build,
                 folder,
                 &[],
-                &[&hook.directives[..], std::slice::from_ref(&linker.libtorch_search)].concat(),
+                &[
+                    &hook.directives[..],
+                    std::slice::from_ref(&linker.libtorch_search),
+                ]
+                .concat(),
             )?
             .output
             .is_ok();
@@ -48,33 +58,73 @@ impl Hook {
             }
             let _ = std::fs::remove_file(&program);
         }
-        Ok(Err(format!("{} cannot be made to run a program after the link", linker.name)))
+        Ok(Err(format!(
+            "{} cannot be made to run a program after the link",
+            linker.name
+        )))
     }
 
     pub fn instruct(&self, plan: Plan) -> Result<(), Error> {
-        write_file(&self.folder.join(PLAN_FILE), Plan { relay: self.relay.clone(), ..plan }.encode().as_bytes())
+        write_file(
+            &self.folder.join(PLAN_FILE),
+            Plan {
+                relay: self.relay.clone(),
+                ..plan
+            }
+            .encode()
+            .as_bytes(),
+        )
     }
 
     /// The file name that the hook needs on this route, and the hook.
-    fn prepare(build: &Build, linker: &Linker, folder: &Path, route: Route) -> Result<Option<(String, Self)>, Error> {
+    fn prepare(
+        build: &Build,
+        linker: &Linker,
+        folder: &Path,
+        route: Route,
+    ) -> Result<Option<(String, Self)>, Error> {
         let folder_text = text(folder)?;
-        let mut relay = Relay { route, ..Relay::default() };
+        let mut relay = Relay {
+            route,
+            ..Relay::default()
+        };
         let (name, real, directives) = match route {
             Route::Collect2 => {
                 // A gcc without collect2 runs ld itself.
                 let programs = ["collect2", "ld"]
                     .into_iter()
                     .filter_map(|name| linker.ask(build, &format!("-print-prog-name={name}")));
-                let real = programs.map(PathBuf::from).find(|path| path.is_absolute() || path.ends_with("ld"));
-                (executable("collect2"), real, vec![Directive::LinkArg(format!("-B{folder_text}/"))])
+                let real = programs
+                    .map(PathBuf::from)
+                    .find(|path| path.is_absolute() || path.ends_with("ld"));
+                (
+                    executable("collect2"),
+                    real,
+                    vec![Directive::LinkArg(format!("-B{folder_text}/"))],
+                )
             }
             Route::LdPath => {
                 let name = executable("ld");
                 let real = linker.path.as_ref().and_then(|driver| {
-                    clang::linker(build.environment, driver, &linker.selectors, &folder.join("probe.rs"))
+                    clang::linker(
+                        build.environment,
+                        driver,
+                        &linker.selectors,
+                        &folder.join("probe.rs"),
+                    )
                 });
-                (relay.driver, relay.selectors) = (linker.path.clone().unwrap_or_default(), linker.selectors.clone());
-                (name.clone(), real, vec![Directive::LinkArg(format!("--ld-path={}", text(&folder.join(name))?))])
+                (relay.driver, relay.selectors) = (
+                    linker.path.clone().unwrap_or_default(),
+                    linker.selectors.clone(),
+                );
+                (
+                    name.clone(),
+                    real,
+                    vec![Directive::LinkArg(format!(
+                        "--ld-path={}",
+                        text(&folder.join(name))?
+                    ))],
+                )
             }
             Route::Path => {
                 let (name, real) = match visual_studio_linker(build, linker) {
@@ -90,7 +140,14 @@ impl Hook {
         };
         let Some(real) = real else { return Ok(None) };
         relay.linker = text(&real)?.into();
-        Ok(Some((name, Self { directives, relay, folder: folder.to_owned() })))
+        Ok(Some((
+            name,
+            Self {
+                directives,
+                relay,
+                folder: folder.to_owned(),
+            },
+        )))
     }
 }
 
@@ -98,27 +155,49 @@ fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Di
     let rest = text(build.environment.get("PATH").unwrap_or_default().as_ref())?;
     let (separator, folder) = (if cfg!(windows) { ';' } else { ':' }, text(folder)?);
     // The search folder marks our links, since `cargo run` passes this PATH on to the program.
-    let mark = if linker.family == Family::Msvc { format!("/LIBPATH:{folder}") } else { format!("-L{folder}") };
-    let mut directives =
-        vec![Directive::Env("PATH".to_owned(), format!("{folder}{separator}{rest}")), Directive::LinkArg(mark)];
-    if cfg!(windows) && linker.family == Family::Msvc && build.environment.peek("VCINSTALLDIR").is_none() {
+    let mark = if linker.family == Family::Msvc {
+        format!("/LIBPATH:{folder}")
+    } else {
+        format!("-L{folder}")
+    };
+    let mut directives = vec![
+        Directive::Env("PATH".to_owned(), format!("{folder}{separator}{rest}")),
+        Directive::LinkArg(mark),
+    ];
+    if cfg!(windows)
+        && linker.family == Family::Msvc
+        && build.environment.peek("VCINSTALLDIR").is_none()
+    {
         // rustc takes link.exe from PATH only when it believes that it is in a developer prompt.
-        let architecture = if build.triple.starts_with("aarch64") { "arm64" } else { "x64" };
+        let architecture = if build.triple.starts_with("aarch64") {
+            "arm64"
+        } else {
+            "x64"
+        };
         directives.push(Directive::Env("VCINSTALLDIR".to_owned(), folder.to_owned()));
-        directives.push(Directive::Env("VSCMD_ARG_TGT_ARCH".to_owned(), architecture.to_owned()));
+        directives.push(Directive::Env(
+            "VSCMD_ARG_TGT_ARCH".to_owned(),
+            architecture.to_owned(),
+        ));
     }
     Ok(directives)
 }
 
 /// Microsoft's linker with the variables that it needs, where rustc would find it by itself.
 #[cfg(windows)]
-fn visual_studio_linker(build: &Build, linker: &Linker) -> Option<(PathBuf, Vec<(String, String)>)> {
+fn visual_studio_linker(
+    build: &Build,
+    linker: &Linker,
+) -> Option<(PathBuf, Vec<(String, String)>)> {
     let is_default = files::name_of(linker.name.as_ref()).eq_ignore_ascii_case("link.exe");
-    let tool = find_msvc_tools::find_tool(build.triple.split('-').next()?, "link.exe").filter(|_| is_default)?;
-    let variables = tool
-        .env()
-        .into_iter()
-        .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
+    let tool = find_msvc_tools::find_tool(build.triple.split('-').next()?, "link.exe")
+        .filter(|_| is_default)?;
+    let variables = tool.env().into_iter().map(|(name, value)| {
+        (
+            name.to_string_lossy().into_owned(),
+            value.to_string_lossy().into_owned(),
+        )
+    });
     Some((tool.path().to_owned(), variables.collect()))
 }
 
@@ -129,7 +208,12 @@ fn visual_studio_linker(_: &Build, _: &Linker) -> Option<(PathBuf, Vec<(String, 
 
 fn executable(name: &str) -> String {
     let suffix = std::env::consts::EXE_SUFFIX;
-    format!("{}{suffix}", files::name_of(name.as_ref()).to_string_lossy().trim_end_matches(suffix))
+    format!(
+        "{}{suffix}",
+        files::name_of(name.as_ref())
+            .to_string_lossy()
+            .trim_end_matches(suffix)
+    )
 }
 
 fn make_executable(program: &Path) -> std::io::Result<()> {

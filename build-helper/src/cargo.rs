@@ -38,7 +38,10 @@ impl<'a> Build<'a> {
         let target = parse_setting("the target", &triple, str::parse);
         Ok(Self {
             environment,
-            target: target.map_err(|problem| Diagnostic { code: Code::WrongPlatform, ..problem })?,
+            target: target.map_err(|problem| Diagnostic {
+                code: Code::WrongPlatform,
+                ..problem
+            })?,
             triple,
             package: variable("CARGO_PKG_NAME")?,
             manifest_dir: variable("CARGO_MANIFEST_DIR")?.into(),
@@ -48,14 +51,23 @@ impl<'a> Build<'a> {
 
     /// Such as `target/debug`.
     pub fn profile_dir(&self) -> Option<&Path> {
-        self.out_dir.ancestors().skip(2).take(2).find(|folder| folder.ends_with("build"))?.parent()
+        self.out_dir
+            .ancestors()
+            .skip(2)
+            .take(2)
+            .find(|folder| folder.ends_with("build"))?
+            .parent()
     }
 
     pub fn project(&self) -> Project {
         Project {
             folder: self.manifest_dir.clone(),
             torch_sys: lockfile::torch_sys(&self.manifest_dir, Some(&self.package)),
-            build_folders: self.profile_dir().map(|folder| folder.join("build")).into_iter().collect(),
+            build_folders: self
+                .profile_dir()
+                .map(|folder| folder.join("build"))
+                .into_iter()
+                .collect(),
         }
     }
 
@@ -67,7 +79,10 @@ impl<'a> Build<'a> {
             .lines()
             .filter_map(|line| line.split('#').next())
             .any(|line| line.contains("[[bin]]") || line.contains("cdylib"));
-        !declares && !["src/main.rs", "src/bin"].iter().any(|path| self.manifest_dir.join(path).exists())
+        !declares
+            && !["src/main.rs", "src/bin"]
+                .iter()
+                .any(|path| self.manifest_dir.join(path).exists())
     }
 }
 
@@ -113,7 +128,8 @@ impl Display for Directive {
             Self::RerunIfEnvChanged(name) => writeln!(f, "cargo:rerun-if-env-changed={name}"),
             Self::Warning(found) => {
                 let text = format!("[{}]{}", found.code, found.body());
-                text.lines().try_for_each(|line| writeln!(f, "cargo:warning={line}"))
+                text.lines()
+                    .try_for_each(|line| writeln!(f, "cargo:warning={line}"))
             }
         }
     }
@@ -121,5 +137,11 @@ impl Display for Directive {
 
 pub fn print(directives: &[Directive]) {
     // The caller may have left a line unfinished.
-    print!("\n{}", directives.iter().map(Directive::to_string).collect::<String>());
+    print!(
+        "\n{}",
+        directives
+            .iter()
+            .map(Directive::to_string)
+            .collect::<String>()
+    );
 }

@@ -14,7 +14,11 @@ pub struct Error(pub(crate) Vec<Diagnostic>);
 impl Error {
     /// The code of each problem that failed the build.
     pub fn codes(&self) -> Vec<Code> {
-        self.0.iter().filter(|found| found.is_error()).map(|found| found.code).collect()
+        self.0
+            .iter()
+            .filter(|found| found.is_error())
+            .map(|found| found.code)
+            .collect()
     }
 
     /// A panic would bury the message under a backtrace.
@@ -25,8 +29,12 @@ impl Error {
 
     pub(crate) fn cannot_write(path: &Path, cause: &std::io::Error) -> Self {
         let fix = "check the free space and the permissions, and close any program that is running from there";
-        Diagnostic::error(Code::VerificationUnavailable, format!("cannot write {}: {cause}", path.display()), fix)
-            .into()
+        Diagnostic::error(
+            Code::VerificationUnavailable,
+            format!("cannot write {}: {cause}", path.display()),
+            fix,
+        )
+        .into()
     }
 }
 

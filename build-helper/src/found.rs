@@ -58,8 +58,14 @@ impl Libtorch {
                 None => Backend::Cpu,
             },
             cxx11_abi: libtorch.cxx11_abi,
-            cuda: survey.cuda.as_ref().map(|loaded| Library::new(loaded, "cuda_runtime_api.h")),
-            cudnn: survey.cudnn.as_ref().map(|loaded| Library::new(loaded, "cudnn.h")),
+            cuda: survey
+                .cuda
+                .as_ref()
+                .map(|loaded| Library::new(loaded, "cuda_runtime_api.h")),
+            cudnn: survey
+                .cudnn
+                .as_ref()
+                .map(|loaded| Library::new(loaded, "cudnn.h")),
         }
     }
 }
@@ -69,7 +75,9 @@ impl Library {
         Self {
             path: loaded.path.clone(),
             version: loaded.version.as_ref().map(Version::to_string),
-            include_dir: nvidia::include_folders(&loaded.path).into_iter().find(|folder| folder.join(header).exists()),
+            include_dir: nvidia::include_folders(&loaded.path)
+                .into_iter()
+                .find(|folder| folder.join(header).exists()),
         }
     }
 }

@@ -118,12 +118,20 @@ impl Guard {
 
     fn run(mut self, mode: Mode) -> Result<Option<Libtorch>, Error> {
         for gpu in &self.gpus {
-            self.settings.gpus.push(parse_setting("the GPU", gpu, str::parse)?);
+            self.settings
+                .gpus
+                .push(parse_setting("the GPU", gpu, str::parse)?);
         }
-        self.settings.driver =
-            self.driver.map(|driver| parse_setting("the driver", &driver, driver_version)).transpose()?;
+        self.settings.driver = self
+            .driver
+            .map(|driver| parse_setting("the driver", &driver, driver_version))
+            .transpose()?;
         if let Rpath::Origin(folder) = &self.settings.rpath {
-            parse_setting("the rpath", &format!("origin:{folder}"), str::parse::<Rpath>)?;
+            parse_setting(
+                "the rpath",
+                &format!("origin:{folder}"),
+                str::parse::<Rpath>,
+            )?;
         }
         run::run(&Environment::of_process(), self.settings, mode)
     }

@@ -44,21 +44,36 @@ impl Linker {
         let words = clang::quoted_words(&probe.command);
         let name = words.first().map_or("cc", String::as_str).to_owned();
         let path = match Path::new(&name).parent() {
-            Some(folder) if folder.as_os_str().is_empty() => {
-                build.environment.programs(&name).find(|path| !path.with_file_name(PLAN_FILE).exists())
-            }
-            _ => build.manifest_dir.ancestors().map(|folder| folder.join(&name)).find(|path| path.exists()),
+            Some(folder) if folder.as_os_str().is_empty() => build
+                .environment
+                .programs(&name)
+                .find(|path| !path.with_file_name(PLAN_FILE).exists()),
+            _ => build
+                .manifest_dir
+                .ancestors()
+                .map(|folder| folder.join(&name))
+                .find(|path| path.exists()),
         };
         let stem = files::name_of(name.as_ref()).to_string_lossy();
-        let is_direct = stem.split(['-', '.']).any(|part| matches!(part, "ld" | "ld64" | "lld" | "mold" | "wild"));
-        let banner =
-            || path.as_ref().and_then(|path| build.environment.ask(path, &["--version"]).ok()).unwrap_or_default();
+        let is_direct = stem
+            .split(['-', '.'])
+            .any(|part| matches!(part, "ld" | "ld64" | "lld" | "mold" | "wild"));
+        let banner = || {
+            path.as_ref()
+                .and_then(|path| build.environment.ask(path, &["--version"]).ok())
+                .unwrap_or_default()
+        };
         let family = match () {
             () if build.target.platform.os == Os::Windows => Family::Msvc,
             () if is_direct && !stem.contains("cc") && !stem.contains("clang") => Family::Direct,
             () => match banner() {
                 text if text.contains("Free Software Foundation") => Family::Gcc,
-                text if text.contains("clang") && !text.contains("zig") && !stem.contains("zig") => Family::Clang,
+                text if text.contains("clang")
+                    && !text.contains("zig")
+                    && !stem.contains("zig") =>
+                {
+                    Family::Clang
+                }
                 _ => Family::Zig,
             },
         };
@@ -69,7 +84,12 @@ impl Linker {
             .and_then(|output| Binary::open(output).ok())
             .map(|binary| binary.linkage)
             .unwrap_or_default();
-        let rpath = linkage.search_path().iter().map(PathBuf::from).filter(|folder| folder.is_absolute()).collect();
+        let rpath = linkage
+            .search_path()
+            .iter()
+            .map(PathBuf::from)
+            .filter(|folder| folder.is_absolute())
+            .collect();
         Ok(Self {
             name,
             path,
@@ -85,16 +105,27 @@ impl Linker {
     pub fn pass(&self, words: &[&str]) -> Vec<String> {
         match self.family {
             Family::Direct | Family::Msvc => words.iter().map(|&word| word.to_owned()).collect(),
-            _ if words.iter().any(|word| word.contains(',')) => {
-                words.iter().flat_map(|&word| ["-Xlinker", word]).map(str::to_owned).collect()
-            }
+            _ if words.iter().any(|word| word.contains(',')) => words
+                .iter()
+                .flat_map(|&word| ["-Xlinker", word])
+                .map(str::to_owned)
+                .collect(),
             _ => vec![format!("-Wl,{}", words.join(","))],
         }
     }
 
     pub fn ask(&self, build: &Build, question: &str) -> Option<String> {
         let arguments = [&self.selectors[..], &[question.to_owned()]].concat();
-        Some(build.environment.ask(self.path.as_ref()?, &arguments).ok()?.lines().last()?.trim().to_owned())
+        Some(
+            build
+                .environment
+                .ask(self.path.as_ref()?, &arguments)
+                .ok()?
+                .lines()
+                .last()?
+                .trim()
+                .to_owned(),
+        )
     }
 
     /// The folder that holds a cross compiler's C library.
@@ -102,11 +133,20 @@ impl Linker {
         if build.target.platform.os != Os::Linux || build.target.platform == Platform::host() {
             return None;
         }
-        let libc =
-            Some(PathBuf::from(self.ask(build, "-print-file-name=libc.so.6")?)).filter(|path| path.is_absolute())?;
+        let libc = Some(PathBuf::from(
+            self.ask(build, "-print-file-name=libc.so.6")?,
+        ))
+        .filter(|path| path.is_absolute())?;
         let libc = files::real(&libc);
-        let prefix = libc.ancestors().find(|folder| folder.ends_with("lib") || folder.ends_with("lib64"))?.parent()?;
-        let root = if prefix.ends_with("usr") { prefix.parent()? } else { prefix };
+        let prefix = libc
+            .ancestors()
+            .find(|folder| folder.ends_with("lib") || folder.ends_with("lib64"))?
+            .parent()?;
+        let root = if prefix.ends_with("usr") {
+            prefix.parent()?
+        } else {
+            prefix
+        };
         root.parent().map(|_| root.to_owned())
     }
 }

@@ -19,9 +19,15 @@ pub struct Probe {
 /// Rust source that declares `symbol_0`, `symbol_1` and so on, under exactly these linker names.
 pub fn declarations(symbols: &[String]) -> String {
     let declare = |(index, symbol): (usize, &String)| {
-        format!("#[link_name = {:?}] fn symbol_{index}();\n", format!("\u{1}{symbol}"))
+        format!(
+            "#[link_name = {:?}] fn symbol_{index}();\n",
+            format!("\u{1}{symbol}")
+        )
     };
-    format!("unsafe extern \"C\" {{\n{}}}\n", symbols.iter().enumerate().map(declare).collect::<String>())
+    format!(
+        "unsafe extern \"C\" {{\n{}}}\n",
+        symbols.iter().enumerate().map(declare).collect::<String>()
+    )
 }
 
 /// A compiler command that turns `source` into `output`.
@@ -30,7 +36,16 @@ pub fn command(build: &Build, source: &str, output: &Path) -> Result<Command, Er
     write_file(&file, source.as_bytes())?;
     let _ = std::fs::remove_file(output);
     let mut rustc = Command::new(build.environment.peek("RUSTC").unwrap_or("rustc".as_ref()));
-    rustc.args(["--edition=2024", "--cap-lints=allow", "--target", &build.triple]).arg(file).arg("-o").arg(output);
+    rustc
+        .args([
+            "--edition=2024",
+            "--cap-lints=allow",
+            "--target",
+            &build.triple,
+        ])
+        .arg(file)
+        .arg("-o")
+        .arg(output);
     rustc.stdin(Stdio::null());
     Ok(rustc)
 }
@@ -49,24 +64,45 @@ pub fn finish(rustc: &mut Command) -> (String, Result<(), String>) {
             let complaint = telling.take(5).collect::<Vec<_>>().join("\n");
             (
                 String::from_utf8_lossy(&output.stdout).into_owned(),
-                if output.status.success() { Ok(()) } else { Err(complaint) },
+                if output.status.success() {
+                    Ok(())
+                } else {
+                    Err(complaint)
+                },
             )
         }
     }
 }
 
 /// Links a program in `folder` that refers to `symbols`, with the user's linker and flags.
-pub fn probe(build: &Build, folder: &Path, symbols: &[String], directives: &[Directive]) -> Result<Probe, Error> {
+pub fn probe(
+    build: &Build,
+    folder: &Path,
+    symbols: &[String],
+    directives: &[Directive],
+) -> Result<Probe, Error> {
     let uses: String = (0..symbols.len())
         .map(|index| format!("std::hint::black_box(symbol_{index} as unsafe extern \"C\" fn());"))
         .collect();
-    let output = folder.join(if build.target.platform.os == Os::Windows { "probe.exe" } else { "probe" });
-    let mut rustc = command(build, &format!("{}fn main() {{ {uses} }}", declarations(symbols)), &output)?;
+    let output = folder.join(if build.target.platform.os == Os::Windows {
+        "probe.exe"
+    } else {
+        "probe"
+    });
+    let mut rustc = command(
+        build,
+        &format!("{}fn main() {{ {uses} }}", declarations(symbols)),
+        &output,
+    )?;
     rustc.args(["--print=link-args", "-Cstrip=debuginfo"]);
     if let Some(linker) = build.environment.peek("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={}", linker.display()));
     }
-    let flags = build.environment.peek("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default().to_string_lossy();
+    let flags = build
+        .environment
+        .peek("CARGO_ENCODED_RUSTFLAGS")
+        .unwrap_or_default()
+        .to_string_lossy();
     rustc.args(flags.split('\x1f').filter(|flag| !flag.is_empty()));
     for directive in directives {
         match directive {
@@ -78,7 +114,13 @@ pub fn probe(build: &Build, folder: &Path, symbols: &[String], directives: &[Dir
         };
     }
     // Cargo runs the compiler in the workspace's root, and relative paths in flags count on that.
-    let workspace = build.manifest_dir.ancestors().find(|folder| folder.join("Cargo.lock").exists());
+    let workspace = build
+        .manifest_dir
+        .ancestors()
+        .find(|folder| folder.join("Cargo.lock").exists());
     let (command, result) = finish(rustc.current_dir(workspace.unwrap_or(&build.manifest_dir)));
-    Ok(Probe { output: result.map(|()| output), command })
+    Ok(Probe {
+        output: result.map(|()| output),
+        command,
+    })
 }

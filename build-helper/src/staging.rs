@@ -23,27 +23,48 @@ pub struct Staged {
 
 /// Where Cargo runs binaries, tests and examples from.
 pub fn folders(profile_dir: &Path) -> [PathBuf; 3] {
-    [profile_dir.join("deps"), profile_dir.to_owned(), profile_dir.join("examples")]
+    [
+        profile_dir.join("deps"),
+        profile_dir.to_owned(),
+        profile_dir.join("examples"),
+    ]
 }
 
 /// What the program is known to load, and whatever else libtorch ships and may open later.
 fn wanted(survey: &Survey) -> BTreeMap<String, PathBuf> {
     let folder = &survey.libtorch.libraries;
-    let is_dll = |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dll"));
-    let shipped = files::expand(&folder.path, "*").into_iter().filter(|path| folder.is_dedicated && is_dll(path));
+    let is_dll = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("dll"))
+    };
+    let shipped = files::expand(&folder.path, "*")
+        .into_iter()
+        .filter(|path| folder.is_dedicated && is_dll(path));
     let loaded = survey.image.iter().flat_map(|image| &image.objects[1..]);
     let loaded = loaded
         .filter(|object| object.found_by.is_built_in() && !catalog::is_driver(&object.stem))
         .map(|object| object.path.clone());
-    shipped.chain(loaded).map(|path| (key(&path), path)).collect()
+    shipped
+        .chain(loaded)
+        .map(|path| (key(&path), path))
+        .collect()
 }
 
 pub fn stage(build: &Build, profile_dir: &Path, survey: &Survey) -> Result<Staged, Error> {
     // The time against which Cargo will compare the files that this run asks it to watch.
-    let started = build.out_dir.with_file_name("invoked.timestamp").metadata().and_then(|file| file.modified());
-    let (wanted, started, mut staged) = (wanted(survey), started.unwrap_or(SystemTime::now()), Staged::default());
+    let started = build
+        .out_dir
+        .with_file_name("invoked.timestamp")
+        .metadata()
+        .and_then(|file| file.modified());
+    let (wanted, started, mut staged) = (
+        wanted(survey),
+        started.unwrap_or(SystemTime::now()),
+        Staged::default(),
+    );
     for folder in folders(profile_dir) {
-        stage_in(&folder, &wanted, started, &mut staged).map_err(|cause| Error::cannot_write(&folder, &cause))?;
+        stage_in(&folder, &wanted, started, &mut staged)
+            .map_err(|cause| Error::cannot_write(&folder, &cause))?;
     }
     Ok(staged)
 }
@@ -56,16 +77,23 @@ fn stage_in(
 ) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     let mut record = Record::open(&folder.join(RECORD))?;
-    let mut present: BTreeMap<String, PathBuf> =
-        files::names_in(folder).iter().map(|name| (key(name.as_ref()), folder.join(name))).collect();
+    let mut present: BTreeMap<String, PathBuf> = files::names_in(folder)
+        .iter()
+        .map(|name| (key(name.as_ref()), folder.join(name)))
+        .collect();
     // Parts of an earlier libtorch must go. Other leftovers may be another package's.
     for (name, path) in &present {
-        if !wanted.contains_key(name) && catalog::is_torch(&catalog::stem(name.as_ref())) && record.owns(path) {
+        if !wanted.contains_key(name)
+            && catalog::is_torch(&catalog::stem(name.as_ref()))
+            && record.owns(path)
+        {
             record.remove(path, started)?;
         }
     }
     for (name, source) in wanted {
-        let place = present.remove(name).unwrap_or_else(|| folder.join(files::name_of(source)));
+        let place = present
+            .remove(name)
+            .unwrap_or_else(|| folder.join(files::name_of(source)));
         if !files::same_content(source, &place) {
             if record.owns(&place) {
                 record.remove(&place, started)?;
@@ -94,29 +122,50 @@ struct Record {
 
 impl Record {
     fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
         // Several packages of a workspace share these folders, and their build scripts run at once.
         file.lock()?;
         let mut lines = String::new();
         file.read_to_string(&mut lines)?;
         // 1990: long ago, but within the range of every file system.
         let never = SystemTime::UNIX_EPOCH + Duration::from_secs(20 * 365 * 24 * 3600);
-        let last_removal = if lines.is_empty() { never } else { file.metadata()?.modified()? };
+        let last_removal = if lines.is_empty() {
+            never
+        } else {
+            file.metadata()?.modified()?
+        };
         file.set_modified(last_removal)?;
-        Ok(Self { file, lines, last_removal })
+        Ok(Self {
+            file,
+            lines,
+            last_removal,
+        })
     }
 
     fn owns(&self, place: &Path) -> bool {
-        let Some(now) = files::stamp(place) else { return false };
+        let Some(now) = files::stamp(place) else {
+            return false;
+        };
         let entries = self.lines.lines().filter_map(|line| line.split_once(' '));
         // A hard link changes along with a source that is overwritten in place.
         entries
             .filter(|(_, source)| key(source.as_ref()) == key(place))
-            .any(|(stamp, source)| stamp == now || files::stamp(source.as_ref()).as_ref() == Some(&now))
+            .any(|(stamp, source)| {
+                stamp == now || files::stamp(source.as_ref()).as_ref() == Some(&now)
+            })
     }
 
     fn add(&mut self, place: &Path, source: &Path) -> io::Result<()> {
-        let line = format!("{} {}\n", files::stamp(place).unwrap_or_default(), source.display());
+        let line = format!(
+            "{} {}\n",
+            files::stamp(place).unwrap_or_default(),
+            source.display()
+        );
         if !self.lines.contains(&line) {
             self.file.write_all(line.as_bytes())?;
         }
@@ -148,7 +197,10 @@ fn link_or_copy(source: &Path, place: &Path) -> io::Result<()> {
 }
 
 fn in_the_way(file: &Path, source: &Path) -> Diagnostic {
-    let message =
-        format!("{} would be loaded instead of libtorch's own, and the guard did not put it there", file.display());
-    Diagnostic::error(Code::LibraryShadowed, message, "delete or move that file").with("instead of", source.display())
+    let message = format!(
+        "{} would be loaded instead of libtorch's own, and the guard did not put it there",
+        file.display()
+    );
+    Diagnostic::error(Code::LibraryShadowed, message, "delete or move that file")
+        .with("instead of", source.display())
 }

@@ -13,7 +13,9 @@ use tch::{Device, Kind, Tensor};
 
 /// Runs a TorchScript model on a fixed input.
 #[derive(Parser)]
-#[command(after_help = "Exit status: 0 ran, 1 failed, 2 usage, 3 CUDA backend not linked, 4 no driver or GPU.")]
+#[command(
+    after_help = "Exit status: 0 ran, 1 failed, 2 usage, 3 CUDA backend not linked, 4 no driver or GPU."
+)]
 struct Arguments {
     /// A TorchScript file; without one, a small convolutional network is made
     #[arg(long, value_name = "FILE")]
@@ -26,7 +28,9 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let Err(error) = run(&Arguments::parse()) else { return ExitCode::SUCCESS };
+    let Err(error) = run(&Arguments::parse()) else {
+        return ExitCode::SUCCESS;
+    };
     eprintln!("error: {error:#}");
     ExitCode::from(error.downcast_ref().map_or(1, NoGpu::exit_status))
 }
@@ -38,7 +42,14 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Err(error) if error.is_backend_missing() => println!("libtorch      {error}"),
         Err(error) => return Err(error.into()),
     }
-    println!("CUDA backend  {}", if tch::utils::has_cudart() { "loaded" } else { "not loaded" });
+    println!(
+        "CUDA backend  {}",
+        if tch::utils::has_cudart() {
+            "loaded"
+        } else {
+            "not loaded"
+        }
+    );
     let (device, description) = device::choose(arguments.device)?;
     println!("device        {description}");
 
@@ -50,20 +61,41 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let result = model::run(&path, &input, device)?;
     let on_cpu = model::run(&path, &input, Device::Cpu)?;
-    let values = Vec::<f64>::try_from(result.f_flatten(0, -1)?.f_slice(0, 0, 16, 1)?.f_to_kind(Kind::Double)?)?;
+    let values = Vec::<f64>::try_from(
+        result
+            .f_flatten(0, -1)?
+            .f_slice(0, 0, 16, 1)?
+            .f_to_kind(Kind::Double)?,
+    )?;
     let shown: Vec<String> = values.iter().map(|value| format!("{value:.6}")).collect();
     println!(
         "result        {:?}: {}{}",
         result.size(),
         shown.join(" "),
-        if result.numel() > values.len() { " ..." } else { "" }
+        if result.numel() > values.len() {
+            " ..."
+        } else {
+            ""
+        }
     );
-    println!("difference    {:e} from the CPU result", result.f_sub(&on_cpu)?.f_abs()?.f_max()?.f_double_value(&[])?);
+    println!(
+        "difference    {:e} from the CPU result",
+        result
+            .f_sub(&on_cpu)?
+            .f_abs()?
+            .f_max()?
+            .f_double_value(&[])?
+    );
     Ok(())
 }
 
 fn input(shape: &[i64]) -> anyhow::Result<Tensor> {
-    let count = shape.iter().fold(1_i64, |count, &size| count.saturating_mul(size));
-    ensure!(count <= 1 << 28, "an input of shape {shape:?} would take more than 1 GiB");
+    let count = shape
+        .iter()
+        .fold(1_i64, |count, &size| count.saturating_mul(size));
+    ensure!(
+        count <= 1 << 28,
+        "an input of shape {shape:?} would take more than 1 GiB"
+    );
     Ok(Tensor::f_linspace(-1.0, 1.0, count, (Kind::Float, Device::Cpu))?.f_reshape(shape)?)
 }

@@ -34,22 +34,49 @@ fn relink(app: &Workspace, flags: &[&str]) -> Command {
 fn cold_build(wheel: &Path) -> (f64, f64) {
     let folder = scratch();
     let head = "[package]\nname = \"cold\"\nversion = \"0.1.0\"\nedition = \"2024\"\n[dependencies]\ntch = \"0.27\"\n[build-dependencies]";
-    write(folder.path().join("Cargo.lock"), std::fs::read(repository().join("Cargo.lock")).unwrap());
-    write(folder.path().join("src/main.rs"), "fn main() { tch::utils::has_cudart(); }");
-    let guard = format!("torch-link-guard = {{ git = {:?} }}", git_snapshot(&folder.path().join("guard")));
+    write(
+        folder.path().join("Cargo.lock"),
+        std::fs::read(repository().join("Cargo.lock")).unwrap(),
+    );
+    write(
+        folder.path().join("src/main.rs"),
+        "fn main() { tch::utils::has_cudart(); }",
+    );
+    let guard = format!(
+        "torch-link-guard = {{ git = {:?} }}",
+        git_snapshot(&folder.path().join("guard"))
+    );
     let seconds = |script: &str, dependency: &str| -> f64 {
-        write(folder.path().join("Cargo.toml"), format!("{head}\n{dependency}\n"));
-        write(folder.path().join("build.rs"), format!("fn main() {{ {script} }}"));
+        write(
+            folder.path().join("Cargo.toml"),
+            format!("{head}\n{dependency}\n"),
+        );
+        write(
+            folder.path().join("build.rs"),
+            format!("fn main() {{ {script} }}"),
+        );
         succeed(command("cargo").arg("fetch").current_dir(folder.path()));
         let mut bash = command("bash");
-        bash.args(["-c", "TIMEFORMAT='%U %S'; time cargo build -q --offline"]).env("LIBTORCH", wheel);
+        bash.args(["-c", "TIMEFORMAT='%U %S'; time cargo build -q --offline"])
+            .env("LIBTORCH", wheel);
         let printed = succeed(bash.current_dir(folder.path())).stderr;
-        printed.split_whitespace().rev().take(2).map(|part| part.parse::<f64>().unwrap()).sum()
+        printed
+            .split_whitespace()
+            .rev()
+            .take(2)
+            .map(|part| part.parse::<f64>().unwrap())
+            .sum()
     };
     let added = |_| {
         let guarded = seconds("torch_link_guard::link();", &guard);
-        let packages = ["object", "torch-link-guard-core", "torch-link-guard"].map(|name| format!("--package={name}"));
-        succeed(command("cargo").arg("clean").args(packages).current_dir(folder.path()));
+        let packages = ["object", "torch-link-guard-core", "torch-link-guard"]
+            .map(|name| format!("--package={name}"));
+        succeed(
+            command("cargo")
+                .arg("clean")
+                .args(packages)
+                .current_dir(folder.path()),
+        );
         guarded - seconds("", "")
     };
     (seconds("", ""), median((0..5).map(added).collect()))
@@ -68,13 +95,36 @@ fn main() {
     let by_hand = format!("-Clink-arg={KEEP_CUDA},-rpath,{}/lib", wheel.display());
     let with_arguments = |program: &std::ffi::OsStr, arguments: &[&str]| {
         let mut command = command(program);
-        command.args(arguments).env("LIBTORCH", &wheel).env("PYTHONPATH", wheel.parent().unwrap()).current_dir("/");
+        command
+            .args(arguments)
+            .env("LIBTORCH", &wheel)
+            .env("PYTHONPATH", wheel.parent().unwrap())
+            .current_dir("/");
         command
     };
     let ldd = || with_arguments("ldd".as_ref(), &["-r", guarded.binary().to_str().unwrap()]);
-    let [with, without, ldd] = medians(101, [&|| relink(&guarded, &[]), &|| relink(&plain, &[&by_hand]), &ldd]);
-    println!("added to each link: {:.1} ms = {:.2} x ldd -r ({ldd:.1} ms)", with - without, (with - without) / ldd);
+    let [with, without, ldd] = medians(
+        101,
+        [
+            &|| relink(&guarded, &[]),
+            &|| relink(&plain, &[&by_hand]),
+            &ldd,
+        ],
+    );
+    println!(
+        "added to each link: {:.1} ms = {:.2} x ldd -r ({ldd:.1} ms)",
+        with - without,
+        (with - without) / ldd
+    );
     let doctor = || with_arguments(cli_path().as_ref(), &["doctor"]);
-    let [doctor, import] = medians(5, [&doctor, &|| with_arguments("python3".as_ref(), &["-B", "-c", "import torch"])]);
-    println!("doctor: {doctor:.1} ms = {:.3} x import torch ({import:.0} ms)", doctor / import);
+    let [doctor, import] = medians(
+        5,
+        [&doctor, &|| {
+            with_arguments("python3".as_ref(), &["-B", "-c", "import torch"])
+        }],
+    );
+    println!(
+        "doctor: {doctor:.1} ms = {:.3} x import torch ({import:.0} ms)",
+        doctor / import
+    );
 }

@@ -20,14 +20,30 @@ struct Job {
 
 impl Job {
     fn new(title: &str, program: impl AsRef<OsStr>, flags: &[&str], file: &Path) -> Self {
-        let words = [program.as_ref()].into_iter().chain(flags.iter().map(OsStr::new)).chain([file.as_ref()]);
-        Self { title: title.to_owned(), words: words.map(PathBuf::from).collect(), wall: Vec::new(), cpu: 0.0 }
+        let words = [program.as_ref()]
+            .into_iter()
+            .chain(flags.iter().map(OsStr::new))
+            .chain([file.as_ref()]);
+        Self {
+            title: title.to_owned(),
+            words: words.map(PathBuf::from).collect(),
+            wall: Vec::new(),
+            cpu: 0.0,
+        }
     }
 
     fn once(&self) -> f64 {
         let mut command = command(&self.words[0]);
         let start = Instant::now();
-        assert!(command.args(&self.words[1..]).stdout(Stdio::null()).status().unwrap().success(), "{command:?}");
+        assert!(
+            command
+                .args(&self.words[1..])
+                .stdout(Stdio::null())
+                .status()
+                .unwrap()
+                .success(),
+            "{command:?}"
+        );
         start.elapsed().as_secs_f64() * 1000.0
     }
 
@@ -44,14 +60,26 @@ impl Job {
     }
 
     fn peak_mebibytes(&self) -> f64 {
-        succeed(command("time").args(["-f", "%M"]).args(&self.words)).stderr.trim().parse::<f64>().unwrap() / 1024.0
+        succeed(command("time").args(["-f", "%M"]).args(&self.words))
+            .stderr
+            .trim()
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
     }
 }
 
 /// In milliseconds.
 fn cpu_of_children() -> f64 {
     let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
-    stat.rsplit(')').next().unwrap().split(' ').skip(14).take(2).map(|ticks| 10.0 * ticks.parse::<f64>().unwrap()).sum()
+    stat.rsplit(')')
+        .next()
+        .unwrap()
+        .split(' ')
+        .skip(14)
+        .take(2)
+        .map(|ticks| 10.0 * ticks.parse::<f64>().unwrap())
+        .sum()
 }
 
 /// Takes turns, so that a busy machine slows all alike. The ratios are to the first job.
@@ -62,27 +90,49 @@ fn compare(heading: &str, jobs: &mut [Job]) {
     for job in &*jobs {
         let (wall, cpu, peak) = (job.median(), job.cpu, job.peak_mebibytes());
         let (wall_ratio, cpu_ratio) = (wall / jobs[0].median(), cpu / jobs[0].cpu);
-        println!("{:<28} {wall:7.1} {wall_ratio:7.2} {cpu:8.1} {cpu_ratio:7.2} {peak:9.1}", job.title);
+        println!(
+            "{:<28} {wall:7.1} {wall_ratio:7.2} {cpu:8.1} {cpu_ratio:7.2} {peak:9.1}",
+            job.title
+        );
     }
 }
 
 /// Libraries in a row, each of which imports 100 functions from the one before.
 fn chain(folder: &Path, count: usize) -> Vec<PathBuf> {
-    let (below, own) = ("extern int f0000_N(void);", "int f0001_N(void) { return f0000_N(); }");
-    let source: String = (0..100).map(|number| [below, own].concat().replace('N', &number.to_string())).collect();
-    let object = std::fs::read(compile("gcc", &folder.join("template.o"), &source, &["-c", "-fPIC"])).unwrap();
-    shared_library(&folder.join("lib0.so"), &source.replace(";int f0001", ";int f0000"), &[]);
+    let (below, own) = (
+        "extern int f0000_N(void);",
+        "int f0001_N(void) { return f0000_N(); }",
+    );
+    let source: String = (0..100)
+        .map(|number| [below, own].concat().replace('N', &number.to_string()))
+        .collect();
+    let object = std::fs::read(compile(
+        "gcc",
+        &folder.join("template.o"),
+        &source,
+        &["-c", "-fPIC"],
+    ))
+    .unwrap();
+    shared_library(
+        &folder.join("lib0.so"),
+        &source.replace(";int f0001", ";int f0000"),
+        &[],
+    );
     let link = |number: usize| {
         // Renaming in the object file spares a compilation for each library.
         let mut object = object.clone();
         for at in 0..object.len() - 6 {
             if let [b'f', b'0', b'0', b'0', digit @ (b'0' | b'1'), b'_'] = object[at..at + 6] {
-                object[at + 1..at + 5].copy_from_slice(format!("{:04}", number - usize::from(b'1' - digit)).as_bytes());
+                object[at + 1..at + 5].copy_from_slice(
+                    format!("{:04}", number - usize::from(b'1' - digit)).as_bytes(),
+                );
             }
         }
         let (name, below) = (format!("lib{number}.so"), format!("lib{}.so", number - 1));
         let mut ld = command("ld");
-        ld.args(["-shared", "-rpath", "$ORIGIN", "-o", &name]).arg(write(folder.join("renamed.o"), object)).arg(below);
+        ld.args(["-shared", "-rpath", "$ORIGIN", "-o", &name])
+            .arg(write(folder.join("renamed.o"), object))
+            .arg(below);
         succeed(ld.current_dir(folder));
         folder.join(name)
     };
@@ -92,17 +142,29 @@ fn chain(folder: &Path, count: usize) -> Vec<PathBuf> {
 fn main() {
     let (torch, folder) = (need!(cuda_wheel()), tempfile::tempdir().unwrap());
     need!(tool("time"));
-    let app = c_program(&folder.path().join("app"), &torch, &[KEEP_CUDA, &rpath(&torch.join("lib"))], "");
+    let app = c_program(
+        &folder.path().join("app"),
+        &torch,
+        &[KEEP_CUDA, &rpath(&torch.join("lib"))],
+        "",
+    );
     let mut jobs = vec![
         Job::new("ldd -r", "ldd", &["-r"], &app),
         Job::new("check", cli_path(), &["check"], &app),
         Job::new("ldd (no symbols)", "ldd", &[], &app),
     ];
-    jobs.extend(tool("libtree").map(|libtree| Job::new("libtree (no symbols)", libtree, &[], &app)));
+    jobs.extend(
+        tool("libtree").map(|libtree| Job::new("libtree (no symbols)", libtree, &[], &app)),
+    );
     compare("PyTorch 2.15.0 wheel", &mut jobs);
     let libraries = chain(folder.path(), 500);
     let of = |count: usize| {
-        Job::new(&format!("check, {count} libraries"), cli_path(), &["check", "--backend=auto"], &libraries[count - 1])
+        Job::new(
+            &format!("check, {count} libraries"),
+            cli_path(),
+            &["check", "--backend=auto"],
+            &libraries[count - 1],
+        )
     };
     compare("Scaling", &mut [of(50), of(500)]);
 }

@@ -1,5 +1,8 @@
 //! Support for the black-box tests and the benchmarks.
-#![expect(clippy::disallowed_methods, reason = "tests have no rerun triggers to record")]
+#![expect(
+    clippy::disallowed_methods,
+    reason = "tests have no rerun triggers to record"
+)]
 
 mod prerequisites;
 mod process;

@@ -21,17 +21,29 @@ pub fn repository() -> &'static Path {
 }
 
 pub fn cache() -> PathBuf {
-    let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let base = || variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"));
+    let variable = |name: &str| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
+    let base = || {
+        variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"))
+    };
     variable("TORCH_LINK_GUARD_CACHE").unwrap_or_else(|| base().join("torch-link-guard"))
 }
 
 pub fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
     if found.is_none() {
-        assert!(std::env::var_os("TORCH_LINK_GUARD_NO_SKIP").is_none(), "{what} is missing, and skipping is forbidden");
+        assert!(
+            std::env::var_os("TORCH_LINK_GUARD_NO_SKIP").is_none(),
+            "{what} is missing, and skipping is forbidden"
+        );
         // Unlike `eprintln!`, this gets past the harness's capture.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: needs {what} (run tests/setup)");
+        let _ = writeln!(
+            std::io::stderr(),
+            "SKIPPED {test}: needs {what} (run tests/setup)"
+        );
     }
     found
 }
@@ -42,7 +54,13 @@ pub fn tool(name: &str) -> Option<PathBuf> {
 
 /// A folder of the cache, such as `wheel-2.5.1` or `rust-cross`.
 pub fn installed(name: &str) -> Option<PathBuf> {
-    or_skip(cache().join(format!("{name}.done")).exists().then(|| cache().join(name)), name)
+    or_skip(
+        cache()
+            .join(format!("{name}.done"))
+            .exists()
+            .then(|| cache().join(name)),
+        name,
+    )
 }
 
 /// The `torch` folder of the real CUDA wheel.
@@ -54,8 +72,14 @@ pub fn cuda_wheel() -> Option<PathBuf> {
 pub fn cuda_wheel_twin(folder: &Path) -> Option<PathBuf> {
     let (site, twin) = (installed("wheel-2.15.0")?, folder.join("site-packages"));
     std::fs::create_dir_all(&twin).unwrap();
-    let parts = ["torch", "nvidia", "*.dist-info"].map(|pattern| torch_link_guard_core::files::expand(&site, pattern));
-    crate::succeed(crate::command("cp").arg("-al").args(parts.concat()).arg(&twin));
+    let parts = ["torch", "nvidia", "*.dist-info"]
+        .map(|pattern| torch_link_guard_core::files::expand(&site, pattern));
+    crate::succeed(
+        crate::command("cp")
+            .arg("-al")
+            .args(parts.concat())
+            .arg(&twin),
+    );
     Some(twin.join("torch"))
 }
 

@@ -31,7 +31,10 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     ];
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        if PRIVATE.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+        if PRIVATE
+            .iter()
+            .any(|start| name.to_string_lossy().starts_with(start))
+        {
             command.env_remove(name);
         }
     }
@@ -42,7 +45,12 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 /// The current `PATH` with `folder` in front.
 pub fn first_on_path(folder: &Path) -> std::ffi::OsString {
     let rest = std::env::var_os("PATH").unwrap();
-    std::env::join_paths([folder.to_owned()].into_iter().chain(std::env::split_paths(&rest))).unwrap()
+    std::env::join_paths(
+        [folder.to_owned()]
+            .into_iter()
+            .chain(std::env::split_paths(&rest)),
+    )
+    .unwrap()
 }
 
 #[derive(Debug)]
@@ -64,17 +72,29 @@ impl Ran {
     #[track_caller]
     pub fn refused(self, code: &str, naming: &str) -> Self {
         let text = format!("{}{}", self.stdout, self.stderr);
-        assert!(self.status != Some(0) && text.contains(&format!("error[{code}]")), "wanted {code}: {text}");
-        assert!(text.contains(naming) && !text.contains("panicked"), "wanted {naming}: {text}");
+        assert!(
+            self.status != Some(0) && text.contains(&format!("error[{code}]")),
+            "wanted {code}: {text}"
+        );
+        assert!(
+            text.contains(naming) && !text.contains("panicked"),
+            "wanted {naming}: {text}"
+        );
         self
     }
 }
 
 #[track_caller]
 pub fn run(command: &mut Command) -> Ran {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Ran {
+        status: output.status.code(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 #[track_caller]
@@ -93,23 +113,51 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
 
 /// The files that a program which prints its memory map really loads, by name. None if it fails.
 pub fn mapped(program: &Path, variables: &[(&str, &OsStr)]) -> Option<BTreeMap<String, PathBuf>> {
-    let ran = run(Command::new(program).env_clear().envs(variables.iter().copied()));
-    let paths = ran.stdout.lines().filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
-    let named = paths.map(|path| (path.file_name().unwrap().to_string_lossy().into_owned(), path));
+    let ran = run(Command::new(program)
+        .env_clear()
+        .envs(variables.iter().copied()));
+    let paths = ran
+        .stdout
+        .lines()
+        .filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
+    let named = paths.map(|path| {
+        (
+            path.file_name().unwrap().to_string_lossy().into_owned(),
+            path,
+        )
+    });
     (ran.status == Some(0)).then(|| named.collect())
 }
 
 /// The target folder of the running test or benchmark.
 pub fn target_folder() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned()
+    std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(3)
+        .unwrap()
+        .to_owned()
 }
 
 /// Builds the command line, in release mode for a benchmark.
 pub fn cli_path() -> &'static Path {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-        let (profile, folder) = if cfg!(debug_assertions) { ("dev", "debug") } else { ("release", "release") };
+        let (profile, folder) = if cfg!(debug_assertions) {
+            ("dev", "debug")
+        } else {
+            ("release", "release")
+        };
         let mut cargo = command("cargo");
-        cargo.args(["build", "--bin", "torch-link-guard", "--profile", profile, "--target-dir"]).arg(target_folder());
+        cargo
+            .args([
+                "build",
+                "--bin",
+                "torch-link-guard",
+                "--profile",
+                profile,
+                "--target-dir",
+            ])
+            .arg(target_folder());
         succeed(cargo.current_dir(crate::repository()));
         target_folder().join(folder).join("torch-link-guard")
     });
@@ -140,18 +188,27 @@ pub fn answer(command: &mut Command) -> Answer {
     let ran = run(command.arg("--json"));
     assert!(matches!(ran.status, Some(0 | 1)), "{ran:?}");
     let json: Value = serde_json::from_str(&ran.stdout).unwrap();
-    Answer { status: ran.status.unwrap(), json: json.pointer("/files/0").unwrap_or(&json).clone() }
+    Answer {
+        status: ran.status.unwrap(),
+        json: json.pointer("/files/0").unwrap_or(&json).clone(),
+    }
 }
 
 impl Answer {
     pub fn codes(&self, severity: &str) -> Vec<&str> {
         let all = self.json["diagnostics"].as_array().unwrap().iter();
-        all.filter(|found| found["severity"] == severity).map(|found| found["code"].as_str().unwrap()).collect()
+        all.filter(|found| found["severity"] == severity)
+            .map(|found| found["code"].as_str().unwrap())
+            .collect()
     }
 
     #[track_caller]
     pub fn passes(self) -> Self {
-        assert_eq!(self.status, 0, "false alarm: {:#}", self.json["diagnostics"]);
+        assert_eq!(
+            self.status, 0,
+            "false alarm: {:#}",
+            self.json["diagnostics"]
+        );
         self
     }
 
@@ -180,8 +237,12 @@ impl Answer {
     #[track_caller]
     fn fix_of(&self, code: &str, naming: &str) -> String {
         let all = self.json["diagnostics"].as_array().unwrap();
-        let found = all.iter().find(|found| found["code"] == code && found.to_string().contains(naming));
-        let fix = found.unwrap_or_else(|| panic!("{code} does not name {naming}: {all:#?}"))["fix"].as_str().unwrap();
+        let found = all
+            .iter()
+            .find(|found| found["code"] == code && found.to_string().contains(naming));
+        let fix = found.unwrap_or_else(|| panic!("{code} does not name {naming}: {all:#?}"))["fix"]
+            .as_str()
+            .unwrap();
         assert!(!fix.is_empty());
         fix.to_owned()
     }

@@ -44,8 +44,16 @@ pub fn shared_library(path: &Path, source: &str, flags: &[&str]) -> PathBuf {
 }
 
 pub fn shared_library_by(compiler: &str, path: &Path, source: &str, flags: &[&str]) -> PathBuf {
-    let soname = format!("-Wl,-soname,{}", path.file_name().unwrap().to_string_lossy());
-    compile(compiler, path, source, &[&["-shared", "-fPIC", &soname, "-Wl,--no-as-needed"], flags].concat())
+    let soname = format!(
+        "-Wl,-soname,{}",
+        path.file_name().unwrap().to_string_lossy()
+    );
+    compile(
+        compiler,
+        path,
+        source,
+        &[&["-shared", "-fPIC", &soname, "-Wl,--no-as-needed"], flags].concat(),
+    )
 }
 
 /// A libtorch at `root`. `backend` is `cuda`, `hip` or `xpu`. As in the real one, nothing refers to it.
@@ -57,12 +65,24 @@ pub fn cuda_stand_in(root: &Path) -> PathBuf {
     stand_in_libtorch(root, "2.15.0", Some("cuda"))
 }
 
-pub fn stand_in_libtorch_by(compiler: &str, root: &Path, version: &str, backend: Option<&str>) -> PathBuf {
+pub fn stand_in_libtorch_by(
+    compiler: &str,
+    root: &Path,
+    version: &str,
+    backend: Option<&str>,
+) -> PathBuf {
     let library = |stem: &str, source: &str, flags: &[&str]| {
-        shared_library_by(compiler, &root.join(format!("lib/lib{stem}.so")), source, &[&[ORIGIN], flags].concat());
+        shared_library_by(
+            compiler,
+            &root.join(format!("lib/lib{stem}.so")),
+            source,
+            &[&[ORIGIN], flags].concat(),
+        );
     };
     // Each version gets its own code, as real ones do.
-    let threads = version.bytes().fold(0, |hash: u32, byte| (hash * 31 + u32::from(byte)) % 1_000_003) + 1;
+    let threads = version.bytes().fold(0, |hash: u32, byte| {
+        (hash * 31 + u32::from(byte)) % 1_000_003
+    }) + 1;
     library("c10", "int c10(void) { return 0; }", &[]);
     library(
         "torch_cpu",
@@ -75,14 +95,24 @@ pub fn stand_in_libtorch_by(compiler: &str, root: &Path, version: &str, backend:
         library(&format!("torch_{backend}"), &source, &["-ltorch_cpu"]);
         format!("-ltorch_{backend}")
     });
-    library("torch", "", &["-ltorch_cpu", link_backend.as_deref().unwrap_or("-lc10")]);
+    library(
+        "torch",
+        "",
+        &["-ltorch_cpu", link_backend.as_deref().unwrap_or("-lc10")],
+    );
     write_version(root, version);
-    write(root.join("include/torch/csrc/api/include/torch/torch.h"), "");
+    write(
+        root.join("include/torch/csrc/api/include/torch/torch.h"),
+        "",
+    );
     root.to_owned()
 }
 
 pub fn write_version(root: &Path, version: &str) {
-    write(root.join("share/cmake/Torch/TorchConfigVersion.cmake"), format!("set(PACKAGE_VERSION \"{version}\")\n"));
+    write(
+        root.join("share/cmake/Torch/TorchConfigVersion.cmake"),
+        format!("set(PACKAGE_VERSION \"{version}\")\n"),
+    );
 }
 
 /// Uses one libtorch_cpu symbol, runs `body`, and prints its own memory map.
@@ -101,5 +131,10 @@ pub fn c_program(path: &Path, torch: &Path, flags: &[&str], body: &str) -> PathB
     );
     let search = format!("-L{}", torch.join("lib").display());
     // gold does not read the dependencies of the libraries, which takes GNU ld seconds.
-    compile("gcc", path, &source, &[&["-fuse-ld=gold", &search, "-Wl,--as-needed"], flags].concat())
+    compile(
+        "gcc",
+        path,
+        &source,
+        &[&["-fuse-ld=gold", &search, "-Wl,--as-needed"], flags].concat(),
+    )
 }

@@ -49,16 +49,24 @@ impl Workspace {
             target: target_folder().join("tmp/workspaces"),
             triple: HOST,
             libtorch: libtorch(&folder.path().join("libtorch")),
-            name: format!("app_{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)),
+            name: format!(
+                "app_{}_{}",
+                std::process::id(),
+                COUNT.fetch_add(1, Ordering::Relaxed)
+            ),
             folder,
         };
-        let profiles =
-            "[profile.dev]\ndebug = false\nincremental = false\n[profile.release]\nlto = \"fat\"\nstrip = true\n";
-        workspace.write("Cargo.toml", &format!("[workspace]\nmembers = [\"app\"]\nresolver = \"3\"\n{profiles}"));
+        let profiles = "[profile.dev]\ndebug = false\nincremental = false\n[profile.release]\nlto = \"fat\"\nstrip = true\n";
+        workspace.write(
+            "Cargo.toml",
+            &format!("[workspace]\nmembers = [\"app\"]\nresolver = \"3\"\n{profiles}"),
+        );
         // The same versions of the guard's dependencies as in the repository.
         workspace.write(
             "Cargo.lock",
-            &std::fs::read_to_string(repository().join("Cargo.lock")).unwrap().replace("\"torch-sys\"", "\"unused\""),
+            &std::fs::read_to_string(repository().join("Cargo.lock"))
+                .unwrap()
+                .replace("\"torch-sys\"", "\"unused\""),
         );
         workspace.manifest("sys", "links = \"tch\"\n");
         workspace.manifest("bindings", "");
@@ -67,7 +75,10 @@ impl Workspace {
         let import = format!(
             "#[cfg_attr(windows, link_name = \"?get_num_threads@at@@YAHXZ\")] #[cfg_attr(unix, link_name = \"{NUM_THREADS}\")]"
         );
-        workspace.write("sys/src/lib.rs", &format!("unsafe extern \"C\" {{ {import} pub safe fn threads() -> i32; }}"));
+        workspace.write(
+            "sys/src/lib.rs",
+            &format!("unsafe extern \"C\" {{ {import} pub safe fn threads() -> i32; }}"),
+        );
         workspace.write("bindings/src/lib.rs", "pub use sys::threads;");
         workspace.write("app/src/main.rs", MAIN);
         workspace.script("app", script);
@@ -85,16 +96,25 @@ impl Workspace {
 
     /// `rest` follows the `[package]` table.
     pub fn manifest(&self, package: &str, rest: &str) {
-        let below =
-            |folder: &str| format!("{folder} = {{ package = \"{}_{folder}\", path = \"../{folder}\" }}", self.name);
+        let below = |folder: &str| {
+            format!(
+                "{folder} = {{ package = \"{}_{folder}\", path = \"../{folder}\" }}",
+                self.name
+            )
+        };
         let (name, dependency) = match package {
             "app" => (self.name.clone(), below("bindings")),
             "bindings" => (format!("{}_bindings", self.name), below("sys")),
             _ => (format!("{}_sys", self.name), String::new()),
         };
-        let guard = format!("torch-link-guard = {{ path = {:?} }}", repository().join("build-helper"));
+        let guard = format!(
+            "torch-link-guard = {{ path = {:?} }}",
+            repository().join("build-helper")
+        );
         let guard = if package == "sys" { "" } else { &guard };
-        let head = format!("[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n{rest}\n");
+        let head = format!(
+            "[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n{rest}\n"
+        );
         self.write(
             &format!("{package}/Cargo.toml"),
             &format!("{head}[dependencies]\n{dependency}\n[build-dependencies]\n{guard}\n"),
@@ -111,8 +131,12 @@ impl Workspace {
     /// `--target` keeps `RUSTFLAGS` away from the guard, which would be rebuilt for each value.
     pub fn cargo(&self, verb: &str) -> Command {
         let mut cargo = command("cargo");
-        cargo.args([verb, "--offline", "--target", self.triple]).current_dir(self.root.join("app"));
-        cargo.env("LIBTORCH", &self.libtorch).env("CARGO_TARGET_DIR", &self.target);
+        cargo
+            .args([verb, "--offline", "--target", self.triple])
+            .current_dir(self.root.join("app"));
+        cargo
+            .env("LIBTORCH", &self.libtorch)
+            .env("CARGO_TARGET_DIR", &self.target);
         cargo
     }
 
@@ -121,8 +145,13 @@ impl Workspace {
     }
 
     pub fn binary(&self) -> PathBuf {
-        let suffix = if self.triple.contains("windows") { ".exe" } else { "" };
-        self.output_folder("debug").join(format!("{}{suffix}", self.name))
+        let suffix = if self.triple.contains("windows") {
+            ".exe"
+        } else {
+            ""
+        };
+        self.output_folder("debug")
+            .join(format!("{}{suffix}", self.name))
     }
 }
 
@@ -134,8 +163,8 @@ impl Drop for Workspace {
             let rest = name.trim_start_matches("lib").strip_prefix(&self.name);
             rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
         };
-        let everything =
-            ["*/*/*", "*/*/*/*"].map(|pattern| torch_link_guard_core::files::expand(&self.target, pattern));
+        let everything = ["*/*/*", "*/*/*/*"]
+            .map(|pattern| torch_link_guard_core::files::expand(&self.target, pattern));
         for path in everything.concat().into_iter().filter(is_own) {
             let _ = std::fs::remove_dir_all(&path).or_else(|_| std::fs::remove_file(&path));
         }
@@ -145,15 +174,33 @@ impl Drop for Workspace {
 /// Commits the checkout as it is now to a new repository, and returns that one's URL.
 pub fn git_snapshot(folder: &Path) -> String {
     std::fs::create_dir_all(folder).unwrap();
-    let parts = ["Cargo.toml", "Cargo.lock", "LICENSE", "README.md", "build-helper", "example-app", "tests"];
+    let parts = [
+        "Cargo.toml",
+        "Cargo.lock",
+        "LICENSE",
+        "README.md",
+        "build-helper",
+        "example-app",
+        "tests",
+    ];
     let copy = "tar c --exclude=target \"$@\" | tar x -C \"$0\"";
-    crate::succeed(command("sh").args(["-c", copy]).arg(folder).args(parts).current_dir(repository()));
+    crate::succeed(
+        command("sh")
+            .args(["-c", copy])
+            .arg(folder)
+            .args(parts)
+            .current_dir(repository()),
+    );
     for arguments in [
         "init -q",
         "add -A",
         "-c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm snapshot",
     ] {
-        crate::succeed(command("git").args(arguments.split(' ')).current_dir(folder));
+        crate::succeed(
+            command("git")
+                .args(arguments.split(' '))
+                .current_dir(folder),
+        );
     }
     format!("file://{}", folder.display())
 }

@@ -21,7 +21,12 @@ impl Site {
     fn new() -> Self {
         let site = Self(scratch());
         let torch = stand_in_libtorch(&site.at("in/torch"), "2.15.0", Some("cuda"));
-        let first = c_program(&site.at("in/first"), &torch, &[KEEP_CUDA, &rpath(&torch.join("lib"))], "");
+        let first = c_program(
+            &site.at("in/first"),
+            &torch,
+            &[KEEP_CUDA, &rpath(&torch.join("lib"))],
+            "",
+        );
         fs::copy(first, site.at("in/second")).unwrap();
         fs::create_dir(site.at("out")).unwrap();
         site
@@ -33,7 +38,9 @@ impl Site {
 
     fn bundle(&self, input: &str, out: &str) -> Command {
         let mut bundle = cli("bundle");
-        bundle.args([input, "--out", out]).current_dir(self.0.path());
+        bundle
+            .args([input, "--out", out])
+            .current_dir(self.0.path());
         bundle
     }
 
@@ -43,15 +50,24 @@ impl Site {
 
     /// Pads `in/second` with a hole, which takes no space until it is copied.
     fn inflate(&self, size: u64) {
-        fs::File::options().write(true).open(self.at("in/second")).unwrap().set_len(size).unwrap();
+        fs::File::options()
+            .write(true)
+            .open(self.at("in/second"))
+            .unwrap()
+            .set_len(size)
+            .unwrap();
     }
 
     /// A run that would replace the bundle of `first`, frozen in the middle of its copy.
     fn frozen_run(&self) -> Child {
         succeed(&mut self.bundle("in/first", "out/dist"));
         self.inflate(1 << 30);
-        let mut child =
-            self.bundle("in/second", "out/dist").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .bundle("in/second", "out/dist")
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         while !self.at(WORK).join("new/second").exists() {
             assert!(child.try_wait().unwrap().is_none(), "it ended too soon");
             std::thread::sleep(Duration::from_millis(1));
@@ -68,7 +84,10 @@ fn signal(child: &Child, name: &str) {
 #[track_caller]
 fn declines(command: &mut Command, naming: &str) {
     let ran = run(command);
-    assert!(ran.status == Some(2) && ran.stderr.contains(naming), "{ran:?}");
+    assert!(
+        ran.status == Some(2) && ran.stderr.contains(naming),
+        "{ran:?}"
+    );
 }
 
 #[test]
@@ -79,7 +98,10 @@ fn replaces_an_empty_folder_or_its_own_bundle() {
     succeed(&mut site.bundle("in/first", "out/dist"));
     succeed(&mut site.bundle("in/second", "out/dist/"));
     assert!(site.runs("out/dist/second") && !site.at("out/dist/first").exists());
-    assert_eq!(site.at("out/dist").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        site.at("out/dist").metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
     assert_eq!(names_in(&site.at("out")), ["dist"]);
 }
 
@@ -88,13 +110,22 @@ fn leaves_other_files_alone() {
     let site = Site::new();
     let mine = write(site.at("out/dist/first"), "mine");
     declines(&mut site.bundle("in/first", "out/dist"), "out/dist");
-    declines(site.bundle("in/first", "out/dist").arg("--dry-run"), "out/dist");
+    declines(
+        site.bundle("in/first", "out/dist").arg("--dry-run"),
+        "out/dist",
+    );
     for manifest in ["{", r#"{"format": 2, "files": ["first"]}"#] {
         write(site.at("out/dist").join(MANIFEST), manifest);
         declines(&mut site.bundle("in/first", "out/dist"), MANIFEST);
     }
-    declines(&mut site.bundle("in/first", "out/dist/first"), "not a folder");
-    declines(&mut site.bundle("in/first", "out/dist/first/below"), "out/dist/first/below");
+    declines(
+        &mut site.bundle("in/first", "out/dist/first"),
+        "not a folder",
+    );
+    declines(
+        &mut site.bundle("in/first", "out/dist/first/below"),
+        "out/dist/first/below",
+    );
     assert_eq!(fs::read(mine).unwrap(), b"mine");
 
     succeed(&mut site.bundle("in/first", "out/ours"));
@@ -109,7 +140,10 @@ fn never_replaces_the_folder_of_an_input() {
     let site = Site::new();
     succeed(site.bundle("in/first", "out/dist").arg("in/second"));
     symlink("out/dist/first", site.at("link")).unwrap();
-    declines(&mut site.bundle("out/dist/first", "out/dist"), "out/dist/first");
+    declines(
+        &mut site.bundle("out/dist/first", "out/dist"),
+        "out/dist/first",
+    );
     declines(&mut site.bundle("link", "out/dist"), "out/dist/first");
     assert!(site.runs("out/dist/first") && site.runs("out/dist/second"));
     succeed(&mut site.bundle("out/dist/first", "out/again"));
@@ -129,8 +163,14 @@ fn follows_links_and_creates_parents() {
 #[test]
 fn keeps_the_current_folder_in_place() {
     let site = Site::new();
-    declines(site.bundle("../in/first", ".").current_dir(site.at("out")), "current folder");
-    succeed(site.bundle("../in/first", "./dist").current_dir(site.at("out")));
+    declines(
+        site.bundle("../in/first", ".").current_dir(site.at("out")),
+        "current folder",
+    );
+    succeed(
+        site.bundle("../in/first", "./dist")
+            .current_dir(site.at("out")),
+    );
 }
 
 #[test]
@@ -140,7 +180,10 @@ fn a_kill_keeps_the_previous_bundle_and_the_next_run_cleans_up() {
     let rival = run(&mut site.bundle("in/first", "out/dist"));
     child.kill().unwrap();
     child.wait().unwrap();
-    assert!(rival.status == Some(2) && rival.stderr.contains("another run"), "{rival:?}");
+    assert!(
+        rival.status == Some(2) && rival.stderr.contains("another run"),
+        "{rival:?}"
+    );
     assert!(site.at(WORK).join("new/second").exists());
     assert!(site.runs("out/dist/first") && !site.at("out/dist/second").exists());
     succeed(&mut site.bundle("in/first", "out/dist"));
@@ -156,7 +199,10 @@ fn a_request_to_stop_leaves_nothing_behind() {
         signal(&child, name);
         signal(&child, "CONT");
         let ended = child.wait_with_output().unwrap();
-        assert!(ended.status.code() == Some(2) && String::from_utf8_lossy(&ended.stderr).contains("interrupted"));
+        assert!(
+            ended.status.code() == Some(2)
+                && String::from_utf8_lossy(&ended.stderr).contains("interrupted")
+        );
         assert_eq!(names_in(&site.at("out")), ["dist"]);
         assert!(site.runs("out/dist/first"));
     }
@@ -190,11 +236,18 @@ fn a_full_disk_keeps_the_previous_bundle() {
     let site = Site::new();
     let on_small_disk = |script: &str| {
         let mut shell = command("unshare");
-        shell.args(["-rm", "sh", "-c", &format!("mount -t tmpfs -o size=1m none out || exit\n{script}")]);
+        shell.args([
+            "-rm",
+            "sh",
+            "-c",
+            &format!("mount -t tmpfs -o size=1m none out || exit\n{script}"),
+        ]);
         shell.arg(cli_path()).current_dir(site.0.path());
         shell
     };
-    let can_mount = on_small_disk("").output().is_ok_and(|ended| ended.status.success());
+    let can_mount = on_small_disk("")
+        .output()
+        .is_ok_and(|ended| ended.status.success());
     need!(or_skip(can_mount.then_some(()), "a mount namespace"));
     site.inflate(2 << 20);
     let script = r#"
@@ -206,5 +259,9 @@ fn a_full_disk_keeps_the_previous_bundle() {
         ls -A out"#;
     let ran = succeed(&mut on_small_disk(script));
     assert_eq!(ran.stdout, "2\n0\n2\n2\n0\ndist\n", "{}", ran.stderr);
-    assert!(ran.stderr.contains("mount point") && ran.stderr.contains("No space left"), "{}", ran.stderr);
+    assert!(
+        ran.stderr.contains("mount point") && ran.stderr.contains("No space left"),
+        "{}",
+        ran.stderr
+    );
 }

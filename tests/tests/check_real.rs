@@ -11,23 +11,50 @@ use torch_link_guard_tests::*;
 
 #[track_caller]
 fn is_clean(answer: Answer) -> Answer {
-    assert_eq!(answer.json["diagnostics"], serde_json::json!([]), "{:#}", answer.json["diagnostics"]);
+    assert_eq!(
+        answer.json["diagnostics"],
+        serde_json::json!([]),
+        "{:#}",
+        answer.json["diagnostics"]
+    );
     answer.passes()
 }
 
 fn raises_no_false_alarm(install: &str, torch: &str, backend: &str) {
-    let (torch, folder) = (need!(installed(install)).join(torch), tempfile::tempdir().unwrap());
-    let app = c_program(&folder.path().join("app"), &torch, &[THROUGH_LIBTORCH, &rpath(&torch.join("lib"))], "");
-    let real = mapped(&app, &[]).unwrap().into_iter().filter(|(name, _)| name.contains(".so") && name != "ld.so.cache");
+    let (torch, folder) = (
+        need!(installed(install)).join(torch),
+        tempfile::tempdir().unwrap(),
+    );
+    let app = c_program(
+        &folder.path().join("app"),
+        &torch,
+        &[THROUGH_LIBTORCH, &rpath(&torch.join("lib"))],
+        "",
+    );
+    let real = mapped(&app, &[])
+        .unwrap()
+        .into_iter()
+        .filter(|(name, _)| name.contains(".so") && name != "ld.so.cache");
     let ours = is_clean(answer(cli("check").args(["--backend", backend]).arg(&app))).json;
-    let at_start = ours["libraries"].as_array().unwrap().iter().filter(|library| library["on_demand"] == false);
+    let at_start = ours["libraries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|library| library["on_demand"] == false);
     assert_eq!(
         real.map(|(_, path)| path).collect::<BTreeSet<_>>(),
-        at_start.map(|library| library["file"].as_str().unwrap().into()).collect()
+        at_start
+            .map(|library| library["file"].as_str().unwrap().into())
+            .collect()
     );
     // conda's libtorch package has no Python bindings.
-    for library in files::expand(&torch, "lib/libtorch_python.so").into_iter().chain([torch.join("lib/libtorch.so")]) {
-        is_clean(answer(cli("check").args(["--backend", backend]).arg(library)));
+    for library in files::expand(&torch, "lib/libtorch_python.so")
+        .into_iter()
+        .chain([torch.join("lib/libtorch.so")])
+    {
+        is_clean(answer(
+            cli("check").args(["--backend", backend]).arg(library),
+        ));
     }
 }
 
@@ -68,9 +95,17 @@ impl Twin {
         let folder = scratch();
         let torch = cuda_wheel_twin(folder.path())?;
         let body = format!("char *getenv(const char *); if (getenv(\"PROBE\")) {{ {probe} }}");
-        let app =
-            c_program(&folder.path().join("app"), &torch, &[KEEP_CUDA, &rpath(&torch.join("lib")), "-ldl"], &body);
-        Some(Self { site: torch.parent()?.to_owned(), app, folder })
+        let app = c_program(
+            &folder.path().join("app"),
+            &torch,
+            &[KEEP_CUDA, &rpath(&torch.join("lib")), "-ldl"],
+            &body,
+        );
+        Some(Self {
+            site: torch.parent()?.to_owned(),
+            app,
+            folder,
+        })
     }
 
     fn starts(&self) -> bool {
@@ -98,7 +133,9 @@ impl Twin {
 
 /// A probe that calls a function of some loaded library, and fails unless `test` holds for its result.
 fn call(function: &str, arguments: &str, test: &str) -> String {
-    format!("if (!(((int (*)())dlsym(RTLD_DEFAULT, \"{function}\"))({arguments}) {test})) return 1;")
+    format!(
+        "if (!(((int (*)())dlsym(RTLD_DEFAULT, \"{function}\"))({arguments}) {test})) return 1;"
+    )
 }
 
 fn opens(library: &str) -> String {
@@ -109,14 +146,22 @@ fn opens(library: &str) -> String {
 fn a_lost_library_names_its_wheel() {
     let twin = need!(Twin::new(""));
     for (file, requirement) in [
-        ("nvidia/nvshmem/lib/libnvshmem_host.so.3", "nvidia-nvshmem-cu13==3.7.2"),
+        (
+            "nvidia/nvshmem/lib/libnvshmem_host.so.3",
+            "nvidia-nvshmem-cu13==3.7.2",
+        ),
         ("nvidia/cu13/lib/libcufft.so.12", "nvidia-cufft==12."),
         ("torch/lib/libc10_cuda.so", "torch==2.15.0"),
     ] {
         twin.with(file, None, || {
             assert!(!twin.starts());
-            let fix = twin.check().fails("library-not-found", file.rsplit('/').next().unwrap());
-            assert!(fix.starts_with("pip install") && fix.contains(requirement), "{fix}");
+            let fix = twin
+                .check()
+                .fails("library-not-found", file.rsplit('/').next().unwrap());
+            assert!(
+                fix.starts_with("pip install") && fix.contains(requirement),
+                "{fix}"
+            );
         });
     }
 }
@@ -125,11 +170,20 @@ fn a_lost_library_names_its_wheel() {
 fn lost_companions_fail_only_in_use() {
     let compile = [
         "void *program;".to_owned(),
-        call("nvrtcCreateProgram", r#"&program, "", "a.cu", 0, NULL, NULL"#, "== 0"),
+        call(
+            "nvrtcCreateProgram",
+            r#"&program, "", "a.cu", 0, NULL, NULL"#,
+            "== 0",
+        ),
         call("nvrtcCompileProgram", "program, 0, NULL", "== 0"),
     ];
     let twin = need!(Twin::new(
-        &[compile.concat(), call("cudnnOpsVersionCheck", "", "== 0"), opens("libtorch_cuda_linalg.so")].concat()
+        &[
+            compile.concat(),
+            call("cudnnOpsVersionCheck", "", "== 0"),
+            opens("libtorch_cuda_linalg.so")
+        ]
+        .concat()
     ));
     assert!(twin.works());
     for file in [
@@ -141,27 +195,62 @@ fn lost_companions_fail_only_in_use() {
     ] {
         twin.with(file, None, || {
             assert!(twin.starts() && !twin.works(), "{file}");
-            twin.check().fails("companion-missing", file.rsplit('/').next().unwrap());
+            twin.check()
+                .fails("companion-missing", file.rsplit('/').next().unwrap());
         });
     }
 }
 
 #[test]
 fn an_old_nvjitlink_on_the_library_path() {
-    let (torch, folder) = (need!(installed("wheel-2.5.1")).join("torch"), tempfile::tempdir().unwrap());
-    let app = c_program(&folder.path().join("app"), &torch, &[KEEP_CUDA, &rpath(&torch.join("lib"))], "");
+    let (torch, folder) = (
+        need!(installed("wheel-2.5.1")).join("torch"),
+        tempfile::tempdir().unwrap(),
+    );
+    let app = c_program(
+        &folder.path().join("app"),
+        &torch,
+        &[KEEP_CUDA, &rpath(&torch.join("lib"))],
+        "",
+    );
     let old = folder.path().join("old");
     for (version, code, naming) in [
         ("libnvJitLink.so.12", "symbol-missing", "_12_4"),
-        ("libnvJitLink.so.11", "symbol-version-missing", "lacks version libnvJitLink.so.12"),
+        (
+            "libnvJitLink.so.11",
+            "symbol-version-missing",
+            "lacks version libnvJitLink.so.12",
+        ),
     ] {
-        let script = write(folder.path().join("versions"), format!("{version} {{ *; }};"));
-        let flag = format!("-Wl,-soname,{version},--version-script={}", script.display());
-        shared_library(&old.join("libnvJitLink.so.12"), "int __nvJitLinkAddData_12_1;", &[&flag]);
+        let script = write(
+            folder.path().join("versions"),
+            format!("{version} {{ *; }};"),
+        );
+        let flag = format!(
+            "-Wl,-soname,{version},--version-script={}",
+            script.display()
+        );
+        shared_library(
+            &old.join("libnvJitLink.so.12"),
+            "int __nvJitLinkAddData_12_1;",
+            &[&flag],
+        );
         // cuSPARSE asks for it, and has a RUNPATH.
-        assert!(mapped(&app, &[("LD_LIBRARY_PATH", old.as_ref()), ("LD_BIND_NOW", "1".as_ref())]).is_none());
+        assert!(
+            mapped(
+                &app,
+                &[
+                    ("LD_LIBRARY_PATH", old.as_ref()),
+                    ("LD_BIND_NOW", "1".as_ref())
+                ]
+            )
+            .is_none()
+        );
         let fix = answer(cli("check").arg(&app).env("LD_LIBRARY_PATH", &old)).fails(code, naming);
-        assert!(fix.starts_with(&format!("remove {} from LD_LIBRARY_PATH", old.display())), "{fix}");
+        assert!(
+            fix.starts_with(&format!("remove {} from LD_LIBRARY_PATH", old.display())),
+            "{fix}"
+        );
     }
 }
 
@@ -169,15 +258,27 @@ fn an_old_nvjitlink_on_the_library_path() {
 fn cudnn_parts_of_two_releases() {
     let old = need!(installed("wheel-2.5.1")).join("nvidia/cudnn/lib");
     let twin = need!(Twin::new(&call("cudnnOpsVersionCheck", "", "== 0")));
-    twin.with("nvidia/cudnn/lib/libcudnn_ops.so.9", Some(&old.join("libcudnn_ops.so.9")), || {
-        assert!(twin.starts() && !twin.works());
-        assert!(twin.check().fails("cudnn-version-mismatch", "9.26.0 and 9.1.0").contains("nvidia-cudnn-cu13==9.26"));
-    });
+    twin.with(
+        "nvidia/cudnn/lib/libcudnn_ops.so.9",
+        Some(&old.join("libcudnn_ops.so.9")),
+        || {
+            assert!(twin.starts() && !twin.works());
+            assert!(
+                twin.check()
+                    .fails("cudnn-version-mismatch", "9.26.0 and 9.1.0")
+                    .contains("nvidia-cudnn-cu13==9.26")
+            );
+        },
+    );
     // The parts look for each other through RUNPATH, which the library path beats.
     let real = mapped(&twin.app, &[("LD_LIBRARY_PATH", old.as_ref())]).unwrap();
     assert!(real["libcudnn.so.9"].starts_with(&twin.site));
-    let fix = answer(cli("check").arg(&twin.app).env("LD_LIBRARY_PATH", &old)).fails("cudnn-version-mismatch", "9.1.0");
-    assert_eq!(fix, format!("remove {} from LD_LIBRARY_PATH", old.display()));
+    let fix = answer(cli("check").arg(&twin.app).env("LD_LIBRARY_PATH", &old))
+        .fails("cudnn-version-mismatch", "9.1.0");
+    assert_eq!(
+        fix,
+        format!("remove {} from LD_LIBRARY_PATH", old.display())
+    );
 }
 
 #[test]
@@ -189,7 +290,10 @@ fn a_cudnn_older_than_built_against() {
     fs::remove_dir_all(&folder).unwrap();
     succeed(command("cp").arg("-al").arg(&old).arg(&folder));
     assert!(!twin.works());
-    twin.check().fails("cudnn-version-mismatch", "9.1.0 is loaded, but libtorch was built against 9.26.0");
+    twin.check().fails(
+        "cudnn-version-mismatch",
+        "9.1.0 is loaded, but libtorch was built against 9.26.0",
+    );
 }
 
 #[test]
@@ -200,7 +304,11 @@ fn a_cuda_runtime_of_another_release() {
     fs::hard_link(twelve, other_major).unwrap();
     twin.with("nvidia/cu13/lib/libcudart.so.13", None, || {
         assert!(!twin.starts());
-        assert!(twin.check().fails("cuda-version-mismatch", "libcudart.so.12").contains("nvidia-cuda-runtime==13.2"));
+        assert!(
+            twin.check()
+                .fails("cuda-version-mismatch", "libcudart.so.12")
+                .contains("nvidia-cuda-runtime==13.2")
+        );
     });
 }
 
@@ -209,9 +317,15 @@ fn an_older_runtime_of_the_same_major_version_warns() {
     let twin = need!(Twin::new(""));
     // The wheel now claims a later CUDA than it ships.
     let macros = twin.site.join("torch/include/caffe2/core/macros.h");
-    write(&macros, fs::read_to_string(&macros).unwrap().replace("\"13.2\"", "\"13.9\""));
+    write(
+        &macros,
+        fs::read_to_string(&macros)
+            .unwrap()
+            .replace("\"13.2\"", "\"13.9\""),
+    );
     assert!(twin.starts());
-    twin.check().warns("cuda-version-mismatch", "CUDA 13.2 runtime");
+    twin.check()
+        .warns("cuda-version-mismatch", "CUDA 13.2 runtime");
 }
 
 #[test]
@@ -220,18 +334,41 @@ fn the_stub_driver_wherever_it_lies() {
     const STUB_LIBRARY: u32 = 34;
     let twin = need!(Twin::new(&format!(
         "int count; {}",
-        call("cudaGetDeviceCount", "&count", &format!("!= {STUB_LIBRARY}"))
+        call(
+            "cudaGetDeviceCount",
+            "&count",
+            &format!("!= {STUB_LIBRARY}")
+        )
     )));
-    let copy = write(twin.folder.path().join("innocent/libcuda.so.1"), fs::read(stub).unwrap());
+    let copy = write(
+        twin.folder.path().join("innocent/libcuda.so.1"),
+        fs::read(stub).unwrap(),
+    );
     let folder = copy.parent().unwrap();
     assert!(
-        twin.works() && mapped(&twin.app, &[("PROBE", "1".as_ref()), ("LD_LIBRARY_PATH", folder.as_ref())]).is_none()
+        twin.works()
+            && mapped(
+                &twin.app,
+                &[
+                    ("PROBE", "1".as_ref()),
+                    ("LD_LIBRARY_PATH", folder.as_ref())
+                ]
+            )
+            .is_none()
     );
-    let fix = answer(cli("check").arg(&twin.app).env("LD_LIBRARY_PATH", folder)).fails("driver-stub", "innocent");
-    assert_eq!(fix, format!("remove {} from LD_LIBRARY_PATH", folder.display()));
+    let fix = answer(cli("check").arg(&twin.app).env("LD_LIBRARY_PATH", folder))
+        .fails("driver-stub", "innocent");
+    assert_eq!(
+        fix,
+        format!("remove {} from LD_LIBRARY_PATH", folder.display())
+    );
     let inside = twin.site.join("torch/lib/libcuda.so.1");
     fs::rename(&copy, &inside).unwrap();
-    assert!(twin.check().fails("driver-stub", "RPATH").starts_with(&format!("delete {}", inside.display())));
+    assert!(
+        twin.check()
+            .fails("driver-stub", "RPATH")
+            .starts_with(&format!("delete {}", inside.display()))
+    );
     fs::remove_file(inside).unwrap();
     is_clean(twin.check());
 }

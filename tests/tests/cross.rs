@@ -18,7 +18,9 @@ const C_LIBRARY: &str = "/usr/aarch64-linux-gnu";
 
 fn workspace(script: &str) -> Option<(Cross, Workspace)> {
     let (cross, _, _) = (Cross::find()?, tool(GCC)?, tool("qemu-aarch64")?);
-    let app = cross.workspace(AARCH64, script, |root| stand_in_libtorch_by(GCC, root, "2.15.0", Some("cuda")));
+    let app = cross.workspace(AARCH64, script, |root| {
+        stand_in_libtorch_by(GCC, root, "2.15.0", Some("cuda"))
+    });
     Some((cross, app))
 }
 
@@ -36,14 +38,27 @@ fn aarch64_with_the_compilers_own_sysroot() {
     succeed(&mut cross.cargo(&app, "build", GCC));
     assert_ne!(run(&mut emulated(&app, C_LIBRARY)).status, Some(0));
     let lib = format!("LD_LIBRARY_PATH={}/lib", text(&app.libtorch));
-    assert!(!succeed(emulated(&app, C_LIBRARY).env("QEMU_SET_ENV", lib)).stdout.contains("libtorch_cuda.so"));
+    assert!(
+        !succeed(emulated(&app, C_LIBRARY).env("QEMU_SET_ENV", lib))
+            .stdout
+            .contains("libtorch_cuda.so")
+    );
     app.script("app", "verify();");
     run(&mut cross.cargo(&app, "build", GCC)).refused("backend-not-linked", "libtorch_cuda.so");
 
     app.script("app", "link();");
     quietly(run(&mut cross.cargo(&app, "build", GCC)));
-    assert!(succeed(&mut emulated(&app, C_LIBRARY)).stdout.contains("libtorch_cuda.so"));
-    answer(cli("check").args(["--sysroot", C_LIBRARY]).arg(app.binary())).passes();
+    assert!(
+        succeed(&mut emulated(&app, C_LIBRARY))
+            .stdout
+            .contains("libtorch_cuda.so")
+    );
+    answer(
+        cli("check")
+            .args(["--sysroot", C_LIBRARY])
+            .arg(app.binary()),
+    )
+    .passes();
     answer(cli("check").arg(app.binary())).warns("verification-unavailable", "--sysroot");
 }
 
@@ -52,21 +67,41 @@ fn aarch64_with_libtorch_inside_a_named_sysroot() {
     let (cross, mut app) = need!(workspace("link();"));
     let root = app.path("root");
     fs::create_dir_all(root.join("opt")).unwrap();
-    succeed(command("cp").arg("-a").arg(Path::new(C_LIBRARY).join("lib")).arg(&root));
+    succeed(
+        command("cp")
+            .arg("-a")
+            .arg(Path::new(C_LIBRARY).join("lib"))
+            .arg(&root),
+    );
     fs::rename(&app.libtorch, root.join("opt/stand-in")).unwrap();
     app.libtorch = root.join("opt/stand-in");
     let driver = shared_library_by(GCC, &root.join("usr/lib/libboard.so"), "", &[]);
     let backend = "int _ZN2at4cuda9warp_sizeEv(void) { return 32; }";
-    shared_library_by(GCC, &app.libtorch.join("lib/libtorch_cuda.so"), backend, &[text(&driver)]);
-    let build = || run(cross.cargo(&app, "build", GCC).env("TORCH_LINK_GUARD_SYSROOT", &root));
+    shared_library_by(
+        GCC,
+        &app.libtorch.join("lib/libtorch_cuda.so"),
+        backend,
+        &[text(&driver)],
+    );
+    let build = || {
+        run(cross
+            .cargo(&app, "build", GCC)
+            .env("TORCH_LINK_GUARD_SYSROOT", &root))
+    };
     quietly(build());
     // The rpath is the folder as the target will see it.
     assert_eq!(
-        torch_link_guard_core::binary::Binary::open(&app.binary()).unwrap().linkage.rpath,
+        torch_link_guard_core::binary::Binary::open(&app.binary())
+            .unwrap()
+            .linkage
+            .rpath,
         ["/opt/stand-in/lib"]
     );
     let maps = succeed(&mut emulated(&app, &root)).stdout;
-    assert!(maps.contains("libtorch_cuda.so") && maps.contains("libboard.so"), "{maps}");
+    assert!(
+        maps.contains("libtorch_cuda.so") && maps.contains("libboard.so"),
+        "{maps}"
+    );
 
     fs::remove_file(driver).unwrap();
     assert_ne!(run(&mut emulated(&app, &root)).status, Some(0));
@@ -78,9 +113,14 @@ fn a_libtorch_for_another_cpu_or_system_is_named() {
     let (cross, app) = need!(workspace("link();"));
     let for_this_machine = stand_in_libtorch(&app.path("x86_64"), "2.15.0", Some("cuda"));
     let build = |libtorch: &Path| run(cross.cargo(&app, "build", GCC).env("LIBTORCH", libtorch));
-    build(&for_this_machine).refused("wrong-platform", "for Linux on x86_64, but the target is Linux on aarch64");
-    build(&need!(installed("wheel-macos")).join("torch")).refused("wrong-platform", "for macOS on aarch64");
-    build(&need!(installed("wheel-windows")).join("torch")).refused("wrong-platform", "for Windows on x86_64");
+    build(&for_this_machine).refused(
+        "wrong-platform",
+        "for Linux on x86_64, but the target is Linux on aarch64",
+    );
+    build(&need!(installed("wheel-macos")).join("torch"))
+        .refused("wrong-platform", "for macOS on aarch64");
+    build(&need!(installed("wheel-windows")).join("torch"))
+        .refused("wrong-platform", "for Windows on x86_64");
 }
 
 #[test]
@@ -95,13 +135,27 @@ fn musl_is_told_what_is_wrong_or_unverified() {
         )
     };
     let usual = stand_in_libtorch(&folder.path().join("glibc"), "2.15.0", Some("cuda"));
-    assert!(doctor(&usual).fails("wrong-platform", "needs glibc").contains("x86_64-unknown-linux-gnu"));
+    assert!(
+        doctor(&usual)
+            .fails("wrong-platform", "needs glibc")
+            .contains("x86_64-unknown-linux-gnu")
+    );
 
     need!(tool("musl-gcc"));
-    let own = stand_in_libtorch_by("musl-gcc", &folder.path().join("musl"), "2.15.0", Some("cuda"));
+    let own = stand_in_libtorch_by(
+        "musl-gcc",
+        &folder.path().join("musl"),
+        "2.15.0",
+        Some("cuda"),
+    );
     doctor(&own).warns("verification-unavailable", "musl");
     let lib = own.join("lib");
-    let app = compile("musl-gcc", &lib.join("app"), "int main(void) {}", &[KEEP_CUDA, &rpath(&lib)]);
+    let app = compile(
+        "musl-gcc",
+        &lib.join("app"),
+        "int main(void) {}",
+        &[KEEP_CUDA, &rpath(&lib)],
+    );
     succeed(&mut command(&app));
     answer(cli("check").arg(app)).warns("verification-unavailable", "only glibc's loader");
 }
@@ -110,23 +164,55 @@ fn musl_is_told_what_is_wrong_or_unverified() {
 fn the_crates_compile_for_windows_and_macos_hosts() {
     let cross = need!(Cross::find());
     let mut cargo = cross.select(command("cargo"));
-    cargo.args(["check", "--locked", "--target", MSVC, "--target", DARWIN, "--target-dir"]).arg(lasting("hosts"));
+    cargo
+        .args([
+            "check",
+            "--locked",
+            "--target",
+            MSVC,
+            "--target",
+            DARWIN,
+            "--target-dir",
+        ])
+        .arg(lasting("hosts"));
     cargo.args(
-        ["torch-link-guard", "torch-link-guard-core", "torch-link-guard-cli"].map(|name| format!("--package={name}")),
+        [
+            "torch-link-guard",
+            "torch-link-guard-core",
+            "torch-link-guard-cli",
+        ]
+        .map(|name| format!("--package={name}")),
     );
     let checked = succeed(cargo.current_dir(repository()));
     assert!(!checked.stderr.contains("warning"), "{}", checked.stderr);
     // Cargo compiles the hook only for the real host, so here it gets a package of its own.
     let folder = scratch();
-    let (hook, core) = (repository().join("build-helper/hook/main.rs"), repository().join("build-helper/core"));
+    let (hook, core) = (
+        repository().join("build-helper/hook/main.rs"),
+        repository().join("build-helper/core"),
+    );
     let manifest = format!(
         "[package]\nname = \"hook\"\nedition = \"2024\"\n[[bin]]\nname = \"hook\"\npath = {hook:?}\n\
          [dependencies]\ntorch-link-guard-core.path = {core:?}\n[workspace]\n"
     );
     write(folder.path().join("Cargo.toml"), manifest);
-    fs::copy(repository().join("Cargo.lock"), folder.path().join("Cargo.lock")).unwrap();
+    fs::copy(
+        repository().join("Cargo.lock"),
+        folder.path().join("Cargo.lock"),
+    )
+    .unwrap();
     let mut cargo = cross.select(command("cargo"));
-    cargo.args(["check", "--offline", "--target", MSVC, "--target", DARWIN, "--target-dir"]).arg(lasting("hosts"));
+    cargo
+        .args([
+            "check",
+            "--offline",
+            "--target",
+            MSVC,
+            "--target",
+            DARWIN,
+            "--target-dir",
+        ])
+        .arg(lasting("hosts"));
     let checked = succeed(cargo.current_dir(&folder));
     assert!(!checked.stderr.contains("warning"), "{}", checked.stderr);
 }

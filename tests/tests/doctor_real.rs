@@ -14,7 +14,10 @@ fn doctor(libtorch: &Path) -> Command {
 
 fn python(site: &Path, script: &str) -> Command {
     let mut python = command("python3");
-    python.args(["-W", "ignore", "-c", script]).env("PYTHONPATH", site).env("PYTHONDONTWRITEBYTECODE", "1");
+    python
+        .args(["-W", "ignore", "-c", script])
+        .env("PYTHONPATH", site)
+        .env("PYTHONDONTWRITEBYTECODE", "1");
     python
 }
 
@@ -42,20 +45,34 @@ print(json.dumps({'libtorch': {'version': torch.__version__.split('+')[0], 'back
             assert_eq!(&found.json["libtorch"][key], value, "{name}: {key}");
         }
         assert_eq!(found.json["cudnn"]["version"], own["cudnn"]);
-        assert_eq!(kernels_without_headers(&site.join("torch")), json!([own["libtorch"]["gpu_archs"], []]), "{name}");
+        assert_eq!(
+            kernels_without_headers(&site.join("torch")),
+            json!([own["libtorch"]["gpu_archs"], []]),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn facts_of_condas_cuda_build_agree_with_cuobjdump() {
-    let (prefix, tools) = (need!(installed("conda-cuda-2.10.0")), need!(installed("cuda-tools")));
+    let (prefix, tools) = (
+        need!(installed("conda-cuda-2.10.0")),
+        need!(installed("cuda-tools")),
+    );
     let found = answer(doctor(&prefix).args(["--driver", "580"])).passes();
     assert_eq!(found.codes("warning"), [""; 0]);
     let libtorch = &found.json["libtorch"];
-    assert_eq!(["version", "cuda_version", "cudnn_version"].map(|key| &libtorch[key]), ["2.10.0", "13.0", "9.19.0"]);
+    assert_eq!(
+        ["version", "cuda_version", "cudnn_version"].map(|key| &libtorch[key]),
+        ["2.10.0", "13.0", "9.19.0"]
+    );
     let architectures = |list: &str, prefix_of_name: &str| {
-        let listing =
-            succeed(command(tools.join("bin/cuobjdump")).arg(list).arg(prefix.join("lib/libtorch_cuda.so"))).stdout;
+        let listing = succeed(
+            command(tools.join("bin/cuobjdump"))
+                .arg(list)
+                .arg(prefix.join("lib/libtorch_cuda.so")),
+        )
+        .stdout;
         let count = |number: u32| listing.matches(&format!(".sm_{number}.")).count();
         let most = (50..130).map(count).max().unwrap();
         (50..130)
@@ -63,24 +80,40 @@ fn facts_of_condas_cuda_build_agree_with_cuobjdump() {
             .map(|number| format!("{prefix_of_name}_{number}"))
             .collect::<Vec<_>>()
     };
-    let expected = json!([architectures("--list-elf", "sm"), architectures("--list-ptx", "compute")]);
-    assert_eq!(json!([libtorch["gpu_archs"], libtorch["ptx_archs"]]), expected);
+    let expected = json!([
+        architectures("--list-elf", "sm"),
+        architectures("--list-ptx", "compute")
+    ]);
+    assert_eq!(
+        json!([libtorch["gpu_archs"], libtorch["ptx_archs"]]),
+        expected
+    );
     assert_eq!(kernels_without_headers(&prefix), expected);
     answer(doctor(&prefix).args(["--gpu", "13.0"])).passes();
 }
 
 #[test]
 fn cpu_builds_of_conda_and_debian() {
-    let (conda, debian) = (need!(installed("conda-cpu-2.14.1")), need!(installed("debian")));
-    for (root, sysroot, version) in [(conda, "/".into(), "2.14.1"), (debian.join("usr"), debian, "1.13.0")] {
+    let (conda, debian) = (
+        need!(installed("conda-cpu-2.14.1")),
+        need!(installed("debian")),
+    );
+    for (root, sysroot, version) in [
+        (conda, "/".into(), "2.14.1"),
+        (debian.join("usr"), debian, "1.13.0"),
+    ] {
         let found = answer(doctor(&root).env("TORCH_LINK_GUARD_SYSROOT", &sysroot));
         found.fails("libtorch-cpu-only", "no GPU backend");
         assert_eq!(
             json!(["version", "backend", "cxx11_abi"].map(|key| &found.json["libtorch"][key])),
             json!([version, "cpu", true])
         );
-        let accepted =
-            answer(doctor(&root).env("TORCH_LINK_GUARD_SYSROOT", &sysroot).args(["--backend", "auto"])).passes();
+        let accepted = answer(
+            doctor(&root)
+                .env("TORCH_LINK_GUARD_SYSROOT", &sysroot)
+                .args(["--backend", "auto"]),
+        )
+        .passes();
         assert_eq!(accepted.codes("warning"), [""; 0]);
     }
 }
@@ -89,20 +122,36 @@ fn cpu_builds_of_conda_and_debian() {
 fn the_old_cpp_abi_needs_its_variable() {
     let root = need!(installed("wheel-2.5.1")).join("torch");
     let project = scratch();
-    write(project.path().join("Cargo.lock"), "[[package]]\nname = \"torch-sys\"\nversion = \"0.18.1\"\n");
+    write(
+        project.path().join("Cargo.lock"),
+        "[[package]]\nname = \"torch-sys\"\nversion = \"0.18.1\"\n",
+    );
     assert_eq!(
         answer(doctor(&root).current_dir(project.path())).fails("abi-mismatch", "old C++ ABI"),
         "set LIBTORCH_CXX11_ABI=0"
     );
-    answer(doctor(&root).current_dir(project.path()).env("LIBTORCH_CXX11_ABI", "0")).passes();
+    answer(
+        doctor(&root)
+            .current_dir(project.path())
+            .env("LIBTORCH_CXX11_ABI", "0"),
+    )
+    .passes();
 }
 
 #[test]
 fn a_newer_cudnn_takes_old_gpus_away() {
-    let (old, new) = (need!(installed("wheel-2.5.1")), need!(installed("wheel-2.15.0")));
+    let (old, new) = (
+        need!(installed("wheel-2.5.1")),
+        need!(installed("wheel-2.15.0")),
+    );
     answer(doctor(&old.join("torch")).args(["--gpu", "7.0"])).passes();
     let site = scratch();
-    succeed(command("cp").arg("-al").args([old.join("torch"), old.join("nvidia")]).arg(site.path()));
+    succeed(
+        command("cp")
+            .arg("-al")
+            .args([old.join("torch"), old.join("nvidia")])
+            .arg(site.path()),
+    );
     std::fs::remove_dir_all(site.path().join("nvidia/cudnn")).unwrap();
     std::os::unix::fs::symlink(new.join("nvidia/cudnn"), site.path().join("nvidia/cudnn")).unwrap();
     answer(doctor(&site.path().join("torch")).args(["--gpu", "7.0"]))
@@ -112,7 +161,8 @@ fn a_newer_cudnn_takes_old_gpus_away() {
 #[test]
 fn the_page_has_what_a_bug_report_needs() {
     let wheel = need!(cuda_wheel());
-    let ran = run(doctor(&wheel).args(["--driver", "535.104", "--gpu", "8.6"])).refused("driver-too-old", "580");
+    let ran = run(doctor(&wheel).args(["--driver", "535.104", "--gpu", "8.6"]))
+        .refused("driver-too-old", "580");
     for text in [
         "2.15.0 (CUDA), wheel layout",
         "chosen by  LIBTORCH",
@@ -144,11 +194,20 @@ def loads(name):
     try: return bool(torch.jit.load(name)) or True
     except Exception: return False
 print(json.dumps([name for name in sorted(__import__('os').listdir()) if loads(name)]))";
-    let loadable = succeed(python(wheel.parent().unwrap(), export).current_dir(folder.path())).stdout;
+    let loadable =
+        succeed(python(wheel.parent().unwrap(), export).current_dir(folder.path())).stdout;
     // libtorch takes the file with the flipped bit, and computes with it.
-    assert_eq!(loadable.trim(), r#"["flipped.pt", "frozen.pt", "good.pt", "training.pt"]"#);
-    let examine =
-        |name: &str| answer(doctor(&wheel).args(["--driver", "580", "--model"]).arg(folder.path().join(name)));
+    assert_eq!(
+        loadable.trim(),
+        r#"["flipped.pt", "frozen.pt", "good.pt", "training.pt"]"#
+    );
+    let examine = |name: &str| {
+        answer(
+            doctor(&wheel)
+                .args(["--driver", "580", "--model"])
+                .arg(folder.path().join(name)),
+        )
+    };
     for name in ["good.pt", "frozen.pt"] {
         assert_eq!(examine(name).passes().codes("warning"), [""; 0]);
     }

@@ -14,30 +14,66 @@ fn target() -> PathBuf {
 
 /// Runs the README's command, and keeps a copy of the binary that it built.
 fn build_and_run(arguments: &[&str], verify: &str, copy: &Path) -> Ran {
-    let _only_user = TARGET_FOLDER.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let _only_user = TARGET_FOLDER
+        .lock()
+        .unwrap_or_else(|poisoned| poisoned.into_inner());
     let mut script = command(repository().join("example-app/run"));
-    let ran = run(script.args(arguments).env("LIBTORCH", cuda_wheel().unwrap()).env("TORCH_LINK_GUARD_VERIFY", verify));
+    let ran = run(script
+        .args(arguments)
+        .env("LIBTORCH", cuda_wheel().unwrap())
+        .env("TORCH_LINK_GUARD_VERIFY", verify));
     // Copied by another process, since a file that this one has open for writing cannot be run.
-    succeed(command("cp").arg(target().join("debug/example-app")).arg(copy));
+    succeed(
+        command("cp")
+            .arg(target().join("debug/example-app"))
+            .arg(copy),
+    );
     ran
 }
 
 fn row<'a>(ran: &'a Ran, label: &str) -> &'a str {
-    ran.stdout.lines().find_map(|line| line.strip_prefix(label)).unwrap_or_else(|| panic!("no {label}: {ran:?}")).trim()
+    ran.stdout
+        .lines()
+        .find_map(|line| line.strip_prefix(label))
+        .unwrap_or_else(|| panic!("no {label}: {ran:?}"))
+        .trim()
 }
 
 #[test]
 fn runs_with_the_backend_loaded_and_an_empty_environment() {
     let (wheel, folder) = (need!(cuda_wheel()), scratch());
     let binary = folder.path().join("example-app");
-    assert_eq!(row(&build_and_run(&[], "", &binary).ok(), "CUDA backend"), "loaded");
+    assert_eq!(
+        row(&build_and_run(&[], "", &binary).ok(), "CUDA backend"),
+        "loaded"
+    );
     let ran = succeed(command(&binary).env_clear());
-    assert_eq!(Path::new(row(&ran, "libtorch")), wheel.join("lib/libtorch_cpu.so").canonicalize().unwrap());
-    assert!(row(&ran, "difference").split(' ').next().unwrap().parse::<f64>().unwrap() < 1e-2);
-    let hidden = |device: &str| run(command(&binary).args(["--device", device]).env("CUDA_VISIBLE_DEVICES", ""));
-    assert!(row(&hidden("auto").ok(), "device").starts_with("cpu, because the CUDA backend is loaded"));
+    assert_eq!(
+        Path::new(row(&ran, "libtorch")),
+        wheel.join("lib/libtorch_cpu.so").canonicalize().unwrap()
+    );
+    assert!(
+        row(&ran, "difference")
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            < 1e-2
+    );
+    let hidden = |device: &str| {
+        run(command(&binary)
+            .args(["--device", device])
+            .env("CUDA_VISIBLE_DEVICES", ""))
+    };
+    assert!(
+        row(&hidden("auto").ok(), "device").starts_with("cpu, because the CUDA backend is loaded")
+    );
     let refused = hidden("cuda");
-    assert!(refused.status == Some(4) && refused.stderr.contains("no usable NVIDIA driver or GPU"), "{refused:?}");
+    assert!(
+        refused.status == Some(4) && refused.stderr.contains("no usable NVIDIA driver or GPU"),
+        "{refused:?}"
+    );
 }
 
 #[test]
@@ -45,7 +81,10 @@ fn the_wrong_build_is_refused_and_really_has_no_cuda() {
     let (_, folder) = (need!(cuda_wheel()), scratch());
     let binary = folder.path().join("example-app");
     let unguarded = build_and_run(&["--drop-cuda", "--device", "cuda"], "off", &binary);
-    assert!(unguarded.status == Some(3) && unguarded.stderr.contains("not linked"), "{unguarded:?}");
+    assert!(
+        unguarded.status == Some(3) && unguarded.stderr.contains("not linked"),
+        "{unguarded:?}"
+    );
     assert_eq!(row(&unguarded, "CUDA backend"), "not loaded");
     build_and_run(&["--drop-cuda"], "", &binary).refused("backend-not-linked", "libtorch_cuda.so");
 }
@@ -73,8 +112,17 @@ torch.save(conv.state_dict(), 'weights.pt'); open('cut.pt', 'wb').write(open('co
     assert_eq!(expected.lines().count(), 2);
     for line in expected.lines() {
         let words: Vec<&str> = line.split(' ').collect();
-        let ran = succeed(command(&binary).args(["--model", words[0], "--shape", words[1]]).current_dir(folder.path()));
-        let values: Vec<&str> = row(&ran, "result").split_once(": ").unwrap().1.split(' ').collect();
+        let ran = succeed(
+            command(&binary)
+                .args(["--model", words[0], "--shape", words[1]])
+                .current_dir(folder.path()),
+        );
+        let values: Vec<&str> = row(&ran, "result")
+            .split_once(": ")
+            .unwrap()
+            .1
+            .split(' ')
+            .collect();
         assert_eq!(values.len(), words.len() - 2);
         for (ours, pythons) in values.iter().zip(&words[2..]) {
             assert!(
@@ -89,8 +137,13 @@ torch.save(conv.state_dict(), 'weights.pt'); open('cut.pt', 'wb').write(open('co
         ("absent.pt", "not a file"),
         ("example-app", "not a TorchScript"),
     ] {
-        let ran = run(command(&binary).args(["--device", "cpu", "--model", name]).current_dir(folder.path()));
-        assert!(ran.status == Some(1) && ran.stderr.lines().count() == 1 && ran.stderr.contains(naming), "{ran:?}");
+        let ran = run(command(&binary)
+            .args(["--device", "cpu", "--model", name])
+            .current_dir(folder.path()));
+        assert!(
+            ran.status == Some(1) && ran.stderr.lines().count() == 1 && ran.stderr.contains(naming),
+            "{ran:?}"
+        );
     }
 }
 
@@ -102,14 +155,27 @@ fn the_bundled_example_runs_after_its_install_is_deleted() {
     build_and_run(&[], "", &binary).ok();
     // Pointed at a twin of the install, which can be deleted without compiling torch-sys again.
     let twin = cuda_wheel_twin(folder.path()).unwrap();
-    succeed(command("patchelf").args(["--force-rpath", "--set-rpath"]).arg(twin.join("lib")).arg(&binary));
+    succeed(
+        command("patchelf")
+            .args(["--force-rpath", "--set-rpath"])
+            .arg(twin.join("lib"))
+            .arg(&binary),
+    );
     let before = succeed(&mut command(&binary));
-    succeed(cli("bundle").arg(&binary).arg("--out").arg(folder.path().join("dist")));
+    succeed(
+        cli("bundle")
+            .arg(&binary)
+            .arg("--out")
+            .arg(folder.path().join("dist")),
+    );
     std::fs::remove_dir_all(twin.parent().unwrap()).unwrap();
     assert_eq!(run(&mut command(&binary)).status, Some(127));
     let after = succeed(command(folder.path().join("dist/example-app")).env_clear());
     assert!(row(&after, "libtorch").ends_with("dist/libtorch_cpu.so"));
-    assert_eq!([row(&after, "CUDA backend"), row(&after, "result")], ["loaded", row(&before, "result")]);
+    assert_eq!(
+        [row(&after, "CUDA backend"), row(&after, "result")],
+        ["loaded", row(&before, "result")]
+    );
 }
 
 #[test]
@@ -117,17 +183,25 @@ fn a_new_tch_crate_takes_the_guard_from_a_git_url() {
     let (wheel, folder) = (need!(cuda_wheel()), scratch());
     let url = git_snapshot(&folder.path().join("guard"));
     let project = folder.path().join("newcomer");
-    let manifest =
-        "[package]\nname = \"newcomer\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\ntch = \"0.27\"\n";
+    let manifest = "[package]\nname = \"newcomer\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\ntch = \"0.27\"\n";
     write(
         project.join("Cargo.toml"),
         format!("{manifest}[build-dependencies]\ntorch-link-guard = {{ git = {url:?} }}\n"),
     );
-    write(project.join("Cargo.lock"), std::fs::read(repository().join("Cargo.lock")).unwrap());
-    write(project.join("src/main.rs"), "fn main() { print!(\"{}\", tch::utils::has_cudart()); }");
+    write(
+        project.join("Cargo.lock"),
+        std::fs::read(repository().join("Cargo.lock")).unwrap(),
+    );
+    write(
+        project.join("src/main.rs"),
+        "fn main() { print!(\"{}\", tch::utils::has_cudart()); }",
+    );
     let binary = target().join("debug/newcomer");
     let build = |script: &str| {
-        write(project.join("build.rs"), format!("fn main() {{ {script} }}"));
+        write(
+            project.join("build.rs"),
+            format!("fn main() {{ {script} }}"),
+        );
         succeed(
             command("cargo")
                 .arg("build")
@@ -138,7 +212,10 @@ fn a_new_tch_crate_takes_the_guard_from_a_git_url() {
     };
     build("");
     assert_eq!(run(command(&binary).env_clear()).status, Some(127));
-    assert_eq!(succeed(command(&binary).env("LD_LIBRARY_PATH", wheel.join("lib"))).stdout, "false");
+    assert_eq!(
+        succeed(command(&binary).env("LD_LIBRARY_PATH", wheel.join("lib"))).stdout,
+        "false"
+    );
     build("torch_link_guard::link();");
     assert_eq!(succeed(command(&binary).env_clear()).stdout, "true");
 }

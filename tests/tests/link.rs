@@ -9,12 +9,20 @@ use torch_link_guard_tests::*;
 fn assert_loads_cuda(binary: &Path, libtorch: &Path, variables: &[(&str, &OsStr)]) {
     let files = mapped(binary, variables).expect("the program does not start");
     for name in ["libtorch_cuda.so", "libtorch_cpu.so", "libc10.so"] {
-        assert_eq!(files.get(name), Some(&libtorch.join("lib").join(name).canonicalize().unwrap()));
+        assert_eq!(
+            files.get(name),
+            Some(&libtorch.join("lib").join(name).canonicalize().unwrap())
+        );
     }
 }
 
 fn linked_by(binary: &Path) -> String {
-    succeed(command("readelf").args(["-p", ".comment", "-n"]).arg(binary)).stdout
+    succeed(
+        command("readelf")
+            .args(["-p", ".comment", "-n"])
+            .arg(binary),
+    )
+    .stdout
 }
 
 /// Unguarded, `verify()` and `link()` in turn, each held against the running program.
@@ -22,22 +30,46 @@ fn exercise(app: Workspace, flags: &str, signature: &str) {
     let by_hand = format!("{flags} -Clink-arg={}", rpath(&app.libtorch.join("lib")));
     app.script("app", "");
     succeed(app.cargo("build").env("RUSTFLAGS", &by_hand));
-    let kept_by_accident = mapped(&app.binary(), &[]).unwrap().contains_key("libtorch_cuda.so");
-    assert!(!kept_by_accident || signature.is_empty(), "only GNU ld keeps the backend by itself");
+    let kept_by_accident = mapped(&app.binary(), &[])
+        .unwrap()
+        .contains_key("libtorch_cuda.so");
+    assert!(
+        !kept_by_accident || signature.is_empty(),
+        "only GNU ld keeps the backend by itself"
+    );
     app.script("app", "verify();");
     let verdict = run(app.cargo("build").env("RUSTFLAGS", &by_hand));
-    drop(if kept_by_accident { verdict.ok() } else { verdict.refused("backend-not-linked", "libtorch_cuda.so") });
+    drop(if kept_by_accident {
+        verdict.ok()
+    } else {
+        verdict.refused("backend-not-linked", "libtorch_cuda.so")
+    });
 
     app.script("app", "link();");
-    assert!(!succeed(app.cargo("build").env("RUSTFLAGS", flags)).stderr.contains("@0.1.0: ["), "the guard warns");
+    assert!(
+        !succeed(app.cargo("build").env("RUSTFLAGS", flags))
+            .stderr
+            .contains("@0.1.0: ["),
+        "the guard warns"
+    );
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
-    assert!(linked_by(&app.binary()).contains(signature), "the chosen linker was replaced");
+    assert!(
+        linked_by(&app.binary()).contains(signature),
+        "the chosen linker was replaced"
+    );
 
     // Flags after `--` never reach build.rs, so only a look at the real output sees this one.
     shared_library(&app.path("hidden/libextra.so"), "int extra;", &[]);
-    let late = format!("-Clink-arg=-Wl,--no-as-needed,-L{},-lextra", app.path("hidden").display());
+    let late = format!(
+        "-Clink-arg=-Wl,--no-as-needed,-L{},-lextra",
+        app.path("hidden").display()
+    );
     for _ in 0..2 {
-        run(app.cargo("rustc").args(["--", &late]).env("RUSTFLAGS", flags)).refused("library-not-found", "libextra.so");
+        run(app
+            .cargo("rustc")
+            .args(["--", &late])
+            .env("RUSTFLAGS", flags))
+        .refused("library-not-found", "libextra.so");
     }
 }
 
@@ -72,7 +104,11 @@ fn real_wheel_with_rust_lld() {
 #[test]
 fn real_wheel_with_mold() {
     let (wheel, _) = (need!(cuda_wheel()), need!(tool("mold")));
-    exercise(Workspace::new("", |_| wheel), "-Clink-arg=-fuse-ld=mold", "mold");
+    exercise(
+        Workspace::new("", |_| wheel),
+        "-Clink-arg=-fuse-ld=mold",
+        "mold",
+    );
 }
 
 #[test]
@@ -86,8 +122,15 @@ fn every_real_install_links_without_a_warning_and_runs() {
         let root = need!(installed(name)).join(root);
         let app = Workspace::new("Guard::new().backend(Backend::Auto).link();", |_| root);
         let build = succeed(&mut app.cargo("build"));
-        assert!(!build.stderr.contains("warning"), "{name}: {}", build.stderr);
-        assert!(mapped(&app.binary(), &[]).unwrap().contains_key(backend), "{name}");
+        assert!(
+            !build.stderr.contains("warning"),
+            "{name}: {}",
+            build.stderr
+        );
+        assert!(
+            mapped(&app.binary(), &[]).unwrap().contains_key(backend),
+            "{name}"
+        );
     }
 }
 
@@ -97,14 +140,20 @@ fn survives_lto_and_strip() {
     // Release mode would compile the guard again, so the dev profile gets its settings.
     let profile = "[workspace]\nmembers = [\"app\"]\nresolver = \"3\"\n[profile.dev]\ndebug = false\nincremental = false\nlto = \"fat\"\n";
     app.write("Cargo.toml", profile);
-    succeed(app.cargo("rustc").args(["--", "-Cstrip=symbols", "-Copt-level=3"]));
+    succeed(
+        app.cargo("rustc")
+            .args(["--", "-Cstrip=symbols", "-Copt-level=3"]),
+    );
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
 }
 
 #[test]
 fn clang_keeps_a_linker_chosen_too_late_for_the_build_script() {
     need!(tool("clang").and(tool("mold")));
-    let app = Workspace::new(r#"println!("cargo:rustc-link-arg=-fuse-ld=mold"); link();"#, cuda_stand_in);
+    let app = Workspace::new(
+        r#"println!("cargo:rustc-link-arg=-fuse-ld=mold"); link();"#,
+        cuda_stand_in,
+    );
     succeed(app.cargo("build").env("RUSTFLAGS", "-Clinker=clang"));
     assert!(linked_by(&app.binary()).contains("mold"));
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
@@ -113,37 +162,65 @@ fn clang_keeps_a_linker_chosen_too_late_for_the_build_script() {
 #[test]
 fn the_users_gcc_wrapper_still_runs() {
     let app = Workspace::new("verify();", cuda_stand_in);
-    let wrapper =
-        write(app.path("wrapper"), format!("#!/bin/sh\necho \"$@\" >>{}\nexec \"$@\"\n", app.path("log").display()));
+    let wrapper = write(
+        app.path("wrapper"),
+        format!(
+            "#!/bin/sh\necho \"$@\" >>{}\nexec \"$@\"\n",
+            app.path("log").display()
+        ),
+    );
     succeed(command("chmod").arg("+x").arg(&wrapper));
-    let flags =
-        format!("-Clink-arg=-wrapper -Clink-arg={} -Clink-arg={}", wrapper.display(), rpath(&app.libtorch.join("lib")));
-    run(app.cargo("build").env("RUSTFLAGS", flags)).refused("backend-not-linked", "libtorch_cuda.so");
-    assert!(std::fs::read_to_string(app.path("log")).unwrap().contains(&format!("deps/{}", app.name)));
+    let flags = format!(
+        "-Clink-arg=-wrapper -Clink-arg={} -Clink-arg={}",
+        wrapper.display(),
+        rpath(&app.libtorch.join("lib"))
+    );
+    run(app.cargo("build").env("RUSTFLAGS", flags))
+        .refused("backend-not-linked", "libtorch_cuda.so");
+    assert!(
+        std::fs::read_to_string(app.path("log"))
+            .unwrap()
+            .contains(&format!("deps/{}", app.name))
+    );
 }
 
 #[test]
 fn the_fix_for_a_dropped_backend_works() {
     let app = Workspace::new("verify();", cuda_stand_in);
     let path = format!("-Clink-arg={}", rpath(&app.libtorch.join("lib")));
-    let refusal = run(app.cargo("rustc").args(["--", &path])).refused("backend-not-linked", "libtorch_cuda.so").stderr;
-    let advice = refusal.lines().map(str::trim).find(|line| line.starts_with("-Wl,-u,")).unwrap();
-    succeed(app.cargo("rustc").args(["--", &path, &format!("-Clink-arg={advice}")]));
+    let refusal = run(app.cargo("rustc").args(["--", &path]))
+        .refused("backend-not-linked", "libtorch_cuda.so")
+        .stderr;
+    let advice = refusal
+        .lines()
+        .map(str::trim)
+        .find(|line| line.starts_with("-Wl,-u,"))
+        .unwrap();
+    succeed(
+        app.cargo("rustc")
+            .args(["--", &path, &format!("-Clink-arg={advice}")]),
+    );
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
 }
 
 #[test]
 fn a_driver_that_shuts_the_hook_out_gets_a_probe_and_a_warning() {
     let app = Workspace::new("link();", cuda_stand_in);
-    let script =
-        "#!/bin/sh\nfor a; do shift; case $a in -B*hook/) ;; *) set -- \"$@\" \"$a\";; esac; done\nexec gcc \"$@\"\n";
+    let script = "#!/bin/sh\nfor a; do shift; case $a in -B*hook/) ;; *) set -- \"$@\" \"$a\";; esac; done\nexec gcc \"$@\"\n";
     let driver = write(app.path("odd-cc"), script);
     succeed(command("chmod").arg("+x").arg(&driver));
     let flags = format!("-Clinker={}", driver.display());
-    assert!(succeed(app.cargo("build").env("RUSTFLAGS", &flags)).stderr.contains("[verification-unavailable]"));
+    assert!(
+        succeed(app.cargo("build").env("RUSTFLAGS", &flags))
+            .stderr
+            .contains("[verification-unavailable]")
+    );
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
     shared_library(&app.path("hidden/libextra.so"), "int extra;", &[]);
-    let broken = format!("{flags} -Clink-arg=-Wl,--no-as-needed,{}", app.path("hidden/libextra.so").display());
+    let broken = format!(
+        "{flags} -Clink-arg=-Wl,--no-as-needed,{}",
+        app.path("hidden/libextra.so").display()
+    );
     run(app.cargo("build").env("RUSTFLAGS", broken)).refused("library-not-found", "libextra.so");
 }
 
@@ -152,32 +229,80 @@ fn covers_every_kind_of_target() {
     let app = Workspace::new("link();", cuda_stand_in);
     app.manifest("app", "[lib]\ncrate-type = [\"rlib\", \"cdylib\"]\n");
     let has_cuda = r#"assert!(std::fs::read_to_string("/proc/self/maps").unwrap().contains("libtorch_cuda.so"));"#;
-    let library = "#[unsafe(no_mangle)] pub extern \"C\" fn threads() -> i32 { bindings::threads() }";
+    let library =
+        "#[unsafe(no_mangle)] pub extern \"C\" fn threads() -> i32 { bindings::threads() }";
     app.write(
         "app/src/lib.rs",
-        &format!("/// ```\n/// assert!({}::threads() > 0); {has_cuda}\n/// ```\n{library}", app.name),
+        &format!(
+            "/// ```\n/// assert!({}::threads() > 0); {has_cuda}\n/// ```\n{library}",
+            app.name
+        ),
     );
-    let own = |file: &str, text: &str| app.write(&format!("app/{}", file.replace("NAME", &app.name)), text);
-    own("tests/NAME_test.rs", &format!("#[test] fn linked() {{ assert!(bindings::threads() > 0); {has_cuda} }}"));
-    own("benches/NAME_bench.rs", &format!("#[test] fn linked() {{ assert!(bindings::threads() > 0); {has_cuda} }}"));
+    let own = |file: &str, text: &str| {
+        app.write(&format!("app/{}", file.replace("NAME", &app.name)), text)
+    };
+    own(
+        "tests/NAME_test.rs",
+        &format!("#[test] fn linked() {{ assert!(bindings::threads() > 0); {has_cuda} }}"),
+    );
+    own(
+        "benches/NAME_bench.rs",
+        &format!("#[test] fn linked() {{ assert!(bindings::threads() > 0); {has_cuda} }}"),
+    );
     own("examples/NAME_demo.rs", MAIN);
     own("examples/NAME_plain.rs", "fn main() {}");
     succeed(app.cargo("build").arg("--all-targets"));
-    assert_eq!(succeed(&mut app.cargo("test")).stdout.matches("1 passed").count(), 2);
-    assert!(succeed(app.cargo("test").arg("--benches")).stdout.contains("1 passed"));
-    let folder = app.output_folder("debug");
-    assert_loads_cuda(&folder.join(format!("examples/{}_demo", app.name)), &app.libtorch, &[]);
-    assert!(
-        succeed(command("ldd").arg(folder.join(format!("lib{}.so", app.name)))).stdout.contains("lib/libtorch_cuda.so")
+    assert_eq!(
+        succeed(&mut app.cargo("test"))
+            .stdout
+            .matches("1 passed")
+            .count(),
+        2
     );
-    succeed(app.cargo("install").args(["--debug", "--path", ".", "--root"]).arg(app.path("installed")));
-    assert_loads_cuda(&app.path("installed/bin").join(&app.name), &app.libtorch, &[]);
+    assert!(
+        succeed(app.cargo("test").arg("--benches"))
+            .stdout
+            .contains("1 passed")
+    );
+    let folder = app.output_folder("debug");
+    assert_loads_cuda(
+        &folder.join(format!("examples/{}_demo", app.name)),
+        &app.libtorch,
+        &[],
+    );
+    assert!(
+        succeed(command("ldd").arg(folder.join(format!("lib{}.so", app.name))))
+            .stdout
+            .contains("lib/libtorch_cuda.so")
+    );
+    succeed(
+        app.cargo("install")
+            .args(["--debug", "--path", ".", "--root"])
+            .arg(app.path("installed")),
+    );
+    assert_loads_cuda(
+        &app.path("installed/bin").join(&app.name),
+        &app.libtorch,
+        &[],
+    );
 
     // With only an rpath, each kind is refused; one that uses no libtorch is not.
-    app.script("app", &format!("verify(); println!(\"cargo:rustc-link-arg={}\");", rpath(&app.libtorch.join("lib"))));
-    let install = ["install", "--debug", "--path=.", &format!("--root={}", app.path("other").display())];
+    app.script(
+        "app",
+        &format!(
+            "verify(); println!(\"cargo:rustc-link-arg={}\");",
+            rpath(&app.libtorch.join("lib"))
+        ),
+    );
+    let install = [
+        "install",
+        "--debug",
+        "--path=.",
+        &format!("--root={}", app.path("other").display()),
+    ];
     for arguments in [&["build", "--lib"][..], &install] {
-        run(app.cargo(arguments[0]).args(&arguments[1..])).refused("backend-not-linked", "libtorch_cuda.so");
+        run(app.cargo(arguments[0]).args(&arguments[1..]))
+            .refused("backend-not-linked", "libtorch_cuda.so");
     }
     app.manifest("app", "");
     for kind in ["test", "bench", "example"] {
@@ -185,7 +310,10 @@ fn covers_every_kind_of_target() {
         run(app.cargo("build").arg(name)).refused("backend-not-linked", "libtorch_cuda.so");
     }
     run(app.cargo("test").arg("--doc")).refused("backend-not-linked", "libtorch_cuda.so");
-    succeed(app.cargo("build").arg(format!("--example={}_plain", app.name)));
+    succeed(
+        app.cargo("build")
+            .arg(format!("--example={}_plain", app.name)),
+    );
 }
 
 #[test]
@@ -194,9 +322,17 @@ fn a_library_crate_keeps_the_backend_in_dependents_and_says_what_it_cannot_do() 
     let folder = app.libtorch.join("lib");
     let variables = [("LD_LIBRARY_PATH", folder.as_os_str())];
     succeed(&mut app.cargo("build"));
-    assert!(!mapped(&app.binary(), &variables).unwrap().contains_key("libtorch_cuda.so"));
+    assert!(
+        !mapped(&app.binary(), &variables)
+            .unwrap()
+            .contains_key("libtorch_cuda.so")
+    );
     app.script("bindings", "link();");
-    assert!(succeed(&mut app.cargo("build")).stderr.contains("neither the rpath nor the verification"));
+    assert!(
+        succeed(&mut app.cargo("build"))
+            .stderr
+            .contains("neither the rpath nor the verification")
+    );
     assert_loads_cuda(&app.binary(), &app.libtorch, &variables);
     app.script("app", "link();");
     succeed(&mut app.cargo("build"));
@@ -210,20 +346,37 @@ fn keeps_further_libraries_even_without_exports_or_soname() {
     let constructor = "static int n; __attribute__((constructor)) static void add(void) { n++; }";
     let libraries = [
         shared_library(&app.path("ops, é/libsilent.so"), constructor, &[]),
-        compile("gcc", &app.path("vision/_C.so"), "int vision(void) { return 1; }", &["-shared", "-fPIC"]),
+        compile(
+            "gcc",
+            &app.path("vision/_C.so"),
+            "int vision(void) { return 1; }",
+            &["-shared", "-fPIC"],
+        ),
     ];
     let list = std::env::join_paths(&libraries).unwrap();
-    let are_loaded = || ["libsilent.so", "_C.so"].map(|name| mapped(&app.binary(), &[]).unwrap().contains_key(name));
+    let are_loaded = || {
+        ["libsilent.so", "_C.so"].map(|name| mapped(&app.binary(), &[]).unwrap().contains_key(name))
+    };
     for flags in ["", "-Clink-arg=-fuse-ld=mold", "-Clink-arg=-fuse-ld=bfd"] {
-        succeed(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", &list).env("RUSTFLAGS", flags));
+        succeed(
+            app.cargo("build")
+                .env("TORCH_LINK_GUARD_KEEP", &list)
+                .env("RUSTFLAGS", flags),
+        );
         assert_eq!(are_loaded(), [true; 2], "{flags}");
     }
     succeed(&mut app.cargo("build"));
     assert_eq!(are_loaded(), [false; 2]);
     app.script("app", "verify();");
-    let flags = format!("-Clink-arg={KEEP_CUDA} -Clink-arg={}", rpath(&app.libtorch.join("lib")));
-    run(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", &list).env("RUSTFLAGS", flags))
-        .refused("backend-not-linked", "libsilent.so");
+    let flags = format!(
+        "-Clink-arg={KEEP_CUDA} -Clink-arg={}",
+        rpath(&app.libtorch.join("lib"))
+    );
+    run(app
+        .cargo("build")
+        .env("TORCH_LINK_GUARD_KEEP", &list)
+        .env("RUSTFLAGS", flags))
+    .refused("backend-not-linked", "libsilent.so");
 }
 
 #[test]
@@ -231,7 +384,10 @@ fn a_cpu_libtorch_on_the_library_path_does_not_win() {
     let app = Workspace::new("", cuda_stand_in);
     let cpu = stand_in_libtorch(&app.path("cpu"), "2.14.1", None).join("lib");
     let variables = [("LD_LIBRARY_PATH", cpu.as_os_str())];
-    let copied_from_tch = format!("-Clink-arg={},--no-as-needed,-ltorch", runpath(&app.libtorch.join("lib")));
+    let copied_from_tch = format!(
+        "-Clink-arg={},--no-as-needed,-ltorch",
+        runpath(&app.libtorch.join("lib"))
+    );
     succeed(app.cargo("rustc").args(["--", &copied_from_tch]));
     assert!(mapped(&app.binary(), &variables).unwrap()["libtorch_cpu.so"].starts_with(&cpu));
     app.script("app", "link();");
@@ -239,15 +395,23 @@ fn a_cpu_libtorch_on_the_library_path_does_not_win() {
     assert_loads_cuda(&app.binary(), &app.libtorch, &variables);
     // An rpath of the user's that comes first is caught.
     let earlier = format!("-Clink-arg={}", rpath(&cpu));
-    run(app.cargo("rustc").args(["--", &earlier])).refused("library-shadowed", cpu.to_str().unwrap());
+    run(app.cargo("rustc").args(["--", &earlier]))
+        .refused("library-shadowed", cpu.to_str().unwrap());
 }
 
 #[test]
 fn a_library_path_that_beats_the_files_own_search_path_is_a_warning() {
     let app = Workspace::new("", cuda_stand_in);
-    let (own, cpu) = (app.libtorch.join("lib"), stand_in_libtorch(&app.path("cpu"), "2.14.1", None).join("lib"));
-    let by_hand =
-        |search: String| format!("println!(\"cargo:rustc-link-arg={search},{}\"); verify();", &KEEP_CUDA[4..]);
+    let (own, cpu) = (
+        app.libtorch.join("lib"),
+        stand_in_libtorch(&app.path("cpu"), "2.14.1", None).join("lib"),
+    );
+    let by_hand = |search: String| {
+        format!(
+            "println!(\"cargo:rustc-link-arg={search},{}\"); verify();",
+            &KEEP_CUDA[4..]
+        )
+    };
     for (script, is_beaten) in [
         (by_hand(runpath(&own)), true),
         (by_hand(rpath(&own)), false),

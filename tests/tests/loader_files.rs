@@ -8,7 +8,9 @@ use oracle::Lab;
 /// A program whose first folder holds a spoilt library, and whose second a good one.
 fn spoilt(change: impl FnOnce(&mut Vec<u8>)) -> Lab {
     let lab = Lab::new();
-    ["bad/liba.so", "good/liba.so"].iter().for_each(|path| lab.library(path, &[], ""));
+    ["bad/liba.so", "good/liba.so"]
+        .iter()
+        .for_each(|path| lab.library(path, &[], ""));
     lab.program("app", &["liba.so"], "-rpath @/bad:@/good");
     lab.edit("bad/liba.so", change);
     lab
@@ -26,7 +28,11 @@ fn another_class_or_machine_is_skipped() {
 
 #[test]
 fn text_and_truncated_files_stop_the_load() {
-    spoilt(|bytes| *bytes = "INPUT(liba.so.1)\n".repeat(9).into()).stops("app", "library-invalid", "text");
+    spoilt(|bytes| *bytes = "INPUT(liba.so.1)\n".repeat(9).into()).stops(
+        "app",
+        "library-invalid",
+        "text",
+    );
     for length in [0, 3, 30, 100, 1000] {
         spoilt(|bytes| bytes.truncate(length)).stops("app", "library-invalid", "bad/liba.so");
     }
@@ -69,7 +75,11 @@ fn a_pie_from_an_old_linker_loads_as_a_library() {
     let lab = spoilt(|_| ());
     lab.program_of("bad/liba.so", &["-pie"], &[], "");
     lab.edit("bad/liba.so", |bytes| {
-        let at = bytes.chunks(8).position(|tag| tag == 0x6fff_fffb_u64.to_le_bytes()).unwrap() * 8;
+        let at = bytes
+            .chunks(8)
+            .position(|tag| tag == 0x6fff_fffb_u64.to_le_bytes())
+            .unwrap()
+            * 8;
         bytes[at + 8..at + 16].fill(0);
     });
     lab.loads("app", &["bad/liba.so"]);

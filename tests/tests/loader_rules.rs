@@ -25,7 +25,11 @@ fn rpath_comes_before_library_path_and_runpath_after() {
     lab.set("LD_LIBRARY_PATH", "@/env");
     lab.loads("old", &["own/liba.so"]);
     lab.loads("new", &["env/liba.so"]);
-    assert!(lab.check("new").json["libraries"].to_string().contains(r#""found_by":"library-path""#));
+    assert!(
+        lab.check("new").json["libraries"]
+            .to_string()
+            .contains(r#""found_by":"library-path""#)
+    );
 }
 
 #[test]
@@ -49,7 +53,11 @@ fn runpath_is_not_inherited() {
 fn runpath_cuts_off_inherited_rpaths_for_its_holder_alone() {
     let lab = lab_with(&["lib/libc1.so"]);
     lab.program("app", A, "-rpath @/lib");
-    lab.library("lib/liba.so", &["libc1.so"], "--enable-new-dtags -rpath @/own");
+    lab.library(
+        "lib/liba.so",
+        &["libc1.so"],
+        "--enable-new-dtags -rpath @/own",
+    );
     lab.stops("app", "library-not-found", "RUNPATH");
     lab.library("lib/liba.so", B, "--enable-new-dtags -rpath @/own");
     lab.library("own/libb.so", &["libc1.so"], "");
@@ -63,7 +71,11 @@ fn runpath_silences_an_rpath_in_the_same_file() {
     // No linker writes both any more, so a DT_AUDIT entry is turned into the DT_RUNPATH.
     lab.program("app", A, "-rpath @/old --audit @/new");
     lab.edit("app", |bytes| {
-        let at = bytes.chunks(8).position(|tag| tag == 0x6fff_fefc_u64.to_le_bytes()).unwrap() * 8;
+        let at = bytes
+            .chunks(8)
+            .position(|tag| tag == 0x6fff_fefc_u64.to_le_bytes())
+            .unwrap()
+            * 8;
         bytes[at..at + 8].copy_from_slice(&29_u64.to_le_bytes());
     });
     lab.stops("app", "library-not-found", "libb.so");
@@ -76,7 +88,15 @@ fn loading_is_breadth_first() {
     lab.library("lib/libc1.so", &["libx.so"], "-rpath @/deep");
     lab.library("lib/libb.so", &["libx.so"], "-rpath @/shallow");
     lab.program("app", &["liba.so", "libb.so"], "-rpath @/lib");
-    lab.loads("app", &["lib/liba.so", "lib/libb.so", "lib/libc1.so", "shallow/libx.so"]);
+    lab.loads(
+        "app",
+        &[
+            "lib/liba.so",
+            "lib/libb.so",
+            "lib/libc1.so",
+            "shallow/libx.so",
+        ],
+    );
 }
 
 #[test]
@@ -156,7 +176,15 @@ fn dots_are_resolved_by_the_file_system() {
 #[test]
 fn lib_and_platform_expand_everywhere() {
     let mut lab = Lab::new();
-    for folder in ["lib", "lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu", "x86_64", "haswell", "aarch64"] {
+    for folder in [
+        "lib",
+        "lib64",
+        "lib/x86_64-linux-gnu",
+        "lib/aarch64-linux-gnu",
+        "x86_64",
+        "haswell",
+        "aarch64",
+    ] {
         lab.library(&format!("t/{folder}/liba.so"), &[], "");
     }
     for token in ["$LIB", "${LIB}", "$PLATFORM", "${PLATFORM}"] {
@@ -202,7 +230,12 @@ fn a_semicolon_separates_only_the_library_path() {
     lab.program("app", A, "-rpath /absent;@/lib");
     lab.stops("app", "library-not-found", "liba.so");
     let flag = format!("--library-path=/absent;{}/lib", lab.root.display());
-    answer(cli("check").args(["--backend=auto", &flag]).arg(lab.root.join("app"))).passes();
+    answer(
+        cli("check")
+            .args(["--backend=auto", &flag])
+            .arg(lab.root.join("app")),
+    )
+    .passes();
     lab.set("LD_LIBRARY_PATH", "/absent;@/lib");
     lab.loads("app", &["lib/liba.so"]);
 }
@@ -250,7 +283,16 @@ fn nodeflib_turns_off_the_default_folders_and_their_cache_entries() {
 fn hardware_subfolders_come_first_in_the_loaders_order() {
     let lab = lab_with(&["lib/liba.so"]);
     let levels = ["v2", "v3", "v4", "v9"].map(|level| format!("glibc-hwcaps/x86-64-{level}"));
-    let legacy = ["tls", "x86_64", "haswell", "avx512_1", "tls/x86_64", "tls/haswell", "x86_64/x86_64", "x86_64/tls"];
+    let legacy = [
+        "tls",
+        "x86_64",
+        "haswell",
+        "avx512_1",
+        "tls/x86_64",
+        "tls/haswell",
+        "x86_64/x86_64",
+        "x86_64/tls",
+    ];
     for folder in levels.iter().map(String::as_str).chain(legacy) {
         lab.library(&format!("lib/{folder}/liba.so"), &[], "");
     }
@@ -289,7 +331,12 @@ fn the_interpreter_must_exist_and_a_static_program_needs_none() {
     assert!(command(lab.root.join("app")).output().is_err());
     lab.check("app").fails("library-not-found", "ld.so");
     for kind in ["-static", "-static-pie"] {
-        compile("gcc", &lab.place("app"), "int main(void) { return 0; }", &[kind]);
+        compile(
+            "gcc",
+            &lab.place("app"),
+            "int main(void) { return 0; }",
+            &[kind],
+        );
         lab.loads("app", &[]);
     }
 }

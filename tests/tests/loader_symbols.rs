@@ -24,13 +24,26 @@ const BOTH: &[&str] = &["libuser.so", "libdef.so"];
 
 fn define(lab: &Lab, sources: &[&str], script: &str) {
     write(lab.root.join("versions"), script);
-    lab.library_of("libdef.so", sources, &[], if script.is_empty() { "" } else { "--version-script versions" });
+    lab.library_of(
+        "libdef.so",
+        sources,
+        &[],
+        if script.is_empty() {
+            ""
+        } else {
+            "--version-script versions"
+        },
+    );
 }
 
 #[test]
 fn a_missing_or_hidden_symbol_stops_the_load() {
     let lab = linked_with(USES, "");
-    for source in ["", OTHER, "__attribute__((visibility(\"hidden\"))) int wanted;"] {
+    for source in [
+        "",
+        OTHER,
+        "__attribute__((visibility(\"hidden\"))) int wanted;",
+    ] {
         define(&lab, &[source], "");
         lab.stops("app", "symbol-missing", "wanted");
     }
@@ -38,7 +51,10 @@ fn a_missing_or_hidden_symbol_stops_the_load() {
 
 #[test]
 fn weak_and_unused_imports_may_be_missing() {
-    for user in [&format!("__attribute__((weak)) {USES}"), "__asm__(\".globl wanted\");"] {
+    for user in [
+        &format!("__attribute__((weak)) {USES}"),
+        "__asm__(\".globl wanted\");",
+    ] {
         let lab = linked_with(user, "");
         define(&lab, &[OTHER], "");
         lab.loads("app", BOTH);
@@ -63,7 +79,12 @@ fn every_kind_of_definition_counts() {
 #[test]
 fn thread_local_symbols_are_bound_too() {
     let lab = Lab::new();
-    lab.library_of("libuser.so", &["extern __thread int slot; int get(void) { return slot; }"], &["libdef.so"], "");
+    lab.library_of(
+        "libuser.so",
+        &["extern __thread int slot; int get(void) { return slot; }"],
+        &["libdef.so"],
+        "",
+    );
     lab.program("app", &["libuser.so"], "-rpath @");
     define(&lab, &["__thread int slot;"], "");
     lab.loads("app", BOTH);
@@ -95,7 +116,12 @@ fn copied_data_and_taken_addresses_need_a_definition_elsewhere() {
         "extern int datum; int wanted(void); long get(void) { return datum + (long)wanted; }",
     );
     define(&lab, &["int datum = 1;", DEFINES], "");
-    lab.program_of("app", &["own.c", "-fno-pic", "-no-pie"], &[], "libdef.so -rpath @");
+    lab.program_of(
+        "app",
+        &["own.c", "-fno-pic", "-no-pie"],
+        &[],
+        "libdef.so -rpath @",
+    );
     lab.loads("app", &["libdef.so"]);
     define(&lab, &[DEFINES], "");
     lab.stops("app", "symbol-missing", "datum");
@@ -109,14 +135,24 @@ fn every_linker_and_hash_style_is_read() {
         need!(tool(&format!("ld.{linker}")));
         for style in ["sysv", "gnu", "both"] {
             let lab = Lab::new();
-            let flags = [&format!("-fuse-ld={linker}")[..], &format!("-Wl,--hash-style={style}")];
+            let flags = [
+                &format!("-fuse-ld={linker}")[..],
+                &format!("-Wl,--hash-style={style}"),
+            ];
             shared_library(&lab.place("libdef.so"), DEFINES, &flags);
             lab.program("app", &["libuser.so", "libdef.so"], "-rpath @");
             // The second library exports nothing, which leaves its hash table empty.
-            for user in [USES, "int wanted(void); __attribute__((used)) static void *own = wanted;"] {
+            for user in [
+                USES,
+                "int wanted(void); __attribute__((used)) static void *own = wanted;",
+            ] {
                 shared_library(&lab.place("libuser.so"), user, &flags);
                 lab.loads("app", BOTH);
-                shared_library(&lab.place("libuser.so"), &user.replace("wanted", "absent"), &flags);
+                shared_library(
+                    &lab.place("libuser.so"),
+                    &user.replace("wanted", "absent"),
+                    &flags,
+                );
                 lab.stops("app", "symbol-missing", "absent");
             }
         }
@@ -143,7 +179,12 @@ fn a_symbol_must_have_the_version_asked_for_or_none() {
 fn a_versioned_symbol_may_move_to_another_library() {
     let lab = linked_with(USES, "V1 { *; };");
     lab.library_of("libnew.so", &[DEFINES], &[], "--version-script versions");
-    lab.library_of("libdef.so", &[OTHER], &["libnew.so"], "--version-script versions");
+    lab.library_of(
+        "libdef.so",
+        &[OTHER],
+        &["libnew.so"],
+        "--version-script versions",
+    );
     lab.loads("app", &["libuser.so", "libdef.so", "libnew.so"]);
 }
 
@@ -164,7 +205,11 @@ fn a_retired_version_serves_only_those_who_ask_for_it() {
 #[test]
 fn a_library_that_lost_its_versions() {
     let lab = linked_with(USES, "V1 { *; };");
-    shared_library(&lab.place("libdef.so"), "int puts(const char *); int wanted(void) { return puts(\"\"); }", &[]);
+    shared_library(
+        &lab.place("libdef.so"),
+        "int puts(const char *); int wanted(void) { return puts(\"\"); }",
+        &[],
+    );
     lab.loads("app", BOTH);
     // Without any version table, some releases of the loader abort.
     define(&lab, &[DEFINES], "");
@@ -177,7 +222,10 @@ fn a_library_that_lost_its_versions() {
 
 #[test]
 fn a_weak_import_still_needs_its_version() {
-    let lab = linked_with(&format!("__attribute__((weak)) {USES}"), "V1 { other; }; V2 { wanted; };");
+    let lab = linked_with(
+        &format!("__attribute__((weak)) {USES}"),
+        "V1 { other; }; V2 { wanted; };",
+    );
     define(&lab, &[OTHER], "V1 { other; };");
     lab.stops("app", "symbol-version-missing", "V2");
 }
@@ -185,25 +233,47 @@ fn a_weak_import_still_needs_its_version() {
 #[test]
 fn a_plugin_may_import_from_its_host() {
     let lab = Lab::new();
-    write(lab.root.join("own.c"), "int PyLong_FromLong(void) { return 1; } int wanted(void) { return 1; }");
+    write(
+        lab.root.join("own.c"),
+        "int PyLong_FromLong(void) { return 1; } int wanted(void) { return 1; }",
+    );
     lab.program_of("host", &["own.c", "-rdynamic"], &[], "");
-    lab.library_of("python.so", &[&USES.replace("wanted", "PyLong_FromLong")], &["libc.so.6"], "");
+    lab.library_of(
+        "python.so",
+        &[&USES.replace("wanted", "PyLong_FromLong")],
+        &["libc.so.6"],
+        "",
+    );
     lab.library_of("plugin.so", &[USES], &["libc.so.6"], "");
     lab.library_of("broken.so", &[USES], &["libabsent.so"], "");
-    let opens = |plugin: &str| run(lab.prepare(command(lab.root.join("host")).arg(plugin))).status == Some(0);
+    let opens = |plugin: &str| {
+        run(lab.prepare(command(lab.root.join("host")).arg(plugin))).status == Some(0)
+    };
     assert!(opens("./python.so") && opens("./plugin.so") && !opens("./broken.so"));
     assert!(lab.check("python.so").passes().codes("warning").is_empty());
     lab.check("plugin.so").warns("symbol-missing", "wanted");
-    lab.check("broken.so").fails("library-not-found", "libabsent.so");
+    lab.check("broken.so")
+        .fails("library-not-found", "libabsent.so");
 }
 
 #[test]
 fn many_warnings_hide_no_error() {
     let lab = Lab::new();
     let mut names: Vec<String> = (0..30).map(|number| format!("lib{number}.so")).collect();
-    names.iter().for_each(|name| lab.library_of(name, &[USES], &[], ""));
-    lab.library_of("libops.so", &[&USES.replace("wanted", NUM_THREADS)], &[], "");
+    names
+        .iter()
+        .for_each(|name| lab.library_of(name, &[USES], &[], ""));
+    lab.library_of(
+        "libops.so",
+        &[&USES.replace("wanted", NUM_THREADS)],
+        &[],
+        "",
+    );
     names.push("libops.so".to_owned());
-    lab.library("plugin.so", &names.iter().map(String::as_str).collect::<Vec<_>>(), "-rpath @");
+    lab.library(
+        "plugin.so",
+        &names.iter().map(String::as_str).collect::<Vec<_>>(),
+        "-rpath @",
+    );
     lab.check("plugin.so").fails("symbol-missing", NUM_THREADS);
 }

@@ -12,12 +12,23 @@ use torch_link_guard_tests::*;
 
 const MUTANTS: u64 = 2000;
 const BASE: &str = "int base(void) { return 1; }";
-const USER: &str =
-    "int base(void); const int datum = 7; int first(void) { return base(); } int second(void) { return 2; }";
+const USER: &str = "int base(void); const int datum = 7; int first(void) { return base(); } int second(void) { return 2; }";
 
 fn mutate(bytes: &mut Vec<u8>, busy: &[usize], rng: &mut Rng) {
     let length = bytes.len() as u64;
-    let edges = [0, 1, 0x7fff, 0xffff, 0x7fff_ffff, 0xffff_ffff, 1 << 63, u64::MAX, u64::MAX - 15, length - 1, length];
+    let edges = [
+        0,
+        1,
+        0x7fff,
+        0xffff,
+        0x7fff_ffff,
+        0xffff_ffff,
+        1 << 63,
+        u64::MAX,
+        u64::MAX - 15,
+        length - 1,
+        length,
+    ];
     for _ in 0..rng.u8(1..5) {
         let width = 1 << rng.u8(..4);
         let at = busy[rng.usize(..busy.len())] / width * width;
@@ -26,7 +37,10 @@ fn mutate(bytes: &mut Vec<u8>, busy: &[usize], rng: &mut Rng) {
             1 => rng.u64(..length),
             _ => rng.u64(..),
         };
-        bytes[at..].iter_mut().zip(&value.to_le_bytes()[..width]).for_each(|(old, new)| *old = *new);
+        bytes[at..]
+            .iter_mut()
+            .zip(&value.to_le_bytes()[..width])
+            .for_each(|(old, new)| *old = *new);
     }
     if rng.u8(..16) == 0 {
         bytes.truncate(rng.usize(..bytes.len()));
@@ -35,9 +49,17 @@ fn mutate(bytes: &mut Vec<u8>, busy: &[usize], rng: &mut Rng) {
 
 fn survives(name: &str, seed: &[u8]) {
     // The fuzzer starts from these.
-    write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("seeds").join(name), seed);
+    write(
+        Path::new(env!("CARGO_TARGET_TMPDIR"))
+            .join("seeds")
+            .join(name),
+        seed,
+    );
     let folder = tempfile::tempdir().unwrap();
-    assert!(exercise::exercise(folder.path(), seed), "the seed itself is refused");
+    assert!(
+        exercise::exercise(folder.path(), seed),
+        "the seed itself is refused"
+    );
     // Most of a small binary is padding.
     let busy: Vec<usize> = (0..seed.len()).filter(|&at| seed[at] != 0).collect();
     for number in 0..MUTANTS {
@@ -52,13 +74,26 @@ fn survives(name: &str, seed: &[u8]) {
 fn elf() {
     let folder = tempfile::tempdir().unwrap();
     let script = write(folder.path().join("versions"), "V1 { first; }; V2 { *; };");
-    let source = format!("int puts(const char *); {BASE} {USER} int say(void) {{ return puts(\"\"); }}");
+    let source =
+        format!("int puts(const char *); {BASE} {USER} int say(void) {{ return puts(\"\"); }}");
     for style in ["gnu", "sysv"] {
-        let flags = format!("-Wl,-z,noseparate-code,-s,--hash-style={style},--version-script={}", script.display());
-        let library = shared_library(&folder.path().join("libtorch_cpu.so"), &source, &[&flags, ORIGIN]);
+        let flags = format!(
+            "-Wl,-z,noseparate-code,-s,--hash-style={style},--version-script={}",
+            script.display()
+        );
+        let library = shared_library(
+            &folder.path().join("libtorch_cpu.so"),
+            &source,
+            &[&flags, ORIGIN],
+        );
         survives(&format!("elf-{style}"), &fs::read(library).unwrap());
     }
-    let program = compile("gcc", &folder.path().join("app"), "int main(void) {}", &["-Wl,-z,noseparate-code,-s"]);
+    let program = compile(
+        "gcc",
+        &folder.path().join("app"),
+        "int main(void) {}",
+        &["-Wl,-z,noseparate-code,-s"],
+    );
     survives("elf-program", &fs::read(program).unwrap());
 }
 
@@ -66,23 +101,46 @@ fn elf() {
 fn cross_library(target: &str, extension: &str, flags: &[&str], base: &str) -> Option<Vec<u8>> {
     tool("clang").and(tool("ld.lld"))?;
     let folder = tempfile::tempdir().unwrap();
-    let flags = [&["-target", target, "-fuse-ld=lld", "-shared", "-nostdlib"], flags].concat();
+    let flags = [
+        &["-target", target, "-fuse-ld=lld", "-shared", "-nostdlib"],
+        flags,
+    ]
+    .concat();
     let exported = |source: &str| match extension {
         "dll" => source
             .replace("int first", "__declspec(dllexport) int first")
             .replace(BASE, &format!("__declspec(dllexport) {BASE}")),
         _ => source.to_owned(),
     };
-    compile("clang", &folder.path().join(format!("base.{extension}")), &exported(BASE), &flags);
+    compile(
+        "clang",
+        &folder.path().join(format!("base.{extension}")),
+        &exported(BASE),
+        &flags,
+    );
     let base = folder.path().join(base);
     let flags = [&flags[..], &[base.to_str()?]].concat();
-    fs::read(compile("clang", &folder.path().join(format!("user.{extension}")), &exported(USER), &flags)).ok()
+    fs::read(compile(
+        "clang",
+        &folder.path().join(format!("user.{extension}")),
+        &exported(USER),
+        &flags,
+    ))
+    .ok()
 }
 
 #[test]
 fn pe() {
     let flags = ["-Wl,/noentry,/export:moved=base.base"];
-    survives("pe", &need!(cross_library("x86_64-pc-windows-msvc", "dll", &flags, "base.lib")));
+    survives(
+        "pe",
+        &need!(cross_library(
+            "x86_64-pc-windows-msvc",
+            "dll",
+            &flags,
+            "base.lib"
+        )),
+    );
 }
 
 #[test]
@@ -99,30 +157,56 @@ fn mach_o() {
 }
 
 fn words(values: &[u32]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+    values
+        .iter()
+        .flat_map(|value| value.to_le_bytes())
+        .collect()
 }
 
 #[test]
 fn loader_cache() {
     let names = b"liba.so.1\0/opt/liba.so.1\0";
-    let modern =
-        [&b"glibc-ld.so.cache1.1"[..], &words(&[1, 25, 2, 0, 0, 0, 0, 0x303, 72, 82, 0, 0, 0]), names].concat();
+    let modern = [
+        &b"glibc-ld.so.cache1.1"[..],
+        &words(&[1, 25, 2, 0, 0, 0, 0, 0x303, 72, 82, 0, 0, 0]),
+        names,
+    ]
+    .concat();
     survives("cache", &modern);
-    survives("cache-old", &[&b"ld.so-1.7.0\0"[..], &words(&[1, 0x303, 0, 10]), names].concat());
-    survives("cache-both", &[&b"ld.so-1.7.0\0"[..], &words(&[1, 0x303, 72, 82, 0]), &modern].concat());
+    survives(
+        "cache-old",
+        &[&b"ld.so-1.7.0\0"[..], &words(&[1, 0x303, 0, 10]), names].concat(),
+    );
+    survives(
+        "cache-both",
+        &[
+            &b"ld.so-1.7.0\0"[..],
+            &words(&[1, 0x303, 72, 82, 0]),
+            &modern,
+        ]
+        .concat(),
+    );
 }
 
 #[test]
 fn fatbin() {
     let entry = |kind, arch, flags| words(&[kind, 48, 8, 0, 0, 0, 0, arch, 0, 0, flags, 0, 1, 1]);
-    let container = [words(&[0xba55_ed50, 16 << 16 | 1, 112, 0]), entry(2, 90, 0x10_0000), entry(1, 120, 0)].concat();
+    let container = [
+        words(&[0xba55_ed50, 16 << 16 | 1, 112, 0]),
+        entry(2, 90, 0x10_0000),
+        entry(1, 120, 0),
+    ]
+    .concat();
     survives("fatbin", &[&container[..], &[0; 8], &container].concat());
 }
 
 #[test]
 fn archive() {
     let folder = tempfile::tempdir().unwrap();
-    let (object, archive) = (compile("gcc", &folder.path().join("a.o"), USER, &["-c"]), folder.path().join("liba.a"));
+    let (object, archive) = (
+        compile("gcc", &folder.path().join("a.o"), USER, &["-c"]),
+        folder.path().join("liba.a"),
+    );
     succeed(command("ar").arg("rcs").arg(&archive).arg(object));
     survives("archive", &fs::read(archive).unwrap()[..256]);
 }

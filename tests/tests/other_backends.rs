@@ -13,25 +13,50 @@ fn rocm_and_xpu_are_kept_like_cuda() {
         let app = Workspace::new("", |root| stand_in_libtorch(root, "2.15.0", Some(suffix)));
         let (lib, backend) = (app.libtorch.join("lib"), format!("libtorch_{suffix}.so"));
         succeed(&mut app.cargo("build"));
-        assert!(!mapped(&app.binary(), &[("LD_LIBRARY_PATH", lib.as_ref())]).unwrap().contains_key(&backend));
-        answer(cli("check").arg("--library-path").arg(&lib).arg(app.binary())).fails("backend-not-linked", &backend);
+        assert!(
+            !mapped(&app.binary(), &[("LD_LIBRARY_PATH", lib.as_ref())])
+                .unwrap()
+                .contains_key(&backend)
+        );
+        answer(
+            cli("check")
+                .arg("--library-path")
+                .arg(&lib)
+                .arg(app.binary()),
+        )
+        .fails("backend-not-linked", &backend);
 
         app.script("app", "link();");
-        run(app.cargo("build").env("TORCH_LINK_GUARD_BACKEND", "cuda")).refused("libtorch-cpu-only", title);
+        run(app.cargo("build").env("TORCH_LINK_GUARD_BACKEND", "cuda"))
+            .refused("libtorch-cpu-only", title);
         quietly(run(&mut app.cargo("build")));
         assert!(mapped(&app.binary(), &[]).unwrap().contains_key(&backend));
-        assert_eq!(answer(cli("check").args(["--backend", word]).arg(app.binary())).passes().json["backend"], word);
+        assert_eq!(
+            answer(cli("check").args(["--backend", word]).arg(app.binary()))
+                .passes()
+                .json["backend"],
+            word
+        );
     }
 }
 
 #[test]
 fn the_rocm_runtime_is_found_through_rocm_path() {
-    let app = Workspace::new("link();", |root| stand_in_libtorch(root, "2.15.0", Some("hip")));
+    let app = Workspace::new("link();", |root| {
+        stand_in_libtorch(root, "2.15.0", Some("hip"))
+    });
     let runtime = shared_library(&app.path("rocm/lib/libamdhip64.so.7"), "", &[]);
-    shared_library(&app.libtorch.join("lib/libtorch_hip.so"), "void hip(void) {}", &[text(&runtime)]);
+    shared_library(
+        &app.libtorch.join("lib/libtorch_hip.so"),
+        "void hip(void) {}",
+        &[text(&runtime)],
+    );
     run(&mut app.cargo("build")).refused("library-not-found", "libamdhip64.so.7");
     quietly(run(app.cargo("build").env("ROCM_PATH", app.path("rocm"))));
-    assert_eq!(mapped(&app.binary(), &[]).unwrap()["libamdhip64.so.7"], runtime);
+    assert_eq!(
+        mapped(&app.binary(), &[]).unwrap()["libamdhip64.so.7"],
+        runtime
+    );
 }
 
 /// Both halves use this template, so its name proves nothing about either.
@@ -39,9 +64,18 @@ const SHARED_CODE: &str =
     "namespace std { template <class T> __attribute__((noinline)) T twice(T x) { return x + x; } }";
 
 fn archive(root: &Path, stem: &str, source: &str) {
-    let object =
-        compile("g++", &root.join(format!("lib/{stem}.o")), &format!("{SHARED_CODE} {source}"), &["-c", "-fPIC"]);
-    succeed(command("ar").arg("rcs").arg(root.join(format!("lib/lib{stem}.a"))).arg(object));
+    let object = compile(
+        "g++",
+        &root.join(format!("lib/{stem}.o")),
+        &format!("{SHARED_CODE} {source}"),
+        &["-c", "-fPIC"],
+    );
+    succeed(
+        command("ar")
+            .arg("rcs")
+            .arg(root.join(format!("lib/lib{stem}.a")))
+            .arg(object),
+    );
 }
 
 /// `at::get_num_threads()` is 2 until the backend registers itself, and then 4.
@@ -68,10 +102,19 @@ fn build_static(app: &Workspace, modifiers: &str, flags: &[&str]) -> Ran {
         "lib=static=torch_cpu".to_owned(),
         "lib=stdc++".to_owned(),
     ];
-    let lines = directives.map(|directive| format!("println!(\"cargo:rustc-link-{directive}\");")).concat();
+    let lines = directives
+        .map(|directive| format!("println!(\"cargo:rustc-link-{directive}\");"))
+        .concat();
     app.write("sys/build.rs", &format!("fn main() {{ {lines} }}"));
-    app.write("app/src/main.rs", "fn main() { print!(\"{}\", bindings::threads()); }");
-    run(app.cargo("rustc").arg("--").args(flags).env("LIBTORCH_STATIC", "1"))
+    app.write(
+        "app/src/main.rs",
+        "fn main() { print!(\"{}\", bindings::threads()); }",
+    );
+    run(app
+        .cargo("rustc")
+        .arg("--")
+        .args(flags)
+        .env("LIBTORCH_STATIC", "1"))
 }
 
 const WHOLE: &str = ":+whole-archive,-bundle";
@@ -86,7 +129,8 @@ fn a_static_backend_must_be_in_the_binary() {
 
     app.script("app", "link();");
     for flags in [&[][..], &["-Cstrip=symbols"]] {
-        build_static(&app, "", flags).refused("backend-not-linked", &format!("static{WHOLE}=torch_cuda"));
+        build_static(&app, "", flags)
+            .refused("backend-not-linked", &format!("static{WHOLE}=torch_cuda"));
         quietly(build_static(&app, WHOLE, flags));
         assert_eq!(succeed(&mut command(app.binary())).stdout, "4");
         answer(cli("check").arg(app.binary())).passes();
@@ -99,5 +143,10 @@ fn a_static_backend_without_the_known_marker_is_never_passed_in_silence() {
     need!(tool("g++"));
     let app = Workspace::new("link();", |root| static_libtorch(root, "Renamed"));
     quietly(build_static(&app, WHOLE, &[]));
-    assert!(build_static(&app, "", &[]).ok().stderr.contains("[verification-unavailable]"));
+    assert!(
+        build_static(&app, "", &[])
+            .ok()
+            .stderr
+            .contains("[verification-unavailable]")
+    );
 }

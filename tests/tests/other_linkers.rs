@@ -22,12 +22,16 @@ fn zig_script(app: &Workspace) -> Option<PathBuf> {
 
 fn cargo(app: &Workspace, verb: &str, linker: &str) -> Command {
     let mut cargo = app.cargo(verb);
-    cargo.env("RUSTFLAGS", format!("-Clinker={linker}")).env("PATH", first_on_path(&app.path("tools")));
+    cargo
+        .env("RUSTFLAGS", format!("-Clinker={linker}"))
+        .env("PATH", first_on_path(&app.path("tools")));
     cargo
 }
 
 fn has_backend(app: &Workspace, library_path: &Path) -> bool {
-    mapped(&app.binary(), &[("LD_LIBRARY_PATH", library_path.as_ref())]).unwrap().contains_key("libtorch_cuda.so")
+    mapped(&app.binary(), &[("LD_LIBRARY_PATH", library_path.as_ref())])
+        .unwrap()
+        .contains_key("libtorch_cuda.so")
 }
 
 #[test]
@@ -41,15 +45,29 @@ fn zig_named_without_a_path_is_verified() {
 
     app.script("app", "link();");
     let built = succeed(&mut cargo(&app, "build", "driver")).stderr;
-    assert!(built.contains("writes only a RUNPATH") && !built.contains("probe"), "{built}");
+    assert!(
+        built.contains("writes only a RUNPATH") && !built.contains("probe"),
+        "{built}"
+    );
     assert!(has_backend(&app, &app.path("nowhere")));
 
     // The warning is true, and its fix works.
     need!(tool("patchelf"));
     let cpu_only = stand_in_libtorch(&app.path("cpu"), "2.10.0", None).join("lib");
-    let core = || mapped(&app.binary(), &[("LD_LIBRARY_PATH", cpu_only.as_ref())]).unwrap()["libtorch_cpu.so"].clone();
+    let core = || {
+        mapped(&app.binary(), &[("LD_LIBRARY_PATH", cpu_only.as_ref())]).unwrap()["libtorch_cpu.so"]
+            .clone()
+    };
     assert!(core().starts_with(&cpu_only));
-    succeed(command("sh").arg("-c").arg(built.split('`').nth(1).unwrap().replace("FILE", text(&app.binary()))));
+    succeed(
+        command("sh").arg("-c").arg(
+            built
+                .split('`')
+                .nth(1)
+                .unwrap()
+                .replace("FILE", text(&app.binary())),
+        ),
+    );
     assert!(core().starts_with(&app.libtorch));
 }
 
@@ -58,7 +76,13 @@ fn zig_named_by_its_path_links_and_says_what_was_not_verified() {
     let app = Workspace::new("link();", cuda_stand_in);
     let script = need!(zig_script(&app));
     let built = succeed(&mut cargo(&app, "build", text(&script)));
-    assert!(built.stderr.contains("[verification-unavailable]: only a probe link was verified"), "{}", built.stderr);
+    assert!(
+        built
+            .stderr
+            .contains("[verification-unavailable]: only a probe link was verified"),
+        "{}",
+        built.stderr
+    );
     assert!(has_backend(&app, &app.path("nowhere")));
 
     // No symbol can keep this one.

@@ -13,18 +13,31 @@ fn target() -> PathBuf {
 
 fn install_and_check(app: &Workspace, source: &[&str]) {
     let mut install = command("cargo");
-    install.args(["install", "--debug", "--root"]).arg(app.path("tools")).args(source);
+    install
+        .args(["install", "--debug", "--root"])
+        .arg(app.path("tools"))
+        .args(source);
     succeed(
-        install.env("CARGO_TARGET_DIR", target()).env("CARGO_PROFILE_DEV_DEBUG", "false").current_dir(app.path("")),
+        install
+            .env("CARGO_TARGET_DIR", target())
+            .env("CARGO_PROFILE_DEV_DEBUG", "false")
+            .current_dir(app.path("")),
     );
     let check = || {
         let mut check = command(app.path("tools/bin/torch-link-guard"));
         check.arg("check");
         check
     };
-    assert_eq!(answer(check().arg(app.binary())).passes().json["backend"], "cuda");
-    let dropped =
-        c_program(&app.path("dropped"), &app.libtorch, &["-ltorch_cpu", &rpath(&app.libtorch.join("lib"))], "");
+    assert_eq!(
+        answer(check().arg(app.binary())).passes().json["backend"],
+        "cuda"
+    );
+    let dropped = c_program(
+        &app.path("dropped"),
+        &app.libtorch,
+        &["-ltorch_cpu", &rpath(&app.libtorch.join("lib"))],
+        "",
+    );
     answer(check().arg(dropped)).fails("backend-not-linked", "libtorch_cuda.so");
 }
 
@@ -32,10 +45,20 @@ fn install_and_check(app: &Workspace, source: &[&str]) {
 fn the_packaged_crates_work_outside_the_checkout() {
     need!(cuda_wheel());
     let app = Workspace::new("link();", cuda_stand_in);
-    let names = ["torch-link-guard-core", "torch-link-guard", "torch-link-guard-cli"];
+    let names = [
+        "torch-link-guard-core",
+        "torch-link-guard",
+        "torch-link-guard-cli",
+    ];
     let mut package = command("cargo");
-    package.args(["package", "--allow-dirty", "--no-verify"]).args(names.map(|name| format!("--package={name}")));
-    succeed(package.env("CARGO_TARGET_DIR", app.path("packaged")).current_dir(repository()));
+    package
+        .args(["package", "--allow-dirty", "--no-verify"])
+        .args(names.map(|name| format!("--package={name}")));
+    succeed(
+        package
+            .env("CARGO_TARGET_DIR", app.path("packaged"))
+            .current_dir(repository()),
+    );
     let [core, guard, cli] = names.map(|name| {
         succeed(
             command("tar")
@@ -45,7 +68,9 @@ fn the_packaged_crates_work_outside_the_checkout() {
         );
         let folder = app.path(&format!("{name}-{VERSION}"));
         assert!(
-            std::fs::read_to_string(folder.join("LICENSE")).unwrap().starts_with("MIT")
+            std::fs::read_to_string(folder.join("LICENSE"))
+                .unwrap()
+                .starts_with("MIT")
                 && folder.join("README.md").exists()
         );
         folder
@@ -58,18 +83,40 @@ fn the_packaged_crates_work_outside_the_checkout() {
         let manifest = std::fs::read_to_string(app.root.join(package)).unwrap();
         app.write(
             package,
-            &manifest.replace(repository().join("build-helper").to_str().unwrap(), guard.to_str().unwrap()),
+            &manifest.replace(
+                repository().join("build-helper").to_str().unwrap(),
+                guard.to_str().unwrap(),
+            ),
         );
     }
-    assert!(succeed(&mut app.cargo("build")).stderr.contains(guard.to_str().unwrap()));
-    assert!(mapped(&app.binary(), &[]).unwrap().contains_key("libtorch_cuda.so"));
+    assert!(
+        succeed(&mut app.cargo("build"))
+            .stderr
+            .contains(guard.to_str().unwrap())
+    );
+    assert!(
+        mapped(&app.binary(), &[])
+            .unwrap()
+            .contains_key("libtorch_cuda.so")
+    );
     install_and_check(&app, &["--path", cli.to_str().unwrap()]);
-    install_and_check(&app, &["--force", "--git", &git_snapshot(&app.path("git")), "torch-link-guard-cli"]);
+    install_and_check(
+        &app,
+        &[
+            "--force",
+            "--git",
+            &git_snapshot(&app.path("git")),
+            "torch-link-guard-cli",
+        ],
+    );
 }
 
 #[test]
 fn the_oldest_supported_rust_builds_and_guards() {
-    let toolchain = need!(installed(&format!("rust-{}", env!("CARGO_PKG_RUST_VERSION"))));
+    let toolchain = need!(installed(&format!(
+        "rust-{}",
+        env!("CARGO_PKG_RUST_VERSION")
+    )));
     need!(tool("mold"));
     let mut app = Workspace::new("", cuda_stand_in);
     app.target = target_folder().join("tmp/oldest-rust");
@@ -84,13 +131,18 @@ fn the_oldest_supported_rust_builds_and_guards() {
     };
     let (folder, main) = (
         app.libtorch.join("lib"),
-        MAIN.replace("main() {", "main() { include!(env!(\"TORCH_LINK_GUARD_STARTUP\")).unwrap();"),
+        MAIN.replace(
+            "main() {",
+            "main() { include!(env!(\"TORCH_LINK_GUARD_STARTUP\")).unwrap();",
+        ),
     );
     // From a library crate, only the anchor keeps the backend.
     app.script("bindings", "link();");
     with_oldest(&mut app.cargo("build")).ok();
     assert!(
-        mapped(&app.binary(), &[("LD_LIBRARY_PATH", folder.as_os_str())]).unwrap().contains_key("libtorch_cuda.so")
+        mapped(&app.binary(), &[("LD_LIBRARY_PATH", folder.as_os_str())])
+            .unwrap()
+            .contains_key("libtorch_cuda.so")
     );
     app.script("app", "verify();");
     with_oldest(&mut app.cargo("build")).refused("library-not-found", "libtorch_cpu.so");
@@ -100,7 +152,13 @@ fn the_oldest_supported_rust_builds_and_guards() {
     assert!(mapped(&app.binary(), &[]).is_some());
     with_oldest(
         command("cargo")
-            .args(["check", "--locked", "-p", "torch-link-guard-cli", "--target-dir"])
+            .args([
+                "check",
+                "--locked",
+                "-p",
+                "torch-link-guard-cli",
+                "--target-dir",
+            ])
             .arg(&app.target)
             .current_dir(repository()),
     )

@@ -8,13 +8,21 @@ use torch_link_guard_tests::*;
 fn libtorch_with(search_path: &str, root: &Path) -> PathBuf {
     stand_in_libtorch(root, "2.15.0", Some("cuda"));
     let private = root.with_file_name("private");
-    let cudnn = shared_library(&private.join("lib64/libcudnn.so.9"), "int cudnn(void) { return 9; }", &[]);
+    let cudnn = shared_library(
+        &private.join("lib64/libcudnn.so.9"),
+        "int cudnn(void) { return 9; }",
+        &[],
+    );
     write(
         private.join("include/cudnn_version.h"),
         "#define CUDNN_MAJOR 9\n#define CUDNN_MINOR 3\n#define CUDNN_PATCHLEVEL 1\n",
     );
     let source = "int cudnn(void); int _ZN2at4cuda9warp_sizeEv(void) { return cudnn(); }";
-    shared_library(&root.join("lib/libtorch_cuda.so"), source, &[search_path, "-ltorch_cpu", cudnn.to_str().unwrap()]);
+    shared_library(
+        &root.join("lib/libtorch_cuda.so"),
+        source,
+        &[search_path, "-ltorch_cpu", cudnn.to_str().unwrap()],
+    );
     root.to_owned()
 }
 
@@ -27,7 +35,10 @@ fn a_cudnn_named_only_by_a_variable_is_found_with_an_empty_environment() {
         succeed(app.cargo("build").env("TORCH_LINK_GUARD_VERIFY", "off"));
         assert!(mapped(&app.binary(), &[]).is_none());
         succeed(app.cargo("build").env("CUDNN_HOME", app.path("private")));
-        assert_eq!(mapped(&app.binary(), &[]).unwrap()["libcudnn.so.9"], app.path("private/lib64/libcudnn.so.9"));
+        assert_eq!(
+            mapped(&app.binary(), &[]).unwrap()["libcudnn.so.9"],
+            app.path("private/lib64/libcudnn.so.9")
+        );
     }
 }
 
@@ -49,12 +60,17 @@ fn the_real_wheel_runs_with_its_cudnn_moved_to_a_private_folder() {
 fn each_convention_leads_to_the_library() {
     need!(tool("pkg-config"));
     let folder = scratch();
-    let (root, private) = (libtorch_with(ORIGIN, &folder.path().join("libtorch")), folder.path().join("private"));
+    let (root, private) = (
+        libtorch_with(ORIGIN, &folder.path().join("libtorch")),
+        folder.path().join("private"),
+    );
     let library = private.join("lib64/libcudnn.so.9");
     compile("gcc", &private.join("bin/nvcc"), "int main(void) {}", &[]);
     let with_nvcc = first_on_path(&private.join("bin"));
-    let description =
-        format!("libdir={}\nName: cudart\nDescription: x\nVersion: 13.2\n", private.join("lib64").display());
+    let description = format!(
+        "libdir={}\nName: cudart\nDescription: x\nVersion: 13.2\n",
+        private.join("lib64").display()
+    );
     write(folder.path().join("pc/cudart-13.2.pc"), description);
     let doctor = || {
         let mut doctor = cli("doctor");
@@ -62,28 +78,57 @@ fn each_convention_leads_to_the_library() {
         doctor
     };
     answer(&mut doctor()).fails("library-not-found", "libcudnn.so.9");
-    let prefixes = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDNN_PATH", "CONDA_PREFIX", "TORCH_LINK_GUARD_SEARCH"]
-        .map(|name| (name, private.clone()));
-    let others =
-        [("CUDNN_LIBRARY", library.clone()), ("PATH", with_nvcc.into()), ("PKG_CONFIG_PATH", folder.path().join("pc"))];
+    let prefixes = [
+        "CUDA_HOME",
+        "CUDA_PATH",
+        "CUDA_ROOT",
+        "CUDNN_PATH",
+        "CONDA_PREFIX",
+        "TORCH_LINK_GUARD_SEARCH",
+    ]
+    .map(|name| (name, private.clone()));
+    let others = [
+        ("CUDNN_LIBRARY", library.clone()),
+        ("PATH", with_nvcc.into()),
+        ("PKG_CONFIG_PATH", folder.path().join("pc")),
+    ];
     for (variable, value) in prefixes.into_iter().chain(others) {
         let found = answer(doctor().env(variable, value)).passes().json;
         assert_eq!(
-            (found["cudnn"]["path"].as_str(), found["cudnn"]["version"].as_str()),
+            (
+                found["cudnn"]["path"].as_str(),
+                found["cudnn"]["version"].as_str()
+            ),
             (library.to_str(), Some("9.3.1")),
             "{variable}"
         );
     }
-    for place in ["usr/local/cuda-13.2/targets/x86_64-linux/lib", "usr/lib/aarch64-linux-gnu/tegra"] {
+    for place in [
+        "usr/local/cuda-13.2/targets/x86_64-linux/lib",
+        "usr/lib/aarch64-linux-gnu/tegra",
+    ] {
         let system = scratch();
-        let copy = write(system.path().join(place).join("libcudnn.so.9"), std::fs::read(&library).unwrap());
+        let copy = write(
+            system.path().join(place).join("libcudnn.so.9"),
+            std::fs::read(&library).unwrap(),
+        );
         assert_eq!(
-            answer(doctor().env("TORCH_LINK_GUARD_SYSROOT", system.path())).json["cudnn"]["path"].as_str(),
+            answer(doctor().env("TORCH_LINK_GUARD_SYSROOT", system.path())).json["cudnn"]["path"]
+                .as_str(),
             copy.to_str()
         );
     }
-    std::fs::rename(&private, write(folder.path().join("nvidia/marker"), "").with_file_name("cudnn")).unwrap();
-    assert!(answer(&mut doctor()).passes().json["cudnn"]["path"].as_str().unwrap().contains("nvidia/cudnn"));
+    std::fs::rename(
+        &private,
+        write(folder.path().join("nvidia/marker"), "").with_file_name("cudnn"),
+    )
+    .unwrap();
+    assert!(
+        answer(&mut doctor()).passes().json["cudnn"]["path"]
+            .as_str()
+            .unwrap()
+            .contains("nvidia/cudnn")
+    );
 }
 
 #[test]
@@ -91,10 +136,23 @@ fn another_major_version_is_named_and_stubs_are_never_used() {
     let folder = scratch();
     let root = libtorch_with(ORIGIN, &folder.path().join("libtorch"));
     let doctor = |variable: &str, value: &str| {
-        answer(cli("doctor").env("LIBTORCH", &root).env(variable, folder.path().join(value)).current_dir(folder.path()))
+        answer(
+            cli("doctor")
+                .env("LIBTORCH", &root)
+                .env(variable, folder.path().join(value))
+                .current_dir(folder.path()),
+        )
     };
-    shared_library(&folder.path().join("old/lib/libcudnn.so.8"), "int cudnn;", &[]);
+    shared_library(
+        &folder.path().join("old/lib/libcudnn.so.8"),
+        "int cudnn;",
+        &[],
+    );
     doctor("CUDNN_HOME", "old").fails("cudnn-version-mismatch", "libcudnn.so.8");
-    shared_library(&folder.path().join("toolkit/stubs/libcudnn.so.9"), "int cudnn;", &[]);
+    shared_library(
+        &folder.path().join("toolkit/stubs/libcudnn.so.9"),
+        "int cudnn;",
+        &[],
+    );
     doctor("CUDNN_LIB_DIR", "toolkit/stubs").fails("library-not-found", "libcudnn.so.9");
 }

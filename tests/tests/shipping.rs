@@ -12,25 +12,43 @@ fn copy(from: &Path, to: &Path) -> PathBuf {
 
 #[test]
 fn an_origin_rpath_is_verified_before_its_folder_exists() {
-    let app = Workspace::new(r#"Guard::new().rpath(Rpath::Origin("../lib".into())).link();"#, cuda_stand_in);
+    let app = Workspace::new(
+        r#"Guard::new().rpath(Rpath::Origin("../lib".into())).link();"#,
+        cuda_stand_in,
+    );
     succeed(&mut app.cargo("build"));
     let shipped = copy(&app.binary(), &app.path("shipped/bin/app"));
-    assert!(mapped(&shipped, &[]).is_none(), "it still knows the install");
     assert!(
-        answer(cli("check").arg(&shipped)).fails("library-not-found", "libtorch_cpu.so").contains("shipped/bin/../lib")
+        mapped(&shipped, &[]).is_none(),
+        "it still knows the install"
+    );
+    assert!(
+        answer(cli("check").arg(&shipped))
+            .fails("library-not-found", "libtorch_cpu.so")
+            .contains("shipped/bin/../lib")
     );
     copy(&app.libtorch.join("lib"), &app.path("shipped/lib"));
     assert!(mapped(&shipped, &[]).unwrap()["libtorch_cuda.so"].starts_with(app.path("shipped")));
     let extra = shared_library(&app.path("hidden/libextra.so"), "int extra;", &[]);
-    run(app.cargo("rustc").args(["--", &format!("-Clink-arg=-Wl,--no-as-needed,{}", extra.display())]))
-        .refused("library-not-found", "libextra.so");
+    run(app.cargo("rustc").args([
+        "--",
+        &format!("-Clink-arg=-Wl,--no-as-needed,{}", extra.display()),
+    ]))
+    .refused("library-not-found", "libextra.so");
 
     succeed(app.cargo("build").env("TORCH_LINK_GUARD_RPATH", "none"));
-    assert!(!succeed(command("readelf").arg("-d").arg(app.binary())).stdout.contains("PATH"));
     assert!(
-        mapped(&app.binary(), &[("LD_LIBRARY_PATH", app.libtorch.join("lib").as_os_str())])
-            .unwrap()
-            .contains_key("libtorch_cuda.so")
+        !succeed(command("readelf").arg("-d").arg(app.binary()))
+            .stdout
+            .contains("PATH")
+    );
+    assert!(
+        mapped(
+            &app.binary(),
+            &[("LD_LIBRARY_PATH", app.libtorch.join("lib").as_os_str())]
+        )
+        .unwrap()
+        .contains_key("libtorch_cuda.so")
     );
 }
 
@@ -51,10 +69,18 @@ fn a_python_extension_finds_the_wheel_beside_it() {
             unsafe { PyModuleDef_Init(definition.as_mut_ptr()) }
         }"#;
     app.write("app/src/lib.rs", module);
-    let build = succeed(app.cargo("build").arg("--lib").env("TORCH_LINK_GUARD_RPATH", "origin:torch/lib"));
+    let build = succeed(
+        app.cargo("build")
+            .arg("--lib")
+            .env("TORCH_LINK_GUARD_RPATH", "origin:torch/lib"),
+    );
     assert!(!build.stderr.contains("warning"), "{}", build.stderr);
     let site = app.path("site-packages");
-    copy(&app.output_folder("debug").join(format!("lib{}.so", app.name)), &site.join("fast.so"));
+    copy(
+        &app.output_folder("debug")
+            .join(format!("lib{}.so", app.name)),
+        &site.join("fast.so"),
+    );
     let import = || {
         run(command("python3")
             .args(["-c", "import fast; print(open('/proc/self/maps').read())"])
@@ -62,7 +88,12 @@ fn a_python_extension_finds_the_wheel_beside_it() {
     };
     assert!(import().stderr.contains("cannot open shared object file"));
     let beside = cuda_wheel_twin(&app.path("")).unwrap();
-    assert!(import().ok().stdout.contains(beside.join("lib/libtorch_cuda.so").to_str().unwrap()));
+    assert!(
+        import()
+            .ok()
+            .stdout
+            .contains(beside.join("lib/libtorch_cuda.so").to_str().unwrap())
+    );
 }
 
 #[test]
@@ -81,20 +112,35 @@ fn the_start_up_check_names_a_swapped_libtorch() {
     let other = stand_in_libtorch(&app.path("other"), "2.10.0", Some("cuda")).join("lib");
     let swapped = start(&other);
     assert!(
-        swapped.status == Some(1) && swapped.stderr.contains("other/lib/libtorch_cpu.so was loaded, which is 2.10.0"),
+        swapped.status == Some(1)
+            && swapped
+                .stderr
+                .contains("other/lib/libtorch_cpu.so was loaded, which is 2.10.0"),
         "{swapped:?}"
     );
     // Outside its install a library shows no version, and may have been stripped.
-    assert!(start(&copy(&other, &app.path("flat-other"))).stderr.contains("a different build"));
+    assert!(
+        start(&copy(&other, &app.path("flat-other")))
+            .stderr
+            .contains("a different build")
+    );
     let flat = copy(&app.libtorch.join("lib"), &app.path("flat"));
     succeed(command("strip").arg(flat.join("libtorch_cpu.so")));
     start(&flat).ok();
 
     app.script("app", "Guard::new().verification(Verify::Off).verify();");
     succeed(&mut app.cargo("build"));
-    assert!(start(&flat).stderr.contains("[backend-not-linked] libtorch_cuda is not loaded"));
+    assert!(
+        start(&flat)
+            .stderr
+            .contains("[backend-not-linked] libtorch_cuda is not loaded")
+    );
     app.script("app", "");
-    assert!(run(&mut app.cargo("build")).stderr.contains("`TORCH_LINK_GUARD_STARTUP` not defined"));
+    assert!(
+        run(&mut app.cargo("build"))
+            .stderr
+            .contains("`TORCH_LINK_GUARD_STARTUP` not defined")
+    );
     app.write("app/src/main.rs", MAIN);
     succeed(&mut app.cargo("build"));
     start(&other).ok();
@@ -110,7 +156,10 @@ fn a_crate_without_torch_sys_compiles_its_own_cpp() {
             .define("_GLIBCXX_USE_CXX11_ABI", if libtorch.cxx11_abi.unwrap() { "1" } else { "0" })
             .file("src/own.cpp").compile("own");"#;
     let app = Workspace::new(script, |_| wheel);
-    let guard = format!("torch-link-guard = {{ path = {:?} }}", repository().join("build-helper"));
+    let guard = format!(
+        "torch-link-guard = {{ path = {:?} }}",
+        repository().join("build-helper")
+    );
     app.write("app/Cargo.toml", &format!("[package]\nname = {:?}\nversion = \"0.1.0\"\nedition = \"2024\"\n[build-dependencies]\ncc = \"1\"\n{guard}\n", app.name));
     let source = "#include <ATen/detail/CUDAHooksInterface.h>\nextern \"C\" bool has_cudart() { return at::detail::getCUDAHooks().hasCUDART(); }\n";
     app.write("app/src/own.cpp", source);
@@ -119,7 +168,10 @@ fn a_crate_without_torch_sys_compiles_its_own_cpp() {
         "unsafe extern \"C\" { safe fn has_cudart() -> bool; } fn main() { print!(\"{}\", has_cudart()); }",
     );
     // GNU ld is the one that minds the order of libraries.
-    succeed(app.cargo("build").env("RUSTFLAGS", "-Clink-arg=-fuse-ld=bfd"));
+    succeed(
+        app.cargo("build")
+            .env("RUSTFLAGS", "-Clink-arg=-fuse-ld=bfd"),
+    );
     assert_eq!(succeed(command(app.binary()).env_clear()).stdout, "true");
 }
 
@@ -139,9 +191,20 @@ fn the_cmake_recipe_fails_a_build_that_lost_the_backend() {
              target_link_directories(app PRIVATE {lib:?})\ntarget_link_libraries(app PRIVATE {libraries})\ninclude({recipe:?})\ntorch_link_guard(app)\n"
         );
         write(folder.path().join("CMakeLists.txt"), project);
-        let program_path = format!("-DCMAKE_PROGRAM_PATH={}", cli_path().parent().unwrap().display());
-        succeed(command("cmake").args(["-S.", "-Bbuild", &program_path]).current_dir(folder.path()));
-        let cmake = || run(command("cmake").args(["--build", "build"]).current_dir(folder.path()));
+        let program_path = format!(
+            "-DCMAKE_PROGRAM_PATH={}",
+            cli_path().parent().unwrap().display()
+        );
+        succeed(
+            command("cmake")
+                .args(["-S.", "-Bbuild", &program_path])
+                .current_dir(folder.path()),
+        );
+        let cmake = || {
+            run(command("cmake")
+                .args(["--build", "build"])
+                .current_dir(folder.path()))
+        };
         [cmake(), cmake()]
     };
     for ran in build("-Wl,--as-needed torch_cuda torch_cpu") {
@@ -155,6 +218,11 @@ fn the_cmake_recipe_fails_a_build_that_lost_the_backend() {
 #[test]
 fn completions_name_the_flags() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
-        assert!(succeed(cli("completions").arg(shell)).stdout.contains("clean-env"), "{shell}");
+        assert!(
+            succeed(cli("completions").arg(shell))
+                .stdout
+                .contains("clean-env"),
+            "{shell}"
+        );
     }
 }

@@ -14,7 +14,11 @@ use torch_link_guard_core::version::{Capability, Version};
 
 /// Finds out whether a libtorch program will really use the GPU, without running it.
 #[derive(Parser)]
-#[command(name = "torch-link-guard", version, after_help = "Exit status: 0 fine, 1 errors found, 2 could not run.")]
+#[command(
+    name = "torch-link-guard",
+    version,
+    after_help = "Exit status: 0 fine, 1 errors found, 2 could not run."
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -55,9 +59,9 @@ impl Policy {
 
     pub fn settings(&self, environment: &Environment) -> anyhow::Result<Settings> {
         let from_variables = Settings::default().overridden_by(environment);
-        Ok(self.apply(
-            from_variables.map_err(|problem| anyhow!("[{}] {}: {}", problem.code, problem.message, problem.fix))?,
-        ))
+        Ok(self.apply(from_variables.map_err(|problem| {
+            anyhow!("[{}] {}: {}", problem.code, problem.message, problem.fix)
+        })?))
     }
 }
 
@@ -77,25 +81,44 @@ pub struct Loading {
 impl Loading {
     pub fn validate(&self) -> anyhow::Result<()> {
         self.sysroot.iter().try_for_each(|sysroot| {
-            ensure!(sysroot.is_dir(), "the sysroot {} is not a folder", sysroot.display());
+            ensure!(
+                sysroot.is_dir(),
+                "the sysroot {} is not a folder",
+                sysroot.display()
+            );
             Ok(())
         })
     }
 
     /// The same system, with an empty environment.
     pub fn emptied(&self) -> Self {
-        Self { clean_env: true, library_path: Vec::new(), sysroot: self.sysroot.clone() }
+        Self {
+            clean_env: true,
+            library_path: Vec::new(),
+            sysroot: self.sysroot.clone(),
+        }
     }
 
     pub fn context(&self, environment: &Environment, os: Os) -> Context {
         // This shell's variables say nothing about another system.
         let is_clean = self.clean_env || self.sysroot.is_some();
-        let mut context = if is_clean { Context::default() } else { Context::inherited(environment, os) };
+        let mut context = if is_clean {
+            Context::default()
+        } else {
+            Context::inherited(environment, os)
+        };
         if !self.library_path.is_empty() {
-            context.library_path =
-                self.library_path.iter().flat_map(std::env::split_paths).map(OsString::from).collect();
+            context.library_path = self
+                .library_path
+                .iter()
+                .flat_map(std::env::split_paths)
+                .map(OsString::from)
+                .collect();
         }
-        Context { sysroot: self.sysroot.clone(), ..context }
+        Context {
+            sysroot: self.sysroot.clone(),
+            ..context
+        }
     }
 }
 
@@ -154,6 +177,8 @@ pub struct Bundle {
     pub files: Vec<PathBuf>,
 }
 
-fn expecting<T>(parse: fn(&str) -> Result<T, String>) -> impl Fn(&str) -> Result<T, String> + Clone {
+fn expecting<T>(
+    parse: fn(&str) -> Result<T, String>,
+) -> impl Fn(&str) -> Result<T, String> + Clone {
     move |text| parse(text.trim()).map_err(|expected| format!("expected {expected}"))
 }

@@ -28,7 +28,12 @@ fn main() -> ExitCode {
         Command::Bundle(arguments) => bundle::run(&arguments, &environment),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "torch-link-guard", &mut script);
+            clap_complete::generate(
+                shell,
+                &mut Arguments::command(),
+                "torch-link-guard",
+                &mut script,
+            );
             output::print(&String::from_utf8_lossy(&script)).map(|()| Outcome::Fine)
         }
     };

@@ -18,7 +18,10 @@ pub const FAINT: Style = Style::new().dimmed();
 /// A reader that has gone away, such as `head`, is no error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write the output"),
     }
@@ -38,7 +41,11 @@ pub fn shown(path: &Path) -> String {
 }
 
 pub fn outcome(diagnostics: &[Diagnostic]) -> Outcome {
-    if has_errors(diagnostics) { Outcome::ErrorsFound } else { Outcome::Fine }
+    if has_errors(diagnostics) {
+        Outcome::ErrorsFound
+    } else {
+        Outcome::Fine
+    }
 }
 
 /// Each diagnostic, followed by an empty line.
@@ -56,7 +63,11 @@ pub fn render(diagnostics: &[Diagnostic]) -> String {
 
 /// Such as `ok` or `2 errors, 1 warning`.
 pub fn verdict(diagnostics: &[Diagnostic]) -> String {
-    let count = |severity: Severity| match diagnostics.iter().filter(|found| found.severity == severity).count() {
+    let count = |severity: Severity| match diagnostics
+        .iter()
+        .filter(|found| found.severity == severity)
+        .count()
+    {
         0 => None,
         1 => Some(format!("1 {}", severity.as_str())),
         count => Some(format!("{count} {}s", severity.as_str())),
@@ -71,8 +82,11 @@ pub fn verdict(diagnostics: &[Diagnostic]) -> String {
 
 pub fn diagnostics_json(diagnostics: &[Diagnostic]) -> Value {
     let one = |found: &Diagnostic| {
-        let evidence: Value =
-            found.evidence.iter().map(|(label, text)| json!({"label": label, "text": text})).collect();
+        let evidence: Value = found
+            .evidence
+            .iter()
+            .map(|(label, text)| json!({"label": label, "text": text}))
+            .collect();
         json!({
             "code": found.code.as_str(),
             "severity": found.severity.as_str(),

@@ -17,14 +17,22 @@ use crate::settings::Settings;
 use crate::version::Version;
 
 /// A program with everything that it loads at start or on demand.
-pub fn load(path: &Path, sysroot: Option<&Path>, context: impl FnOnce(Os) -> Context) -> binary::Result<Image> {
+pub fn load(
+    path: &Path,
+    sysroot: Option<&Path>,
+    context: impl FnOnce(Os) -> Context,
+) -> binary::Result<Image> {
     let mut image = Image::load(path, sysroot, context)?;
     companions::open_all(&mut image);
     Ok(image)
 }
 
 /// Judges a program. The imports of objects that `needs_binding` rejects are taken on trust.
-pub fn judge(image: &mut Image, expectation: &Expectation, needs_binding: impl Fn(&Object) -> bool) -> Vec<Diagnostic> {
+pub fn judge(
+    image: &mut Image,
+    expectation: &Expectation,
+    needs_binding: impl Fn(&Object) -> bool,
+) -> Vec<Diagnostic> {
     let unbound = image.bind(needs_binding);
     rules::judge_image(image, &unbound, expectation)
 }
@@ -41,9 +49,15 @@ pub struct Survey {
 }
 
 /// Finds the libtorch to use. The error rules out any further question.
-pub fn choose(environment: &Environment, project: &Project, target: Target) -> Result<Libtorch, Diagnostic> {
-    rules::install::unsupported_target(target)
-        .map_or_else(|| install::locate(environment, project, target.platform), Err)
+pub fn choose(
+    environment: &Environment,
+    project: &Project,
+    target: Target,
+) -> Result<Libtorch, Diagnostic> {
+    rules::install::unsupported_target(target).map_or_else(
+        || install::locate(environment, project, target.platform),
+        Err,
+    )
 }
 
 impl Survey {
@@ -56,8 +70,18 @@ impl Survey {
     ) -> Self {
         let layout = Layout::new(environment, settings, &libtorch, target, context);
         let image = layout.imagine(context).ok();
-        let (cuda, cudnn) = (image.as_ref().and_then(nvidia::cuda_runtime), image.as_ref().and_then(nvidia::cudnn));
-        Self { kernels: Kernels::of(&libtorch), libtorch, layout, cuda, cudnn, image }
+        let (cuda, cudnn) = (
+            image.as_ref().and_then(nvidia::cuda_runtime),
+            image.as_ref().and_then(nvidia::cudnn),
+        );
+        Self {
+            kernels: Kernels::of(&libtorch),
+            libtorch,
+            layout,
+            cuda,
+            cudnn,
+            image,
+        }
     }
 
     pub fn expectation(&self, settings: &Settings) -> Expectation {
@@ -80,8 +104,13 @@ impl Survey {
         match &mut self.image {
             Some(image) => judge(image, &expectation, |_| true),
             None => {
-                let message = "the libraries of this libtorch are too many or too tangled to follow";
-                vec![Diagnostic::error(Code::LibraryInvalid, message, "reinstall libtorch")]
+                let message =
+                    "the libraries of this libtorch are too many or too tangled to follow";
+                vec![Diagnostic::error(
+                    Code::LibraryInvalid,
+                    message,
+                    "reinstall libtorch",
+                )]
             }
         }
     }
@@ -94,8 +123,14 @@ impl Survey {
         let swapped = self.layout.imagine(current).ok()?;
         let stub = || {
             let found = rules::judge_image(&swapped, &[], &self.expectation(&Settings::default()));
-            let is_new = self.image.as_ref()?.with_stem("cuda").is_none_or(|driver| !nvidia::is_stub_driver(driver));
-            found.into_iter().find(|found| is_new && found.code == Code::DriverStub)
+            let is_new = self
+                .image
+                .as_ref()?
+                .with_stem("cuda")
+                .is_none_or(|driver| !nvidia::is_stub_driver(driver));
+            found
+                .into_iter()
+                .find(|found| is_new && found.code == Code::DriverStub)
         };
         rules::shadowing::swapped_by_environment(self.image.as_ref()?, &swapped).or_else(stub)
     }
@@ -124,15 +159,22 @@ impl Survey {
             return Vec::new();
         }
         let stack = self.stack();
-        let of_driver = settings.driver.iter().filter_map(|driver| stack.judge_driver(driver));
-        of_driver.chain(settings.gpus.iter().filter_map(|&gpu| stack.judge_gpu(gpu))).collect()
+        let of_driver = settings
+            .driver
+            .iter()
+            .filter_map(|driver| stack.judge_driver(driver));
+        of_driver
+            .chain(settings.gpus.iter().filter_map(|&gpu| stack.judge_gpu(gpu)))
+            .collect()
     }
 
     /// This machine's driver and GPUs, unless the program is meant for another or needs none.
     pub fn local_machine(&self, environment: &Environment, settings: &Settings) -> Option<Machine> {
-        let uses_cuda = self.libtorch.backend == Some(Backend::Cuda) && settings.backend.accepts(Backend::Cuda);
-        let is_elsewhere =
-            self.layout.target != Platform::host() || settings.driver.is_some() || !settings.gpus.is_empty();
+        let uses_cuda =
+            self.libtorch.backend == Some(Backend::Cuda) && settings.backend.accepts(Backend::Cuda);
+        let is_elsewhere = self.layout.target != Platform::host()
+            || settings.driver.is_some()
+            || !settings.gpus.is_empty();
         let mut machine = (uses_cuda && !is_elsewhere).then(|| Machine::probe(environment))?;
         // NVIDIA's forward-compatibility package puts a newer libcuda in front of the driver's.
         let loaded = self
@@ -156,10 +198,18 @@ impl Survey {
                 .as_ref()
                 .and_then(|image| image.with_stem("cuda"))
                 .is_some_and(|driver| !nvidia::is_stub_driver(driver));
-            let limit = if has_library && machine.complaint.is_none() { Severity::Note } else { Severity::Warning };
+            let limit = if has_library && machine.complaint.is_none() {
+                Severity::Note
+            } else {
+                Severity::Warning
+            };
             return vec![deployment::driver_missing(machine).at_most(limit)];
         };
         let stack = self.stack();
-        stack.judge_driver(driver).into_iter().chain(stack.judge_local_gpus(machine)).collect()
+        stack
+            .judge_driver(driver)
+            .into_iter()
+            .chain(stack.judge_local_gpus(machine))
+            .collect()
     }
 }

@@ -93,8 +93,12 @@ impl FromStr for Code {
     type Err = String;
 
     fn from_str(word: &str) -> Result<Self, String> {
-        let known = Self::ALL.iter().find(|code| code.as_str() == word.replace('_', "-"));
-        known.copied().ok_or_else(|| "a diagnostic code, such as companion-missing".to_owned())
+        let known = Self::ALL
+            .iter()
+            .find(|code| code.as_str() == word.replace('_', "-"));
+        known
+            .copied()
+            .ok_or_else(|| "a diagnostic code, such as companion-missing".to_owned())
     }
 }
 
@@ -127,7 +131,13 @@ pub struct Diagnostic {
 impl Diagnostic {
     pub fn error(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
         let (message, fix) = (message.into(), fix.into());
-        Self { code, severity: Severity::Error, message, evidence: Vec::new(), fix }
+        Self {
+            code,
+            severity: Severity::Error,
+            message,
+            evidence: Vec::new(),
+            fix,
+        }
     }
 
     pub fn warning(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -193,7 +203,11 @@ pub fn printable(text: &str) -> String {
 /// Joins items with commas, and counts those past `limit`.
 pub fn listed<T: Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(limit).map(|item| item.to_string()).collect();
+    let shown: Vec<String> = items
+        .by_ref()
+        .take(limit)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
@@ -206,9 +220,9 @@ mod tests {
 
     #[test]
     fn renders_aligned_and_without_control_characters() {
-        let found = Diagnostic::error(Code::LibraryNotFound, "a\x1b[2J\nb", "first\nsecond").with("needed by", "app");
-        let text =
-            "error[library-not-found]: a\\u{1b}[2J\\nb\n  needed by  app\n  fix        first\n             second";
+        let found = Diagnostic::error(Code::LibraryNotFound, "a\x1b[2J\nb", "first\nsecond")
+            .with("needed by", "app");
+        let text = "error[library-not-found]: a\\u{1b}[2J\\nb\n  needed by  app\n  fix        first\n             second";
         assert_eq!(found.to_string(), text);
     }
 }

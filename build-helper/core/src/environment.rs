@@ -40,22 +40,34 @@ impl Environment {
 
     /// Reads a variable that Cargo tracks itself, or that changes too often to track.
     pub fn peek(&self, name: &str) -> Option<&OsStr> {
-        self.variables.get(&key(name.as_ref())).map(OsString::as_os_str)
+        self.variables
+            .get(&key(name.as_ref()))
+            .map(OsString::as_os_str)
     }
 
     /// Like [`get`](Self::get), with an empty value counted as unset.
     pub fn path(&self, name: &str) -> Option<PathBuf> {
-        self.get(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+        self.get(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
     }
 
     pub fn home(&self) -> Option<PathBuf> {
-        self.peek("HOME").or_else(|| self.peek("USERPROFILE")).map(PathBuf::from)
+        self.peek("HOME")
+            .or_else(|| self.peek("USERPROFILE"))
+            .map(PathBuf::from)
     }
 
     /// The names of all variables, less those that a Cargo directive could not carry.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let is_plain = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        self.variables.keys().filter_map(|name| name.to_str()).filter(is_plain)
+        let is_plain = |name: &&str| {
+            name.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
+        self.variables
+            .keys()
+            .filter_map(|name| name.to_str())
+            .filter(is_plain)
     }
 
     pub fn consulted(&self) -> Vec<String> {
@@ -97,15 +109,27 @@ impl Environment {
         });
         let Ok(text) = receiver.recv_timeout(PROGRAM_TIME_LIMIT) else {
             let _ = child.kill();
-            return Err(format!("no answer within {} seconds", PROGRAM_TIME_LIMIT.as_secs()));
+            return Err(format!(
+                "no answer within {} seconds",
+                PROGRAM_TIME_LIMIT.as_secs()
+            ));
         };
         match child.wait() {
             Ok(status) if status.success() => Ok(text),
-            _ => Err(text.trim().lines().last().unwrap_or("it failed without a message").to_owned()),
+            _ => Err(text
+                .trim()
+                .lines()
+                .last()
+                .unwrap_or("it failed without a message")
+                .to_owned()),
         }
     }
 }
 
 fn key(name: &OsStr) -> OsString {
-    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
+    if cfg!(windows) {
+        name.to_ascii_uppercase()
+    } else {
+        name.to_owned()
+    }
 }

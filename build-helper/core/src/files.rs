@@ -50,7 +50,11 @@ pub fn same_content(one: &Path, other: &Path) -> bool {
 /// Size and modification time, which change when a file is replaced.
 pub fn stamp(path: &Path) -> Option<String> {
     let metadata = fs::metadata(path).ok()?;
-    let modified = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+    let modified = metadata
+        .modified()
+        .ok()?
+        .duration_since(std::time::UNIX_EPOCH)
+        .unwrap_or_default();
     Some(format!("{}-{}", metadata.len(), modified.as_nanos()))
 }
 
@@ -64,23 +68,33 @@ pub fn require_regular(metadata: &Metadata) -> io::Result<()> {
     match metadata.file_type() {
         kind if kind.is_file() => Ok(()),
         kind if kind.is_dir() => Err(io::Error::new(io::ErrorKind::InvalidData, "it is a folder")),
-        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not a regular file")),
+        _ => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it is not a regular file",
+        )),
     }
 }
 
 pub fn read_small(path: &Path) -> Option<Vec<u8>> {
     let file = open(path).ok()?;
-    let mut bytes = Vec::with_capacity(file.metadata().ok()?.len().min(SMALL_FILE_LIMIT) as usize + 1);
+    let mut bytes =
+        Vec::with_capacity(file.metadata().ok()?.len().min(SMALL_FILE_LIMIT) as usize + 1);
     file.take(SMALL_FILE_LIMIT).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 
 pub fn read_text(path: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&read_small(path)?).trim_start_matches('\u{feff}').to_owned())
+    Some(
+        String::from_utf8_lossy(&read_small(path)?)
+            .trim_start_matches('\u{feff}')
+            .to_owned(),
+    )
 }
 
 pub fn is_program(path: &Path) -> bool {
-    let Ok(metadata) = fs::metadata(path) else { return false };
+    let Ok(metadata) = fs::metadata(path) else {
+        return false;
+    };
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::mode(&metadata) & 0o111 == 0 {
         return false;
@@ -90,16 +104,23 @@ pub fn is_program(path: &Path) -> bool {
 
 /// The path with its links resolved, or unchanged where that fails.
 pub fn real(path: &Path) -> PathBuf {
-    let Ok(resolved) = fs::canonicalize(path) else { return path.to_owned() };
+    let Ok(resolved) = fs::canonicalize(path) else {
+        return path.to_owned();
+    };
     // Many Windows tools refuse the verbatim form.
-    match resolved.to_str().and_then(|text| text.strip_prefix(r"\\?\")) {
+    match resolved
+        .to_str()
+        .and_then(|text| text.strip_prefix(r"\\?\"))
+    {
         Some(plain) if !plain.starts_with("UNC") => plain.into(),
         _ => resolved,
     }
 }
 
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 pub fn name_of(path: &Path) -> &OsStr {
@@ -123,11 +144,18 @@ pub fn expand(base: &Path, pattern: &str) -> Vec<PathBuf> {
             continue;
         };
         let matches = |name: &OsString| {
-            name.to_str().and_then(|name| name.strip_prefix(start)).is_some_and(|rest| rest.ends_with(end))
+            name.to_str()
+                .and_then(|name| name.strip_prefix(start))
+                .is_some_and(|rest| rest.ends_with(end))
         };
         paths = paths
             .iter()
-            .flat_map(|folder| names_in(folder).into_iter().filter(matches).map(|name| folder.join(name)))
+            .flat_map(|folder| {
+                names_in(folder)
+                    .into_iter()
+                    .filter(matches)
+                    .map(|name| folder.join(name))
+            })
             .collect();
     }
     paths.retain(|path| path.exists());
@@ -144,5 +172,8 @@ pub fn name_from_bytes(bytes: &[u8]) -> OsString {
 
 /// Splits like `str::split`, for text that need not be Unicode.
 pub fn split(text: &OsStr, separators: &[u8]) -> Vec<OsString> {
-    text.as_encoded_bytes().split(|byte| separators.contains(byte)).map(name_from_bytes).collect()
+    text.as_encoded_bytes()
+        .split(|byte| separators.contains(byte))
+        .map(name_from_bytes)
+        .collect()
 }

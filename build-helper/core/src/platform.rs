@@ -38,7 +38,11 @@ impl Os {
 
     /// How an rpath names the folder of the file that holds it.
     pub fn origin_token(self) -> &'static str {
-        if self == Self::Macos { "@loader_path" } else { "$ORIGIN" }
+        if self == Self::Macos {
+            "@loader_path"
+        } else {
+            "$ORIGIN"
+        }
     }
 }
 
@@ -95,7 +99,10 @@ pub struct Platform {
 
 impl Platform {
     pub fn host() -> Self {
-        Self { os: Os::HOST, cpu: Cpu::host() }
+        Self {
+            os: Os::HOST,
+            cpu: Cpu::host(),
+        }
     }
 
     /// False only where the two are known to differ.
@@ -132,7 +139,10 @@ pub struct Target {
 
 impl Target {
     pub fn host() -> Self {
-        Self { platform: Platform::host(), toolchain: Toolchain::Usual }
+        Self {
+            platform: Platform::host(),
+            toolchain: Toolchain::Usual,
+        }
     }
 }
 
@@ -147,9 +157,16 @@ impl FromStr for Target {
             () if has("-windows-msvc") => (Os::Windows, Toolchain::Usual),
             () if has("-windows-gnu") => (Os::Windows, Toolchain::Mingw),
             () if has("-apple-darwin") => (Os::Macos, Toolchain::Usual),
-            () => return Err("a Linux, Windows or macOS triple, such as x86_64-unknown-linux-gnu".to_owned()),
+            () => {
+                return Err(
+                    "a Linux, Windows or macOS triple, such as x86_64-unknown-linux-gnu".to_owned(),
+                );
+            }
         };
         let cpu = Cpu::named(triple.split('-').next().unwrap_or_default());
-        Ok(Self { platform: Platform { os, cpu }, toolchain })
+        Ok(Self {
+            platform: Platform { os, cpu },
+            toolchain,
+        })
     }
 }

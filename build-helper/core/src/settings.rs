@@ -58,7 +58,9 @@ pub enum Verify {
 }
 
 fn choose<T: Clone>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+    let chosen = choices
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(word));
     chosen.map(|(_, value)| value.clone()).ok_or_else(|| {
         let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
         format!("one of {}", names.join(", "))
@@ -93,7 +95,10 @@ impl BackendChoice {
 
 impl std::fmt::Display for BackendChoice {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        Self::WORDS.iter().filter(|(_, choice)| choice == self).try_for_each(|(word, _)| f.write_str(word))
+        Self::WORDS
+            .iter()
+            .filter(|(_, choice)| choice == self)
+            .try_for_each(|(word, _)| f.write_str(word))
     }
 }
 
@@ -109,7 +114,14 @@ impl FromStr for Verify {
     type Err = String;
 
     fn from_str(word: &str) -> Result<Self, String> {
-        choose(word, &[("deny", Self::Deny), ("warn", Self::Warn), ("off", Self::Off)])
+        choose(
+            word,
+            &[
+                ("deny", Self::Deny),
+                ("warn", Self::Warn),
+                ("off", Self::Off),
+            ],
+        )
     }
 }
 
@@ -146,7 +158,9 @@ impl Settings {
         let variables = Variables(environment);
         let switch = |word: &str| choose(word, &[("on", true), ("off", false)]);
         Ok(Self {
-            backend: variables.one("BACKEND", str::parse)?.unwrap_or(self.backend),
+            backend: variables
+                .one("BACKEND", str::parse)?
+                .unwrap_or(self.backend),
             keep: variables.paths("KEEP").unwrap_or(self.keep),
             search: variables.paths("SEARCH").unwrap_or(self.search),
             rpath: variables.one("RPATH", str::parse)?.unwrap_or(self.rpath),
@@ -154,8 +168,12 @@ impl Settings {
             allow: variables.one("ALLOW", list)?.unwrap_or(self.allow),
             gpus: variables.one("GPU", list)?.unwrap_or(self.gpus),
             driver: variables.one("DRIVER", driver_version)?.or(self.driver),
-            sysroot: environment.path("TORCH_LINK_GUARD_SYSROOT").or(self.sysroot),
-            msvc_hook: variables.one("MSVC_HOOK", switch)?.unwrap_or(self.msvc_hook),
+            sysroot: environment
+                .path("TORCH_LINK_GUARD_SYSROOT")
+                .or(self.sysroot),
+            msvc_hook: variables
+                .one("MSVC_HOOK", switch)?
+                .unwrap_or(self.msvc_hook),
         })
     }
 
@@ -182,44 +200,85 @@ pub fn unknown_variables(environment: &Environment) -> Vec<Diagnostic> {
     let blank = Environment::default();
     let _ = Settings::default().overridden_by(&blank);
     let settings = blank.consulted();
-    let known: Vec<&str> = settings.iter().filter_map(|name| name.strip_prefix(PREFIX)).collect();
+    let known: Vec<&str> = settings
+        .iter()
+        .filter_map(|name| name.strip_prefix(PREFIX))
+        .collect();
     let is_unknown = |suffix: &str| !known.contains(&suffix) && !NOT_SETTINGS.contains(&suffix);
-    let unknown = environment.names().filter(|name| name.strip_prefix(PREFIX).is_some_and(is_unknown));
+    let unknown = environment
+        .names()
+        .filter(|name| name.strip_prefix(PREFIX).is_some_and(is_unknown));
     let warning = |name: &str| {
-        let fix = format!("unset it, or follow {PREFIX} with one of {}", known.join(", "));
-        Diagnostic::warning(Code::InvalidSetting, format!("{name} is not a setting, and has no effect"), fix)
+        let fix = format!(
+            "unset it, or follow {PREFIX} with one of {}",
+            known.join(", ")
+        );
+        Diagnostic::warning(
+            Code::InvalidSetting,
+            format!("{name} is not a setting, and has no effect"),
+            fix,
+        )
     };
-    unknown.filter(|name| environment.path(name).is_some()).map(warning).collect()
+    unknown
+        .filter(|name| environment.path(name).is_some())
+        .map(warning)
+        .collect()
 }
 
 /// Refuses `12.4`, the CUDA version that `nvidia-smi` shows beside the driver's.
 pub fn driver_version(text: &str) -> Result<Version, String> {
-    let version = text.parse().ok().filter(|version: &Version| version.major() >= 100);
+    let version = text
+        .parse()
+        .ok()
+        .filter(|version: &Version| version.major() >= 100);
     version.ok_or_else(|| "an NVIDIA driver version such as 535.104".to_owned())
 }
 
-pub fn parse_setting<T>(name: &str, text: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Diagnostic> {
+pub fn parse_setting<T>(
+    name: &str,
+    text: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<T, Diagnostic> {
     parse(text.trim()).map_err(|expected| {
-        Diagnostic::error(Code::InvalidSetting, format!("{name} is {text:?}"), format!("set it to {expected}"))
+        Diagnostic::error(
+            Code::InvalidSetting,
+            format!("{name} is {text:?}"),
+            format!("set it to {expected}"),
+        )
     })
 }
 
 fn list<T: FromStr<Err = String>>(text: &str) -> Result<Vec<T>, String> {
     let words = text.split([',', ';', ' ']).filter(|word| !word.is_empty());
-    words.map(|word| word.parse().map_err(|one| format!("a comma-separated list, each item {one}"))).collect()
+    words
+        .map(|word| {
+            word.parse()
+                .map_err(|one| format!("a comma-separated list, each item {one}"))
+        })
+        .collect()
 }
 
 struct Variables<'a>(&'a Environment);
 
 impl Variables<'_> {
-    fn one<T>(&self, suffix: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, Diagnostic> {
+    fn one<T>(
+        &self,
+        suffix: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, Diagnostic> {
         let name = format!("{PREFIX}{suffix}");
         let value = self.0.get(&name).filter(|value| !value.is_empty());
-        value.map(|value| parse_setting(&name, &value.to_string_lossy(), parse)).transpose()
+        value
+            .map(|value| parse_setting(&name, &value.to_string_lossy(), parse))
+            .transpose()
     }
 
     fn paths(&self, suffix: &str) -> Option<Vec<PathBuf>> {
         let list = self.0.path(&format!("{PREFIX}{suffix}"))?;
-        Some(std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect())
+        Some(
+            std::env::split_paths(&list)
+                .filter(|path| !path.as_os_str().is_empty())
+                .collect(),
+        )
     }
 }

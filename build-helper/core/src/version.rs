@@ -12,18 +12,30 @@ pub struct Version {
 
 impl Version {
     pub fn new(major: u32, minor: u32, patch: u32) -> Self {
-        Self { numbers: [major, minor, patch], text: format!("{major}.{minor}.{patch}") }
+        Self {
+            numbers: [major, minor, patch],
+            text: format!("{major}.{minor}.{patch}"),
+        }
     }
 
     /// The version that `text` starts with: `2.15.0` in `2.15.0+cu132`.
     pub fn leading(text: &str) -> Option<Self> {
-        let digits = text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
-        let parts: Vec<&str> = digits.split('.').take_while(|part| !part.is_empty()).take(3).collect();
+        let digits = text
+            .split(|c: char| !c.is_ascii_digit() && c != '.')
+            .next()?;
+        let parts: Vec<&str> = digits
+            .split('.')
+            .take_while(|part| !part.is_empty())
+            .take(3)
+            .collect();
         let mut numbers = [0; 3];
         for (number, part) in numbers.iter_mut().zip(&parts) {
             *number = part.parse().ok()?;
         }
-        (!parts.is_empty()).then(|| Self { numbers, text: parts.join(".") })
+        (!parts.is_empty()).then(|| Self {
+            numbers,
+            text: parts.join("."),
+        })
     }
 
     /// The version that follows `label` on its line, past quotes and punctuation.
@@ -85,7 +97,10 @@ pub struct Capability {
 impl Capability {
     /// From the number in `sm_86`.
     pub const fn from_sm(number: u32) -> Self {
-        Self { major: number / 10, minor: number % 10 }
+        Self {
+            major: number / 10,
+            minor: number % 10,
+        }
     }
 }
 
@@ -100,9 +115,14 @@ impl FromStr for Capability {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let lower = text.to_ascii_lowercase();
-        let bare = lower.trim_start_matches("compute").trim_start_matches("sm").trim_start_matches('_');
+        let bare = lower
+            .trim_start_matches("compute")
+            .trim_start_matches("sm")
+            .trim_start_matches('_');
         let digits = match bare.trim_end_matches(['a', 'f']) {
-            dotted if dotted.len() > 2 && dotted.find('.') == Some(dotted.len() - 2) => dotted.replace('.', ""),
+            dotted if dotted.len() > 2 && dotted.find('.') == Some(dotted.len() - 2) => {
+                dotted.replace('.', "")
+            }
             plain => plain.to_owned(),
         };
         // A bare 12 could be sm_12 or 12.0, and a card's name, such as 4090, is no capability.

@@ -11,7 +11,14 @@ use super::HOOK_FOLDER;
 pub fn selectors(arguments: &[String]) -> Vec<String> {
     let (mut chosen, mut takes_value) = (Vec::new(), false);
     for argument in arguments {
-        let joined = ["-fuse-ld=", "--ld-path=", "-B", "--target=", "--sysroot=", "--gcc-toolchain="];
+        let joined = [
+            "-fuse-ld=",
+            "--ld-path=",
+            "-B",
+            "--target=",
+            "--sysroot=",
+            "--gcc-toolchain=",
+        ];
         let is_separate = matches!(argument.as_str(), "-B" | "-target" | "--sysroot" | "-arch");
         if (takes_value || is_separate || joined.iter().any(|start| argument.starts_with(start)))
             && !argument.contains(HOOK_FOLDER)
@@ -24,9 +31,21 @@ pub fn selectors(arguments: &[String]) -> Vec<String> {
 }
 
 /// `-###` prints the commands without running them. `input` is any file that exists.
-pub fn linker(environment: &Environment, driver: &Path, selectors: &[String], input: &Path) -> Option<PathBuf> {
-    let arguments: Vec<&OsStr> = selectors.iter().map(OsStr::new).chain(["-###".as_ref(), input.as_os_str()]).collect();
-    let commands = environment.ask(driver, &arguments).ok().filter(|text| !text.contains("error:"))?;
+pub fn linker(
+    environment: &Environment,
+    driver: &Path,
+    selectors: &[String],
+    input: &Path,
+) -> Option<PathBuf> {
+    let arguments: Vec<&OsStr> = selectors
+        .iter()
+        .map(OsStr::new)
+        .chain(["-###".as_ref(), input.as_os_str()])
+        .collect();
+    let commands = environment
+        .ask(driver, &arguments)
+        .ok()
+        .filter(|text| !text.contains("error:"))?;
     let link = commands.lines().rfind(|line| line.starts_with(" \""))?;
     quoted_words(link).into_iter().next().map(PathBuf::from)
 }
@@ -38,7 +57,11 @@ pub fn quoted_words(command: &str) -> Vec<String> {
         if character == '"' {
             let mut word = String::new();
             while let Some(character) = characters.next().filter(|&character| character != '"') {
-                word.extend(if character == '\\' { characters.next() } else { Some(character) });
+                word.extend(if character == '\\' {
+                    characters.next()
+                } else {
+                    Some(character)
+                });
             }
             words.extend((previous != '=').then_some(word));
         }

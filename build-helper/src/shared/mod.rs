@@ -15,5 +15,10 @@ pub const PROOF_FILE: &str = "hook-ran";
 /// Set off by rules, since Cargo and rustc print it among much else.
 pub fn framed(diagnostics: &[Diagnostic]) -> String {
     let body: Vec<String> = diagnostics.iter().map(Diagnostic::to_string).collect();
-    format!("\n{:=^78}\n{}\n{:=^78}", " torch-link-guard ", body.join("\n\n"), "")
+    format!(
+        "\n{:=^78}\n{}\n{:=^78}",
+        " torch-link-guard ",
+        body.join("\n\n"),
+        ""
+    )
 }

@@ -38,18 +38,37 @@ impl ::std::error::Error for StartupError {}
 
 /// Returns the file that holds libtorch.
 pub fn check() -> Result<PathBuf, StartupError> {
-    let fail = |message: String, is_backend_missing: bool| StartupError { message, is_backend_missing };
-    let Some(built) = BUILT_AGAINST else { return Ok(::std::env::current_exe().unwrap_or_default()) };
+    let fail = |message: String, is_backend_missing: bool| StartupError {
+        message,
+        is_backend_missing,
+    };
+    let Some(built) = BUILT_AGAINST else {
+        return Ok(::std::env::current_exe().unwrap_or_default());
+    };
     let loaded = loaded_files().map_err(|cause| {
-        fail(format!("[verification-unavailable] cannot list the loaded libraries: {cause}"), false)
+        fail(
+            format!("[verification-unavailable] cannot list the loaded libraries: {cause}"),
+            false,
+        )
     })?;
     let find = |name: &str| {
-        let has_name =
-            |file: &::std::ffi::OsStr| file.to_string_lossy().to_ascii_lowercase().split('.').next() == Some(name);
-        loaded.iter().find(|path| path.file_name().is_some_and(has_name))
+        let has_name = |file: &::std::ffi::OsStr| {
+            file.to_string_lossy()
+                .to_ascii_lowercase()
+                .split('.')
+                .next()
+                == Some(name)
+        };
+        loaded
+            .iter()
+            .find(|path| path.file_name().is_some_and(has_name))
     };
-    let core =
-        find(built.core).ok_or_else(|| fail(format!("[libtorch-not-linked] {} is not loaded", built.core), false))?;
+    let core = find(built.core).ok_or_else(|| {
+        fail(
+            format!("[libtorch-not-linked] {} is not loaded", built.core),
+            false,
+        )
+    })?;
     let found = version_beside(core);
     let is_right = match (&found, built.version) {
         (Some(found), Some(wanted)) => found == wanted,
@@ -57,8 +76,10 @@ pub fn check() -> Result<PathBuf, StartupError> {
         _ => has_sample(core, &built).unwrap_or(true),
     };
     if !is_right {
-        let (wanted, found) =
-            (built.version.unwrap_or("another build"), found.unwrap_or_else(|| "a different build".to_owned()));
+        let (wanted, found) = (
+            built.version.unwrap_or("another build"),
+            found.unwrap_or_else(|| "a different build".to_owned()),
+        );
         return Err(fail(
             format!(
                 "[version-mismatch] built against libtorch {wanted}, but {} was loaded, which is {found}",
@@ -68,20 +89,32 @@ pub fn check() -> Result<PathBuf, StartupError> {
         ));
     }
     match built.backend.iter().find(|name| find(name).is_none()) {
-        Some(name) => {
-            Err(fail(format!("[backend-not-linked] {name} is not loaded; libtorch is {}", core.display()), true))
-        }
+        Some(name) => Err(fail(
+            format!(
+                "[backend-not-linked] {name} is not loaded; libtorch is {}",
+                core.display()
+            ),
+            true,
+        )),
         None => Ok(core.clone()),
     }
 }
 
 fn version_beside(library: &Path) -> Option<String> {
-    let root = library.parent().filter(|folder| folder.ends_with("lib"))?.parent()?;
+    let root = library
+        .parent()
+        .filter(|folder| folder.ends_with("lib"))?
+        .parent()?;
     let read = |file: &str| fs::read_to_string(root.join(file)).ok();
-    let from_cmake =
-        read("share/cmake/Torch/TorchConfigVersion.cmake").and_then(|text| text.split('"').nth(1).map(str::to_owned));
+    let from_cmake = read("share/cmake/Torch/TorchConfigVersion.cmake")
+        .and_then(|text| text.split('"').nth(1).map(str::to_owned));
     let text = from_cmake.or_else(|| read("build-version"))?;
-    let numbers: Vec<&str> = text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.split('.').take(3).collect();
+    let numbers: Vec<&str> = text
+        .split(|c: char| !c.is_ascii_digit() && c != '.')
+        .next()?
+        .split('.')
+        .take(3)
+        .collect();
     Some(numbers.join("."))
 }
 

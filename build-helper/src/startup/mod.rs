@@ -24,8 +24,10 @@ pub fn generate(out_dir: &Path, found: Option<(&Survey, &Settings)>) -> Result<D
         Os::Macos => include_str!("macos.rs"),
     };
     let shared = found.filter(|(survey, _)| !survey.libtorch.is_static);
-    let facts =
-        shared.map_or_else(|| "None".to_owned(), |(survey, settings)| format!("Some({})", facts(survey, settings)));
+    let facts = shared.map_or_else(
+        || "None".to_owned(),
+        |(survey, settings)| format!("Some({})", facts(survey, settings)),
+    );
     let check = include_str!("check.rs");
     // The module keeps the user's own names and lints away from this code, and the call keeps
     // clippy from seeing a block in their `match`.
@@ -36,18 +38,36 @@ pub fn generate(out_dir: &Path, found: Option<(&Survey, &Settings)>) -> Result<D
     );
     let file = out_dir.join("torch_link_guard_startup.rs");
     write_file(&file, source.as_bytes())?;
-    Ok(Directive::Env("TORCH_LINK_GUARD_STARTUP".to_owned(), text(&file)?.to_owned()))
+    Ok(Directive::Env(
+        "TORCH_LINK_GUARD_STARTUP".to_owned(),
+        text(&file)?.to_owned(),
+    ))
 }
 
 fn facts(survey: &Survey, settings: &Settings) -> String {
     let libtorch = &survey.libtorch;
     // Up to the version suffix, which differs between a link and the file behind it.
-    let name =
-        |path: &Path| files::name_of(path).to_string_lossy().split('.').next().unwrap_or_default().to_ascii_lowercase();
-    let core = libtorch.libraries.core_libraries().next().unwrap_or(Path::new(""));
-    let backend = libtorch.backend.filter(|&backend| settings.backend.accepts(backend));
-    let backend: Vec<String> =
-        backend.iter().flat_map(|&backend| libtorch.libraries.backend_libraries(backend)).map(name).collect();
+    let name = |path: &Path| {
+        files::name_of(path)
+            .to_string_lossy()
+            .split('.')
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+    };
+    let core = libtorch
+        .libraries
+        .core_libraries()
+        .next()
+        .unwrap_or(Path::new(""));
+    let backend = libtorch
+        .backend
+        .filter(|&backend| settings.backend.accepts(backend));
+    let backend: Vec<String> = backend
+        .iter()
+        .flat_map(|&backend| libtorch.libraries.backend_libraries(backend))
+        .map(name)
+        .collect();
     let (offset, sample) = sample(core).unwrap_or_default();
     let version = libtorch.version.as_ref().map(|version| version.as_str());
     format!(

@@ -8,11 +8,21 @@ fn loaded_files() -> ::std::io::Result<Vec<PathBuf>> {
     let file = |name: &&str| {
         let name: Vec<u16> = format!("{name}.dll\0").encode_utf16().collect();
         // SAFETY: the name ends in NUL.
-        let module = Some(unsafe { GetModuleHandleW(name.as_ptr()) }).filter(|module| !module.is_null())?;
+        let module =
+            Some(unsafe { GetModuleHandleW(name.as_ptr()) }).filter(|module| !module.is_null())?;
         let mut path = vec![0; 32768];
         // SAFETY: the buffer has the size given.
         let length = unsafe { GetModuleFileNameW(module, path.as_mut_ptr(), path.len() as u32) };
-        Some(<::std::ffi::OsString as ::std::os::windows::ffi::OsStringExt>::from_wide(&path[..length as usize]).into())
+        Some(
+            <::std::ffi::OsString as ::std::os::windows::ffi::OsStringExt>::from_wide(
+                &path[..length as usize],
+            )
+            .into(),
+        )
     };
-    Ok(BUILT_AGAINST.iter().flat_map(|built| built.backend.iter().chain([&built.core])).filter_map(file).collect())
+    Ok(BUILT_AGAINST
+        .iter()
+        .flat_map(|built| built.backend.iter().chain([&built.core]))
+        .filter_map(file)
+        .collect())
 }

@@ -15,8 +15,11 @@ pub fn exercise(folder: &Path, bytes: &[u8]) -> bool {
     std::fs::write(&path, bytes).unwrap();
     let source = Source::open(&path, &Budget::default()).unwrap();
     let accepted = [
-        !Cache::new(bytes.to_vec()).entries(b"liba.so.1", Cpu::Other(0)).is_empty(),
-        fatbin::containers(&source, 0..source.length().min(4096)).is_ok_and(|found| !found.is_empty()),
+        !Cache::new(bytes.to_vec())
+            .entries(b"liba.so.1", Cpu::Other(0))
+            .is_empty(),
+        fatbin::containers(&source, 0..source.length().min(4096))
+            .is_ok_and(|found| !found.is_empty()),
         archive::defined_symbols(&path, 16).is_ok(),
         Binary::open(&path).inspect(read_tables).is_ok(),
     ];
@@ -29,11 +32,20 @@ pub fn exercise(folder: &Path, bytes: &[u8]) -> bool {
 }
 
 fn read_tables(binary: &Binary) {
-    let _ = [Section::Code, Section::Constants, Section::GpuCode].map(|section| binary.section(section));
-    let Ok(symbols) = binary.symbols() else { return };
+    let _ = [Section::Code, Section::Constants, Section::GpuCode]
+        .map(|section| binary.section(section));
+    let Ok(symbols) = binary.symbols() else {
+        return;
+    };
     let mut names = symbols.imports(&|_| false).unwrap_or_default();
     let _ = symbols.retain_used(&mut names.clone());
-    names.extend(symbols.anchors(16).unwrap_or_default().into_iter().map(Import::named));
+    names.extend(
+        symbols
+            .anchors(16)
+            .unwrap_or_default()
+            .into_iter()
+            .map(Import::named),
+    );
     // The lookup of many names may never find one that the lookup of a single name does not.
     for position in symbols.exported_among(&names).unwrap_or_default() {
         assert_ne!(symbols.export(&names[position]), Ok(None));

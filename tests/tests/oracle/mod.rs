@@ -31,7 +31,16 @@ fn object(source: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name:x}.o"));
     if !path.exists() {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        fs::rename(compile("gcc", &folder.path().join("new.o"), source, &["-c", "-fPIC"]), &path).unwrap();
+        fs::rename(
+            compile(
+                "gcc",
+                &folder.path().join("new.o"),
+                source,
+                &["-c", "-fPIC"],
+            ),
+            &path,
+        )
+        .unwrap();
     }
     path
 }
@@ -46,7 +55,11 @@ pub struct Lab {
 impl Lab {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { root: folder.path().canonicalize().unwrap(), variables: Vec::new(), _folder: folder }
+        Self {
+            root: folder.path().canonicalize().unwrap(),
+            variables: Vec::new(),
+            _folder: folder,
+        }
     }
 
     /// A free path whose folder exists.
@@ -79,15 +92,32 @@ impl Lab {
     fn arguments(&self, needs: &[&str], flags: &str) -> Vec<String> {
         let stub = |need: &&str| {
             let name = self.expand(need);
-            let stub = format!("stubs/{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&name));
+            let stub = format!(
+                "stubs/{:x}",
+                BuildHasherDefault::<DefaultHasher>::new().hash_one(&name)
+            );
             if !self.root.join(&stub).exists() {
-                succeed(command("ld").args(["-shared", "-soname", &name, "-o"]).arg(self.place(&stub)).arg(object("")));
+                succeed(
+                    command("ld")
+                        .args(["-shared", "-soname", &name, "-o"])
+                        .arg(self.place(&stub))
+                        .arg(object("")),
+                );
             }
             stub
         };
-        let first = ["--no-as-needed", "--disable-new-dtags", "--allow-shlib-undefined"].map(String::from);
+        let first = [
+            "--no-as-needed",
+            "--disable-new-dtags",
+            "--allow-shlib-undefined",
+        ]
+        .map(String::from);
         let flags = flags.split_whitespace().map(|flag| self.expand(flag));
-        first.into_iter().chain(needs.iter().map(stub)).chain(flags).collect()
+        first
+            .into_iter()
+            .chain(needs.iter().map(stub))
+            .chain(flags)
+            .collect()
     }
 
     /// A library without a SONAME. `flags` go to `ld`; `-rpath` makes a `DT_RPATH` unless they say otherwise.
@@ -97,8 +127,13 @@ impl Lab {
 
     pub fn library_of(&self, path: &str, sources: &[&str], needs: &[&str], flags: &str) {
         let mut ld = command("ld");
-        ld.args(["-shared", "-o"]).arg(self.place(path)).args(sources.iter().map(|source| object(source)));
-        succeed(ld.args(self.arguments(needs, flags)).current_dir(&self.root));
+        ld.args(["-shared", "-o"])
+            .arg(self.place(path))
+            .args(sources.iter().map(|source| object(source)));
+        succeed(
+            ld.args(self.arguments(needs, flags))
+                .current_dir(&self.root),
+        );
     }
 
     pub fn program(&self, path: &str, needs: &[&str], flags: &str) {
@@ -108,7 +143,10 @@ impl Lab {
     /// `extra` goes to gcc.
     pub fn program_of(&self, path: &str, extra: &[&str], needs: &[&str], flags: &str) {
         let mut gcc = command("gcc");
-        gcc.arg("-o").arg(self.place(path)).arg(object(MAIN)).args(extra);
+        gcc.arg("-o")
+            .arg(self.place(path))
+            .arg(object(MAIN))
+            .args(extra);
         for argument in self.arguments(needs, flags) {
             gcc.args(["-Xlinker", &argument]);
         }
@@ -116,7 +154,10 @@ impl Lab {
     }
 
     pub fn prepare<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.current_dir(&self.root).env("LD_BIND_NOW", "1").envs(self.variables.iter().cloned())
+        command
+            .current_dir(&self.root)
+            .env("LD_BIND_NOW", "1")
+            .envs(self.variables.iter().cloned())
     }
 
     pub fn check(&self, path: &str) -> Answer {
@@ -126,33 +167,55 @@ impl Lab {
     /// Compares the verdict and the files. The result is those files, or the answer that refuses.
     #[track_caller]
     pub fn compare(&self, path: &str) -> Result<BTreeSet<PathBuf>, Answer> {
-        agree(run(self.prepare(&mut command(self.root.join(path)))), self.check(path), Path::new("/"))
+        agree(
+            run(self.prepare(&mut command(self.root.join(path)))),
+            self.check(path),
+            Path::new("/"),
+        )
     }
 
     /// Asserts that both load the program, with exactly these of the lab's files.
     #[track_caller]
     pub fn loads(&self, path: &str, expected: &[&str]) {
-        let files = self.compare(path).unwrap_or_else(|answer| panic!("neither loads it: {:#}", answer.json));
-        let own: BTreeSet<&Path> = files.iter().filter_map(|file| file.strip_prefix(&self.root).ok()).collect();
+        let files = self
+            .compare(path)
+            .unwrap_or_else(|answer| panic!("neither loads it: {:#}", answer.json));
+        let own: BTreeSet<&Path> = files
+            .iter()
+            .filter_map(|file| file.strip_prefix(&self.root).ok())
+            .collect();
         assert_eq!(own, expected.iter().map(Path::new).collect());
     }
 
     #[track_caller]
     pub fn stops(&self, path: &str, code: &str, naming: &str) {
-        self.compare(path).expect_err("both load it").fails(code, naming);
+        self.compare(path)
+            .expect_err("both load it")
+            .fails(code, naming);
     }
 }
 
 /// `root` is the folder that the program saw as `/`.
 #[track_caller]
 pub fn agree(ran: Ran, answer: Answer, root: &Path) -> Result<BTreeSet<PathBuf>, Answer> {
-    assert_eq!(ran.status == Some(0), answer.status == 0, "the loader: {ran:?}\ncheck: {:#}", answer.json);
+    assert_eq!(
+        ran.status == Some(0),
+        answer.status == 0,
+        "the loader: {ran:?}\ncheck: {:#}",
+        answer.json
+    );
     if answer.status != 0 {
         return Err(answer);
     }
-    let real: BTreeSet<PathBuf> = ran.stdout.lines().map(|line| root.join(&line[1..])).collect();
+    let real: BTreeSet<PathBuf> = ran
+        .stdout
+        .lines()
+        .map(|line| root.join(&line[1..]))
+        .collect();
     let libraries = answer.json["libraries"].as_array().unwrap().iter();
-    let listed: BTreeSet<PathBuf> = libraries.map(|library| library["file"].as_str().unwrap().into()).collect();
+    let listed: BTreeSet<PathBuf> = libraries
+        .map(|library| library["file"].as_str().unwrap().into())
+        .collect();
     assert_eq!(real, listed, "the loader's files, then check's");
     assert!(answer.codes("warning").is_empty(), "{:#}", answer.json);
     Ok(real)

@@ -13,7 +13,12 @@ pub const DARWIN: &str = "aarch64-apple-darwin";
 pub fn stub(path: &Path, install_name: &str, symbols: &str) -> PathBuf {
     let targets = "targets: [ arm64-macos, x86_64-macos ]";
     let exports = format!("exports:\n  - {targets}\n    symbols: [ {symbols} ]");
-    write(path, format!("--- !tapi-tbd\ntbd-version: 4\n{targets}\ninstall-name: '{install_name}'\n{exports}\n...\n"))
+    write(
+        path,
+        format!(
+            "--- !tapi-tbd\ntbd-version: 4\n{targets}\ninstall-name: '{install_name}'\n{exports}\n...\n"
+        ),
+    )
 }
 
 pub struct Mac(pub Cross);
@@ -31,30 +36,72 @@ impl Mac {
 
     pub fn link_for(&self, cpu: &str, path: &Path, source: &str, flags: &[&str]) -> PathBuf {
         let work = tempfile::tempdir().unwrap();
-        let (source, object) = (write(work.path().join("code.c"), source), work.path().join("code.o"));
-        succeed(command("clang").arg(format!("--target={cpu}-apple-macos11")).args([
-            "-c",
-            text(&source),
-            "-o",
-            text(&object),
-        ]));
+        let (source, object) = (
+            write(work.path().join("code.c"), source),
+            work.path().join("code.o"),
+        );
+        succeed(
+            command("clang")
+                .arg(format!("--target={cpu}-apple-macos11"))
+                .args(["-c", text(&source), "-o", text(&object)]),
+        );
         std::fs::remove_file(write(path, "")).unwrap();
         let mut link = command(self.0.llvm("rust-lld"));
-        link.args(["-flavor", "darwin", "-arch", cpu, "-platform_version", "macos", "11.0", "11.0", "-o", text(path)]);
-        if path.extension().is_some_and(|extension| extension == "dylib") {
-            link.args(["-dylib", "-install_name", &format!("@rpath/{}", files::name_of(path).display())]);
+        link.args([
+            "-flavor",
+            "darwin",
+            "-arch",
+            cpu,
+            "-platform_version",
+            "macos",
+            "11.0",
+            "11.0",
+            "-o",
+            text(path),
+        ]);
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "dylib")
+        {
+            link.args([
+                "-dylib",
+                "-install_name",
+                &format!("@rpath/{}", files::name_of(path).display()),
+            ]);
         }
-        let system = stub(&work.path().join("libSystem.tbd"), "/usr/lib/libSystem.B.dylib", "dyld_stub_binder");
-        succeed(link.arg(object).args(flags).arg(system).arg("-L").arg(path.parent().unwrap()));
+        let system = stub(
+            &work.path().join("libSystem.tbd"),
+            "/usr/lib/libSystem.B.dylib",
+            "dyld_stub_binder",
+        );
+        succeed(
+            link.arg(object)
+                .args(flags)
+                .arg(system)
+                .arg("-L")
+                .arg(path.parent().unwrap()),
+        );
         path.to_owned()
     }
 
     pub fn libtorch(&self, root: &Path) -> PathBuf {
         let lib = root.join("lib");
-        self.link(&lib.join("libc10.dylib"), "int c10(void) { return 1; }", &[]);
+        self.link(
+            &lib.join("libc10.dylib"),
+            "int c10(void) { return 1; }",
+            &[],
+        );
         let source = format!("int c10(void); int {NUM_THREADS}(void) {{ return c10(); }}");
-        self.link(&lib.join("libtorch_cpu.dylib"), &source, &["-lc10", "-rpath", "@loader_path"]);
-        self.link(&lib.join("libtorch.dylib"), "", &["-ltorch_cpu", "-rpath", "@loader_path"]);
+        self.link(
+            &lib.join("libtorch_cpu.dylib"),
+            &source,
+            &["-lc10", "-rpath", "@loader_path"],
+        );
+        self.link(
+            &lib.join("libtorch.dylib"),
+            "",
+            &["-ltorch_cpu", "-rpath", "@loader_path"],
+        );
         write_version(root, "2.15.0");
         root.to_owned()
     }
@@ -62,24 +109,56 @@ impl Mac {
     /// An SDK whose libSystem has every C function that Rust's standard library calls.
     pub fn sdk(&self, root: &Path) -> PathBuf {
         let std = files::expand(&self.0.0, &format!("lib/rustlib/{DARWIN}/lib/*.rlib"));
-        let is_runtime =
-            |path: &&PathBuf| ["/libstd-", "/libpanic_", "/libcore-"].iter().any(|name| text(path).contains(name));
-        let listing = succeed(command(self.0.llvm("llvm-nm")).arg("-uj").args(std.iter().filter(is_runtime))).stdout;
+        let is_runtime = |path: &&PathBuf| {
+            ["/libstd-", "/libpanic_", "/libcore-"]
+                .iter()
+                .any(|name| text(path).contains(name))
+        };
+        let listing = succeed(
+            command(self.0.llvm("llvm-nm"))
+                .arg("-uj")
+                .args(std.iter().filter(is_runtime)),
+        )
+        .stdout;
         let is_c = |name: &&str| {
-            name.starts_with('_') && !["__ZN", "__R", "_rust_", "___rust"].iter().any(|start| name.starts_with(start))
+            name.starts_with('_')
+                && !["__ZN", "__R", "_rust_", "___rust"]
+                    .iter()
+                    .any(|start| name.starts_with(start))
         };
         let mut symbols: Vec<&str> = listing.lines().filter(is_c).collect();
         // Code generation adds these.
-        symbols.extend(["__Unwind_Resume", "_bzero", "_memcmp", "_memcpy", "_memmove", "_memset"]);
-        symbols.extend(["dyld_stub_binder", "__tlv_bootstrap", "__dyld_image_count", "__dyld_get_image_name"]);
+        symbols.extend([
+            "__Unwind_Resume",
+            "_bzero",
+            "_memcmp",
+            "_memcpy",
+            "_memmove",
+            "_memset",
+        ]);
+        symbols.extend([
+            "dyld_stub_binder",
+            "__tlv_bootstrap",
+            "__dyld_image_count",
+            "__dyld_get_image_name",
+        ]);
         for name in ["System", "c", "m"] {
-            stub(&root.join(format!("usr/lib/lib{name}.tbd")), "/usr/lib/libSystem.B.dylib", &symbols.join(", "));
+            stub(
+                &root.join(format!("usr/lib/lib{name}.tbd")),
+                "/usr/lib/libSystem.B.dylib",
+                &symbols.join(", "),
+            );
         }
         root.to_owned()
     }
 
     /// The load commands, as LLVM reads them.
     pub fn commands(&self, file: &Path) -> String {
-        succeed(command(self.0.llvm("llvm-objdump")).args(["--macho", "--private-headers"]).arg(file)).stdout
+        succeed(
+            command(self.0.llvm("llvm-objdump"))
+                .args(["--macho", "--private-headers"])
+                .arg(file),
+        )
+        .stdout
     }
 }

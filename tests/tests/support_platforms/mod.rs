@@ -31,7 +31,11 @@ pub fn text(path: &Path) -> &str {
 #[track_caller]
 pub fn quietly(ran: Ran) -> Ran {
     let ran = ran.ok();
-    assert!(!ran.stderr.contains("@0.1.0: [") && !ran.stderr.contains("warning["), "{}", ran.stderr);
+    assert!(
+        !ran.stderr.contains("@0.1.0: [") && !ran.stderr.contains("warning["),
+        "{}",
+        ran.stderr
+    );
     ran
 }
 
@@ -43,26 +47,42 @@ impl Cross {
         installed("rust-cross").map(Self)
     }
 
-    pub fn workspace(&self, triple: &'static str, script: &str, libtorch: impl FnOnce(&Path) -> PathBuf) -> Workspace {
+    pub fn workspace(
+        &self,
+        triple: &'static str,
+        script: &str,
+        libtorch: impl FnOnce(&Path) -> PathBuf,
+    ) -> Workspace {
         let mut workspace = Workspace::new(script, libtorch);
         (workspace.triple, workspace.target) = (triple, lasting("cross"));
         workspace
     }
 
     pub fn select(&self, mut cargo: Command) -> Command {
-        cargo.env("PATH", first_on_path(&self.0.join("bin"))).env_remove("RUSTC").env_remove("RUSTDOC");
+        cargo
+            .env("PATH", first_on_path(&self.0.join("bin")))
+            .env_remove("RUSTC")
+            .env_remove("RUSTDOC");
         cargo.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "cc");
         cargo
     }
 
     pub fn cargo(&self, workspace: &Workspace, verb: &str, linker: &str) -> Command {
         let mut cargo = self.select(workspace.cargo(verb));
-        cargo.env(format!("CARGO_TARGET_{}_LINKER", workspace.triple.replace('-', "_").to_uppercase()), linker);
+        cargo.env(
+            format!(
+                "CARGO_TARGET_{}_LINKER",
+                workspace.triple.replace('-', "_").to_uppercase()
+            ),
+            linker,
+        );
         cargo
     }
 
     /// One of the LLVM tools that come with the compiler.
     pub fn llvm(&self, name: &str) -> PathBuf {
-        self.0.join("lib/rustlib/x86_64-unknown-linux-gnu/bin").join(name)
+        self.0
+            .join("lib/rustlib/x86_64-unknown-linux-gnu/bin")
+            .join(name)
     }
 }

@@ -5,7 +5,9 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use torch_link_guard_tests::{Ran, Workspace, command, or_skip, run, succeed, tool, write, write_version};
+use torch_link_guard_tests::{
+    Ran, Workspace, command, or_skip, run, succeed, tool, write, write_version,
+};
 
 use super::{Cross, lasting, lock, text};
 
@@ -36,13 +38,15 @@ const START: &str = r#"
     }"#;
 
 fn object(cpu: &str, path: &Path, source: &str) -> PathBuf {
-    let (source, object) = (write(path.with_extension("cpp"), source), path.with_extension("obj"));
-    succeed(command("clang").arg(format!("--target={cpu}-pc-windows-msvc")).args([
-        "-c",
-        text(&source),
-        "-o",
-        text(&object),
-    ]));
+    let (source, object) = (
+        write(path.with_extension("cpp"), source),
+        path.with_extension("obj"),
+    );
+    succeed(
+        command("clang")
+            .arg(format!("--target={cpu}-pc-windows-msvc"))
+            .args(["-c", text(&source), "-o", text(&object)]),
+    );
     object
 }
 
@@ -60,8 +64,13 @@ pub fn pe_for(cpu: &str, path: &Path, source: &str, flags: &[&str]) -> PathBuf {
         false => &["/entry:start", "/subsystem:console"],
     };
     let mut link = command("lld-link");
-    link.args(["/nodefaultlib", "/opt:ref", &format!("/out:{}", text(path))]).args(kind).args(flags);
-    succeed(link.arg(object(cpu, &work.path().join("code"), source)).current_dir(path.parent().unwrap()));
+    link.args(["/nodefaultlib", "/opt:ref", &format!("/out:{}", text(path))])
+        .args(kind)
+        .args(flags);
+    succeed(
+        link.arg(object(cpu, &work.path().join("code"), source))
+            .current_dir(path.parent().unwrap()),
+    );
     path.to_owned()
 }
 
@@ -69,12 +78,29 @@ pub fn pe_for(cpu: &str, path: &Path, source: &str, flags: &[&str]) -> PathBuf {
 /// `at::get_num_threads()` tells the outcome: ten times `minor`, plus the number registered.
 pub fn libtorch(root: &Path, minor: u32, backends: &[&str]) -> PathBuf {
     let lib = root.join("lib");
-    pe(&lib.join("c10.dll"), &format!("int count; {EXPORT} int &registered() {{ return count; }}"), &[]);
-    pe(&lib.join("torch.dll"), &format!("{EXPORT} int ignored;"), &[]);
-    let threads = format!("{EXPORT} int get_num_threads() {{ return {minor} * 10 + registered(); }}");
-    pe(&lib.join("torch_cpu.dll"), &format!("int &registered(); namespace at {{ {threads} }}"), &["c10.lib"]);
+    pe(
+        &lib.join("c10.dll"),
+        &format!("int count; {EXPORT} int &registered() {{ return count; }}"),
+        &[],
+    );
+    pe(
+        &lib.join("torch.dll"),
+        &format!("{EXPORT} int ignored;"),
+        &[],
+    );
+    let threads =
+        format!("{EXPORT} int get_num_threads() {{ return {minor} * 10 + registered(); }}");
+    pe(
+        &lib.join("torch_cpu.dll"),
+        &format!("int &registered(); namespace at {{ {threads} }}"),
+        &["c10.lib"],
+    );
     for (index, name) in backends.iter().enumerate() {
-        backend(&lib.join(format!("{name}.dll")), if index == 0 { "warp_size" } else { name }, &[]);
+        backend(
+            &lib.join(format!("{name}.dll")),
+            if index == 0 { "warp_size" } else { name },
+            &[],
+        );
     }
     write_version(root, &format!("2.{minor}.0"));
     root.to_owned()
@@ -86,7 +112,11 @@ pub fn backend(path: &Path, function: &str, flags: &[&str]) {
         namespace at {{ int get_num_threads(); namespace cuda {{ {EXPORT} int {function}() {{ return get_num_threads(); }} }} }}
         extern \"C\" int start(void *, int reason, void *) {{ registered() += reason == 1; return 1; }}"
     );
-    pe(path, &source, &[&["c10.lib", "torch_cpu.lib"], flags].concat());
+    pe(
+        path,
+        &source,
+        &[&["c10.lib", "torch_cpu.lib"], flags].concat(),
+    );
 }
 
 pub fn cuda_libtorch(root: &Path) -> PathBuf {
@@ -99,8 +129,12 @@ pub struct Wine {
 
 impl Wine {
     pub fn find() -> Option<Self> {
-        ["clang", "lld-link", "wine", "wineserver"].into_iter().try_for_each(|name| tool(name).map(drop))?;
-        let wine = Self { prefix: lasting("wine") };
+        ["clang", "lld-link", "wine", "wineserver"]
+            .into_iter()
+            .try_for_each(|name| tool(name).map(drop))?;
+        let wine = Self {
+            prefix: lasting("wine"),
+        };
         wine.boot();
         Some(wine)
     }
@@ -110,17 +144,30 @@ impl Wine {
         let _lock = lock("wine");
         let detached = |program: &str, arguments: &[&str]| {
             let mut process = command(program);
-            self.select(process.args(arguments), &[]).stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap()
+            self.select(process.args(arguments), &[])
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .status()
+                .unwrap()
         };
         std::fs::create_dir_all(&self.prefix).unwrap();
         // This fails if a server is running. A new one leaves when it has been idle for so many seconds.
         if detached("wineserver", &["-p30"]).success() {
-            assert!(detached("wine", &["cmd", "/c", "exit"]).success(), "Wine cannot start");
+            assert!(
+                detached("wine", &["cmd", "/c", "exit"]).success(),
+                "Wine cannot start"
+            );
         }
         // Rust's standard library imports it, and Wine 8 lacks it.
         let random = self.drive().join("windows/system32/bcryptprimitives.dll");
         if !random.exists() {
-            pe(&random, &format!("extern \"C\" {EXPORT} int ProcessPrng(char *, long long) {{ return 1; }}"), &[]);
+            pe(
+                &random,
+                &format!(
+                    "extern \"C\" {EXPORT} int ProcessPrng(char *, long long) {{ return 1; }}"
+                ),
+                &[],
+            );
         }
     }
 
@@ -130,10 +177,19 @@ impl Wine {
 
     /// `path` is put on the Windows `PATH`.
     pub fn select<'a>(&self, command: &'a mut Command, path: &[&Path]) -> &'a mut Command {
-        let path: Vec<String> = path.iter().map(|folder| format!("Z:{}", text(folder).replace('/', "\\"))).collect();
-        command.env("WINEPREFIX", &self.prefix).env("WINEPATH", path.join(";")).env("WINEDEBUG", "-all");
+        let path: Vec<String> = path
+            .iter()
+            .map(|folder| format!("Z:{}", text(folder).replace('/', "\\")))
+            .collect();
+        command
+            .env("WINEPREFIX", &self.prefix)
+            .env("WINEPATH", path.join(";"))
+            .env("WINEDEBUG", "-all");
         // No desktop, no offers to download Mono and Gecko, and no debugger after a crash.
-        command.env_remove("DISPLAY").env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=")
+        command.env_remove("DISPLAY").env(
+            "WINEDLLOVERRIDES",
+            "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=",
+        )
     }
 
     pub fn run(&self, program: &Path, path: &[&Path]) -> Ran {
@@ -165,22 +221,39 @@ impl Msvc {
         or_skip(mingw.is_dir().then_some(()), "mingw-w64-x86-64-dev")?;
         let (cross, wine) = (Cross::find()?, Wine::find()?);
         let workspace = cross.workspace(MSVC, script, libtorch);
-        workspace.write("app/src/main.rs", "fn main() { print!(\"{}\", bindings::threads()); }");
+        workspace.write(
+            "app/src/main.rs",
+            "fn main() { print!(\"{}\", bindings::threads()); }",
+        );
         let start = object("x86_64", &workspace.path("runtime/start"), START);
         let import_library = |name: &str| workspace.path(&format!("runtime/{name}.lib"));
-        for name in ["kernel32", "ntdll", "msvcrt", "userenv", "ws2_32", "dbghelp"] {
+        for name in [
+            "kernel32", "ntdll", "msvcrt", "userenv", "ws2_32", "dbghelp",
+        ] {
             std::fs::copy(mingw.join(format!("lib{name}.a")), import_library(name)).unwrap();
         }
-        succeed(command(cross.llvm("llvm-ar")).arg("qs").arg(import_library("msvcrt")).arg(start));
+        succeed(
+            command(cross.llvm("llvm-ar"))
+                .arg("qs")
+                .arg(import_library("msvcrt"))
+                .arg(start),
+        );
         let turn = lock("msvc");
         let _ = std::fs::remove_dir_all(workspace.target.join(MSVC));
-        Some(Self { workspace, wine, cross, _turn: turn })
+        Some(Self {
+            workspace,
+            wine,
+            cross,
+            _turn: turn,
+        })
     }
 
     pub fn cargo(&self, verb: &str) -> Command {
         self.wine.boot();
         let mut cargo = self.cross.cargo(self, verb, "lld-link");
-        cargo.env("LIB", self.path("runtime")).env("CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUNNER", "wine");
+        cargo
+            .env("LIB", self.path("runtime"))
+            .env("CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUNNER", "wine");
         self.wine.select(&mut cargo, &[]);
         cargo
     }

@@ -21,10 +21,13 @@ const CHUNK: u64 = 32 << 20;
 pub fn all(plan: &Plan, folder: &Path) -> anyhow::Result<()> {
     let style = ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes} {wide_msg}")?;
     // It hides itself where stderr is no terminal.
-    let progress = ProgressBar::new(plan.size()).with_style(style).with_finish(ProgressFinish::AndClear);
+    let progress = ProgressBar::new(plan.size())
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
     for member in &plan.members {
         progress.set_message(output::shown(member.name.as_ref()));
-        one(member, folder, &progress).with_context(|| format!("cannot copy {}", member.source.display()))?;
+        one(member, folder, &progress)
+            .with_context(|| format!("cannot copy {}", member.source.display()))?;
     }
     Ok(())
 }
@@ -37,17 +40,28 @@ fn one(member: &Member, folder: &Path, progress: &ProgressBar) -> anyhow::Result
         copy.seek(SeekFrom::Start(*offset))?;
         match content {
             Content::Bytes(bytes) => copy.write_all(bytes)?,
-            Content::Original(range) => transfer(&source, range.clone(), &mut copy, &ProgressBar::hidden())?,
+            Content::Original(range) => {
+                transfer(&source, range.clone(), &mut copy, &ProgressBar::hidden())?
+            }
         }
     }
-    ensure!(files::stamp(&member.source) == member.stamp, "it changed meanwhile");
+    ensure!(
+        files::stamp(&member.source) == member.stamp,
+        "it changed meanwhile"
+    );
     for alias in &member.aliases {
-        link(&member.name, &folder.join(alias)).with_context(|| format!("cannot link {} to it", alias.display()))?;
+        link(&member.name, &folder.join(alias))
+            .with_context(|| format!("cannot link {} to it", alias.display()))?;
     }
     Ok(())
 }
 
-fn transfer(mut source: &File, range: Range<u64>, copy: &mut File, progress: &ProgressBar) -> anyhow::Result<()> {
+fn transfer(
+    mut source: &File,
+    range: Range<u64>,
+    copy: &mut File,
+    progress: &ProgressBar,
+) -> anyhow::Result<()> {
     source.seek(SeekFrom::Start(range.start))?;
     let mut left = range.end - range.start;
     while left > 0 {
@@ -65,7 +79,15 @@ fn transfer(mut source: &File, range: Range<u64>, copy: &mut File, progress: &Pr
 #[cfg(unix)]
 fn create(path: &Path, source: &Path) -> io::Result<File> {
     use std::os::unix::fs::OpenOptionsExt;
-    File::options().write(true).create_new(true).mode(if files::is_program(source) { 0o755 } else { 0o644 }).open(path)
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(if files::is_program(source) {
+            0o755
+        } else {
+            0o644
+        })
+        .open(path)
 }
 
 #[cfg(not(unix))]

@@ -21,19 +21,39 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(typed: &Path) -> anyhow::Result<Self> {
-        let path = resolved(typed).with_context(|| format!("cannot use {} as the output folder", typed.display()))?;
+        let path = resolved(typed)
+            .with_context(|| format!("cannot use {} as the output folder", typed.display()))?;
         // A bundle takes the place of the whole folder, which would strand a shell that is in it.
         let is_current = files::same_file(&path, Path::new("."));
-        for (is_fixed, what) in [(is_current, "the current folder"), (is_mount_point(&path), "a mount point")] {
+        for (is_fixed, what) in [
+            (is_current, "the current folder"),
+            (is_mount_point(&path), "a mount point"),
+        ] {
             let example = typed.join("dist");
-            ensure!(!is_fixed, "{} is {what}; name a folder in it, such as {}", path.display(), example.display());
+            ensure!(
+                !is_fixed,
+                "{} is {what}; name a folder in it, such as {}",
+                path.display(),
+                example.display()
+            );
         }
-        let name = OsString::from_iter([".".as_ref(), files::name_of(&path), ".torch-link-guard".as_ref()]);
-        Ok(Self { work_folder: path.with_file_name(name), path })
+        let name = OsString::from_iter([
+            ".".as_ref(),
+            files::name_of(&path),
+            ".torch-link-guard".as_ref(),
+        ]);
+        Ok(Self {
+            work_folder: path.with_file_name(name),
+            path,
+        })
     }
 
     pub fn require_apart_from(&self, images: &[Image]) -> anyhow::Result<()> {
-        let objects = images.iter().flat_map(|image| host::carried(image).into_iter().map(|at| &image.objects[at]));
+        let objects = images.iter().flat_map(|image| {
+            host::carried(image)
+                .into_iter()
+                .map(|at| &image.objects[at])
+        });
         for source in objects.flat_map(|object| [&object.path, &object.file]) {
             for folder in [&self.path, &self.work_folder] {
                 ensure!(
@@ -48,7 +68,8 @@ impl Destination {
     }
 
     pub fn require_replaceable(&self) -> anyhow::Result<()> {
-        self.require_only_our_files().with_context(|| format!("will not replace {}", self.path.display()))
+        self.require_only_our_files()
+            .with_context(|| format!("will not replace {}", self.path.display()))
     }
 
     fn require_only_our_files(&self) -> anyhow::Result<()> {
@@ -68,7 +89,11 @@ impl Destination {
             }
         }
         foreign.sort();
-        ensure!(foreign.is_empty(), "the bundle has gained other files; move them away first: {}", listed(foreign, 8));
+        ensure!(
+            foreign.is_empty(),
+            "the bundle has gained other files; move them away first: {}",
+            listed(foreign, 8)
+        );
         Ok(())
     }
 }
@@ -79,7 +104,9 @@ fn resolved(path: &Path) -> anyhow::Result<PathBuf> {
     let path = path.components().as_path();
     match (fs::metadata(path), path.file_name()) {
         (Ok(_), _) => Ok(files::real(path)),
-        (Err(_), _) if path.is_symlink() => bail!("{} is a link that leads nowhere", path.display()),
+        (Err(_), _) if path.is_symlink() => {
+            bail!("{} is a link that leads nowhere", path.display())
+        }
         (Err(error), Some(name)) if error.kind() == ErrorKind::NotFound => {
             Ok(resolved(files::folder_of(path))?.join(name))
         }
@@ -88,13 +115,17 @@ fn resolved(path: &Path) -> anyhow::Result<PathBuf> {
 }
 
 fn is_mount_point(path: &Path) -> bool {
-    let Some(parent) = path.parent() else { return true };
+    let Some(parent) = path.parent() else {
+        return true;
+    };
     path.is_dir() && device(path) != device(parent)
 }
 
 #[cfg(unix)]
 fn device(path: &Path) -> Option<u64> {
-    fs::metadata(path).ok().map(|metadata| std::os::unix::fs::MetadataExt::dev(&metadata))
+    fs::metadata(path)
+        .ok()
+        .map(|metadata| std::os::unix::fs::MetadataExt::dev(&metadata))
 }
 
 #[cfg(not(unix))]

@@ -21,7 +21,9 @@ pub fn carried(image: &Image) -> Vec<usize> {
 /// The links of `requester` that must end inside the bundle, each with the object it leads to.
 pub fn carried_links(image: &Image, requester: usize) -> impl Iterator<Item = (&Link, usize)> {
     own_links(image, requester).filter_map(|link| match link.resolution {
-        Resolution::Loaded(index) if !is_host_library(link, &image.objects[index]) => Some((link, index)),
+        Resolution::Loaded(index) if !is_host_library(link, &image.objects[index]) => {
+            Some((link, index))
+        }
         _ => None,
     })
 }
@@ -38,8 +40,18 @@ pub fn host_links(image: &Image, requester: usize) -> impl Iterator<Item = &Link
 /// Leaves out the interpreter and preloaded libraries, which the input never asked for.
 fn own_links(image: &Image, requester: usize) -> impl Iterator<Item = &Link> {
     let object = &image.objects[requester];
-    let is_needed = |link: &Link| object.binary.linkage.needs.iter().any(|need| need.name == link.name);
-    object.links.iter().filter(move |link| requester != 0 || link.opened || is_needed(link))
+    let is_needed = |link: &Link| {
+        object
+            .binary
+            .linkage
+            .needs
+            .iter()
+            .any(|need| need.name == link.name)
+    };
+    object
+        .links
+        .iter()
+        .filter(move |link| requester != 0 || link.opened || is_needed(link))
 }
 
 fn is_host_library(link: &Link, library: &Object) -> bool {

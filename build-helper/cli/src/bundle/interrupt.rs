@@ -7,7 +7,8 @@ use anyhow::{Context, ensure};
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn catch() -> anyhow::Result<()> {
-    ctrlc::set_handler(|| IS_INTERRUPTED.store(true, Ordering::Relaxed)).context("cannot watch for signals")
+    ctrlc::set_handler(|| IS_INTERRUPTED.store(true, Ordering::Relaxed))
+        .context("cannot watch for signals")
 }
 
 pub fn check() -> anyhow::Result<()> {

@@ -28,7 +28,9 @@ use staging::Staging;
 pub fn run(arguments: &Bundle, environment: &Environment) -> anyhow::Result<Outcome> {
     arguments.loading.validate()?;
     let settings = arguments.policy.settings(environment)?;
-    let Some(images) = examine_inputs(arguments, &settings, environment)? else { return Ok(Outcome::ErrorsFound) };
+    let Some(images) = examine_inputs(arguments, &settings, environment)? else {
+        return Ok(Outcome::ErrorsFound);
+    };
     let (plan, requirements) = (Plan::new(&images)?, Requirements::of(&images));
     let destination = Destination::new(&arguments.out)?;
     destination.require_apart_from(&images)?;
@@ -42,7 +44,13 @@ pub fn run(arguments: &Bundle, environment: &Environment) -> anyhow::Result<Outc
         copy::all(&plan, staging.folder())
             .and_then(|()| manifest::write(&plan, staging.folder()))
             .with_context(|| format!("{} was left as it was", arguments.out.display()))?;
-        let problems = verify::staged(&plan, staging.folder(), &arguments.loading, &settings, environment)?;
+        let problems = verify::staged(
+            &plan,
+            staging.folder(),
+            &arguments.loading,
+            &settings,
+            environment,
+        )?;
         if !problems.is_empty() {
             output::print(&summary::rejected(&arguments.out, &problems))?;
             return Ok(Outcome::ErrorsFound);

@@ -38,7 +38,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(images: &[Image]) -> anyhow::Result<Self> {
-        let mut plan = Self { members: Vec::new(), os: common_system(images)?, by_name: HashMap::new() };
+        let mut plan = Self {
+            members: Vec::new(),
+            os: common_system(images)?,
+            by_name: HashMap::new(),
+        };
         for input in images.iter().map(|image| &image.objects[0]) {
             plan.add(files::name_of(&input.path), input, Role::Input)?;
         }
@@ -47,9 +51,11 @@ impl Plan {
         }
         for index in 0..plan.members.len() {
             let member = &plan.members[index];
-            let patch = patch::work_out(plan.os, member, &|name| plan.by_name.contains_key(&plan.key(name)));
-            plan.members[index].patch =
-                patch.with_context(|| format!("cannot make {} relocatable", member.source.display()))?;
+            let patch = patch::work_out(plan.os, member, &|name| {
+                plan.by_name.contains_key(&plan.key(name))
+            });
+            plan.members[index].patch = patch
+                .with_context(|| format!("cannot make {} relocatable", member.source.display()))?;
         }
         Ok(plan)
     }
@@ -67,10 +73,20 @@ impl Plan {
                 let is_stranded = has_host_program
                     && library.timing != Timing::Start
                     && host::carried_links(image, index).next().is_some();
-                let role = if is_stranded { Role::StrandedLibrary } else { Role::Library };
+                let role = if is_stranded {
+                    Role::StrandedLibrary
+                } else {
+                    Role::Library
+                };
                 self.add(files::name_of(link.name.as_ref()), library, role)?;
                 // cuDNN falls back from its exact release to this name, and its release is read through it.
-                if let Some(soname) = library.binary.linkage.soname.as_ref().filter(|_| link.opened) {
+                if let Some(soname) = library
+                    .binary
+                    .linkage
+                    .soname
+                    .as_ref()
+                    .filter(|_| link.opened)
+                {
                     self.add(files::name_of(soname.as_ref()), library, role)?;
                 }
             }
@@ -90,7 +106,8 @@ impl Plan {
             Entry::Occupied(taken) => {
                 let other = &self.members[*taken.get()].source;
                 ensure!(
-                    is_identical(other, source).with_context(|| format!("cannot read {}", source.display()))?,
+                    is_identical(other, source)
+                        .with_context(|| format!("cannot read {}", source.display()))?,
                     "two different files would both be named {}: {} and {}; bundle their programs separately",
                     name.display(),
                     other.display(),
@@ -100,7 +117,10 @@ impl Plan {
             }
             Entry::Vacant(free) => {
                 // Windows has no links that survive shipping, and loads a DLL once for each name anyway.
-                let twin = self.members.iter().position(|member| files::same_file(&member.source, source));
+                let twin = self
+                    .members
+                    .iter()
+                    .position(|member| files::same_file(&member.source, source));
                 let twin = twin.filter(|_| self.os != Os::Windows);
                 match twin {
                     Some(twin) => self.members[twin].aliases.push(name.to_owned()),
@@ -125,7 +145,11 @@ impl Plan {
 
     /// The usual file systems of Windows and macOS ignore case.
     fn key(&self, name: &OsStr) -> OsString {
-        if self.os == Os::Linux { name.to_owned() } else { name.to_ascii_lowercase() }
+        if self.os == Os::Linux {
+            name.to_owned()
+        } else {
+            name.to_ascii_lowercase()
+        }
     }
 }
 
@@ -134,7 +158,10 @@ fn common_system(images: &[Image]) -> anyhow::Result<Os> {
     for image in images {
         let path = image.objects[0].path.display();
         if let Some(BlindSpot::UnknownLoader(loader)) = &image.blind_spot {
-            bail!("cannot tell which libraries {path} loads: {} is not glibc", loader.display());
+            bail!(
+                "cannot tell which libraries {path} loads: {} is not glibc",
+                loader.display()
+            );
         }
         ensure!(
             image.platform == first.platform,

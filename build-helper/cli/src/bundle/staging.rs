@@ -25,15 +25,30 @@ pub struct Staging<'a> {
 impl<'a> Staging<'a> {
     pub fn begin(destination: &'a Destination) -> anyhow::Result<Self> {
         let work = &destination.work_folder;
-        let missing_parents = work.ancestors().skip(1).take_while(|parent| !parent.exists()).collect();
-        let mut staging =
-            Self { destination, new: work.join("new"), old: work.join("old"), lock: None, missing_parents };
+        let missing_parents = work
+            .ancestors()
+            .skip(1)
+            .take_while(|parent| !parent.exists())
+            .collect();
+        let mut staging = Self {
+            destination,
+            new: work.join("new"),
+            old: work.join("old"),
+            lock: None,
+            missing_parents,
+        };
         let mut prepare = || -> anyhow::Result<()> {
             staging.lock = Some(lock(work)?);
             staging.tidy()?;
             Ok(fs::create_dir(&staging.new)?)
         };
-        prepare().with_context(|| format!("cannot build {} in {}", destination.path.display(), work.display()))?;
+        prepare().with_context(|| {
+            format!(
+                "cannot build {} in {}",
+                destination.path.display(),
+                work.display()
+            )
+        })?;
         Ok(staging)
     }
 
@@ -45,17 +60,21 @@ impl<'a> Staging<'a> {
         // Files may have arrived while the copy ran.
         self.destination.require_replaceable()?;
         let path = &self.destination.path;
-        self.swap(path).with_context(|| format!("cannot move the bundle to {}", path.display()))
+        self.swap(path)
+            .with_context(|| format!("cannot move the bundle to {}", path.display()))
     }
 
     fn swap(&self, path: &Path) -> io::Result<()> {
-        let Ok(previous) = fs::metadata(path) else { return fs::rename(&self.new, path) };
+        let Ok(previous) = fs::metadata(path) else {
+            return fs::rename(&self.new, path);
+        };
         // A private folder stays private. A read-only one could not be cleaned up after a failure.
         if !previous.permissions().readonly() {
             fs::set_permissions(&self.new, previous.permissions())?;
         }
         // If the second rename never happens, `tidy` undoes the first.
-        exchange(&self.new, path).or_else(|_| fs::rename(path, &self.old).and_then(|()| fs::rename(&self.new, path)))
+        exchange(&self.new, path)
+            .or_else(|_| fs::rename(path, &self.old).and_then(|()| fs::rename(&self.new, path)))
     }
 
     /// Cleans up after this run or a killed one.
@@ -63,7 +82,10 @@ impl<'a> Staging<'a> {
         if self.old.exists() && !self.destination.path.exists() {
             fs::rename(&self.old, &self.destination.path)?;
         }
-        [&self.new, &self.old].into_iter().filter(|folder| folder.exists()).try_for_each(fs::remove_dir_all)
+        [&self.new, &self.old]
+            .into_iter()
+            .filter(|folder| folder.exists())
+            .try_for_each(fs::remove_dir_all)
     }
 }
 
@@ -88,14 +110,25 @@ fn lock(work: &Path) -> anyhow::Result<File> {
     for _ in 0..8 {
         ensure!(!work.is_symlink(), "it is a link");
         fs::create_dir_all(work)?;
-        let is_ours = |name: &std::ffi::OsString| matches!(name.to_str(), Some("lock" | "new" | "old"));
-        ensure!(files::names_in(work).iter().all(is_ours), "it holds other files");
-        let file = match File::options().write(true).create(true).truncate(false).open(&path) {
+        let is_ours =
+            |name: &std::ffi::OsString| matches!(name.to_str(), Some("lock" | "new" | "old"));
+        ensure!(
+            files::names_in(work).iter().all(is_ours),
+            "it holds other files"
+        );
+        let file = match File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+        {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             file => file?,
         };
         match file.try_lock() {
-            Ok(()) if Identity::of(&path) == Some(Identity::new(&path, &file.metadata()?)) => return Ok(file),
+            Ok(()) if Identity::of(&path) == Some(Identity::new(&path, &file.metadata()?)) => {
+                return Ok(file);
+            }
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => break,
             Err(TryLockError::Error(error)) => return Err(error.into()),

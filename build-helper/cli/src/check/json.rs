@@ -11,8 +11,13 @@ use crate::output;
 
 pub fn file(path: &Path, report: &Report) -> Value {
     let image = &report.image;
-    let loaded = image.objects[1..].iter().map(|object| library(image, object));
-    let failed = image.failures.iter().map(|failure| failed_library(image, failure));
+    let loaded = image.objects[1..]
+        .iter()
+        .map(|object| library(image, object));
+    let failed = image
+        .failures
+        .iter()
+        .map(|failure| failed_library(image, failure));
     json!({
         "path": path.to_string_lossy(),
         "ok": !has_errors(&report.diagnostics),
@@ -44,7 +49,9 @@ fn failed_library(image: &Image, failure: &Failure) -> Value {
         Cause::Invalid { .. } => &[],
     };
     let places = steps.iter().flat_map(|step| {
-        step.folders.iter().map(|folder| json!({"rule": step.found_by.word(), "folder": folder.to_string_lossy()}))
+        step.folders
+            .iter()
+            .map(|folder| json!({"rule": step.found_by.word(), "folder": folder.to_string_lossy()}))
     });
     json!({
         "name": failure.name.to_string_lossy(),

@@ -29,9 +29,15 @@ pub fn examine(
     settings: &Settings,
     environment: &Environment,
 ) -> anyhow::Result<Report> {
-    let loaded = analysis::load(path, loading.sysroot.as_deref(), |os| loading.context(environment, os));
+    let loaded = analysis::load(path, loading.sysroot.as_deref(), |os| {
+        loading.context(environment, os)
+    });
     let mut image = loaded.with_context(|| format!("cannot check {}", path.display()))?;
-    let expectation = Expectation { backend: settings.backend, keep: settings.keep.clone(), ..Expectation::default() };
+    let expectation = Expectation {
+        backend: settings.backend,
+        keep: settings.keep.clone(),
+        ..Expectation::default()
+    };
     let diagnostics = settings.weigh(analysis::judge(&mut image, &expectation, |_| true));
     Ok(Report { image, diagnostics })
 }
@@ -47,7 +53,11 @@ pub fn run(arguments: &Check, environment: &Environment) -> anyhow::Result<Outco
                 if arguments.json {
                     documents.push(json::file(path, &report));
                 } else {
-                    let tree = if arguments.tree { tree::render(&report.image) } else { String::new() };
+                    let tree = if arguments.tree {
+                        tree::render(&report.image)
+                    } else {
+                        String::new()
+                    };
                     output::print(&format!("{tree}{}", render(path, &report)))?;
                 }
             }
@@ -66,25 +76,44 @@ pub fn run(arguments: &Check, environment: &Environment) -> anyhow::Result<Outco
 }
 
 pub fn render(path: &Path, report: &Report) -> String {
-    let (diagnostics, verdict) = (output::render(&report.diagnostics), output::verdict(&report.diagnostics));
-    let summary = if has_errors(&report.diagnostics) { String::new() } else { summary(&report.image) };
+    let (diagnostics, verdict) = (
+        output::render(&report.diagnostics),
+        output::verdict(&report.diagnostics),
+    );
+    let summary = if has_errors(&report.diagnostics) {
+        String::new()
+    } else {
+        summary(&report.image)
+    };
     format!("{diagnostics}{}: {verdict}{summary}\n", output::shown(path))
 }
 
 fn loaded_backend(image: &Image) -> Option<Backend> {
     let is_loaded = |backend: &Backend| {
-        image.with_stem(backend.facts().library).is_some_and(|object| object.timing == Timing::Start)
+        image
+            .with_stem(backend.facts().library)
+            .is_some_and(|object| object.timing == Timing::Start)
     };
     Backend::ALL.into_iter().find(is_loaded)
 }
 
 fn summary(image: &Image) -> String {
     let libraries = &image.objects[1..];
-    let at_start = libraries.iter().filter(|object| object.timing == Timing::Start).count();
-    let mut text = format!(", {at_start} libraries at start and {} on demand", libraries.len() - at_start);
+    let at_start = libraries
+        .iter()
+        .filter(|object| object.timing == Timing::Start)
+        .count();
+    let mut text = format!(
+        ", {at_start} libraries at start and {} on demand",
+        libraries.len() - at_start
+    );
     if let Some(core) = rules::loaded_libtorch(image) {
-        let backend = loaded_backend(image).map_or("no separate GPU backend", |backend| backend.facts().title);
-        text.push_str(&format!("\n  libtorch with {backend}, from {}", output::shown(core.folder())));
+        let backend = loaded_backend(image)
+            .map_or("no separate GPU backend", |backend| backend.facts().title);
+        text.push_str(&format!(
+            "\n  libtorch with {backend}, from {}",
+            output::shown(core.folder())
+        ));
     }
     text
 }

@@ -31,21 +31,44 @@ fn rows(image: &Image, parent: usize, indent: &str, shown: &mut [bool]) -> Vec<R
     let (mut labels, mut repeats) = (Vec::new(), 0);
     for link in &image.objects[parent].links {
         match link.resolution {
-            Resolution::Loaded(index) if shown[index] || image.objects[index].parent != Some(parent) => repeats += 1,
+            Resolution::Loaded(index)
+                if shown[index] || image.objects[index].parent != Some(parent) =>
+            {
+                repeats += 1
+            }
             Resolution::Loaded(index) => {
                 shown[index] = true;
                 labels.push((loaded(image, link, index), Some(index)));
             }
-            Resolution::System => labels.push((format!("{} {FAINT}[system]{FAINT:#}", name(link)), None)),
-            Resolution::Unresolved => labels.push((format!("{} {BAD}[not loaded]{BAD:#}", name(link)), None)),
+            Resolution::System => {
+                labels.push((format!("{} {FAINT}[system]{FAINT:#}", name(link)), None))
+            }
+            Resolution::Unresolved => {
+                labels.push((format!("{} {BAD}[not loaded]{BAD:#}", name(link)), None))
+            }
         }
     }
-    labels.extend((repeats > 0).then(|| (format!("{FAINT}{repeats} more, shown elsewhere{FAINT:#}"), None)));
+    labels.extend((repeats > 0).then(|| {
+        (
+            format!("{FAINT}{repeats} more, shown elsewhere{FAINT:#}"),
+            None,
+        )
+    }));
     let row = |(from_end, (label, child)): (usize, (String, Option<usize>))| {
-        let (branch, below) = if from_end == 0 { ("└── ", "    ") } else { ("├── ", "│   ") };
-        let deeper =
-            if indent.chars().count() < DEEPEST_INDENT * 4 { format!("{indent}{below}") } else { indent.to_owned() };
-        (format!("{indent}{branch}{label}"), child.map(|index| (index, deeper)))
+        let (branch, below) = if from_end == 0 {
+            ("└── ", "    ")
+        } else {
+            ("├── ", "│   ")
+        };
+        let deeper = if indent.chars().count() < DEEPEST_INDENT * 4 {
+            format!("{indent}{below}")
+        } else {
+            indent.to_owned()
+        };
+        (
+            format!("{indent}{branch}{label}"),
+            child.map(|index| (index, deeper)),
+        )
     };
     labels.into_iter().rev().enumerate().map(row).collect()
 }
@@ -57,10 +80,21 @@ fn name(link: &Link) -> String {
 fn loaded(image: &Image, link: &Link, index: usize) -> String {
     let object = &image.objects[index];
     let mut rule = object.found_by.title(image.platform.os).to_owned();
-    if let Some(owner) = object.search_path_owner.filter(|&owner| Some(owner) != object.parent) {
+    if let Some(owner) = object
+        .search_path_owner
+        .filter(|&owner| Some(owner) != object.parent)
+    {
         rule = format!("{rule} of {}", printable(&image.objects[owner].file_name()));
     }
-    let timing = if object.timing == Timing::Start { "" } else { ", on demand" };
-    let folder = if object.found_by == FoundBy::Interpreter { String::new() } else { output::shown(object.folder()) };
+    let timing = if object.timing == Timing::Start {
+        ""
+    } else {
+        ", on demand"
+    };
+    let folder = if object.found_by == FoundBy::Interpreter {
+        String::new()
+    } else {
+        output::shown(object.folder())
+    };
     format!("{} [{rule}{timing}] {FAINT}{folder}{FAINT:#}", name(link))
 }

@@ -52,7 +52,11 @@ fn install(libtorch: &Libtorch) -> Value {
 fn chosen(survey: &Survey) -> Value {
     // A libtorch without a GPU backend is known to have no kernels; otherwise null is "unknown".
     let list = |names: fn(&Kernels) -> Vec<String>| {
-        survey.kernels.as_ref().map(names).or(survey.libtorch.backend.is_none().then(Vec::new))
+        survey
+            .kernels
+            .as_ref()
+            .map(names)
+            .or(survey.libtorch.backend.is_none().then(Vec::new))
     };
     let mut document = install(&survey.libtorch);
     document["chosen_by"] = json!(survey.libtorch.chosen_by);

@@ -39,25 +39,42 @@ pub fn run(arguments: &Doctor, mut environment: Environment) -> anyhow::Result<O
     let config = CargoConfig::read(&folder, &environment)?;
     config.apply(&mut environment);
     let mut diagnostics = unknown_variables(&environment);
-    let from_variables = Settings::default().overridden_by(&environment).unwrap_or_else(|problem| {
-        diagnostics.push(problem);
-        Settings::default()
-    });
+    let from_variables = Settings::default()
+        .overridden_by(&environment)
+        .unwrap_or_else(|problem| {
+            diagnostics.push(problem);
+            Settings::default()
+        });
     let mut settings = arguments.policy.apply(from_variables);
     settings.driver = arguments.driver.clone().or(settings.driver);
     if !arguments.gpu.is_empty() {
         settings.gpus.clone_from(&arguments.gpu);
     }
-    let target = arguments.target.or_else(|| config.target(&environment)).unwrap_or_else(Target::host);
+    let target = arguments
+        .target
+        .or_else(|| config.target(&environment))
+        .unwrap_or_else(Target::host);
     let project = project::read(&folder, &environment);
     let others = install::installs_at_hand(&environment, &project, target.platform);
-    let mut findings =
-        Findings { target, project, config, settings, survey: None, others, machine: None, model: None, diagnostics };
+    let mut findings = Findings {
+        target,
+        project,
+        config,
+        settings,
+        survey: None,
+        others,
+        machine: None,
+        model: None,
+        diagnostics,
+    };
     findings.examine_install(&environment);
     findings.diagnostics.extend(project::judge(&folder));
     if let Some(path) = &arguments.model {
-        let model = model::Model::read(path).with_context(|| format!("cannot read the model {}", path.display()))?;
-        findings.diagnostics.extend(model.judge(findings.survey.as_ref().map(|survey| &survey.libtorch)));
+        let model = model::Model::read(path)
+            .with_context(|| format!("cannot read the model {}", path.display()))?;
+        findings
+            .diagnostics
+            .extend(model.judge(findings.survey.as_ref().map(|survey| &survey.libtorch)));
         findings.model = Some(model);
     }
     findings.diagnostics = findings.settings.weigh(findings.diagnostics);
@@ -76,19 +93,34 @@ impl Findings {
             Ok(libtorch) => libtorch,
             Err(problem) => return self.diagnostics.push(problem),
         };
-        self.others.retain(|other| !files::same_file(&other.lib_dir, &libtorch.lib_dir));
-        let clean = Context { sysroot: settings.sysroot.clone(), ..Context::default() };
+        self.others
+            .retain(|other| !files::same_file(&other.lib_dir, &libtorch.lib_dir));
+        let clean = Context {
+            sysroot: settings.sysroot.clone(),
+            ..Context::default()
+        };
         let misfit = rules::install::wrong_platform(&libtorch, self.target);
         let mut survey = Survey::new(environment, settings, libtorch, platform, &clean);
         if let Some(misfit) = misfit {
             self.diagnostics.push(misfit);
         } else {
-            self.diagnostics.extend(rules::install::judge(&survey.libtorch, &self.project, settings, environment));
+            self.diagnostics.extend(rules::install::judge(
+                &survey.libtorch,
+                &self.project,
+                settings,
+                environment,
+            ));
             self.diagnostics.extend(survey.judge_loading(settings));
-            self.diagnostics.extend(survey.judge_environment(&Context::inherited(environment, platform.os)));
-            self.diagnostics.extend(survey.judge_named_machine(settings));
+            self.diagnostics
+                .extend(survey.judge_environment(&Context::inherited(environment, platform.os)));
+            self.diagnostics
+                .extend(survey.judge_named_machine(settings));
             self.machine = survey.local_machine(environment, settings);
-            self.diagnostics.extend(self.machine.iter().flat_map(|machine| survey.judge_local_machine(machine)));
+            self.diagnostics.extend(
+                self.machine
+                    .iter()
+                    .flat_map(|machine| survey.judge_local_machine(machine)),
+            );
         }
         self.survey = Some(survey);
     }

@@ -23,45 +23,103 @@ impl Page {
         let libtorch = &survey.libtorch;
         self.row(
             "libtorch",
-            format_args!("{}, {} layout", libtorch.title().trim_start_matches("libtorch "), libtorch.layout()),
+            format_args!(
+                "{}, {} layout",
+                libtorch.title().trim_start_matches("libtorch "),
+                libtorch.layout()
+            ),
         );
         self.row("  folder", libtorch.root.display());
         self.row("  chosen by", &libtorch.chosen_by);
         let traits = [
             libtorch.cpu.map(|cpu| cpu.to_string()),
-            libtorch.debug.map(|debug| if debug { "debug" } else { "release" }.to_owned()),
-            libtorch.cxx11_abi.map(|is_new| format!("{} C++ ABI", if is_new { "new" } else { "old" })),
+            libtorch
+                .debug
+                .map(|debug| if debug { "debug" } else { "release" }.to_owned()),
+            libtorch
+                .cxx11_abi
+                .map(|is_new| format!("{} C++ ABI", if is_new { "new" } else { "old" })),
             libtorch.is_static.then(|| "static".to_owned()),
         ];
-        self.row("  build", traits.into_iter().flatten().collect::<Vec<_>>().join(", "));
+        self.row(
+            "  build",
+            traits.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        );
         if libtorch.backend == Some(Backend::Cuda) {
-            self.row("  kernels", survey.kernels.as_ref().map_or("unknown".to_owned(), |kernels| kernels.names()));
-            self.library("CUDA", survey.cuda.as_ref(), libtorch.built_against.cuda.as_ref());
-            self.library("cuDNN", survey.cudnn.as_ref(), libtorch.built_against.cudnn.as_ref());
+            self.row(
+                "  kernels",
+                survey
+                    .kernels
+                    .as_ref()
+                    .map_or("unknown".to_owned(), |kernels| kernels.names()),
+            );
+            self.library(
+                "CUDA",
+                survey.cuda.as_ref(),
+                libtorch.built_against.cuda.as_ref(),
+            );
+            self.library(
+                "cuDNN",
+                survey.cudnn.as_ref(),
+                libtorch.built_against.cudnn.as_ref(),
+            );
             self.row(
                 "needs driver",
-                survey.minimum_driver().map_or("unknown".to_owned(), |driver| format!("{driver} or later")),
+                survey
+                    .minimum_driver()
+                    .map_or("unknown".to_owned(), |driver| format!("{driver} or later")),
             );
         }
     }
 
     fn library(&mut self, label: &str, loaded: Option<&Loaded>, built_against: Option<&Version>) {
         let found = loaded.map_or("no shared library loaded", |loaded| {
-            loaded.version.as_ref().map_or("unknown version", Version::as_str)
+            loaded
+                .version
+                .as_ref()
+                .map_or("unknown version", Version::as_str)
         });
-        let built = built_against.map(|version| format!(" (libtorch was built against {version})")).unwrap_or_default();
+        let built = built_against
+            .map(|version| format!(" (libtorch was built against {version})"))
+            .unwrap_or_default();
         self.row(label, format_args!("{found}{built}"));
         loaded.inspect(|loaded| self.row("  file", loaded.path.display()));
     }
 
     fn machine(&mut self, findings: &Findings) {
-        findings.settings.driver.as_ref().inspect(|driver| self.row("driver", format_args!("{driver} (named)")));
-        findings.settings.gpus.iter().for_each(|gpu| self.row("GPU", format_args!("{gpu} (named)")));
-        let Some(machine) = &findings.machine else { return };
-        self.row("driver", machine.driver.as_ref().map_or("none found", Version::as_str));
+        findings
+            .settings
+            .driver
+            .as_ref()
+            .inspect(|driver| self.row("driver", format_args!("{driver} (named)")));
+        findings
+            .settings
+            .gpus
+            .iter()
+            .for_each(|gpu| self.row("GPU", format_args!("{gpu} (named)")));
+        let Some(machine) = &findings.machine else {
+            return;
+        };
+        self.row(
+            "driver",
+            machine
+                .driver
+                .as_ref()
+                .map_or("none found", Version::as_str),
+        );
         for gpu in &machine.gpus {
-            let capability = gpu.capability.map(|capability| format!(", {capability}")).unwrap_or_default();
-            self.row("GPU", format_args!("{}{capability}{}", gpu.name, if gpu.is_visible { "" } else { ", hidden" }));
+            let capability = gpu
+                .capability
+                .map(|capability| format!(", {capability}"))
+                .unwrap_or_default();
+            self.row(
+                "GPU",
+                format_args!(
+                    "{}{capability}{}",
+                    gpu.name,
+                    if gpu.is_visible { "" } else { ", hidden" }
+                ),
+            );
         }
     }
 }
@@ -70,20 +128,37 @@ pub(super) fn render(findings: &Findings) -> String {
     let mut page = Page::default();
     page.row("guard", env!("CARGO_PKG_VERSION"));
     page.row("target", findings.target.platform);
-    findings.config.files.iter().for_each(|file| page.row("variables", format_args!("from {}", file.display())));
-    findings.project.torch_sys.as_ref().inspect(|torch_sys| page.row("torch-sys", &torch_sys.version));
+    findings
+        .config
+        .files
+        .iter()
+        .for_each(|file| page.row("variables", format_args!("from {}", file.display())));
+    findings
+        .project
+        .torch_sys
+        .as_ref()
+        .inspect(|torch_sys| page.row("torch-sys", &torch_sys.version));
     match &findings.survey {
         Some(survey) => page.install(survey),
         None => page.row("libtorch", "not found"),
     }
-    findings
-        .others
-        .iter()
-        .for_each(|other| page.row("also seen", format_args!("{} in {}", other.title(), other.root.display())));
+    findings.others.iter().for_each(|other| {
+        page.row(
+            "also seen",
+            format_args!("{} in {}", other.title(), other.root.display()),
+        )
+    });
     page.machine(findings);
-    findings
-        .model
-        .as_ref()
-        .inspect(|model| page.row("model", format_args!("{}: {}", model.path.display(), model.summary())));
-    format!("{}\n{}result: {}\n", page.0, output::render(&findings.diagnostics), output::verdict(&findings.diagnostics))
+    findings.model.as_ref().inspect(|model| {
+        page.row(
+            "model",
+            format_args!("{}: {}", model.path.display(), model.summary()),
+        )
+    });
+    format!(
+        "{}\n{}result: {}\n",
+        page.0,
+        output::render(&findings.diagnostics),
+        output::verdict(&findings.diagnostics)
+    )
 }

@@ -13,6 +13,10 @@ pub fn defined_symbols(path: &Path, limit: u32) -> Result<Vec<Vec<u8>>> {
     }
     let count = u32::from_be_bytes(source.value(INDEX)?);
     let mut offset = INDEX + 4 + 4 * u64::from(count);
-    let mut next = || source.c_string(offset).inspect(|name| offset += name.len() as u64 + 1);
+    let mut next = || {
+        source
+            .c_string(offset)
+            .inspect(|name| offset += name.len() as u64 + 1)
+    };
     (0..count.min(limit)).map(|_| next()).collect()
 }

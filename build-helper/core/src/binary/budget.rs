@@ -23,13 +23,17 @@ pub(super) struct Usage {
 
 impl Budget {
     pub fn spend(&self, amount: usize) -> Result<()> {
-        self.0.work.set(self.0.work.get().saturating_add(amount as u64));
+        self.0
+            .work
+            .set(self.0.work.get().saturating_add(amount as u64));
         self.check()
     }
 
     pub fn check(&self) -> Result<()> {
         if self.0.work.get() > WORK_LIMIT {
-            return Err(Error("its tables are larger than any real program's".to_owned()));
+            return Err(Error(
+                "its tables are larger than any real program's".to_owned(),
+            ));
         }
         Ok(())
     }

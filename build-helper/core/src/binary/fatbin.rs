@@ -51,7 +51,11 @@ impl Display for Kernel {
             Reach::Exact => "a",
         };
         let kind = if self.is_ptx { "compute" } else { "sm" };
-        write!(f, "{kind}_{}{}{suffix}", self.capability.major, self.capability.minor)
+        write!(
+            f,
+            "{kind}_{}{}{suffix}",
+            self.capability.major, self.capability.minor
+        )
     }
 }
 
@@ -67,20 +71,30 @@ pub fn containers(source: &Source, range: Range<u64>) -> Result<Vec<Vec<Kernel>>
             offset += 8 - (offset - range.start) % 8;
             continue;
         }
-        let body = source.require(offset + u64::from(short(offset + 6)?.max(16)), long(offset + 8)?)?;
+        let body = source.require(
+            offset + u64::from(short(offset + 6)?.max(16)),
+            long(offset + 8)?,
+        )?;
         let (mut entry, mut kernels) = (body.start, Vec::new());
         while entry < body.end {
-            let header_size =
-                Some(word(entry + 4)?).filter(|&size| size >= 48).ok_or_else(|| damaged("a bad fatbin entry"))?;
+            let header_size = Some(word(entry + 4)?)
+                .filter(|&size| size >= 48)
+                .ok_or_else(|| damaged("a bad fatbin entry"))?;
             let reach = match long(entry + 40)? {
                 flags if flags & 0x10_0000 != 0 => Reach::Exact,
                 flags if flags & 0x20_0000 != 0 => Reach::Family,
                 _ => Reach::General,
             };
             if let kind @ (1 | 2) = short(entry)? {
-                kernels.push(Kernel { is_ptx: kind == 1, capability: Capability::from_sm(word(entry + 28)?), reach });
+                kernels.push(Kernel {
+                    is_ptx: kind == 1,
+                    capability: Capability::from_sm(word(entry + 28)?),
+                    reach,
+                });
             }
-            entry = source.require(entry + u64::from(header_size), long(entry + 8)?)?.end;
+            entry = source
+                .require(entry + u64::from(header_size), long(entry + 8)?)?
+                .end;
         }
         source.budget().spend(256)?;
         containers.extend(Kernel::sorted(kernels));

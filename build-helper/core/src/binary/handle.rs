@@ -54,14 +54,22 @@ impl Handle {
             shared.remember(&identity, file);
             None
         };
-        Ok(Self { path: path.to_owned(), identity, kept, shared: Rc::clone(shared) })
+        Ok(Self {
+            path: path.to_owned(),
+            identity,
+            kept,
+            shared: Rc::clone(shared),
+        })
     }
 
     pub fn read_into(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         if let Some(file) = &self.kept {
             return read_at(file, offset, buffer);
         }
-        let file = self.shared.take(&self.identity).map_or_else(|| files::open(&self.path), Ok)?;
+        let file = self
+            .shared
+            .take(&self.identity)
+            .map_or_else(|| files::open(&self.path), Ok)?;
         read_at(&file, offset, buffer)?;
         self.shared.remember(&self.identity, file);
         Ok(())

@@ -112,16 +112,31 @@ impl Binary {
         let binary = match start.as_slice() {
             [0x7f, b'E', b'L', b'F', ..] => elf::read(source)?,
             [b'M', b'Z', ..] => pe::read(source)?,
-            [0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe | 0xbf, ..] => macho::read(source, preferred)?,
-            other => return Err(Error(format!("it is {}, not an executable or shared library", describe(other)))),
+            [0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe | 0xbf, ..] => {
+                macho::read(source, preferred)?
+            }
+            other => {
+                return Err(Error(format!(
+                    "it is {}, not an executable or shared library",
+                    describe(other)
+                )));
+            }
         };
         if binary.linkage.needs.len() > MOST_NEEDS {
-            return Err(damaged(format_args!("it names more than {MOST_NEEDS} libraries")));
+            return Err(damaged(format_args!(
+                "it names more than {MOST_NEEDS} libraries"
+            )));
         }
         Ok(binary)
     }
 
-    fn new(os: Os, cpu: Cpu, kind: Kind, linkage: Linkage, contents: impl Contents + 'static) -> Self {
+    fn new(
+        os: Os,
+        cpu: Cpu,
+        kind: Kind,
+        linkage: Linkage,
+        contents: impl Contents + 'static,
+    ) -> Self {
         let serves_as_library = kind == Kind::Library;
         Self {
             contents: Some(Rc::new(contents)),
@@ -156,17 +171,27 @@ impl Binary {
             Some(contents) => Rc::clone(contents).symbols(),
             None => Ok(Box::new(symbols::Listed::default()) as Box<dyn Symbols>),
         };
-        self.symbols.get_or_init(read).as_deref().map_err(Clone::clone)
+        self.symbols
+            .get_or_init(read)
+            .as_deref()
+            .map_err(Clone::clone)
     }
 
     pub fn exports(&self, name: &str) -> bool {
-        let found = self.symbols().and_then(|symbols| symbols.export(&Import::named(name.into())));
+        let found = self
+            .symbols()
+            .and_then(|symbols| symbols.export(&Import::named(name.into())));
         matches!(found, Ok(Some(_)))
     }
 
     /// The first bytes of an exported constant or function.
     pub fn exported_bytes<const N: usize>(&self, name: &str) -> Option<[u8; N]> {
-        match self.symbols().ok()?.export(&Import::named(name.into())).ok()?? {
+        match self
+            .symbols()
+            .ok()?
+            .export(&Import::named(name.into()))
+            .ok()??
+        {
             Export::At(offset) => self.source()?.value(offset).ok(),
             _ => None,
         }
@@ -188,7 +213,12 @@ fn describe(start: &[u8]) -> &'static str {
         _ if start.starts_with(b"#!") => "a script",
         _ if start.starts_with(b"version https://git-lfs") => "a Git LFS pointer",
         _ if start.starts_with(b"!<arch>") => "a static library",
-        _ if start.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) => "text",
+        _ if start
+            .iter()
+            .all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) =>
+        {
+            "text"
+        }
         _ => "data of an unknown format",
     }
 }

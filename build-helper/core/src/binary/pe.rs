@@ -8,8 +8,8 @@ use object::pe::{self, ImageDataDirectory, ImageSectionHeader};
 
 use super::symbols::Listed;
 use super::{
-    Binary, Contents, Export, Import, Kind, Linkage, MOST_NEEDS, Need, Result, Section, Source, Symbols, Urgency,
-    damaged,
+    Binary, Contents, Export, Import, Kind, Linkage, MOST_NEEDS, Need, Result, Section, Source,
+    Symbols, Urgency, damaged,
 };
 use crate::files;
 use crate::platform::{Cpu, Os};
@@ -28,7 +28,9 @@ pub(super) fn read(source: Source) -> Result<Binary> {
     let start = u64::from(source.value::<pe::ImageDosHeader>(0)?.e_lfanew.get(LE));
     let headers: pe::ImageNtHeaders32 = source.value(start)?;
     let (pointer_size, headers_size) = match headers.optional_header.magic.get(LE) {
-        _ if headers.signature.get(LE) != pe::IMAGE_NT_SIGNATURE => return Err(damaged("no PE signature")),
+        _ if headers.signature.get(LE) != pe::IMAGE_NT_SIGNATURE => {
+            return Err(damaged("no PE signature"));
+        }
         pe::IMAGE_NT_OPTIONAL_HDR32_MAGIC => (4, size_of::<pe::ImageNtHeaders32>() as u64),
         pe::IMAGE_NT_OPTIONAL_HDR64_MAGIC => (8, size_of::<pe::ImageNtHeaders64>() as u64),
         _ => return Err(damaged("a bad PE header")),
@@ -36,13 +38,19 @@ pub(super) fn read(source: Source) -> Result<Binary> {
     let header = headers.file_header;
     let directory_count = u32::from_le_bytes(source.value(start + headers_size - 4)?).min(16);
     let directories = source.array(start + headers_size, directory_count.into())?;
-    let section_table = start + 4 + size_of_val(&header) as u64 + u64::from(header.size_of_optional_header.get(LE));
+    let section_table =
+        start + 4 + size_of_val(&header) as u64 + u64::from(header.size_of_optional_header.get(LE));
     let section_count = header.number_of_sections.get(LE);
     if section_count > 256 {
         return Err(damaged(format_args!("{section_count} sections")));
     }
     let sections = source.array(section_table, section_count.into())?;
-    let file = Pe { source, pointer_size, sections, directories };
+    let file = Pe {
+        source,
+        pointer_size,
+        sections,
+        directories,
+    };
     for section in &file.sections {
         file.range_of(section)?;
     }
@@ -53,14 +61,34 @@ pub(super) fn read(source: Source) -> Result<Binary> {
         other => Cpu::Other(other.0.into()),
     };
     let is_dll = header.characteristics.get(LE).0 & pe::IMAGE_FILE_DLL.0 != 0;
-    let needs = file.import_lists()?.into_iter().map(|(need, _)| need).collect();
-    let kind = if is_dll { Kind::Library } else { Kind::Executable };
-    Ok(Binary::new(Os::Windows, cpu, kind, Linkage { needs, ..Linkage::default() }, file))
+    let needs = file
+        .import_lists()?
+        .into_iter()
+        .map(|(need, _)| need)
+        .collect();
+    let kind = if is_dll {
+        Kind::Library
+    } else {
+        Kind::Executable
+    };
+    Ok(Binary::new(
+        Os::Windows,
+        cpu,
+        kind,
+        Linkage {
+            needs,
+            ..Linkage::default()
+        },
+        file,
+    ))
 }
 
 impl Pe {
     fn range_of(&self, section: &ImageSectionHeader) -> Result<Range<u64>> {
-        self.source.require(section.pointer_to_raw_data.get(LE).into(), section.size_of_raw_data.get(LE).into())
+        self.source.require(
+            section.pointer_to_raw_data.get(LE).into(),
+            section.size_of_raw_data.get(LE).into(),
+        )
     }
 
     fn offset_of(&self, address: u32) -> Result<u64> {
@@ -69,7 +97,10 @@ impl Pe {
             let offset = u64::from(section.pointer_to_raw_data.get(LE)) + u64::from(distance);
             (distance < section.size_of_raw_data.get(LE)).then_some(offset)
         };
-        self.sections.iter().find_map(within).ok_or_else(|| damaged("an address outside the file"))
+        self.sections
+            .iter()
+            .find_map(within)
+            .ok_or_else(|| damaged("an address outside the file"))
     }
 
     fn text(&self, address: u32) -> Result<Vec<u8>> {
@@ -89,21 +120,36 @@ impl Pe {
             (pe::IMAGE_DIRECTORY_ENTRY_IMPORT, Urgency::Required),
             (pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, Urgency::Delayed),
         ] {
-            let Some(table) = self.directory(directory) else { continue };
+            let Some(table) = self.directory(directory) else {
+                continue;
+            };
             let table = self.offset_of(table.start)?;
             for index in 0..=MOST_NEEDS as u64 {
                 let (name, names) = if urgency == Urgency::Delayed {
                     let entry: pe::ImageDelayloadDescriptor = self.source.entry(table, index)?;
-                    (entry.dll_name_rva.get(LE), entry.import_name_table_rva.get(LE))
+                    (
+                        entry.dll_name_rva.get(LE),
+                        entry.import_name_table_rva.get(LE),
+                    )
                 } else {
                     let entry: pe::ImageImportDescriptor = self.source.entry(table, index)?;
-                    let names = Some(entry.original_first_thunk.get(LE)).filter(|&names| names != 0);
-                    (entry.name.get(LE), names.unwrap_or(entry.first_thunk.get(LE)))
+                    let names =
+                        Some(entry.original_first_thunk.get(LE)).filter(|&names| names != 0);
+                    (
+                        entry.name.get(LE),
+                        names.unwrap_or(entry.first_thunk.get(LE)),
+                    )
                 };
                 if name == 0 {
                     break;
                 }
-                lists.push((Need { name: files::name_from_bytes(&self.text(name)?), urgency }, names));
+                lists.push((
+                    Need {
+                        name: files::name_from_bytes(&self.text(name)?),
+                        urgency,
+                    },
+                    names,
+                ));
             }
         }
         Ok(lists)
@@ -119,19 +165,27 @@ impl Pe {
                 };
                 let name = match thunk {
                     0 => break,
-                    _ if thunk >> (self.pointer_size * 8 - 1) == 1 => format!("#{}", thunk as u16).into_bytes(),
+                    _ if thunk >> (self.pointer_size * 8 - 1) == 1 => {
+                        format!("#{}", thunk as u16).into_bytes()
+                    }
                     _ => self.text((thunk as u32).saturating_add(2))?,
                 };
                 // Twice, since callers take a copy of the list.
-                self.source.budget().spend(2 * (size_of::<Import>() + need.name.len()) + name.len())?;
-                listed.imports.push(Import::from_library(name, Some(need.name.clone())));
+                self.source
+                    .budget()
+                    .spend(2 * (size_of::<Import>() + need.name.len()) + name.len())?;
+                listed
+                    .imports
+                    .push(Import::from_library(name, Some(need.name.clone())));
             }
         }
         Ok(())
     }
 
     fn read_exports(&self, listed: &mut Listed) -> Result<()> {
-        let Some(range) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT) else { return Ok(()) };
+        let Some(range) = self.directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT) else {
+            return Ok(());
+        };
         let table: pe::ImageExportDirectory = self.source.value(self.offset_of(range.start)?)?;
         let mut exports = Vec::new();
         for index in 0..table.number_of_functions.get(LE).min(MOST_EXPORTS) {
@@ -142,7 +196,9 @@ impl Pe {
                 address => Some(self.offset_of(address).map_or(Export::Defined, Export::At)),
             };
             let ordinal = format!("#{}", table.base.get(LE).wrapping_add(index));
-            listed.exports.extend(export.clone().map(|export| (ordinal.into_bytes(), export)));
+            listed
+                .exports
+                .extend(export.clone().map(|export| (ordinal.into_bytes(), export)));
             exports.push(export);
         }
         for index in 0..u64::from(table.number_of_names.get(LE).min(MOST_EXPORTS)) {
@@ -150,14 +206,19 @@ impl Pe {
             let positions = self.offset_of(table.address_of_name_ordinals.get(LE))?;
             let name = self.text(u32::from_le_bytes(self.source.entry(names, index)?))?;
             let position = u16::from_le_bytes(self.source.entry(positions, index)?);
-            let Some(Some(export)) = exports.get(usize::from(position)) else { continue };
+            let Some(Some(export)) = exports.get(usize::from(position)) else {
+                continue;
+            };
             match export {
                 // Only functions have a plain symbol in the import library. `??` starts the
                 // operators and templates, which other libraries may define as well.
                 Export::At(offset) if self.is_code(*offset) && !name.starts_with(b"??") => {
                     listed.anchors.push(name.clone())
                 }
-                Export::Forwarded { library, name } => self.source.budget().spend(2 * (library.len() + name.len()))?,
+                Export::Forwarded { library, name } => self
+                    .source
+                    .budget()
+                    .spend(2 * (library.len() + name.len()))?,
                 _ => {}
             }
             listed.exports.insert(name, export.clone());
@@ -166,18 +227,25 @@ impl Pe {
     }
 
     fn is_code(&self, offset: u64) -> bool {
-        self.section(Section::Code).is_some_and(|code| code.contains(&offset))
+        self.section(Section::Code)
+            .is_some_and(|code| code.contains(&offset))
     }
 }
 
 /// Reads `LIBRARY.function` or `LIBRARY.#ordinal`.
 fn forwarded(text: &[u8]) -> Result<Export> {
-    let dot = text.iter().rposition(|&byte| byte == b'.').ok_or_else(|| damaged("a bad forwarded export"))?;
+    let dot = text
+        .iter()
+        .rposition(|&byte| byte == b'.')
+        .ok_or_else(|| damaged("a bad forwarded export"))?;
     let mut library = files::name_from_bytes(&text[..dot]);
     if !text[..dot].contains(&b'.') {
         library.push(".dll");
     }
-    Ok(Export::Forwarded { library, name: text[dot + 1..].to_vec() })
+    Ok(Export::Forwarded {
+        library,
+        name: text[dot + 1..].to_vec(),
+    })
 }
 
 impl Contents for Pe {
@@ -199,7 +267,9 @@ impl Contents for Pe {
             Section::GpuCode => b".nv_fatb",
         };
         self.range_of(
-            self.sections.iter().find(|section| section.name.split(|&byte| byte == 0).next() == Some(wanted))?,
+            self.sections
+                .iter()
+                .find(|section| section.name.split(|&byte| byte == 0).next() == Some(wanted))?,
         )
         .ok()
     }

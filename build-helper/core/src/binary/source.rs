@@ -58,7 +58,10 @@ impl Source {
     pub fn require(&self, offset: u64, size: u64) -> Result<Range<u64>> {
         match offset.checked_add(size) {
             Some(end) if end <= self.length => Ok(offset..end),
-            _ => Err(Error(format!("it is cut short or damaged (it refers to data beyond its {} bytes)", self.length))),
+            _ => Err(Error(format!(
+                "it is cut short or damaged (it refers to data beyond its {} bytes)",
+                self.length
+            ))),
         }
     }
 
@@ -70,7 +73,8 @@ impl Source {
         let (held, bytes) = &mut pages[slot];
         let start = number * PAGE as u64;
         if *held != number {
-            self.budget.spend(if bytes.is_empty() { PAGE } else { PAGE / 8 })?;
+            self.budget
+                .spend(if bytes.is_empty() { PAGE } else { PAGE / 8 })?;
             let size = (self.length - start).min(PAGE as u64) as usize;
             if bytes.len() != size {
                 *bytes = vec![0; size];
@@ -79,7 +83,9 @@ impl Source {
             self.file.read_into(start, bytes)?;
             *held = number;
         }
-        Ok(RefMut::map(pages, |pages| &mut pages[slot].1[(offset - start) as usize..]))
+        Ok(RefMut::map(pages, |pages| {
+            &mut pages[slot].1[(offset - start) as usize..]
+        }))
     }
 
     pub fn bytes(&self, offset: u64, size: u64) -> Result<Vec<u8>> {
@@ -94,7 +100,12 @@ impl Source {
     }
 
     /// Shows `look` at least `size` bytes, from the cache unless they span two pages.
-    pub(super) fn with_record(&self, offset: u64, size: usize, look: &mut dyn FnMut(&[u8])) -> Result<()> {
+    pub(super) fn with_record(
+        &self,
+        offset: u64,
+        size: usize,
+        look: &mut dyn FnMut(&[u8]),
+    ) -> Result<()> {
         self.budget.spend(size.max(16))?;
         let page = self.page(offset)?;
         if page.len() >= size {
@@ -126,7 +137,9 @@ impl Source {
 
     pub fn array<T: Pod>(&self, offset: u64, count: u64) -> Result<Vec<T>> {
         let bytes = self.bytes(offset, count.saturating_mul(size_of::<T>() as u64))?;
-        object::slice_from_all_bytes(&bytes).map(<[T]>::to_vec).map_err(|()| damaged("a misplaced table"))
+        object::slice_from_all_bytes(&bytes)
+            .map(<[T]>::to_vec)
+            .map_err(|()| damaged("a misplaced table"))
     }
 
     pub fn c_string(&self, offset: u64) -> Result<Vec<u8>> {
@@ -143,8 +156,15 @@ impl Source {
         Err(damaged("a name without an end"))
     }
 
-    fn with_window<T>(&self, range: Range<u64>, look: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-        let (mut window, size) = (self.budget.0.window.take(), (range.end - range.start) as usize);
+    fn with_window<T>(
+        &self,
+        range: Range<u64>,
+        look: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        let (mut window, size) = (
+            self.budget.0.window.take(),
+            (range.end - range.start) as usize,
+        );
         if window.len() < size {
             window = vec![0; size.max(2 * WINDOW as usize)];
         }
@@ -162,22 +182,37 @@ impl Source {
         size: usize,
         mut look: impl FnMut(T, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let numbered = places.iter().enumerate().map(|(number, place)| (place.0, number)).collect();
-        self.gather_numbered(numbered, size, &mut |number, bytes| look(places[number].1, bytes))
+        let numbered = places
+            .iter()
+            .enumerate()
+            .map(|(number, place)| (place.0, number))
+            .collect();
+        self.gather_numbered(numbered, size, &mut |number, bytes| {
+            look(places[number].1, bytes)
+        })
     }
 
     /// Not generic, because every user would compile each copy.
-    fn gather_numbered(&self, mut places: Vec<(u64, usize)>, size: usize, look: LookAt) -> Result<()> {
+    fn gather_numbered(
+        &self,
+        mut places: Vec<(u64, usize)>,
+        size: usize,
+        look: LookAt,
+    ) -> Result<()> {
         places.sort_unstable_by_key(|place| place.0);
         let mut rest = places.as_slice();
         while let Some(&(start, _)) = rest.first() {
-            let is_near = |pair: &&[(u64, usize)]| pair[1].0 - pair[0].0 <= WIDEST_GAP && pair[1].0 - start <= WINDOW;
+            let is_near = |pair: &&[(u64, usize)]| {
+                pair[1].0 - pair[0].0 <= WIDEST_GAP && pair[1].0 - start <= WINDOW
+            };
             let (near, later) = rest.split_at(1 + rest.windows(2).take_while(is_near).count());
             let last = self.require(near[near.len() - 1].0, 1)?.start;
             let end = self.length.min(last + size as u64);
-            self.budget.spend(128 + (end - start) as usize / 16 + 16 * near.len())?;
+            self.budget
+                .spend(128 + (end - start) as usize / 16 + 16 * near.len())?;
             self.with_window(start..end, |bytes| {
-                near.iter().try_for_each(|&(offset, tag)| look(tag, &bytes[(offset - start) as usize..]))
+                near.iter()
+                    .try_for_each(|&(offset, tag)| look(tag, &bytes[(offset - start) as usize..]))
             })?;
             rest = later;
         }
@@ -190,7 +225,10 @@ impl Source {
         for start in (range.start..end).step_by(WINDOW as usize) {
             self.budget.spend(WINDOW as usize / 64).ok()?;
             let overlapping = start..end.min(start + WINDOW + needle.len() as u64);
-            if let Some(at) = self.with_window(overlapping, |bytes| Ok(position(bytes, needle))).ok()? {
+            if let Some(at) = self
+                .with_window(overlapping, |bytes| Ok(position(bytes, needle)))
+                .ok()?
+            {
                 return Some(start + at as u64);
             }
         }
@@ -201,7 +239,12 @@ impl Source {
 /// Looks for the needle's rarest byte with `skip_until`, which is optimised even when this crate is not.
 pub fn position(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     const COMMONEST_FIRST: &[u8] = b"\0 \xff\x01eatinrsol_.dcumpf0123gbh\nvxy";
-    let rarity = |byte: &u8| COMMONEST_FIRST.iter().position(|common| common == byte).unwrap_or(usize::MAX);
+    let rarity = |byte: &u8| {
+        COMMONEST_FIRST
+            .iter()
+            .position(|common| common == byte)
+            .unwrap_or(usize::MAX)
+    };
     let rarest = (0..needle.len()).max_by_key(|&at| rarity(&needle[at]))?;
     let mut rest = haystack.get(rarest..)?;
     while !rest.is_empty() {

@@ -19,11 +19,20 @@ pub struct Import {
 
 impl Import {
     pub fn named(name: Vec<u8>) -> Self {
-        Self { gnu_hash: gnu_hash(&name), name, version: None, library: None, index: 0 }
+        Self {
+            gnu_hash: gnu_hash(&name),
+            name,
+            version: None,
+            library: None,
+            index: 0,
+        }
     }
 
     pub(super) fn from_library(name: Vec<u8>, library: Option<OsString>) -> Self {
-        Self { library: library.map(Rc::from), ..Self::named(name) }
+        Self {
+            library: library.map(Rc::from),
+            ..Self::named(name)
+        }
     }
 }
 
@@ -32,9 +41,14 @@ fn gnu_hash(mut name: &[u8]) -> u32 {
     let mut hash = 5381_u32;
     while let [a, b, c, d, rest @ ..] = name {
         let four = ((*a as u32 * 33 + *b as u32) * 33 + *c as u32) * 33 + *d as u32;
-        (hash, name) = (hash.wrapping_mul(33 * 33 * 33 * 33).wrapping_add(four), rest);
+        (hash, name) = (
+            hash.wrapping_mul(33 * 33 * 33 * 33).wrapping_add(four),
+            rest,
+        );
     }
-    name.iter().fold(hash, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()))
+    name.iter().fold(hash, |hash, &byte| {
+        hash.wrapping_mul(33).wrapping_add(byte.into())
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,7 +109,11 @@ pub(super) fn one_by_one(
     positions: impl IntoIterator<Item = usize>,
 ) -> Result<Vec<usize>> {
     let exported = |position: usize| Ok(symbols.export(&imports[position])?.map(|_| position));
-    positions.into_iter().map(exported).filter_map(Result::transpose).collect()
+    positions
+        .into_iter()
+        .map(exported)
+        .filter_map(Result::transpose)
+        .collect()
 }
 
 /// Tables that are small enough to be read whole.

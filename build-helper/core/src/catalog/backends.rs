@@ -69,7 +69,10 @@ pub const PREFERRED_ANCHORS: [&str; 6] = [
 
 /// `c10::detail::torchCheckFail(…, const std::string&)` under the new and the old C++ ABI.
 pub const ABI_WITNESSES: [(&str, bool); 2] = [
-    ("_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE", true),
+    (
+        "_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
+        true,
+    ),
     ("_ZN3c106detail14torchCheckFailEPKcS2_jRKSs", false),
 ];
 
@@ -97,7 +100,13 @@ pub fn is_torch(stem: &str) -> bool {
 
 /// Whether a mangled name lies in one of libtorch's namespaces.
 pub fn is_torch_symbol(symbol: &str) -> bool {
-    let nested =
-        symbol.trim_start_matches('_').strip_prefix('Z').map(|rest| rest.trim_start_matches(char::is_uppercase));
-    nested.is_some_and(|rest| ["2at", "3c10", "5torch", "6caffe2"].iter().any(|space| rest.starts_with(space)))
+    let nested = symbol
+        .trim_start_matches('_')
+        .strip_prefix('Z')
+        .map(|rest| rest.trim_start_matches(char::is_uppercase));
+    nested.is_some_and(|rest| {
+        ["2at", "3c10", "5torch", "6caffe2"]
+            .iter()
+            .any(|space| rest.starts_with(space))
+    })
 }

@@ -25,21 +25,49 @@ pub struct Companions {
     pub since: Option<(u32, u32)>,
 }
 
-const fn needed(opener: &'static str, naming: Naming, stems: &'static [&'static str]) -> Companions {
-    Companions { opener, stems, naming, optional: false, since: None }
+const fn needed(
+    opener: &'static str,
+    naming: Naming,
+    stems: &'static [&'static str],
+) -> Companions {
+    Companions {
+        opener,
+        stems,
+        naming,
+        optional: false,
+        since: None,
+    }
 }
 
-const fn optional(opener: &'static str, naming: Naming, stems: &'static [&'static str]) -> Companions {
-    Companions { opener, stems, naming, optional: true, since: None }
+const fn optional(
+    opener: &'static str,
+    naming: Naming,
+    stems: &'static [&'static str],
+) -> Companions {
+    Companions {
+        opener,
+        stems,
+        naming,
+        optional: true,
+        since: None,
+    }
 }
 
 /// Each list covers every release. An absent companion counts only if its opener names it.
 pub const COMPANIONS: &[Companions] = &[
-    needed("torch_cuda", Naming::Plain, &["torch_cuda_linalg", "caffe2_nvrtc"]),
+    needed(
+        "torch_cuda",
+        Naming::Plain,
+        &["torch_cuda_linalg", "caffe2_nvrtc"],
+    ),
     needed("torch_cuda_cpp", Naming::Plain, &["caffe2_nvrtc"]),
     needed("torch_cuda_cu", Naming::Plain, &["torch_cuda_linalg"]),
     needed("torch_hip", Naming::Plain, &["caffe2_nvrtc"]),
-    needed("cudnn", Naming::CudnnPart, &["cudnn_graph", "cudnn_ops", "cudnn_cnn", "cudnn_adv"]),
+    needed(
+        "cudnn",
+        Naming::CudnnPart,
+        &["cudnn_graph", "cudnn_ops", "cudnn_cnn", "cudnn_adv"],
+    ),
     needed(
         "cudnn",
         Naming::LikeOpener,
@@ -55,17 +83,37 @@ pub const COMPANIONS: &[Companions] = &[
     needed(
         "cudnn_graph",
         Naming::CudnnPart,
-        &["cudnn_heuristic", "cudnn_engines_precompiled", "cudnn_engines_runtime_compiled"],
+        &[
+            "cudnn_heuristic",
+            "cudnn_engines_precompiled",
+            "cudnn_engines_runtime_compiled",
+        ],
     ),
-    Companions { since: Some((9, 26)), ..needed("cudnn", Naming::CudnnPart, &["cudnn_ext"]) },
-    Companions { since: Some((9, 26)), ..needed("cudnn_graph", Naming::CudnnPart, &["cudnn_engines_tensor_ir"]) },
+    Companions {
+        since: Some((9, 26)),
+        ..needed("cudnn", Naming::CudnnPart, &["cudnn_ext"])
+    },
+    Companions {
+        since: Some((9, 26)),
+        ..needed(
+            "cudnn_graph",
+            Naming::CudnnPart,
+            &["cudnn_engines_tensor_ir"],
+        )
+    },
     needed("nvrtc", Naming::InOpener, &["nvrtc-builtins"]),
     optional("cudart", Naming::Driver, &["cuda"]),
     optional("torch_cuda", Naming::Driver, &["cuda"]),
     optional(
         "mkl_rt",
         Naming::LikeOpener,
-        &["mkl_core", "mkl_intel_lp64", "mkl_intel_thread", "mkl_gnu_thread", "mkl_sequential"],
+        &[
+            "mkl_core",
+            "mkl_intel_lp64",
+            "mkl_intel_thread",
+            "mkl_gnu_thread",
+            "mkl_sequential",
+        ],
     ),
     optional(
         "mkl_core",

@@ -17,14 +17,18 @@ pub use system::*;
 /// A library's name without folder, prefix, version or wheel hash, in lower case:
 /// `libcudnn_ops.so.9` and `cudnn_ops64_9.dll` are both `cudnn_ops`.
 pub fn stem(name: &OsStr) -> String {
-    let name = crate::files::name_of(name.as_ref()).to_string_lossy().to_ascii_lowercase();
+    let name = crate::files::name_of(name.as_ref())
+        .to_string_lossy()
+        .to_ascii_lowercase();
     let base = name.split('.').next().unwrap_or_default();
     if name.ends_with(".dll") {
         return base.split("64_").next().unwrap_or_default().to_owned();
     }
     let base = base.strip_prefix("lib").unwrap_or(base);
     match base.rsplit_once('-') {
-        Some((plain, hash)) if hash.len() == 8 && hash.bytes().all(|b| b.is_ascii_hexdigit()) => plain,
+        Some((plain, hash)) if hash.len() == 8 && hash.bytes().all(|b| b.is_ascii_hexdigit()) => {
+            plain
+        }
         _ => base,
     }
     .to_owned()

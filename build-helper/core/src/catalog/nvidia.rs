@@ -30,8 +30,14 @@ pub struct Component {
 }
 
 pub fn nvidia_component(stem: &str) -> Option<Component> {
-    let &(_, wheel, toolkit_extra, conda) = COMPONENTS.iter().find(|(start, ..)| stem.starts_with(start))?;
-    Some(Component { wheel, toolkit_extra, conda })
+    let &(_, wheel, toolkit_extra, conda) = COMPONENTS
+        .iter()
+        .find(|(start, ..)| stem.starts_with(start))?;
+    Some(Component {
+        wheel,
+        toolkit_extra,
+        conda,
+    })
 }
 
 pub fn is_cudnn(stem: &str) -> bool {
@@ -39,13 +45,19 @@ pub fn is_cudnn(stem: &str) -> bool {
 }
 
 pub fn driver_library(os: Os) -> &'static str {
-    if os == Os::Windows { "nvcuda.dll" } else { "libcuda.so.1" }
+    if os == Os::Windows {
+        "nvcuda.dll"
+    } else {
+        "libcuda.so.1"
+    }
 }
 
 /// Parts of a GPU driver: they belong to the machine, and never to a build.
 pub fn is_driver(stem: &str) -> bool {
     matches!(stem, "cuda" | "nvcuda" | "nvml" | "nvcuvid" | "dxcore")
-        || ["nvidia-", "nvrm_"].iter().any(|start| stem.starts_with(start))
+        || ["nvidia-", "nvrm_"]
+            .iter()
+            .any(|start| stem.starts_with(start))
 }
 
 /// `mov eax, 34` on x86-64 and `mov w0, #34` on AArch64. 34 is `CUDA_ERROR_STUB_LIBRARY`.
@@ -82,7 +94,15 @@ pub const PREFIX_VARIABLES: &[&str] = &[
 /// Library folders below a prefix.
 pub fn prefix_folders(os: Os) -> &'static [&'static str] {
     match os {
-        Os::Windows => &["", "bin", "bin/*", "bin/*/*", "Library/bin", "extras/CUPTI/lib64", "lib"],
+        Os::Windows => &[
+            "",
+            "bin",
+            "bin/*",
+            "bin/*/*",
+            "Library/bin",
+            "extras/CUPTI/lib64",
+            "lib",
+        ],
         _ => &[
             "",
             "lib64",

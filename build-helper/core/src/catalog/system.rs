@@ -27,7 +27,8 @@ pub fn is_musl(name: &str) -> bool {
 /// A version of glibc or of GCC's runtimes. Once released, such a version never gains or loses a
 /// symbol, so a library that has the version has all of its symbols.
 pub fn is_frozen_version(stem: &str, version: &[u8]) -> bool {
-    (is_glibc(stem) || matches!(stem, "stdc++" | "gcc_s")) && version.last().is_some_and(u8::is_ascii_digit)
+    (is_glibc(stem) || matches!(stem, "stdc++" | "gcc_s"))
+        && version.last().is_some_and(u8::is_ascii_digit)
 }
 
 /// Debian's package for libraries that nearly every Linux system offers.
@@ -76,29 +77,66 @@ pub enum MsvcRuntime {
 
 /// Which flavour of Microsoft's C and C++ runtime a DLL belongs to.
 pub fn msvc_runtime(stem: &str) -> Option<MsvcRuntime> {
-    let families = ["vcruntime140", "msvcp140", "vcomp140", "concrt140", "ucrtbase"];
-    let rest = families.iter().find_map(|family| stem.strip_prefix(family))?;
-    let debug = rest.starts_with('d') || rest.ends_with("1d") || rest.ends_with("2d") || rest.ends_with("threadsd");
-    Some(if debug { MsvcRuntime::Debug } else { MsvcRuntime::Release })
+    let families = [
+        "vcruntime140",
+        "msvcp140",
+        "vcomp140",
+        "concrt140",
+        "ucrtbase",
+    ];
+    let rest = families
+        .iter()
+        .find_map(|family| stem.strip_prefix(family))?;
+    let debug = rest.starts_with('d')
+        || rest.ends_with("1d")
+        || rest.ends_with("2d")
+        || rest.ends_with("threadsd");
+    Some(if debug {
+        MsvcRuntime::Debug
+    } else {
+        MsvcRuntime::Release
+    })
 }
 
 /// macOS keeps these only in its shared cache, so no file shows them.
 pub fn is_in_dyld_cache(install_name: &str) -> bool {
-    ["/usr/lib/", "/System/Library/", "/System/iOSSupport/"].iter().any(|start| install_name.starts_with(start))
+    ["/usr/lib/", "/System/Library/", "/System/iOSSupport/"]
+        .iter()
+        .any(|start| install_name.starts_with(start))
 }
 
 /// The cache's libraries that programs commonly name through `@rpath`.
 pub fn is_apple_runtime(stem: &str) -> bool {
-    stem.starts_with("swift") || matches!(stem, "c++" | "c++abi" | "iconv" | "objc" | "system" | "z")
+    stem.starts_with("swift")
+        || matches!(stem, "c++" | "c++abi" | "iconv" | "objc" | "system" | "z")
 }
 
 /// Symbols that an interpreter offers to the extensions it loads.
 pub fn is_host_symbol(symbol: &str) -> bool {
-    let starts = ["Py", "napi_", "node_api_", "uv_", "rb_", "ruby_", "lua", "enif_", "Rf_", "R_", "jl_", "zend_"];
-    starts.iter().any(|start| symbol.trim_start_matches('_').starts_with(start))
+    let starts = [
+        "Py",
+        "napi_",
+        "node_api_",
+        "uv_",
+        "rb_",
+        "ruby_",
+        "lua",
+        "enif_",
+        "Rf_",
+        "R_",
+        "jl_",
+        "zend_",
+    ];
+    starts
+        .iter()
+        .any(|start| symbol.trim_start_matches('_').starts_with(start))
 }
 
 /// The DLL of a Python interpreter, which is loaded before any extension that imports it.
 pub fn is_host_dll(stem: &str) -> bool {
-    stem.strip_prefix("python3").is_some_and(|rest| rest.trim_end_matches('t').bytes().all(|b| b.is_ascii_digit()))
+    stem.strip_prefix("python3").is_some_and(|rest| {
+        rest.trim_end_matches('t')
+            .bytes()
+            .all(|b| b.is_ascii_digit())
+    })
 }

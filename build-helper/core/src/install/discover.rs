@@ -21,34 +21,80 @@ const BELOW_PREFIX: &[&str] = &[
 ];
 
 fn below(prefix: &Path, target: Platform) -> impl Iterator<Item = Libtorch> {
-    let roots = BELOW_PREFIX.iter().flat_map(move |pattern| files::expand(prefix, pattern));
+    let roots = BELOW_PREFIX
+        .iter()
+        .flat_map(move |pattern| files::expand(prefix, pattern));
     roots.filter_map(move |root| Libtorch::at(&root, target, false))
 }
 
 /// Every install for the target's system in the usual places, most likely first.
-pub fn installs_at_hand(environment: &Environment, project: &Project, target: Platform) -> Vec<Libtorch> {
-    let list = |name: &str| std::env::split_paths(environment.peek(name).unwrap_or_default()).collect::<Vec<_>>();
-    let mut prefixes = [list("VIRTUAL_ENV"), list("CONDA_PREFIX"), list("PYTHONPATH")].concat();
+pub fn installs_at_hand(
+    environment: &Environment,
+    project: &Project,
+    target: Platform,
+) -> Vec<Libtorch> {
+    let list = |name: &str| {
+        std::env::split_paths(environment.peek(name).unwrap_or_default()).collect::<Vec<_>>()
+    };
+    let mut prefixes = [
+        list("VIRTUAL_ENV"),
+        list("CONDA_PREFIX"),
+        list("PYTHONPATH"),
+    ]
+    .concat();
     for folder in project.folder.ancestors() {
-        prefixes
-            .extend([".venv", "venv", "libtorch", ".pixi/envs/*"].iter().flat_map(|name| files::expand(folder, name)));
+        prefixes.extend(
+            [".venv", "venv", "libtorch", ".pixi/envs/*"]
+                .iter()
+                .flat_map(|name| files::expand(folder, name)),
+        );
     }
-    let pythons = environment.programs("python3").chain(environment.programs("python"));
-    prefixes
-        .extend(pythons.flat_map(|python| python.ancestors().skip(1).take(2).map(Path::to_owned).collect::<Vec<_>>()));
+    let pythons = environment
+        .programs("python3")
+        .chain(environment.programs("python"));
+    prefixes.extend(pythons.flat_map(|python| {
+        python
+            .ancestors()
+            .skip(1)
+            .take(2)
+            .map(Path::to_owned)
+            .collect::<Vec<_>>()
+    }));
     prefixes.extend(list("PYTHONUSERBASE"));
-    for pattern in [".local", "libtorch", "Library/Python/*/lib/python", "AppData/Roaming/Python/Python*"] {
-        prefixes.extend(environment.home().iter().flat_map(|home| files::expand(home, pattern)));
+    for pattern in [
+        ".local",
+        "libtorch",
+        "Library/Python/*/lib/python",
+        "AppData/Roaming/Python/Python*",
+    ] {
+        prefixes.extend(
+            environment
+                .home()
+                .iter()
+                .flat_map(|home| files::expand(home, pattern)),
+        );
     }
     prefixes.extend(project.downloads());
-    prefixes.extend(["/opt/libtorch", "/opt/conda", "/opt/homebrew", "/usr/local", "/usr"].map(PathBuf::from));
+    prefixes.extend(
+        [
+            "/opt/libtorch",
+            "/opt/conda",
+            "/opt/homebrew",
+            "/usr/local",
+            "/usr",
+        ]
+        .map(PathBuf::from),
+    );
     let (mut seen, mut installs) = (Vec::new(), Vec::<Libtorch>::new());
     for prefix in prefixes.iter().filter(|prefix| prefix.is_absolute()) {
         let identity = files::Identity::of(prefix);
         if identity.is_some() && !seen.contains(&identity) {
             seen.push(identity);
             for found in below(prefix, target).filter(|found| found.os == target.os) {
-                if !installs.iter().any(|known| files::same_file(&known.lib_dir, &found.lib_dir)) {
+                if !installs
+                    .iter()
+                    .any(|known| files::same_file(&known.lib_dir, &found.lib_dir))
+                {
                     installs.push(found);
                 }
             }
@@ -65,26 +111,49 @@ pub(super) fn near_miss(
     target: Platform,
 ) -> Option<Libtorch> {
     let text = value.to_string_lossy();
-    let bare = text.trim().trim_matches(['"', '\'']).trim().trim_end_matches([':', ';']);
-    let from_home =
-        ["~/", "~\\", "$HOME/", "${HOME}/", "%USERPROFILE%\\"].iter().find_map(|start| bare.strip_prefix(start));
-    let typed = from_home.and_then(|rest| Some(environment.home()?.join(rest))).unwrap_or_else(|| bare.into());
+    let bare = text
+        .trim()
+        .trim_matches(['"', '\''])
+        .trim()
+        .trim_end_matches([':', ';']);
+    let from_home = ["~/", "~\\", "$HOME/", "${HOME}/", "%USERPROFILE%\\"]
+        .iter()
+        .find_map(|start| bare.strip_prefix(start));
+    let typed = from_home
+        .and_then(|rest| Some(environment.home()?.join(rest)))
+        .unwrap_or_else(|| bare.into());
     let shell_folder = environment.peek("PWD").map(Path::new);
     let bases = shell_folder.into_iter().chain(project.folder.ancestors());
-    let path = bases.map(|base| base.join(&typed)).find(|path| !bare.is_empty() && path.exists())?;
-    let path = if typed.is_absolute() { path.components().collect() } else { files::real(&path) };
-    let above = || path.ancestors().skip(1).take(4).find_map(|root| Libtorch::at(root, target, false));
+    let path = bases
+        .map(|base| base.join(&typed))
+        .find(|path| !bare.is_empty() && path.exists())?;
+    let path = if typed.is_absolute() {
+        path.components().collect()
+    } else {
+        files::real(&path)
+    };
+    let above = || {
+        path.ancestors()
+            .skip(1)
+            .take(4)
+            .find_map(|root| Libtorch::at(root, target, false))
+    };
     below(&path, target).next().or_else(above)
 }
 
 /// The setting that selects an install, for a shell and for Cargo's configuration.
 pub fn how_to_use(variable: &str, root: &Path) -> String {
     let path = root.display().to_string();
-    let for_shell = match path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c)) {
+    let for_shell = match path
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/._-+".contains(c))
+    {
         _ if cfg!(windows) => format!("$env:{variable} = '{}'", path.replace('\'', "''")),
         true => format!("export {variable}={path}"),
         false => format!("export {variable}='{}'", path.replace('\'', r"'\''")),
     };
     let for_toml = path.replace('\\', r"\\").replace('"', "\\\"");
-    format!("{for_shell}\nor unset it, and put this in .cargo/config.toml:\n  [env]\n  {variable} = \"{for_toml}\"")
+    format!(
+        "{for_shell}\nor unset it, and put this in .cargo/config.toml:\n  [env]\n  {variable} = \"{for_toml}\""
+    )
 }

@@ -26,19 +26,31 @@ pub struct Machine {
 
 impl Machine {
     pub fn probe(environment: &Environment) -> Self {
-        let in_container = ["/.dockerenv", "/run/.containerenv"].iter().any(|path| Path::new(path).exists())
-            || ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|name| environment.peek(name).is_some());
-        let visible_devices =
-            environment.peek("CUDA_VISIBLE_DEVICES").map(|value| value.to_string_lossy().into_owned());
-        let mut machine = Self { in_container, visible_devices, ..Self::default() };
-        let in_wsl =
-            Some(PathBuf::from(catalog::WSL_DRIVER_FOLDER).join("nvidia-smi")).filter(|path| files::is_program(path));
+        let in_container = ["/.dockerenv", "/run/.containerenv"]
+            .iter()
+            .any(|path| Path::new(path).exists())
+            || ["container", "KUBERNETES_SERVICE_HOST"]
+                .iter()
+                .any(|name| environment.peek(name).is_some());
+        let visible_devices = environment
+            .peek("CUDA_VISIBLE_DEVICES")
+            .map(|value| value.to_string_lossy().into_owned());
+        let mut machine = Self {
+            in_container,
+            visible_devices,
+            ..Self::default()
+        };
+        let in_wsl = Some(PathBuf::from(catalog::WSL_DRIVER_FOLDER).join("nvidia-smi"))
+            .filter(|path| files::is_program(path));
         match environment.program("nvidia-smi").or(in_wsl) {
             Some(tool) => machine.ask(environment, &tool),
             // A container sees its host's kernel module even when it was given no GPU.
             None if Path::new("/dev/nvidiactl").exists() => {
-                let text = files::read_text(Path::new("/proc/driver/nvidia/version")).unwrap_or_default();
-                machine.driver = text.split_whitespace().find_map(|word| crate::settings::driver_version(word).ok());
+                let text =
+                    files::read_text(Path::new("/proc/driver/nvidia/version")).unwrap_or_default();
+                machine.driver = text
+                    .split_whitespace()
+                    .find_map(|word| crate::settings::driver_version(word).ok());
             }
             None => {}
         }
@@ -47,15 +59,26 @@ impl Machine {
     }
 
     fn ask(&mut self, environment: &Environment, tool: &Path) {
-        let query =
-            |fields: &str| environment.ask(tool, &[format!("--query-gpu={fields}").as_str(), "--format=csv,noheader"]);
+        let query = |fields: &str| {
+            environment.ask(
+                tool,
+                &[
+                    format!("--query-gpu={fields}").as_str(),
+                    "--format=csv,noheader",
+                ],
+            )
+        };
         // Drivers before 510 do not know the last field.
-        match query("driver_version,uuid,name,compute_cap").or_else(|_| query("driver_version,uuid,name")) {
+        match query("driver_version,uuid,name,compute_cap")
+            .or_else(|_| query("driver_version,uuid,name"))
+        {
             Err(complaint) => self.complaint = Some(complaint),
             Ok(table) => {
                 for line in table.lines() {
                     let fields: Vec<&str> = line.split(',').map(str::trim).collect();
-                    let [driver, uuid, name, rest @ ..] = fields.as_slice() else { continue };
+                    let [driver, uuid, name, rest @ ..] = fields.as_slice() else {
+                        continue;
+                    };
                     let Ok(driver) = driver.parse() else { continue };
                     self.driver = Some(driver);
                     let capability = rest.last().and_then(|text| text.parse().ok());
@@ -72,12 +95,18 @@ impl Machine {
 
     /// CUDA reads the list up to the first entry that names no GPU.
     fn apply_visibility(&mut self) {
-        let Some(list) = self.visible_devices.as_ref().filter(|list| !list.contains("MIG-")) else { return };
+        let Some(list) = self
+            .visible_devices
+            .as_ref()
+            .filter(|list| !list.contains("MIG-"))
+        else {
+            return;
+        };
         let position = |entry: &str| match entry.trim().parse::<usize>() {
             Ok(index) => Some(index).filter(|&index| index < self.gpus.len()),
-            Err(_) => {
-                self.gpus.iter().position(|gpu| entry.trim().starts_with("GPU-") && gpu.uuid.starts_with(entry.trim()))
-            }
+            Err(_) => self.gpus.iter().position(|gpu| {
+                entry.trim().starts_with("GPU-") && gpu.uuid.starts_with(entry.trim())
+            }),
         };
         let visible: Vec<usize> = list.split(',').map_while(position).collect();
         for (index, gpu) in self.gpus.iter_mut().enumerate() {

@@ -20,7 +20,9 @@ impl LibraryFolder {
         Self::read(path, |name| match os {
             Os::Linux => {
                 name.ends_with(".so")
-                    || name.split_once(".so.").is_some_and(|(_, rest)| rest.starts_with(char::is_numeric))
+                    || name
+                        .split_once(".so.")
+                        .is_some_and(|(_, rest)| rest.starts_with(char::is_numeric))
             }
             Os::Windows => name.ends_with(".dll"),
             Os::Macos => name.ends_with(".dylib"),
@@ -28,28 +30,40 @@ impl LibraryFolder {
     }
 
     pub fn archives(path: &Path, os: Os) -> Self {
-        Self::read(path, |name| name.ends_with(if os == Os::Windows { ".lib" } else { ".a" }))
+        Self::read(path, |name| {
+            name.ends_with(if os == Os::Windows { ".lib" } else { ".a" })
+        })
     }
 
     fn read(path: &Path, is_library: impl Fn(&str) -> bool) -> Self {
         let names = files::names_in(path);
-        let is_dedicated =
-            names.len() < 200 && !path.with_file_name("conda-meta").exists() && !path.starts_with("/usr/lib");
+        let is_dedicated = names.len() < 200
+            && !path.with_file_name("conda-meta").exists()
+            && !path.starts_with("/usr/lib");
         let libraries = names
             .iter()
             .filter(|name| is_library(&name.to_string_lossy().to_ascii_lowercase()))
             .map(|name| (catalog::stem(name), path.join(name)))
             .filter(|(stem, _)| catalog::is_torch(stem))
             .collect();
-        Self { path: path.to_owned(), libraries, is_dedicated }
+        Self {
+            path: path.to_owned(),
+            libraries,
+            is_dedicated,
+        }
     }
 
     pub fn library(&self, stem: &str) -> Option<&Path> {
-        self.libraries.iter().find(|(own, _)| own == stem).map(|(_, path)| path.as_path())
+        self.libraries
+            .iter()
+            .find(|(own, _)| own == stem)
+            .map(|(_, path)| path.as_path())
     }
 
     pub fn core_libraries(&self) -> impl Iterator<Item = &Path> {
-        catalog::CORE_LIBRARIES.iter().filter_map(|stem| self.library(stem))
+        catalog::CORE_LIBRARIES
+            .iter()
+            .filter_map(|stem| self.library(stem))
     }
 
     pub fn has_libtorch(&self) -> bool {
@@ -57,13 +71,23 @@ impl LibraryFolder {
     }
 
     pub fn backend(&self) -> Option<Backend> {
-        Backend::ALL.into_iter().find(|&backend| !self.backend_libraries(backend).is_empty())
+        Backend::ALL
+            .into_iter()
+            .find(|&backend| !self.backend_libraries(backend).is_empty())
     }
 
     /// The libraries whose constructors must run for the backend to exist.
     pub fn backend_libraries(&self, backend: Backend) -> Vec<&Path> {
         let facts = backend.facts();
-        let parts: Vec<&Path> = facts.split_into.iter().filter_map(|stem| self.library(stem)).collect();
-        if parts.is_empty() { self.library(facts.library).into_iter().collect() } else { parts }
+        let parts: Vec<&Path> = facts
+            .split_into
+            .iter()
+            .filter_map(|stem| self.library(stem))
+            .collect();
+        if parts.is_empty() {
+            self.library(facts.library).into_iter().collect()
+        } else {
+            parts
+        }
     }
 }

@@ -12,8 +12,12 @@ pub struct Kernels(Vec<Kernel>);
 
 impl Kernels {
     pub fn of(libtorch: &Libtorch) -> Option<Self> {
-        libtorch.backend.filter(|&backend| backend == Backend::Cuda)?;
-        from_header(libtorch).or_else(|| from_fatbin(libtorch)).map(Self)
+        libtorch
+            .backend
+            .filter(|&backend| backend == Backend::Cuda)?;
+        from_header(libtorch)
+            .or_else(|| from_fatbin(libtorch))
+            .map(Self)
     }
 
     pub fn run_on(&self, gpu: Capability) -> bool {
@@ -22,12 +26,20 @@ impl Kernels {
 
     /// Such as `sm_86`.
     pub fn machine_code(&self) -> Vec<String> {
-        self.0.iter().filter(|kernel| !kernel.is_ptx).map(Kernel::to_string).collect()
+        self.0
+            .iter()
+            .filter(|kernel| !kernel.is_ptx)
+            .map(Kernel::to_string)
+            .collect()
     }
 
     /// Such as `compute_120`.
     pub fn ptx(&self) -> Vec<String> {
-        self.0.iter().filter(|kernel| kernel.is_ptx).map(Kernel::to_string).collect()
+        self.0
+            .iter()
+            .filter(|kernel| kernel.is_ptx)
+            .map(Kernel::to_string)
+            .collect()
     }
 
     pub fn names(&self) -> String {
@@ -37,16 +49,26 @@ impl Kernels {
 
 fn from_header(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
     let text = files::read_text(&libtorch.root.join("include/ATen/cuda/CUDAConfig.h"))?;
-    let flags = text.lines().find(|line| line.contains("define NVCC_FLAGS_EXTRA"))?;
-    let values = flags.split("code=").skip(1).filter_map(|rest| rest.split([';', ' ']).next());
-    let words = values.flat_map(|value| value.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let flags = text
+        .lines()
+        .find(|line| line.contains("define NVCC_FLAGS_EXTRA"))?;
+    let values = flags
+        .split("code=")
+        .skip(1)
+        .filter_map(|rest| rest.split([';', ' ']).next());
+    let words =
+        values.flat_map(|value| value.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
     let kernel = |word: &str| {
         let reach = match word.chars().last()? {
             'a' => Reach::Exact,
             'f' => Reach::Family,
             _ => Reach::General,
         };
-        Some(Kernel { is_ptx: word.starts_with("compute"), capability: word.parse().ok()?, reach })
+        Some(Kernel {
+            is_ptx: word.starts_with("compute"),
+            capability: word.parse().ok()?,
+            reach,
+        })
     };
     Kernel::sorted(words.filter_map(kernel).collect())
 }
@@ -62,5 +84,8 @@ fn from_fatbin(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
         }
     }
     containers.sort();
-    containers.chunk_by(|a, b| a == b).max_by_key(|run| run.len()).map(|run| run[0].clone())
+    containers
+        .chunk_by(|a, b| a == b)
+        .max_by_key(|run| run.len())
+        .map(|run| run[0].clone())
 }

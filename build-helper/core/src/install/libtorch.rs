@@ -44,12 +44,19 @@ impl BuiltAgainst {
         let from_python = || Version::after(&python_constant(root, "cuda")?, "");
         // Official zips have only a label such as `2.5.1+cu124`.
         let from_label = || {
-            let number: u32 = read_text(&root.join("build-version"))?.split_once("+cu")?.1.trim().parse().ok()?;
+            let number: u32 = read_text(&root.join("build-version"))?
+                .split_once("+cu")?
+                .1
+                .trim()
+                .parse()
+                .ok()?;
             Version::leading(&format!("{}.{}", number / 10, number % 10))
         };
         let from_pin = || Version::after(&Wheel::at(root)?.requirement_for("cudnn")?, "==");
         Self {
-            cuda: Version::after(&macros, "\"CUDA_VERSION\"").or_else(from_python).or_else(from_label),
+            cuda: Version::after(&macros, "\"CUDA_VERSION\"")
+                .or_else(from_python)
+                .or_else(from_label),
             cudnn: Version::after(&macros, "\"CUDNN_VERSION\"").or_else(from_pin),
         }
     }
@@ -58,37 +65,59 @@ impl BuiltAgainst {
 /// The value of a constant in a wheel's `version.py`.
 fn python_constant(root: &Path, name: &str) -> Option<String> {
     let text = read_text(&root.join("version.py"))?;
-    let line = text.lines().find(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', ':'])))?;
+    let line = text.lines().find(|line| {
+        line.strip_prefix(name)
+            .is_some_and(|rest| rest.starts_with([' ', ':']))
+    })?;
     Some(line.rsplit_once('=')?.1.trim().to_owned())
 }
 
 impl Libtorch {
     /// The install at `root`, for whichever system it is, trying the target's first.
     pub fn at(root: &Path, target: Platform, is_static: bool) -> Option<Self> {
-        let multiarch = [target.cpu, Cpu::X86_64, Cpu::Aarch64].into_iter().filter_map(Cpu::multiarch);
+        let multiarch = [target.cpu, Cpu::X86_64, Cpu::Aarch64]
+            .into_iter()
+            .filter_map(Cpu::multiarch);
         let below_root = multiarch.map(|name| Path::new("lib").join(name));
-        let mut folders = [PathBuf::from("lib"), "lib64".into()].into_iter().chain(below_root);
+        let mut folders = [PathBuf::from("lib"), "lib64".into()]
+            .into_iter()
+            .chain(below_root);
         folders.find_map(|folder| Self::in_folder(root, &root.join(folder), target, is_static))
     }
 
-    pub fn in_folder(root: &Path, lib_dir: &Path, target: Platform, is_static: bool) -> Option<Self> {
-        let (os, libraries) = [target.os, Os::Linux, Os::Windows, Os::Macos].into_iter().find_map(|os| {
-            let read = |folder: &Path| {
-                let found =
-                    if is_static { LibraryFolder::archives(folder, os) } else { LibraryFolder::shared(folder, os) };
-                Some(found).filter(LibraryFolder::has_libtorch)
-            };
-            let in_bin = || read(&root.join("bin")).filter(|_| os == Os::Windows && lib_dir.is_dir());
-            Some((os, read(lib_dir).or_else(in_bin)?))
-        })?;
+    pub fn in_folder(
+        root: &Path,
+        lib_dir: &Path,
+        target: Platform,
+        is_static: bool,
+    ) -> Option<Self> {
+        let (os, libraries) = [target.os, Os::Linux, Os::Windows, Os::Macos]
+            .into_iter()
+            .find_map(|os| {
+                let read = |folder: &Path| {
+                    let found = if is_static {
+                        LibraryFolder::archives(folder, os)
+                    } else {
+                        LibraryFolder::shared(folder, os)
+                    };
+                    Some(found).filter(LibraryFolder::has_libtorch)
+                };
+                let in_bin =
+                    || read(&root.join("bin")).filter(|_| os == Os::Windows && lib_dir.is_dir());
+                Some((os, read(lib_dir).or_else(in_bin)?))
+            })?;
         let smallest = libraries
             .library("c10")
             .into_iter()
             .chain(libraries.core_libraries())
             .find_map(|path| Binary::open_for(path, target.cpu).ok());
         let needs = || smallest.iter().flat_map(|binary| &binary.linkage.needs);
-        let witnessed =
-            |binary: &Binary| catalog::ABI_WITNESSES.iter().find(|(name, _)| binary.exports(name)).map(|found| found.1);
+        let witnessed = |binary: &Binary| {
+            catalog::ABI_WITNESSES
+                .iter()
+                .find(|(name, _)| binary.exports(name))
+                .map(|found| found.1)
+        };
         let runtime = needs().find_map(|need| catalog::msvc_runtime(&catalog::stem(&need.name)));
         let backend = libraries.backend();
         Some(Self {
@@ -102,7 +131,9 @@ impl Libtorch {
             uses_glibc: needs().any(|need| need.name == "libc.so.6"),
             version: Self::version_at(root).or_else(|| cmake_version(&lib_dir.join("cmake"))),
             cxx11_abi: smallest.as_ref().and_then(witnessed),
-            debug: runtime.map(|runtime| runtime == MsvcRuntime::Debug).or_else(|| is_debug_build(root)),
+            debug: runtime
+                .map(|runtime| runtime == MsvcRuntime::Debug)
+                .or_else(|| is_debug_build(root)),
             built_against: if backend == Some(Backend::Cuda) {
                 BuiltAgainst::read(root)
             } else {
@@ -121,19 +152,28 @@ impl Libtorch {
     }
 
     pub fn version_of_headers(root: &Path) -> Option<Version> {
-        ["include/torch/headeronly/version.h", "include/torch/csrc/api/include/torch/version.h"].iter().find_map(
-            |file| {
-                let text = read_text(&root.join(file))?;
-                let part = |name: &str| Some(Version::after(&text, &format!("#define TORCH_VERSION_{name}"))?.major());
-                Some(Version::new(part("MAJOR")?, part("MINOR")?, part("PATCH")?))
-            },
-        )
+        [
+            "include/torch/headeronly/version.h",
+            "include/torch/csrc/api/include/torch/version.h",
+        ]
+        .iter()
+        .find_map(|file| {
+            let text = read_text(&root.join(file))?;
+            let part = |name: &str| {
+                Some(Version::after(&text, &format!("#define TORCH_VERSION_{name}"))?.major())
+            };
+            Some(Version::new(part("MAJOR")?, part("MINOR")?, part("PATCH")?))
+        })
     }
 
     /// The prefix that a library folder belongs to.
     pub fn root_of(lib_dir: &Path) -> &Path {
         let parent = files::folder_of(lib_dir);
-        if lib_dir.to_string_lossy().ends_with("-linux-gnu") { files::folder_of(parent) } else { parent }
+        if lib_dir.to_string_lossy().ends_with("-linux-gnu") {
+            files::folder_of(parent)
+        } else {
+            parent
+        }
     }
 
     pub fn include_dirs(&self) -> Vec<PathBuf> {
@@ -143,7 +183,11 @@ impl Libtorch {
 
     /// The newest model format that it reads.
     pub fn newest_model_format(&self) -> Option<u64> {
-        let text = read_text(&self.include_root.join("include/caffe2/serialize/versions.h"))?;
+        let text = read_text(
+            &self
+                .include_root
+                .join("include/caffe2/serialize/versions.h"),
+        )?;
         let (_, rest) = text.split_once("kMaxSupportedFileFormatVersion = 0x")?;
         u64::from_str_radix(rest.split(|c: char| !c.is_ascii_hexdigit()).next()?, 16).ok()
     }
@@ -160,7 +204,9 @@ impl Libtorch {
 
     /// Such as `libtorch 2.15.0 (CUDA)`.
     pub fn title(&self) -> String {
-        let backend = self.backend.map_or("CPU only", |backend| backend.facts().title);
+        let backend = self
+            .backend
+            .map_or("CPU only", |backend| backend.facts().title);
         match &self.version {
             Some(version) => format!("libtorch {version} ({backend})"),
             None => format!("libtorch ({backend})"),
@@ -169,7 +215,10 @@ impl Libtorch {
 }
 
 fn cmake_version(cmake: &Path) -> Option<Version> {
-    Version::after(&read_text(&cmake.join("Torch/TorchConfigVersion.cmake"))?, "set(PACKAGE_VERSION ")
+    Version::after(
+        &read_text(&cmake.join("Torch/TorchConfigVersion.cmake"))?,
+        "set(PACKAGE_VERSION ",
+    )
 }
 
 fn is_debug_build(root: &Path) -> Option<bool> {

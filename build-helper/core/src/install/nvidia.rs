@@ -19,10 +19,17 @@ pub struct Loaded {
 pub fn cuda_runtime(image: &Image) -> Option<Loaded> {
     let Object { path, file, .. } = image.with_stem("cudart")?;
     let from_header = || {
-        let number = Version::after(&header(file, "cuda_runtime_api.h")?, "#define CUDART_VERSION")?.major();
+        let number = Version::after(
+            &header(file, "cuda_runtime_api.h")?,
+            "#define CUDART_VERSION",
+        )?
+        .major();
         Version::leading(&format!("{}.{}", number / 1000, number % 1000 / 10))
     };
-    Some(Loaded { path: path.clone(), version: version_in_name(file).or_else(from_header) })
+    Some(Loaded {
+        path: path.clone(),
+        version: version_in_name(file).or_else(from_header),
+    })
 }
 
 /// The constants that `nvrtcVersion` stores through its two arguments, on x86-64.
@@ -30,18 +37,23 @@ pub(super) fn nvrtc_series(nvrtc: &Binary) -> Option<(u8, u8)> {
     const MOV_TO_FIRST: [u8; 2] = [0xc7, 0x07];
     const MOV_TO_SECOND: [u8; 2] = [0xc7, 0x06];
     let code: [u8; 48] = nvrtc.exported_bytes("nvrtcVersion")?;
-    let stored = |instruction: &[u8]| code.get(position(&code, instruction)? + instruction.len()).copied();
+    let stored = |instruction: &[u8]| {
+        code.get(position(&code, instruction)? + instruction.len())
+            .copied()
+    };
     stored(&MOV_TO_FIRST).zip(stored(&MOV_TO_SECOND))
 }
 
 pub fn cudnn(image: &Image) -> Option<Loaded> {
     let main = image.with_stem("cudnn")?;
     // The main library is a shim; the parts that it opens do the work.
-    let of_parts = image
-        .objects
-        .iter()
-        .find_map(|object| catalog::is_cudnn(&object.stem).then(|| stamped_version(&object.binary))?);
-    Some(Loaded { path: main.path.clone(), version: of_parts.or_else(|| cudnn_version(&main.file)) })
+    let of_parts = image.objects.iter().find_map(|object| {
+        catalog::is_cudnn(&object.stem).then(|| stamped_version(&object.binary))?
+    });
+    Some(Loaded {
+        path: main.path.clone(),
+        version: of_parts.or_else(|| cudnn_version(&main.file)),
+    })
 }
 
 /// The loaded parts of cuDNN whose release is known, with that release.
@@ -50,32 +62,53 @@ pub fn cudnn_parts(image: &Image) -> Vec<(&Object, Version)> {
     let mut release = |part: &Object| {
         let of_folder = || {
             let folder = files::folder_of(&part.file).to_owned();
-            by_folder.entry(folder).or_insert_with(|| cudnn_version(&part.file)).clone()
+            by_folder
+                .entry(folder)
+                .or_insert_with(|| cudnn_version(&part.file))
+                .clone()
         };
-        stamped_version(&part.binary).or_else(|| spelled_out(&part.file)).or_else(of_folder)
+        stamped_version(&part.binary)
+            .or_else(|| spelled_out(&part.file))
+            .or_else(of_folder)
     };
-    let parts = image.objects.iter().filter(|object| catalog::is_cudnn(&object.stem));
-    parts.filter_map(|part| Some((part, release(part)?))).collect()
+    let parts = image
+        .objects
+        .iter()
+        .filter(|object| catalog::is_cudnn(&object.stem));
+    parts
+        .filter_map(|part| Some((part, release(part)?)))
+        .collect()
 }
 
 /// The release of the cuDNN that lies with `library`.
 pub fn cudnn_version(library: &Path) -> Option<Version> {
     let from_sibling = || {
         let major = Version::after(files::name_of(library).to_str()?, ".so.")?.major();
-        let siblings = ["graph", "ops_infer"].map(|part| library.with_file_name(format!("libcudnn_{part}.so.{major}")));
-        siblings.iter().find_map(|path| stamped_version(&Binary::open(path).ok()?))
+        let siblings = ["graph", "ops_infer"]
+            .map(|part| library.with_file_name(format!("libcudnn_{part}.so.{major}")));
+        siblings
+            .iter()
+            .find_map(|path| stamped_version(&Binary::open(path).ok()?))
     };
     let from_header = || {
         let text = header(library, "cudnn_version.h")?;
-        let part = |name: &str| Some(Version::after(&text, &format!("#define CUDNN_{name}"))?.major());
-        Some(Version::new(part("MAJOR")?, part("MINOR")?, part("PATCHLEVEL")?))
+        let part =
+            |name: &str| Some(Version::after(&text, &format!("#define CUDNN_{name}"))?.major());
+        Some(Version::new(
+            part("MAJOR")?,
+            part("MINOR")?,
+            part("PATCHLEVEL")?,
+        ))
     };
-    version_in_name(library).or_else(from_sibling).or_else(from_header)
+    version_in_name(library)
+        .or_else(from_sibling)
+        .or_else(from_header)
 }
 
 fn stamped_version(binary: &Binary) -> Option<Version> {
-    let [patch, minor, major, high] =
-        catalog::CUDNN_VERSION_SYMBOLS.iter().find_map(|name| binary.exported_bytes(name))?;
+    let [patch, minor, major, high] = catalog::CUDNN_VERSION_SYMBOLS
+        .iter()
+        .find_map(|name| binary.exported_bytes(name))?;
     (high == 0 && major > 0).then(|| Version::new(major.into(), minor.into(), patch.into()))
 }
 
@@ -85,26 +118,40 @@ pub fn version_in_name(library: &Path) -> Option<Version> {
 }
 
 fn spelled_out(file: &Path) -> Option<Version> {
-    Version::after(files::name_of(file).to_str()?, ".so.").filter(|version| version.precision() == 3)
+    Version::after(files::name_of(file).to_str()?, ".so.")
+        .filter(|version| version.precision() == 3)
 }
 
 /// Where the prefix that holds `library` may keep its headers, nearest first.
 pub fn include_folders(library: &Path) -> Vec<PathBuf> {
-    files::real(library).ancestors().skip(2).take(2).map(|prefix| prefix.join("include")).collect()
+    files::real(library)
+        .ancestors()
+        .skip(2)
+        .take(2)
+        .map(|prefix| prefix.join("include"))
+        .collect()
 }
 
 /// The start of a header from the prefix that holds `library`. The version comes right after the licence.
 fn header(library: &Path, name: &str) -> Option<String> {
     let open = |folder: &PathBuf| files::open(&folder.join(name)).ok();
     let mut start = Vec::with_capacity(16 << 10);
-    include_folders(library).iter().find_map(open)?.take(16 << 10).read_to_end(&mut start).ok()?;
+    include_folders(library)
+        .iter()
+        .find_map(open)?
+        .take(16 << 10)
+        .read_to_end(&mut start)
+        .ok()?;
     Some(String::from_utf8_lossy(&start).into_owned())
 }
 
 /// The toolkit's stub has the driver's name and exports, but each function only returns an error.
 pub fn is_stub_driver(driver: &Object) -> bool {
     let code = driver.binary.exported_bytes::<16>("cuInit");
-    let returns_stub_error =
-        code.is_some_and(|code| catalog::STUB_INSTRUCTIONS.iter().any(|bytes| position(&code, bytes).is_some()));
+    let returns_stub_error = code.is_some_and(|code| {
+        catalog::STUB_INSTRUCTIONS
+            .iter()
+            .any(|bytes| position(&code, bytes).is_some())
+    });
     returns_stub_error || files::folder_of(&driver.file).ends_with("stubs")
 }

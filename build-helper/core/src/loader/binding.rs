@@ -38,7 +38,10 @@ impl Image {
             if self.objects[index].timing != Timing::Optional && wanted(&self.objects[index]) {
                 let gaps = self.gaps(index).unwrap_or_else(|(object, error)| {
                     // Reaching the limit on work is no fault of the file that was being read.
-                    unbound.extend((!self.is_cut_short()).then_some(Unbound { object, gap: Gap::Unreadable(error) }));
+                    unbound.extend((!self.is_cut_short()).then_some(Unbound {
+                        object,
+                        gap: Gap::Unreadable(error),
+                    }));
                     Vec::new()
                 });
                 unbound.extend(gaps.into_iter().map(|gap| Unbound { object: index, gap }));
@@ -51,8 +54,11 @@ impl Image {
     /// The error names the object whose tables could not be read.
     fn gaps(&mut self, index: usize) -> Result<Vec<Gap>, (usize, binary::Error)> {
         let own = |error| (index, error);
-        let links: HashMap<OsString, Resolution> =
-            self.objects[index].links.iter().map(|link| (link.name.clone(), link.resolution)).collect();
+        let links: HashMap<OsString, Resolution> = self.objects[index]
+            .links
+            .iter()
+            .map(|link| (link.name.clone(), link.resolution))
+            .collect();
         let provider_of = |import: &Import| links.get(import.library.as_deref()?).copied();
         let mut gaps = self.version_gaps(index, &links)?;
         // One missing version takes all its symbols with it.
@@ -68,12 +74,19 @@ impl Image {
         // Half of all imports are from the system's runtimes, whose versions were checked above.
         let is_whole = |need: &VersionNeed| {
             let provider = links.get(&need.library).copied().and_then(loaded);
-            index != 0 && !need.weak && provider.is_some_and(|provider| self.has_all_of(provider, &need.version))
+            index != 0
+                && !need.weak
+                && provider.is_some_and(|provider| self.has_all_of(provider, &need.version))
         };
-        let mut loose =
-            self.objects[index].binary.symbols().and_then(|symbols| symbols.imports(&is_whole)).map_err(own)?;
+        let mut loose = self.objects[index]
+            .binary
+            .symbols()
+            .and_then(|symbols| symbols.imports(&is_whole))
+            .map_err(own)?;
         let (mut missing, mut versioned) = (Vec::new(), BTreeMap::<usize, Vec<Import>>::new());
-        for import in loose.extract_if(.., |import| provider_of(import).is_some() || !sees_all_libraries) {
+        for import in loose.extract_if(.., |import| {
+            provider_of(import).is_some() || !sees_all_libraries
+        }) {
             match (provider_of(&import).and_then(loaded), self.platform.os) {
                 (Some(provider), Os::Linux) => versioned.entry(provider).or_default().push(import),
                 (Some(provider), _) if !self.offers(provider, &import, 0)? => missing.push(import),
@@ -81,13 +94,17 @@ impl Image {
             }
         }
         for (provider, mut imports) in versioned {
-            let is_unfit = self.model.demands_version_tables() && !self.symbols_of(provider)?.has_version_table();
+            let is_unfit = self.model.demands_version_tables()
+                && !self.symbols_of(provider)?.has_version_table();
             let mut lacking = BTreeSet::new();
             self.take_defined(provider, &mut imports, |defined| {
                 lacking.extend(defined.version.as_deref().filter(|_| is_unfit).map(text));
             })?;
             if !lacking.is_empty() {
-                gaps.push(Gap::Versions { names: lacking.into_iter().collect(), provider });
+                gaps.push(Gap::Versions {
+                    names: lacking.into_iter().collect(),
+                    provider,
+                });
             }
             // ELF lets a versioned symbol move to another library.
             loose.append(&mut imports);
@@ -95,14 +112,24 @@ impl Image {
         self.drop_those_in_scope(index, &mut loose)?;
         missing.append(&mut loose);
         if !missing.is_empty() {
-            self.objects[index].binary.symbols().and_then(|symbols| symbols.retain_used(&mut missing)).map_err(own)?;
+            self.objects[index]
+                .binary
+                .symbols()
+                .and_then(|symbols| symbols.retain_used(&mut missing))
+                .map_err(own)?;
         }
         for import in &missing {
             self.budget.spend(gaps.len()).map_err(own)?;
             let (name, library) = (text(&import.name), provider_of(import).and_then(loaded));
-            match gaps.iter_mut().find(|gap| matches!(gap, Gap::Symbols { provider, .. } if *provider == library)) {
+            match gaps
+                .iter_mut()
+                .find(|gap| matches!(gap, Gap::Symbols { provider, .. } if *provider == library))
+            {
                 Some(Gap::Symbols { names, .. }) => names.push(name),
-                _ => gaps.push(Gap::Symbols { names: vec![name], provider: library }),
+                _ => gaps.push(Gap::Symbols {
+                    names: vec![name],
+                    provider: library,
+                }),
             }
         }
         Ok(gaps)
@@ -115,7 +142,10 @@ impl Image {
             && !library.found_by.is_built_in()
             && !library.found_by.is_environment()
             && catalog::is_frozen_version(&library.stem, version)
-            && library.binary.symbols().is_ok_and(|symbols| !symbols.versions().is_empty())
+            && library
+                .binary
+                .symbols()
+                .is_ok_and(|symbols| !symbols.versions().is_empty())
     }
 
     fn version_gaps(
@@ -124,17 +154,30 @@ impl Image {
         links: &HashMap<OsString, Resolution>,
     ) -> Result<Vec<Gap>, (usize, binary::Error)> {
         let mut gaps = Vec::new();
-        for need in self.symbols_of(index)?.version_needs().into_iter().filter(|need| !need.weak) {
-            let Some(&Resolution::Loaded(library)) = links.get(&need.library) else { continue };
+        for need in self
+            .symbols_of(index)?
+            .version_needs()
+            .into_iter()
+            .filter(|need| !need.weak)
+        {
+            let Some(&Resolution::Loaded(library)) = links.get(&need.library) else {
+                continue;
+            };
             let offered = self.symbols_of(library)?.versions();
-            self.budget.spend(offered.len() * 8 + gaps.len()).map_err(|error| (index, error))?;
+            self.budget
+                .spend(offered.len() * 8 + gaps.len())
+                .map_err(|error| (index, error))?;
             // The loader only warns about a library that defines no versions at all.
             if !offered.is_empty() && !offered.contains(&need.version) {
                 let name = text(&need.version);
-                match gaps.iter_mut().find(|gap| matches!(gap, Gap::Versions { provider, .. } if *provider == library))
-                {
+                match gaps.iter_mut().find(
+                    |gap| matches!(gap, Gap::Versions { provider, .. } if *provider == library),
+                ) {
                     Some(Gap::Versions { names, .. }) => names.push(name),
-                    _ => gaps.push(Gap::Versions { names: vec![name], provider: library }),
+                    _ => gaps.push(Gap::Versions {
+                        names: vec![name],
+                        provider: library,
+                    }),
                 }
             }
         }
@@ -142,7 +185,10 @@ impl Image {
     }
 
     fn symbols_of(&self, index: usize) -> Result<&dyn Symbols, (usize, binary::Error)> {
-        self.budget.spend(16).and_then(|()| self.objects[index].binary.symbols()).map_err(|error| (index, error))
+        self.budget
+            .spend(16)
+            .and_then(|()| self.objects[index].binary.symbols())
+            .map_err(|error| (index, error))
     }
 
     /// Takes those that one object defines out of `imports`.
@@ -153,22 +199,43 @@ impl Image {
         take: impl FnMut(Import),
     ) -> Result<(), (usize, binary::Error)> {
         let symbols = self.symbols_of(index)?;
-        let found = self.budget.spend(64 + 4 * imports.len()).and_then(|()| symbols.exported_among(imports));
+        let found = self
+            .budget
+            .spend(64 + 4 * imports.len())
+            .and_then(|()| symbols.exported_among(imports));
         let mut positions = found.map_err(|error| (index, error))?;
         positions.sort_unstable();
-        positions.into_iter().rev().map(|position| imports.swap_remove(position)).for_each(take);
+        positions
+            .into_iter()
+            .rev()
+            .map(|position| imports.swap_remove(position))
+            .for_each(take);
         Ok(())
     }
 
     /// ELF's flat lookup. Only existence matters, so the search can start with the direct
     /// dependencies, where it nearly always ends.
-    fn drop_those_in_scope(&self, index: usize, imports: &mut Vec<Import>) -> Result<(), (usize, binary::Error)> {
+    fn drop_those_in_scope(
+        &self,
+        index: usize,
+        imports: &mut Vec<Import>,
+    ) -> Result<(), (usize, binary::Error)> {
         let user = &self.objects[index];
-        let direct = user.links.iter().filter(|link| !link.opened).filter_map(|link| loaded(link.resolution));
+        let direct = user
+            .links
+            .iter()
+            .filter(|link| !link.opened)
+            .filter_map(|link| loaded(link.resolution));
         // What is left has no version, so it is likelier in a library that defines none.
-        let (versioned, unversioned): (Vec<usize>, Vec<usize>) =
-            direct.partition(|&other| self.symbols_of(other).is_ok_and(|symbols| !symbols.versions().is_empty()));
-        for other in unversioned.into_iter().chain(versioned).chain(0..self.objects.len()) {
+        let (versioned, unversioned): (Vec<usize>, Vec<usize>) = direct.partition(|&other| {
+            self.symbols_of(other)
+                .is_ok_and(|symbols| !symbols.versions().is_empty())
+        });
+        for other in unversioned
+            .into_iter()
+            .chain(versioned)
+            .chain(0..self.objects.len())
+        {
             if imports.is_empty() {
                 break;
             } else if other != index && self.objects[other].timing <= user.timing {
@@ -179,23 +246,40 @@ impl Image {
     }
 
     /// PE's and Mach-O's lookup in one library, which may pass the question on.
-    fn offers(&mut self, index: usize, import: &Import, hops: u32) -> Result<bool, (usize, binary::Error)> {
-        let export = self.symbols_of(index)?.export(import).map_err(|error| (index, error))?;
+    fn offers(
+        &mut self,
+        index: usize,
+        import: &Import,
+        hops: u32,
+    ) -> Result<bool, (usize, binary::Error)> {
+        let export = self
+            .symbols_of(index)?
+            .export(import)
+            .map_err(|error| (index, error))?;
         let next: Vec<(Resolution, Import)> = match export {
             _ if hops > MOST_HOPS => return Ok(false),
             Some(Export::Forwarded { library, name }) => {
-                let known =
-                    self.objects[index].links.iter().find(|link| link.name == library).map(|link| link.resolution);
+                let known = self.objects[index]
+                    .links
+                    .iter()
+                    .find(|link| link.name == library)
+                    .map(|link| link.resolution);
                 let count = self.objects.len();
                 let timing = self.objects[index].timing;
-                let resolution = known.unwrap_or_else(|| self.request(index, &library, Urgency::Required, timing));
+                let resolution = known
+                    .unwrap_or_else(|| self.request(index, &library, Urgency::Required, timing));
                 self.load_dependencies(count);
                 vec![(resolution, Import::named(name))]
             }
             Some(_) => return Ok(true),
             None => {
-                let reexported = self.objects[index].links.iter().filter(|link| link.urgency == Urgency::Reexported);
-                reexported.map(|link| (link.resolution, import.clone())).collect()
+                let reexported = self.objects[index]
+                    .links
+                    .iter()
+                    .filter(|link| link.urgency == Urgency::Reexported);
+                reexported
+                    .map(|link| (link.resolution, import.clone()))
+                    .collect()
             }
         };
         for (resolution, import) in next {

@@ -15,9 +15,14 @@ pub struct Dyld {
 
 impl Dyld {
     pub(super) fn new(program: &Program, context: &Context) -> Self {
-        let is_in_cache = |folder: &OsString| catalog::is_in_dyld_cache(&format!("{}/", folder.display()));
+        let is_in_cache =
+            |folder: &OsString| catalog::is_in_dyld_cache(&format!("{}/", folder.display()));
         Self {
-            library_path: context.library_path.iter().map(|folder| program.root.chosen(folder)).collect(),
+            library_path: context
+                .library_path
+                .iter()
+                .map(|folder| program.root.chosen(folder))
+                .collect(),
             searches_cache: program.binary.linkage.rpath.iter().any(is_in_cache),
         }
     }
@@ -32,22 +37,45 @@ fn expand(image: &Image, holder: usize, path: &OsStr) -> PathBuf {
 }
 
 impl Model for Dyld {
-    fn steps<'a>(&'a self, image: &'a Image, requester: usize, name: &'a OsStr) -> Box<dyn Iterator<Item = Step> + 'a> {
+    fn steps<'a>(
+        &'a self,
+        image: &'a Image,
+        requester: usize,
+        name: &'a OsStr,
+    ) -> Box<dyn Iterator<Item = Step> + 'a> {
         let leaf = files::name_of(name.as_ref());
-        let overriding = std::iter::once(Step::new(FoundBy::LibraryPath, self.library_path.as_slice(), leaf));
+        let overriding = std::iter::once(Step::new(
+            FoundBy::LibraryPath,
+            self.library_path.as_slice(),
+            leaf,
+        ));
         let Some(relative) = below(name, "@rpath", Path::new("")) else {
-            return Box::new(overriding.chain([Step::at(FoundBy::Path, &expand(image, requester, name))]));
+            return Box::new(
+                overriding.chain([Step::at(FoundBy::Path, &expand(image, requester, name))]),
+            );
         };
-        Box::new(overriding.chain(image.rpath_chain(requester).map(move |owner| {
-            let folders: Vec<PathBuf> =
-                image.objects[owner].binary.linkage.rpath.iter().map(|folder| expand(image, owner, folder)).collect();
-            Step { owner: Some(owner), ..Step::new(FoundBy::Rpath, folders, relative.as_os_str()) }
-        })))
+        Box::new(
+            overriding.chain(image.rpath_chain(requester).map(move |owner| {
+                let folders: Vec<PathBuf> = image.objects[owner]
+                    .binary
+                    .linkage
+                    .rpath
+                    .iter()
+                    .map(|folder| expand(image, owner, folder))
+                    .collect();
+                Step {
+                    owner: Some(owner),
+                    ..Step::new(FoundBy::Rpath, folders, relative.as_os_str())
+                }
+            })),
+        )
     }
 
     fn supplies_unseen(&self, name: &OsStr) -> bool {
         let text = name.to_string_lossy();
         catalog::is_in_dyld_cache(&text)
-            || self.searches_cache && text.starts_with("@rpath/") && catalog::is_apple_runtime(&catalog::stem(name))
+            || self.searches_cache
+                && text.starts_with("@rpath/")
+                && catalog::is_apple_runtime(&catalog::stem(name))
     }
 }

@@ -39,7 +39,9 @@ impl Context {
     pub fn inherited(environment: &Environment, os: Os) -> Self {
         let list = |name: &str, separators: &[u8]| {
             let value = environment.peek(name).filter(|value| !value.is_empty());
-            value.map(|value| files::split(value, separators)).unwrap_or_default()
+            value
+                .map(|value| files::split(value, separators))
+                .unwrap_or_default()
         };
         let variable = os.library_path_variable();
         let (library_path, mut preload) = match os {
@@ -49,7 +51,12 @@ impl Context {
             Os::Windows => (list(variable, b";"), Vec::new()),
         };
         preload.retain(|name| !name.is_empty());
-        Self { library_path, preload, working_folder: std::env::current_dir().ok(), ..Self::default() }
+        Self {
+            library_path,
+            preload,
+            working_folder: std::env::current_dir().ok(),
+            ..Self::default()
+        }
     }
 }
 
@@ -103,12 +110,18 @@ impl FoundBy {
     }
 
     pub fn is_environment(self) -> bool {
-        matches!(self, Self::Preload | Self::LibraryPath | Self::WorkingFolder)
+        matches!(
+            self,
+            Self::Preload | Self::LibraryPath | Self::WorkingFolder
+        )
     }
 
     /// Whether the rule travels with the files, and so says what their maker intended.
     pub fn is_built_in(self) -> bool {
-        matches!(self, Self::Path | Self::Rpath | Self::Runpath | Self::ProgramFolder)
+        matches!(
+            self,
+            Self::Path | Self::Rpath | Self::Runpath | Self::ProgramFolder
+        )
     }
 }
 
@@ -132,18 +145,32 @@ pub struct Step {
 
 impl Step {
     fn new(found_by: FoundBy, folders: impl Into<Rc<[PathBuf]>>, file: &OsStr) -> Self {
-        Self { found_by, owner: None, folders: folders.into(), file: file.to_owned() }
+        Self {
+            found_by,
+            owner: None,
+            folders: folders.into(),
+            file: file.to_owned(),
+        }
     }
 
     fn at(found_by: FoundBy, path: &Path) -> Self {
-        Self::new(found_by, [files::folder_of(path).to_owned()], files::name_of(path))
+        Self::new(
+            found_by,
+            [files::folder_of(path).to_owned()],
+            files::name_of(path),
+        )
     }
 }
 
 /// One system's search rules.
 trait Model {
     /// The places to try, in order, when `requester` asks for `name`.
-    fn steps<'a>(&'a self, image: &'a Image, requester: usize, name: &'a OsStr) -> Box<dyn Iterator<Item = Step> + 'a>;
+    fn steps<'a>(
+        &'a self,
+        image: &'a Image,
+        requester: usize,
+        name: &'a OsStr,
+    ) -> Box<dyn Iterator<Item = Step> + 'a>;
 
     /// Whether the system supplies `name` without any search.
     fn supplies(&self, _name: &OsStr) -> bool {
@@ -266,7 +293,9 @@ impl Image {
 
     /// From the program down to `index`.
     pub fn lineage(&self, index: usize) -> Vec<&Object> {
-        let upwards = std::iter::successors(Some(&self.objects[index]), |object| Some(&self.objects[object.parent?]));
+        let upwards = std::iter::successors(Some(&self.objects[index]), |object| {
+            Some(&self.objects[object.parent?])
+        });
         let mut lineage: Vec<&Object> = upwards.collect();
         lineage.reverse();
         lineage
@@ -277,17 +306,27 @@ impl Image {
     }
 
     pub fn named(&self, name: &OsStr) -> Option<&Object> {
-        self.by_name.get(&self.key(name)).map(|&index| &self.objects[index])
+        self.by_name
+            .get(&self.key(name))
+            .map(|&index| &self.objects[index])
     }
 
     fn key(&self, name: &OsStr) -> OsString {
-        if self.platform.os == Os::Windows { name.to_ascii_lowercase() } else { name.to_owned() }
+        if self.platform.os == Os::Windows {
+            name.to_ascii_lowercase()
+        } else {
+            name.to_owned()
+        }
     }
 }
 
 /// Replaces `token` at the start of `text` by `folder`.
 fn below(text: &OsStr, token: &str, folder: &Path) -> Option<PathBuf> {
     let rest = text.as_encoded_bytes().strip_prefix(token.as_bytes())?;
-    let rest = if rest.is_empty() { rest } else { rest.strip_prefix(b"/")? };
+    let rest = if rest.is_empty() {
+        rest
+    } else {
+        rest.strip_prefix(b"/")?
+    };
     Some(folder.join(files::name_from_bytes(rest)))
 }

@@ -19,10 +19,17 @@ pub struct Root {
 
 impl Root {
     pub(super) fn new(sysroot: Option<&Path>, program: &Path) -> Self {
-        let folder = sysroot.map(files::real).filter(|folder| folder.parent().is_some());
+        let folder = sysroot
+            .map(files::real)
+            .filter(|folder| folder.parent().is_some());
         let as_typed = sysroot.is_some_and(|sysroot| program.starts_with(sysroot));
-        let inside = |folder: &PathBuf| as_typed || files::real(files::folder_of(program)).starts_with(folder);
-        Self { reaches_host: !folder.as_ref().is_some_and(inside), folder }
+        let inside = |folder: &PathBuf| {
+            as_typed || files::real(files::folder_of(program)).starts_with(folder)
+        };
+        Self {
+            reaches_host: !folder.as_ref().is_some_and(inside),
+            folder,
+        }
     }
 
     pub fn is_host(&self) -> bool {
@@ -40,21 +47,37 @@ impl Root {
 
     /// The same for a path in a binary. In an image it never means this machine's file.
     pub(super) fn recorded(&self, path: impl AsRef<Path>) -> PathBuf {
-        if self.reaches_host { self.chosen(path) } else { self.system(path) }
+        if self.reaches_host {
+            self.chosen(path)
+        } else {
+            self.system(path)
+        }
     }
 
     /// The same for a path that may be the target's or this machine's.
     pub(super) fn chosen(&self, path: impl AsRef<Path>) -> PathBuf {
         let (path, inside) = (path.as_ref(), self.system(&path));
-        let already_inside = self.folder.as_ref().is_some_and(|folder| path.starts_with(folder));
+        let already_inside = self
+            .folder
+            .as_ref()
+            .is_some_and(|folder| path.starts_with(folder));
         let on_host = || self.reaches_host && self.resolve(&inside).is_err();
-        if self.is_host() || already_inside || on_host() { path.to_owned() } else { inside }
+        if self.is_host() || already_inside || on_host() {
+            path.to_owned()
+        } else {
+            inside
+        }
     }
 
     /// A path that this machine can open, following links inside the sysroot as a chroot would.
     pub(super) fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        let inside = self.folder.as_ref().and_then(|folder| Some((folder, path.strip_prefix(folder).ok()?)));
-        let Some((folder, relative)) = inside else { return Ok(path.to_owned()) };
+        let inside = self
+            .folder
+            .as_ref()
+            .and_then(|folder| Some((folder, path.strip_prefix(folder).ok()?)));
+        let Some((folder, relative)) = inside else {
+            return Ok(path.to_owned());
+        };
         let (mut current, mut pending, mut links) = (folder.clone(), parts(relative), 0);
         while let Some(part) = pending.pop() {
             if part == ".." {
@@ -96,6 +119,11 @@ impl Root {
 
 /// Last part first, ready for popping.
 fn parts(path: &Path) -> Vec<OsString> {
-    let named = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
-    named.rev().map(|part| part.as_os_str().to_owned()).collect()
+    let named = path
+        .components()
+        .filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+    named
+        .rev()
+        .map(|part| part.as_os_str().to_owned())
+        .collect()
 }

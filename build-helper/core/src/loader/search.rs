@@ -35,7 +35,11 @@ impl Image {
     pub(super) fn find(&self, requester: usize, name: &OsStr) -> Result<Option<Found>, Cause> {
         if let Some(&index) = self.by_name.get(&self.key(name)) {
             let path = self.objects[index].path.clone();
-            return Ok(Some(Found { step: Step::at(FoundBy::Path, &path), path, binary: Err(index) }));
+            return Ok(Some(Found {
+                step: Step::at(FoundBy::Path, &path),
+                path,
+                binary: Err(index),
+            }));
         } else if self.model.supplies(name) {
             return Ok(None);
         }
@@ -49,27 +53,48 @@ impl Image {
         let (mut searched, mut passed_over) = (Vec::new(), None);
         for step in steps {
             for folder in step.folders.iter() {
-                if self.budget.spend(COST_OF_A_LOOK + folder.as_os_str().len() + step.file.len()).is_err() {
-                    return Err(Cause::Missing { searched: Vec::new() });
+                if self
+                    .budget
+                    .spend(COST_OF_A_LOOK + folder.as_os_str().len() + step.file.len())
+                    .is_err()
+                {
+                    return Err(Cause::Missing {
+                        searched: Vec::new(),
+                    });
                 }
-                let Some(path) = self.model.file_in(folder, &step.file) else { continue };
+                let Some(path) = self.model.file_in(folder, &step.file) else {
+                    continue;
+                };
                 match self.attempt(&path) {
                     Attempt::Absent => {}
                     Attempt::Unopenable => {
                         if self.root.real(folder).join(&step.file).is_symlink() {
-                            let reason = "it is a loop of symbolic links, or leads through a file".to_owned();
+                            let reason = "it is a loop of symbolic links, or leads through a file"
+                                .to_owned();
                             passed_over = passed_over.or(Some(Cause::Invalid { path, reason }));
                         }
                         if self.model.gives_up_at(folder) {
                             break;
                         }
                     }
-                    Attempt::Skipped(reason) => passed_over = passed_over.or(Some(Cause::Invalid { path, reason })),
+                    Attempt::Skipped(reason) => {
+                        passed_over = passed_over.or(Some(Cause::Invalid { path, reason }))
+                    }
                     Attempt::Fatal(reason) => return Err(Cause::Invalid { path, reason }),
-                    Attempt::Usable(binary) => return Ok(Some(Found { path, step: step.clone(), binary: *binary })),
+                    Attempt::Usable(binary) => {
+                        return Ok(Some(Found {
+                            path,
+                            step: step.clone(),
+                            binary: *binary,
+                        }));
+                    }
                 }
             }
-            if self.budget.spend(size_of::<Step>() + step.file.len()).is_err() {
+            if self
+                .budget
+                .spend(size_of::<Step>() + step.file.len())
+                .is_err()
+            {
                 break;
             }
             searched.push(step);
@@ -82,14 +107,22 @@ impl Image {
             Os::Macos => Attempt::Skipped(reason),
             _ => Attempt::Fatal(reason),
         };
-        let for_another_cpu = |cpu: Cpu| Attempt::Skipped(format!("it is built for {cpu}, not {}", self.platform.cpu));
-        let source = match self.root.resolve(path).and_then(|path| Source::open(&path, &self.budget)) {
+        let for_another_cpu = |cpu: Cpu| {
+            Attempt::Skipped(format!("it is built for {cpu}, not {}", self.platform.cpu))
+        };
+        let source = match self
+            .root
+            .resolve(path)
+            .and_then(|path| Source::open(&path, &self.budget))
+        {
             Ok(source) => source,
             Err(error) => {
                 return match error.kind() {
                     ErrorKind::NotFound => Attempt::Absent,
                     ErrorKind::PermissionDenied if !path.exists() => Attempt::Absent,
-                    ErrorKind::PermissionDenied => Attempt::Skipped("you may not read it".to_owned()),
+                    ErrorKind::PermissionDenied => {
+                        Attempt::Skipped("you may not read it".to_owned())
+                    }
                     ErrorKind::InvalidData => refused(error.to_string()),
                     _ => Attempt::Unopenable,
                 };
@@ -98,14 +131,19 @@ impl Image {
         if let Some(&index) = self.by_identity.get(source.identity()) {
             return Attempt::Usable(Box::new(Err(index)));
         }
-        if let Some(cpu) = elf::cpu_of(&source).filter(|&cpu| self.platform.os == Os::Linux && cpu != self.platform.cpu)
+        if let Some(cpu) = elf::cpu_of(&source)
+            .filter(|&cpu| self.platform.os == Os::Linux && cpu != self.platform.cpu)
         {
             return for_another_cpu(cpu);
         }
         match Binary::read(source, self.platform.cpu) {
             Err(error) => refused(error.0),
-            Ok(binary) if binary.platform.os != self.platform.os => refused(format!("it is for {}", binary.platform)),
-            Ok(binary) if binary.platform.cpu != self.platform.cpu => for_another_cpu(binary.platform.cpu),
+            Ok(binary) if binary.platform.os != self.platform.os => {
+                refused(format!("it is for {}", binary.platform))
+            }
+            Ok(binary) if binary.platform.cpu != self.platform.cpu => {
+                for_another_cpu(binary.platform.cpu)
+            }
             Ok(binary) if !binary.serves_as_library && self.platform.os != Os::Windows => {
                 refused("it is an executable, not a library".to_owned())
             }
@@ -115,13 +153,32 @@ impl Image {
 
     /// The other files that the search for `object` would have accepted, in its order.
     pub fn runners_up(&self, object: &Object) -> Vec<(FoundBy, PathBuf)> {
-        let Some(requester) = object.parent else { return Vec::new() };
-        let preloaded_as = object.binary.linkage.soname.as_ref().filter(|_| object.found_by == FoundBy::Preload);
+        let Some(requester) = object.parent else {
+            return Vec::new();
+        };
+        let preloaded_as = object
+            .binary
+            .linkage
+            .soname
+            .as_ref()
+            .filter(|_| object.found_by == FoundBy::Preload);
         let mut others = Vec::new();
-        for step in self.model.steps(self, requester, preloaded_as.unwrap_or(&object.name)) {
-            for path in step.folders.iter().filter_map(|folder| self.model.file_in(folder, &step.file)) {
+        for step in self
+            .model
+            .steps(self, requester, preloaded_as.unwrap_or(&object.name))
+        {
+            for path in step
+                .folders
+                .iter()
+                .filter_map(|folder| self.model.file_in(folder, &step.file))
+            {
                 if matches!(self.attempt(&path), Attempt::Usable(binary) if binary.is_ok()) {
-                    others.push((step.found_by, self.root.real(files::folder_of(&path)).join(files::name_of(&path))));
+                    others.push((
+                        step.found_by,
+                        self.root
+                            .real(files::folder_of(&path))
+                            .join(files::name_of(&path)),
+                    ));
                 }
             }
         }

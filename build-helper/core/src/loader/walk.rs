@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::search::Found;
-use super::{BlindSpot, Cause, Context, Failure, FoundBy, Image, Link, Model, Object, Resolution, Root, Step, Timing};
+use super::{
+    BlindSpot, Cause, Context, Failure, FoundBy, Image, Link, Model, Object, Resolution, Root,
+    Step, Timing,
+};
 use super::{dyld::Dyld, glibc::Glibc, windows::Windows};
 use crate::binary::{self, Binary, Budget, Kind, Source, Urgency};
 use crate::platform::{Cpu, Os};
@@ -21,9 +24,15 @@ pub(super) struct Program {
 
 impl Image {
     /// `context` is asked once the file's system is known.
-    pub fn load(path: &Path, sysroot: Option<&Path>, context: impl FnOnce(Os) -> Context) -> binary::Result<Self> {
+    pub fn load(
+        path: &Path,
+        sysroot: Option<&Path>,
+        context: impl FnOnce(Os) -> Context,
+    ) -> binary::Result<Self> {
         let (root, budget) = (Root::new(sysroot, path), Budget::default());
-        let inside = sysroot.and_then(|sysroot| path.strip_prefix(sysroot).ok()).filter(|_| !root.is_host());
+        let inside = sysroot
+            .and_then(|sysroot| path.strip_prefix(sysroot).ok())
+            .filter(|_| !root.is_host());
         let path = match inside {
             Some(relative) => root.system(Path::new("/").join(relative)),
             None => files::real(files::folder_of(path)).join(files::name_of(path)),
@@ -71,7 +80,11 @@ impl Image {
             failed: HashMap::new(),
             real_folders: HashMap::new(),
         };
-        let found = Found { step: Step::at(FoundBy::Path, &path), path: path.clone(), binary: Ok(binary) };
+        let found = Found {
+            step: Step::at(FoundBy::Path, &path),
+            path: path.clone(),
+            binary: Ok(binary),
+        };
         image.admit(path.as_os_str(), found, None, Timing::Start);
         if is_static || matches!(image.blind_spot, Some(BlindSpot::UnknownLoader(_))) {
             return Ok(image);
@@ -90,7 +103,9 @@ impl Image {
         for name in &preload {
             let count = image.objects.len();
             image.request(0, name, Urgency::Weak, Timing::Start);
-            image.objects[count..].iter_mut().for_each(|object| object.found_by = FoundBy::Preload);
+            image.objects[count..]
+                .iter_mut()
+                .for_each(|object| object.found_by = FoundBy::Preload);
         }
         image.load_dependencies(0);
         image.budget.check().map(|()| image)
@@ -98,8 +113,16 @@ impl Image {
 
     /// Does what `dlopen` would when `opener` tries each of `names` in turn. If none is found,
     /// `is_expected` decides whether that is a failure.
-    pub fn open(&mut self, opener: usize, names: &[OsString], timing: Timing, is_expected: impl FnOnce(&Self) -> bool) {
-        let Some(usual_name) = names.last() else { return };
+    pub fn open(
+        &mut self,
+        opener: usize,
+        names: &[OsString],
+        timing: Timing,
+        is_expected: impl FnOnce(&Self) -> bool,
+    ) {
+        let Some(usual_name) = names.last() else {
+            return;
+        };
         let (count, timing) = (self.objects.len(), timing.max(self.objects[opener].timing));
         let mut attempts = names.iter().map(|name| (name, self.find(opener, name)));
         let found = attempts.find(|(name, found)| found.is_ok() || *name == usual_name);
@@ -109,7 +132,9 @@ impl Image {
         }
         let resolution = self.settle(opener, name, found, timing, true);
         // What `dlopen` loads inherits the program's rpath, but not its opener's.
-        self.objects[count..].iter_mut().for_each(|object| object.inherits = Some(0));
+        self.objects[count..]
+            .iter_mut()
+            .for_each(|object| object.inherits = Some(0));
         self.objects[opener].links.push(Link {
             name: name.clone(),
             urgency: Urgency::Required,
@@ -143,13 +168,28 @@ impl Image {
         }
     }
 
-    pub(super) fn request(&mut self, requester: usize, name: &OsStr, urgency: Urgency, timing: Timing) -> Resolution {
+    pub(super) fn request(
+        &mut self,
+        requester: usize,
+        name: &OsStr,
+        urgency: Urgency,
+        timing: Timing,
+    ) -> Resolution {
         // Windows's own DLLs delay-load many that no edition of it has.
-        let is_systems_affair =
-            urgency == Urgency::Delayed && self.objects[requester].found_by == FoundBy::SystemFolder;
-        let found = if is_systems_affair { Ok(None) } else { self.find(requester, name) };
+        let is_systems_affair = urgency == Urgency::Delayed
+            && self.objects[requester].found_by == FoundBy::SystemFolder;
+        let found = if is_systems_affair {
+            Ok(None)
+        } else {
+            self.find(requester, name)
+        };
         let resolution = self.settle(requester, name, found, timing, urgency != Urgency::Weak);
-        self.objects[requester].links.push(Link { name: name.to_owned(), urgency, opened: false, resolution });
+        self.objects[requester].links.push(Link {
+            name: name.to_owned(),
+            urgency,
+            opened: false,
+            resolution,
+        });
         resolution
     }
 
@@ -166,7 +206,12 @@ impl Image {
             Ok(Some(found)) => Resolution::Loaded(self.admit(name, found, Some(requester), timing)),
             Err(cause) => {
                 let key = self.key(name);
-                if required && self.failed.get(&key).is_none_or(|&earlier| timing < earlier) {
+                if required
+                    && self
+                        .failed
+                        .get(&key)
+                        .is_none_or(|&earlier| timing < earlier)
+                {
                     self.failed.insert(key, timing);
                     self.failures.push(Failure {
                         name: name.to_owned(),
@@ -181,14 +226,27 @@ impl Image {
         }
     }
 
-    fn admit(&mut self, name: &OsStr, found: Found, parent: Option<usize>, timing: Timing) -> usize {
-        let index = found.binary.as_ref().err().copied().unwrap_or(self.objects.len());
+    fn admit(
+        &mut self,
+        name: &OsStr,
+        found: Found,
+        parent: Option<usize>,
+        timing: Timing,
+    ) -> usize {
+        let index = found
+            .binary
+            .as_ref()
+            .err()
+            .copied()
+            .unwrap_or(self.objects.len());
         // A name relative to the file that holds it means something else in each file.
         let text = name.to_string_lossy();
         if !text.contains("ORIGIN") && !text.starts_with("@loader_path") {
             self.by_name.entry(self.key(name)).or_insert(index);
         }
-        let Ok(binary) = found.binary else { return index };
+        let Ok(binary) = found.binary else {
+            return index;
+        };
         let own_name = match self.platform.os {
             Os::Windows => Some(files::name_of(&found.path)),
             _ => binary.linkage.soname.as_deref(),
@@ -198,13 +256,25 @@ impl Image {
         }
         // The kernel maps the program, so glibc's loader does not know its file.
         let is_known = self.platform.os != Os::Linux || index > 0 || binary.kind == Kind::Library;
-        self.by_identity.extend(binary.identity().filter(|_| is_known).map(|identity| (identity.clone(), index)));
+        self.by_identity.extend(
+            binary
+                .identity()
+                .filter(|_| is_known)
+                .map(|identity| (identity.clone(), index)),
+        );
         let (path, file) = match binary.source() {
             Some(_) => {
                 let folder = files::folder_of(&found.path);
-                let real = self.real_folders.entry(folder.into()).or_insert_with(|| self.root.real(folder));
+                let real = self
+                    .real_folders
+                    .entry(folder.into())
+                    .or_insert_with(|| self.root.real(folder));
                 let path = real.join(files::name_of(&found.path));
-                let file = if path.is_symlink() { self.root.real(&path) } else { path.clone() };
+                let file = if path.is_symlink() {
+                    self.root.real(&path)
+                } else {
+                    path.clone()
+                };
                 (path, file)
             }
             None => (found.path.clone(), found.path.clone()),

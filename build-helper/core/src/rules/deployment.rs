@@ -55,7 +55,11 @@ impl Stack<'_> {
         let cudnn = self.cudnn?;
         let minimum = catalog::minimum_gpu_for_cudnn(cudnn).filter(|&minimum| gpu < minimum)?;
         let message = format!("cuDNN {cudnn} needs {minimum} or later, and the GPU is {gpu}");
-        let last = if gpu >= Capability::from_sm(50) { "9.10" } else { "8" };
+        let last = if gpu >= Capability::from_sm(50) {
+            "9.10"
+        } else {
+            "8"
+        };
         Some(Diagnostic::error(
             Code::GpuArchUnsupported,
             message,
@@ -66,20 +70,40 @@ impl Stack<'_> {
     /// A program can pick its GPU, so one that fits makes the others a warning.
     pub fn judge_local_gpus(&self, machine: &Machine) -> Vec<Diagnostic> {
         let visible: Vec<_> = machine.gpus.iter().filter(|gpu| gpu.is_visible).collect();
-        if let Some(list) = machine.visible_devices.as_ref().filter(|_| visible.is_empty() && !machine.gpus.is_empty())
+        if let Some(list) = machine
+            .visible_devices
+            .as_ref()
+            .filter(|_| visible.is_empty() && !machine.gpus.is_empty())
         {
             let message = format!("CUDA_VISIBLE_DEVICES is {list:?}, which hides every GPU");
-            return vec![Diagnostic::warning(Code::GpuHidden, message, "unset CUDA_VISIBLE_DEVICES, or set it to 0")];
+            return vec![Diagnostic::warning(
+                Code::GpuHidden,
+                message,
+                "unset CUDA_VISIBLE_DEVICES, or set it to 0",
+            )];
         }
-        let unfit: Vec<Diagnostic> =
-            visible.iter().filter_map(|gpu| Some(self.judge_gpu(gpu.capability?)?.with("GPU", &gpu.name))).collect();
-        let limit = if unfit.len() < visible.len() { Severity::Warning } else { Severity::Error };
-        unfit.into_iter().map(|found| found.at_most(limit)).collect()
+        let unfit: Vec<Diagnostic> = visible
+            .iter()
+            .filter_map(|gpu| Some(self.judge_gpu(gpu.capability?)?.with("GPU", &gpu.name)))
+            .collect();
+        let limit = if unfit.len() < visible.len() {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        unfit
+            .into_iter()
+            .map(|found| found.at_most(limit))
+            .collect()
     }
 }
 
 fn unknown(message: String) -> Diagnostic {
-    Diagnostic::warning(Code::VerificationUnavailable, message, "run the program on that machine")
+    Diagnostic::warning(
+        Code::VerificationUnavailable,
+        message,
+        "run the program on that machine",
+    )
 }
 
 pub fn driver_missing(machine: &Machine) -> Diagnostic {
@@ -88,11 +112,14 @@ pub fn driver_missing(machine: &Machine) -> Diagnostic {
     } else {
         "install the NVIDIA driver"
     };
-    let fix = format!("{fix},\nor name the machine that will run the program with --gpu and --driver");
+    let fix =
+        format!("{fix},\nor name the machine that will run the program with --gpu and --driver");
     let found = Diagnostic::warning(
         Code::DriverMissing,
         "no working NVIDIA driver is on this machine; building needs none",
         fix,
     );
-    machine.complaint.iter().fold(found, |found, complaint| found.with("nvidia-smi", complaint))
+    machine.complaint.iter().fold(found, |found, complaint| {
+        found.with("nvidia-smi", complaint)
+    })
 }

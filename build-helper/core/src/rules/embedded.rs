@@ -15,19 +15,32 @@ use crate::settings::BackendChoice;
 pub(super) fn judge(image: &Image, expectation: &Expectation) -> Option<Vec<Diagnostic>> {
     let (program, name) = (&image.objects[0].binary, image.objects[0].file_name());
     let Some(linked) = &expectation.linked else {
-        if expectation.backend == BackendChoice::Auto || !has_type(program, catalog::STATIC_CORE_MARKER) {
+        if expectation.backend == BackendChoice::Auto
+            || !has_type(program, catalog::STATIC_CORE_MARKER)
+        {
             return None;
         }
         let has = |backend: &Backend| {
-            expectation.backend.accepts(*backend) && has_type(program, backend.facts().static_marker)
+            expectation.backend.accepts(*backend)
+                && has_type(program, backend.facts().static_marker)
         };
         let lacking = expectation.backend.demands_gpu() && !Backend::ALL.iter().any(has);
-        return Some(lacking.then(|| absent(&name, "torch_cuda")).into_iter().collect());
+        return Some(
+            lacking
+                .then(|| absent(&name, "torch_cuda"))
+                .into_iter()
+                .collect(),
+        );
     };
     let archives = LibraryFolder::archives(linked, image.platform.os);
-    let backend =
-        archives.backend().filter(|&backend| expectation.is_static && expectation.backend.accepts(backend))?;
-    let has_core = || archives.core_libraries().any(|archive| has_names_of(program, archive));
+    let backend = archives
+        .backend()
+        .filter(|&backend| expectation.is_static && expectation.backend.accepts(backend))?;
+    let has_core = || {
+        archives
+            .core_libraries()
+            .any(|archive| has_names_of(program, archive))
+    };
     if !has_type(program, catalog::STATIC_CORE_MARKER) && !has_core() {
         return None;
     }
@@ -36,8 +49,11 @@ pub(super) fn judge(image: &Image, expectation: &Expectation) -> Option<Vec<Diag
         return Some(Vec::new());
     }
     let holds_marker = |archive: &&Path| {
-        Source::open(archive, &Budget::default())
-            .is_ok_and(|source| source.find(0..u64::MAX, facts.static_marker.as_bytes()).is_some())
+        Source::open(archive, &Budget::default()).is_ok_and(|source| {
+            source
+                .find(0..u64::MAX, facts.static_marker.as_bytes())
+                .is_some()
+        })
     };
     // Other names from the archive do not show that the part which registers it was linked.
     if libraries.iter().any(holds_marker) {
@@ -71,8 +87,20 @@ fn has_type(program: &Binary, type_name: &str) -> bool {
 fn has_names_of(program: &Binary, archive: &Path) -> bool {
     let mut names = archive::defined_symbols(archive, 256).unwrap_or_default();
     // Any C++ code may define the standard library's templates and the unwinder's references.
-    let shared: [&[u8]; 7] = [b"_ZSt", b"_ZNS", b"_ZNKS", b"_ZTIS", b"_ZTSS", b"_ZN9__gnu_cxx", b"DW.ref."];
+    let shared: [&[u8]; 7] = [
+        b"_ZSt",
+        b"_ZNS",
+        b"_ZNKS",
+        b"_ZTIS",
+        b"_ZTSS",
+        b"_ZN9__gnu_cxx",
+        b"DW.ref.",
+    ];
     names.retain(|name| !shared.iter().any(|start| name.starts_with(start)));
-    let found = |name: &Vec<u8>| program.source()?.find(0..u64::MAX, &[name, &b"\0"[..]].concat());
+    let found = |name: &Vec<u8>| {
+        program
+            .source()?
+            .find(0..u64::MAX, &[name, &b"\0"[..]].concat())
+    };
     names.iter().take(4).find_map(found).is_some()
 }

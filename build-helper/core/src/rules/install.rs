@@ -26,17 +26,33 @@ pub fn unsupported_target(target: Target) -> Option<Diagnostic> {
 
 /// A libtorch that cannot be linked for this target, which makes every other question moot.
 pub fn wrong_platform(libtorch: &Libtorch, target: Target) -> Option<Diagnostic> {
-    let own = Platform { os: libtorch.os, cpu: libtorch.cpu.unwrap_or(target.platform.cpu) };
+    let own = Platform {
+        os: libtorch.os,
+        cpu: libtorch.cpu.unwrap_or(target.platform.cpu),
+    };
     let found = if !own.may_be(target.platform) {
-        let message = format!("this libtorch is for {own}, but the target is {}", target.platform);
+        let message = format!(
+            "this libtorch is for {own}, but the target is {}",
+            target.platform
+        );
         Diagnostic::error(
             Code::WrongPlatform,
             message,
-            format!("set LIBTORCH to a build for {}, or choose the matching --target", target.platform),
+            format!(
+                "set LIBTORCH to a build for {}, or choose the matching --target",
+                target.platform
+            ),
         )
     } else if target.toolchain == Toolchain::Musl && libtorch.uses_glibc {
-        let fix = format!("build with --target {}-unknown-linux-gnu", target.platform.cpu);
-        Diagnostic::error(Code::WrongPlatform, "this libtorch needs glibc, but the target uses musl", fix)
+        let fix = format!(
+            "build with --target {}-unknown-linux-gnu",
+            target.platform.cpu
+        );
+        Diagnostic::error(
+            Code::WrongPlatform,
+            "this libtorch needs glibc, but the target uses musl",
+            fix,
+        )
     } else {
         return None;
     };
@@ -56,17 +72,29 @@ pub fn judge(
         version(libtorch, project, environment),
         abi(libtorch, project, environment),
     ];
-    checks.into_iter().flatten().map(|found| found.with("libtorch", place(libtorch))).collect()
+    checks
+        .into_iter()
+        .flatten()
+        .map(|found| found.with("libtorch", place(libtorch)))
+        .collect()
 }
 
 fn place(libtorch: &Libtorch) -> String {
-    format!("{}, chosen by {}", libtorch.root.display(), libtorch.chosen_by)
+    format!(
+        "{}, chosen by {}",
+        libtorch.root.display(),
+        libtorch.chosen_by
+    )
 }
 
 fn conflict(libtorch: &Libtorch, environment: &Environment) -> Option<Diagnostic> {
     if libtorch.include_root != libtorch.root {
-        let (headers, libraries) = (Libtorch::version_at(&libtorch.include_root)?, libtorch.version.as_ref()?);
-        let message = format!("the headers are from libtorch {headers}, and the libraries from {libraries}");
+        let (headers, libraries) = (
+            Libtorch::version_at(&libtorch.include_root)?,
+            libtorch.version.as_ref()?,
+        );
+        let message =
+            format!("the headers are from libtorch {headers}, and the libraries from {libraries}");
         let found = Diagnostic::error(
             Code::LibtorchConflict,
             message,
@@ -75,35 +103,56 @@ fn conflict(libtorch: &Libtorch, environment: &Environment) -> Option<Diagnostic
         return (headers.series() != libraries.series())
             .then(|| found.with("headers", libtorch.include_root.display()));
     }
-    let ignored = environment.path("LIBTORCH").filter(|root| !files::same_file(root, &libtorch.root))?;
+    let ignored = environment
+        .path("LIBTORCH")
+        .filter(|root| !files::same_file(root, &libtorch.root))?;
     let overridden = environment.get("LIBTORCH_USE_PYTORCH").is_some();
     let (message, fix) = if overridden {
-        ("LIBTORCH is ignored, because LIBTORCH_USE_PYTORCH is set (even 0 counts as on)", "unset one of the two")
+        (
+            "LIBTORCH is ignored, because LIBTORCH_USE_PYTORCH is set (even 0 counts as on)",
+            "unset one of the two",
+        )
     } else {
-        ("torch-sys links another libtorch than LIBTORCH names", "cargo clean -p torch-sys")
+        (
+            "torch-sys links another libtorch than LIBTORCH names",
+            "cargo clean -p torch-sys",
+        )
     };
     let is_same = files::same_file(&Path::new(&ignored).join("lib"), &libtorch.lib_dir);
-    (!is_same).then(|| Diagnostic::warning(Code::LibtorchConflict, message, fix).with("LIBTORCH", ignored.display()))
-}
-
-fn missing_headers(libtorch: &Libtorch, project: &Project) -> Option<Diagnostic> {
-    let header = libtorch.include_root.join("include/torch/csrc/api/include/torch/torch.h");
-    (project.torch_sys.is_some() && !header.exists()).then(|| {
-        let fix = "install libtorch with its headers, or name their prefix in LIBTORCH_INCLUDE";
-        Diagnostic::warning(Code::LibtorchNotFound, "this libtorch has no headers, which torch-sys needs", fix)
-            .with("looked for", header.display())
+    (!is_same).then(|| {
+        Diagnostic::warning(Code::LibtorchConflict, message, fix)
+            .with("LIBTORCH", ignored.display())
     })
 }
 
-fn version(libtorch: &Libtorch, project: &Project, environment: &Environment) -> Option<Diagnostic> {
+fn missing_headers(libtorch: &Libtorch, project: &Project) -> Option<Diagnostic> {
+    let header = libtorch
+        .include_root
+        .join("include/torch/csrc/api/include/torch/torch.h");
+    (project.torch_sys.is_some() && !header.exists()).then(|| {
+        let fix = "install libtorch with its headers, or name their prefix in LIBTORCH_INCLUDE";
+        Diagnostic::warning(
+            Code::LibtorchNotFound,
+            "this libtorch has no headers, which torch-sys needs",
+            fix,
+        )
+        .with("looked for", header.display())
+    })
+}
+
+fn version(
+    libtorch: &Libtorch,
+    project: &Project,
+    environment: &Environment,
+) -> Option<Diagnostic> {
     let (torch_sys, found) = (project.torch_sys.as_ref()?, libtorch.version.as_ref()?);
     let bypassed = environment.get("LIBTORCH_BYPASS_VERSION_CHECK").is_some();
     let wanted = catalog::libtorch_for_torch_sys(&torch_sys.version)
         .filter(|wanted| !bypassed && wanted.numbers() != found.numbers())?;
     let releases = (13..100).map(|minor| crate::version::Version::new(0, minor, 0));
-    let matching = releases
-        .into_iter()
-        .find(|release| catalog::libtorch_for_torch_sys(release).is_some_and(|own| own.series() == found.series()));
+    let matching = releases.into_iter().find(|release| {
+        catalog::libtorch_for_torch_sys(release).is_some_and(|own| own.series() == found.series())
+    });
     let other_way = matching
         .filter(|release| release.series() != torch_sys.version.series())
         .map(|release| format!(",\nor depend on tch 0.{}", release.series().1));
@@ -111,19 +160,33 @@ fn version(libtorch: &Libtorch, project: &Project, environment: &Environment) ->
         "use libtorch {wanted} (pip install torch=={wanted}){},\nor try your luck with LIBTORCH_BYPASS_VERSION_CHECK=1",
         other_way.unwrap_or_default()
     );
-    let message = format!("torch-sys {} is written for libtorch {wanted}, but this is {found}", torch_sys.version);
+    let message = format!(
+        "torch-sys {} is written for libtorch {wanted}, but this is {found}",
+        torch_sys.version
+    );
     let is_certain = wanted.series() != found.series() && !torch_sys.from_git;
-    let found = Diagnostic::error(Code::VersionMismatch, message, fix).with("lock file", torch_sys.lockfile.display());
-    Some(found.at_most(if is_certain { Severity::Error } else { Severity::Warning }))
+    let found = Diagnostic::error(Code::VersionMismatch, message, fix)
+        .with("lock file", torch_sys.lockfile.display());
+    Some(found.at_most(if is_certain {
+        Severity::Error
+    } else {
+        Severity::Warning
+    }))
 }
 
 fn abi(libtorch: &Libtorch, project: &Project, environment: &Environment) -> Option<Diagnostic> {
     if libtorch.os == Os::Windows && libtorch.debug == Some(true) {
         let message = "this is a debug build of libtorch, but Rust links the release C runtime in every profile";
-        return Some(Diagnostic::error(Code::AbiMismatch, message, "use the release build of libtorch"));
+        return Some(Diagnostic::error(
+            Code::AbiMismatch,
+            message,
+            "use the release build of libtorch",
+        ));
     }
     // torch-sys asks Python for the ABI, and otherwise assumes the new one.
-    let is_new = libtorch.cxx11_abi.filter(|_| environment.get("LIBTORCH_USE_PYTORCH").is_none())?;
+    let is_new = libtorch
+        .cxx11_abi
+        .filter(|_| environment.get("LIBTORCH_USE_PYTORCH").is_none())?;
     let setting = environment.get("LIBTORCH_CXX11_ABI");
     if setting.is_none_or(|value| value != "0") == is_new {
         return None;
@@ -134,6 +197,16 @@ fn abi(libtorch: &Libtorch, project: &Project, environment: &Environment) -> Opt
         word(is_new),
         word(!is_new)
     );
-    let found = Diagnostic::error(Code::AbiMismatch, message, format!("set LIBTORCH_CXX11_ABI={}", u8::from(is_new)));
-    Some(found.at_most(if setting.is_some() || project.torch_sys.is_some() { Severity::Error } else { Severity::Note }))
+    let found = Diagnostic::error(
+        Code::AbiMismatch,
+        message,
+        format!("set LIBTORCH_CXX11_ABI={}", u8::from(is_new)),
+    );
+    Some(
+        found.at_most(if setting.is_some() || project.torch_sys.is_some() {
+            Severity::Error
+        } else {
+            Severity::Note
+        }),
+    )
 }

@@ -37,13 +37,23 @@ impl Expectation {
     }
 }
 
-pub fn judge_image(image: &Image, unbound: &[Unbound], expectation: &Expectation) -> Vec<Diagnostic> {
+pub fn judge_image(
+    image: &Image,
+    unbound: &[Unbound],
+    expectation: &Expectation,
+) -> Vec<Diagnostic> {
     let mut found: Vec<Diagnostic> = loading::blind_spot(image).into_iter().collect();
     if matches!(image.blind_spot, Some(BlindSpot::UnknownLoader(_))) {
         return found;
     }
-    let uses_libtorch = image.objects.iter().any(|object| catalog::is_torch(&object.stem))
-        || image.failures.iter().any(|failure| catalog::is_torch(&failure.stem));
+    let uses_libtorch = image
+        .objects
+        .iter()
+        .any(|object| catalog::is_torch(&object.stem))
+        || image
+            .failures
+            .iter()
+            .any(|failure| catalog::is_torch(&failure.stem));
     if !uses_libtorch {
         match embedded::judge(image, expectation) {
             Some(of_static_libtorch) => found.extend(of_static_libtorch),
@@ -63,8 +73,9 @@ pub fn judge_image(image: &Image, unbound: &[Unbound], expectation: &Expectation
     found.extend(loading::judge(image, expectation));
     found.extend(runtime::judge(image));
     let of_cuda = cuda::judge(image, expectation);
-    let has_wrong_cudnn =
-        of_cuda.iter().any(|found| found.is_error() && found.code == crate::diagnostic::Code::CudnnVersionMismatch);
+    let has_wrong_cudnn = of_cuda.iter().any(|found| {
+        found.is_error() && found.code == crate::diagnostic::Code::CudnnVersionMismatch
+    });
     found.extend(of_cuda);
     found.extend(symbols::judge(image, unbound, has_wrong_cudnn));
     found
@@ -72,12 +83,18 @@ pub fn judge_image(image: &Image, unbound: &[Unbound], expectation: &Expectation
 
 /// The library that stands for the libtorch in a process.
 pub fn loaded_libtorch(image: &Image) -> Option<&Object> {
-    catalog::CORE_LIBRARIES.iter().find_map(|stem| image.with_stem(stem))
+    catalog::CORE_LIBRARIES
+        .iter()
+        .find_map(|stem| image.with_stem(stem))
 }
 
 /// Such as `app -> libtorch_cuda.so`.
 fn chain(image: &Image, index: usize) -> String {
-    let mut names: Vec<String> = image.lineage(index).iter().map(|object| object.file_name()).collect();
+    let mut names: Vec<String> = image
+        .lineage(index)
+        .iter()
+        .map(|object| object.file_name())
+        .collect();
     if names.len() > 8 {
         names.splice(3..names.len() - 3, ["...".to_owned()]);
     }
@@ -89,14 +106,21 @@ fn provenance(image: &Image, object: &Object) -> String {
     let rule = object.found_by.title(image.platform.os);
     match object.search_path_owner {
         Some(owner) => {
-            format!("{}, found through {rule} of {}", object.path.display(), image.objects[owner].file_name())
+            format!(
+                "{}, found through {rule} of {}",
+                object.path.display(),
+                image.objects[owner].file_name()
+            )
         }
         None => format!("{}, found through {rule}", object.path.display()),
     }
 }
 
 fn is_loaded_at_start(image: &Image, stem: &str) -> bool {
-    image.objects.iter().any(|object| object.stem == stem && object.timing == Timing::Start)
+    image
+        .objects
+        .iter()
+        .any(|object| object.stem == stem && object.timing == Timing::Start)
 }
 
 fn few<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
@@ -110,9 +134,14 @@ fn reinstall(image: &Image, stem: &str) -> Option<String> {
         let package = catalog::nvidia_component(stem)
             .map(|component| component.conda)
             .or(catalog::is_torch(stem).then_some("libtorch"))?;
-        root.join("conda-meta")
-            .is_dir()
-            .then(|| format!("conda install --force-reinstall -p \"{}\" {package}", root.display()))
+        root.join("conda-meta").is_dir().then(|| {
+            format!(
+                "conda install --force-reinstall -p \"{}\" {package}",
+                root.display()
+            )
+        })
     };
-    crate::install::wheel::Wheel::at(root).and_then(|wheel| wheel.repair(stem)).or_else(by_conda)
+    crate::install::wheel::Wheel::at(root)
+        .and_then(|wheel| wheel.repair(stem))
+        .or_else(by_conda)
 }

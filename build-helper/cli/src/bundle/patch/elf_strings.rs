@@ -20,11 +20,19 @@ const NAMING_TAGS: [elf::DynamicTag; 7] = [
 
 /// How many bytes of the search path at `index` belong to nothing else, counting its NUL.
 pub fn room_at(file: &Elf, index: u64) -> Result<usize> {
-    let is_a_tail = index == 0 || file.source.value::<u8>(file.strings()?.saturating_add(index - 1))? != 0;
+    let is_a_tail = index == 0
+        || file
+            .source
+            .value::<u8>(file.strings()?.saturating_add(index - 1))?
+            != 0;
     // Only a section header tells how many symbols there are.
     let sections = file.section_headers().unwrap_or_default();
-    let symbols = sections.iter().find(|section| section.kind == elf::SHT_DYNSYM);
-    let Some(symbols) = symbols.filter(|_| !is_a_tail) else { return Ok(0) };
+    let symbols = sections
+        .iter()
+        .find(|section| section.kind == elf::SHT_DYNSYM);
+    let Some(symbols) = symbols.filter(|_| !is_a_tail) else {
+        return Ok(0);
+    };
     let mut end = index + file.text(index)?.len() as u64 + 1;
     let mut avoid = |used: u64| {
         if (index..end).contains(&used) {
@@ -35,8 +43,16 @@ pub fn room_at(file: &Elf, index: u64) -> Result<usize> {
         avoid(file.record::<Symbol>(symbols.offset, number)?.name);
     }
     let versions = version_names(file)?;
-    versions.libraries.iter().map(|&(_, used)| used).chain(versions.versions).for_each(&mut avoid);
-    let others = file.dynamic.iter().filter(|&&(tag, _)| NAMING_TAGS.contains(&tag));
+    versions
+        .libraries
+        .iter()
+        .map(|&(_, used)| used)
+        .chain(versions.versions)
+        .for_each(&mut avoid);
+    let others = file
+        .dynamic
+        .iter()
+        .filter(|&&(tag, _)| NAMING_TAGS.contains(&tag));
     others.for_each(|&(_, used)| avoid(used));
     Ok((end - index) as usize)
 }
@@ -53,7 +69,9 @@ pub fn version_names(file: &Elf) -> Result<VersionNames> {
     let (mut names, endian) = (VersionNames::default(), file.class.endian);
     file.visit_version_needs(|offset, need, version| {
         let field = offset + std::mem::offset_of!(elf::Verneed<Endianness>, vn_file) as u64;
-        names.libraries.push((field, need.vn_file.get(endian).into()));
+        names
+            .libraries
+            .push((field, need.vn_file.get(endian).into()));
         names.versions.push(version.vna_name.get(endian).into());
         Ok(())
     })?;

@@ -14,11 +14,19 @@ const LOADER_PATH: &[u8] = b"@loader_path";
 const RPATH: &[u8] = b"@rpath/";
 
 /// `own_name` becomes the install name of a library, which programs linked with it will ask for.
-pub fn patch(source: &Source, own_name: Option<&OsStr>, is_bundled: IsBundled) -> anyhow::Result<Patch> {
+pub fn patch(
+    source: &Source,
+    own_name: Option<&OsStr>,
+    is_bundled: IsBundled,
+) -> anyhow::Result<Patch> {
     let mut patch = Patch::default();
     for slice in Slice::all(source)? {
         let commands = rewritten(&slice, own_name, is_bundled)?;
-        if commands.iter().map(Vec::as_slice).eq(slice.commands()?.iter().map(|command| command.bytes)) {
+        if commands
+            .iter()
+            .map(Vec::as_slice)
+            .eq(slice.commands()?.iter().map(|command| command.bytes))
+        {
             continue;
         }
         let (mut header, body) = (slice.header, commands.concat());
@@ -30,20 +38,35 @@ pub fn patch(source: &Source, own_name: Option<&OsStr>, is_bundled: IsBundled) -
             "it has no room for longer load commands; link it with -Wl,-headerpad_max_install_names"
         );
         // Shorter commands must not leave the end of the old ones behind.
-        front.resize(front.len().max(size_of_val(&header) + slice.header.sizeofcmds.get(LE) as usize), 0);
+        front.resize(
+            front
+                .len()
+                .max(size_of_val(&header) + slice.header.sizeofcmds.get(LE) as usize),
+            0,
+        );
         signature::refresh(source, &slice, &front, &mut patch)?;
         patch.write(slice.start, front);
     }
     Ok(patch)
 }
 
-fn rewritten(slice: &Slice, own_name: Option<&OsStr>, is_bundled: IsBundled) -> anyhow::Result<Vec<Vec<u8>>> {
+fn rewritten(
+    slice: &Slice,
+    own_name: Option<&OsStr>,
+    is_bundled: IsBundled,
+) -> anyhow::Result<Vec<Vec<u8>>> {
     let (mut commands, mut has_rpath, mut needs_rpath) = (Vec::new(), false, false);
     for command in slice.commands()? {
         let renamed = |leaf: &[u8]| -> anyhow::Result<Vec<u8>> {
             let library: &macho::DylibCommand<LE> = command.fields()?;
-            let fields = command.bytes.get(8..library.dylib.name.offset.get(LE) as usize);
-            with_text(command.kind, fields.ok_or_else(|| damaged("a misplaced name"))?, &[RPATH, leaf].concat())
+            let fields = command
+                .bytes
+                .get(8..library.dylib.name.offset.get(LE) as usize);
+            with_text(
+                command.kind,
+                fields.ok_or_else(|| damaged("a misplaced name"))?,
+                &[RPATH, leaf].concat(),
+            )
         };
         let mut replacement = None;
         match command.kind {
@@ -56,14 +79,18 @@ fn rewritten(slice: &Slice, own_name: Option<&OsStr>, is_bundled: IsBundled) -> 
                 has_rpath = true;
             }
             macho::LC_ID_DYLIB => {
-                replacement = own_name.map(|name| renamed(name.as_encoded_bytes())).transpose()?;
+                replacement = own_name
+                    .map(|name| renamed(name.as_encoded_bytes()))
+                    .transpose()?;
             }
             _ if command.urgency().is_some() => {
                 let path = command.path()?;
                 let is_system = catalog::is_in_dyld_cache(&String::from_utf8_lossy(path));
                 let leaf = bundled_leaf(path, is_bundled).filter(|_| !is_system);
                 if let Some(leaf) = leaf.filter(|leaf| path != [LOADER_PATH, b"/", leaf].concat()) {
-                    replacement = (path != [RPATH, leaf].concat()).then(|| renamed(leaf)).transpose()?;
+                    replacement = (path != [RPATH, leaf].concat())
+                        .then(|| renamed(leaf))
+                        .transpose()?;
                     needs_rpath = true;
                 }
             }
@@ -73,23 +100,41 @@ fn rewritten(slice: &Slice, own_name: Option<&OsStr>, is_bundled: IsBundled) -> 
     }
     if needs_rpath && !has_rpath {
         let text_offset = size_of::<macho::RpathCommand<LE>>() as u32;
-        commands.push(with_text(macho::LC_RPATH, &text_offset.to_le_bytes(), LOADER_PATH)?);
+        commands.push(with_text(
+            macho::LC_RPATH,
+            &text_offset.to_le_bytes(),
+            LOADER_PATH,
+        )?);
     }
     Ok(commands)
 }
 
 fn with_text(kind: macho::LoadCommandType, fields: &[u8], text: &[u8]) -> anyhow::Result<Vec<u8>> {
     let size = (8 + fields.len() + text.len() + 1).next_multiple_of(8);
-    let mut bytes = [&kind.0.to_le_bytes(), &u32::try_from(size)?.to_le_bytes(), fields, text].concat();
+    let mut bytes = [
+        &kind.0.to_le_bytes(),
+        &u32::try_from(size)?.to_le_bytes(),
+        fields,
+        text,
+    ]
+    .concat();
     bytes.resize(size, 0);
     Ok(bytes)
 }
 
 /// Where the first contents start, and the padding after the load commands ends.
 fn room(slice: &Slice) -> anyhow::Result<u64> {
-    let mut starts: Vec<u64> = slice.sections()?.iter().map(|section| section.offset.get(LE).into()).collect();
+    let mut starts: Vec<u64> = slice
+        .sections()?
+        .iter()
+        .map(|section| section.offset.get(LE).into())
+        .collect();
     for command in slice.commands()? {
         starts.extend(command.segment()?.map(|segment| segment.fileoff.get(LE)));
     }
-    Ok(starts.into_iter().filter(|&start| start != 0).min().unwrap_or(0))
+    Ok(starts
+        .into_iter()
+        .filter(|&start| start != 0)
+        .min()
+        .unwrap_or(0))
 }

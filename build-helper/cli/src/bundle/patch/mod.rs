@@ -52,7 +52,11 @@ pub fn work_out(os: Os, member: &Member, is_bundled: IsBundled) -> anyhow::Resul
     let source = Source::open(&member.source, &Budget::default())?;
     match os {
         Os::Linux => elf::patch(source, member.role, is_bundled),
-        Os::Macos => macho::patch(&source, (member.role == Role::Input).then_some(&member.name), is_bundled),
+        Os::Macos => macho::patch(
+            &source,
+            (member.role == Role::Input).then_some(&member.name),
+            is_bundled,
+        ),
         // The program's own folder is searched first already.
         Os::Windows => Ok(Patch::default()),
     }

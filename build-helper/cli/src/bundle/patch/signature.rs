@@ -13,10 +13,19 @@ const MOST_BLOBS: u32 = 64;
 /// Hashes the pages again that `front` overwrites at the start of `slice`.
 pub fn refresh(source: &Source, slice: &Slice, front: &[u8], patch: &mut Patch) -> Result<()> {
     let commands = slice.commands()?;
-    let Some(command) = commands.iter().find(|command| command.kind == macho::LC_CODE_SIGNATURE) else {
+    let Some(command) = commands
+        .iter()
+        .find(|command| command.kind == macho::LC_CODE_SIGNATURE)
+    else {
         return Ok(());
     };
-    let start = slice.start + u64::from(command.fields::<macho::LinkeditDataCommand<LE>>()?.dataoff.get(LE));
+    let start = slice.start
+        + u64::from(
+            command
+                .fields::<macho::LinkeditDataCommand<LE>>()?
+                .dataoff
+                .get(LE),
+        );
     let count = word(source, start + 8)?;
     if word(source, start)? != macho::CSMAGIC_EMBEDDED_SIGNATURE || count > MOST_BLOBS {
         return Err(damaged("a bad code signature"));
@@ -32,9 +41,20 @@ pub fn refresh(source: &Source, slice: &Slice, front: &[u8], patch: &mut Patch) 
 }
 
 /// False if a certificate vouches for the old hashes, or if they are of a kind that is not made here.
-fn refresh_directory(source: &Source, slice: &Slice, at: u64, front: &[u8], patch: &mut Patch) -> Result<bool> {
+fn refresh_directory(
+    source: &Source,
+    slice: &Slice,
+    at: u64,
+    front: &[u8],
+    patch: &mut Patch,
+) -> Result<bool> {
     let field = |offset: u64| word(source, at + offset);
-    let (flags, hashes, pages, limit) = (field(12)?, at + u64::from(field(16)?), field(28)?, u64::from(field(32)?));
+    let (flags, hashes, pages, limit) = (
+        field(12)?,
+        at + u64::from(field(16)?),
+        field(28)?,
+        u64::from(field(32)?),
+    );
     let [hash_size, hash_type, _, page_bits] = field(36)?.to_be_bytes();
     let digest: fn(&[u8]) -> Vec<u8> = match (hash_type, hash_size) {
         (2, 32) | (3, 20) => |page| Sha256::digest(page).to_vec(),
@@ -46,8 +66,13 @@ fn refresh_directory(source: &Source, slice: &Slice, at: u64, front: &[u8], patc
     }
     for (index, changed) in (0..u64::from(pages)).zip(front.chunks(1 << page_bits)) {
         let start = index << page_bits;
-        let mut page = source.bytes(slice.start + start, limit.saturating_sub(start).min(1 << page_bits))?;
-        page.iter_mut().zip(changed).for_each(|(old, new)| *old = *new);
+        let mut page = source.bytes(
+            slice.start + start,
+            limit.saturating_sub(start).min(1 << page_bits),
+        )?;
+        page.iter_mut()
+            .zip(changed)
+            .for_each(|(old, new)| *old = *new);
         let slot = source.require(hashes + index * u64::from(hash_size), hash_size.into())?;
         patch.write(slot.start, &digest(&page)[..hash_size.into()]);
     }

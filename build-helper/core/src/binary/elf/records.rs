@@ -23,7 +23,9 @@ impl Class {
             elf::ELFDATA2MSB => Endianness::Big,
             _ => return None,
         };
-        ident.starts_with(&elf::ELFMAG).then_some(Self { is_64, endian })
+        ident
+            .starts_with(&elf::ELFMAG)
+            .then_some(Self { is_64, endian })
     }
 
     pub fn word_size(self) -> usize {
@@ -45,9 +47,17 @@ pub fn record<R: Record>(source: &Source, class: Class, offset: u64, index: u64)
     record.ok_or_else(|| damaged("a misplaced record"))
 }
 
-pub fn records<R: Record>(source: &Source, class: Class, offset: u64, count: u64) -> Result<Vec<R>> {
+pub fn records<R: Record>(
+    source: &Source,
+    class: Class,
+    offset: u64,
+    count: u64,
+) -> Result<Vec<R>> {
     let bytes = source.bytes(offset, count.saturating_mul(R::size(class) as u64))?;
-    Ok(bytes.chunks(R::size(class)).filter_map(|bytes| R::decode(bytes, class)).collect())
+    Ok(bytes
+        .chunks(R::size(class))
+        .filter_map(|bytes| R::decode(bytes, class))
+        .collect())
 }
 
 /// Declares a record whose fields have the same names in both widths.

@@ -29,7 +29,14 @@ impl Table {
     pub fn new(file: Rc<Elf>, symbols: u64) -> Result<Self> {
         let (strings, version_indices) = (file.strings()?, file.table(elf::DT_VERSYM)?);
         let (hash, versions) = (HashTable::read(&file)?, Versions::read(&file)?);
-        Ok(Self { file, symbols, strings, version_indices, hash, versions })
+        Ok(Self {
+            file,
+            symbols,
+            strings,
+            version_indices,
+            hash,
+            versions,
+        })
     }
 
     fn symbol(&self, index: u32) -> Result<Symbol> {
@@ -45,12 +52,21 @@ impl Table {
     }
 
     fn version_index(&self, index: u32) -> Result<u16> {
-        let Some(table) = self.version_indices else { return Ok(1) };
-        Ok(self.file.class.endian.read_u16(self.file.source.entry(table, index.into())?))
+        let Some(table) = self.version_indices else {
+            return Ok(1);
+        };
+        Ok(self
+            .file
+            .class
+            .endian
+            .read_u16(self.file.source.entry(table, index.into())?))
     }
 
     fn is_exported(&self, symbol: &Symbol) -> bool {
-        let visible = matches!(symbol.other.visibility(), elf::STV_DEFAULT | elf::STV_PROTECTED);
+        let visible = matches!(
+            symbol.other.visibility(),
+            elf::STV_DEFAULT | elf::STV_PROTECTED
+        );
         visible && symbol.section != elf::SHN_UNDEF && symbol.info.st_bind() != elf::STB_LOCAL
     }
 
@@ -75,18 +91,33 @@ impl Table {
         let plt_has_addends = file.value(elf::DT_PLTREL) == Some(elf::DT_RELA.0 as u64);
         let (mut found, kind_bits) = (BTreeMap::new(), if file.class.is_64 { 32 } else { 8 });
         for (table, size, relative, has_addends) in [
-            (elf::DT_RELA, elf::DT_RELASZ, file.value(elf::DT_RELACOUNT), true),
-            (elf::DT_REL, elf::DT_RELSZ, file.value(elf::DT_RELCOUNT), false),
+            (
+                elf::DT_RELA,
+                elf::DT_RELASZ,
+                file.value(elf::DT_RELACOUNT),
+                true,
+            ),
+            (
+                elf::DT_REL,
+                elf::DT_RELSZ,
+                file.value(elf::DT_RELCOUNT),
+                false,
+            ),
             (elf::DT_JMPREL, elf::DT_PLTRELSZ, None, plt_has_addends),
         ] {
             // An address, a word with the symbol and the kind, and maybe an addend.
             let stride = (2 + u64::from(has_addends)) * file.class.word_size() as u64;
             // Relative relocations come first, name no symbol, and are nearly all there are.
-            let (first, count) = (relative.unwrap_or(0), file.value(size).unwrap_or(0) / stride);
+            let (first, count) = (
+                relative.unwrap_or(0),
+                file.value(size).unwrap_or(0) / stride,
+            );
             if first >= count {
                 continue;
             }
-            let Some(offset) = file.table(table)? else { continue };
+            let Some(offset) = file.table(table)? else {
+                continue;
+            };
             file.source.require(offset, count * stride)?;
             for position in first..count {
                 let info: u64 = file.record(offset + position * stride, 1)?;
@@ -107,7 +138,9 @@ impl Table {
         let (source, mut names) = (&self.file.source, Vec::new());
         for (index, copied) in symbols {
             let symbol = self.symbol(index)?;
-            if symbol.info.st_bind() == elf::STB_GLOBAL && (copied || symbol.section == elf::SHN_UNDEF) {
+            if symbol.info.st_bind() == elf::STB_GLOBAL
+                && (copied || symbol.section == elf::SHN_UNDEF)
+            {
                 source.budget().spend(4 * size_of::<Import>())?;
                 let offset = self.name_offset(&symbol);
                 names.push((offset, (offset, index, None)));
@@ -115,19 +148,35 @@ impl Table {
         }
         // One table after the other, or their pages could keep evicting each other.
         for (_, (_, index, need)) in &mut names {
-            *need = self.versions.needed_by_index.get(&(self.version_index(*index)? & !HIDDEN)).copied();
+            *need = self
+                .versions
+                .needed_by_index
+                .get(&(self.version_index(*index)? & !HIDDEN))
+                .copied();
         }
         let whole: Vec<bool> = self.versions.needed.iter().map(is_whole).collect();
         names.retain(|(_, (_, _, need))| !need.is_some_and(|need| whole[need]));
-        let share = |need: &VersionNeed| (Rc::<OsStr>::from(&*need.library), Rc::<[u8]>::from(&*need.version));
+        let share = |need: &VersionNeed| {
+            (
+                Rc::<OsStr>::from(&*need.library),
+                Rc::<[u8]>::from(&*need.version),
+            )
+        };
         let needs: Vec<_> = self.versions.needed.iter().map(share).collect();
         let mut imports = Vec::with_capacity(names.len());
         source.gather(names, USUAL_NAME, |(offset, index, need), bytes| {
             let whole = CStr::from_bytes_until_nul(bytes).map(|name| name.to_bytes().to_vec());
             let name = whole.or_else(|_| source.c_string(offset))?;
             let (library, version) = need.map(|need| needs[need].clone()).unzip();
-            source.budget().spend(name.len() + library.as_ref().map_or(0, |library| library.len()))?;
-            imports.push(Import { library, version, index, ..Import::named(name) });
+            source
+                .budget()
+                .spend(name.len() + library.as_ref().map_or(0, |library| library.len()))?;
+            imports.push(Import {
+                library,
+                version,
+                index,
+                ..Import::named(name)
+            });
             Ok(())
         })?;
         Ok(imports)
@@ -136,7 +185,11 @@ impl Table {
 
 impl Symbols for Table {
     fn imports(&self, is_whole: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
-        match self.hash.undefined_range().filter(|_| self.file.kind() == Kind::Library) {
+        match self
+            .hash
+            .undefined_range()
+            .filter(|_| self.file.kind() == Kind::Library)
+        {
             Some(range) => self.imports_among(range.map(|index| (index, false)), is_whole),
             None => self.imports_among(self.relocated()?, is_whole),
         }
@@ -146,30 +199,48 @@ impl Symbols for Table {
     /// still match a later one, such as another version, and gets the full search.
     fn exported_among(&self, imports: &[Import]) -> Result<Vec<usize>> {
         let (source, endian) = (&self.file.source, self.file.class.endian);
-        let Shortlist { mut likely, mut unknown } = self.hash.shortlist(&self.file, imports)?;
+        let Shortlist {
+            mut likely,
+            mut unknown,
+        } = self.hash.shortlist(&self.file, imports)?;
         if likely.is_empty() && unknown.is_empty() {
             return Ok(Vec::new());
         }
         let places = |table: u64, size: usize, likely: Vec<(usize, u32)>| {
-            likely.into_iter().map(|entry| (table + u64::from(entry.1) * size as u64, entry)).collect()
+            likely
+                .into_iter()
+                .map(|entry| (table + u64::from(entry.1) * size as u64, entry))
+                .collect()
         };
         if let Some(table) = self.version_indices {
-            source.gather(places(table, 2, std::mem::take(&mut likely)), 2, |(position, index), bytes| {
-                match bytes.first_chunk().map(|&entry| endian.read_u16(entry)) {
-                    Some(entry) if self.version_matches(entry, &imports[position]) => likely.push((position, index)),
+            source.gather(
+                places(table, 2, std::mem::take(&mut likely)),
+                2,
+                |(position, index), bytes| {
+                    match bytes.first_chunk().map(|&entry| endian.read_u16(entry)) {
+                        Some(entry) if self.version_matches(entry, &imports[position]) => {
+                            likely.push((position, index))
+                        }
+                        _ => unknown.push(position),
+                    }
+                    Ok(())
+                },
+            )?;
+        }
+        let (size, mut names, mut found) = (Symbol::size(self.file.class), Vec::new(), Vec::new());
+        source.gather(
+            places(self.symbols, size, likely),
+            size,
+            |(position, _), bytes| {
+                match Symbol::decode(bytes, self.file.class) {
+                    Some(symbol) if self.is_exported(&symbol) => {
+                        names.push((self.name_offset(&symbol), position))
+                    }
                     _ => unknown.push(position),
                 }
                 Ok(())
-            })?;
-        }
-        let (size, mut names, mut found) = (Symbol::size(self.file.class), Vec::new(), Vec::new());
-        source.gather(places(self.symbols, size, likely), size, |(position, _), bytes| {
-            match Symbol::decode(bytes, self.file.class) {
-                Some(symbol) if self.is_exported(&symbol) => names.push((self.name_offset(&symbol), position)),
-                _ => unknown.push(position),
-            }
-            Ok(())
-        })?;
+            },
+        )?;
         source.gather(names, USUAL_NAME, |position, bytes| {
             match bytes.strip_prefix(imports[position].name.as_slice()) {
                 Some([0, ..]) => found.push(position),
@@ -211,7 +282,12 @@ impl Symbols for Table {
         }
         // Every binary has its own start-up functions, so a reference would bind to those.
         let usable = |name: &Vec<u8>| !matches!(name.as_slice(), b"_init" | b"_fini" | b"main");
-        Ok(functions.into_iter().chain(objects).filter(usable).take(limit).collect())
+        Ok(functions
+            .into_iter()
+            .chain(objects)
+            .filter(usable)
+            .take(limit)
+            .collect())
     }
 
     fn retain_used(&self, imports: &mut Vec<Import>) -> Result<()> {

@@ -19,9 +19,14 @@ impl<'a> Command<'a> {
         for _ in 0..count {
             let head: &macho::LoadCommand<LE> = fields(bytes)?;
             let size = head.cmdsize.get(LE) as usize;
-            let parts = bytes.split_at_checked(size).filter(|_| size >= size_of_val(head));
+            let parts = bytes
+                .split_at_checked(size)
+                .filter(|_| size >= size_of_val(head));
             let (own, rest) = parts.ok_or_else(|| damaged("a bad load command size"))?;
-            all.push(Self { kind: head.cmd.get(LE), bytes: own });
+            all.push(Self {
+                kind: head.cmd.get(LE),
+                bytes: own,
+            });
             bytes = rest;
         }
         Ok(all)
@@ -33,9 +38,17 @@ impl<'a> Command<'a> {
 
     /// The string of a command that names a library or a folder. Both kinds point at it from the same place.
     pub fn path(self) -> Result<&'a [u8]> {
-        let offset = self.fields::<macho::RpathCommand<LE>>()?.path.offset.get(LE) as usize;
-        let text = self.bytes.get(offset..).and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
-        text.map(CStr::to_bytes).ok_or_else(|| damaged("a name outside its load command"))
+        let offset = self
+            .fields::<macho::RpathCommand<LE>>()?
+            .path
+            .offset
+            .get(LE) as usize;
+        let text = self
+            .bytes
+            .get(offset..)
+            .and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
+        text.map(CStr::to_bytes)
+            .ok_or_else(|| damaged("a name outside its load command"))
     }
 
     /// None unless the command asks for a library.
@@ -50,16 +63,27 @@ impl<'a> Command<'a> {
     }
 
     pub fn segment(self) -> Result<Option<&'a macho::SegmentCommand64<LE>>> {
-        (self.kind == macho::LC_SEGMENT_64).then(|| self.fields()).transpose()
+        (self.kind == macho::LC_SEGMENT_64)
+            .then(|| self.fields())
+            .transpose()
     }
 
     pub(super) fn sections(self) -> Result<&'a [macho::Section64<LE>]> {
-        let Some(segment) = self.segment()? else { return Ok(&[]) };
-        let sections = object::slice_from_bytes(&self.bytes[size_of_val(segment)..], segment.nsects.get(LE) as usize);
-        sections.map(|(sections, _)| sections).map_err(|()| damaged("more sections than their command holds"))
+        let Some(segment) = self.segment()? else {
+            return Ok(&[]);
+        };
+        let sections = object::slice_from_bytes(
+            &self.bytes[size_of_val(segment)..],
+            segment.nsects.get(LE) as usize,
+        );
+        sections
+            .map(|(sections, _)| sections)
+            .map_err(|()| damaged("more sections than their command holds"))
     }
 }
 
 fn fields<T: Pod>(bytes: &[u8]) -> Result<&T> {
-    object::from_bytes(bytes).map(|(fields, _)| fields).map_err(|()| damaged("a short load command"))
+    object::from_bytes(bytes)
+        .map(|(fields, _)| fields)
+        .map_err(|()| damaged("a short load command"))
 }

@@ -33,20 +33,41 @@ fn word(bytes: &[u8], offset: usize) -> Option<usize> {
 }
 
 impl Table {
-    fn new(bytes: &[u8], first: usize, count: usize, record_size: usize, strings: Option<usize>) -> Option<Self> {
-        let end = count.checked_mul(record_size)?.checked_add(first).filter(|&end| end <= bytes.len())?;
-        Some(Self { records: first..end, record_size, strings: strings.unwrap_or(end) })
+    fn new(
+        bytes: &[u8],
+        first: usize,
+        count: usize,
+        record_size: usize,
+        strings: Option<usize>,
+    ) -> Option<Self> {
+        let end = count
+            .checked_mul(record_size)?
+            .checked_add(first)
+            .filter(|&end| end <= bytes.len())?;
+        Some(Self {
+            records: first..end,
+            record_size,
+            strings: strings.unwrap_or(end),
+        })
     }
 
     fn modern(bytes: &[u8], start: usize) -> Option<Self> {
         // The byte order is unstated or little-endian.
-        let header = bytes.get(start..start + 48).filter(|header| header.starts_with(MAGIC) && header[28] & 1 == 0)?;
+        let header = bytes
+            .get(start..start + 48)
+            .filter(|header| header.starts_with(MAGIC) && header[28] & 1 == 0)?;
         Self::new(bytes, start + 48, word(header, 20)?, 24, Some(start))
     }
 
     /// Before glibc 2.32 this came first, usually with a modern table behind it.
     fn old(bytes: &[u8]) -> Option<Self> {
-        let old = Self::new(bytes, 16, word(bytes, 12).filter(|_| bytes.starts_with(OLD_MAGIC))?, 12, None)?;
+        let old = Self::new(
+            bytes,
+            16,
+            word(bytes, 12).filter(|_| bytes.starts_with(OLD_MAGIC))?,
+            12,
+            None,
+        )?;
         Self::modern(bytes, old.records.end.next_multiple_of(8)).or(Some(old))
     }
 }
@@ -54,7 +75,12 @@ impl Table {
 impl Cache {
     /// A damaged cache is an empty one, as it is to the loader.
     pub fn new(bytes: Vec<u8>) -> Self {
-        Self { table: Table::modern(&bytes, 0).or_else(|| Table::old(&bytes)).unwrap_or_default(), bytes }
+        Self {
+            table: Table::modern(&bytes, 0)
+                .or_else(|| Table::old(&bytes))
+                .unwrap_or_default(),
+            bytes,
+        }
     }
 
     pub(super) fn cost_of_a_search(&self) -> usize {
@@ -82,7 +108,8 @@ impl Cache {
                 is_hardware_specific: record.get(16..).is_some_and(|hardware| hardware != [0; 8]),
             })
         };
-        let records = self.bytes[self.table.records.clone()].chunks_exact(self.table.record_size.max(1));
+        let records =
+            self.bytes[self.table.records.clone()].chunks_exact(self.table.record_size.max(1));
         records.filter_map(entry).take(64).collect()
     }
 }

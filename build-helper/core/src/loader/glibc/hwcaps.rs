@@ -26,13 +26,19 @@ pub struct Hwcaps {
 
 impl Hwcaps {
     pub fn new(cpu: Cpu, release: (u32, u32)) -> Self {
-        Self { cpu, release, features: OnceCell::new(), supported: OnceCell::new() }
+        Self {
+            cpu,
+            release,
+            features: OnceCell::new(),
+            supported: OnceCell::new(),
+        }
     }
 
     fn has(&self, wanted: &str) -> bool {
         let features = self.features.get_or_init(|| {
             let mut text = String::new();
-            let _ = std::fs::File::open("/proc/cpuinfo").map(|file| file.take(8192).read_to_string(&mut text));
+            let _ = std::fs::File::open("/proc/cpuinfo")
+                .map(|file| file.take(8192).read_to_string(&mut text));
             text.split_whitespace().map(str::to_owned).collect()
         });
         self.cpu == Cpu::X86_64 && wanted.split(' ').all(|flag| features.contains(flag))
@@ -41,7 +47,9 @@ impl Hwcaps {
     /// The value of `$PLATFORM`.
     pub fn platform(&self) -> &'static str {
         match self.cpu {
-            Cpu::X86_64 if self.has("GenuineIntel avx2 fma bmi1 bmi2 abm movbe popcnt") => "haswell",
+            Cpu::X86_64 if self.has("GenuineIntel avx2 fma bmi1 bmi2 abm movbe popcnt") => {
+                "haswell"
+            }
             Cpu::X86_64 => "x86_64",
             Cpu::Aarch64 => "aarch64",
             Cpu::X86 => "i686",
@@ -55,17 +63,28 @@ impl Hwcaps {
     }
 
     fn list_supported(&self) -> Vec<PathBuf> {
-        let levels = LEVELS.iter().take_while(|(_, flags)| self.release >= (2, 33) && self.has(flags));
-        let mut folders: Vec<PathBuf> = levels.map(|(level, _)| Path::new(MODERN).join(level)).collect();
+        let levels = LEVELS
+            .iter()
+            .take_while(|(_, flags)| self.release >= (2, 33) && self.has(flags));
+        let mut folders: Vec<PathBuf> = levels
+            .map(|(level, _)| Path::new(MODERN).join(level))
+            .collect();
         folders.reverse();
         if self.release < (2, 37) {
             let mut parts = vec!["tls", self.platform()];
-            parts.extend(self.has("GenuineIntel avx512cd avx512bw avx512dq avx512vl").then_some("avx512_1"));
+            parts.extend(
+                self.has("GenuineIntel avx512cd avx512bw avx512dq avx512vl")
+                    .then_some("avx512_1"),
+            );
             parts.extend((self.cpu == Cpu::X86_64).then_some("x86_64"));
             // Every combination, counting down with the first part as the highest bit.
             for chosen in (1..1_u32 << parts.len()).rev() {
                 let bits = (0..parts.len()).rev().zip(&parts);
-                folders.push(bits.filter(|(bit, _)| chosen >> bit & 1 == 1).map(|(_, part)| part).collect());
+                folders.push(
+                    bits.filter(|(bit, _)| chosen >> bit & 1 == 1)
+                        .map(|(_, part)| part)
+                        .collect(),
+                );
             }
         }
         folders
@@ -73,14 +92,24 @@ impl Hwcaps {
 
     pub fn subfolders(&self, folder: &Path, exists: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
         let legacy = LEGACY.iter().filter(|_| self.release < (2, 37));
-        if !exists(folder) || !legacy.chain([&MODERN]).any(|name| exists(&folder.join(name))) {
+        if !exists(folder)
+            || !legacy
+                .chain([&MODERN])
+                .any(|name| exists(&folder.join(name)))
+        {
             return Vec::new();
         }
-        self.supported().iter().map(|relative| folder.join(relative)).filter(|path| exists(path)).collect()
+        self.supported()
+            .iter()
+            .map(|relative| folder.join(relative))
+            .filter(|path| exists(path))
+            .collect()
     }
 
     /// Lower is better; None if this CPU cannot use the folder.
     pub fn rank(&self, folder: &Path) -> Option<usize> {
-        self.supported().iter().position(|relative| folder.ends_with(relative))
+        self.supported()
+            .iter()
+            .position(|relative| folder.ends_with(relative))
     }
 }

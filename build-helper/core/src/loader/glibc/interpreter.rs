@@ -37,10 +37,17 @@ impl Interpreter {
     }
 
     pub fn typical(cpu: Cpu) -> Self {
-        let multiarch =
-            cpu.multiarch().into_iter().flat_map(|name| [format!("/lib/{name}"), format!("/usr/lib/{name}")]);
-        let folders = multiarch.chain(["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from)).collect();
-        Self { release: (2, u32::MAX), folders }
+        let multiarch = cpu
+            .multiarch()
+            .into_iter()
+            .flat_map(|name| [format!("/lib/{name}"), format!("/usr/lib/{name}")]);
+        let folders = multiarch
+            .chain(["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from))
+            .collect();
+        Self {
+            release: (2, u32::MAX),
+            folders,
+        }
     }
 
     /// The value of `$LIB`: the last part of libc's folder, or the last two on Debian.
@@ -54,15 +61,18 @@ impl Interpreter {
 fn default_folders(file: &[u8]) -> Option<Vec<String>> {
     let folder = |bytes: &[u8]| {
         let text = str::from_utf8(bytes).ok()?.strip_suffix('/')?;
-        let plausible =
-            text.starts_with('/') && text.contains("/lib") && text.bytes().all(|byte| byte.is_ascii_graphic());
+        let plausible = text.starts_with('/')
+            && text.contains("/lib")
+            && text.bytes().all(|byte| byte.is_ascii_graphic());
         plausible.then(|| text.to_owned())
     };
     let mut offset = 0;
     loop {
         offset += position(file.get(offset..)?, b"/")?;
         let window = &file[offset..file.len().min(offset + 1024)];
-        if window.get(1).is_some_and(u8::is_ascii_lowercase) && (offset == 0 || !file[offset - 1].is_ascii_graphic()) {
+        if window.get(1).is_some_and(u8::is_ascii_lowercase)
+            && (offset == 0 || !file[offset - 1].is_ascii_graphic())
+        {
             let folders: Vec<String> = window.split(|&byte| byte == 0).map_while(folder).collect();
             if !folders.is_empty() {
                 return Some(folders);

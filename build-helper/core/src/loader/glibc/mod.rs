@@ -38,13 +38,25 @@ pub(super) struct Glibc {
 
 impl Glibc {
     pub fn new(program: &Program, context: &Context) -> Self {
-        let (root, platform, linkage) = (&program.root, program.binary.platform, &program.binary.linkage);
+        let (root, platform, linkage) = (
+            &program.root,
+            program.binary.platform,
+            &program.binary.linkage,
+        );
         let named = linkage.interpreter.as_ref().map(PathBuf::from);
-        let path = named.clone().or_else(|| interpreter::usual_path(platform.cpu).map(PathBuf::from));
-        let contents = path.as_ref().and_then(|path| files::read_small(&root.resolve(&root.recorded(path)).ok()?));
+        let path = named
+            .clone()
+            .or_else(|| interpreter::usual_path(platform.cpu).map(PathBuf::from));
+        let contents = path
+            .as_ref()
+            .and_then(|path| files::read_small(&root.resolve(&root.recorded(path)).ok()?));
         let facts = contents.as_deref().and_then(Interpreter::identify);
-        let mut wishes = linkage.interpreter.iter().chain(linkage.needs.iter().map(|need| &need.name));
-        let musl = wishes.find(|name| name.to_string_lossy().contains("musl-") || *name == "libc.so");
+        let mut wishes = linkage
+            .interpreter
+            .iter()
+            .chain(linkage.needs.iter().map(|need| &need.name));
+        let musl =
+            wishes.find(|name| name.to_string_lossy().contains("musl-") || *name == "libc.so");
         let foreign = root.is_host() && platform != Platform::host();
         let blind_spot = match (musl, &named, &contents) {
             (Some(name), ..) => Some(BlindSpot::UnknownLoader(name.into())),
@@ -52,18 +64,25 @@ impl Glibc {
             (_, Some(named), Some(bytes)) if facts.is_none() && bytes.starts_with(b"\x7fELF") => {
                 Some(BlindSpot::UnknownLoader(named.clone()))
             }
-            (_, _, None) if foreign && !linkage.needs.is_empty() => Some(BlindSpot::NoSystemLibraries),
+            (_, _, None) if foreign && !linkage.needs.is_empty() => {
+                Some(BlindSpot::NoSystemLibraries)
+            }
             _ => None,
         };
         let facts = facts.unwrap_or_else(|| Interpreter::typical(platform.cpu));
         Self {
-            interpreter: path.filter(|_| blind_spot.is_none() && (named.is_some() || contents.is_some())),
+            interpreter: path
+                .filter(|_| blind_spot.is_none() && (named.is_some() || contents.is_some())),
             lacks_system_libraries: blind_spot.is_some() || context.partial_sysroot,
             blind_spot,
             hwcaps: Hwcaps::new(platform.cpu, facts.release),
             facts,
             root: root.clone(),
-            library_path: context.library_path.iter().flat_map(|entry| files::split(entry, b";")).collect(),
+            library_path: context
+                .library_path
+                .iter()
+                .flat_map(|entry| files::split(entry, b";"))
+                .collect(),
             cache: OnceCell::new(),
             expanded: RefCell::default(),
             subfolders: RefCell::default(),
@@ -71,8 +90,12 @@ impl Glibc {
     }
 
     pub fn system_preloads(root: &Root) -> Vec<OsString> {
-        let text = root.read_system_file("/etc/ld.so.preload").unwrap_or_default();
-        let lines = text.split(|&byte| byte == b'\n').filter_map(|line| line.split(|&byte| byte == b'#').next());
+        let text = root
+            .read_system_file("/etc/ld.so.preload")
+            .unwrap_or_default();
+        let lines = text
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| line.split(|&byte| byte == b'#').next());
         let names = lines.flat_map(|line| files::split(&files::name_from_bytes(line), b": \t"));
         names.filter(|name| !name.is_empty()).collect()
     }
@@ -116,50 +139,83 @@ impl Glibc {
     fn step(&self, image: &Image, found_by: FoundBy, holder: usize, name: &OsStr) -> Step {
         let linkage = &image.objects[holder].binary.linkage;
         let mut expanded = self.expanded.borrow_mut();
-        let folders = expanded.entry((found_by.word(), holder)).or_insert_with(|| {
-            let entries: &[OsString] = match found_by {
-                FoundBy::Rpath => &linkage.rpath,
-                FoundBy::Runpath => linkage.runpath.as_deref().unwrap_or_default(),
-                FoundBy::LibraryPath => &self.library_path,
-                _ => {
-                    return self
-                        .facts
-                        .folders
-                        .iter()
-                        .flat_map(|folder| self.variants(self.root.system(folder)))
-                        .collect();
-                }
-            };
-            let affordable = entries.iter().take_while(|entry| image.budget.spend(8192 + entry.len()).is_ok());
-            let is_users = found_by == FoundBy::LibraryPath;
-            affordable.flat_map(|entry| self.variants(self.expand(image, holder, entry, is_users))).collect()
-        });
+        let folders = expanded
+            .entry((found_by.word(), holder))
+            .or_insert_with(|| {
+                let entries: &[OsString] = match found_by {
+                    FoundBy::Rpath => &linkage.rpath,
+                    FoundBy::Runpath => linkage.runpath.as_deref().unwrap_or_default(),
+                    FoundBy::LibraryPath => &self.library_path,
+                    _ => {
+                        return self
+                            .facts
+                            .folders
+                            .iter()
+                            .flat_map(|folder| self.variants(self.root.system(folder)))
+                            .collect();
+                    }
+                };
+                let affordable = entries
+                    .iter()
+                    .take_while(|entry| image.budget.spend(8192 + entry.len()).is_ok());
+                let is_users = found_by == FoundBy::LibraryPath;
+                affordable
+                    .flat_map(|entry| self.variants(self.expand(image, holder, entry, is_users)))
+                    .collect()
+            });
         let owner = Some(holder).filter(|_| found_by.is_built_in());
-        Step { owner, ..Step::new(found_by, Rc::clone(folders), name) }
+        Step {
+            owner,
+            ..Step::new(found_by, Rc::clone(folders), name)
+        }
     }
 
     fn variants(&self, folder: PathBuf) -> Vec<PathBuf> {
         let mut known = self.subfolders.borrow_mut();
-        let look = || self.hwcaps.subfolders(&folder, |path| self.root.is_folder(path));
-        let mut folders = known.entry(folder.clone().into()).or_insert_with(look).clone();
+        let look = || {
+            self.hwcaps
+                .subfolders(&folder, |path| self.root.is_folder(path))
+        };
+        let mut folders = known
+            .entry(folder.clone().into())
+            .or_insert_with(look)
+            .clone();
         folders.push(folder);
         folders
     }
 
     fn cached(&self, image: &Image, name: &OsStr, skip_default_folders: bool) -> Step {
-        let cache =
-            self.cache.get_or_init(|| Cache::new(self.root.read_system_file("/etc/ld.so.cache").unwrap_or_default()));
+        let cache = self.cache.get_or_init(|| {
+            Cache::new(
+                self.root
+                    .read_system_file("/etc/ld.so.cache")
+                    .unwrap_or_default(),
+            )
+        });
         if image.budget.spend(cache.cost_of_a_search()).is_err() {
             return Step::new(FoundBy::Cache, [], name);
         }
-        let entries = cache.entries(name.as_encoded_bytes(), image.platform.cpu).into_iter();
+        let entries = cache
+            .entries(name.as_encoded_bytes(), image.platform.cpu)
+            .into_iter();
         let ranked = entries.filter_map(|entry| {
-            let rank =
-                if entry.is_hardware_specific { self.hwcaps.rank(files::folder_of(&entry.path))? } else { usize::MAX };
+            let rank = if entry.is_hardware_specific {
+                self.hwcaps.rank(files::folder_of(&entry.path))?
+            } else {
+                usize::MAX
+            };
             Some((rank, entry.path))
         });
-        let is_default = |path: &Path| self.facts.folders.iter().any(|folder| path.starts_with(folder));
-        match ranked.min_by_key(|(rank, _)| *rank).filter(|(_, path)| !(skip_default_folders && is_default(path))) {
+        let is_default = |path: &Path| {
+            self.facts
+                .folders
+                .iter()
+                .any(|folder| path.starts_with(folder))
+        };
+        match ranked
+            .min_by_key(|(rank, _)| *rank)
+            .filter(|(_, path)| !(skip_default_folders && is_default(path)))
+        {
             Some((_, path)) => Step::at(FoundBy::Cache, &self.root.system(path)),
             None => Step::new(FoundBy::Cache, [], name),
         }
@@ -170,24 +226,48 @@ fn after_token<'a>(piece: &'a [u8], token: &str) -> Option<&'a [u8]> {
     if let Some(braced) = piece.strip_prefix(b"{") {
         return braced.strip_prefix(token.as_bytes())?.strip_prefix(b"}");
     }
-    let continues = |rest: &[u8]| rest.first().is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    piece.strip_prefix(token.as_bytes()).filter(|rest| !continues(rest))
+    let continues = |rest: &[u8]| {
+        rest.first()
+            .is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    piece
+        .strip_prefix(token.as_bytes())
+        .filter(|rest| !continues(rest))
 }
 
 impl Model for Glibc {
-    fn steps<'a>(&'a self, image: &'a Image, requester: usize, name: &'a OsStr) -> Box<dyn Iterator<Item = Step> + 'a> {
+    fn steps<'a>(
+        &'a self,
+        image: &'a Image,
+        requester: usize,
+        name: &'a OsStr,
+    ) -> Box<dyn Iterator<Item = Step> + 'a> {
         let expanded = self.expand(image, requester, name, false).into_os_string();
         let bytes = expanded.as_encoded_bytes();
         if let Some(slash) = bytes.iter().rposition(|&byte| byte == b'/') {
             // Split by hand, since `Path` would overlook a closing slash.
-            let [folder, file] = [&bytes[..slash.max(1)], &bytes[slash + 1..]].map(files::name_from_bytes);
-            return Box::new(std::iter::once(Step::new(FoundBy::Path, [folder.into()], &file)));
+            let [folder, file] =
+                [&bytes[..slash.max(1)], &bytes[slash + 1..]].map(files::name_from_bytes);
+            return Box::new(std::iter::once(Step::new(
+                FoundBy::Path,
+                [folder.into()],
+                &file,
+            )));
         }
         let linkage = &image.objects[requester].binary.linkage;
-        let inherited = image.rpath_chain(requester).take_while(|_| linkage.runpath.is_none());
-        let later = [(FoundBy::LibraryPath, 0), (FoundBy::Runpath, requester), (FoundBy::Cache, 0)];
+        let inherited = image
+            .rpath_chain(requester)
+            .take_while(|_| linkage.runpath.is_none());
+        let later = [
+            (FoundBy::LibraryPath, 0),
+            (FoundBy::Runpath, requester),
+            (FoundBy::Cache, 0),
+        ];
         let last = Some((FoundBy::SystemFolder, 0)).filter(|_| !linkage.no_default_folders);
-        let rules = inherited.map(|owner| (FoundBy::Rpath, owner)).chain(later).chain(last);
+        let rules = inherited
+            .map(|owner| (FoundBy::Rpath, owner))
+            .chain(later)
+            .chain(last);
         Box::new(rules.map(move |(found_by, holder)| match found_by {
             FoundBy::Cache => self.cached(image, &expanded, linkage.no_default_folders),
             _ => self.step(image, found_by, holder, &expanded),
