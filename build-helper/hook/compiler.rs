@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 
 /// The `/proc` folders of the hook's parent, its parent, and so on.
 fn ancestors() -> impl Iterator<Item = PathBuf> {
@@ -26,7 +27,7 @@ fn ancestors() -> impl Iterator<Item = PathBuf> {
 
 pub fn arguments_of_parent() -> Option<Vec<OsString>> {
     let line = files::read_small(&ancestors().next()?.join("cmdline"))?;
-    Some(files::split(&files::name_from_bytes(&line), b"\0"))
+    Some(paths::split(&paths::name_from_bytes(&line), b"\0"))
 }
 
 /// rustc hides what a successful linker prints, but Cargo shows whatever is on rustc's own

@@ -17,6 +17,7 @@ use shared::{HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang, fram
 use torch_link_guard_core::diagnostic::{Code, Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -25,7 +26,7 @@ fn main() -> ExitCode {
     let run = |itself: PathBuf| match files::read_text(&itself.with_file_name(PLAN_FILE)) {
         Some(text) => link(
             &Plan::decode(&text).ok_or("its plan is damaged")?,
-            files::folder_of(&itself),
+            paths::folder_of(&itself),
             &arguments,
         ),
         None if arguments.is_empty() => hand_over(&itself),
@@ -63,7 +64,7 @@ fn link(plan: &Plan, folder: &Path, arguments: &[OsString]) -> Result<ExitCode> 
     let output = arguments::output(&words);
     let is_probe = output
         .as_ref()
-        .is_some_and(|output| files::same_file(files::folder_of(output), folder));
+        .is_some_and(|output| files::same_file(paths::folder_of(output), folder));
     if is_probe {
         std::fs::write(folder.join(PROOF_FILE), "")?;
     }

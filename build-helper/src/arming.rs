@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 
 use crate::cargo::{Build, Directive, text, write_file};
 use crate::linker::{Family, Linker};
@@ -189,7 +189,7 @@ fn visual_studio_linker(
     build: &Build,
     linker: &Linker,
 ) -> Option<(PathBuf, Vec<(String, String)>)> {
-    let is_default = files::name_of(linker.name.as_ref()).eq_ignore_ascii_case("link.exe");
+    let is_default = paths::name_of(linker.name.as_ref()).eq_ignore_ascii_case("link.exe");
     let tool = find_msvc_tools::find_tool(build.triple.split('-').next()?, "link.exe")
         .filter(|_| is_default)?;
     let variables = tool.env().into_iter().map(|(name, value)| {
@@ -210,7 +210,7 @@ fn executable(name: &str) -> String {
     let suffix = std::env::consts::EXE_SUFFIX;
     format!(
         "{}{suffix}",
-        files::name_of(name.as_ref())
+        paths::name_of(name.as_ref())
             .to_string_lossy()
             .trim_end_matches(suffix)
     )

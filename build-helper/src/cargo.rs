@@ -7,6 +7,7 @@ use torch_link_guard_core::diagnostic::{Code, Diagnostic};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::files;
 use torch_link_guard_core::install::{Project, lockfile};
+use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::Target;
 use torch_link_guard_core::settings::parse_setting;
 
@@ -99,7 +100,7 @@ pub fn text(path: &Path) -> Result<&str, Diagnostic> {
 pub fn write_file(path: &Path, contents: &[u8]) -> Result<(), Error> {
     let write = || {
         let draft = path.with_extension("draft");
-        std::fs::create_dir_all(files::folder_of(path))?;
+        std::fs::create_dir_all(paths::folder_of(path))?;
         std::fs::write(&draft, contents)?;
         std::fs::rename(&draft, path)
     };

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use torch_link_guard_core::analysis::Survey;
 use torch_link_guard_core::binary::Binary;
 use torch_link_guard_core::diagnostic::{Code, Diagnostic};
+use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::settings::{Rpath, Settings};
-use torch_link_guard_core::{catalog, files, install};
+use torch_link_guard_core::{catalog, install};
 
 use crate::cargo::{Build, Directive, text};
 use crate::linker::{Family, Linker};
@@ -55,7 +56,7 @@ pub fn new(
             .map(|dll| {
                 let message = format!(
                     "{} cannot be linked without its import library",
-                    files::name_of(dll).display()
+                    paths::name_of(dll).display()
                 );
                 Diagnostic::error(
                     Code::BackendNotLinked,
@@ -79,7 +80,7 @@ pub fn new(
     for folder in [survey.libtorch.lib_dir.as_path()].into_iter().chain(
         libraries
             .iter()
-            .map(|library| files::folder_of(&library.file)),
+            .map(|library| paths::folder_of(&library.file)),
     ) {
         let search = Directive::LinkSearch(text(folder)?.to_owned());
         if !flags.directives.contains(&search) {
@@ -147,15 +148,15 @@ fn libraries(survey: &Survey, os: Os) -> Vec<Library> {
 /// Beside the DLL, or in the `lib` folder beside its `bin`.
 fn import_library(dll: &Path) -> Option<PathBuf> {
     let beside = dll.with_extension("lib");
-    let in_lib = files::folder_of(dll)
+    let in_lib = paths::folder_of(dll)
         .with_file_name("lib")
-        .join(files::name_of(&beside));
+        .join(paths::name_of(&beside));
     [beside, in_lib].into_iter().find(|path| path.exists())
 }
 
 fn link_lib(file: &Path, os: Os) -> Result<String, Diagnostic> {
     let (name, stem) = (
-        text(files::name_of(file).as_ref())?,
+        text(paths::name_of(file).as_ref())?,
         catalog::stem(file.as_os_str()),
     );
     let is_usual = name == os.library_name(&stem) || name == format!("{stem}.lib");
@@ -174,7 +175,7 @@ fn mention(library: &Library, linker: &Linker, os: Os) -> Result<Vec<String>, Di
     let named = if library.has_soname || os != Os::Linux {
         path.to_owned()
     } else {
-        format!("-l:{}", text(files::name_of(&library.file).as_ref())?)
+        format!("-l:{}", text(paths::name_of(&library.file).as_ref())?)
     };
     if !library.is_kept {
         return Ok(vec![named]);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::binary::Binary;
 use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::{Os, Platform};
 
 use crate::cargo::{Build, Directive, text};
@@ -54,7 +55,7 @@ impl Linker {
                 .map(|folder| folder.join(&name))
                 .find(|path| path.exists()),
         };
-        let stem = files::name_of(name.as_ref()).to_string_lossy();
+        let stem = paths::name_of(name.as_ref()).to_string_lossy();
         let is_direct = stem
             .split(['-', '.'])
             .any(|part| matches!(part, "ld" | "ld64" | "lld" | "mold" | "wild"));

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use torch_link_guard_core::analysis::Survey;
 use torch_link_guard_core::diagnostic::{Code, Diagnostic};
+use torch_link_guard_core::paths;
 use torch_link_guard_core::{catalog, files};
 
 use crate::Error;
@@ -93,7 +94,7 @@ fn stage_in(
     for (name, source) in wanted {
         let place = present
             .remove(name)
-            .unwrap_or_else(|| folder.join(files::name_of(source)));
+            .unwrap_or_else(|| folder.join(paths::name_of(source)));
         if !files::same_content(source, &place) {
             if record.owns(&place) {
                 record.remove(&place, started)?;
@@ -181,7 +182,7 @@ impl Record {
 
 /// A file's name, as Windows compares it.
 fn key(path: &Path) -> String {
-    files::name_of(path).to_string_lossy().to_ascii_lowercase()
+    paths::name_of(path).to_string_lossy().to_ascii_lowercase()
 }
 
 fn link_or_copy(source: &Path, place: &Path) -> io::Result<()> {

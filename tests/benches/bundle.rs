@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 use torch_link_guard_tests::*;
 
 const ROUNDS: usize = 5;
@@ -53,7 +54,7 @@ fn main() {
         .unwrap()
         .iter()
         .filter_map(|library| library["path"].as_str());
-    let is_bundled = |path: &&Path| out.join(files::name_of(path)).exists();
+    let is_bundled = |path: &&Path| out.join(paths::name_of(path)).exists();
     let sources: Vec<&Path> = libraries
         .map(Path::new)
         .chain([app.as_path()])

@@ -11,6 +11,7 @@ use std::process::Command;
 
 use oracle::{Lab, agree};
 use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 use torch_link_guard_tests::*;
 
 /// A root file system with this machine's loader and libc.
@@ -71,7 +72,7 @@ impl Image {
         let files = agree(ran, ours, root).ok()?;
         let own = files
             .iter()
-            .find(|file| files::name_of(file).to_string_lossy().starts_with("liba"))?;
+            .find(|file| paths::name_of(file).to_string_lossy().starts_with("liba"))?;
         Some(own.strip_prefix(root).unwrap().to_str().unwrap().to_owned())
     }
 }

@@ -1,6 +1,6 @@
 //! File system questions, asked in ways that cannot block or exhaust memory.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -117,16 +117,6 @@ pub fn real(path: &Path) -> PathBuf {
     }
 }
 
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|parent| !parent.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
-}
-
-pub fn name_of(path: &Path) -> &OsStr {
-    path.file_name().unwrap_or(path.as_os_str())
-}
-
 /// The sorted names in a folder; none if it cannot be read.
 pub fn names_in(folder: &Path) -> Vec<OsString> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
@@ -160,20 +150,4 @@ pub fn expand(base: &Path, pattern: &str) -> Vec<PathBuf> {
     }
     paths.retain(|path| path.exists());
     paths
-}
-
-/// A name stored in a binary. Other hosts cannot have files with names that are not Unicode.
-pub fn name_from_bytes(bytes: &[u8]) -> OsString {
-    #[cfg(unix)]
-    return <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).to_owned();
-    #[cfg(not(unix))]
-    return String::from_utf8_lossy(bytes).into_owned().into();
-}
-
-/// Splits like `str::split`, for text that need not be Unicode.
-pub fn split(text: &OsStr, separators: &[u8]) -> Vec<OsString> {
-    text.as_encoded_bytes()
-        .split(|byte| separators.contains(byte))
-        .map(name_from_bytes)
-        .collect()
 }

@@ -17,6 +17,7 @@ pub mod environment;
 pub mod files;
 pub mod install;
 pub mod loader;
+pub mod paths;
 pub mod platform;
 pub mod rules;
 pub mod settings;

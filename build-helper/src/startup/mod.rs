@@ -7,7 +7,7 @@ use std::path::Path;
 
 use torch_link_guard_core::analysis::Survey;
 use torch_link_guard_core::binary::{Binary, Section};
-use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::settings::Settings;
 
@@ -48,7 +48,7 @@ fn facts(survey: &Survey, settings: &Settings) -> String {
     let libtorch = &survey.libtorch;
     // Up to the version suffix, which differs between a link and the file behind it.
     let name = |path: &Path| {
-        files::name_of(path)
+        paths::name_of(path)
             .to_string_lossy()
             .split('.')
             .next()

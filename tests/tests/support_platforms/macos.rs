@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 use torch_link_guard_tests::{NUM_THREADS, command, succeed, tool, write, write_version};
 
 use super::{Cross, text};
@@ -66,7 +67,7 @@ impl Mac {
             link.args([
                 "-dylib",
                 "-install_name",
-                &format!("@rpath/{}", files::name_of(path).display()),
+                &format!("@rpath/{}", paths::name_of(path).display()),
             ]);
         }
         let system = stub(

@@ -9,6 +9,7 @@ use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::diagnostic::listed;
 use torch_link_guard_core::files;
 use torch_link_guard_core::loader::Image;
+use torch_link_guard_core::paths;
 
 use super::{host, manifest};
 
@@ -39,7 +40,7 @@ impl Destination {
         }
         let name = OsString::from_iter([
             ".".as_ref(),
-            files::name_of(&path),
+            paths::name_of(&path),
             ".torch-link-guard".as_ref(),
         ]);
         Ok(Self {
@@ -108,7 +109,7 @@ fn resolved(path: &Path) -> anyhow::Result<PathBuf> {
             bail!("{} is a link that leads nowhere", path.display())
         }
         (Err(error), Some(name)) if error.kind() == ErrorKind::NotFound => {
-            Ok(resolved(files::folder_of(path))?.join(name))
+            Ok(resolved(paths::folder_of(path))?.join(name))
         }
         (Err(error), _) => Err(error.into()),
     }

@@ -10,6 +10,7 @@ use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::binary::Kind;
 use torch_link_guard_core::files;
 use torch_link_guard_core::loader::{BlindSpot, Image, Object, Timing};
+use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::Os;
 
 use super::patch::{self, Patch, Role};
@@ -44,7 +45,7 @@ impl Plan {
             by_name: HashMap::new(),
         };
         for input in images.iter().map(|image| &image.objects[0]) {
-            plan.add(files::name_of(&input.path), input, Role::Input)?;
+            plan.add(paths::name_of(&input.path), input, Role::Input)?;
         }
         for image in images {
             plan.add_libraries(image)?;
@@ -78,7 +79,7 @@ impl Plan {
                 } else {
                     Role::Library
                 };
-                self.add(files::name_of(link.name.as_ref()), library, role)?;
+                self.add(paths::name_of(link.name.as_ref()), library, role)?;
                 // cuDNN falls back from its exact release to this name, and its release is read through it.
                 if let Some(soname) = library
                     .binary
@@ -87,7 +88,7 @@ impl Plan {
                     .as_ref()
                     .filter(|_| link.opened)
                 {
-                    self.add(files::name_of(soname.as_ref()), library, role)?;
+                    self.add(paths::name_of(soname.as_ref()), library, role)?;
                 }
             }
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 use torch_link_guard_core::diagnostic::{Code, Diagnostic};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::files;
+use torch_link_guard_core::paths;
 use torch_link_guard_core::settings::Settings;
 
 use super::host;
@@ -39,7 +40,7 @@ pub fn staged(
             .into_iter()
             .map(|index| &report.image.objects[index]);
         for library in
-            libraries.filter(|library| !files::same_file(files::folder_of(&library.file), folder))
+            libraries.filter(|library| !files::same_file(paths::folder_of(&library.file), folder))
         {
             let message = format!(
                 "{} would be loaded from outside the bundle",

@@ -34,7 +34,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
+pub enum NeedKind {
     Required,
     /// Loaded if it is there.
     Weak,
@@ -47,7 +47,7 @@ pub enum Urgency {
 #[derive(Clone, Debug)]
 pub struct Need {
     pub name: OsString,
-    pub urgency: Urgency,
+    pub need_kind: NeedKind,
 }
 
 /// What a file asks of the loader.

@@ -8,10 +8,10 @@ use object::pe::{self, ImageDataDirectory, ImageSectionHeader};
 
 use super::symbols::Listed;
 use super::{
-    Binary, Contents, Export, Import, Kind, Linkage, MOST_NEEDS, Need, Result, Section, Source,
-    Symbols, Urgency, damaged,
+    Binary, Contents, Export, Import, Kind, Linkage, MOST_NEEDS, Need, NeedKind, Result, Section,
+    Source, Symbols, damaged,
 };
-use crate::files;
+use crate::paths;
 use crate::platform::{Cpu, Os};
 
 /// Ordinals have 16 bits.
@@ -116,16 +116,16 @@ impl Pe {
     /// Each DLL imported, with the address of its list of names.
     fn import_lists(&self) -> Result<Vec<(Need, u32)>> {
         let mut lists = Vec::new();
-        for (directory, urgency) in [
-            (pe::IMAGE_DIRECTORY_ENTRY_IMPORT, Urgency::Required),
-            (pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, Urgency::Delayed),
+        for (directory, need_kind) in [
+            (pe::IMAGE_DIRECTORY_ENTRY_IMPORT, NeedKind::Required),
+            (pe::IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, NeedKind::Delayed),
         ] {
             let Some(table) = self.directory(directory) else {
                 continue;
             };
             let table = self.offset_of(table.start)?;
             for index in 0..=MOST_NEEDS as u64 {
-                let (name, names) = if urgency == Urgency::Delayed {
+                let (name, names) = if need_kind == NeedKind::Delayed {
                     let entry: pe::ImageDelayloadDescriptor = self.source.entry(table, index)?;
                     (
                         entry.dll_name_rva.get(LE),
@@ -145,8 +145,8 @@ impl Pe {
                 }
                 lists.push((
                     Need {
-                        name: files::name_from_bytes(&self.text(name)?),
-                        urgency,
+                        name: paths::name_from_bytes(&self.text(name)?),
+                        need_kind,
                     },
                     names,
                 ));
@@ -238,7 +238,7 @@ fn forwarded(text: &[u8]) -> Result<Export> {
         .iter()
         .rposition(|&byte| byte == b'.')
         .ok_or_else(|| damaged("a bad forwarded export"))?;
-    let mut library = files::name_from_bytes(&text[..dot]);
+    let mut library = paths::name_from_bytes(&text[..dot]);
     if !text[..dot].contains(&b'.') {
         library.push(".dll");
     }

@@ -17,7 +17,7 @@ pub use system::*;
 /// A library's name without folder, prefix, version or wheel hash, in lower case:
 /// `libcudnn_ops.so.9` and `cudnn_ops64_9.dll` are both `cudnn_ops`.
 pub fn stem(name: &OsStr) -> String {
-    let name = crate::files::name_of(name.as_ref())
+    let name = crate::paths::name_of(name.as_ref())
         .to_string_lossy()
         .to_ascii_lowercase();
     let base = name.split('.').next().unwrap_or_default();

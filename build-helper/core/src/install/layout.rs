@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::search::{self, Candidate};
 use super::{Libtorch, companions};
-use crate::binary::{self, Binary, Linkage, Need, Urgency};
+use crate::binary::{self, Binary, Linkage, Need, NeedKind};
 use crate::environment::Environment;
 use crate::loader::{Cause, Context, Image, Timing};
+use crate::paths;
 use crate::platform::{Os, Platform};
 use crate::settings::Settings;
 use crate::{catalog, files};
@@ -83,8 +84,8 @@ impl Layout {
                 .ok()
                 .and_then(|binary| binary.linkage.soname);
             Need {
-                name: soname.unwrap_or_else(|| files::name_of(path).to_owned()),
-                urgency: Urgency::Required,
+                name: soname.unwrap_or_else(|| paths::name_of(path).to_owned()),
+                need_kind: NeedKind::Required,
             }
         };
         // The top library only brings in the others, and linkers drop it as unused.
@@ -126,7 +127,7 @@ impl Layout {
         if !self.kept.iter().any(|known| known == library) {
             self.kept.push(library.to_owned());
         }
-        self.add_folder(files::folder_of(library));
+        self.add_folder(paths::folder_of(library));
     }
 
     fn grant(&mut self, wish: &Wish, libtorch: &Libtorch) {
@@ -156,7 +157,7 @@ impl Layout {
             .find_map(holds_it)
         {
             Some(library) if wish.ignores_rpath => self.keep(&library),
-            Some(library) => self.add_folder(files::folder_of(&library)),
+            Some(library) => self.add_folder(paths::folder_of(&library)),
             None => {}
         }
     }
@@ -174,7 +175,7 @@ struct Wish {
 fn wishes(image: &Image) -> Vec<Wish> {
     let wish =
         |name: &std::ffi::OsString, requester: usize, timing: Timing, is_missing: bool| Wish {
-            name: files::name_of(name.as_ref()).to_owned(),
+            name: paths::name_of(name.as_ref()).to_owned(),
             is_missing,
             ignores_rpath: timing == Timing::Start
                 && image.objects[requester].binary.linkage.runpath.is_some(),

@@ -6,6 +6,7 @@ use super::{LibraryFolder, wheel::Wheel};
 use crate::binary::Binary;
 use crate::catalog::{self, Backend, MsvcRuntime};
 use crate::files::{self, read_text};
+use crate::paths;
 use crate::platform::{Cpu, Os, Platform};
 use crate::version::Version;
 
@@ -168,9 +169,9 @@ impl Libtorch {
 
     /// The prefix that a library folder belongs to.
     pub fn root_of(lib_dir: &Path) -> &Path {
-        let parent = files::folder_of(lib_dir);
+        let parent = paths::folder_of(lib_dir);
         if lib_dir.to_string_lossy().ends_with("-linux-gnu") {
-            files::folder_of(parent)
+            paths::folder_of(parent)
         } else {
             parent
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::binary::{Binary, position};
 use crate::loader::{Image, Object};
+use crate::paths;
 use crate::version::Version;
 use crate::{catalog, files};
 
@@ -61,7 +62,7 @@ pub fn cudnn_parts(image: &Image) -> Vec<(&Object, Version)> {
     let mut by_folder = HashMap::new();
     let mut release = |part: &Object| {
         let of_folder = || {
-            let folder = files::folder_of(&part.file).to_owned();
+            let folder = paths::folder_of(&part.file).to_owned();
             by_folder
                 .entry(folder)
                 .or_insert_with(|| cudnn_version(&part.file))
@@ -83,7 +84,7 @@ pub fn cudnn_parts(image: &Image) -> Vec<(&Object, Version)> {
 /// The release of the cuDNN that lies with `library`.
 pub fn cudnn_version(library: &Path) -> Option<Version> {
     let from_sibling = || {
-        let major = Version::after(files::name_of(library).to_str()?, ".so.")?.major();
+        let major = Version::after(paths::name_of(library).to_str()?, ".so.")?.major();
         let siblings = ["graph", "ops_infer"]
             .map(|part| library.with_file_name(format!("libcudnn_{part}.so.{major}")));
         siblings
@@ -118,7 +119,7 @@ pub fn version_in_name(library: &Path) -> Option<Version> {
 }
 
 fn spelled_out(file: &Path) -> Option<Version> {
-    Version::after(files::name_of(file).to_str()?, ".so.")
+    Version::after(paths::name_of(file).to_str()?, ".so.")
         .filter(|version| version.precision() == 3)
 }
 
@@ -153,5 +154,5 @@ pub fn is_stub_driver(driver: &Object) -> bool {
             .iter()
             .any(|bytes| position(&code, bytes).is_some())
     });
-    returns_stub_error || files::folder_of(&driver.file).ends_with("stubs")
+    returns_stub_error || paths::folder_of(&driver.file).ends_with("stubs")
 }

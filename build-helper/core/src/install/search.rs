@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Libtorch;
 use crate::environment::Environment;
+use crate::paths;
 use crate::platform::{Os, Platform};
 use crate::settings::Settings;
 use crate::{catalog, files};
@@ -33,7 +34,7 @@ pub fn candidates(
     let mut add = |source: &'static str, prefixes: Vec<PathBuf>| {
         for prefix in prefixes.iter().filter(|prefix| prefix.is_absolute()) {
             let prefix = if prefix.is_file() {
-                files::folder_of(prefix)
+                paths::folder_of(prefix)
             } else {
                 prefix
             };
@@ -52,7 +53,7 @@ pub fn candidates(
     };
     add("TORCH_LINK_GUARD_SEARCH", settings.search.clone());
     add("beside libtorch", vec![libtorch.root.clone()]);
-    let site = files::folder_of(&libtorch.root);
+    let site = paths::folder_of(&libtorch.root);
     add("nvidia wheels", files::expand(site, "nvidia/*"));
     for variable in catalog::PREFIX_VARIABLES {
         add(

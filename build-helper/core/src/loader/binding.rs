@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 
 use super::{Image, Link, Object, Resolution, Timing};
-use crate::binary::{self, Export, Import, Symbols, Urgency, VersionNeed};
+use crate::binary::{self, Export, Import, NeedKind, Symbols, VersionNeed};
 use crate::catalog;
 use crate::platform::Os;
 
@@ -68,7 +68,7 @@ impl Image {
         let may_hide_symbols = |link: &Link| match link.resolution {
             Resolution::Loaded(_) => false,
             Resolution::System => !self.model.supplies(&link.name) || self.platform.os != Os::Linux,
-            Resolution::Unresolved => !link.opened && link.urgency != Urgency::Weak,
+            Resolution::Unresolved => !link.opened && link.need_kind != NeedKind::Weak,
         };
         let sees_all_libraries = !self.objects[index].links.iter().any(may_hide_symbols);
         // Half of all imports are from the system's runtimes, whose versions were checked above.
@@ -267,7 +267,7 @@ impl Image {
                 let count = self.objects.len();
                 let timing = self.objects[index].timing;
                 let resolution = known
-                    .unwrap_or_else(|| self.request(index, &library, Urgency::Required, timing));
+                    .unwrap_or_else(|| self.request(index, &library, NeedKind::Required, timing));
                 self.load_dependencies(count);
                 vec![(resolution, Import::named(name))]
             }
@@ -276,7 +276,7 @@ impl Image {
                 let reexported = self.objects[index]
                     .links
                     .iter()
-                    .filter(|link| link.urgency == Urgency::Reexported);
+                    .filter(|link| link.need_kind == NeedKind::Reexported);
                 reexported
                     .map(|link| (link.resolution, import.clone()))
                     .collect()

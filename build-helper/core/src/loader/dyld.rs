@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::walk::Program;
 use super::{Context, FoundBy, Image, Model, Step, below};
-use crate::{catalog, files};
+use crate::catalog;
+use crate::paths;
 
 pub struct Dyld {
     library_path: Vec<PathBuf>,
@@ -30,7 +31,7 @@ impl Dyld {
 
 /// Expands a path that `holder` carries.
 fn expand(image: &Image, holder: usize, path: &OsStr) -> PathBuf {
-    let folder = |index: usize| files::folder_of(&image.objects[index].file);
+    let folder = |index: usize| paths::folder_of(&image.objects[index].file);
     below(path, "@loader_path", folder(holder))
         .or_else(|| below(path, "@executable_path", folder(0)))
         .unwrap_or_else(|| image.root.chosen(path))
@@ -43,7 +44,7 @@ impl Model for Dyld {
         requester: usize,
         name: &'a OsStr,
     ) -> Box<dyn Iterator<Item = Step> + 'a> {
-        let leaf = files::name_of(name.as_ref());
+        let leaf = paths::name_of(name.as_ref());
         let overriding = std::iter::once(Step::new(
             FoundBy::LibraryPath,
             self.library_path.as_slice(),

@@ -13,9 +13,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use crate::binary::{Binary, Budget, Urgency};
+use crate::binary::{Binary, Budget, NeedKind};
 use crate::environment::Environment;
-use crate::files::{self, Identity};
+use crate::files::Identity;
+use crate::paths;
 use crate::platform::{Os, Platform};
 pub use binding::{Gap, Unbound};
 pub use root::Root;
@@ -40,7 +41,7 @@ impl Context {
         let list = |name: &str, separators: &[u8]| {
             let value = environment.peek(name).filter(|value| !value.is_empty());
             value
-                .map(|value| files::split(value, separators))
+                .map(|value| paths::split(value, separators))
                 .unwrap_or_default()
         };
         let variable = os.library_path_variable();
@@ -156,8 +157,8 @@ impl Step {
     fn at(found_by: FoundBy, path: &Path) -> Self {
         Self::new(
             found_by,
-            [files::folder_of(path).to_owned()],
-            files::name_of(path),
+            [paths::folder_of(path).to_owned()],
+            paths::name_of(path),
         )
     }
 }
@@ -208,7 +209,7 @@ pub enum Resolution {
 
 pub struct Link {
     pub name: OsString,
-    pub urgency: Urgency,
+    pub need_kind: NeedKind,
     pub opened: bool,
     pub resolution: Resolution,
 }
@@ -235,11 +236,11 @@ pub struct Object {
 
 impl Object {
     pub fn folder(&self) -> &Path {
-        files::folder_of(&self.path)
+        paths::folder_of(&self.path)
     }
 
     pub fn file_name(&self) -> String {
-        files::name_of(&self.path).to_string_lossy().into_owned()
+        paths::name_of(&self.path).to_string_lossy().into_owned()
     }
 }
 
@@ -328,5 +329,5 @@ fn below(text: &OsStr, token: &str, folder: &Path) -> Option<PathBuf> {
     } else {
         rest.strip_prefix(b"/")?
     };
-    Some(folder.join(files::name_from_bytes(rest)))
+    Some(folder.join(paths::name_from_bytes(rest)))
 }

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use crate::files;
+use crate::paths;
 
 /// Linux gives up after as many.
 const MOST_LINKS: u32 = 40;
@@ -24,7 +25,7 @@ impl Root {
             .filter(|folder| folder.parent().is_some());
         let as_typed = sysroot.is_some_and(|sysroot| program.starts_with(sysroot));
         let inside = |folder: &PathBuf| {
-            as_typed || files::real(files::folder_of(program)).starts_with(folder)
+            as_typed || files::real(paths::folder_of(program)).starts_with(folder)
         };
         Self {
             reaches_host: !folder.as_ref().is_some_and(inside),

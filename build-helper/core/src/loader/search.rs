@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Cause, FoundBy, Image, Object, Step};
 use crate::binary::{Binary, Source, elf};
-use crate::files;
+use crate::paths;
 use crate::platform::{Cpu, Os};
 
 /// What one look at a path costs, in the budget's bytes.
@@ -176,8 +176,8 @@ impl Image {
                     others.push((
                         step.found_by,
                         self.root
-                            .real(files::folder_of(&path))
-                            .join(files::name_of(&path)),
+                            .real(paths::folder_of(&path))
+                            .join(paths::name_of(&path)),
                     ));
                 }
             }

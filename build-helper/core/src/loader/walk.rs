@@ -11,7 +11,8 @@ use super::{
     Step, Timing,
 };
 use super::{dyld::Dyld, glibc::Glibc, windows::Windows};
-use crate::binary::{self, Binary, Budget, Kind, Source, Urgency};
+use crate::binary::{self, Binary, Budget, Kind, NeedKind, Source};
+use crate::paths;
 use crate::platform::{Cpu, Os};
 use crate::{catalog, files};
 
@@ -35,7 +36,7 @@ impl Image {
             .filter(|_| !root.is_host());
         let path = match inside {
             Some(relative) => root.system(Path::new("/").join(relative)),
-            None => files::real(files::folder_of(path)).join(files::name_of(path)),
+            None => files::real(paths::folder_of(path)).join(paths::name_of(path)),
         };
         let binary = Binary::read(Source::open(&root.resolve(&path)?, &budget)?, Cpu::Aarch64)?;
         let context = context(binary.platform.os);
@@ -95,14 +96,14 @@ impl Image {
             let resolution = image.settle(0, name.as_os_str(), found, Timing::Start, true);
             image.objects[0].links.push(Link {
                 name: name.into(),
-                urgency: Urgency::Required,
+                need_kind: NeedKind::Required,
                 opened: false,
                 resolution,
             });
         }
         for name in &preload {
             let count = image.objects.len();
-            image.request(0, name, Urgency::Weak, Timing::Start);
+            image.request(0, name, NeedKind::Weak, Timing::Start);
             image.objects[count..]
                 .iter_mut()
                 .for_each(|object| object.found_by = FoundBy::Preload);
@@ -137,7 +138,7 @@ impl Image {
             .for_each(|object| object.inherits = Some(0));
         self.objects[opener].links.push(Link {
             name: name.clone(),
-            urgency: Urgency::Required,
+            need_kind: NeedKind::Required,
             opened: true,
             resolution,
         });
@@ -153,15 +154,15 @@ impl Image {
             } else if let Some(object) = self.objects.get(next) {
                 let timing = object.timing;
                 for need in object.binary.linkage.needs.clone() {
-                    if need.urgency == Urgency::Delayed {
+                    if need.need_kind == NeedKind::Delayed {
                         delayed.push((next, need.name, timing.max(Timing::OnDemand)));
                     } else {
-                        self.request(next, &need.name, need.urgency, timing);
+                        self.request(next, &need.name, need.need_kind, timing);
                     }
                 }
                 next += 1;
             } else if let Some((requester, name, timing)) = delayed.pop() {
-                self.request(requester, &name, Urgency::Delayed, timing);
+                self.request(requester, &name, NeedKind::Delayed, timing);
             } else {
                 return;
             }
@@ -172,21 +173,21 @@ impl Image {
         &mut self,
         requester: usize,
         name: &OsStr,
-        urgency: Urgency,
+        need_kind: NeedKind,
         timing: Timing,
     ) -> Resolution {
         // Windows's own DLLs delay-load many that no edition of it has.
-        let is_systems_affair = urgency == Urgency::Delayed
+        let is_systems_affair = need_kind == NeedKind::Delayed
             && self.objects[requester].found_by == FoundBy::SystemFolder;
         let found = if is_systems_affair {
             Ok(None)
         } else {
             self.find(requester, name)
         };
-        let resolution = self.settle(requester, name, found, timing, urgency != Urgency::Weak);
+        let resolution = self.settle(requester, name, found, timing, need_kind != NeedKind::Weak);
         self.objects[requester].links.push(Link {
             name: name.to_owned(),
-            urgency,
+            need_kind,
             opened: false,
             resolution,
         });
@@ -248,7 +249,7 @@ impl Image {
             return index;
         };
         let own_name = match self.platform.os {
-            Os::Windows => Some(files::name_of(&found.path)),
+            Os::Windows => Some(paths::name_of(&found.path)),
             _ => binary.linkage.soname.as_deref(),
         };
         if let Some(own_name) = own_name {
@@ -264,12 +265,12 @@ impl Image {
         );
         let (path, file) = match binary.source() {
             Some(_) => {
-                let folder = files::folder_of(&found.path);
+                let folder = paths::folder_of(&found.path);
                 let real = self
                     .real_folders
                     .entry(folder.into())
                     .or_insert_with(|| self.root.real(folder));
-                let path = real.join(files::name_of(&found.path));
+                let path = real.join(paths::name_of(&found.path));
                 let file = if path.is_symlink() {
                     self.root.real(&path)
                 } else {

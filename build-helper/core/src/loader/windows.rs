@@ -11,6 +11,7 @@ use crate::binary::Kind;
 use crate::catalog::{self, MsvcRuntime};
 use crate::environment::Environment;
 use crate::files;
+use crate::paths;
 use crate::platform::Platform;
 
 pub struct Windows {
@@ -53,7 +54,7 @@ impl Windows {
             .collect();
         model.sees_system = !system.is_empty();
         let beside = match context.assumed_folders.as_slice() {
-            [] => vec![files::folder_of(&program.path).to_owned()],
+            [] => vec![paths::folder_of(&program.path).to_owned()],
             assumed => assumed.to_vec(),
         };
         let path = context

@@ -6,9 +6,9 @@ use super::{Expectation, is_loaded_at_start, loaded_libtorch, provenance};
 use crate::binary::Binary;
 use crate::catalog::{self, Backend};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::files;
 use crate::install::LibraryFolder;
 use crate::loader::{Image, Timing};
+use crate::paths;
 use crate::platform::Os;
 use crate::settings::BackendChoice;
 
@@ -81,7 +81,7 @@ fn is_dropped_extra(image: &Image, path: &Path) -> bool {
 }
 
 fn not_linked(image: &Image, library: &Path, consequence: &str) -> Diagnostic {
-    let name = files::name_of(library).to_string_lossy();
+    let name = paths::name_of(library).to_string_lossy();
     let anchor = Binary::open(library)
         .ok()
         .and_then(|binary| crate::install::anchor(&binary, &[]));

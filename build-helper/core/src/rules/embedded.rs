@@ -6,9 +6,9 @@ use super::Expectation;
 use crate::binary::{Binary, Budget, Source, archive};
 use crate::catalog::{self, Backend};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::files;
 use crate::install::LibraryFolder;
 use crate::loader::Image;
+use crate::paths;
 use crate::settings::BackendChoice;
 
 /// None if the binary holds no libtorch.
@@ -60,7 +60,7 @@ pub(super) fn judge(image: &Image, expectation: &Expectation) -> Option<Vec<Diag
         return Some(vec![absent(&name, facts.library)]);
     }
     let unseen = libraries.iter().find(|archive| !has_names_of(program, archive)).map(|archive| {
-        let library = files::name_of(archive).display();
+        let library = paths::name_of(archive).display();
         let message =
             format!("no sign of {library} is in {name}, but this archive has no marker that always survives linking");
         Diagnostic::warning(Code::VerificationUnavailable, message, whole_archive(facts.library))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Expectation, chain, reinstall};
 use crate::diagnostic::{Code, Diagnostic, Severity, listed};
 use crate::loader::{BlindSpot, Cause, Failure, FoundBy, Image, Step, Timing};
+use crate::paths;
 use crate::platform::Os;
 use crate::version::Version;
 use crate::{catalog, files};
@@ -111,8 +112,8 @@ fn invalid(image: &Image, failure: &Failure, path: &Path, reason: &str) -> Diagn
     );
     Diagnostic::error(Code::LibraryInvalid, message, fix).with(
         "file",
-        files::real(files::folder_of(path))
-            .join(files::name_of(path))
+        files::real(paths::folder_of(path))
+            .join(paths::name_of(path))
             .display(),
     )
 }
@@ -317,7 +318,7 @@ fn relative_rpath(image: &Image) -> Option<String> {
                 .strip_prefix(image.platform.os.origin_token())?;
             Some(format!(
                 "{}{rest}",
-                files::folder_of(&program.file).display()
+                paths::folder_of(&program.file).display()
             ))
         })
 }

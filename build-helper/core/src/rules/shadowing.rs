@@ -7,6 +7,7 @@ use super::{Expectation, few, loaded_libtorch, provenance};
 use crate::diagnostic::{Code, Diagnostic, Severity};
 use crate::install::{LibraryFolder, Libtorch};
 use crate::loader::{Context, FoundBy, Image, Object};
+use crate::paths;
 use crate::platform::Os;
 use crate::{catalog, files};
 
@@ -40,10 +41,10 @@ fn not_as_linked(
 /// Symlink farms keep the parts side by side in name only, and hard-linked twins in content only.
 fn belongs_with(part: &Object, other: &Object) -> bool {
     part.folder() == other.folder()
-        || files::folder_of(&part.file) == files::folder_of(&other.file)
+        || paths::folder_of(&part.file) == paths::folder_of(&other.file)
         || files::same_file(
             &part.file,
-            &other.path.with_file_name(files::name_of(&part.path)),
+            &other.path.with_file_name(paths::name_of(&part.path)),
         )
 }
 
@@ -93,9 +94,9 @@ fn outranked(image: &Image, core: &Object, expectation: &Expectation) -> Option<
         .into_iter()
         .find(|(found_by, path)| {
             first.found_by.is_environment() && found_by.is_built_in()
-                || lacks_backend && has_backend(files::folder_of(path))
+                || lacks_backend && has_backend(paths::folder_of(path))
         })?;
-    let intended = LibraryFolder::shared(files::folder_of(&loser), os);
+    let intended = LibraryFolder::shared(paths::folder_of(&loser), os);
     let is_twin = |part: &Object| {
         intended
             .library(&part.stem)

@@ -83,7 +83,7 @@ fn rewritten(
                     .map(|name| renamed(name.as_encoded_bytes()))
                     .transpose()?;
             }
-            _ if command.urgency().is_some() => {
+            _ if command.need_kind().is_some() => {
                 let path = command.path()?;
                 let is_system = catalog::is_in_dyld_cache(&String::from_utf8_lossy(path));
                 let leaf = bundled_leaf(path, is_bundled).filter(|_| !is_system);

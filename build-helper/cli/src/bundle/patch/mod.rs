@@ -65,5 +65,5 @@ pub fn work_out(os: Os, member: &Member, is_bundled: IsBundled) -> anyhow::Resul
 /// The last part of a path in a binary, if the bundle has a file of that name.
 fn bundled_leaf<'a>(path: &'a [u8], is_bundled: IsBundled) -> Option<&'a [u8]> {
     let leaf = path.rsplit(|&byte| byte == b'/').next()?;
-    is_bundled(&torch_link_guard_core::files::name_from_bytes(leaf)).then_some(leaf)
+    is_bundled(&torch_link_guard_core::paths::name_from_bytes(leaf)).then_some(leaf)
 }

@@ -16,10 +16,10 @@ use object::elf::{self, DynamicTag};
 pub use self::records::{Class, Header, Record, SectionHeader, Segment, Symbol};
 use self::records::{record, records};
 use super::{
-    Binary, Contents, Error, Kind, Linkage, Need, Result, Section, Source, Symbols, Urgency,
+    Binary, Contents, Error, Kind, Linkage, Need, NeedKind, Result, Section, Source, Symbols,
     damaged,
 };
-use crate::files;
+use crate::paths;
 use crate::platform::{Cpu, Os};
 
 const MOST_DYNAMIC_ENTRIES: u64 = 16384;
@@ -182,7 +182,7 @@ impl Elf {
         if index >= size {
             return Err(damaged("a name outside the string table"));
         }
-        Ok(files::name_from_bytes(
+        Ok(paths::name_from_bytes(
             &self.source.c_string(offset.saturating_add(index))?,
         ))
     }
@@ -214,7 +214,7 @@ impl Elf {
         };
         if let Some(segment) = self.segments_of(elf::PT_INTERP).next() {
             let path = self.source.c_string(segment.offset)?;
-            linkage.interpreter = Some(files::name_from_bytes(&path));
+            linkage.interpreter = Some(paths::name_from_bytes(&path));
         }
         let has_runpath = self.value(elf::DT_RUNPATH).is_some();
         let folders = |index| {
@@ -222,7 +222,7 @@ impl Elf {
             let folders = if list.is_empty() {
                 Vec::new()
             } else {
-                files::split(&list, b":")
+                paths::split(&list, b":")
             };
             self.source
                 .budget()
@@ -230,10 +230,10 @@ impl Elf {
                 .map(|()| folders)
         };
         for &(tag, index) in &self.dynamic {
-            let need = |urgency| self.text(index).map(|name| Need { name, urgency });
+            let need = |need_kind| self.text(index).map(|name| Need { name, need_kind });
             match tag {
-                elf::DT_NEEDED | elf::DT_FILTER => linkage.needs.push(need(Urgency::Required)?),
-                elf::DT_AUXILIARY => linkage.needs.push(need(Urgency::Weak)?),
+                elf::DT_NEEDED | elf::DT_FILTER => linkage.needs.push(need(NeedKind::Required)?),
+                elf::DT_AUXILIARY => linkage.needs.push(need(NeedKind::Weak)?),
                 elf::DT_SONAME => linkage.soname = Some(self.text(index)?),
                 elf::DT_RUNPATH => linkage.runpath = Some(folders(index)?),
                 elf::DT_RPATH if !has_runpath => linkage.rpath = folders(index)?,

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use object::{LittleEndian as LE, Pod, macho};
 
-use crate::binary::{Result, Urgency, damaged};
+use crate::binary::{NeedKind, Result, damaged};
 
 #[derive(Clone, Copy)]
 pub struct Command<'a> {
@@ -52,12 +52,12 @@ impl<'a> Command<'a> {
     }
 
     /// None unless the command asks for a library.
-    pub fn urgency(self) -> Option<Urgency> {
+    pub fn need_kind(self) -> Option<NeedKind> {
         match self.kind {
-            macho::LC_LOAD_DYLIB | macho::LC_LOAD_UPWARD_DYLIB => Some(Urgency::Required),
-            macho::LC_LOAD_WEAK_DYLIB => Some(Urgency::Weak),
-            macho::LC_LAZY_LOAD_DYLIB => Some(Urgency::Delayed),
-            macho::LC_REEXPORT_DYLIB => Some(Urgency::Reexported),
+            macho::LC_LOAD_DYLIB | macho::LC_LOAD_UPWARD_DYLIB => Some(NeedKind::Required),
+            macho::LC_LOAD_WEAK_DYLIB => Some(NeedKind::Weak),
+            macho::LC_LAZY_LOAD_DYLIB => Some(NeedKind::Delayed),
+            macho::LC_REEXPORT_DYLIB => Some(NeedKind::Reexported),
             _ => None,
         }
     }

@@ -15,7 +15,7 @@ use super::{
     Binary, Contents, Error, Export, Import, Kind, Linkage, Need, Result, Section, Source, Symbols,
     VersionNeed, damaged,
 };
-use crate::files;
+use crate::paths;
 use crate::platform::{Cpu, Os};
 
 /// With an export trie to look names up in, the symbol table is read only for anchors.
@@ -86,16 +86,16 @@ impl Slice {
     fn linkage(&self, source: &Source) -> Result<Linkage> {
         let mut linkage = Linkage::default();
         for command in self.commands()? {
-            let path = || command.path().map(files::name_from_bytes);
+            let path = || command.path().map(paths::name_from_bytes);
             if let Some(segment) = command.segment()? {
                 source.require(
                     self.start.saturating_add(segment.fileoff.get(LE)),
                     segment.filesize.get(LE),
                 )?;
-            } else if let Some(urgency) = command.urgency() {
+            } else if let Some(need_kind) = command.need_kind() {
                 linkage.needs.push(Need {
                     name: path()?,
-                    urgency,
+                    need_kind,
                 });
             } else if command.kind == macho::LC_ID_DYLIB {
                 linkage.soname = Some(path()?);

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::files;
+use crate::paths;
 use crate::platform::Cpu;
 
 const MAGIC: &[u8] = b"glibc-ld.so.cache1.1";
@@ -104,7 +104,7 @@ impl Cache {
             let text = strings.get(word(record, 8)?..)?;
             let path = CStr::from_bytes_until_nul(&text[..text.len().min(4096)]).ok()?;
             Some(Entry {
-                path: files::name_from_bytes(path.to_bytes()).into(),
+                path: paths::name_from_bytes(path.to_bytes()).into(),
                 is_hardware_specific: record.get(16..).is_some_and(|hardware| hardware != [0; 8]),
             })
         };

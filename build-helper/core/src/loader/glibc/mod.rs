@@ -13,6 +13,7 @@ use std::rc::Rc;
 use super::walk::Program;
 use super::{BlindSpot, Context, FoundBy, Image, Model, Root, Step};
 use crate::binary::Kind;
+use crate::paths;
 use crate::platform::Platform;
 use crate::{catalog, files};
 use cache::Cache;
@@ -81,7 +82,7 @@ impl Glibc {
             library_path: context
                 .library_path
                 .iter()
-                .flat_map(|entry| files::split(entry, b";"))
+                .flat_map(|entry| paths::split(entry, b";"))
                 .collect(),
             cache: OnceCell::new(),
             expanded: RefCell::default(),
@@ -96,20 +97,20 @@ impl Glibc {
         let lines = text
             .split(|&byte| byte == b'\n')
             .filter_map(|line| line.split(|&byte| byte == b'#').next());
-        let names = lines.flat_map(|line| files::split(&files::name_from_bytes(line), b": \t"));
+        let names = lines.flat_map(|line| paths::split(&paths::name_from_bytes(line), b": \t"));
         names.filter(|name| !name.is_empty()).collect()
     }
 
     /// Expands `$ORIGIN`, `$LIB` and `$PLATFORM` in a path that `holder` carries.
     fn expand(&self, image: &Image, holder: usize, text: &OsStr, is_users: bool) -> PathBuf {
         let object = &image.objects[holder];
-        let origin = files::folder_of(if holder == 0 && object.binary.kind == Kind::Executable {
+        let origin = paths::folder_of(if holder == 0 && object.binary.kind == Kind::Executable {
             &object.file
         } else {
             &object.path
         });
         let mut pieces = text.as_encoded_bytes().split(|&byte| byte == b'$');
-        let mut path = files::name_from_bytes(pieces.next().unwrap_or_default());
+        let mut path = paths::name_from_bytes(pieces.next().unwrap_or_default());
         for piece in pieces {
             let (value, rest): (&OsStr, _) = if let Some(rest) = after_token(piece, "ORIGIN") {
                 (origin.as_ref(), rest)
@@ -121,7 +122,7 @@ impl Glibc {
                 ("$".as_ref(), piece)
             };
             path.push(value);
-            path.push(files::name_from_bytes(rest));
+            path.push(paths::name_from_bytes(rest));
             // Longer than any path that the kernel accepts.
             if path.len() > 4096 {
                 break;
@@ -200,7 +201,7 @@ impl Glibc {
             .into_iter();
         let ranked = entries.filter_map(|entry| {
             let rank = if entry.is_hardware_specific {
-                self.hwcaps.rank(files::folder_of(&entry.path))?
+                self.hwcaps.rank(paths::folder_of(&entry.path))?
             } else {
                 usize::MAX
             };
@@ -247,7 +248,7 @@ impl Model for Glibc {
         if let Some(slash) = bytes.iter().rposition(|&byte| byte == b'/') {
             // Split by hand, since `Path` would overlook a closing slash.
             let [folder, file] =
-                [&bytes[..slash.max(1)], &bytes[slash + 1..]].map(files::name_from_bytes);
+                [&bytes[..slash.max(1)], &bytes[slash + 1..]].map(paths::name_from_bytes);
             return Box::new(std::iter::once(Step::new(
                 FoundBy::Path,
                 [folder.into()],

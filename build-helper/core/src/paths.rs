@@ -1,0 +1,30 @@
+//! Paths and file names as text. Nothing here touches the disk.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
+}
+
+pub fn name_of(path: &Path) -> &OsStr {
+    path.file_name().unwrap_or(path.as_os_str())
+}
+
+/// A name stored in a binary. Other hosts cannot have files with names that are not Unicode.
+pub fn name_from_bytes(bytes: &[u8]) -> OsString {
+    #[cfg(unix)]
+    return <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).to_owned();
+    #[cfg(not(unix))]
+    return String::from_utf8_lossy(bytes).into_owned().into();
+}
+
+/// Splits like `str::split`, for text that need not be Unicode.
+pub fn split(text: &OsStr, separators: &[u8]) -> Vec<OsString> {
+    text.as_encoded_bytes()
+        .split(|byte| separators.contains(byte))
+        .map(name_from_bytes)
+        .collect()
+}
