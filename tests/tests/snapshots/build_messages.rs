@@ -1,0 +1,321 @@
+//! Wordings that only a build prints: `build-` from the build script, and `hook-` from the link hook.
+//! The start-up check that a build generates is here too.
+
+use std::ffi::OsStr;
+use std::fs;
+
+use torch_link_guard_core::files::expand;
+use torch_link_guard_tests::*;
+
+use crate::building::{build, pin_messages, portable, workspace};
+use crate::pin;
+use crate::scene::{BACKEND, libtorch, script, sysroot};
+
+fn pin_with(name: &str, app: &Workspace, variable: &str, value: impl AsRef<OsStr>) {
+    pin_messages(name, app, build(app).env(variable, value));
+}
+
+fn link_arguments(flags: &[&str]) -> String {
+    let line = |flag: &&str| format!("println!(\"cargo:rustc-link-arg={flag}\");");
+    flags.iter().map(line).collect()
+}
+
+#[test]
+fn invalid_settings() {
+    let app = workspace("link();");
+    pin_with(
+        "invalid-setting.build-search",
+        &app,
+        "TORCH_LINK_GUARD_SEARCH",
+        "absent",
+    );
+    pin_with(
+        "invalid-setting.build-line-break",
+        &app,
+        "TORCH_LINK_GUARD_SEARCH",
+        "two\nlines",
+    );
+    let program = compile("gcc", &app.path("program"), "int main(void) {}", &[]);
+    let mut foreign = fs::read(app.libtorch.join("lib/libc10.so")).unwrap();
+    foreign[18] = 183;
+    let foreign = write(app.path("libforeign.so"), foreign);
+    for (case, file) in [
+        ("absent", app.path("libabsent.so")),
+        ("executable", program),
+        ("other-cpu", foreign),
+    ] {
+        pin_with(
+            &format!("invalid-setting.build-keep-{case}"),
+            &app,
+            "TORCH_LINK_GUARD_KEEP",
+            file,
+        );
+    }
+    // With verification on, the token is expanded first, and the libraries are reported as missing.
+    let mut cargo = build(&app);
+    cargo
+        .env("LIBTORCH", libtorch(&app.path("$LIB")))
+        .env("TORCH_LINK_GUARD_VERIFY", "off");
+    pin_messages("invalid-setting.build-rpath-token", &app, &mut cargo);
+}
+
+#[test]
+fn misused_from_the_script() {
+    let app = workspace(
+        r#"let guards = [
+            Guard::new().gpu("RTX 4090"),
+            Guard::new().driver("12.4"),
+            Guard::new().rpath(Rpath::Origin("/lib".into())),
+        ];
+        match std::env::var("FAULT").unwrap().as_str() {
+            "options" => for guard in guards {
+                guard.try_link().unwrap_err().to_string().lines().for_each(|line| println!("cargo:warning={line}"));
+            },
+            "twice" => link(),
+            "no-target" => unsafe { std::env::remove_var("TARGET") },
+            _ => unsafe { std::env::set_var("TARGET", "wasm32-wasip1") },
+        }
+        link();"#,
+    );
+    pin_with(
+        "invalid-setting.build-no-target",
+        &app,
+        "FAULT",
+        "no-target",
+    );
+    pin_with("wrong-platform.build-unknown-target", &app, "FAULT", "wasm");
+    pin_with("invalid-setting.build-twice", &app, "FAULT", "twice");
+    // Last, since Cargo would not run the script again after a success.
+    pin_with("invalid-setting.build-options", &app, "FAULT", "options");
+}
+
+#[test]
+fn the_install() {
+    let app = workspace("link();");
+    let backend_needing = |name: &str| {
+        let needed = shared_library(&app.path("away").join(name), "", &[]);
+        shared_library(
+            &app.libtorch.join("lib/libtorch_cuda.so"),
+            BACKEND,
+            &[ORIGIN, needed.to_str().unwrap()],
+        );
+    };
+    let cpu = stand_in_libtorch(&app.path("cpu"), "2.10.0", None);
+    pin_with("libtorch-cpu-only.build", &app, "LIBTORCH", &cpu);
+    pin_with(
+        "library-shadowed.build-preload",
+        &app,
+        "LD_PRELOAD",
+        cpu.join("lib/libtorch_cpu.so"),
+    );
+    backend_needing("libextra.so");
+    pin_messages("library-not-found.build", &app, &mut build(&app));
+    // Part of Jetson's driver, which no x86-64 host has.
+    backend_needing("libnvrm_gpu.so");
+    pin_messages("driver-missing.build", &app, &mut build(&app));
+}
+
+#[test]
+fn what_torch_sys_publishes() {
+    let app = workspace("link();");
+    let other = libtorch(&app.path("other"));
+    pin_with(
+        "libtorch-conflict.build-torch-sys",
+        &app,
+        "DEP_TCH_LIBTORCH_LIB",
+        other.join("lib"),
+    );
+    let mut cargo = build(&app);
+    // Cargo needs these two, but through them the guard would find the host's installs.
+    app.script(
+        "app",
+        "unsafe { std::env::remove_var(\"HOME\"); std::env::remove_var(\"PATH\") } link();",
+    );
+    cargo
+        .env_remove("LIBTORCH")
+        .env("DEP_TCH_LIBTORCH_LIB", app.path("gone/lib"));
+    pin_messages("libtorch-not-found.build-torch-sys", &app, &mut cargo);
+}
+
+#[test]
+fn in_the_target_folder() {
+    let app = workspace("link();");
+    // Named so that it goes with the workspace.
+    let inside = libtorch(
+        &app.output_folder("debug")
+            .join(format!("{}_libtorch", app.name)),
+    );
+    pin_with("library-in-target-folder.build", &app, "LIBTORCH", inside);
+}
+
+#[test]
+fn a_library_package() {
+    let app = workspace("link();");
+    fs::remove_file(app.root.join("app/src/main.rs")).unwrap();
+    app.write("app/src/lib.rs", "");
+    let silent = shared_library(&app.path("ops/libsilent.so"), "", &[]);
+    pin_with(
+        "verification-unavailable.build-library",
+        &app,
+        "TORCH_LINK_GUARD_KEEP",
+        silent,
+    );
+}
+
+#[test]
+fn a_linker_that_cannot_run_the_hook() {
+    let app = workspace("link();");
+    let (driver, unknown) = (app.path("bin/driver"), "[ \"$1\" = --version ] && exit");
+    let flags = format!("-Clinker={}", driver.display());
+    script(
+        &driver,
+        &format!("{unknown}\nexec gcc \"$@\" -Wl,--enable-new-dtags"),
+    );
+    pin_with(
+        "verification-unavailable.build-probe-only",
+        &app,
+        "RUSTFLAGS",
+        &flags,
+    );
+    app.script("app", "verify();");
+    pin_with(
+        "verification-unavailable.build-verify",
+        &app,
+        "RUSTFLAGS",
+        &flags,
+    );
+    app.script("app", "link();");
+    script(
+        &driver,
+        &format!(
+            "{unknown}\ncase \"$*\" in *probe*) echo 'no probes here' >&2; exit 1;; esac\nexec gcc \"$@\""
+        ),
+    );
+    pin_with(
+        "verification-unavailable.build-probe-fails",
+        &app,
+        "RUSTFLAGS",
+        &flags,
+    );
+}
+
+#[test]
+fn an_unwritable_folder() {
+    let block = r#"let out = std::env::var("OUT_DIR").unwrap();
+        std::fs::write(out + "/torch-link-guard-hook", "").unwrap();"#;
+    let app = workspace(&format!("{block} link();"));
+    pin_messages(
+        "verification-unavailable.build-cannot-write",
+        &app,
+        &mut build(&app),
+    );
+}
+
+#[test]
+fn the_hook() {
+    let app = workspace("");
+    let (own, cpu) = (
+        app.libtorch.join("lib"),
+        stand_in_libtorch(&app.path("cpu"), "2.10.0", None).join("lib"),
+    );
+    let linked_with =
+        |flags: &[&str], call: &str| app.script("app", &(link_arguments(flags) + call));
+    linked_with(&[&rpath(&own)], "verify();");
+    pin_messages("backend-not-linked.hook", &app, &mut build(&app));
+    pin_with(
+        "backend-not-linked.hook-as-a-warning",
+        &app,
+        "TORCH_LINK_GUARD_VERIFY",
+        "warn",
+    );
+    linked_with(&[&rpath(&cpu)], "link();");
+    pin_messages(
+        "library-shadowed.hook-earlier-rpath",
+        &app,
+        &mut build(&app),
+    );
+    linked_with(&[THROUGH_LIBTORCH, &runpath(&own)], "verify();");
+    pin_with(
+        "library-shadowed.hook-library-path",
+        &app,
+        "LD_LIBRARY_PATH",
+        &cpu,
+    );
+    linked_with(&[KEEP_CUDA], "verify();");
+    pin_with(
+        "library-not-found.hook-no-rpath",
+        &app,
+        "TORCH_LINK_GUARD_SYSROOT",
+        sysroot(&app.path("system")),
+    );
+}
+
+#[test]
+fn a_hook_without_its_plan() {
+    let app = workspace("link();");
+    succeed(&mut build(&app));
+    let plans = expand(
+        &app.output_folder("debug"),
+        &format!("build/{}-*/out/*/*.plan", app.name),
+    );
+    fs::remove_file(&plans[0]).unwrap();
+    app.write("app/src/main.rs", "fn main() {}");
+    pin_messages(
+        "verification-unavailable.hook-without-a-plan",
+        &app,
+        &mut build(&app),
+    );
+}
+
+#[test]
+fn a_static_libtorch() {
+    let app = Workspace::new("link();", |root| root.to_owned());
+    let archive = |stem: &str, source: &str| {
+        let object = compile(
+            "gcc",
+            &app.path(&format!("{stem}.o")),
+            source,
+            &["-c", "-fPIC"],
+        );
+        let archive = write(app.libtorch.join(format!("lib/lib{stem}.a")), "!<arch>\n");
+        succeed(command("ar").arg("rs").arg(archive).arg(object));
+    };
+    script(&app.path("bin/nvidia-smi"), "exit 9");
+    archive(
+        "torch_cpu",
+        &format!("const char type[] = \"N3c105ErrorE\"; int {NUM_THREADS}(void) {{ return 1; }}"),
+    );
+    archive("torch_cuda", BACKEND);
+    let directives = format!(
+        "cargo:rustc-link-search=native={}/lib\\ncargo:rustc-link-lib=static=torch_cpu",
+        app.libtorch.display()
+    );
+    app.write(
+        "sys/build.rs",
+        &format!("fn main() {{ println!(\"{directives}\"); }}"),
+    );
+    pin_with(
+        "verification-unavailable.hook-static",
+        &app,
+        "LIBTORCH_STATIC",
+        "1",
+    );
+}
+
+#[test]
+fn the_start_up_check() {
+    let app = workspace("Guard::new().verification(Verify::Off).verify();");
+    app.write(
+        "app/src/main.rs",
+        r#"fn main() { bindings::threads(); print!("{}", include!(env!("TORCH_LINK_GUARD_STARTUP")).unwrap_err()); }"#,
+    );
+    succeed(&mut build(&app));
+    let other = stand_in_libtorch(&app.path("other"), "2.10.0", None);
+    for (name, root) in [
+        ("backend-not-linked.start-up", &app.libtorch),
+        ("version-mismatch.start-up", &other),
+    ] {
+        let ran = succeed(command(app.binary()).env("LD_LIBRARY_PATH", root.join("lib")));
+        pin(name, &portable(&app, &ran.stdout));
+    }
+}

@@ -1,0 +1,140 @@
+//! The whole output of each command where nothing is wrong, and its complaints about its arguments.
+
+use std::fs;
+
+use torch_link_guard_core::files::names_in;
+use torch_link_guard_tests::*;
+
+use crate::scene::Scene;
+
+/// A wheel's layout, with a CUDA runtime and a cuDNN that opens one part.
+///
+/// Its major version is one that no host has, since the other parts would be taken from there.
+fn sound() -> Scene {
+    let scene = Scene::new();
+    scene.write(
+        "torch/version.py",
+        "__version__ = '2.15.0+cu132'\ndebug = False\ncuda = '13.2'\n",
+    );
+    scene.write(
+        "torch/include/caffe2/core/macros.h",
+        r#"{"CUDNN_VERSION", "90.1.0"},"#,
+    );
+    scene.library("nvidia/lib/libcudart.so.13", "", "");
+    scene.write(
+        "nvidia/include/cuda_runtime_api.h",
+        "#define CUDART_VERSION 13020\n",
+    );
+    scene.library(
+        "nvidia/lib/libcudnn.so.90",
+        "const char part[] = \"libcudnn_graph.so\";",
+        ORIGIN,
+    );
+    scene.library(
+        "nvidia/lib/libcudnn_graph.so.90",
+        "const char cudnn_graph_version[4] = {0, 1, 90};",
+        "",
+    );
+    scene.backend("-Wl,-rpath,$ORIGIN/../../nvidia/lib @/nvidia/lib/libcudart.so.13 @/nvidia/lib/libcudnn.so.90");
+    scene.app(&format!(
+        "{KEEP_CUDA} -Wl,--disable-new-dtags,-rpath,@/torch/lib"
+    ));
+    scene
+}
+
+#[test]
+fn help() {
+    let scene = Scene::empty();
+    scene.pin_output("help.top", "--help");
+    for subcommand in ["check", "doctor", "bundle", "completions"] {
+        scene.pin_output(
+            &format!("help.{subcommand}"),
+            &format!("{subcommand} --help"),
+        );
+    }
+}
+
+#[test]
+fn check() {
+    let scene = sound();
+    scene.pin_output("check.passing", "check app");
+    scene.pin_output("check.tree", "check --tree app");
+    scene.pin_output("check.json", "check --json app");
+    scene.pin_output(
+        "check.several-files",
+        "check app absent torch/lib/libtorch.so",
+    );
+    scene.library("away/libextra.so", "", "");
+    scene.backend("@/away/libextra.so");
+    scene.pin_output("check.tree-with-a-gap", "check --tree app");
+    scene.pin_output("check.json-with-a-gap", "check --json app absent");
+}
+
+#[test]
+fn doctor() {
+    let scene = sound();
+    scene.write(
+        "Cargo.lock",
+        "[[package]]\nname = \"torch-sys\"\nversion = \"0.27.0\"\n",
+    );
+    scene.write(
+        ".cargo/config.toml",
+        "[env]\nLIBTORCH = { value = \"torch\", relative = true }\n",
+    );
+    stand_in_libtorch(&scene.at("home/libtorch"), "2.10.0", None);
+    scene.write("model.pt", crate::models::torchscript("3", false));
+    scene.pin_output("doctor.passing", "doctor --model model.pt");
+    scene.pin_output("doctor.json", "doctor --model model.pt --json");
+    scene.pin_output(
+        "doctor.named-machine",
+        "doctor --gpu sm_86,9.0 --driver 580.65",
+    );
+}
+
+#[test]
+fn bundle() {
+    let scene = sound();
+    scene.pin_output("bundle.dry-run", "bundle app --out dist --dry-run");
+    let printed = scene.transcript("bundle app --out dist");
+    let manifest = fs::read_to_string(scene.at("dist/torch-link-guard-bundle.json")).unwrap();
+    let names = names_in(&scene.at("dist"));
+    scene.pin_text(
+        "bundle.written",
+        &format!("{printed}\n--- files\n{names:#?}\n--- manifest\n{manifest}"),
+    );
+    scene.pin_output("bundle.checked", "check --tree dist/app");
+    scene.write("dist/notes.txt", "");
+    let refusals = ["dist", "nvidia", "bin", "bin/nvidia-smi", "."]
+        .map(|out| scene.transcript(&format!("bundle app --out {out}")));
+    scene.pin_text("bundle.refused-folders", &refusals.join("\n"));
+    scene.app("-ltorch_cpu -Wl,--disable-new-dtags,-rpath,@/torch/lib");
+    scene.pin_output("bundle.broken-input", "bundle app --out other");
+}
+
+#[test]
+fn bad_usage() {
+    let scene = Scene::empty();
+    scene.write("empty", "");
+    scene.write(
+        "notes.txt",
+        "Not a program, and long enough to hold the header of one, were it one.\n",
+    );
+    let lines = [
+        "check",
+        "check empty notes.txt bin bin/nvidia-smi",
+        "check --backend tpu app",
+        "check --allow everything app",
+        "check --sysroot absent app",
+        "check --json --tree app",
+        "TORCH_LINK_GUARD_BACKEND=tpu check app",
+        "doctor --gpu A100",
+        "doctor --driver 12.4",
+        "doctor --target wasm32-wasip1",
+        "doctor --model absent.pt",
+        "bundle app",
+    ];
+    scene.pin_text(
+        "usage.errors",
+        &lines.map(|line| scene.transcript(line)).join("\n"),
+    );
+}

@@ -1,0 +1,128 @@
+//! What the build script tells Cargo, for each system and linker.
+
+use torch_link_guard_tests::*;
+
+use crate::building::{build, pin_directives, pin_messages, workspace};
+use crate::support_platforms::Cross;
+use crate::support_platforms::macos::{DARWIN, Mac};
+use crate::support_platforms::windows::{EXPORT, Msvc, cuda_libtorch, pe};
+
+#[test]
+fn gcc() {
+    let app = workspace("link();");
+    pin_directives("gcc", &app, &mut build(&app));
+    for (case, variable, value) in [
+        ("rpath-origin", "TORCH_LINK_GUARD_RPATH", "origin:../lib"),
+        ("rpath-none", "TORCH_LINK_GUARD_RPATH", "none"),
+        ("verification-off", "TORCH_LINK_GUARD_VERIFY", "off"),
+        ("docs-rs", "DOCS_RS", "1"),
+    ] {
+        pin_directives(case, &app, build(&app).env(variable, value));
+    }
+}
+
+#[test]
+fn kept_libraries() {
+    let app = workspace(
+        r#"Guard::new().keep("../../ops/libops.so.1").keep("../../a,b/libsilent.so").link();"#,
+    );
+    shared_library(&app.path("ops/libops.so.1"), "void operators(void) {}", &[]);
+    compile("gcc", &app.path("a,b/libsilent.so"), "", &["-shared"]);
+    pin_directives("kept-libraries", &app, &mut build(&app));
+}
+
+#[test]
+fn verify_only() {
+    let app = workspace("");
+    let own = [KEEP_CUDA, &rpath(&app.libtorch.join("lib"))]
+        .map(|flag| format!("println!(\"cargo:rustc-link-arg={flag}\");"));
+    app.script("app", &format!("{} verify();", own.concat()));
+    pin_directives("verify", &app, &mut build(&app));
+}
+
+#[test]
+fn clang() {
+    need!(tool("clang"));
+    let app = workspace("link();");
+    pin_directives(
+        "clang",
+        &app,
+        build(&app).env("RUSTFLAGS", "-Clinker=clang"),
+    );
+}
+
+#[test]
+fn aarch64() {
+    const GCC: &str = "aarch64-linux-gnu-gcc";
+    need!(tool(GCC));
+    let cross = need!(Cross::find());
+    let app = cross.workspace("aarch64-unknown-linux-gnu", "link();", |root| {
+        stand_in_libtorch_by(GCC, root, "2.15.0", Some("cuda"))
+    });
+    pin_directives("aarch64", &app, &mut cross.cargo(&app, "build", GCC));
+}
+
+#[test]
+fn macos() {
+    let mac = need!(Mac::find());
+    let app = mac
+        .0
+        .workspace(DARWIN, "link();", |root| mac.libtorch(root));
+    let sdk = mac.sdk(&app.path("MacOSX.sdk"));
+    let operators = mac.link(
+        &app.path("ops/libops.dylib"),
+        "void operators(void) {}",
+        &[],
+    );
+    let build = |linker: &str, flags: &str| {
+        let mut cargo = mac.0.cargo(&app, "build", linker);
+        cargo.env("SDKROOT", &sdk).env("RUSTFLAGS", flags);
+        cargo
+    };
+    let mut clang = build(
+        "clang",
+        "-Clink-arg=--target=arm64-apple-macos11 -Clink-arg=-fuse-ld=lld",
+    );
+    pin_directives("macos", &app, &mut clang);
+    let mut direct = build("rust-lld", "");
+    direct
+        .env("TORCH_LINK_GUARD_KEEP", operators)
+        .env("TORCH_LINK_GUARD_RPATH", "origin:../Frameworks");
+    pin_directives("macos-rust-lld-kept-origin", &app, &mut direct);
+}
+
+#[test]
+fn msvc() {
+    let app = need!(Msvc::new("link();", cuda_libtorch));
+    pin_directives("msvc", &app, &mut app.cargo("build"));
+    pin_directives(
+        "msvc-hook",
+        &app,
+        app.cargo("build").env("TORCH_LINK_GUARD_MSVC_HOOK", "on"),
+    );
+
+    // Making a Windows workspace is slow, so its messages are pinned here too.
+    let operators = pe(
+        &app.path("ops/ops.dll"),
+        &format!("{EXPORT} int operators;"),
+        &[],
+    );
+    std::fs::remove_file(operators.with_extension("lib")).unwrap();
+    pin_messages(
+        "backend-not-linked.build-no-import-library",
+        &app,
+        app.cargo("build").env("TORCH_LINK_GUARD_KEEP", operators),
+    );
+    write(app.output_folder("debug").join("c10.dll"), "someone else's");
+    pin_messages(
+        "library-shadowed.build-foreign-dll",
+        &app,
+        &mut app.cargo("build"),
+    );
+    app.script("app", "verify();");
+    pin_messages(
+        "verification-unavailable.build-msvc-verify",
+        &app,
+        &mut app.cargo("build"),
+    );
+}

@@ -1,0 +1,70 @@
+//! Every word that a user sees, held against the files in `expected/`.
+//!
+//! After an intended change, run these tests with `INSTA_UPDATE=always` and `--include-ignored`,
+//! and read the diff.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+#[path = "../support_platforms/mod.rs"]
+mod support_platforms;
+
+mod build_messages;
+mod building;
+mod commands;
+mod cuda;
+mod directives;
+mod linking;
+mod loading;
+mod locating;
+mod machine;
+mod models;
+mod other_systems;
+mod portable;
+mod scene;
+
+use std::fs::read_to_string;
+
+use torch_link_guard_core::files::expand;
+use torch_link_guard_tests::repository;
+
+/// `name` is `TOPIC.CASE`. Where the topic is a diagnostic code, the text must show that code.
+fn pin(name: &str, text: &str) {
+    let topic = name.split('.').next().unwrap();
+    if codes().iter().any(|code| code == topic) {
+        assert!(text.contains(&format!("[{topic}]")), "{name}: {text}");
+    }
+    insta::with_settings!(
+        { snapshot_path => "expected", prepend_module_to_snapshot => false, omit_expression => true },
+        { insta::assert_snapshot!(name, text) }
+    );
+}
+
+fn codes() -> Vec<String> {
+    let page = read_to_string(repository().join("docs/diagnostics.md")).unwrap();
+    let headings = page.lines().filter_map(|line| line.strip_prefix("### "));
+    headings.map(str::to_owned).collect()
+}
+
+#[test]
+fn every_documented_code_has_its_text_and_json_pinned() {
+    let (files, codes) = (
+        expand(repository(), "tests/tests/snapshots/expected/*.snap"),
+        codes(),
+    );
+    let pinned: String = files
+        .iter()
+        .map(|file| read_to_string(file).unwrap())
+        .collect();
+    assert!(!codes.is_empty());
+    for code in codes {
+        assert!(
+            pinned.contains(&format!("[{code}]: ")),
+            "no snapshot holds the text of {code}"
+        );
+        // Only a build reports this one, and a build prints no JSON.
+        let has_json = pinned.contains(&format!("\"code\": \"{code}\""));
+        assert!(
+            has_json || code == "library-in-target-folder",
+            "no snapshot holds the JSON of {code}"
+        );
+    }
+}
