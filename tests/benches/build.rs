@@ -83,7 +83,7 @@ fn cold_build(wheel: &Path) -> (f64, f64) {
 }
 
 fn main() {
-    let wheel = need!(cuda_wheel());
+    let wheel = cuda_wheel();
     if std::env::args().any(|argument| argument == "cold") {
         let (cold, added) = cold_build(&wheel);
         return println!(

@@ -32,7 +32,8 @@ fn measure(
 }
 
 fn main() {
-    let (torch, folder) = (need!(tool("time").and(cuda_wheel())), scratch());
+    tool("time");
+    let (torch, folder) = (cuda_wheel(), scratch());
     let app = c_program(
         &folder.path().join("app"),
         &torch,

@@ -140,8 +140,8 @@ fn chain(folder: &Path, count: usize) -> Vec<PathBuf> {
 }
 
 fn main() {
-    let (torch, folder) = (need!(cuda_wheel()), tempfile::tempdir().unwrap());
-    need!(tool("time"));
+    let (torch, folder) = (cuda_wheel(), tempfile::tempdir().unwrap());
+    tool("time");
     let app = c_program(
         &folder.path().join("app"),
         &torch,
@@ -153,9 +153,7 @@ fn main() {
         Job::new("check", cli_path(), &["check"], &app),
         Job::new("ldd (no symbols)", "ldd", &[], &app),
     ];
-    jobs.extend(
-        tool("libtree").map(|libtree| Job::new("libtree (no symbols)", libtree, &[], &app)),
-    );
+    jobs.push(Job::new("libtree (no symbols)", tool("libtree"), &[], &app));
     compare("PyTorch 2.15.0 wheel", &mut jobs);
     let libraries = chain(folder.path(), 500);
     let of = |count: usize| {

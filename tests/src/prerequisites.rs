@@ -1,20 +1,7 @@
-//! Things that `tests/setup` installs. Without one, a test skips aloud, or fails under `tests/run`.
+//! Things that `tests/setup` installs. Each function panics if its thing is missing, so a test that
+//! calls one is marked `#[ignore = "needs ..."]`: `cargo test` leaves it out, and `tests/run` runs it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-
-use torch_link_guard_core::environment::Environment;
-
-/// Returns from the test if a prerequisite is missing.
-#[macro_export]
-macro_rules! need {
-    ($prerequisite:expr) => {
-        match $prerequisite {
-            Some(found) => found,
-            None => return,
-        }
-    };
-}
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -32,45 +19,43 @@ pub fn cache() -> PathBuf {
     variable("TORCH_LINK_GUARD_CACHE").unwrap_or_else(|| base().join("torch-link-guard"))
 }
 
-pub fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
-    if found.is_none() {
-        assert!(
-            std::env::var_os("TORCH_LINK_GUARD_NO_SKIP").is_none(),
-            "{what} is missing, and skipping is forbidden"
-        );
-        // Unlike `eprintln!`, this gets past the harness's capture.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let _ = writeln!(
-            std::io::stderr(),
-            "SKIPPED {test}: needs {what} (run tests/setup)"
-        );
-    }
-    found
+#[track_caller]
+pub fn require(is_present: bool, what: &str) {
+    assert!(is_present, "this needs {what}: run tests/setup");
 }
 
-pub fn tool(name: &str) -> Option<PathBuf> {
-    or_skip(Environment::of_process().program(name), name)
+/// A program on `PATH`.
+#[track_caller]
+pub fn tool(name: &str) -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path)
+        .map(|folder| folder.join(name))
+        .find(|file| file.is_file());
+    require(found.is_some(), &format!("{name} on PATH"));
+    found.unwrap()
 }
 
 /// A folder of the cache, such as `wheel-2.5.1` or `rust-cross`.
-pub fn installed(name: &str) -> Option<PathBuf> {
-    or_skip(
-        cache()
-            .join(format!("{name}.done"))
-            .exists()
-            .then(|| cache().join(name)),
-        name,
-    )
+#[track_caller]
+pub fn installed(name: &str) -> PathBuf {
+    let cache = cache();
+    require(
+        cache.join(format!("{name}.done")).exists(),
+        &format!("{name} in {}", cache.display()),
+    );
+    cache.join(name)
 }
 
 /// The `torch` folder of the real CUDA wheel.
-pub fn cuda_wheel() -> Option<PathBuf> {
-    Some(installed("wheel-2.15.0")?.join("torch"))
+#[track_caller]
+pub fn cuda_wheel() -> PathBuf {
+    installed("wheel-2.15.0").join("torch")
 }
 
 /// A hard-linked twin of the CUDA wheel below `folder`. Delete or replace its files, never edit them.
-pub fn cuda_wheel_twin(folder: &Path) -> Option<PathBuf> {
-    let (site, twin) = (installed("wheel-2.15.0")?, folder.join("site-packages"));
+#[track_caller]
+pub fn cuda_wheel_twin(folder: &Path) -> PathBuf {
+    let (site, twin) = (installed("wheel-2.15.0"), folder.join("site-packages"));
     std::fs::create_dir_all(&twin).unwrap();
     let parts = ["torch", "nvidia", "*.dist-info"]
         .map(|pattern| torch_link_guard_core::files::expand(&site, pattern));
@@ -80,7 +65,7 @@ pub fn cuda_wheel_twin(folder: &Path) -> Option<PathBuf> {
             .args(parts.concat())
             .arg(&twin),
     );
-    Some(twin.join("torch"))
+    twin.join("torch")
 }
 
 /// A temporary folder on the cache's file system, so that hard links to the installs work.

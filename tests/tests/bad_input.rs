@@ -179,15 +179,14 @@ fn special_files_in_place_of_a_library_an_interpreter_or_the_cache() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn unreadable_folders_and_files() {
     // In a user namespace without a mapping, not even root may read everything.
-    need!(tool("unshare"));
-    need!(or_skip(
-        run(command("unshare").args(["-U", "true"]))
-            .status
-            .filter(|&status| status == 0),
-        "user namespaces"
-    ));
+    tool("unshare");
+    require(
+        run(command("unshare").args(["-U", "true"])).status == Some(0),
+        "user namespaces",
+    );
     let lab = Lab::new();
     ["locked/liba.so", "secret/liba.so", "open/liba.so"]
         .iter()

@@ -119,11 +119,12 @@ fn an_absolute_search_path_is_replaced_in_place() {
 }
 
 #[test]
+#[ignore = "needs lld and mold (tests/setup)"]
 fn a_program_without_room_for_a_search_path_gets_a_new_segment() {
     let site = Site::new();
-    let linkers = ["bfd", "gold", "lld", "mold"]
-        .into_iter()
-        .filter(|name| tool(&format!("ld.{name}")).is_some());
+    let linkers = ["bfd", "gold", "lld", "mold"].into_iter();
+    tool("ld.lld");
+    tool("ld.mold");
     let variants =
         linkers.flat_map(|linker| ["-pie", "-no-pie", "-Wl,-rpath,/x"].map(|flag| (linker, flag)));
     // Zeroed data lies past the end of the file, where the new segment must not land.
@@ -424,9 +425,10 @@ fn damaged_headers_never_cause_a_panic() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_dry_run_states_the_requirements_and_writes_nothing() {
     let folder = scratch();
-    let torch = need!(cuda_wheel());
+    let torch = cuda_wheel();
     let app = c_program(
         &folder.path().join("app"),
         &torch,
@@ -476,9 +478,10 @@ fn the_minimum_glibc_is_the_highest_that_any_file_needs() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
     let folder = scratch();
-    let torch = need!(cuda_wheel_twin(&folder.path().join("install")));
+    let torch = cuda_wheel_twin(&folder.path().join("install"));
     let site = Site {
         lib: torch.join("lib"),
         torch,
@@ -519,8 +522,9 @@ fn the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_conda_libtorch_multiplies_matrices_with_the_parts_that_mkl_opens() {
-    let (folder, prefix) = (scratch(), need!(installed("conda-cpu-2.14.1")));
+    let (folder, prefix) = (scratch(), installed("conda-cpu-2.14.1"));
     let torch = folder.path().join("install");
     succeed(command("cp").arg("-al").arg(prefix).arg(&torch));
     let site = Site {

@@ -50,8 +50,10 @@ fn dll(lib: &Path, stem: &str, imports: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs clang and lld-link (tests/setup)"]
 fn dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
-    need!(tool("clang").and(tool("lld-link")));
+    tool("clang");
+    tool("lld-link");
     let folder = scratch();
     let (lib, dist) = (
         folder.path().join("install/lib"),
@@ -93,12 +95,11 @@ fn dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_real_windows_wheel() {
-    need!(tool("clang").and(tool("lld-link")));
-    let (folder, lib) = (
-        scratch(),
-        need!(installed("wheel-windows")).join("torch/lib"),
-    );
+    tool("clang");
+    tool("lld-link");
+    let (folder, lib) = (scratch(), installed("wheel-windows").join("torch/lib"));
     let source = r#"int threads(void) __asm__("?get_num_threads@at@@YAHXZ"); int start(void) { return threads(); }"#;
     let (app, dist) = (
         pe(&folder.path().join("app.exe"), source, &lib, &["torch_cpu"]),
@@ -233,8 +234,10 @@ fn mac_program(folder: &Path, cpu: &str, flags: &[&str]) -> PathBuf {
 }
 
 #[test]
+#[ignore = "needs clang and llvm-objdump (tests/setup)"]
 fn absolute_install_names_are_rewritten_and_signed_again() {
-    need!(tool("clang").and(tool("llvm-objdump")));
+    tool("clang");
+    tool("llvm-objdump");
     let folder = scratch();
     let app = mac_program(
         folder.path(),
@@ -268,8 +271,10 @@ fn absolute_install_names_are_rewritten_and_signed_again() {
 }
 
 #[test]
+#[ignore = "needs clang and llvm-objdump (tests/setup)"]
 fn every_slice_of_a_universal_program_is_rewritten() {
-    need!(tool("clang").and(tool("llvm-objdump")));
+    tool("clang");
+    tool("llvm-objdump");
     let folder = scratch();
     let cpus = [("x86_64", 0x0100_0007, 3), ("arm64", 0x0100_000c, 0)];
     let (mut header, mut body, mut ranges) =
@@ -303,8 +308,9 @@ fn every_slice_of_a_universal_program_is_rewritten() {
 }
 
 #[test]
+#[ignore = "needs clang (tests/setup)"]
 fn a_signature_made_with_a_certificate_is_left_to_codesign() {
-    need!(tool("clang"));
+    tool("clang");
     let folder = scratch();
     let app = mac_program(folder.path(), "arm64", &[]);
     let mut bytes = fs::read(&app).unwrap();
@@ -315,8 +321,9 @@ fn a_signature_made_with_a_certificate_is_left_to_codesign() {
 }
 
 #[test]
+#[ignore = "needs clang (tests/setup)"]
 fn load_commands_that_would_overwrite_code_are_refused() {
-    need!(tool("clang"));
+    tool("clang");
     let folder = scratch();
     let (lib, dist) = (folder.path().join("lib"), folder.path().join("dist"));
     let flags = ["-dylib", "-install_name", "@rpath/libtorch_cpu.dylib"];
@@ -343,9 +350,10 @@ fn load_commands_that_would_overwrite_code_are_refused() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_real_macos_wheel() {
-    need!(tool("clang"));
-    let (folder, lib) = (scratch(), need!(installed("wheel-macos")).join("torch/lib"));
+    tool("clang");
+    let (folder, lib) = (scratch(), installed("wheel-macos").join("torch/lib"));
     let source = format!("int {NUM_THREADS}(void); int main(void) {{ return {NUM_THREADS}(); }}");
     let core = lib.join("libtorch_cpu.dylib");
     let flags = [core.to_str().unwrap(), "-rpath", lib.to_str().unwrap()];

@@ -232,6 +232,7 @@ fn a_bundle_that_was_moved_aside_comes_back() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_full_disk_keeps_the_previous_bundle() {
     let site = Site::new();
     let on_small_disk = |script: &str| {
@@ -248,7 +249,7 @@ fn a_full_disk_keeps_the_previous_bundle() {
     let can_mount = on_small_disk("")
         .output()
         .is_ok_and(|ended| ended.status.success());
-    need!(or_skip(can_mount.then_some(()), "a mount namespace"));
+    require(can_mount, "a mount namespace");
     site.inflate(2 << 20);
     let script = r#"
         "$0" bundle in/first --out out; echo $?

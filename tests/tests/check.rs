@@ -254,8 +254,9 @@ fn symbol_missing() {
 }
 
 #[test]
+#[ignore = "needs g++ (tests/setup)"]
 fn a_cxx_program_and_an_old_libstdcxx() {
-    need!(tool("g++"));
+    tool("g++");
     let setup = Setup::cuda();
     let source = "#include <string>
         namespace at { int get_num_threads(); }
@@ -294,22 +295,22 @@ fn a_cxx_program_and_an_old_libstdcxx() {
 #[test]
 fn driver_missing() {
     let setup = Setup::cuda();
+    // No real driver has this version, so it is missing on every machine.
     let driver = shared_library(
-        &setup.root.join("driver/libcuda.so.1"),
+        &setup.root.join("driver/libcuda.so.0"),
         "int cuInit(void) { return 0; }",
         &[],
     );
     let app = setup.app(&[KEEP_CUDA, driver.to_str().unwrap(), &rpath(&setup.lib)]);
-    // A machine with a real driver runs it.
-    if mapped(&app, &[]).is_none() {
-        answer(&mut check(&app)).fails("driver-missing", "libcuda.so.1");
-    }
+    assert!(mapped(&app, &[]).is_none());
+    answer(&mut check(&app)).fails("driver-missing", "libcuda.so.0");
     is_clean(check(&app).env("LD_LIBRARY_PATH", driver.parent().unwrap()));
 }
 
 #[test]
+#[ignore = "needs musl-gcc (tests/setup)"]
 fn verification_unavailable() {
-    need!(tool("musl-gcc"));
+    tool("musl-gcc");
     let folder = tempfile::tempdir().unwrap();
     let app = compile(
         "musl-gcc",
@@ -416,8 +417,9 @@ fn the_tree_labels_rules_and_folds_repeats() {
 }
 
 #[test]
+#[ignore = "needs script (tests/setup)"]
 fn colour_follows_the_terminal_and_no_color() {
-    need!(tool("script"));
+    tool("script");
     let app = std::env::current_exe().unwrap();
     let in_terminal = |no_color: &str| {
         let mut script = command("script");

@@ -21,10 +21,7 @@ fn is_clean(answer: Answer) -> Answer {
 }
 
 fn raises_no_false_alarm(install: &str, torch: &str, backend: &str) {
-    let (torch, folder) = (
-        need!(installed(install)).join(torch),
-        tempfile::tempdir().unwrap(),
-    );
+    let (torch, folder) = (installed(install).join(torch), tempfile::tempdir().unwrap());
     let app = c_program(
         &folder.path().join("app"),
         &torch,
@@ -59,26 +56,31 @@ fn raises_no_false_alarm(install: &str, torch: &str, backend: &str) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn whole_wheel_2_15() {
     raises_no_false_alarm("wheel-2.15.0", "torch", "cuda");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn whole_wheel_2_5() {
     raises_no_false_alarm("wheel-2.5.1", "torch", "cuda");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn whole_wheel_1_13() {
     raises_no_false_alarm("wheel-1.13.1", "torch", "cuda");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn whole_conda_cuda() {
     raises_no_false_alarm("conda-cuda-2.10.0", "", "cuda");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn whole_conda_cpu() {
     raises_no_false_alarm("conda-cpu-2.14.1", "", "auto");
 }
@@ -91,9 +93,9 @@ struct Twin {
 }
 
 impl Twin {
-    fn new(probe: &str) -> Option<Self> {
+    fn new(probe: &str) -> Self {
         let folder = scratch();
-        let torch = cuda_wheel_twin(folder.path())?;
+        let torch = cuda_wheel_twin(folder.path());
         let body = format!("char *getenv(const char *); if (getenv(\"PROBE\")) {{ {probe} }}");
         let app = c_program(
             &folder.path().join("app"),
@@ -101,11 +103,11 @@ impl Twin {
             &[KEEP_CUDA, &rpath(&torch.join("lib")), "-ldl"],
             &body,
         );
-        Some(Self {
-            site: torch.parent()?.to_owned(),
+        Self {
+            site: torch.parent().unwrap().to_owned(),
             app,
             folder,
-        })
+        }
     }
 
     fn starts(&self) -> bool {
@@ -143,8 +145,9 @@ fn opens(library: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_lost_library_names_its_wheel() {
-    let twin = need!(Twin::new(""));
+    let twin = Twin::new("");
     for (file, requirement) in [
         (
             "nvidia/nvshmem/lib/libnvshmem_host.so.3",
@@ -167,6 +170,7 @@ fn a_lost_library_names_its_wheel() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn lost_companions_fail_only_in_use() {
     let compile = [
         "void *program;".to_owned(),
@@ -177,14 +181,14 @@ fn lost_companions_fail_only_in_use() {
         ),
         call("nvrtcCompileProgram", "program, 0, NULL", "== 0"),
     ];
-    let twin = need!(Twin::new(
+    let twin = Twin::new(
         &[
             compile.concat(),
             call("cudnnOpsVersionCheck", "", "== 0"),
-            opens("libtorch_cuda_linalg.so")
+            opens("libtorch_cuda_linalg.so"),
         ]
-        .concat()
-    ));
+        .concat(),
+    );
     assert!(twin.works());
     for file in [
         "nvidia/cudnn/lib/libcudnn_graph.so.9",
@@ -202,9 +206,10 @@ fn lost_companions_fail_only_in_use() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_old_nvjitlink_on_the_library_path() {
     let (torch, folder) = (
-        need!(installed("wheel-2.5.1")).join("torch"),
+        installed("wheel-2.5.1").join("torch"),
         tempfile::tempdir().unwrap(),
     );
     let app = c_program(
@@ -255,9 +260,10 @@ fn an_old_nvjitlink_on_the_library_path() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn cudnn_parts_of_two_releases() {
-    let old = need!(installed("wheel-2.5.1")).join("nvidia/cudnn/lib");
-    let twin = need!(Twin::new(&call("cudnnOpsVersionCheck", "", "== 0")));
+    let old = installed("wheel-2.5.1").join("nvidia/cudnn/lib");
+    let twin = Twin::new(&call("cudnnOpsVersionCheck", "", "== 0"));
     twin.with(
         "nvidia/cudnn/lib/libcudnn_ops.so.9",
         Some(&old.join("libcudnn_ops.so.9")),
@@ -282,9 +288,10 @@ fn cudnn_parts_of_two_releases() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_cudnn_older_than_built_against() {
-    let old = need!(installed("wheel-2.5.1")).join("nvidia/cudnn/lib");
-    let twin = need!(Twin::new(&call("cudnnGetVersion", "", ">= 92600")));
+    let old = installed("wheel-2.5.1").join("nvidia/cudnn/lib");
+    let twin = Twin::new(&call("cudnnGetVersion", "", ">= 92600"));
     assert!(twin.works());
     let folder = twin.site.join("nvidia/cudnn/lib");
     fs::remove_dir_all(&folder).unwrap();
@@ -297,9 +304,10 @@ fn a_cudnn_older_than_built_against() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_cuda_runtime_of_another_release() {
-    let twelve = need!(installed("wheel-2.5.1")).join("nvidia/cuda_runtime/lib/libcudart.so.12");
-    let twin = need!(Twin::new(""));
+    let twelve = installed("wheel-2.5.1").join("nvidia/cuda_runtime/lib/libcudart.so.12");
+    let twin = Twin::new("");
     let other_major = twin.site.join("nvidia/cu13/lib/libcudart.so.12");
     fs::hard_link(twelve, other_major).unwrap();
     twin.with("nvidia/cu13/lib/libcudart.so.13", None, || {
@@ -313,8 +321,9 @@ fn a_cuda_runtime_of_another_release() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_older_runtime_of_the_same_major_version_warns() {
-    let twin = need!(Twin::new(""));
+    let twin = Twin::new("");
     // The wheel now claims a later CUDA than it ships.
     let macros = twin.site.join("torch/include/caffe2/core/macros.h");
     write(
@@ -329,17 +338,18 @@ fn an_older_runtime_of_the_same_major_version_warns() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_stub_driver_wherever_it_lies() {
-    let stub = need!(installed("cuda-tools")).join("targets/x86_64-linux/lib/stubs/libcuda.so");
+    let stub = installed("cuda-tools").join("targets/x86_64-linux/lib/stubs/libcuda.so");
     const STUB_LIBRARY: u32 = 34;
-    let twin = need!(Twin::new(&format!(
+    let twin = Twin::new(&format!(
         "int count; {}",
         call(
             "cudaGetDeviceCount",
             "&count",
             &format!("!= {STUB_LIBRARY}")
         )
-    )));
+    ));
     let copy = write(
         twin.folder.path().join("innocent/libcuda.so.1"),
         fs::read(stub).unwrap(),

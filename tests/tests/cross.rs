@@ -16,12 +16,14 @@ const GCC: &str = "aarch64-linux-gnu-gcc";
 /// Where Debian keeps the cross compiler's C library.
 const C_LIBRARY: &str = "/usr/aarch64-linux-gnu";
 
-fn workspace(script: &str) -> Option<(Cross, Workspace)> {
-    let (cross, _, _) = (Cross::find()?, tool(GCC)?, tool("qemu-aarch64")?);
+fn workspace(script: &str) -> (Cross, Workspace) {
+    tool(GCC);
+    tool("qemu-aarch64");
+    let cross = Cross::find();
     let app = cross.workspace(AARCH64, script, |root| {
         stand_in_libtorch_by(GCC, root, "2.15.0", Some("cuda"))
     });
-    Some((cross, app))
+    (cross, app)
 }
 
 fn emulated(app: &Workspace, root: impl AsRef<Path>) -> Command {
@@ -31,8 +33,9 @@ fn emulated(app: &Workspace, root: impl AsRef<Path>) -> Command {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn aarch64_with_the_compilers_own_sysroot() {
-    let (cross, app) = need!(workspace(""));
+    let (cross, app) = workspace("");
     // GNU ld would otherwise keep the backend by accident, through libtorch.so.
     shared_library_by(GCC, &app.libtorch.join("lib/libtorch.so"), "", &[]);
     succeed(&mut cross.cargo(&app, "build", GCC));
@@ -63,8 +66,9 @@ fn aarch64_with_the_compilers_own_sysroot() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn aarch64_with_libtorch_inside_a_named_sysroot() {
-    let (cross, mut app) = need!(workspace("link();"));
+    let (cross, mut app) = workspace("link();");
     let root = app.path("root");
     fs::create_dir_all(root.join("opt")).unwrap();
     succeed(
@@ -109,21 +113,23 @@ fn aarch64_with_libtorch_inside_a_named_sysroot() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_libtorch_for_another_cpu_or_system_is_named() {
-    let (cross, app) = need!(workspace("link();"));
+    let (cross, app) = workspace("link();");
     let for_this_machine = stand_in_libtorch(&app.path("x86_64"), "2.15.0", Some("cuda"));
     let build = |libtorch: &Path| run(cross.cargo(&app, "build", GCC).env("LIBTORCH", libtorch));
     build(&for_this_machine).refused(
         "wrong-platform",
         "for Linux on x86_64, but the target is Linux on aarch64",
     );
-    build(&need!(installed("wheel-macos")).join("torch"))
+    build(&installed("wheel-macos").join("torch"))
         .refused("wrong-platform", "for macOS on aarch64");
-    build(&need!(installed("wheel-windows")).join("torch"))
+    build(&installed("wheel-windows").join("torch"))
         .refused("wrong-platform", "for Windows on x86_64");
 }
 
 #[test]
+#[ignore = "needs musl-gcc (tests/setup)"]
 fn musl_is_told_what_is_wrong_or_unverified() {
     let folder = scratch();
     let doctor = |libtorch: &Path| {
@@ -141,7 +147,7 @@ fn musl_is_told_what_is_wrong_or_unverified() {
             .contains("x86_64-unknown-linux-gnu")
     );
 
-    need!(tool("musl-gcc"));
+    tool("musl-gcc");
     let own = stand_in_libtorch_by(
         "musl-gcc",
         &folder.path().join("musl"),
@@ -161,8 +167,9 @@ fn musl_is_told_what_is_wrong_or_unverified() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_crates_compile_for_windows_and_macos_hosts() {
-    let cross = need!(Cross::find());
+    let cross = Cross::find();
     let mut cargo = cross.select(command("cargo"));
     cargo
         .args([

@@ -30,6 +30,7 @@ fn kernels_without_headers(libtorch: &Path) -> Value {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn facts_of_each_wheel_are_pytorchs_own() {
     let script = "import json, torch
 v = torch._C._cudnn.getCompileVersion(); r = torch._C._cudnn.getRuntimeVersion()
@@ -37,7 +38,7 @@ print(json.dumps({'libtorch': {'version': torch.__version__.split('+')[0], 'back
     'cxx11_abi': torch._C._GLIBCXX_USE_CXX11_ABI, 'cuda_version': torch.version.cuda, 'cudnn_version': '%d.%d.%d' % v,
     'gpu_archs': torch._C._cuda_getArchFlags().split(), 'ptx_archs': []}, 'cudnn': '%d.%d.%d' % r}))";
     for name in ["wheel-2.15.0", "wheel-2.5.1", "wheel-1.13.1"] {
-        let site = need!(installed(name));
+        let site = installed(name);
         let own: Value = serde_json::from_str(&succeed(&mut python(&site, script)).stdout).unwrap();
         let found = answer(doctor(&site.join("torch")).args(["--driver", "999"])).passes();
         assert_eq!(found.codes("warning"), [""; 0], "{name}");
@@ -54,11 +55,9 @@ print(json.dumps({'libtorch': {'version': torch.__version__.split('+')[0], 'back
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn facts_of_condas_cuda_build_agree_with_cuobjdump() {
-    let (prefix, tools) = (
-        need!(installed("conda-cuda-2.10.0")),
-        need!(installed("cuda-tools")),
-    );
+    let (prefix, tools) = (installed("conda-cuda-2.10.0"), installed("cuda-tools"));
     let found = answer(doctor(&prefix).args(["--driver", "580"])).passes();
     assert_eq!(found.codes("warning"), [""; 0]);
     let libtorch = &found.json["libtorch"];
@@ -93,11 +92,9 @@ fn facts_of_condas_cuda_build_agree_with_cuobjdump() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn cpu_builds_of_conda_and_debian() {
-    let (conda, debian) = (
-        need!(installed("conda-cpu-2.14.1")),
-        need!(installed("debian")),
-    );
+    let (conda, debian) = (installed("conda-cpu-2.14.1"), installed("debian"));
     for (root, sysroot, version) in [
         (conda, "/".into(), "2.14.1"),
         (debian.join("usr"), debian, "1.13.0"),
@@ -119,8 +116,9 @@ fn cpu_builds_of_conda_and_debian() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_old_cpp_abi_needs_its_variable() {
-    let root = need!(installed("wheel-2.5.1")).join("torch");
+    let root = installed("wheel-2.5.1").join("torch");
     let project = scratch();
     write(
         project.path().join("Cargo.lock"),
@@ -139,11 +137,9 @@ fn the_old_cpp_abi_needs_its_variable() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_newer_cudnn_takes_old_gpus_away() {
-    let (old, new) = (
-        need!(installed("wheel-2.5.1")),
-        need!(installed("wheel-2.15.0")),
-    );
+    let (old, new) = (installed("wheel-2.5.1"), installed("wheel-2.15.0"));
     answer(doctor(&old.join("torch")).args(["--gpu", "7.0"])).passes();
     let site = scratch();
     succeed(
@@ -159,8 +155,9 @@ fn a_newer_cudnn_takes_old_gpus_away() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_page_has_what_a_bug_report_needs() {
-    let wheel = need!(cuda_wheel());
+    let wheel = cuda_wheel();
     let ran = run(doctor(&wheel).args(["--driver", "535.104", "--gpu", "8.6"]))
         .refused("driver-too-old", "580");
     for text in [
@@ -176,8 +173,9 @@ fn the_page_has_what_a_bug_report_needs() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn model_files_are_told_apart() {
-    let (wheel, folder) = (need!(cuda_wheel()), scratch());
+    let (wheel, folder) = (cuda_wheel(), scratch());
     let export = "import json, torch, zipfile
 m = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Dropout())
 torch.jit.script(m).save('training.pt'); m.eval()

@@ -25,8 +25,10 @@ fn library(target: &str, path: &Path, source: &str, flags: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs clang and lld (tests/setup)"]
 fn symbols_and_versions_are_looked_up() {
-    need!(tool("clang").and(tool("ld.lld")));
+    tool("clang");
+    tool("ld.lld");
     for (target, style) in TARGETS
         .into_iter()
         .flat_map(|target| [(target, "gnu"), (target, "sysv")])
@@ -65,8 +67,11 @@ fn symbols_and_versions_are_looked_up() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn bundle_rewrites_a_search_path_in_place_or_in_a_new_segment() {
-    need!(tool("clang").and(tool("ld.lld")).and(tool("llvm-readelf")));
+    tool("clang");
+    tool("ld.lld");
+    tool("llvm-readelf");
     for (target, has_room) in TARGETS
         .into_iter()
         .flat_map(|target| [(target, true), (target, false)])

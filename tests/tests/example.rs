@@ -20,7 +20,7 @@ fn build_and_run(arguments: &[&str], verify: &str, copy: &Path) -> Ran {
     let mut script = command(repository().join("example-app/run"));
     let ran = run(script
         .args(arguments)
-        .env("LIBTORCH", cuda_wheel().unwrap())
+        .env("LIBTORCH", cuda_wheel())
         .env("TORCH_LINK_GUARD_VERIFY", verify));
     // Copied by another process, since a file that this one has open for writing cannot be run.
     succeed(
@@ -40,8 +40,9 @@ fn row<'a>(ran: &'a Ran, label: &str) -> &'a str {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn runs_with_the_backend_loaded_and_an_empty_environment() {
-    let (wheel, folder) = (need!(cuda_wheel()), scratch());
+    let (wheel, folder) = (cuda_wheel(), scratch());
     let binary = folder.path().join("example-app");
     assert_eq!(
         row(&build_and_run(&[], "", &binary).ok(), "CUDA backend"),
@@ -77,8 +78,9 @@ fn runs_with_the_backend_loaded_and_an_empty_environment() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_wrong_build_is_refused_and_really_has_no_cuda() {
-    let (_, folder) = (need!(cuda_wheel()), scratch());
+    let folder = scratch();
     let binary = folder.path().join("example-app");
     let unguarded = build_and_run(&["--drop-cuda", "--device", "cuda"], "off", &binary);
     assert!(
@@ -90,8 +92,9 @@ fn the_wrong_build_is_refused_and_really_has_no_cuda() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn models_from_python_give_pythons_numbers() {
-    let (wheel, folder) = (need!(cuda_wheel()), scratch());
+    let (wheel, folder) = (cuda_wheel(), scratch());
     let binary = folder.path().join("example-app");
     build_and_run(&[], "", &binary).ok();
     let export = "import torch
@@ -148,13 +151,14 @@ torch.save(conv.state_dict(), 'weights.pt'); open('cut.pt', 'wb').write(open('co
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_bundled_example_runs_after_its_install_is_deleted() {
-    let (_, folder) = (need!(cuda_wheel()), scratch());
-    need!(tool("patchelf"));
+    let folder = scratch();
+    tool("patchelf");
     let binary = folder.path().join("example-app");
     build_and_run(&[], "", &binary).ok();
     // Pointed at a twin of the install, which can be deleted without compiling torch-sys again.
-    let twin = cuda_wheel_twin(folder.path()).unwrap();
+    let twin = cuda_wheel_twin(folder.path());
     succeed(
         command("patchelf")
             .args(["--force-rpath", "--set-rpath"])
@@ -179,8 +183,9 @@ fn the_bundled_example_runs_after_its_install_is_deleted() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_new_tch_crate_takes_the_guard_from_a_git_url() {
-    let (wheel, folder) = (need!(cuda_wheel()), scratch());
+    let (wheel, folder) = (cuda_wheel(), scratch());
     let url = git_snapshot(&folder.path().join("guard"));
     let project = folder.path().join("newcomer");
     let manifest = "[package]\nname = \"newcomer\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\ntch = \"0.27\"\n";

@@ -74,36 +74,46 @@ fn exercise(app: Workspace, flags: &str, signature: &str) {
 }
 
 macro_rules! linkers {
-    ($($name:ident: $tool:literal, $flags:literal, $signature:literal;)*) => {$(
+    ($($(#[$ignore:meta])? $name:ident: [$($tool:literal),*], $flags:literal, $signature:literal;)*) => {$(
         #[test]
+        $(#[$ignore])?
         fn $name() {
-            need!(tool($tool));
+            $(tool($tool);)*
             exercise(Workspace::new("", cuda_stand_in), $flags, $signature);
         }
     )*};
 }
 
 linkers! {
-    rust_lld: "cc", "", "LLD";
-    gcc_with_bfd: "ld.bfd", "-Clink-arg=-fuse-ld=bfd", "";
-    gcc_with_gold: "ld.gold", "-Clink-arg=-fuse-ld=gold", "gold";
-    gcc_with_lld: "ld.lld", "-Clinker=gcc -Clink-arg=-fuse-ld=lld", "LLD";
-    gcc_with_mold: "mold", "-Clink-arg=-fuse-ld=mold", "mold";
-    clang_with_bfd: "clang", "-Clinker=clang -Clink-arg=-fuse-ld=bfd", "";
-    clang_with_gold: "clang", "-Clinker=clang -Clink-arg=-fuse-ld=gold", "gold";
-    clang_with_lld: "clang", "-Clinker=clang -Clink-arg=-fuse-ld=lld", "LLD";
-    clang_with_mold: "clang", "-Clinker=clang -Clink-arg=-fuse-ld=mold", "mold";
+    rust_lld: [], "", "LLD";
+    gcc_with_bfd: [], "-Clink-arg=-fuse-ld=bfd", "";
+    gcc_with_gold: [], "-Clink-arg=-fuse-ld=gold", "gold";
+    #[ignore = "needs lld (tests/setup)"]
+    gcc_with_lld: ["ld.lld"], "-Clinker=gcc -Clink-arg=-fuse-ld=lld", "LLD";
+    #[ignore = "needs mold (tests/setup)"]
+    gcc_with_mold: ["mold"], "-Clink-arg=-fuse-ld=mold", "mold";
+    #[ignore = "needs clang (tests/setup)"]
+    clang_with_bfd: ["clang"], "-Clinker=clang -Clink-arg=-fuse-ld=bfd", "";
+    #[ignore = "needs clang (tests/setup)"]
+    clang_with_gold: ["clang"], "-Clinker=clang -Clink-arg=-fuse-ld=gold", "gold";
+    #[ignore = "needs clang and lld (tests/setup)"]
+    clang_with_lld: ["clang", "ld.lld"], "-Clinker=clang -Clink-arg=-fuse-ld=lld", "LLD";
+    #[ignore = "needs clang and mold (tests/setup)"]
+    clang_with_mold: ["clang", "mold"], "-Clinker=clang -Clink-arg=-fuse-ld=mold", "mold";
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn real_wheel_with_rust_lld() {
-    let wheel = need!(cuda_wheel());
+    let wheel = cuda_wheel();
     exercise(Workspace::new("", |_| wheel), "", "LLD");
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn real_wheel_with_mold() {
-    let (wheel, _) = (need!(cuda_wheel()), need!(tool("mold")));
+    tool("mold");
+    let wheel = cuda_wheel();
     exercise(
         Workspace::new("", |_| wheel),
         "-Clink-arg=-fuse-ld=mold",
@@ -112,6 +122,7 @@ fn real_wheel_with_mold() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn every_real_install_links_without_a_warning_and_runs() {
     for (name, root, backend) in [
         ("wheel-2.5.1", "torch", "libtorch_cuda.so"),
@@ -119,7 +130,7 @@ fn every_real_install_links_without_a_warning_and_runs() {
         ("conda-cuda-2.10.0", "", "libtorch_cuda.so"),
         ("conda-cpu-2.14.1", "", "libtorch_cpu.so"),
     ] {
-        let root = need!(installed(name)).join(root);
+        let root = installed(name).join(root);
         let app = Workspace::new("Guard::new().backend(Backend::Auto).link();", |_| root);
         let build = succeed(&mut app.cargo("build"));
         assert!(
@@ -148,8 +159,10 @@ fn survives_lto_and_strip() {
 }
 
 #[test]
+#[ignore = "needs clang and mold (tests/setup)"]
 fn clang_keeps_a_linker_chosen_too_late_for_the_build_script() {
-    need!(tool("clang").and(tool("mold")));
+    tool("clang");
+    tool("mold");
     let app = Workspace::new(
         r#"println!("cargo:rustc-link-arg=-fuse-ld=mold"); link();"#,
         cuda_stand_in,
@@ -340,8 +353,9 @@ fn a_library_crate_keeps_the_backend_in_dependents_and_says_what_it_cannot_do() 
 }
 
 #[test]
+#[ignore = "needs mold (tests/setup)"]
 fn keeps_further_libraries_even_without_exports_or_soname() {
-    need!(tool("mold"));
+    tool("mold");
     let app = Workspace::new("link();", cuda_stand_in);
     let constructor = "static int n; __attribute__((constructor)) static void add(void) { n++; }";
     let libraries = [

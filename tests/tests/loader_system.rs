@@ -18,14 +18,12 @@ use torch_link_guard_tests::*;
 struct Image(Lab);
 
 impl Image {
-    fn new() -> Option<Self> {
-        tool("unshare")?;
-        or_skip(
-            run(as_root("chroot").args(["/", "true"]))
-                .status
-                .filter(|&status| status == 0),
+    fn new() -> Self {
+        tool("unshare");
+        require(
+            run(as_root("chroot").args(["/", "true"])).status == Some(0),
             "user namespaces",
-        )?;
+        );
         let lab = Lab::new();
         lab.program("app", &[], "");
         let listing =
@@ -37,7 +35,7 @@ impl Image {
             fs::copy(path, lab.place(&path[1..])).unwrap();
         }
         write(lab.root.join("etc/ld.so.conf"), "/opt/first\n/opt/second\n");
-        Some(Self(lab))
+        Self(lab)
     }
 
     fn ldconfig(&self, flags: &[&str]) {
@@ -86,9 +84,10 @@ fn as_root(program: &str) -> Command {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_cache_counts_and_its_configuration_does_not() {
     for format in ["new", "compat", "old"] {
-        let image = need!(Image::new());
+        let image = Image::new();
         image.0.program("app", &["liba.so.1"], "");
         image.library("opt/second/liba.so.1");
         assert_eq!(image.picks("app"), None);
@@ -105,8 +104,9 @@ fn the_cache_counts_and_its_configuration_does_not() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_cache_stands_between_runpath_and_the_default_folders() {
-    let image = need!(Image::new());
+    let image = Image::new();
     let libc = files::expand(&image.0.root, "lib*/*/libc.so.6").into_iter();
     let libc = libc
         .chain(files::expand(&image.0.root, "lib*/libc.so.6"))
@@ -134,8 +134,9 @@ fn the_cache_stands_between_runpath_and_the_default_folders() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_pruned_runtime_is_caught_although_it_has_the_version() {
-    let image = need!(Image::new());
+    let image = Image::new();
     let (mut lab, runtime) = (Lab::new(), "opt/first/libstdc++.so.6");
     for lab in [&image.0, &lab] {
         write(lab.root.join("versions"), "GLIBCXX_3.4 { *; };");
@@ -173,8 +174,9 @@ fn a_pruned_runtime_is_caught_although_it_has_the_version() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_cache_prefers_hardware_subfolders() {
-    let image = need!(Image::new());
+    let image = Image::new();
     image.0.program("app", &["liba.so.1"], "");
     for folder in [
         "first",
@@ -196,8 +198,9 @@ fn the_cache_prefers_hardware_subfolders() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn nodeflib_keeps_cache_entries_outside_the_default_folders() {
-    let image = need!(Image::new());
+    let image = Image::new();
     image.library("opt/first/liba.so.1");
     image
         .0
@@ -208,8 +211,9 @@ fn nodeflib_keeps_cache_entries_outside_the_default_folders() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_damaged_cache_is_ignored() {
-    let image = need!(Image::new());
+    let image = Image::new();
     image.library("opt/first/liba.so.1");
     image.0.program("app", &["liba.so.1"], "");
     // The magic number, the count of entries and the byte order.
@@ -223,8 +227,9 @@ fn a_damaged_cache_is_ignored() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn absolute_links_and_dots_stay_inside_the_sysroot() {
-    let image = need!(Image::new());
+    let image = Image::new();
     image.library("store/real/liba.so.1.2");
     image
         .0
@@ -242,8 +247,9 @@ fn absolute_links_and_dots_stay_inside_the_sysroot() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_image_gets_nothing_from_this_machine() {
-    let (image, outside) = (need!(Image::new()), Lab::new());
+    let (image, outside) = (Image::new(), Lab::new());
     outside.library("liba.so.1", &[], "");
     let flags = format!("-rpath {}", outside.root.display());
     image.0.program("app", &["liba.so.1"], &flags);
@@ -264,8 +270,9 @@ fn an_image_gets_nothing_from_this_machine() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_systems_preload_list_is_read() {
-    let image = need!(Image::new());
+    let image = Image::new();
     image.library("opt/liba.so.1");
     write(
         image.0.root.join("etc/ld.so.preload"),

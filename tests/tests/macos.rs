@@ -56,8 +56,9 @@ fn assert_loads(check: &mut Command, file: &Path) {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_program_gets_its_rpath_and_keeps_its_libraries() {
-    let mac = need!(Mac::find());
+    let mac = Mac::find();
     for linker in ["clang", "rust-lld"] {
         let app = workspace(&mac, |root| mac.libtorch(root));
         let operators = mac.link(&app.path("ops/libops.dylib"), VALUE, &[]);
@@ -90,8 +91,9 @@ fn a_program_gets_its_rpath_and_keeps_its_libraries() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_library_crate_keeps_a_library_for_its_dependents() {
-    let mac = need!(Mac::find());
+    let mac = Mac::find();
     let app = workspace(&mac, |root| mac.libtorch(root));
     app.script(
         "bindings",
@@ -105,8 +107,9 @@ fn a_library_crate_keeps_a_library_for_its_dependents() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_hook_sees_the_final_file_through_clang() {
-    let mac = need!(Mac::find());
+    let mac = Mac::find();
     let app = workspace(&mac, |root| mac.libtorch(root));
     app.script("app", "verify();");
     run(&mut cargo(&mac, &app, "build", "clang"))
@@ -132,8 +135,9 @@ fn the_hook_sees_the_final_file_through_clang() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn rpaths_are_tried_from_the_requester_upwards() {
-    let (mac, folder) = (need!(Mac::find()), scratch());
+    let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
     let [near, far, forced] = ["lib/own", "lib", "forced"]
         .map(|place| mac.link(&at(place).join("libinner.dylib"), VALUE, &[]));
@@ -167,8 +171,9 @@ fn rpaths_are_tried_from_the_requester_upwards() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn install_names_may_be_relative_to_the_loader_or_the_program() {
-    let (mac, folder) = (need!(Mac::find()), scratch());
+    let (mac, folder) = (Mac::find(), scratch());
     for (token, place) in [
         ("@loader_path", "lib/libinner.dylib"),
         ("@executable_path", "libinner.dylib"),
@@ -190,8 +195,9 @@ fn install_names_may_be_relative_to_the_loader_or_the_program() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_universal_file_needs_the_programs_cpu() {
-    let (mac, folder) = (need!(Mac::find()), scratch());
+    let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
     let [intel, arm] = ["x86_64", "arm64"]
         .map(|cpu| mac.link_for(cpu, &at(cpu).join("libpart.dylib"), VALUE, &[]));
@@ -217,8 +223,9 @@ fn a_universal_file_needs_the_programs_cpu() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_universal_libtorch_suits_both_targets() {
-    let (mac, folder) = (need!(Mac::find()), scratch());
+    let (mac, folder) = (Mac::find(), scratch());
     let [intel, arm] = ["x86_64", "arm64"].map(|cpu| {
         mac.link_for(
             cpu,
@@ -266,8 +273,9 @@ fn universal(slices: &[&Path]) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_symbol_must_be_in_its_own_library_or_be_passed_on_by_it() {
-    let (mac, folder) = (need!(Mac::find()), scratch());
+    let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
     mac.link(&at("libfront.dylib"), VALUE, &[]);
     let app = mac.link(
@@ -292,8 +300,9 @@ fn a_symbol_must_be_in_its_own_library_or_be_passed_on_by_it() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn weak_libraries_and_symbols_may_be_absent() {
-    let (mac, folder) = (need!(Mac::find()), scratch());
+    let (mac, folder) = (Mac::find(), scratch());
     let other = "int other(void) { return 2; }";
     let part = mac.link(
         &folder.path().join("libpart.dylib"),
@@ -320,8 +329,9 @@ fn weak_libraries_and_symbols_may_be_absent() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_shared_cache_supplies_only_the_systems_libraries() {
-    let (mac, folder) = (need!(Mac::find()), scratch());
+    let (mac, folder) = (Mac::find(), scratch());
     for (name, rpath, is_supplied) in [
         (
             "/System/Library/Frameworks/Metal.framework/Versions/A/Metal",
@@ -354,11 +364,9 @@ fn the_shared_cache_supplies_only_the_systems_libraries() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_real_wheel_is_read_and_linked() {
-    let (mac, wheel) = (
-        need!(Mac::find()),
-        need!(installed("wheel-macos")).join("torch"),
-    );
+    let (mac, wheel) = (Mac::find(), installed("wheel-macos").join("torch"));
     let app = workspace(&mac, |_| wheel.clone());
     let facts = answer(
         cli("doctor")

@@ -98,8 +98,9 @@ fn elf() {
 }
 
 /// A library for another system, which imports from a second one.
-fn cross_library(target: &str, extension: &str, flags: &[&str], base: &str) -> Option<Vec<u8>> {
-    tool("clang").and(tool("ld.lld"))?;
+fn cross_library(target: &str, extension: &str, flags: &[&str], base: &str) -> Vec<u8> {
+    tool("clang");
+    tool("ld.lld");
     let folder = tempfile::tempdir().unwrap();
     let flags = [
         &["-target", target, "-fuse-ld=lld", "-shared", "-nostdlib"],
@@ -119,38 +120,35 @@ fn cross_library(target: &str, extension: &str, flags: &[&str], base: &str) -> O
         &flags,
     );
     let base = folder.path().join(base);
-    let flags = [&flags[..], &[base.to_str()?]].concat();
+    let flags = [&flags[..], &[base.to_str().unwrap()]].concat();
     fs::read(compile(
         "clang",
         &folder.path().join(format!("user.{extension}")),
         &exported(USER),
         &flags,
     ))
-    .ok()
+    .unwrap()
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn pe() {
     let flags = ["-Wl,/noentry,/export:moved=base.base"];
     survives(
         "pe",
-        &need!(cross_library(
-            "x86_64-pc-windows-msvc",
-            "dll",
-            &flags,
-            "base.lib"
-        )),
+        &cross_library("x86_64-pc-windows-msvc", "dll", &flags, "base.lib"),
     );
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn mach_o() {
-    let thin = need!(cross_library(
+    let thin = cross_library(
         "x86_64-apple-macos11",
         "dylib",
         &["-Wl,-rpath,@loader_path,-U,dyld_stub_binder"],
-        "base.dylib"
-    ));
+        "base.dylib",
+    );
     survives("mach-o", &thin);
     let header = [0xcafe_babe, 1, 0x0100_0007, 3, 28, thin.len() as u32, 0].map(u32::to_be_bytes);
     survives("mach-o-universal", &[header.as_flattened(), &thin].concat());

@@ -10,14 +10,14 @@ use support_platforms::{lasting, text};
 use torch_link_guard_tests::*;
 
 /// Rust's linker must be one program, so `zig cc` needs a script. Its name gives nothing away.
-fn zig_script(app: &Workspace) -> Option<PathBuf> {
-    let (zig, cache) = (installed("zig")?.join("ziglang/zig"), lasting("zig"));
+fn zig_script(app: &Workspace) -> PathBuf {
+    let (zig, cache) = (installed("zig").join("ziglang/zig"), lasting("zig"));
     let script = format!(
         "#!/bin/sh\nZIG_GLOBAL_CACHE_DIR={cache:?} ZIG_LOCAL_CACHE_DIR={cache:?} exec {zig:?} cc -target x86_64-linux-gnu \"$@\"\n"
     );
     let script = write(app.path("tools/driver"), script);
     std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
-    Some(script)
+    script
 }
 
 fn cargo(app: &Workspace, verb: &str, linker: &str) -> Command {
@@ -35,9 +35,10 @@ fn has_backend(app: &Workspace, library_path: &Path) -> bool {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn zig_named_without_a_path_is_verified() {
     let app = Workspace::new("", cuda_stand_in);
-    need!(zig_script(&app));
+    zig_script(&app);
     succeed(&mut cargo(&app, "build", "driver"));
     assert!(!has_backend(&app, &app.libtorch.join("lib")));
     app.script("app", "verify();");
@@ -52,7 +53,7 @@ fn zig_named_without_a_path_is_verified() {
     assert!(has_backend(&app, &app.path("nowhere")));
 
     // The warning is true, and its fix works.
-    need!(tool("patchelf"));
+    tool("patchelf");
     let cpu_only = stand_in_libtorch(&app.path("cpu"), "2.10.0", None).join("lib");
     let core = || {
         mapped(&app.binary(), &[("LD_LIBRARY_PATH", cpu_only.as_ref())]).unwrap()["libtorch_cpu.so"]
@@ -72,9 +73,10 @@ fn zig_named_without_a_path_is_verified() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn zig_named_by_its_path_links_and_says_what_was_not_verified() {
     let app = Workspace::new("link();", cuda_stand_in);
-    let script = need!(zig_script(&app));
+    let script = zig_script(&app);
     let built = succeed(&mut cargo(&app, "build", text(&script)));
     assert!(
         built

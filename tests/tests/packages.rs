@@ -42,8 +42,9 @@ fn install_and_check(app: &Workspace, source: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs tar and the crate registry"]
 fn the_packaged_crates_work_outside_the_checkout() {
-    need!(cuda_wheel());
+    tool("tar");
     let app = Workspace::new("link();", cuda_stand_in);
     let names = [
         "torch-link-guard-core",
@@ -112,12 +113,10 @@ fn the_packaged_crates_work_outside_the_checkout() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_oldest_supported_rust_builds_and_guards() {
-    let toolchain = need!(installed(&format!(
-        "rust-{}",
-        env!("CARGO_PKG_RUST_VERSION")
-    )));
-    need!(tool("mold"));
+    let toolchain = installed(&format!("rust-{}", env!("CARGO_PKG_RUST_VERSION")));
+    tool("mold");
     let mut app = Workspace::new("", cuda_stand_in);
     app.target = target_folder().join("tmp/oldest-rust");
     let path = first_on_path(&toolchain.join("bin"));

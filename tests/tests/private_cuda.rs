@@ -43,9 +43,9 @@ fn a_cudnn_named_only_by_a_variable_is_found_with_an_empty_environment() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_real_wheel_runs_with_its_cudnn_moved_to_a_private_folder() {
-    need!(cuda_wheel());
-    let app = Workspace::new("link();", |root| cuda_wheel_twin(root).unwrap());
+    let app = Workspace::new("link();", cuda_wheel_twin);
     std::fs::rename(app.libtorch.join("../nvidia/cudnn"), app.path("private")).unwrap();
     run(&mut app.cargo("build")).refused("library-not-found", "libcudnn.so.9");
     // This call opens one of cuDNN's parts.
@@ -57,8 +57,9 @@ fn the_real_wheel_runs_with_its_cudnn_moved_to_a_private_folder() {
 }
 
 #[test]
+#[ignore = "needs pkg-config (tests/setup)"]
 fn each_convention_leads_to_the_library() {
-    need!(tool("pkg-config"));
+    tool("pkg-config");
     let folder = scratch();
     let (root, private) = (
         libtorch_with(ORIGIN, &folder.path().join("libtorch")),

@@ -271,8 +271,9 @@ fn the_wrong_torch_sys_fails_the_build_script() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_machine_that_could_not_run_it_fails_the_build() {
-    let wheel = need!(cuda_wheel());
+    let wheel = cuda_wheel();
     let app = Workspace::new(
         r#"Guard::new().gpu("sm_86").driver("580.65").link();"#,
         |_| wheel,
@@ -285,9 +286,9 @@ fn a_machine_that_could_not_run_it_fails_the_build() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn an_incomplete_wheel_fails_the_build_and_names_the_package() {
-    need!(cuda_wheel());
-    let app = Workspace::new("link();", |root| cuda_wheel_twin(root).unwrap());
+    let app = Workspace::new("link();", cuda_wheel_twin);
     succeed(&mut app.cargo("build"));
     std::fs::remove_dir_all(app.libtorch.join("../nvidia/nvshmem")).unwrap();
     assert!(mapped(&app.binary(), &[]).is_none());
@@ -295,8 +296,9 @@ fn an_incomplete_wheel_fails_the_build_and_names_the_package() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_library_path_that_swaps_cudnn_is_a_warning() {
-    let (wheel, older) = (need!(cuda_wheel()), need!(installed("wheel-2.5.1")));
+    let (wheel, older) = (cuda_wheel(), installed("wheel-2.5.1"));
     let app = Workspace::new("link();", |_| wheel);
     assert!(!succeed(&mut app.cargo("build")).stderr.contains("warning"));
     let build = succeed(

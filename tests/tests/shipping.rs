@@ -53,8 +53,9 @@ fn an_origin_rpath_is_verified_before_its_folder_exists() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_python_extension_finds_the_wheel_beside_it() {
-    let wheel = need!(cuda_wheel());
+    let wheel = cuda_wheel();
     let app = Workspace::new("link();", |_| wheel);
     app.manifest("app", "[lib]\ncrate-type = [\"cdylib\"]\n");
     let module = r#"
@@ -87,7 +88,7 @@ fn a_python_extension_finds_the_wheel_beside_it() {
             .env("PYTHONPATH", &site))
     };
     assert!(import().stderr.contains("cannot open shared object file"));
-    let beside = cuda_wheel_twin(&app.path("")).unwrap();
+    let beside = cuda_wheel_twin(&app.path(""));
     assert!(
         import()
             .ok()
@@ -147,8 +148,9 @@ fn the_start_up_check_names_a_swapped_libtorch() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_crate_without_torch_sys_compiles_its_own_cpp() {
-    let wheel = need!(cuda_wheel());
+    let wheel = cuda_wheel();
     let script = r#"
         let libtorch = Guard::new().link().unwrap();
         assert!(libtorch.cudnn.unwrap().include_dir.unwrap().join("cudnn.h").exists());
@@ -176,8 +178,9 @@ fn a_crate_without_torch_sys_compiles_its_own_cpp() {
 }
 
 #[test]
+#[ignore = "needs cmake (tests/setup)"]
 fn the_cmake_recipe_fails_a_build_that_lost_the_backend() {
-    need!(tool("cmake"));
+    tool("cmake");
     let folder = scratch();
     let lib = cuda_stand_in(&folder.path().join("libtorch")).join("lib");
     write(

@@ -12,8 +12,9 @@ use support_platforms::windows::{EXPORT, Msvc, backend, cuda_libtorch, libtorch,
 use torch_link_guard_tests::*;
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_guard_keeps_the_backend_and_beats_path() {
-    let app = need!(Msvc::new("", cuda_libtorch));
+    let app = Msvc::new("", cuda_libtorch);
     let (gpu, cpu) = (
         app.libtorch.join("lib"),
         libtorch(&app.path("cpu"), 10, &[]).join("lib"),
@@ -60,15 +61,16 @@ fn the_guard_keeps_the_backend_and_beats_path() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_library_crate_keeps_both_halves_of_a_split_build() {
-    let app = need!(Msvc::new("", |root| {
+    let app = Msvc::new("", |root| {
         pe(
             &root.join("lib/torch_cuda.dll"),
             &format!("{EXPORT} int shell;"),
             &[],
         );
         libtorch(root, 15, &["torch_cuda_cpp", "torch_cuda_cu"])
-    }));
+    });
     succeed(&mut app.cargo("build"));
     assert_eq!(app.prints(&[&app.libtorch.join("lib")]), "150");
     app.script("bindings", "link();");
@@ -83,11 +85,9 @@ fn a_library_crate_keeps_both_halves_of_a_split_build() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn staging_follows_libtorch_and_spares_foreign_files() {
-    let app = need!(Msvc::new(
-        "Guard::new().backend(Backend::Auto).link();",
-        cuda_libtorch
-    ));
+    let app = Msvc::new("Guard::new().backend(Backend::Auto).link();", cuda_libtorch);
     let (folder, cpu) = (
         app.output_folder("debug"),
         libtorch(&app.path("cpu"), 10, &[]),
@@ -115,11 +115,9 @@ fn staging_follows_libtorch_and_spares_foreign_files() {
 
 /// Cargo remembers each feature set's build script apart, but they share the staged files.
 #[test]
+#[ignore = "needs tests/setup"]
 fn staging_by_another_configuration_is_noticed() {
-    let app = need!(Msvc::new(
-        "Guard::new().backend(Backend::Auto).link();",
-        cuda_libtorch
-    ));
+    let app = Msvc::new("Guard::new().backend(Backend::Auto).link();", cuda_libtorch);
     let other = libtorch(&app.path("other"), 10, &["torch_cuda"]);
     // torch-sys would otherwise run again and take the app's script along.
     app.write(
@@ -143,8 +141,9 @@ fn staging_by_another_configuration_is_noticed() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_bad_install_or_link_fails_the_build() {
-    let app = need!(Msvc::new("link();", cuda_libtorch));
+    let app = Msvc::new("link();", cuda_libtorch);
     let lib = app.libtorch.join("lib");
     // Only a real link shows this: the import library names another DLL.
     backend(&lib.join("renamed.dll"), "warp_size", &[]);
@@ -165,8 +164,9 @@ fn a_bad_install_or_link_fails_the_build() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_opt_in_hook_verifies_the_final_file() {
-    let app = need!(Msvc::new("link();", cuda_libtorch));
+    let app = Msvc::new("link();", cuda_libtorch);
     pe(
         &app.path("extra/extra.dll"),
         &format!("extern \"C\" {EXPORT} void extra() {{}}"),
@@ -203,11 +203,9 @@ fn the_opt_in_hook_verifies_the_final_file() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_start_up_check_catches_a_swapped_libtorch() {
-    let app = need!(Msvc::new(
-        "Guard::new().rpath(Rpath::None).link();",
-        cuda_libtorch
-    ));
+    let app = Msvc::new("Guard::new().rpath(Rpath::None).link();", cuda_libtorch);
     let main = r#"fn main() {
         assert!(bindings::threads() > 0);
         print!("{:?}", include!(env!("TORCH_LINK_GUARD_STARTUP")));
@@ -232,8 +230,9 @@ fn the_start_up_check_catches_a_swapped_libtorch() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn cuda_and_cudnn_are_staged_from_nvidias_layouts() {
-    let app = need!(Msvc::new("link();", cuda_libtorch));
+    let app = Msvc::new("link();", cuda_libtorch);
     let (cuda, cudnn) = (
         app.path("CUDA/v13.2/bin/x64"),
         app.path("CUDNN/v9.20/bin/13.2/x64"),
@@ -280,9 +279,10 @@ fn cuda_and_cudnn_are_staged_from_nvidias_layouts() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_real_wheel_is_linked_and_staged() {
-    let wheel = need!(installed("wheel-windows")).join("torch");
-    let app = need!(Msvc::new("link();", |_| wheel));
+    let wheel = installed("wheel-windows").join("torch");
+    let app = Msvc::new("link();", |_| wheel);
     run(&mut app.cargo("build")).refused("libtorch-cpu-only", "CPU-only");
     quietly(run(app
         .cargo("build")

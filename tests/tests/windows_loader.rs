@@ -22,11 +22,11 @@ struct Scene {
 }
 
 impl Scene {
-    fn new() -> Option<Self> {
-        Some(Self {
-            wine: Wine::find()?,
+    fn new() -> Self {
+        Self {
+            wine: Wine::find(),
             folder: scratch(),
-        })
+        }
     }
 
     fn path(&self, relative: &str) -> PathBuf {
@@ -104,8 +104,9 @@ impl Scene {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_programs_folder_comes_before_path_in_any_letter_case() {
-    let scene = need!(Scene::new());
+    let scene = Scene::new();
     scene.app_importing("Mixed.dll");
     scene.fails(&[], "library-not-found", "Mixed.dll");
     scene.dll("first/MIXED.DLL", 1, &[]);
@@ -117,8 +118,9 @@ fn the_programs_folder_comes_before_path_in_any_letter_case() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_dlls_own_folder_has_no_say() {
-    let scene = need!(Scene::new());
+    let scene = Scene::new();
     scene.dll("first/inner.dll", 1, &[]);
     scene.dll("second/inner.dll", 2, &[]);
     let source =
@@ -133,8 +135,9 @@ fn a_dlls_own_folder_has_no_say() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_system_supplies_api_sets_and_its_own_dlls() {
-    let scene = need!(Scene::new());
+    let scene = Scene::new();
     let program = "extern \"C\" { int GetCurrentProcessId(), VerLanguageNameA(int, char *, int); char name[9];
         int start() { VerLanguageNameA(9, name, 9); return 2 + !GetCurrentProcessId(); } }";
     let import = |dll: &str, name: &str| scene.import(dll, &[&format!("/export:{name}=value")]);
@@ -171,8 +174,9 @@ fn the_system_supplies_api_sets_and_its_own_dlls() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_dll_for_another_cpu_is_passed_over_and_a_damaged_one_is_not() {
-    let scene = need!(Scene::new());
+    let scene = Scene::new();
     scene.app_importing("part.dll");
     scene.dll("right/part.dll", 2, &[]);
     for cpu in ["aarch64", "i686"] {
@@ -193,8 +197,9 @@ fn a_dll_for_another_cpu_is_passed_over_and_a_damaged_one_is_not() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn exports_are_matched_by_name_and_by_ordinal() {
-    let scene = need!(Scene::new());
+    let scene = Scene::new();
     let dll = |export: &str| {
         pe(
             &scene.path("bin/part.dll"),
@@ -217,8 +222,9 @@ fn exports_are_matched_by_name_and_by_ordinal() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_forwarded_export_loads_its_target() {
-    let scene = need!(Scene::new());
+    let scene = Scene::new();
     scene.app_importing("front.dll");
     pe(
         &scene.path("bin/front.dll"),
@@ -237,8 +243,9 @@ fn a_forwarded_export_loads_its_target() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_delayed_import_is_not_needed_to_start() {
-    let scene = need!(Scene::new());
+    let scene = Scene::new();
     let helper = "extern \"C\" void *__delayLoadHelper2(void *, void *) { return 0; }";
     let program = format!(
         "{helper} extern \"C\" {{ int value(), used; int start() {{ return used ? value() : 2; }} }}"
@@ -303,8 +310,9 @@ fn a_delayed_import_is_not_needed_to_start() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn a_debug_libtorch_does_not_go_with_a_release_program() {
-    let scene = need!(Scene::new());
+    let scene = Scene::new();
     let lib = libtorch(&scene.path("torch"), 15, &[]).join("lib");
     let with_runtime = |file: &Path, source: &str, runtime: &str, rest: &[&str]| {
         pe(
@@ -354,11 +362,9 @@ fn a_debug_libtorch_does_not_go_with_a_release_program() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn the_real_wheel_is_read() {
-    let (wheel, scene) = (
-        need!(installed("wheel-windows")).join("torch"),
-        need!(Scene::new()),
-    );
+    let (wheel, scene) = (installed("wheel-windows").join("torch"), Scene::new());
     let mut doctor = cli("doctor");
     doctor
         .args(["--target", MSVC, "--backend", "auto"])

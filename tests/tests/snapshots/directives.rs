@@ -41,8 +41,9 @@ fn verify_only() {
 }
 
 #[test]
+#[ignore = "needs clang (tests/setup)"]
 fn clang() {
-    need!(tool("clang"));
+    tool("clang");
     let app = workspace("link();");
     pin_directives(
         "clang",
@@ -52,10 +53,11 @@ fn clang() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn aarch64() {
     const GCC: &str = "aarch64-linux-gnu-gcc";
-    need!(tool(GCC));
-    let cross = need!(Cross::find());
+    tool(GCC);
+    let cross = Cross::find();
     let app = cross.workspace("aarch64-unknown-linux-gnu", "link();", |root| {
         stand_in_libtorch_by(GCC, root, "2.15.0", Some("cuda"))
     });
@@ -63,8 +65,9 @@ fn aarch64() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn macos() {
-    let mac = need!(Mac::find());
+    let mac = Mac::find();
     let app = mac
         .0
         .workspace(DARWIN, "link();", |root| mac.libtorch(root));
@@ -92,8 +95,9 @@ fn macos() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn msvc() {
-    let app = need!(Msvc::new("link();", cuda_libtorch));
+    let app = Msvc::new("link();", cuda_libtorch);
     pin_directives("msvc", &app, &mut app.cargo("build"));
     pin_directives(
         "msvc-hook",

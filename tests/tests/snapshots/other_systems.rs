@@ -25,8 +25,10 @@ fn windows_app(scene: &Scene, body: &str, flags: &[&str]) {
 }
 
 #[test]
+#[ignore = "needs clang and lld-link (tests/setup)"]
 fn windows() {
-    need!(tool("clang").and(tool("lld-link")));
+    tool("clang");
+    tool("lld-link");
     let scene = Scene::empty();
     cuda_libtorch(&scene.at("torch"));
     libtorch(&scene.at("cpu"), 10, &[]);
@@ -52,8 +54,10 @@ fn windows() {
 }
 
 #[test]
+#[ignore = "needs clang and lld-link (tests/setup)"]
 fn windows_runtimes() {
-    need!(tool("clang").and(tool("lld-link")));
+    tool("clang");
+    tool("lld-link");
     let scene = Scene::empty();
     cuda_libtorch(&scene.at("torch"));
     let extra = format!("{EXPORT} int extra() {{ return 0; }}");
@@ -87,8 +91,9 @@ fn windows_runtimes() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
 fn macos() {
-    let (mac, scene) = (need!(Mac::find()), Scene::empty());
+    let (mac, scene) = (Mac::find(), Scene::empty());
     let lib = mac.libtorch(&scene.at("torch")).join("lib");
     let app = |flags: &[&str]| {
         let source =

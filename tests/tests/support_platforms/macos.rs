@@ -25,9 +25,9 @@ pub fn stub(path: &Path, install_name: &str, symbols: &str) -> PathBuf {
 pub struct Mac(pub Cross);
 
 impl Mac {
-    pub fn find() -> Option<Self> {
-        tool("clang")?;
-        Cross::find().map(Self)
+    pub fn find() -> Self {
+        tool("clang");
+        Self(Cross::find())
     }
 
     /// A program, or a dylib whose install name is `@rpath/` and its file name.

@@ -43,8 +43,8 @@ pub fn quietly(ran: Ran) -> Ran {
 pub struct Cross(pub PathBuf);
 
 impl Cross {
-    pub fn find() -> Option<Self> {
-        installed("rust-cross").map(Self)
+    pub fn find() -> Self {
+        Self(installed("rust-cross"))
     }
 
     pub fn workspace(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use torch_link_guard_tests::{
-    Ran, Workspace, command, or_skip, run, succeed, tool, write, write_version,
+    Ran, Workspace, command, require, run, succeed, tool, write, write_version,
 };
 
 use super::{Cross, lasting, lock, text};
@@ -128,15 +128,15 @@ pub struct Wine {
 }
 
 impl Wine {
-    pub fn find() -> Option<Self> {
-        ["clang", "lld-link", "wine", "wineserver"]
-            .into_iter()
-            .try_for_each(|name| tool(name).map(drop))?;
+    pub fn find() -> Self {
+        for name in ["clang", "lld-link", "wine", "wineserver"] {
+            tool(name);
+        }
         let wine = Self {
             prefix: lasting("wine"),
         };
         wine.boot();
-        Some(wine)
+        wine
     }
 
     /// Wine's services would inherit the pipes of the first program, and keep its caller waiting.
@@ -216,10 +216,10 @@ impl Deref for Msvc {
 }
 
 impl Msvc {
-    pub fn new(script: &str, libtorch: impl FnOnce(&Path) -> PathBuf) -> Option<Self> {
+    pub fn new(script: &str, libtorch: impl FnOnce(&Path) -> PathBuf) -> Self {
         let mingw = Path::new("/usr/x86_64-w64-mingw32/lib");
-        or_skip(mingw.is_dir().then_some(()), "mingw-w64-x86-64-dev")?;
-        let (cross, wine) = (Cross::find()?, Wine::find()?);
+        require(mingw.is_dir(), "mingw-w64-x86-64-dev");
+        let (cross, wine) = (Cross::find(), Wine::find());
         let workspace = cross.workspace(MSVC, script, libtorch);
         workspace.write(
             "app/src/main.rs",
@@ -240,12 +240,12 @@ impl Msvc {
         );
         let turn = lock("msvc");
         let _ = std::fs::remove_dir_all(workspace.target.join(MSVC));
-        Some(Self {
+        Self {
             workspace,
             wine,
             cross,
             _turn: turn,
-        })
+        }
     }
 
     pub fn cargo(&self, verb: &str) -> Command {
