@@ -4,11 +4,13 @@
     reason = "tests have no rerun triggers to record"
 )]
 
+mod exercise;
 mod prerequisites;
 mod process;
 mod stand_in;
 mod workspace;
 
+pub use exercise::exercise_readers;
 pub use prerequisites::*;
 pub use process::*;
 pub use stand_in::*;

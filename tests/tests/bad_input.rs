@@ -1,4 +1,4 @@
-//! Damaged, absurd and special files get a clear answer within 1 GiB, and never a silent pass.
+//! Damaged, absurd and special files get a clear answer within 1 GiB of heap, and never a silent pass.
 #![cfg(target_os = "linux")]
 
 mod oracle;
@@ -23,13 +23,14 @@ const DT_RPATH: u64 = 15;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const DT_VERNEED: u64 = 0x6fff_fffe;
 
+/// Mapped files take address space but no memory, so the cap is on the data segment.
 /// The time limit only turns a hang into a failure.
 fn limited(lab: &Lab, file: impl AsRef<OsStr>) -> Command {
     let mut shell = command("sh");
     shell
         .args([
             "-c",
-            r#"ulimit -v 1048576 && ulimit -n 256 && exec timeout 120 "$@""#,
+            r#"ulimit -d 1048576 && ulimit -n 256 && exec timeout 120 "$@""#,
             "sh",
         ])
         .arg(cli_path());

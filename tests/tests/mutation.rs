@@ -1,9 +1,6 @@
 //! Seeded mutations of each format that we read. None may panic, overflow or hang.
 #![cfg(target_os = "linux")]
 
-#[path = "../fuzz/src/exercise.rs"]
-mod exercise;
-
 use std::fs;
 use std::path::Path;
 
@@ -57,7 +54,7 @@ fn survives(name: &str, seed: &[u8]) {
     );
     let folder = tempfile::tempdir().unwrap();
     assert!(
-        exercise::exercise(folder.path(), seed),
+        exercise_readers(folder.path(), seed),
         "the seed itself is refused"
     );
     // Most of a small binary is padding.
@@ -65,7 +62,7 @@ fn survives(name: &str, seed: &[u8]) {
     for number in 0..MUTANTS {
         let mut bytes = seed.to_vec();
         mutate(&mut bytes, &busy, &mut Rng::with_seed(number));
-        let outcome = std::panic::catch_unwind(|| exercise::exercise(folder.path(), &bytes));
+        let outcome = std::panic::catch_unwind(|| exercise_readers(folder.path(), &bytes));
         assert!(outcome.is_ok(), "mutant {number} of {name}");
     }
 }

@@ -7,7 +7,6 @@
 //! Each layer uses only those before it:
 //! [`diagnostic`], [`environment`], [`files`], [`platform`], [`version`], [`catalog`], [`settings`]
 //! → [`binary`] → [`loader`] → [`install`] → [`rules`] → [`analysis`].
-#![forbid(unsafe_code)]
 
 pub mod analysis;
 pub mod binary;

@@ -82,5 +82,5 @@ fn sample(library: &Path) -> Option<(u64, Vec<u8>)> {
     let code = binary.section(Section::Code)?;
     let size = SAMPLE_SIZE.min(code.end - code.start);
     let offset = code.start + (code.end - code.start - size) / 2;
-    Some((offset, binary.source()?.bytes(offset, size).ok()?))
+    Some((offset, binary.file().bytes(offset, size).ok()?.to_vec()))
 }

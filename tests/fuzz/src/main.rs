@@ -1,8 +1,8 @@
 //! Coverage-guided fuzzing of the readers. docs/loader.md has the command.
 #![no_main]
 
-mod exercise;
+use torch_link_guard_tests::exercise_readers;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    exercise::exercise(tempfile::tempdir().unwrap().path(), bytes);
+    exercise_readers(tempfile::tempdir().unwrap().path(), bytes);
 });

@@ -42,7 +42,7 @@ pub fn run(arguments: &Bundle, environment: &Environment) -> anyhow::Result<Outc
         interrupt::catch()?;
         let staging = Staging::begin(&destination)?;
         copy::all(&plan, staging.folder())
-            .and_then(|()| manifest::write(&plan, staging.folder()))
+            .and_then(|()| manifest::write(plan.names(), staging.folder()))
             .with_context(|| format!("{} was left as it was", arguments.out.display()))?;
         let problems = verify::staged(
             &plan,

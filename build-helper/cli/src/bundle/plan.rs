@@ -52,13 +52,25 @@ impl Plan {
         }
         for index in 0..plan.members.len() {
             let member = &plan.members[index];
-            let patch = patch::work_out(plan.os, member, &|name| {
-                plan.by_name.contains_key(&plan.key(name))
-            });
+            let is_bundled = |name: &OsStr| plan.by_name.contains_key(&plan.key(name));
+            let patch = patch::work_out(
+                plan.os,
+                &member.source,
+                &member.name,
+                member.role,
+                &is_bundled,
+            );
             plan.members[index].patch = patch
                 .with_context(|| format!("cannot make {} relocatable", member.source.display()))?;
         }
         Ok(plan)
+    }
+
+    /// Every name in the bundle, aliases included.
+    pub fn names(&self) -> impl Iterator<Item = &OsString> {
+        self.members
+            .iter()
+            .flat_map(|member| member.aliases.iter().chain([&member.name]))
     }
 
     pub fn size(&self) -> u64 {
@@ -130,7 +142,7 @@ impl Plan {
                         aliases: Vec::new(),
                         source: source.clone(),
                         stamp: files::stamp(source),
-                        size: object.binary.source().map_or(0, |source| source.length()),
+                        size: object.binary.file().length(),
                         timing: object.timing,
                         role,
                         patch: Patch::default(),

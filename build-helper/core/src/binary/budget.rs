@@ -1,40 +1,43 @@
-//! What the files of one analysis share.
+//! The limit on work, which the files of one analysis share.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::handle::OpenFiles;
-use super::{Error, Result};
+use super::error::{Error, Result};
 
 /// Bytes that one analysis may read or produce. The real wheels take a small part of it.
 const WORK_LIMIT: u64 = 256 << 20;
 
 /// Limits the total work on a set of files, so that none of them can cause a hang.
 #[derive(Clone, Default)]
-pub struct Budget(pub(super) Rc<Usage>);
-
-#[derive(Default)]
-pub(super) struct Usage {
-    work: Cell<u64>,
-    pub open_files: Rc<OpenFiles>,
-    /// Shared, because fresh memory costs more than the reading.
-    pub window: Cell<Vec<u8>>,
-}
+pub struct Budget(Rc<Cell<u64>>);
 
 impl Budget {
     pub fn spend(&self, amount: usize) -> Result<()> {
-        self.0
-            .work
-            .set(self.0.work.get().saturating_add(amount as u64));
-        self.check()
+        let spent = &*self.0;
+        let total = spent.get().saturating_add(amount as u64);
+        spent.set(total);
+        if total > WORK_LIMIT {
+            return Err(Error::OverBudget);
+        }
+        Ok(())
     }
 
     pub fn check(&self) -> Result<()> {
-        if self.0.work.get() > WORK_LIMIT {
-            return Err(Error(
-                "its tables are larger than any real program's".to_owned(),
-            ));
-        }
-        Ok(())
+        self.spend(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clones_share_one_limit_and_stay_over_it() {
+        let budget = Budget::default();
+        assert_eq!(budget.clone().spend(WORK_LIMIT as usize), Ok(()));
+        assert_eq!(budget.spend(1), Err(Error::OverBudget));
+        assert_eq!(budget.spend(usize::MAX), Err(Error::OverBudget));
+        assert_eq!(budget.check(), Err(Error::OverBudget));
     }
 }

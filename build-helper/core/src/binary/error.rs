@@ -1,28 +1,47 @@
 //! Why a file cannot be read.
 
-use std::fmt::{self, Display};
 use std::io;
 
 /// Why a file cannot be used, as the end of a sentence about it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(pub String);
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Text, since an `io::Error` cannot be cloned.
+    #[error("{0}")]
+    Io(String),
+    #[error("it is empty")]
+    Empty,
+    /// Holds what the file looks like instead.
+    #[error("it is {0}, not an executable or shared library")]
+    OtherFormat(&'static str),
+    /// Java's class files start like a universal Mach-O file.
+    #[error("it is not an executable or shared library")]
+    NotUniversal,
+    #[error("it is an ELF file for a system other than Linux")]
+    ElfForOtherSystem,
+    #[error("it is an object file or core dump, not an executable or shared library")]
+    ElfNotLoadable,
+    #[error("it is a Mach-O file, but not an executable or shared library")]
+    MachONotLoadable,
+    #[error("it is cut short or damaged (it refers to data beyond its {length} bytes)")]
+    CutShort { length: u64 },
+    #[error("it is damaged ({0})")]
+    Damaged(&'static str),
+    #[error("it is damaged (it names more than {limit} libraries)")]
+    TooManyNeeds { limit: usize },
+    #[error("it is damaged ({0} program headers)")]
+    TooManySegments(u16),
+    #[error("it is damaged ({0} sections)")]
+    TooManySections(u16),
+    #[error("it is damaged (it claims a table of {0} bytes)")]
+    TableTooLarge(u64),
+    #[error("its tables are larger than any real program's")]
+    OverBudget,
+}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}
-
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        Self(error.to_string())
+        Self::Io(error.to_string())
     }
-}
-
-pub fn damaged(detail: impl Display) -> Error {
-    Error(format!("it is damaged ({detail})"))
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::rc::Rc;
 
-use super::Result;
+use super::error::Result;
 
 #[derive(Clone, Debug)]
 pub struct Import {
@@ -14,6 +14,7 @@ pub struct Import {
     /// The library that the linker saw define it, where the file records that.
     pub library: Option<Rc<OsStr>>,
     pub(super) gnu_hash: u32,
+    /// Its place in an ELF file's symbol table.
     pub(super) index: u32,
 }
 
@@ -28,15 +29,16 @@ impl Import {
         }
     }
 
-    pub(super) fn from_library(name: Vec<u8>, library: Option<OsString>) -> Self {
+    pub(super) fn from_library(name: Vec<u8>, library: &OsStr) -> Self {
         Self {
-            library: library.map(Rc::from),
+            library: Some(library.into()),
             ..Self::named(name)
         }
     }
 }
 
 /// `hash * 33 + byte`, four bytes at a time: C++ names are long, and each step waits for the last.
+/// goblin's own takes only UTF-8.
 fn gnu_hash(mut name: &[u8]) -> u32 {
     let mut hash = 5381_u32;
     while let [a, b, c, d, rest @ ..] = name {
@@ -75,9 +77,15 @@ pub trait Symbols {
 
     fn export(&self, import: &Import) -> Result<Option<Export>>;
 
-    /// The positions of those `imports` that are exported here, in any order.
+    /// The positions of those `imports` that are exported here, in rising order.
     fn exported_among(&self, imports: &[Import]) -> Result<Vec<usize>> {
-        one_by_one(self, imports, 0..imports.len())
+        let mut positions = Vec::new();
+        for (position, import) in imports.iter().enumerate() {
+            if self.export(import)?.is_some() {
+                positions.push(position);
+            }
+        }
+        Ok(positions)
     }
 
     /// Up to `limit` exports that a reference could use to keep this library linked, best first.
@@ -103,19 +111,6 @@ pub trait Symbols {
     }
 }
 
-pub(super) fn one_by_one(
-    symbols: &(impl Symbols + ?Sized),
-    imports: &[Import],
-    positions: impl IntoIterator<Item = usize>,
-) -> Result<Vec<usize>> {
-    let exported = |position: usize| Ok(symbols.export(&imports[position])?.map(|_| position));
-    positions
-        .into_iter()
-        .map(exported)
-        .filter_map(Result::transpose)
-        .collect()
-}
-
 /// Tables that are small enough to be read whole.
 #[derive(Default)]
 pub(super) struct Listed {
@@ -135,5 +130,22 @@ impl Symbols for Listed {
 
     fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>> {
         Ok(self.anchors.iter().take(limit).cloned().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::arbitrary::any;
+
+    use super::*;
+    use crate::binary::testing::for_all;
+
+    #[test]
+    fn the_gnu_hash_agrees_with_goblin() {
+        assert_eq!(gnu_hash(b"printf"), 0x156b_2bb8);
+        for_all(any::<String>(), |name| {
+            let expected = goblin::elf64::gnu_hash::hash(&name);
+            assert_eq!(gnu_hash(name.as_bytes()), expected);
+        });
     }
 }

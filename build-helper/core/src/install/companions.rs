@@ -113,10 +113,10 @@ fn file_name(opener: &Object, os: Os, naming: Naming, stem: &str) -> Option<Stri
             }
             let text = opener
                 .binary
-                .source()?
+                .file()
                 .c_string(opener.binary.find_constant(&start)?)
                 .ok()?;
-            let name = String::from_utf8_lossy(&text)
+            let name = String::from_utf8_lossy(text)
                 .split(char::is_whitespace)
                 .next()?
                 .trim_end_matches('.')

@@ -80,7 +80,7 @@ fn from_fatbin(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
     for path in libtorch.libraries.backend_libraries(Backend::Cuda) {
         let binary = Binary::open(path).ok()?;
         if let Some(range) = binary.section(Section::GpuCode) {
-            containers.extend(fatbin::containers(binary.source()?, range).ok()?);
+            containers.extend(fatbin::containers(binary.file(), range).ok()?);
         }
     }
     containers.sort();

@@ -85,7 +85,7 @@ impl Layout {
                 .and_then(|binary| binary.linkage.soname);
             Need {
                 name: soname.unwrap_or_else(|| paths::name_of(path).to_owned()),
-                need_kind: NeedKind::Required,
+                kind: NeedKind::Required,
             }
         };
         // The top library only brings in the others, and linkers drop it as unused.
@@ -103,7 +103,7 @@ impl Layout {
             assumed_folders: [&context.assumed_folders[..], &self.folders].concat(),
             ..context.clone()
         };
-        let mut image = Image::imagine(Binary::imagined(self.target, linkage), &context)?;
+        let mut image = Image::imagine(self.target, linkage, &context)?;
         companions::open_all(&mut image);
         Ok(image)
     }

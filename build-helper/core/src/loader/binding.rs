@@ -199,13 +199,12 @@ impl Image {
         take: impl FnMut(Import),
     ) -> Result<(), (usize, binary::Error)> {
         let symbols = self.symbols_of(index)?;
-        let found = self
+        let positions = self
             .budget
             .spend(64 + 4 * imports.len())
             .and_then(|()| symbols.exported_among(imports));
-        let mut positions = found.map_err(|error| (index, error))?;
-        positions.sort_unstable();
         positions
+            .map_err(|error| (index, error))?
             .into_iter()
             .rev()
             .map(|position| imports.swap_remove(position))

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::{Cause, FoundBy, Image, Object, Step};
-use crate::binary::{Binary, Source, elf};
+use crate::binary::{Binary, MappedFile, elf};
 use crate::paths;
 use crate::platform::{Cpu, Os};
 
@@ -113,7 +113,7 @@ impl Image {
         let source = match self
             .root
             .resolve(path)
-            .and_then(|path| Source::open(&path, &self.budget))
+            .and_then(|path| MappedFile::open(&path, &self.budget))
         {
             Ok(source) => source,
             Err(error) => {
@@ -137,7 +137,7 @@ impl Image {
             return for_another_cpu(cpu);
         }
         match Binary::read(source, self.platform.cpu) {
-            Err(error) => refused(error.0),
+            Err(error) => refused(error.to_string()),
             Ok(binary) if binary.platform.os != self.platform.os => {
                 refused(format!("it is for {}", binary.platform))
             }

@@ -11,7 +11,7 @@ use super::{
     Step, Timing,
 };
 use super::{dyld::Dyld, glibc::Glibc, windows::Windows};
-use crate::binary::{self, Binary, Budget, Kind, NeedKind, Source};
+use crate::binary::{self, Binary, Budget, Kind, Linkage, MappedFile, NeedKind};
 use crate::paths;
 use crate::platform::{Cpu, Os};
 use crate::{catalog, files};
@@ -21,6 +21,23 @@ pub(super) struct Program {
     pub path: PathBuf,
     pub binary: Binary,
     pub root: Root,
+}
+
+const IMAGINED: &str = "your program";
+
+/// A stand-in file for a program that has not been linked yet: an ELF header and one segment.
+fn empty_program() -> binary::Result<Binary> {
+    let mut bytes = [0; 120];
+    bytes[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
+    for (offset, byte) in [(16, 2), (20, 1), (32, 64), (54, 56), (56, 1), (64, 1)] {
+        bytes[offset] = byte;
+    }
+    let unique = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
+    let path = std::env::temp_dir().join(format!("torch-link-guard-{unique:x}"));
+    std::io::Write::write_all(&mut std::fs::File::create_new(&path)?, &bytes)?;
+    let binary = Binary::open(&path);
+    let _ = std::fs::remove_file(&path);
+    binary
 }
 
 impl Image {
@@ -38,14 +55,23 @@ impl Image {
             Some(relative) => root.system(Path::new("/").join(relative)),
             None => files::real(paths::folder_of(path)).join(paths::name_of(path)),
         };
-        let binary = Binary::read(Source::open(&root.resolve(&path)?, &budget)?, Cpu::Aarch64)?;
+        let binary = Binary::read(
+            MappedFile::open(&root.resolve(&path)?, &budget)?,
+            Cpu::Aarch64,
+        )?;
         let context = context(binary.platform.os);
         Self::start(Program { path, binary, root }, &context, budget)
     }
 
     /// Loads a program that has not been linked yet.
-    pub fn imagine(binary: Binary, context: &Context) -> binary::Result<Self> {
-        let path = PathBuf::from("your program");
+    pub fn imagine(
+        platform: crate::platform::Platform,
+        linkage: Linkage,
+        context: &Context,
+    ) -> binary::Result<Self> {
+        let mut binary = empty_program()?;
+        (binary.platform, binary.linkage) = (platform, linkage);
+        let path = PathBuf::from(IMAGINED);
         let root = Root::new(context.sysroot.as_deref(), Path::new("/"));
         Self::start(Program { path, binary, root }, context, Budget::default())
     }
@@ -154,10 +180,10 @@ impl Image {
             } else if let Some(object) = self.objects.get(next) {
                 let timing = object.timing;
                 for need in object.binary.linkage.needs.clone() {
-                    if need.need_kind == NeedKind::Delayed {
+                    if need.kind == NeedKind::Delayed {
                         delayed.push((next, need.name, timing.max(Timing::OnDemand)));
                     } else {
-                        self.request(next, &need.name, need.need_kind, timing);
+                        self.request(next, &need.name, need.kind, timing);
                     }
                 }
                 next += 1;
@@ -258,13 +284,12 @@ impl Image {
         // The kernel maps the program, so glibc's loader does not know its file.
         let is_known = self.platform.os != Os::Linux || index > 0 || binary.kind == Kind::Library;
         self.by_identity.extend(
-            binary
-                .identity()
+            Some(binary.identity())
                 .filter(|_| is_known)
                 .map(|identity| (identity.clone(), index)),
         );
-        let (path, file) = match binary.source() {
-            Some(_) => {
+        let (path, file) = match found.path.as_os_str() == IMAGINED {
+            false => {
                 let folder = paths::folder_of(&found.path);
                 let real = self
                     .real_folders
@@ -278,7 +303,7 @@ impl Image {
                 };
                 (path, file)
             }
-            None => (found.path.clone(), found.path.clone()),
+            true => (found.path.clone(), found.path.clone()),
         };
         let inherits = parent.map(|parent| match &self.objects[parent] {
             object if object.binary.linkage.rpath.is_empty() => object.inherits.unwrap_or(0),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Expectation;
-use crate::binary::{Binary, Budget, Source, archive};
+use crate::binary::{Binary, Budget, MappedFile, archive};
 use crate::catalog::{self, Backend};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::install::LibraryFolder;
@@ -49,7 +49,7 @@ pub(super) fn judge(image: &Image, expectation: &Expectation) -> Option<Vec<Diag
         return Some(Vec::new());
     }
     let holds_marker = |archive: &&Path| {
-        Source::open(archive, &Budget::default()).is_ok_and(|source| {
+        MappedFile::open(archive, &Budget::default()).is_ok_and(|source| {
             source
                 .find(0..u64::MAX, facts.static_marker.as_bytes())
                 .is_some()
@@ -99,7 +99,7 @@ fn has_names_of(program: &Binary, archive: &Path) -> bool {
     names.retain(|name| !shared.iter().any(|start| name.starts_with(start)));
     let found = |name: &Vec<u8>| {
         program
-            .source()?
+            .file()
             .find(0..u64::MAX, &[name, &b"\0"[..]].concat())
     };
     names.iter().take(4).find_map(found).is_some()

@@ -1,90 +1,87 @@
 //! Gives an ELF file `DT_RPATH=$ORIGIN`, and turns needed paths into plain names.
 
-use object::Endian;
-use object::elf::{self, DynamicTag};
-use torch_link_guard_core::binary::elf::Elf;
-use torch_link_guard_core::binary::{Source, damaged};
+use goblin::elf::dynamic::{DT_NEEDED, DT_RPATH, DT_RUNPATH, Dyn};
+use torch_link_guard_core::binary::elf::{DT_AUXILIARY, DT_FILTER, Elf, needed_versions};
+use torch_link_guard_core::binary::{Error, MappedFile};
 
-use super::{IsBundled, Patch, Role, bundled_leaf, elf_segment, elf_strings};
+use super::edits::{Patch, encode};
+use super::membership::{IsBundled, Role, bundled_leaf};
+use super::{elf_segment, elf_strings};
 
 const ORIGIN: &[u8] = b"$ORIGIN\0";
 
-pub fn patch(source: Source, role: Role, is_bundled: IsBundled) -> anyhow::Result<Patch> {
-    let file = &Elf::parse(source)?;
-    let (mut patch, mut dynamic) = (Patch::default(), file.dynamic.clone());
-    if !dynamic.iter().any(|&(tag, _)| names_library(tag)) {
+pub fn patch(file: MappedFile, role: Role, is_bundled: IsBundled) -> anyhow::Result<Patch> {
+    let (elf, mut patch) = (&Elf::parse(file)?, Patch::default());
+    if !elf.dynamic.iter().any(names_library) {
         return Ok(patch);
     }
-    // A path ends in the plain name, so pointing further into the same string is enough.
-    let plain =
-        |index: u64| -> anyhow::Result<u64> {
-            let path = file.text(index)?.into_encoded_bytes();
-            Ok(index
-                + bundled_leaf(&path, is_bundled).map_or(0, |leaf| path.len() - leaf.len()) as u64)
-        };
-    for (_, index) in dynamic.iter_mut().filter(|(tag, _)| names_library(*tag)) {
-        *index = plain(*index)?;
-    }
-    if dynamic != file.dynamic {
-        // The loader matches these against the needed names, and aborts if they differ.
-        for (offset, index) in elf_strings::version_names(file)?.libraries {
-            patch.write(
-                offset,
-                file.class.endian.write_u32(u32::try_from(plain(index)?)?),
-            );
-        }
-    }
-
-    let old = file.value(elf::DT_RUNPATH).or(file.value(elf::DT_RPATH));
-    if needs_rpath(file, old, role)? {
-        let room = old
-            .map(|index| elf_strings::room_at(file, index))
-            .transpose()?
-            .unwrap_or(0);
+    let mut dynamic = with_plain_names(elf, is_bundled, &mut patch)?;
+    let old = elf.value(DT_RUNPATH).or(elf.value(DT_RPATH));
+    if needs_rpath(elf, old, role)? {
+        let room = old.map_or(Ok(0), |index| elf_strings::room_at(elf, index))?;
         let Some(index) = old.filter(|_| room >= ORIGIN.len()) else {
-            dynamic.retain(|&(tag, _)| !is_search_path(tag));
-            elf_segment::append(file, dynamic, (elf::DT_RPATH, ORIGIN), &mut patch)?;
+            dynamic.retain(|entry| !is_search_path(entry));
+            elf_segment::append(elf, dynamic, (DT_RPATH, ORIGIN), &mut patch)?;
             return Ok(patch);
         };
         let mut text = ORIGIN.to_vec();
         text.resize(room, 0);
-        patch.write(file.strings()? + index, text);
-        dynamic
-            .iter_mut()
-            .filter(|(tag, _)| is_search_path(*tag))
-            .for_each(|entry| *entry = (elf::DT_RPATH, index));
+        patch.write(elf.strings_offset()? + index, text);
+        for entry in dynamic.iter_mut().filter(|entry| is_search_path(entry)) {
+            (entry.d_tag, entry.d_val) = (DT_RPATH, index);
+        }
     }
-    if dynamic != file.dynamic {
-        let segment = file
-            .segments_of(elf::PT_DYNAMIC)
-            .last()
-            .ok_or_else(|| damaged("no dynamic section"))?;
-        patch.write(
-            file.offset_of(segment.address)?,
-            elf_segment::dynamic_bytes(file, &dynamic),
-        );
+    if dynamic != elf.dynamic {
+        let offset = elf.dynamic_offset()?;
+        let offset = offset.ok_or(Error::Damaged("no dynamic section"))?;
+        patch.write(offset, encode(dynamic, elf.context)?);
     }
     Ok(patch)
 }
 
-fn names_library(tag: DynamicTag) -> bool {
-    matches!(tag, elf::DT_NEEDED | elf::DT_FILTER | elf::DT_AUXILIARY)
+/// The dynamic entries, with each path to a bundled library cut down to its name.
+fn with_plain_names(
+    elf: &Elf,
+    is_bundled: IsBundled,
+    patch: &mut Patch,
+) -> anyhow::Result<Vec<Dyn>> {
+    // A path ends in the plain name, so pointing further into the same string is enough.
+    let plain = |index: u64| -> anyhow::Result<u64> {
+        let path = elf.text(index)?;
+        let leaf = bundled_leaf(path, is_bundled).unwrap_or(path);
+        Ok(index + (path.len() - leaf.len()) as u64)
+    };
+    let mut dynamic = elf.dynamic.clone();
+    for entry in dynamic.iter_mut().filter(|entry| names_library(entry)) {
+        entry.d_val = plain(entry.d_val)?;
+    }
+    if dynamic != elf.dynamic {
+        // The loader matches these against the needed names, and aborts if they differ.
+        let mut needs = needed_versions(elf)?;
+        needs.dedup_by_key(|need| need.library_field);
+        for need in needs {
+            let index = u32::try_from(plain(need.library)?)?;
+            patch.write(need.library_field, encode([index], elf.context.le)?);
+        }
+    }
+    Ok(dynamic)
 }
 
-fn is_search_path(tag: DynamicTag) -> bool {
-    matches!(tag, elf::DT_RPATH | elf::DT_RUNPATH)
+fn names_library(entry: &Dyn) -> bool {
+    matches!(entry.d_tag, DT_NEEDED | DT_FILTER | DT_AUXILIARY)
 }
 
-fn needs_rpath(file: &Elf, old: Option<u64>, role: Role) -> anyhow::Result<bool> {
+fn is_search_path(entry: &Dyn) -> bool {
+    matches!(entry.d_tag, DT_RPATH | DT_RUNPATH)
+}
+
+fn needs_rpath(elf: &Elf, old: Option<u64>, role: Role) -> anyhow::Result<bool> {
     let Some(index) = old else {
         return Ok(role != Role::Library);
     };
-    let text = file
-        .text(index)?
-        .to_string_lossy()
-        .replace("${ORIGIN}", "$ORIGIN");
+    let text = String::from_utf8_lossy(elf.text(index)?).replace("${ORIGIN}", "$ORIGIN");
     if role == Role::Input {
-        return Ok(text != "$ORIGIN" || file.value(elf::DT_RUNPATH).is_some());
+        return Ok(text != "$ORIGIN" || elf.value(DT_RUNPATH).is_some());
     }
     let looks_beside_first = matches!(
         text.split(':').next(),

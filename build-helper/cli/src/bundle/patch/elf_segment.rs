@@ -1,12 +1,15 @@
 //! Makes room in an ELF file: a new last segment holds a longer dynamic section and string table.
 
-use anyhow::{Context, ensure};
-use object::Endian;
-use object::elf::{self, DynamicTag, ProgramType};
-use torch_link_guard_core::binary::damaged;
-use torch_link_guard_core::binary::elf::{Elf, Record, SectionHeader};
+use anyhow::Context;
+use goblin::elf::dynamic::{DT_NULL, DT_STRSZ, DT_STRTAB, Dyn};
+use goblin::elf::program_header::{
+    PF_R, PF_W, PT_DYNAMIC, PT_GNU_PROPERTY, PT_LOAD, PT_NOTE, PT_NULL, ProgramHeader,
+};
+use goblin::elf::section_header::{SHT_DYNAMIC, SectionHeader};
+use torch_link_guard_core::binary::Error;
+use torch_link_guard_core::binary::elf::Elf;
 
-use super::{Content, Patch};
+use super::edits::{Content, Patch, encode};
 
 /// Where something lies in the file and in memory.
 #[derive(Clone, Copy)]
@@ -16,27 +19,40 @@ struct Place {
     size: u64,
 }
 
+impl Place {
+    /// Writable, since the loader relocates the dynamic section in place.
+    fn segment(self, kind: u32, alignment: u64) -> ProgramHeader {
+        ProgramHeader {
+            p_type: kind,
+            p_flags: PF_R | PF_W,
+            p_offset: self.offset,
+            p_vaddr: self.address,
+            p_paddr: self.address,
+            p_filesz: self.size,
+            p_memsz: self.size,
+            p_align: alignment,
+        }
+    }
+}
+
 /// Replaces the dynamic section by `dynamic` and one more entry, whose string ends in a NUL.
 pub fn append(
-    file: &Elf,
-    mut dynamic: Vec<(DynamicTag, u64)>,
-    (tag, text): (DynamicTag, &[u8]),
+    elf: &Elf,
+    mut dynamic: Vec<Dyn>,
+    (tag, text): (u64, &[u8]),
     patch: &mut Patch,
 ) -> anyhow::Result<()> {
-    let old_size = file
-        .value(elf::DT_STRSZ)
-        .ok_or_else(|| damaged("no string table size"))?;
-    let old_strings = file.source.require(file.strings()?, old_size)?;
-    dynamic.extend([(tag, old_size), (elf::DT_NULL, 0)]);
-    let (table_size, strings_size) = (
-        (dynamic.len() * 2 * file.class.word_size()) as u64,
-        old_size + text.len() as u64,
-    );
+    let old_size = elf.value(DT_STRSZ);
+    let old_size = old_size.ok_or(Error::Damaged("no string table size"))?;
+    let old_strings = elf.file.require(elf.strings_offset()?, old_size)?;
+    dynamic.extend([(tag, old_size), (DT_NULL, 0)].map(|(d_tag, d_val)| Dyn { d_tag, d_val }));
+    let table_size = (dynamic.len() * Dyn::size(elf.context.container)) as u64;
+    let strings_size = old_size + text.len() as u64;
 
-    let alignments = file.segments_of(elf::PT_LOAD).map(|load| load.alignment);
+    let alignments = elf.segments_of(PT_LOAD).map(|load| load.p_align);
     let alignment = alignments.fold(4096, u64::max);
-    let whole = free_place(file, table_size + strings_size, alignment)
-        .ok_or_else(|| damaged("no free addresses"))?;
+    let whole = free_place(elf, table_size + strings_size, alignment)
+        .ok_or(Error::Damaged("no free addresses"))?;
     let table = Place {
         size: table_size,
         ..whole
@@ -46,37 +62,33 @@ pub fn append(
         address: whole.address + table_size,
         size: strings_size,
     };
-    for (tag, value) in &mut dynamic {
-        match *tag {
-            elf::DT_STRTAB => *value = strings.address,
-            elf::DT_STRSZ => *value = strings.size,
+    for entry in &mut dynamic {
+        match entry.d_tag {
+            DT_STRTAB => entry.d_val = strings.address,
+            DT_STRSZ => entry.d_val = strings.size,
             _ => {}
         }
     }
-    patch.write(table.offset, dynamic_bytes(file, &dynamic));
+    patch.write(table.offset, encode(dynamic, elf.context)?);
     patch
         .edits
         .push((strings.offset, Content::Original(old_strings)));
     patch.write(strings.offset + old_size, text);
-    patch.write(
-        file.header.segments_offset,
-        program_headers(file, whole, table, alignment)?,
-    );
-    move_sections(file, table, strings, patch)
+    let segments = segments_with(elf, whole.segment(PT_LOAD, alignment), table)?;
+    patch.write(elf.header.e_phoff, encode(segments, elf.context)?);
+    move_sections(elf, table, strings, patch)
 }
 
 /// Past the end of both the file and its image, at the same position within a page.
-fn free_place(file: &Elf, size: u64, alignment: u64) -> Option<Place> {
-    let end = file
-        .segments_of(elf::PT_LOAD)
-        .try_fold(0, |end: u64, load| {
-            Some(end.max(load.address.checked_add(load.memory_size)?))
-        })?;
-    let offset = file.source.length().next_multiple_of(16);
+fn free_place(elf: &Elf, size: u64, alignment: u64) -> Option<Place> {
+    let end = elf.segments_of(PT_LOAD).try_fold(0, |end: u64, load| {
+        Some(end.max(load.p_vaddr.checked_add(load.p_memsz)?))
+    })?;
+    let offset = elf.file.length().next_multiple_of(16);
     let address = end
         .checked_next_multiple_of(alignment)?
         .checked_add(offset % alignment)?;
-    let limit = if file.class.is_64 {
+    let limit = if elf.context.is_big() {
         u64::MAX
     } else {
         u32::MAX.into()
@@ -89,123 +101,63 @@ fn free_place(file: &Elf, size: u64, alignment: u64) -> Option<Place> {
 }
 
 /// The table cannot grow where it is, so a header that the loader does not need gives up its slot.
-fn program_headers(
-    file: &Elf,
-    load: Place,
+fn segments_with(
+    elf: &Elf,
+    load: ProgramHeader,
     table: Place,
-    alignment: u64,
-) -> anyhow::Result<Vec<u8>> {
-    let last = |wanted: ProgramType| {
-        file.segments
-            .iter()
-            .rposition(|header| header.kind == wanted)
-    };
-    // The note that PT_GNU_PROPERTY points at as well is the one that nobody will miss.
-    let repeated = file.segments_of(elf::PT_GNU_PROPERTY).find_map(|property| {
-        let range = (property.offset, property.file_size);
-        file.segments.iter().position(|header| {
-            header.kind == elf::PT_NOTE && (header.offset, header.file_size) == range
-        })
-    });
-    let spare = last(elf::PT_NULL).or(repeated).or(last(elf::PT_NOTE));
-    let spare =
-        spare.context("it has no room for a search path; link it with -Wl,-rpath,'$ORIGIN'")?;
-    let (mut bytes, size) = (Vec::new(), file.header.segment_size as u64);
-    for (index, header) in file
-        .segments
-        .iter()
-        .enumerate()
-        .filter(|&(index, _)| index != spare)
-    {
-        match header.kind {
-            elf::PT_DYNAMIC => bytes.extend(program_header(
-                file,
-                elf::PT_DYNAMIC,
-                table,
-                file.class.word_size() as u64,
-            )),
-            _ => bytes.extend(
-                file.source
-                    .bytes(file.header.segments_offset + index as u64 * size, size)?,
-            ),
-        }
-        // Loadable segments must be listed by rising address.
-        if Some(index) == last(elf::PT_LOAD) {
-            bytes.extend(program_header(file, elf::PT_LOAD, load, alignment));
+) -> anyhow::Result<Vec<ProgramHeader>> {
+    let spare = spare_segment(elf)
+        .context("it has no room for a search path; link it with -Wl,-rpath,'$ORIGIN'")?;
+    let mut segments = elf.segments.clone();
+    segments.remove(spare);
+    for segment in &mut segments {
+        if segment.p_type == PT_DYNAMIC {
+            *segment = table.segment(PT_DYNAMIC, elf.context.size() as u64);
         }
     }
-    Ok(bytes)
+    // Loadable segments must be listed by rising address.
+    let after_loads = last(&segments, PT_LOAD).map_or(0, |index| index + 1);
+    segments.insert(after_loads, load);
+    Ok(segments)
 }
 
-/// Writable, since the loader relocates the dynamic section in place.
-fn program_header(file: &Elf, kind: ProgramType, place: Place, alignment: u64) -> Vec<u8> {
-    let (kind, flags) = (
-        file.class.endian.write_u32(kind.0),
-        file.class.endian.write_u32(elf::PF_R.0 | elf::PF_W.0),
-    );
-    let extent = words(
-        file,
-        [
-            place.offset,
-            place.address,
-            place.address,
-            place.size,
-            place.size,
-        ],
-    );
-    let (second, third) = if file.class.is_64 {
-        (&flags[..], &extent[..])
-    } else {
-        (&extent[..], &flags[..])
-    };
-    [&kind, second, third, &words(file, [alignment])].concat()
+fn spare_segment(elf: &Elf) -> Option<usize> {
+    // The note that PT_GNU_PROPERTY points at as well is the one that nobody will miss.
+    let repeated = elf.segments_of(PT_GNU_PROPERTY).find_map(|property| {
+        let range = (property.p_offset, property.p_filesz);
+        elf.segments.iter().position(|segment| {
+            segment.p_type == PT_NOTE && (segment.p_offset, segment.p_filesz) == range
+        })
+    });
+    last(&elf.segments, PT_NULL)
+        .or(repeated)
+        .or(last(&elf.segments, PT_NOTE))
+}
+
+fn last(segments: &[ProgramHeader], kind: u32) -> Option<usize> {
+    segments.iter().rposition(|segment| segment.p_type == kind)
 }
 
 /// The loader ignores sections, but debuggers, linkers and `strip` go by them.
-fn move_sections(
-    file: &Elf,
-    table: Place,
-    strings: Place,
-    patch: &mut Patch,
-) -> anyhow::Result<()> {
-    let sections = file.section_headers().unwrap_or_default();
+fn move_sections(elf: &Elf, table: Place, strings: Place, patch: &mut Patch) -> anyhow::Result<()> {
+    let sections = elf.section_headers().unwrap_or_default();
     let Some(dynamic) = sections
         .iter()
-        .position(|section| section.kind == elf::SHT_DYNAMIC)
+        .position(|section| section.sh_type == SHT_DYNAMIC)
     else {
         return Ok(());
     };
-    let of_strings = sections[dynamic].link as usize;
-    ensure!(of_strings < sections.len(), damaged("a bad section link"));
+    let of_strings = sections[dynamic].sh_link as usize;
     for (index, place) in [(dynamic, table), (of_strings, strings)] {
-        // The name, type and flags come before the address.
-        let field = index * SectionHeader::size(file.class) + 8 + file.class.word_size();
-        patch.write(
-            file.header.sections_offset + field as u64,
-            words(file, [place.address, place.offset, place.size]),
-        );
+        let old = sections.get(index);
+        let moved = SectionHeader {
+            sh_addr: place.address,
+            sh_offset: place.offset,
+            sh_size: place.size,
+            ..*old.ok_or(Error::Damaged("a bad section link"))?
+        };
+        let offset = elf.header.e_shoff + (index * SectionHeader::size(elf.context)) as u64;
+        patch.write(offset, encode([moved], elf.context)?);
     }
     Ok(())
-}
-
-pub fn dynamic_bytes(file: &Elf, dynamic: &[(DynamicTag, u64)]) -> Vec<u8> {
-    words(
-        file,
-        dynamic
-            .iter()
-            .flat_map(|&(tag, value)| [tag.0 as u64, value]),
-    )
-}
-
-/// In the file's own width and byte order.
-fn words(file: &Elf, values: impl IntoIterator<Item = u64>) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for value in values {
-        if file.class.is_64 {
-            bytes.extend(file.class.endian.write_u64(value));
-        } else {
-            bytes.extend(file.class.endian.write_u32(value as u32));
-        }
-    }
-    bytes
 }

@@ -3,74 +3,60 @@
 use std::ffi::OsStr;
 
 use anyhow::ensure;
-use object::{LittleEndian as LE, bytes_of, macho};
-use torch_link_guard_core::binary::macho::Slice;
-use torch_link_guard_core::binary::{Source, damaged};
+use goblin::mach::load_command::{
+    DylibCommand, LC_ID_DYLIB, LC_RPATH, SIZEOF_LOAD_COMMAND, SIZEOF_RPATH_COMMAND,
+};
+use scroll::LE;
+use torch_link_guard_core::binary::macho::{Command, Slice};
+use torch_link_guard_core::binary::{Error, MappedFile};
 use torch_link_guard_core::catalog;
 
-use super::{IsBundled, Patch, bundled_leaf, signature};
+use super::edits::{Patch, encode};
+use super::membership::{IsBundled, bundled_leaf};
+use super::signature;
 
 const LOADER_PATH: &[u8] = b"@loader_path";
 const RPATH: &[u8] = b"@rpath/";
 
 /// `own_name` becomes the install name of a library, which programs linked with it will ask for.
 pub fn patch(
-    source: &Source,
+    file: &MappedFile,
     own_name: Option<&OsStr>,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Patch> {
     let mut patch = Patch::default();
-    for slice in Slice::all(source)? {
-        let commands = rewritten(&slice, own_name, is_bundled)?;
-        if commands
-            .iter()
-            .map(Vec::as_slice)
-            .eq(slice.commands()?.iter().map(|command| command.bytes))
-        {
+    for slice in Slice::all(file)? {
+        let old = slice.commands(file)?;
+        let new = rewritten(&old, own_name, is_bundled)?;
+        if new.iter().eq(old.iter().map(|command| command.bytes)) {
             continue;
         }
-        let (mut header, body) = (slice.header, commands.concat());
-        header.ncmds.set(LE, u32::try_from(commands.len())?);
-        header.sizeofcmds.set(LE, u32::try_from(body.len())?);
-        let mut front = [bytes_of(&header), &body].concat();
+        let (mut header, body) = (slice.header, new.concat());
+        header.ncmds = u32::try_from(new.len())?;
+        header.sizeofcmds = u32::try_from(body.len())?;
+        let mut front = [encode([header], LE)?, body].concat();
         ensure!(
-            front.len() as u64 <= room(&slice)?,
+            front.len() as u64 <= room(file, &slice)?,
             "it has no room for longer load commands; link it with -Wl,-headerpad_max_install_names"
         );
         // Shorter commands must not leave the end of the old ones behind.
-        front.resize(
-            front
-                .len()
-                .max(size_of_val(&header) + slice.header.sizeofcmds.get(LE) as usize),
-            0,
-        );
-        signature::refresh(source, &slice, &front, &mut patch)?;
+        front.resize(front.len().max(slice.front_size() as usize), 0);
+        signature::refresh(file, &slice, &front, &mut patch)?;
         patch.write(slice.start, front);
     }
     Ok(patch)
 }
 
 fn rewritten(
-    slice: &Slice,
+    old: &[Command],
     own_name: Option<&OsStr>,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Vec<Vec<u8>>> {
     let (mut commands, mut has_rpath, mut needs_rpath) = (Vec::new(), false, false);
-    for command in slice.commands()? {
-        let renamed = |leaf: &[u8]| -> anyhow::Result<Vec<u8>> {
-            let library: &macho::DylibCommand<LE> = command.fields()?;
-            let fields = command
-                .bytes
-                .get(8..library.dylib.name.offset.get(LE) as usize);
-            with_text(
-                command.kind,
-                fields.ok_or_else(|| damaged("a misplaced name"))?,
-                &[RPATH, leaf].concat(),
-            )
-        };
+    for &command in old {
         let mut replacement = None;
         match command.kind {
-            macho::LC_RPATH => {
+            LC_RPATH => {
                 let rest = command.path()?.strip_prefix(LOADER_PATH);
                 // dyld refuses a file that names one folder twice.
                 if has_rpath || !matches!(rest, Some(b"" | b"/")) {
@@ -78,9 +64,9 @@ fn rewritten(
                 }
                 has_rpath = true;
             }
-            macho::LC_ID_DYLIB => {
+            LC_ID_DYLIB => {
                 replacement = own_name
-                    .map(|name| renamed(name.as_encoded_bytes()))
+                    .map(|name| renamed(command, name.as_encoded_bytes()))
                     .transpose()?;
             }
             _ if command.need_kind().is_some() => {
@@ -89,7 +75,7 @@ fn rewritten(
                 let leaf = bundled_leaf(path, is_bundled).filter(|_| !is_system);
                 if let Some(leaf) = leaf.filter(|leaf| path != [LOADER_PATH, b"/", leaf].concat()) {
                     replacement = (path != [RPATH, leaf].concat())
-                        .then(|| renamed(leaf))
+                        .then(|| renamed(command, leaf))
                         .transpose()?;
                     needs_rpath = true;
                 }
@@ -99,9 +85,9 @@ fn rewritten(
         commands.push(replacement.unwrap_or_else(|| command.bytes.to_vec()));
     }
     if needs_rpath && !has_rpath {
-        let text_offset = size_of::<macho::RpathCommand<LE>>() as u32;
+        let text_offset = SIZEOF_RPATH_COMMAND as u32;
         commands.push(with_text(
-            macho::LC_RPATH,
+            LC_RPATH,
             &text_offset.to_le_bytes(),
             LOADER_PATH,
         )?);
@@ -109,10 +95,18 @@ fn rewritten(
     Ok(commands)
 }
 
-fn with_text(kind: macho::LoadCommandType, fields: &[u8], text: &[u8]) -> anyhow::Result<Vec<u8>> {
-    let size = (8 + fields.len() + text.len() + 1).next_multiple_of(8);
+/// The same command, with `@rpath/leaf` for its library.
+fn renamed(command: Command, leaf: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let name_offset = command.fields::<DylibCommand>()?.dylib.name as usize;
+    let fields = command.bytes.get(SIZEOF_LOAD_COMMAND..name_offset);
+    let fields = fields.ok_or(Error::Damaged("a misplaced name"))?;
+    with_text(command.kind, fields, &[RPATH, leaf].concat())
+}
+
+fn with_text(kind: u32, fields: &[u8], text: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let size = (SIZEOF_LOAD_COMMAND + fields.len() + text.len() + 1).next_multiple_of(8);
     let mut bytes = [
-        &kind.0.to_le_bytes(),
+        &kind.to_le_bytes(),
         &u32::try_from(size)?.to_le_bytes(),
         fields,
         text,
@@ -123,14 +117,14 @@ fn with_text(kind: macho::LoadCommandType, fields: &[u8], text: &[u8]) -> anyhow
 }
 
 /// Where the first contents start, and the padding after the load commands ends.
-fn room(slice: &Slice) -> anyhow::Result<u64> {
+fn room(file: &MappedFile, slice: &Slice) -> anyhow::Result<u64> {
     let mut starts: Vec<u64> = slice
-        .sections()?
+        .sections(file)?
         .iter()
-        .map(|section| section.offset.get(LE).into())
+        .map(|section| section.offset.into())
         .collect();
-    for command in slice.commands()? {
-        starts.extend(command.segment()?.map(|segment| segment.fileoff.get(LE)));
+    for command in slice.commands(file)? {
+        starts.extend(command.segment()?.map(|segment| segment.fileoff));
     }
     Ok(starts
         .into_iter()

@@ -1,39 +1,37 @@
 //! Keeps an ad-hoc code signature valid. Apple silicon kills a process whose pages do not match theirs.
 
-use object::{LittleEndian as LE, macho};
+use goblin::mach::load_command::{LC_CODE_SIGNATURE, LinkeditDataCommand};
 use sha2::{Digest, Sha256, Sha384};
 use torch_link_guard_core::binary::macho::Slice;
-use torch_link_guard_core::binary::{Result, Source, damaged};
+use torch_link_guard_core::binary::{Error, MappedFile, Result};
 
-use super::Patch;
+use super::edits::Patch;
 
+// goblin does not read code signatures.
+const CSMAGIC_EMBEDDED_SIGNATURE: u32 = 0xfade_0cc0;
+const CSMAGIC_CODEDIRECTORY: u32 = 0xfade_0c02;
+const CS_ADHOC: u32 = 2;
 /// More parts than any real signature has.
 const MOST_BLOBS: u32 = 64;
 
 /// Hashes the pages again that `front` overwrites at the start of `slice`.
-pub fn refresh(source: &Source, slice: &Slice, front: &[u8], patch: &mut Patch) -> Result<()> {
-    let commands = slice.commands()?;
+pub fn refresh(file: &MappedFile, slice: &Slice, front: &[u8], patch: &mut Patch) -> Result<()> {
+    let commands = slice.commands(file)?;
     let Some(command) = commands
         .iter()
-        .find(|command| command.kind == macho::LC_CODE_SIGNATURE)
+        .find(|command| command.kind == LC_CODE_SIGNATURE)
     else {
         return Ok(());
     };
-    let start = slice.start
-        + u64::from(
-            command
-                .fields::<macho::LinkeditDataCommand<LE>>()?
-                .dataoff
-                .get(LE),
-        );
-    let count = word(source, start + 8)?;
-    if word(source, start)? != macho::CSMAGIC_EMBEDDED_SIGNATURE || count > MOST_BLOBS {
-        return Err(damaged("a bad code signature"));
+    let start = slice.offset(command.fields::<LinkeditDataCommand>()?.dataoff);
+    let count = word(file, start + 8)?;
+    if word(file, start)? != CSMAGIC_EMBEDDED_SIGNATURE || count > MOST_BLOBS {
+        return Err(Error::Damaged("a bad code signature"));
     }
     for index in 0..u64::from(count) {
-        let blob = start + u64::from(word(source, start + 16 + 8 * index)?);
-        if word(source, blob)? == macho::CSMAGIC_CODEDIRECTORY {
-            let is_refreshed = refresh_directory(source, slice, blob, front, patch)?;
+        let blob = start + u64::from(word(file, start + 16 + 8 * index)?);
+        if word(file, blob)? == CSMAGIC_CODEDIRECTORY {
+            let is_refreshed = refresh_directory(file, slice, blob, front, patch)?;
             patch.breaks_signature |= !is_refreshed;
         }
     }
@@ -42,13 +40,13 @@ pub fn refresh(source: &Source, slice: &Slice, front: &[u8], patch: &mut Patch) 
 
 /// False if a certificate vouches for the old hashes, or if they are of a kind that is not made here.
 fn refresh_directory(
-    source: &Source,
+    file: &MappedFile,
     slice: &Slice,
     at: u64,
     front: &[u8],
     patch: &mut Patch,
 ) -> Result<bool> {
-    let field = |offset: u64| word(source, at + offset);
+    let field = |offset: u64| word(file, at + offset);
     let (flags, hashes, pages, limit) = (
         field(12)?,
         at + u64::from(field(16)?),
@@ -61,24 +59,26 @@ fn refresh_directory(
         (4, 48) => |page| Sha384::digest(page).to_vec(),
         _ => return Ok(false),
     };
-    if flags & macho::CS_ADHOC.0 == 0 || !(9..=20).contains(&page_bits) {
+    if flags & CS_ADHOC == 0 || !(9..=20).contains(&page_bits) {
         return Ok(false);
     }
     for (index, changed) in (0..u64::from(pages)).zip(front.chunks(1 << page_bits)) {
         let start = index << page_bits;
-        let mut page = source.bytes(
-            slice.start + start,
-            limit.saturating_sub(start).min(1 << page_bits),
-        )?;
+        let mut page = file
+            .bytes(
+                slice.start + start,
+                limit.saturating_sub(start).min(1 << page_bits),
+            )?
+            .to_vec();
         page.iter_mut()
             .zip(changed)
             .for_each(|(old, new)| *old = *new);
-        let slot = source.require(hashes + index * u64::from(hash_size), hash_size.into())?;
+        let slot = file.require(hashes + index * u64::from(hash_size), hash_size.into())?;
         patch.write(slot.start, &digest(&page)[..hash_size.into()]);
     }
     Ok(true)
 }
 
-fn word(source: &Source, offset: u64) -> Result<u32> {
-    source.value(offset).map(u32::from_be_bytes)
+fn word(file: &MappedFile, offset: u64) -> Result<u32> {
+    file.parse(offset, scroll::BE)
 }

@@ -1,279 +1,228 @@
 //! The dynamic symbol table, matched by glibc's rules.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::rc::Rc;
 
-use object::{Endian, elf};
+use goblin::elf::dynamic::DT_VERSYM;
+use goblin::elf::section_header::{SHN_ABS, SHN_UNDEF};
+use goblin::elf::sym::{
+    STB_GLOBAL, STB_LOCAL, STT_FUNC, STT_OBJECT, STV_DEFAULT, STV_PROTECTED, Sym, Symtab,
+};
+use goblin::elf::symver::{VER_NDX_GLOBAL, Versym};
 
-use super::hash::{HashTable, Shortlist};
-use super::versions::Versions;
-use super::{Elf, Record, Symbol};
-use crate::binary::symbols::one_by_one;
-use crate::binary::{Export, Import, Kind, Result, Symbols, VersionNeed};
+use super::hash::HashTable;
+use super::headers::Elf;
+use super::relocations::relocated_symbols;
+use super::versions::{defined_versions, needed_versions};
+use crate::binary::description::Kind;
+use crate::binary::error::Result;
+use crate::binary::symbols::{Export, Import, Symbols, VersionNeed};
+use crate::paths;
 
-const HIDDEN: u16 = 0x8000;
-/// Holds nearly every C++ name. Longer ones are read a second time.
-const USUAL_NAME: usize = 512;
+/// glibc takes the first version after the base for a reference without one, even if it is hidden.
+const OLDEST_VERSION: u16 = 2;
 
-pub struct Table {
-    file: Rc<Elf>,
-    symbols: u64,
-    strings: u64,
-    version_indices: Option<u64>,
+pub struct DynamicSymbols {
+    elf: Rc<Elf>,
+    kind: Kind,
+    symbols_offset: u64,
+    strings_offset: u64,
+    /// The table that gives each symbol's version.
+    versions_offset: Option<u64>,
     hash: HashTable,
-    versions: Versions,
+    defined: Vec<Vec<u8>>,
+    /// Positions in `defined`.
+    defined_by_number: BTreeMap<u16, usize>,
+    needed: Vec<VersionNeed>,
+    /// Positions in `needed`.
+    needed_by_number: BTreeMap<u16, usize>,
 }
 
-impl Table {
-    pub fn new(file: Rc<Elf>, symbols: u64) -> Result<Self> {
-        let (strings, version_indices) = (file.strings()?, file.table(elf::DT_VERSYM)?);
-        let (hash, versions) = (HashTable::read(&file)?, Versions::read(&file)?);
+impl DynamicSymbols {
+    pub fn read(elf: Rc<Elf>, kind: Kind, symbols_offset: u64) -> Result<Self> {
+        let (strings_offset, versions_offset) = (elf.strings_offset()?, elf.table(DT_VERSYM)?);
+        let hash = HashTable::read(&elf)?;
+        let (mut defined, mut defined_by_number) = (Vec::new(), BTreeMap::new());
+        for version in defined_versions(&elf)? {
+            defined_by_number.extend(version.number.map(|number| (number, defined.len())));
+            defined.push(elf.text(version.name)?.to_vec());
+        }
+        let (mut needed, mut needed_by_number) = (Vec::new(), BTreeMap::new());
+        for version in needed_versions(&elf)? {
+            needed_by_number.insert(version.number, needed.len());
+            needed.push(VersionNeed {
+                library: paths::name_from_bytes(elf.text(version.library)?),
+                version: elf.text(version.name)?.to_vec(),
+                weak: version.weak,
+            });
+        }
         Ok(Self {
-            file,
-            symbols,
-            strings,
-            version_indices,
+            elf,
+            kind,
+            symbols_offset,
+            strings_offset,
+            versions_offset,
             hash,
-            versions,
+            defined,
+            defined_by_number,
+            needed,
+            needed_by_number,
         })
     }
 
-    fn symbol(&self, index: u32) -> Result<Symbol> {
-        self.file.record(self.symbols, index.into())
+    fn table(&self) -> Result<Symtab<'_>> {
+        self.elf.symbols_at(self.symbols_offset)
     }
 
-    fn name(&self, symbol: &Symbol) -> Result<Vec<u8>> {
-        self.file.source.c_string(self.name_offset(symbol))
+    fn symbol(&self, table: &Symtab, index: u32) -> Result<Sym> {
+        let file = &self.elf.file;
+        file.budget().spend(size_of::<Sym>())?;
+        table.get(index as usize).ok_or_else(|| file.cut_short())
     }
 
-    fn name_offset(&self, symbol: &Symbol) -> u64 {
-        self.strings + symbol.name
+    fn name_offset(&self, symbol: &Sym) -> u64 {
+        self.strings_offset + symbol.st_name as u64
     }
 
-    fn version_index(&self, index: u32) -> Result<u16> {
-        let Some(table) = self.version_indices else {
-            return Ok(1);
-        };
-        Ok(self
-            .file
-            .class
-            .endian
-            .read_u16(self.file.source.entry(table, index.into())?))
+    fn name(&self, symbol: &Sym) -> Result<Vec<u8>> {
+        Ok(self.elf.file.c_string(self.name_offset(symbol))?.to_vec())
     }
 
-    fn is_exported(&self, symbol: &Symbol) -> bool {
-        let visible = matches!(
-            symbol.other.visibility(),
-            elf::STV_DEFAULT | elf::STV_PROTECTED
-        );
-        visible && symbol.section != elf::SHN_UNDEF && symbol.info.st_bind() != elf::STB_LOCAL
-    }
-
-    fn version_matches(&self, entry: u16, import: &Import) -> bool {
-        let (number, hidden) = (entry & !HIDDEN, entry & HIDDEN != 0);
-        match (&import.version, self.versions.defined_by_index.get(&number)) {
-            (Some(wanted), Some(&position)) => self.versions.defined[position] == **wanted,
-            (Some(_), None) => !hidden,
-            (None, _) => number < 3 || !hidden,
+    /// Compares in place, which spares the search for the name's end.
+    fn has_name(&self, symbol: &Sym, name: &[u8]) -> Result<bool> {
+        self.elf.file.budget().spend(128 + name.len())?;
+        let text = self.elf.file.rest(self.name_offset(symbol))?;
+        match text.get(name.len()) {
+            Some(0) => Ok(text.starts_with(name)),
+            _ => Ok(false),
         }
     }
 
-    /// The symbols that relocations name, each with whether it is copied into this file.
-    fn relocated(&self) -> Result<BTreeMap<u32, bool>> {
-        let file = &*self.file;
-        let copy = match file.header.machine {
-            elf::EM_X86_64 => Some(elf::R_X86_64_COPY),
-            elf::EM_AARCH64 => Some(elf::R_AARCH64_COPY),
-            elf::EM_386 => Some(elf::R_386_COPY),
-            _ => None,
+    fn version_of(&self, index: u32) -> Result<Versym> {
+        let vs_val = match self.versions_offset {
+            Some(table) => {
+                let offset = table + 2 * u64::from(index);
+                self.elf.file.parse(offset, self.elf.context.le)?
+            }
+            None => VER_NDX_GLOBAL,
         };
-        let plt_has_addends = file.value(elf::DT_PLTREL) == Some(elf::DT_RELA.0 as u64);
-        let (mut found, kind_bits) = (BTreeMap::new(), if file.class.is_64 { 32 } else { 8 });
-        for (table, size, relative, has_addends) in [
-            (
-                elf::DT_RELA,
-                elf::DT_RELASZ,
-                file.value(elf::DT_RELACOUNT),
-                true,
-            ),
-            (
-                elf::DT_REL,
-                elf::DT_RELSZ,
-                file.value(elf::DT_RELCOUNT),
-                false,
-            ),
-            (elf::DT_JMPREL, elf::DT_PLTRELSZ, None, plt_has_addends),
-        ] {
-            // An address, a word with the symbol and the kind, and maybe an addend.
-            let stride = (2 + u64::from(has_addends)) * file.class.word_size() as u64;
-            // Relative relocations come first, name no symbol, and are nearly all there are.
-            let (first, count) = (
-                relative.unwrap_or(0),
-                file.value(size).unwrap_or(0) / stride,
-            );
-            if first >= count {
-                continue;
-            }
-            let Some(offset) = file.table(table)? else {
-                continue;
-            };
-            file.source.require(offset, count * stride)?;
-            for position in first..count {
-                let info: u64 = file.record(offset + position * stride, 1)?;
-                let kind = elf::RelocationType((info & ((1 << kind_bits) - 1)) as u32);
-                *found.entry((info >> kind_bits) as u32).or_default() |= Some(kind) == copy;
-            }
-        }
-        found.remove(&0);
-        Ok(found)
+        Ok(Versym { vs_val })
     }
 
-    /// The imports among `symbols`, which are indices with whether the symbol is copied into this file.
+    fn version_matches(&self, offered: &Versym, import: &Import) -> bool {
+        let Some(wanted) = &import.version else {
+            return offered.version() <= OLDEST_VERSION || !offered.is_hidden();
+        };
+        match self.defined_by_number.get(&offered.version()) {
+            Some(&position) => self.defined[position] == **wanted,
+            None => !offered.is_hidden(),
+        }
+    }
+
+    /// The index of the symbol that the loader would bind `import` to.
+    fn definition(&self, table: &Symtab, import: &Import) -> Result<Option<u32>> {
+        self.hash.search(&self.elf, import, &mut |index| {
+            let symbol = self.symbol(table, index)?;
+            Ok(is_exported(&symbol)
+                && self.has_name(&symbol, &import.name)?
+                && self.version_matches(&self.version_of(index)?, import))
+        })
+    }
+
+    /// `candidates` are indices, each with whether the symbol is copied into this file.
     fn imports_among(
         &self,
-        symbols: impl IntoIterator<Item = (u32, bool)>,
+        candidates: impl IntoIterator<Item = (u32, bool)>,
         is_whole: &dyn Fn(&VersionNeed) -> bool,
     ) -> Result<Vec<Import>> {
-        let (source, mut names) = (&self.file.source, Vec::new());
-        for (index, copied) in symbols {
-            let symbol = self.symbol(index)?;
-            if symbol.info.st_bind() == elf::STB_GLOBAL
-                && (copied || symbol.section == elf::SHN_UNDEF)
-            {
-                source.budget().spend(4 * size_of::<Import>())?;
-                let offset = self.name_offset(&symbol);
-                names.push((offset, (offset, index, None)));
+        let (file, table) = (&self.elf.file, self.table()?);
+        let whole: Vec<bool> = self.needed.iter().map(is_whole).collect();
+        let mut entries = Vec::new();
+        for (index, is_copied) in candidates {
+            let symbol = self.symbol(&table, index)?;
+            if symbol.st_bind() == STB_GLOBAL && (is_copied || is_undefined(&symbol)) {
+                file.budget().spend(4 * size_of::<Import>())?;
+                let number = self.version_of(index)?.version();
+                let need = self.needed_by_number.get(&number).copied();
+                if !need.is_some_and(|need| whole[need]) {
+                    entries.push((self.name_offset(&symbol), index, need));
+                }
             }
         }
-        // One table after the other, or their pages could keep evicting each other.
-        for (_, (_, index, need)) in &mut names {
-            *need = self
-                .versions
-                .needed_by_index
-                .get(&(self.version_index(*index)? & !HIDDEN))
-                .copied();
-        }
-        let whole: Vec<bool> = self.versions.needed.iter().map(is_whole).collect();
-        names.retain(|(_, (_, _, need))| !need.is_some_and(|need| whole[need]));
-        let share = |need: &VersionNeed| {
-            (
-                Rc::<OsStr>::from(&*need.library),
-                Rc::<[u8]>::from(&*need.version),
-            )
+        // The order of the names is that of the linker's input, whatever the style of hash table.
+        entries.sort_unstable_by_key(|&(name_offset, ..)| name_offset);
+        let share = |need: &VersionNeed| -> (Rc<OsStr>, Rc<[u8]>) {
+            (Rc::from(&*need.library), Rc::from(&*need.version))
         };
-        let needs: Vec<_> = self.versions.needed.iter().map(share).collect();
-        let mut imports = Vec::with_capacity(names.len());
-        source.gather(names, USUAL_NAME, |(offset, index, need), bytes| {
-            let whole = CStr::from_bytes_until_nul(bytes).map(|name| name.to_bytes().to_vec());
-            let name = whole.or_else(|_| source.c_string(offset))?;
+        let needs: Vec<_> = self.needed.iter().map(share).collect();
+        let mut imports = Vec::with_capacity(entries.len());
+        for (name_offset, index, need) in entries {
             let (library, version) = need.map(|need| needs[need].clone()).unzip();
-            source
-                .budget()
-                .spend(name.len() + library.as_ref().map_or(0, |library| library.len()))?;
+            file.budget()
+                .spend(library.as_ref().map_or(0, |library| library.len()))?;
             imports.push(Import {
                 library,
                 version,
                 index,
-                ..Import::named(name)
+                ..Import::named(file.c_string(name_offset)?.to_vec())
             });
-            Ok(())
-        })?;
+        }
         Ok(imports)
     }
 }
 
-impl Symbols for Table {
+fn is_undefined(symbol: &Sym) -> bool {
+    symbol.st_shndx == SHN_UNDEF as usize
+}
+
+fn is_exported(symbol: &Sym) -> bool {
+    // `st_visibility` keeps a third bit, which glibc ignores.
+    let is_visible = matches!(symbol.st_other & 3, STV_DEFAULT | STV_PROTECTED);
+    is_visible && !is_undefined(symbol) && symbol.st_bind() != STB_LOCAL
+}
+
+impl Symbols for DynamicSymbols {
     fn imports(&self, is_whole: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
-        match self
-            .hash
-            .undefined_range()
-            .filter(|_| self.file.kind() == Kind::Library)
-        {
-            Some(range) => self.imports_among(range.map(|index| (index, false)), is_whole),
-            None => self.imports_among(self.relocated()?, is_whole),
+        match self.hash.undefined_range() {
+            // A program hashes some of its imports too, so only its relocations name them all.
+            Some(range) if self.kind == Kind::Library => {
+                self.imports_among(range.map(|index| (index, false)), is_whole)
+            }
+            _ => self.imports_among(relocated_symbols(&self.elf)?, is_whole),
         }
     }
 
-    /// Confirms the likely symbols one table at a time. An import whose symbol fails a test may
-    /// still match a later one, such as another version, and gets the full search.
     fn exported_among(&self, imports: &[Import]) -> Result<Vec<usize>> {
-        let (source, endian) = (&self.file.source, self.file.class.endian);
-        let Shortlist {
-            mut likely,
-            mut unknown,
-        } = self.hash.shortlist(&self.file, imports)?;
-        if likely.is_empty() && unknown.is_empty() {
-            return Ok(Vec::new());
-        }
-        let places = |table: u64, size: usize, likely: Vec<(usize, u32)>| {
-            likely
-                .into_iter()
-                .map(|entry| (table + u64::from(entry.1) * size as u64, entry))
-                .collect()
-        };
-        if let Some(table) = self.version_indices {
-            source.gather(
-                places(table, 2, std::mem::take(&mut likely)),
-                2,
-                |(position, index), bytes| {
-                    match bytes.first_chunk().map(|&entry| endian.read_u16(entry)) {
-                        Some(entry) if self.version_matches(entry, &imports[position]) => {
-                            likely.push((position, index))
-                        }
-                        _ => unknown.push(position),
-                    }
-                    Ok(())
-                },
-            )?;
-        }
-        let (size, mut names, mut found) = (Symbol::size(self.file.class), Vec::new(), Vec::new());
-        source.gather(
-            places(self.symbols, size, likely),
-            size,
-            |(position, _), bytes| {
-                match Symbol::decode(bytes, self.file.class) {
-                    Some(symbol) if self.is_exported(&symbol) => {
-                        names.push((self.name_offset(&symbol), position))
-                    }
-                    _ => unknown.push(position),
-                }
-                Ok(())
-            },
-        )?;
-        source.gather(names, USUAL_NAME, |position, bytes| {
-            match bytes.strip_prefix(imports[position].name.as_slice()) {
-                Some([0, ..]) => found.push(position),
-                _ => unknown.push(position),
+        let (table, mut positions) = (self.table()?, Vec::new());
+        for position in self.hash.sift(&self.elf, imports)? {
+            if self.definition(&table, &imports[position])?.is_some() {
+                positions.push(position);
             }
-            Ok(())
-        })?;
-        found.extend(one_by_one(self, imports, unknown)?);
-        Ok(found)
+        }
+        Ok(positions)
     }
 
     fn export(&self, import: &Import) -> Result<Option<Export>> {
-        self.hash.search(&self.file, import, |index| {
-            let symbol = self.symbol(index)?;
-            let matches = self.is_exported(&symbol)
-                && self.name(&symbol)? == import.name
-                && self.version_matches(self.version_index(index)?, import);
-            let offset = || self.file.offset_of(symbol.address);
-            Ok(matches.then(|| offset().map_or(Export::Defined, Export::At)))
-        })
+        let table = self.table()?;
+        let Some(index) = self.definition(&table, import)? else {
+            return Ok(None);
+        };
+        let offset = self.elf.offset_of(self.symbol(&table, index)?.st_value);
+        Ok(Some(offset.map_or(Export::Defined, Export::At)))
     }
 
     fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>> {
-        let (mut functions, mut objects) = (Vec::new(), Vec::new());
-        for index in self.hash.defined_range(&self.file)? {
-            let symbol = self.symbol(index)?;
-            let strong = symbol.info.st_bind() == elf::STB_GLOBAL && symbol.section != elf::SHN_ABS;
-            if !strong || !self.is_exported(&symbol) || self.version_index(index)? & HIDDEN != 0 {
+        let (table, mut functions, mut objects) = (self.table()?, Vec::new(), Vec::new());
+        for index in self.hash.defined_range(&self.elf)? {
+            let symbol = self.symbol(&table, index)?;
+            let is_strong = symbol.st_bind() == STB_GLOBAL && symbol.st_shndx != SHN_ABS as usize;
+            if !is_strong || !is_exported(&symbol) || self.version_of(index)?.is_hidden() {
                 continue;
             }
-            match symbol.info.st_type() {
-                elf::STT_FUNC => functions.push(self.name(&symbol)?),
-                elf::STT_OBJECT if objects.len() < limit => objects.push(self.name(&symbol)?),
+            match symbol.st_type() {
+                STT_FUNC => functions.push(self.name(&symbol)?),
+                STT_OBJECT if objects.len() < limit => objects.push(self.name(&symbol)?),
                 _ => {}
             }
             if functions.len() == limit {
@@ -281,30 +230,128 @@ impl Symbols for Table {
             }
         }
         // Every binary has its own start-up functions, so a reference would bind to those.
-        let usable = |name: &Vec<u8>| !matches!(name.as_slice(), b"_init" | b"_fini" | b"main");
-        Ok(functions
-            .into_iter()
-            .chain(objects)
-            .filter(usable)
-            .take(limit)
-            .collect())
+        let is_usable = |name: &Vec<u8>| !matches!(name.as_slice(), b"_init" | b"_fini" | b"main");
+        let names = functions.into_iter().chain(objects);
+        Ok(names.filter(is_usable).take(limit).collect())
     }
 
     fn retain_used(&self, imports: &mut Vec<Import>) -> Result<()> {
-        let relocated = self.relocated()?;
+        let relocated = relocated_symbols(&self.elf)?;
         imports.retain(|import| relocated.contains_key(&import.index));
         Ok(())
     }
 
     fn version_needs(&self) -> Vec<VersionNeed> {
-        self.versions.needed.clone()
+        self.needed.clone()
     }
 
     fn versions(&self) -> &[Vec<u8>] {
-        &self.versions.defined
+        &self.defined
     }
 
     fn has_version_table(&self) -> bool {
-        self.version_indices.is_some()
+        self.versions_offset.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use goblin::container::Ctx;
+    use goblin::elf::dynamic::{DT_HASH, DT_SYMTAB, DT_VERDEF, DT_VERNEED};
+    use goblin::elf::sym::{STB_WEAK, STV_HIDDEN};
+    use goblin::elf::symver::VERSYM_HIDDEN;
+
+    use super::*;
+    use crate::binary::elf::forge::{CONTEXTS, Forge};
+    use crate::binary::mapped_file::MappedFile;
+
+    /// Defines the versions V2 and V3, and needs V4 from libc.
+    fn library(context: Ctx) -> DynamicSymbols {
+        let symbols = [
+            ("", STB_LOCAL, STV_DEFAULT, 0, 0),
+            ("imported", STB_GLOBAL, STV_DEFAULT, 0, 1),
+            ("of_libc", STB_GLOBAL, STV_DEFAULT, 0, 4),
+            ("optional", STB_WEAK, STV_DEFAULT, 0, 1),
+            ("private", STB_GLOBAL, STV_HIDDEN, 1, 1),
+            ("plain", STB_GLOBAL, STV_PROTECTED, 1, 1),
+            ("oldest", STB_GLOBAL, STV_DEFAULT, 1, 2 | VERSYM_HIDDEN),
+            ("retired", STB_GLOBAL, STV_DEFAULT, 1, 3 | VERSYM_HIDDEN),
+            ("current", STB_GLOBAL, STV_DEFAULT, 1, 3),
+        ];
+        let mut forge = Forge::new(context);
+        forge.begin(DT_SYMTAB);
+        for (name, binding, st_other, st_shndx, _) in symbols {
+            let symbol = Sym {
+                st_name: forge.string(name.as_bytes()) as usize,
+                st_info: binding << 4 | STT_FUNC,
+                st_other,
+                st_shndx,
+                ..Sym::default()
+            };
+            forge.push(symbol, context);
+        }
+        forge.begin(DT_VERSYM);
+        forge.halves(&symbols.map(|(.., version)| version));
+        // One chain holds them all.
+        forge.begin(DT_HASH);
+        forge.words(&[1, 9, 8, 0, 0, 1, 2, 3, 4, 5, 6, 7]);
+        let [v2, v3, v4, libc] = ["V2", "V3", "V4", "libc"].map(|s| forge.string(s.as_bytes()));
+        forge.begin(DT_VERDEF);
+        for (number, name, to_next) in [(2, v2, 28), (3, v3, 0)] {
+            forge.halves(&[1, 0, number, 1]);
+            forge.words(&[0, 20, to_next, name, 0]);
+        }
+        forge.begin(DT_VERNEED);
+        forge.words(&[0, libc, 16, 0, 0]);
+        forge.halves(&[0, 4]);
+        forge.words(&[v4, 0]);
+        let elf = Elf::parse(MappedFile::holding(&forge.finish())).unwrap();
+        let offset = elf.table(DT_SYMTAB).unwrap().unwrap();
+        DynamicSymbols::read(Rc::new(elf), Kind::Library, offset).unwrap()
+    }
+
+    #[test]
+    fn names_and_versions_match_as_in_glibc() {
+        for symbols in CONTEXTS.map(library) {
+            for (name, version, expected) in [
+                ("imported", None, false),
+                ("private", None, false),
+                ("plai", None, false),
+                ("plain", None, true),
+                ("plain", Some("V9"), true),
+                ("oldest", None, true),
+                ("retired", None, false),
+                ("retired", Some("V3"), true),
+                ("current", None, true),
+                ("current", Some("V2"), false),
+            ] {
+                let import = Import {
+                    version: version.map(|version| version.as_bytes().into()),
+                    ..Import::named(name.into())
+                };
+                let alone = symbols.export(&import).unwrap().is_some();
+                let in_a_list = symbols.exported_among(&[import]).unwrap() == [0];
+                assert_eq!([alone, in_a_list], [expected; 2], "{name} {version:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn imports_leave_out_weak_symbols_and_whole_versions() {
+        for symbols in CONTEXTS.map(library) {
+            let [plain, versioned] = &symbols.imports(&|_| false).unwrap()[..] else {
+                panic!("not two imports");
+            };
+            assert!(plain.name == b"imported" && plain.library.is_none());
+            assert_eq!(versioned.version.as_deref(), Some(&b"V4"[..]));
+            assert_eq!(versioned.library.as_deref(), Some("libc".as_ref()));
+            assert_eq!(symbols.imports(&|_| true).unwrap().len(), 1);
+        }
+    }
+
+    #[test]
+    fn anchors_are_what_a_new_link_can_name() {
+        let anchors = library(CONTEXTS[0]).anchors(9).unwrap();
+        assert_eq!(anchors, [&b"plain"[..], b"current"]);
     }
 }

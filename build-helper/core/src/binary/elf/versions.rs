@@ -1,96 +1,105 @@
 //! The symbol versions that an ELF file defines and needs.
+//!
+//! goblin finds these lists only through section headers, and takes damage for their end.
 
-use std::collections::BTreeMap;
+use goblin::elf::dynamic::{DT_VERDEF, DT_VERNEED};
+use goblin::elf::symver::{VER_FLG_BASE, VER_FLG_WEAK, VERSYM_VERSION};
+use scroll::Pread;
 
-use object::{Endianness, elf};
+use super::headers::Elf;
+use crate::binary::error::{Error, Result};
 
-use super::Elf;
-use crate::binary::{Result, VersionNeed, damaged};
-
-/// Version indices have 15 bits.
+/// Version numbers have 15 bits.
 const MOST_VERSIONS: usize = 0x8000;
+const ENDLESS: Error = Error::Damaged("a version list without an end");
 
-#[derive(Default)]
-pub struct Versions {
-    pub needed: Vec<VersionNeed>,
-    /// Positions in `needed`.
-    pub needed_by_index: BTreeMap<u16, usize>,
-    pub defined: Vec<Vec<u8>>,
-    /// Positions in `defined`. The base version, which only names the file, is left out.
-    pub defined_by_index: BTreeMap<u16, usize>,
+#[derive(Debug, PartialEq)]
+pub struct DefinedVersion {
+    /// What symbols refer to it by. None for the base version, which only names the file.
+    pub number: Option<u16>,
+    /// An index into the string table.
+    pub name: u64,
 }
 
-impl Versions {
-    pub fn read(file: &Elf) -> Result<Self> {
-        let (mut versions, endian) = (Self::default(), file.class.endian);
-        let name = |index: u32| {
-            file.text(index.into())
-                .map(|name| name.into_encoded_bytes())
-        };
-        file.visit_definitions(|definition, own_name| {
-            if definition.vd_flags.get(endian).0 & elf::VER_FLG_BASE.0 == 0 {
-                versions.defined_by_index.insert(
-                    definition.vd_ndx.get(endian).0 & 0x7fff,
-                    versions.defined.len(),
-                );
-            }
-            versions.defined.push(name(own_name)?);
-            Ok(())
-        })?;
-        file.visit_version_needs(|_, need, entry| {
-            let needed = VersionNeed {
-                library: file.text(need.vn_file.get(endian).into())?,
-                version: name(entry.vna_name.get(endian))?,
-                weak: entry.vna_flags.get(endian).0 & elf::VER_FLG_WEAK.0 != 0,
-            };
-            versions.needed_by_index.insert(
-                entry.vna_other.get(endian).0 & 0x7fff,
-                versions.needed.len(),
-            );
-            versions.needed.push(needed);
-            if versions.needed.len() > MOST_VERSIONS {
-                return Err(damaged("a version list without an end"));
-            }
-            Ok(())
-        })?;
-        Ok(versions)
-    }
+#[derive(Debug, PartialEq)]
+pub struct NeededVersion {
+    /// What symbols refer to it by.
+    pub number: u16,
+    /// An index into the string table, as is `library`.
+    pub name: u64,
+    pub library: u64,
+    /// The file offset of the field that holds `library`.
+    pub library_field: u64,
+    pub weak: bool,
 }
 
-impl Elf {
-    /// Visits each version defined, with the index of its name in the string table.
-    pub fn visit_definitions(
-        &self,
-        mut visit: impl FnMut(&elf::Verdef<Endianness>, u32) -> Result<()>,
-    ) -> Result<()> {
-        follow(self.table(elf::DT_VERDEF)?, |offset| {
-            let definition: elf::Verdef<Endianness> = self.source.value(offset)?;
-            let first: elf::Verdaux<Endianness> = self
-                .source
-                .value(offset + u64::from(definition.vd_aux.get(self.class.endian)))?;
-            visit(&definition, first.vda_name.get(self.class.endian))?;
-            Ok(definition.vd_next.get(self.class.endian))
-        })
-    }
+#[derive(Pread)]
+struct Verdef {
+    _revision: u16,
+    flags: u16,
+    number: u16,
+    _name_count: u16,
+    _hash: u32,
+    to_names: u32,
+    to_next: u32,
+}
 
-    /// Visits each version needed, after the record of its library and that record's file offset.
-    pub fn visit_version_needs(
-        &self,
-        mut visit: impl FnMut(u64, &elf::Verneed<Endianness>, &elf::Vernaux<Endianness>) -> Result<()>,
-    ) -> Result<()> {
-        follow(self.table(elf::DT_VERNEED)?, |start| {
-            let need: elf::Verneed<Endianness> = self.source.value(start)?;
-            follow(
-                Some(start + u64::from(need.vn_aux.get(self.class.endian))),
-                |offset| {
-                    let entry: elf::Vernaux<Endianness> = self.source.value(offset)?;
-                    visit(start, &need, &entry)?;
-                    Ok(entry.vna_next.get(self.class.endian))
-                },
-            )?;
-            Ok(need.vn_next.get(self.class.endian))
-        })
-    }
+#[derive(Pread)]
+struct Verneed {
+    _revision: u16,
+    _version_count: u16,
+    library: u32,
+    to_versions: u32,
+    to_next: u32,
+}
+
+#[derive(Pread)]
+struct Vernaux {
+    _hash: u32,
+    flags: u16,
+    number: u16,
+    name: u32,
+    to_next: u32,
+}
+
+pub fn defined_versions(elf: &Elf) -> Result<Vec<DefinedVersion>> {
+    let (mut versions, endian) = (Vec::new(), elf.context.le);
+    follow(elf.table(DT_VERDEF)?, |offset| {
+        let record: Verdef = elf.file.parse(offset, endian)?;
+        // The names after the first are those of its parents.
+        let name: u32 = elf
+            .file
+            .parse(offset + u64::from(record.to_names), endian)?;
+        versions.push(DefinedVersion {
+            number: (record.flags & VER_FLG_BASE == 0).then_some(record.number & VERSYM_VERSION),
+            name: name.into(),
+        });
+        Ok(record.to_next)
+    })?;
+    Ok(versions)
+}
+
+pub fn needed_versions(elf: &Elf) -> Result<Vec<NeededVersion>> {
+    let (mut versions, endian) = (Vec::new(), elf.context.le);
+    follow(elf.table(DT_VERNEED)?, |start| {
+        let need: Verneed = elf.file.parse(start, endian)?;
+        follow(Some(start + u64::from(need.to_versions)), |offset| {
+            let record: Vernaux = elf.file.parse(offset, endian)?;
+            if versions.len() == MOST_VERSIONS {
+                return Err(ENDLESS);
+            }
+            versions.push(NeededVersion {
+                number: record.number & VERSYM_VERSION,
+                name: record.name.into(),
+                library: need.library.into(),
+                library_field: start + 4,
+                weak: record.flags & VER_FLG_WEAK != 0,
+            });
+            Ok(record.to_next)
+        })?;
+        Ok(need.to_next)
+    })?;
+    Ok(versions)
 }
 
 /// Visits a list in which each record gives the distance to the next, or 0 at the end.
@@ -104,5 +113,68 @@ fn follow(first: Option<u64>, mut visit: impl FnMut(u64) -> Result<u32>) -> Resu
             distance => offset += u64::from(distance),
         }
     }
-    Err(damaged("a version list without an end"))
+    Err(ENDLESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binary::elf::forge::{CONTEXTS, Forge};
+    use crate::binary::mapped_file::MappedFile;
+
+    fn parse(forge: Forge) -> Elf {
+        Elf::parse(MappedFile::holding(&forge.finish())).unwrap()
+    }
+
+    #[test]
+    fn the_base_version_has_no_number() {
+        for context in CONTEXTS {
+            let mut forge = Forge::new(context);
+            forge.begin(DT_VERDEF);
+            for (flags, number, name, to_next) in [(VER_FLG_BASE, 1, 10, 28), (0, 0x8002, 20, 0)] {
+                forge.halves(&[1, flags, number, 1]);
+                forge.words(&[0, 20, to_next, name, 0]);
+            }
+            let expected =
+                [(None, 10), (Some(2), 20)].map(|(number, name)| DefinedVersion { number, name });
+            assert_eq!(defined_versions(&parse(forge)).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn needs_follow_their_links_and_not_their_counts() {
+        for context in CONTEXTS {
+            let mut forge = Forge::new(context);
+            forge.begin(DT_VERNEED);
+            forge.words(&[0, 7, 16, 0]);
+            for (flags, number, name, to_next) in [(0, 2, 10, 16), (VER_FLG_WEAK, 3, 20, 0)] {
+                forge.words(&[0]);
+                forge.halves(&[flags, number]);
+                forge.words(&[name, to_next]);
+            }
+            let elf = parse(forge);
+            let needs = needed_versions(&elf).unwrap();
+            let summary = |need: &NeededVersion| (need.number, need.name, need.library, need.weak);
+            let expected = [(2, 10, 7, false), (3, 20, 7, true)];
+            assert!(needs.iter().map(summary).eq(expected));
+            let field = elf.file.parse(needs[1].library_field, context.le);
+            assert_eq!(field, Ok(7_u32));
+        }
+    }
+
+    #[test]
+    fn endless_and_broken_lists_are_errors() {
+        let lists = |tag, words: &[u32]| {
+            let mut forge = Forge::new(CONTEXTS[0]);
+            forge.begin(tag);
+            forge.words(words);
+            let elf = parse(forge);
+            defined_versions(&elf).and(needed_versions(&elf)).err()
+        };
+        for tag in [DT_VERDEF, DT_VERNEED] {
+            assert_eq!(lists(tag, &[4; MOST_VERSIONS + 16]), Some(ENDLESS));
+            let error = lists(tag, &[u32::MAX; 5]);
+            assert!(matches!(error, Some(Error::CutShort { .. })));
+        }
+    }
 }

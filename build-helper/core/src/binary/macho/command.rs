@@ -2,88 +2,120 @@
 
 use std::ffi::CStr;
 
-use object::{LittleEndian as LE, Pod, macho};
+use goblin::mach::load_command::{
+    LC_LAZY_LOAD_DYLIB, LC_LOAD_DYLIB, LC_LOAD_UPWARD_DYLIB, LC_LOAD_WEAK_DYLIB, LC_REEXPORT_DYLIB,
+    LC_SEGMENT_64, LoadCommandHeader, RpathCommand, SIZEOF_LOAD_COMMAND, SIZEOF_SECTION_64,
+    SIZEOF_SEGMENT_COMMAND_64, Section64, SegmentCommand64,
+};
+use scroll::ctx::TryFromCtx;
+use scroll::{Endian, LE};
 
-use crate::binary::{NeedKind, Result, damaged};
+use crate::binary::error::{Error, Result};
+use crate::binary::linkage::NeedKind;
 
+/// Decoded on demand, since goblin's `LoadCommand` fails on commands that do not matter here.
 #[derive(Clone, Copy)]
 pub struct Command<'a> {
-    pub kind: macho::LoadCommandType,
+    pub kind: u32,
     /// All of it, with the kind and size.
     pub bytes: &'a [u8],
 }
 
 impl<'a> Command<'a> {
     pub(super) fn split(mut bytes: &'a [u8], count: u32) -> Result<Vec<Self>> {
-        let mut all = Vec::new();
+        let mut commands = Vec::new();
         for _ in 0..count {
-            let head: &macho::LoadCommand<LE> = fields(bytes)?;
-            let size = head.cmdsize.get(LE) as usize;
-            let parts = bytes
-                .split_at_checked(size)
-                .filter(|_| size >= size_of_val(head));
-            let (own, rest) = parts.ok_or_else(|| damaged("a bad load command size"))?;
-            all.push(Self {
-                kind: head.cmd.get(LE),
-                bytes: own,
+            let header: LoadCommandHeader = fields(bytes)?;
+            let own = bytes
+                .split_off(..header.cmdsize as usize)
+                .filter(|own| own.len() >= SIZEOF_LOAD_COMMAND);
+            commands.push(Self {
+                kind: header.cmd,
+                bytes: own.ok_or(Error::Damaged("a bad load command size"))?,
             });
-            bytes = rest;
         }
-        Ok(all)
+        Ok(commands)
     }
 
-    pub fn fields<T: Pod>(self) -> Result<&'a T> {
+    pub fn fields<T: TryFromCtx<'a, Endian>>(self) -> Result<T> {
         fields(self.bytes)
     }
 
     /// The string of a command that names a library or a folder. Both kinds point at it from the same place.
     pub fn path(self) -> Result<&'a [u8]> {
-        let offset = self
-            .fields::<macho::RpathCommand<LE>>()?
-            .path
-            .offset
-            .get(LE) as usize;
-        let text = self
-            .bytes
-            .get(offset..)
-            .and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
-        text.map(CStr::to_bytes)
-            .ok_or_else(|| damaged("a name outside its load command"))
+        let offset = self.fields::<RpathCommand>()?.path as usize;
+        let rest = self.bytes.get(offset..).unwrap_or_default();
+        CStr::from_bytes_until_nul(rest)
+            .map(CStr::to_bytes)
+            .map_err(|_| Error::Damaged("a name outside its load command"))
     }
 
     /// None unless the command asks for a library.
     pub fn need_kind(self) -> Option<NeedKind> {
         match self.kind {
-            macho::LC_LOAD_DYLIB | macho::LC_LOAD_UPWARD_DYLIB => Some(NeedKind::Required),
-            macho::LC_LOAD_WEAK_DYLIB => Some(NeedKind::Weak),
-            macho::LC_LAZY_LOAD_DYLIB => Some(NeedKind::Delayed),
-            macho::LC_REEXPORT_DYLIB => Some(NeedKind::Reexported),
+            LC_LOAD_DYLIB | LC_LOAD_UPWARD_DYLIB => Some(NeedKind::Required),
+            LC_LOAD_WEAK_DYLIB => Some(NeedKind::Weak),
+            LC_LAZY_LOAD_DYLIB => Some(NeedKind::Delayed),
+            LC_REEXPORT_DYLIB => Some(NeedKind::Reexported),
             _ => None,
         }
     }
 
-    pub fn segment(self) -> Result<Option<&'a macho::SegmentCommand64<LE>>> {
-        (self.kind == macho::LC_SEGMENT_64)
+    pub fn segment(self) -> Result<Option<SegmentCommand64>> {
+        (self.kind == LC_SEGMENT_64)
             .then(|| self.fields())
             .transpose()
     }
 
-    pub(super) fn sections(self) -> Result<&'a [macho::Section64<LE>]> {
+    pub(super) fn sections(self) -> Result<Vec<Section64>> {
         let Some(segment) = self.segment()? else {
-            return Ok(&[]);
+            return Ok(Vec::new());
         };
-        let sections = object::slice_from_bytes(
-            &self.bytes[size_of_val(segment)..],
-            segment.nsects.get(LE) as usize,
-        );
-        sections
-            .map(|(sections, _)| sections)
-            .map_err(|()| damaged("more sections than their command holds"))
+        let entries = self.bytes[SIZEOF_SEGMENT_COMMAND_64..].chunks_exact(SIZEOF_SECTION_64);
+        if entries.len() < segment.nsects as usize {
+            return Err(Error::Damaged("more sections than their command holds"));
+        }
+        entries.take(segment.nsects as usize).map(fields).collect()
     }
 }
 
-fn fields<T: Pod>(bytes: &[u8]) -> Result<&T> {
-    object::from_bytes(bytes)
+fn fields<'a, T: TryFromCtx<'a, Endian>>(bytes: &'a [u8]) -> Result<T> {
+    T::try_from_ctx(bytes, LE)
         .map(|(fields, _)| fields)
-        .map_err(|()| damaged("a short load command"))
+        .map_err(|_| Error::Damaged("a short load command"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binary::testing::words;
+
+    fn only(bytes: &[u8]) -> Result<Command<'_>> {
+        Ok(Command::split(bytes, 1)?[0])
+    }
+
+    #[test]
+    fn sizes_and_counts_must_fit() {
+        for size in [0, 7, 9] {
+            let error = only(&words(&[1, size])).err();
+            assert_eq!(error, Some(Error::Damaged("a bad load command size")));
+        }
+        let error = Command::split(&words(&[1, 8]), u32::MAX).err();
+        assert_eq!(error, Some(Error::Damaged("a short load command")));
+        let segment = words(&[&[LC_SEGMENT_64, 72][..], &[0; 14], &[u32::MAX, 0]].concat());
+        let expected = Error::Damaged("more sections than their command holds");
+        assert_eq!(only(&segment).unwrap().sections().err(), Some(expected));
+    }
+
+    #[test]
+    fn a_name_must_end_inside_its_command() {
+        let path = |offset, text: &[u8; 4]| {
+            let bytes = [&words(&[LC_LOAD_DYLIB, 16, offset])[..], text, b"\0"].concat();
+            only(&bytes)?.path().map(<[u8]>::to_vec)
+        };
+        assert_eq!(path(12, b"lib\0"), Ok(b"lib".into()));
+        let outside = Err(Error::Damaged("a name outside its load command"));
+        assert_eq!(path(12, b"libc"), outside);
+        assert_eq!(path(99, b"lib\0"), outside);
+    }
 }

@@ -3,32 +3,37 @@
 use std::path::Path;
 
 use torch_link_guard_core::analysis;
-use torch_link_guard_core::binary::{Binary, Budget, Import, Section, Source, archive, fatbin};
+use torch_link_guard_core::binary::{Binary, Budget, Import, MappedFile, Section, archive, fatbin};
 use torch_link_guard_core::loader::Context;
 use torch_link_guard_core::loader::glibc::cache::Cache;
 use torch_link_guard_core::platform::Cpu;
 use torch_link_guard_core::rules::Expectation;
 
 /// Whether some reader accepted the input. `folder` is the sysroot, which keeps searches inside it.
-pub fn exercise(folder: &Path, bytes: &[u8]) -> bool {
+pub fn exercise_readers(folder: &Path, bytes: &[u8]) -> bool {
     let path = folder.join("input");
     std::fs::write(&path, bytes).unwrap();
-    let source = Source::open(&path, &Budget::default()).unwrap();
+    let file = MappedFile::open(&path, &Budget::default()).unwrap();
     let accepted = [
         !Cache::new(bytes.to_vec())
             .entries(b"liba.so.1", Cpu::Other(0))
             .is_empty(),
-        fatbin::containers(&source, 0..source.length().min(4096))
-            .is_ok_and(|found| !found.is_empty()),
+        fatbin::containers(&file, 0..file.length().min(4096))
+            .is_ok_and(|containers| !containers.is_empty()),
         archive::defined_symbols(&path, 16).is_ok(),
         Binary::open(&path).inspect(read_tables).is_ok(),
     ];
-    if let Ok(mut image) = analysis::load(&path, Some(folder), |_| Context::default()) {
-        for found in analysis::judge(&mut image, &Expectation::default(), |_| true) {
-            assert!(!found.fix.is_empty() && !found.to_string().contains('\x1b'));
-        }
-    }
+    check_program(&path, folder);
     accepted.contains(&true)
+}
+
+fn check_program(path: &Path, sysroot: &Path) {
+    let Ok(mut image) = analysis::load(path, Some(sysroot), |_| Context::default()) else {
+        return;
+    };
+    for diagnostic in analysis::judge(&mut image, &Expectation::default(), |_| true) {
+        assert!(!diagnostic.fix.is_empty() && !diagnostic.to_string().contains('\x1b'));
+    }
 }
 
 fn read_tables(binary: &Binary) {

@@ -1,0 +1,94 @@
+//! The symbols that the loader looks up to relocate an ELF file.
+
+use std::collections::BTreeMap;
+
+use goblin::elf::dynamic::{
+    DT_JMPREL, DT_PLTREL, DT_PLTRELSZ, DT_REL, DT_RELA, DT_RELACOUNT, DT_RELASZ, DT_RELCOUNT,
+    DT_RELSZ,
+};
+use goblin::elf::header::{EM_386, EM_AARCH64, EM_X86_64};
+use goblin::elf::reloc::{R_386_COPY, R_AARCH64_COPY, R_X86_64_COPY, Reloc};
+
+use super::headers::Elf;
+use crate::binary::error::Result;
+
+/// What one more symbol costs: memory here, and later a read from anywhere in the file.
+const SYMBOL_COST: usize = 256;
+
+/// The index of each symbol that relocations name, with whether it is copied into this file.
+pub fn relocated_symbols(elf: &Elf) -> Result<BTreeMap<u32, bool>> {
+    let copy = match elf.header.e_machine {
+        EM_X86_64 => Some(R_X86_64_COPY),
+        EM_AARCH64 => Some(R_AARCH64_COPY),
+        EM_386 => Some(R_386_COPY),
+        _ => None,
+    };
+    let plt_has_addends = elf.value(DT_PLTREL) == Some(DT_RELA);
+    let mut symbols = BTreeMap::new();
+    for (table, size, relative_count, has_addends) in [
+        (DT_RELA, DT_RELASZ, elf.value(DT_RELACOUNT), true),
+        (DT_REL, DT_RELSZ, elf.value(DT_RELCOUNT), false),
+        (DT_JMPREL, DT_PLTRELSZ, None, plt_has_addends),
+    ] {
+        let stride = Reloc::size(has_addends, elf.context) as u64;
+        // Relative relocations come first, name no symbol, and are nearly all there are.
+        let positions = relative_count.unwrap_or(0)..elf.value(size).unwrap_or(0) / stride;
+        if positions.is_empty() {
+            continue;
+        }
+        let Some(start) = elf.table(table)? else {
+            continue;
+        };
+        elf.file.require(start, positions.end * stride)?;
+        for position in positions {
+            let offset = start + position * stride;
+            let relocation: Reloc = elf.file.parse(offset, (has_addends, elf.context))?;
+            let known = symbols.len();
+            *symbols.entry(relocation.r_sym as u32).or_default() |= Some(relocation.r_type) == copy;
+            if symbols.len() > known {
+                elf.file.budget().spend(SYMBOL_COST)?;
+            }
+        }
+    }
+    symbols.remove(&0);
+    Ok(symbols)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binary::elf::forge::{CONTEXTS, Forge};
+    use crate::binary::mapped_file::MappedFile;
+
+    #[test]
+    fn relative_relocations_are_skipped_and_copies_are_marked() {
+        for context in CONTEXTS {
+            let mut forge = Forge::new(context);
+            for (table, size, has_addends, entries) in [
+                (
+                    DT_RELA,
+                    DT_RELASZ,
+                    true,
+                    [(9, 8), (1, R_X86_64_COPY), (0, 8)],
+                ),
+                (DT_JMPREL, DT_PLTRELSZ, false, [(1, 7), (2, 7), (2, 7)]),
+            ] {
+                forge.begin(table);
+                forge.entry(size, 3 * Reloc::size(has_addends, context) as u64);
+                for (r_sym, r_type) in entries {
+                    let relocation = Reloc {
+                        r_sym,
+                        r_type,
+                        ..Reloc::default()
+                    };
+                    forge.push(relocation, (has_addends, context));
+                }
+            }
+            forge.entry(DT_RELACOUNT, 1);
+            let mut elf = Elf::parse(MappedFile::holding(&forge.finish())).unwrap();
+            elf.header.e_machine = EM_X86_64;
+            let expected = BTreeMap::from([(1, true), (2, false)]);
+            assert_eq!(relocated_symbols(&elf), Ok(expected));
+        }
+    }
+}
