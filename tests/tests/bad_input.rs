@@ -328,6 +328,19 @@ fn reaching_the_limit_on_work_is_an_error() {
 }
 
 #[test]
+fn symbols_scattered_over_a_huge_sparse_file() {
+    const COUNT: u64 = 4000;
+    let lab = Lab::new();
+    let relocations: Vec<u64> = (1..=COUNT).flat_map(|n| [0, n << 52, 0]).collect();
+    Forged::new(b"\0")
+        .table(DT_RELA, &quads(&relocations))
+        .entry(DT_RELASZ, 24 * COUNT)
+        .entry(DT_SYMTAB, 0)
+        .save(&lab.place("liba.so"), 100 << 30);
+    answer(&mut limited(&lab, "liba.so")).passes();
+}
+
+#[test]
 fn a_search_without_end_is_refused() {
     let lab = Lab::new();
     let strings = [

@@ -36,6 +36,11 @@ impl MappedFile {
             let reason = format!("it cannot be mapped into memory ({error})");
             io::Error::new(io::ErrorKind::InvalidData, reason)
         })?;
+        #[cfg(unix)]
+        if is_mostly_holes(&metadata) {
+            // Reading ahead would make each scattered read fill megabytes with zeros.
+            let _ = map.advise(memmap2::Advice::Random);
+        }
         Ok(Self {
             map,
             identity: Identity::new(path, &metadata),
@@ -148,6 +153,12 @@ impl MappedFile {
     }
 }
 
+#[cfg(unix)]
+fn is_mostly_holes(metadata: &std::fs::Metadata) -> bool {
+    let stored = std::os::unix::fs::MetadataExt::blocks(metadata).saturating_mul(512);
+    stored < metadata.len() / 16
+}
+
 fn map(file: &File, length: u64) -> io::Result<Mmap> {
     // Some file systems refuse to map a file without contents.
     if length == 0 {
@@ -216,6 +227,7 @@ mod tests {
         let open = || MappedFile::open(sparse.path(), &Budget::default()).unwrap();
         assert_eq!(open().length(), 0);
         sparse.as_file().set_len(1 << 40).unwrap();
+        assert!(is_mostly_holes(&sparse.as_file().metadata().unwrap()));
         assert_eq!(open().array((1 << 40) - 2), Ok([0, 0]));
         assert_eq!(open().bytes(0, 1 << 30), Err(Error::TableTooLarge(1 << 30)));
     }
