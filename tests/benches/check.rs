@@ -59,13 +59,17 @@ impl Job {
         self.wall[self.wall.len() / 2]
     }
 
-    fn peak_mebibytes(&self) -> f64 {
-        succeed(command("time").args(["-f", "%M"]).args(&self.words))
-            .stderr
-            .trim()
-            .parse::<f64>()
-            .unwrap()
-            / 1024.0
+    /// The smallest data segment that it runs in: its heap and writable data. The resident size
+    /// would also count the pages of mapped files, which belong to the page cache.
+    fn heap_mebibytes(&self) -> f64 {
+        let runs_within = |kibibytes: u32| {
+            let script = format!(r#"ulimit -c 0 && ulimit -d {kibibytes} && exec "$@""#);
+            let ran = run(command("sh").args(["-c", &script, "sh"]).args(&self.words));
+            ran.status == Some(0) && ran.stderr.is_empty()
+        };
+        let limits: Vec<u32> = (64..1 << 20).step_by(64).collect();
+        let smallest = limits[limits.partition_point(|&limit| !runs_within(limit))];
+        f64::from(smallest) / 1024.0
     }
 }
 
@@ -86,12 +90,12 @@ fn cpu_of_children() -> f64 {
 fn compare(heading: &str, jobs: &mut [Job]) {
     jobs.iter().for_each(|job| _ = job.once());
     (0..ROUNDS).for_each(|_| jobs.iter_mut().for_each(Job::round));
-    println!("\n{heading:<28} wall ms   ratio   CPU ms   ratio  peak MiB");
+    println!("\n{heading:<28} wall ms   ratio   CPU ms   ratio  heap MiB");
     for job in &*jobs {
-        let (wall, cpu, peak) = (job.median(), job.cpu, job.peak_mebibytes());
+        let (wall, cpu, heap) = (job.median(), job.cpu, job.heap_mebibytes());
         let (wall_ratio, cpu_ratio) = (wall / jobs[0].median(), cpu / jobs[0].cpu);
         println!(
-            "{:<28} {wall:7.1} {wall_ratio:7.2} {cpu:8.1} {cpu_ratio:7.2} {peak:9.1}",
+            "{:<28} {wall:7.1} {wall_ratio:7.2} {cpu:8.1} {cpu_ratio:7.2} {heap:9.1}",
             job.title
         );
     }
@@ -141,7 +145,6 @@ fn chain(folder: &Path, count: usize) -> Vec<PathBuf> {
 
 fn main() {
     let (torch, folder) = (cuda_wheel(), tempfile::tempdir().unwrap());
-    tool("time");
     let app = c_program(
         &folder.path().join("app"),
         &torch,
