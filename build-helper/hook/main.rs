@@ -1,58 +1,48 @@
-//! The program that stands in for the linker: it runs the real one, then judges the result.
+//! The program that stands in for the linker: it runs the real one, then checks the result.
 //!
 //! It is also this crate's build script. Run by Cargo, it only hands its own executable to the
 //! library. That gives the library a host program to embed, with no second compiler run.
 
 mod arguments;
 mod compiler;
-#[path = "../src/shared/mod.rs"]
-#[allow(dead_code, unused_imports, reason = "the library uses the rest")]
-mod shared;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use shared::{HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang, framed};
-use torch_link_guard_core::diagnostic::{Code, Diagnostic, has_errors};
+use torch_link_guard_core::diagnostic::{framed, has_errors};
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::files;
-use torch_link_guard_core::paths;
+use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang};
+use torch_link_guard_core::problem::Problem;
+use torch_link_guard_core::problem::build::{HookBroken, HookFault, NoOutputNamed};
+use torch_link_guard_core::{files, paths};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Result<T> = std::result::Result<T, HookFault>;
 
 fn main() -> ExitCode {
+    run().unwrap_or_else(|fault| {
+        eprintln!("{}", framed(&[HookBroken(fault).diagnostic()]));
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> Result<ExitCode> {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let run = |itself: PathBuf| match files::read_text(&itself.with_file_name(PLAN_FILE)) {
-        Some(text) => link(
-            &Plan::decode(&text).ok_or("its plan is damaged")?,
-            paths::folder_of(&itself),
-            &arguments,
-        ),
+    let itself = std::env::current_exe()?;
+    match files::read_text(&itself.with_file_name(PLAN_FILE)) {
+        Some(text) => {
+            let plan = Plan::from_json(&text).ok_or(HookFault::DamagedPlan)?;
+            link(&plan, paths::folder_of(&itself), &arguments)
+        }
         None if arguments.is_empty() => hand_over(&itself),
-        None => Err("its plan is missing".into()),
-    };
-    std::env::current_exe()
-        .map_err(Into::into)
-        .and_then(run)
-        .unwrap_or_else(|cause| {
-            let message = format!("the guard's link hook cannot run: {cause}");
-            eprintln!(
-                "{}",
-                framed(&[Diagnostic::error(
-                    Code::VerificationUnavailable,
-                    message,
-                    "cargo clean -p YOUR_PACKAGE"
-                )])
-            );
-            ExitCode::FAILURE
-        })
+        None => Err(HookFault::NoPlan),
+    }
 }
 
 fn hand_over(itself: &Path) -> Result<ExitCode> {
     let out_dir = Environment::of_process()
         .path("OUT_DIR")
-        .ok_or("OUT_DIR is not set")?;
+        .ok_or(HookFault::NoOutDir)?;
     std::fs::write(out_dir.join("hook"), std::fs::read(itself)?)?;
     println!("cargo:rerun-if-changed=hook/main.rs");
     Ok(ExitCode::SUCCESS)
@@ -72,7 +62,7 @@ fn link(plan: &Plan, folder: &Path, arguments: &[OsString]) -> Result<ExitCode> 
         .args(arguments)
         .envs(plan.relay.variables.iter().cloned())
         .status();
-    let status = status.map_err(|cause| format!("{}: {cause}", linker.display()))?;
+    let status = status.map_err(|cause| HookFault::CannotStart { linker, cause })?;
     if !status.success() {
         return Ok(ExitCode::from(
             status
@@ -87,22 +77,15 @@ fn link(plan: &Plan, folder: &Path, arguments: &[OsString]) -> Result<ExitCode> 
     {
         return Ok(ExitCode::SUCCESS);
     }
-    let found = match output {
-        Some(output) => plan.judge(&output),
-        None => {
-            let message = "the linker's command names no output file, so nothing was verified";
-            vec![Diagnostic::warning(
-                Code::VerificationUnavailable,
-                message,
-                "run `torch-link-guard check` on the binary",
-            )]
-        }
+    let diagnostics = match output {
+        Some(output) => plan.check(&output, &Environment::of_process()),
+        None => vec![NoOutputNamed.diagnostic()],
     };
-    if has_errors(&found) {
-        eprintln!("{}", framed(&found));
+    if has_errors(&diagnostics) {
+        eprintln!("{}", framed(&diagnostics));
         return Ok(ExitCode::FAILURE);
-    } else if !found.is_empty() {
-        compiler::warn(&framed(&found));
+    } else if !diagnostics.is_empty() {
+        compiler::warn(&framed(&diagnostics));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -127,6 +110,6 @@ fn real_linker(relay: &Relay, folder: &Path) -> Result<PathBuf> {
             &selectors,
             &folder.join(PLAN_FILE),
         )
-        .ok_or_else(|| format!("clang finds no linker for {}", selectors.join(" ")).into()),
+        .ok_or(HookFault::NoLinker(selectors)),
     }
 }

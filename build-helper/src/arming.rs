@@ -2,12 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use torch_link_guard_core::hook::{PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang};
 use torch_link_guard_core::paths;
+use torch_link_guard_core::problem::build::CannotWrite;
 
-use crate::cargo::{Build, Directive, text, write_file};
-use crate::linker::{Family, Linker};
-use crate::shared::{PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang};
-use crate::{Error, rustc};
+use crate::cargo::{Build, write_file};
+use crate::directive::{Directive, text};
+use crate::error::Error;
+use crate::family::Family;
+use crate::linker::Linker;
+use crate::rustc;
 
 /// This crate's own build script. It is embedded because a path to it would break when the
 /// target folder moves.
@@ -20,12 +24,9 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// The inner error says why no route works.
-    pub fn arm(
-        build: &Build,
-        linker: &Linker,
-        folder: &Path,
-    ) -> Result<Result<Self, String>, Error> {
+    /// None if no route works.
+    pub fn arm(build: &Build, linker: &Linker) -> Result<Option<Self>, Error> {
+        let folder = &build.hook_folder();
         let routes: &[Route] = match linker.family {
             Family::Gcc => &[Route::Collect2, Route::Path],
             Family::Clang => &[Route::LdPath, Route::Path],
@@ -37,12 +38,14 @@ impl Hook {
             };
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
             write_file(&program, HOOK)?;
-            make_executable(&program).map_err(|cause| Error::cannot_write(&program, &cause))?;
+            make_executable(&program).map_err(|cause| CannotWrite {
+                path: program.clone(),
+                cause,
+            })?;
             hook.instruct(Plan::default())?;
             let _ = std::fs::remove_file(&proof);
             let links = rustc::probe(
                 build,
-                folder,
                 &[],
                 &[
                     &hook.directives[..],
@@ -54,26 +57,19 @@ impl Hook {
             .is_ok();
             // The user's flags may name libraries that only the real link can find.
             if proof.exists() && (links || !linker.links_alone) {
-                return Ok(Ok(hook));
+                return Ok(Some(hook));
             }
             let _ = std::fs::remove_file(&program);
         }
-        Ok(Err(format!(
-            "{} cannot be made to run a program after the link",
-            linker.name
-        )))
+        Ok(None)
     }
 
-    pub fn instruct(&self, plan: Plan) -> Result<(), Error> {
-        write_file(
-            &self.folder.join(PLAN_FILE),
-            Plan {
-                relay: self.relay.clone(),
-                ..plan
-            }
-            .encode()
-            .as_bytes(),
-        )
+    pub fn instruct(&self, plan: Plan) -> Result<(), CannotWrite> {
+        let (path, relay) = (self.folder.join(PLAN_FILE), self.relay.clone());
+        match (Plan { relay, ..plan }).to_json() {
+            Ok(json) => write_file(&path, json.as_bytes()),
+            Err(cause) => Err(CannotWrite { path, cause }),
+        }
     }
 
     /// The file name that the hook needs on this route, and the hook.
@@ -184,26 +180,20 @@ fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Di
 }
 
 /// Microsoft's linker with the variables that it needs, where rustc would find it by itself.
-#[cfg(windows)]
 fn visual_studio_linker(
     build: &Build,
     linker: &Linker,
 ) -> Option<(PathBuf, Vec<(String, String)>)> {
     let is_default = paths::name_of(linker.name.as_ref()).eq_ignore_ascii_case("link.exe");
-    let tool = find_msvc_tools::find_tool(build.triple.split('-').next()?, "link.exe")
-        .filter(|_| is_default)?;
-    let variables = tool.env().into_iter().map(|(name, value)| {
+    let tool = (cfg!(windows) && is_default)
+        .then(|| cc::windows_registry::find_tool(&build.triple, "link.exe"))??;
+    let variables = tool.get_envs().map(|(name, value)| {
         (
             name.to_string_lossy().into_owned(),
             value.to_string_lossy().into_owned(),
         )
     });
     Some((tool.path().to_owned(), variables.collect()))
-}
-
-#[cfg(not(windows))]
-fn visual_studio_linker(_: &Build, _: &Linker) -> Option<(PathBuf, Vec<(String, String)>)> {
-    None
 }
 
 fn executable(name: &str) -> String {

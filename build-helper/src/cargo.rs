@@ -1,17 +1,19 @@
-//! What Cargo tells a build script, and what the script tells Cargo.
+//! What Cargo tells a build script.
 
-use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::diagnostic::{Code, Diagnostic};
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::files;
-use torch_link_guard_core::install::{Project, lockfile};
+use torch_link_guard_core::hook::HOOK_FOLDER;
 use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::Target;
-use torch_link_guard_core::settings::parse_setting;
+use torch_link_guard_core::problem::build::CannotWrite;
+use torch_link_guard_core::problem::settings::{NotRunByCargo, UnknownTarget};
+use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::project::{Project, lockfile};
 
-use crate::Error;
+use crate::directive::text;
+use crate::error::Error;
+use crate::target::{self, TargetSystem};
 
 /// The build that the script is part of.
 pub struct Build<'a> {
@@ -21,33 +23,37 @@ pub struct Build<'a> {
     pub package: String,
     pub manifest_dir: PathBuf,
     pub out_dir: PathBuf,
+    /// The package builds nothing that ships by itself.
+    pub is_library: bool,
 }
 
 impl<'a> Build<'a> {
-    pub fn new(environment: &'a Environment) -> Result<Self, Diagnostic> {
-        let variable = |name: &str| {
-            let value = environment.peek(name).ok_or_else(|| {
-                Diagnostic::error(
-                    Code::InvalidSetting,
-                    format!("{name} is not set"),
-                    "call the guard from build.rs, run by Cargo",
-                )
-            })?;
-            text(value.as_ref()).map(str::to_owned)
+    pub fn new(environment: &'a Environment) -> Result<Self, Error> {
+        let variable = |variable: &'static str| -> Result<String, Error> {
+            let value = environment
+                .peek(variable)
+                .ok_or(NotRunByCargo { variable })?;
+            Ok(text(value.as_ref())?.to_owned())
         };
         let triple = variable("TARGET")?;
-        let target = parse_setting("the target", &triple, str::parse);
+        let target = triple.parse().map_err(|expected| UnknownTarget {
+            triple: triple.clone(),
+            expected,
+        })?;
+        let manifest_dir = PathBuf::from(variable("CARGO_MANIFEST_DIR")?);
         Ok(Self {
             environment,
-            target: target.map_err(|problem| Diagnostic {
-                code: Code::WrongPlatform,
-                ..problem
-            })?,
             triple,
+            target,
             package: variable("CARGO_PKG_NAME")?,
-            manifest_dir: variable("CARGO_MANIFEST_DIR")?.into(),
             out_dir: variable("OUT_DIR")?.into(),
+            is_library: Manifest::read(&manifest_dir).is_some_and(|manifest| !manifest.is_final()),
+            manifest_dir,
         })
+    }
+
+    pub fn system(&self) -> &'static dyn TargetSystem {
+        target::system(self.target.platform.os)
     }
 
     /// Such as `target/debug`.
@@ -60,6 +66,10 @@ impl<'a> Build<'a> {
             .parent()
     }
 
+    pub fn hook_folder(&self) -> PathBuf {
+        self.out_dir.join(HOOK_FOLDER)
+    }
+
     pub fn project(&self) -> Project {
         Project {
             folder: self.manifest_dir.clone(),
@@ -69,80 +79,21 @@ impl<'a> Build<'a> {
                 .map(|folder| folder.join("build"))
                 .into_iter()
                 .collect(),
+            packages: Vec::new(),
         }
     }
-
-    /// Whether the package builds nothing that ships by itself. Cargo does not say, so this reads
-    /// the signs that Cargo itself goes by.
-    pub fn is_library_only(&self) -> bool {
-        let manifest = files::read_text(&self.manifest_dir.join("Cargo.toml")).unwrap_or_default();
-        let declares = manifest
-            .lines()
-            .filter_map(|line| line.split('#').next())
-            .any(|line| line.contains("[[bin]]") || line.contains("cdylib"));
-        !declares
-            && !["src/main.rs", "src/bin"]
-                .iter()
-                .any(|path| self.manifest_dir.join(path).exists())
-    }
-}
-
-/// A path as text that is safe in a directive. A line break would start another directive.
-pub fn text(path: &Path) -> Result<&str, Diagnostic> {
-    path.to_str().filter(|text| !text.contains(['\n', '\r']) && text.trim() == *text).ok_or_else(|| {
-        let message =
-            format!("{path:?} cannot be passed to Cargo: it is not UTF-8, has a line break, or ends in a space");
-        Diagnostic::error(Code::InvalidSetting, message, "rename it, or use a symbolic link with a plain name")
-    })
 }
 
 /// Replaces a file by renaming, so that a program which is running from it is not disturbed.
-pub fn write_file(path: &Path, contents: &[u8]) -> Result<(), Error> {
+pub fn write_file(path: &Path, contents: &[u8]) -> Result<(), CannotWrite> {
     let write = || {
         let draft = path.with_extension("draft");
         std::fs::create_dir_all(paths::folder_of(path))?;
         std::fs::write(&draft, contents)?;
         std::fs::rename(&draft, path)
     };
-    write().map_err(|cause| Error::cannot_write(path, &cause))
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Directive {
-    LinkSearch(String),
-    LinkLib(String),
-    LinkArg(String),
-    Env(String, String),
-    RerunIfChanged(String),
-    RerunIfEnvChanged(String),
-    Warning(Diagnostic),
-}
-
-impl Display for Directive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::LinkSearch(folder) => writeln!(f, "cargo:rustc-link-search=native={folder}"),
-            Self::LinkLib(library) => writeln!(f, "cargo:rustc-link-lib={library}"),
-            Self::LinkArg(argument) => writeln!(f, "cargo:rustc-link-arg={argument}"),
-            Self::Env(name, value) => writeln!(f, "cargo:rustc-env={name}={value}"),
-            Self::RerunIfChanged(path) => writeln!(f, "cargo:rerun-if-changed={path}"),
-            Self::RerunIfEnvChanged(name) => writeln!(f, "cargo:rerun-if-env-changed={name}"),
-            Self::Warning(found) => {
-                let text = format!("[{}]{}", found.code, found.body());
-                text.lines()
-                    .try_for_each(|line| writeln!(f, "cargo:warning={line}"))
-            }
-        }
-    }
-}
-
-pub fn print(directives: &[Directive]) {
-    // The caller may have left a line unfinished.
-    print!(
-        "\n{}",
-        directives
-            .iter()
-            .map(Directive::to_string)
-            .collect::<String>()
-    );
+    write().map_err(|cause| CannotWrite {
+        path: path.to_owned(),
+        cause,
+    })
 }

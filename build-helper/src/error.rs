@@ -1,52 +1,35 @@
 //! Why a build was refused.
 
 use std::fmt::{self, Debug, Display};
-use std::path::Path;
 
-use torch_link_guard_core::diagnostic::Diagnostic;
-
-use crate::Code;
+use torch_link_guard_core::code::Code;
+use torch_link_guard_core::diagnostic::{Diagnostic, framed};
+use torch_link_guard_core::problem::Problem;
 
 /// One or more problems, each with its cause and its fix. `Debug` prints like `Display`.
-#[derive(Clone)]
+#[derive(Clone, thiserror::Error)]
+#[error("{}", .0.iter().map(|diagnostic| format!("{diagnostic}\n")).collect::<String>())]
 pub struct Error(pub(crate) Vec<Diagnostic>);
 
 impl Error {
     /// The code of each problem that failed the build.
     pub fn codes(&self) -> Vec<Code> {
-        self.0
-            .iter()
-            .filter(|found| found.is_error())
-            .map(|found| found.code)
-            .collect()
+        let errors = self.0.iter().filter(|diagnostic| diagnostic.is_error());
+        errors.map(|error| error.code).collect()
     }
 
     /// A panic would bury the message under a backtrace.
     pub(crate) fn exit(&self) -> ! {
-        eprintln!("{}", crate::shared::framed(&self.0));
+        eprintln!("{}", framed(&self.0));
         std::process::exit(1)
     }
-
-    pub(crate) fn cannot_write(path: &Path, cause: &std::io::Error) -> Self {
-        let fix = "check the free space and the permissions, and close any program that is running from there";
-        Diagnostic::error(
-            Code::VerificationUnavailable,
-            format!("cannot write {}: {cause}", path.display()),
-            fix,
-        )
-        .into()
-    }
 }
 
-impl From<Diagnostic> for Error {
-    fn from(problem: Diagnostic) -> Self {
-        Self(vec![problem])
-    }
-}
-
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|found| writeln!(f, "{found}"))
+/// For a problem that leaves nothing to link, and that no setting can therefore allow.
+#[doc(hidden)]
+impl<P: Problem> From<P> for Error {
+    fn from(problem: P) -> Self {
+        Self(vec![problem.diagnostic()])
     }
 }
 
@@ -55,5 +38,3 @@ impl Debug for Error {
         Display::fmt(self, f)
     }
 }
-
-impl std::error::Error for Error {}

@@ -2,11 +2,16 @@
 
 use std::path::PathBuf;
 
+use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Verify};
+use torch_link_guard_core::code::Code;
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::settings::{Settings, driver_version, parse_setting};
+use torch_link_guard_core::problem::settings::InvalidValue;
+use torch_link_guard_core::request::Mode;
+use torch_link_guard_core::settings::{self, Setting, Settings};
 
-use crate::run::{self, Mode};
-use crate::{Backend, Code, Error, Libtorch, Rpath, Verify};
+use crate::error::Error;
+use crate::libtorch::Libtorch;
+use crate::run;
 
 /// The guard's options. The variable named with each method beats it.
 ///
@@ -22,8 +27,8 @@ use crate::{Backend, Code, Error, Libtorch, Rpath, Verify};
 #[must_use = "nothing happens until `link` or `verify` is called"]
 pub struct Guard {
     settings: Settings,
-    gpus: Vec<String>,
-    driver: Option<String>,
+    /// Values that came as text, each with its name in a message.
+    unparsed: Vec<(&'static Setting<Settings>, &'static str, String)>,
 }
 
 impl Guard {
@@ -70,16 +75,14 @@ impl Guard {
     }
 
     /// A GPU that the program must run on, as `sm_86` or `8.6`. `TORCH_LINK_GUARD_GPU`.
-    pub fn gpu(mut self, architecture: impl Into<String>) -> Self {
-        self.gpus.push(architecture.into());
-        self
+    pub fn gpu(self, architecture: impl Into<String>) -> Self {
+        self.parse_later(&settings::GPU, "the GPU", architecture.into())
     }
 
     /// The oldest NVIDIA driver that the program must run on, such as `535.104`.
     /// `TORCH_LINK_GUARD_DRIVER`.
-    pub fn driver(mut self, version: impl Into<String>) -> Self {
-        self.driver = Some(version.into());
-        self
+    pub fn driver(self, version: impl Into<String>) -> Self {
+        self.parse_later(&settings::DRIVER, "the driver", version.into())
     }
 
     /// The root folder of the target system, for a cross build. `TORCH_LINK_GUARD_SYSROOT`.
@@ -116,22 +119,27 @@ impl Guard {
         self.run(Mode::Verify)
     }
 
+    fn parse_later(
+        mut self,
+        setting: &'static Setting<Settings>,
+        name: &'static str,
+        text: String,
+    ) -> Self {
+        self.unparsed
+            .retain(|(_, earlier, _)| setting.is_list() || *earlier != name);
+        self.unparsed.push((setting, name, text));
+        self
+    }
+
     fn run(mut self, mode: Mode) -> Result<Option<Libtorch>, Error> {
-        for gpu in &self.gpus {
-            self.settings
-                .gpus
-                .push(parse_setting("the GPU", gpu, str::parse)?);
-        }
-        self.settings.driver = self
-            .driver
-            .map(|driver| parse_setting("the driver", &driver, driver_version))
-            .transpose()?;
         if let Rpath::Origin(folder) = &self.settings.rpath {
-            parse_setting(
-                "the rpath",
-                &format!("origin:{folder}"),
-                str::parse::<Rpath>,
-            )?;
+            let text = format!("origin:{folder}");
+            self = self.parse_later(&settings::RPATH, "the rpath", text);
+        }
+        for (setting, name, text) in &self.unparsed {
+            setting
+                .add(&mut self.settings, text.as_ref())
+                .map_err(|expected| InvalidValue::new(name, text, expected))?;
         }
         run::run(&Environment::of_process(), self.settings, mode)
     }

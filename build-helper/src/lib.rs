@@ -34,24 +34,28 @@
 mod anchor;
 mod arming;
 mod cargo;
+mod directive;
 mod error;
-mod flags;
-mod found;
+mod family;
 mod guard;
+mod libtorch;
+mod link;
 mod linker;
+mod messages;
+mod request;
 mod run;
 mod rustc;
-#[expect(dead_code, reason = "the hook uses the rest")]
-mod shared;
 mod staging;
 mod startup;
+mod target;
+mod verification;
 mod watch;
 
 pub use error::Error;
-pub use found::{Library, Libtorch};
 pub use guard::Guard;
-pub use torch_link_guard_core::diagnostic::Code;
-pub use torch_link_guard_core::settings::{BackendChoice as Backend, Rpath, Verify};
+pub use libtorch::{Library, Libtorch};
+pub use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Verify};
+pub use torch_link_guard_core::code::Code;
 
 /// Locates libtorch, keeps its GPU backend linked, sets the rpath, and verifies every linked file.
 ///

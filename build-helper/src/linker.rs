@@ -3,24 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::binary::Binary;
-use torch_link_guard_core::files;
-use torch_link_guard_core::paths;
-use torch_link_guard_core::platform::{Os, Platform};
+use torch_link_guard_core::hook::{PLAN_FILE, clang};
+use torch_link_guard_core::platform::Platform;
+use torch_link_guard_core::{files, paths};
 
-use crate::cargo::{Build, Directive, text};
-use crate::shared::{PLAN_FILE, clang};
-use crate::{Error, rustc};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    Gcc,
-    Clang,
-    /// Also any driver that is not recognised, since zig's takes the fewest options.
-    Zig,
-    /// A linker that rustc runs without a compiler driver.
-    Direct,
-    Msvc,
-}
+use crate::cargo::Build;
+use crate::directive::{Directive, text};
+use crate::error::Error;
+use crate::family::Family;
+use crate::rustc;
 
 pub struct Linker {
     /// As rustc names it, with or without a folder.
@@ -39,106 +30,69 @@ pub struct Linker {
 
 impl Linker {
     /// Asks rustc, which alone knows its defaults and how flags and configuration combine.
-    pub fn detect(build: &Build, folder: &Path, lib_dir: &Path) -> Result<Self, Error> {
+    pub fn detect(build: &Build, lib_dir: &Path) -> Result<Self, Error> {
         let libtorch_search = Directive::LinkSearch(text(lib_dir)?.to_owned());
-        let probe = rustc::probe(build, folder, &[], std::slice::from_ref(&libtorch_search))?;
+        let probe = rustc::probe(build, &[], std::slice::from_ref(&libtorch_search))?;
         let words = clang::quoted_words(&probe.command);
         let name = words.first().map_or("cc", String::as_str).to_owned();
-        let path = match Path::new(&name).parent() {
-            Some(folder) if folder.as_os_str().is_empty() => build
+        let path = if Path::new(&name).parent() == Some(Path::new("")) {
+            let is_hook = |path: &PathBuf| path.with_file_name(PLAN_FILE).exists();
+            build
                 .environment
                 .programs(&name)
-                .find(|path| !path.with_file_name(PLAN_FILE).exists()),
-            _ => build
+                .into_iter()
+                .find(|path| !is_hook(path))
+        } else {
+            build
                 .manifest_dir
                 .ancestors()
                 .map(|folder| folder.join(&name))
-                .find(|path| path.exists()),
+                .find(|path| path.exists())
         };
-        let stem = paths::name_of(name.as_ref()).to_string_lossy();
-        let is_direct = stem
-            .split(['-', '.'])
-            .any(|part| matches!(part, "ld" | "ld64" | "lld" | "mold" | "wild"));
-        let banner = || {
-            path.as_ref()
-                .and_then(|path| build.environment.ask(path, &["--version"]).ok())
-                .unwrap_or_default()
-        };
-        let family = match () {
-            () if build.target.platform.os == Os::Windows => Family::Msvc,
-            () if is_direct && !stem.contains("cc") && !stem.contains("clang") => Family::Direct,
-            () => match banner() {
-                text if text.contains("Free Software Foundation") => Family::Gcc,
-                text if text.contains("clang")
-                    && !text.contains("zig")
-                    && !stem.contains("zig") =>
-                {
-                    Family::Clang
-                }
-                _ => Family::Zig,
-            },
-        };
-        let linkage = probe
+        let output = probe
             .output
             .as_ref()
             .ok()
-            .and_then(|output| Binary::open(output).ok())
-            .map(|binary| binary.linkage)
-            .unwrap_or_default();
-        let rpath = linkage
-            .search_path()
+            .and_then(|output| Binary::open(output).ok());
+        let search_path = output
             .iter()
-            .map(PathBuf::from)
-            .filter(|folder| folder.is_absolute())
-            .collect();
+            .flat_map(|binary| binary.linkage.search_path());
         Ok(Self {
+            family: build
+                .system()
+                .only_family()
+                .unwrap_or_else(|| family(build, &name, path.as_deref())),
             name,
             path,
-            family,
             selectors: clang::selectors(&words),
-            rpath,
+            rpath: search_path
+                .map(PathBuf::from)
+                .filter(|folder| folder.is_absolute())
+                .collect(),
             links_alone: probe.output.is_ok(),
             libtorch_search,
         })
     }
 
-    /// Arguments for the linker itself. Unlike `-Wl,`, `-Xlinker` lets a path have commas.
-    pub fn pass(&self, words: &[&str]) -> Vec<String> {
-        match self.family {
-            Family::Direct | Family::Msvc => words.iter().map(|&word| word.to_owned()).collect(),
-            _ if words.iter().any(|word| word.contains(',')) => words
-                .iter()
-                .flat_map(|&word| ["-Xlinker", word])
-                .map(str::to_owned)
-                .collect(),
-            _ => vec![format!("-Wl,{}", words.join(","))],
-        }
-    }
-
     pub fn ask(&self, build: &Build, question: &str) -> Option<String> {
         let arguments = [&self.selectors[..], &[question.to_owned()]].concat();
-        Some(
-            build
-                .environment
-                .ask(self.path.as_ref()?, &arguments)
-                .ok()?
-                .lines()
-                .last()?
-                .trim()
-                .to_owned(),
-        )
+        let answer = build
+            .environment
+            .ask(self.path.as_ref()?, &arguments)
+            .ok()?;
+        Some(answer.lines().last()?.trim().to_owned())
     }
 
     /// The folder that holds a cross compiler's C library.
     pub fn cross_sysroot(&self, build: &Build) -> Option<PathBuf> {
-        if build.target.platform.os != Os::Linux || build.target.platform == Platform::host() {
-            return None;
-        }
+        let name = build
+            .system()
+            .c_library()
+            .filter(|_| build.target.platform != Platform::host())?;
         let libc = Some(PathBuf::from(
-            self.ask(build, "-print-file-name=libc.so.6")?,
-        ))
-        .filter(|path| path.is_absolute())?;
-        let libc = files::real(&libc);
+            self.ask(build, &format!("-print-file-name={name}"))?,
+        ));
+        let libc = files::real(&libc.filter(|path| path.is_absolute())?);
         let prefix = libc
             .ancestors()
             .find(|folder| folder.ends_with("lib") || folder.ends_with("lib64"))?
@@ -150,4 +104,42 @@ impl Linker {
         };
         root.parent().map(|_| root.to_owned())
     }
+}
+
+fn family(build: &Build, name: &str, path: Option<&Path>) -> Family {
+    let name = paths::name_of(name.as_ref()).to_string_lossy();
+    let is_direct = name
+        .split(['-', '.'])
+        .any(|part| matches!(part, "ld" | "ld64" | "lld" | "mold" | "wild"));
+    if is_direct && !name.contains("cc") && !name.contains("clang") {
+        return Family::Direct;
+    }
+    let Some(path) = path else { return Family::Zig };
+    // To `cc`, zig is a clang, and whatever it does not know is a gcc.
+    let banner = build
+        .environment
+        .ask(path, &["--version"])
+        .unwrap_or_default();
+    match compiler(build, path) {
+        Some(tool) if tool.is_like_clang() && !banner.contains("zig") && !name.contains("zig") => {
+            Family::Clang
+        }
+        Some(tool) if tool.is_like_gnu() && banner.contains("Free Software Foundation") => {
+            Family::Gcc
+        }
+        _ => Family::Zig,
+    }
+}
+
+/// Identified by its predefined macros. It is asked as a host tool, so that no SDK is looked for.
+fn compiler(build: &Build, path: &Path) -> Option<cc::Tool> {
+    cc::Build::new()
+        .compiler(path)
+        .target(build.environment.peek("HOST")?.to_str()?)
+        .no_default_flags(true)
+        .cargo_metadata(false)
+        .cargo_warnings(false)
+        .emit_rerun_if_env_changed(false)
+        .try_get_compiler()
+        .ok()
 }

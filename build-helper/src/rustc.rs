@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use torch_link_guard_core::platform::Os;
-
-use crate::Error;
-use crate::cargo::{Build, Directive, write_file};
+use crate::cargo::{Build, write_file};
+use crate::directive::Directive;
+use crate::error::Error;
+use crate::target::declarations;
 
 /// The outcome of linking an almost empty program in the way that the package will be linked.
 pub struct Probe {
@@ -14,20 +14,6 @@ pub struct Probe {
     pub output: Result<PathBuf, String>,
     /// The linker command, as `--print link-args` shows it.
     pub command: String,
-}
-
-/// Rust source that declares `symbol_0`, `symbol_1` and so on, under exactly these linker names.
-pub fn declarations(symbols: &[String]) -> String {
-    let declare = |(index, symbol): (usize, &String)| {
-        format!(
-            "#[link_name = {:?}] fn symbol_{index}();\n",
-            format!("\u{1}{symbol}")
-        )
-    };
-    format!(
-        "unsafe extern \"C\" {{\n{}}}\n",
-        symbols.iter().enumerate().map(declare).collect::<String>()
-    )
 }
 
 /// A compiler command that turns `source` into `output`.
@@ -74,21 +60,12 @@ pub fn finish(rustc: &mut Command) -> (String, Result<(), String>) {
     }
 }
 
-/// Links a program in `folder` that refers to `symbols`, with the user's linker and flags.
-pub fn probe(
-    build: &Build,
-    folder: &Path,
-    symbols: &[String],
-    directives: &[Directive],
-) -> Result<Probe, Error> {
+/// Links a program that refers to `symbols`, with the user's linker and flags.
+pub fn probe(build: &Build, symbols: &[String], directives: &[Directive]) -> Result<Probe, Error> {
     let uses: String = (0..symbols.len())
         .map(|index| format!("std::hint::black_box(symbol_{index} as unsafe extern \"C\" fn());"))
         .collect();
-    let output = folder.join(if build.target.platform.os == Os::Windows {
-        "probe.exe"
-    } else {
-        "probe"
-    });
+    let output = build.hook_folder().join(build.system().probe_name());
     let mut rustc = command(
         build,
         &format!("{}fn main() {{ {uses} }}", declarations(symbols)),

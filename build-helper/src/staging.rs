@@ -6,12 +6,11 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use torch_link_guard_core::analysis::Survey;
-use torch_link_guard_core::diagnostic::{Code, Diagnostic};
-use torch_link_guard_core::paths;
-use torch_link_guard_core::{catalog, files};
+use torch_link_guard_core::facts::{Facts, Install};
+use torch_link_guard_core::problem::build::CannotWrite;
+use torch_link_guard_core::problem::shadowing::InTheWayOfStaging;
+use torch_link_guard_core::{catalog, files, paths};
 
-use crate::Error;
 use crate::cargo::Build;
 
 const RECORD: &str = ".torch-link-guard-staged";
@@ -19,7 +18,7 @@ const RECORD: &str = ".torch-link-guard-staged";
 #[derive(Default)]
 pub struct Staged {
     pub files: Vec<PathBuf>,
-    pub problems: Vec<Diagnostic>,
+    pub problems: Vec<InTheWayOfStaging>,
 }
 
 /// Where Cargo runs binaries, tests and examples from.
@@ -32,8 +31,8 @@ pub fn folders(profile_dir: &Path) -> [PathBuf; 3] {
 }
 
 /// What the program is known to load, and whatever else libtorch ships and may open later.
-fn wanted(survey: &Survey) -> BTreeMap<String, PathBuf> {
-    let folder = &survey.libtorch.libraries;
+fn wanted(facts: &Facts, install: &Install) -> BTreeMap<String, PathBuf> {
+    let folder = &install.libtorch.libraries;
     let is_dll = |path: &PathBuf| {
         path.extension()
             .is_some_and(|extension| extension.eq_ignore_ascii_case("dll"))
@@ -41,8 +40,9 @@ fn wanted(survey: &Survey) -> BTreeMap<String, PathBuf> {
     let shipped = files::expand(&folder.path, "*")
         .into_iter()
         .filter(|path| folder.is_dedicated && is_dll(path));
-    let loaded = survey.image.iter().flat_map(|image| &image.objects[1..]);
-    let loaded = loaded
+    let loaded = facts
+        .libraries()
+        .iter()
         .filter(|object| object.found_by.is_built_in() && !catalog::is_driver(&object.stem))
         .map(|object| object.path.clone());
     shipped
@@ -51,7 +51,12 @@ fn wanted(survey: &Survey) -> BTreeMap<String, PathBuf> {
         .collect()
 }
 
-pub fn stage(build: &Build, profile_dir: &Path, survey: &Survey) -> Result<Staged, Error> {
+pub fn stage(
+    build: &Build,
+    profile_dir: &Path,
+    facts: &Facts,
+    install: &Install,
+) -> Result<Staged, CannotWrite> {
     // The time against which Cargo will compare the files that this run asks it to watch.
     let started = build
         .out_dir
@@ -59,13 +64,15 @@ pub fn stage(build: &Build, profile_dir: &Path, survey: &Survey) -> Result<Stage
         .metadata()
         .and_then(|file| file.modified());
     let (wanted, started, mut staged) = (
-        wanted(survey),
+        wanted(facts, install),
         started.unwrap_or(SystemTime::now()),
         Staged::default(),
     );
     for folder in folders(profile_dir) {
-        stage_in(&folder, &wanted, started, &mut staged)
-            .map_err(|cause| Error::cannot_write(&folder, &cause))?;
+        stage_in(&folder, &wanted, started, &mut staged).map_err(|cause| CannotWrite {
+            path: folder.clone(),
+            cause,
+        })?;
     }
     Ok(staged)
 }
@@ -99,7 +106,10 @@ fn stage_in(
             if record.owns(&place) {
                 record.remove(&place, started)?;
             } else if place.symlink_metadata().is_ok() {
-                staged.problems.push(in_the_way(&place, source));
+                staged.problems.push(InTheWayOfStaging {
+                    file: place,
+                    source_file: source.clone(),
+                });
                 continue;
             }
             link_or_copy(source, &place)?;
@@ -195,13 +205,4 @@ fn link_or_copy(source: &Path, place: &Path) -> io::Result<()> {
         drop(copy);
         fs::rename(draft, place)
     })
-}
-
-fn in_the_way(file: &Path, source: &Path) -> Diagnostic {
-    let message = format!(
-        "{} would be loaded instead of libtorch's own, and the guard did not put it there",
-        file.display()
-    );
-    Diagnostic::error(Code::LibraryShadowed, message, "delete or move that file")
-        .with("instead of", source.display())
 }

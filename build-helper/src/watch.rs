@@ -3,38 +3,33 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use torch_link_guard_core::analysis::Survey;
-use torch_link_guard_core::install::Project;
+use torch_link_guard_core::facts::{Facts, Install};
 
-use crate::cargo::{Build, Directive, text};
+use crate::cargo::Build;
+use crate::directive::{Directive, text};
 
 pub fn directives(
     build: &Build,
-    project: &Project,
-    survey: &Survey,
+    facts: &Facts,
+    install: &Install,
     staged: &[PathBuf],
 ) -> Vec<Directive> {
-    let libtorch = &survey.libtorch;
+    let libtorch = &install.libtorch;
     let mut paths: BTreeSet<PathBuf> = BTreeSet::new();
     paths.extend(
         staged
             .iter()
-            .chain(&survey.layout.kept)
-            .chain(&survey.layout.core)
+            .chain(&install.layout.kept)
+            .chain(&install.layout.core)
             .cloned(),
     );
-    paths.extend(
-        survey
-            .image
-            .iter()
-            .flat_map(|image| &image.objects[1..])
-            .map(|object| object.path.clone()),
-    );
+    paths.extend(facts.libraries().iter().map(|object| object.path.clone()));
     paths.extend(
         ["build-version", "version.py", "share/cmake/Torch"].map(|file| libtorch.root.join(file)),
     );
     paths.extend(
-        project
+        facts
+            .project
             .torch_sys
             .iter()
             .map(|torch_sys| torch_sys.lockfile.clone()),

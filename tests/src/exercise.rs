@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::analysis;
 use torch_link_guard_core::binary::{Binary, Budget, Import, MappedFile, Section, archive, fatbin};
-use torch_link_guard_core::loader::Context;
-use torch_link_guard_core::loader::glibc::cache::Cache;
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::os::linux::cache::Cache;
+use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Cpu;
-use torch_link_guard_core::rules::Expectation;
+use torch_link_guard_core::request::{Request, Subject};
+use torch_link_guard_core::settings::Settings;
 
 /// Whether some reader accepted the input. `folder` is the sysroot, which keeps searches inside it.
 pub fn exercise_readers(folder: &Path, bytes: &[u8]) -> bool {
@@ -28,10 +29,17 @@ pub fn exercise_readers(folder: &Path, bytes: &[u8]) -> bool {
 }
 
 fn check_program(path: &Path, sysroot: &Path) {
-    let Ok(mut image) = analysis::load(path, Some(sysroot), |_| Context::default()) else {
-        return;
+    let settings = Settings {
+        sysroot: Some(sysroot.to_owned()),
+        ..Settings::default()
     };
-    for diagnostic in analysis::judge(&mut image, &Expectation::default(), |_| true) {
+    let request = Request::new(
+        Subject::File {
+            path: path.to_owned(),
+        },
+        settings,
+    );
+    for diagnostic in pipeline::run(request, &Environment::default()).diagnostics {
         assert!(!diagnostic.fix.is_empty() && !diagnostic.to_string().contains('\x1b'));
     }
 }

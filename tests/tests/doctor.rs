@@ -279,14 +279,22 @@ fn a_project_that_never_calls_the_guard_is_noticed() {
 fn in_a_workspace_the_final_program_needs_the_call() {
     let desk = Desk::new();
     let put = |path: &str, text: &str| write(desk.path("project").join(path), text);
+    let package = |name: &str, source: &str, rest: &str| {
+        put(&format!("crates/{name}/{source}"), "");
+        put(
+            &format!("crates/{name}/Cargo.toml"),
+            &format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n{rest}"),
+        );
+    };
     let shared = "torch = { package = \"tch\", version = \"0.27\" }\nmodel.path = \"crates/model\"";
     put(
         "Cargo.toml",
         &format!("[workspace]\nmembers = [\"crates/*\"]\n[workspace.dependencies]\n{shared}"),
     );
-    put(
-        "crates/model/Cargo.toml",
-        "[dependencies]\ntorch.workspace = true\nitself.path = \"../model\"",
+    package(
+        "model",
+        "src/lib.rs",
+        "[dependencies]\ntorch.workspace = true",
     );
     let named = |folder: &str| -> Vec<String> {
         let json = answer(desk.doctor().current_dir(desk.path("project").join(folder))).json;
@@ -307,15 +315,12 @@ fn in_a_workspace_the_final_program_needs_the_call() {
         .collect()
     };
     assert_eq!(named(""), ["model"]);
-    put(
-        "crates/app/Cargo.toml",
+    package(
+        "app",
+        "src/bin/serve.rs",
         "[dependencies]\nmodel.workspace = true",
     );
-    put("crates/app/src/bin/serve.rs", "");
-    put(
-        "crates/tool/Cargo.toml",
-        "[[bin]]\nname = \"without-torch\"",
-    );
+    package("tool", "src/main.rs", "");
     assert_eq!(
         [named(""), named("crates/app"), named("crates/model")],
         [&["app"][..], &["app"], &[]]
@@ -330,6 +335,7 @@ fn in_a_workspace_the_final_program_needs_the_call() {
         "fn main() { torch_link_guard::link(); }",
     );
     assert!(named("").is_empty());
+    assert!(!desk.path("project/Cargo.lock").exists() && !desk.path("project/target").exists());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use torch_link_guard_core::diagnostic::Code;
+use torch_link_guard_core::code::Code;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::files::{expand, read_text};
 use torch_link_guard_core::settings::Settings;

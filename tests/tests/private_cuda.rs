@@ -69,7 +69,7 @@ fn each_convention_leads_to_the_library() {
     compile("gcc", &private.join("bin/nvcc"), "int main(void) {}", &[]);
     let with_nvcc = first_on_path(&private.join("bin"));
     let description = format!(
-        "libdir={}\nName: cudart\nDescription: x\nVersion: 13.2\n",
+        "libdir={}\nName: cudart\nDescription: x\nVersion: 13.2\nLibs: -L${{libdir}} -lcudart\n",
         private.join("lib64").display()
     );
     write(folder.path().join("pc/cudart-13.2.pc"), description);
@@ -156,4 +156,32 @@ fn another_major_version_is_named_and_stubs_are_never_used() {
         &[],
     );
     doctor("CUDNN_LIB_DIR", "toolkit/stubs").fails("library-not-found", "libcudnn.so.9");
+}
+
+#[test]
+fn every_entry_point_names_another_cudnn_in_a_search_folder_alike() {
+    let app = Workspace::new("link();", |root| libtorch_with(ORIGIN, root));
+    let folder = app.path("private/lib64");
+    std::fs::rename(folder.join("libcudnn.so.9"), folder.join("libcudnn.so.8")).unwrap();
+    let searching = |command: &mut std::process::Command| {
+        let ran = run(command
+            .env("LIBTORCH", &app.libtorch)
+            .env("TORCH_LINK_GUARD_SEARCH", app.path("private")));
+        assert!(!format!("{ran:?}").contains("library-not-found"), "{ran:?}");
+        ran.refused("cudnn-version-mismatch", "libcudnn.so.8");
+    };
+    searching(&mut app.cargo("build"));
+    // Now only the hook objects.
+    app.script("app", "verify();");
+    let flags = [KEEP_CUDA, &rpath(&app.libtorch.join("lib"))];
+    searching(
+        app.cargo("rustc")
+            .arg("--")
+            .args(flags.map(|flag| format!("-Clink-arg={flag}"))),
+    );
+    let program = c_program(&app.path("program"), &app.libtorch, &flags, "");
+    assert!(mapped(&program, &[]).is_none());
+    searching(cli("check").arg(&program));
+    searching(&mut bundle(&program, &app.path("dist")));
+    searching(cli("doctor").current_dir(app.path("")));
 }

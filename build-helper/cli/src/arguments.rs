@@ -3,14 +3,11 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{anyhow, ensure};
-use clap::{Args, Parser, Subcommand, ValueHint};
-use torch_link_guard_core::diagnostic::Code;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::loader::Context;
-use torch_link_guard_core::platform::{Os, Target};
-use torch_link_guard_core::settings::{self, BackendChoice, Settings};
-use torch_link_guard_core::version::{Capability, Version};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
+use torch_link_guard_core::platform::Target;
+use torch_link_guard_core::settings;
+
+use crate::flags::{self, Flags};
 
 /// Finds out whether a libtorch program will really use the GPU, without running it.
 #[derive(Parser)]
@@ -36,90 +33,35 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Args)]
-pub struct Policy {
-    /// The backend to require: gpu (the default), cuda, rocm, xpu, auto or cpu
-    #[arg(long, value_name = "B", value_parser = expecting(str::parse::<BackendChoice>))]
-    backend: Option<BackendChoice>,
-    /// Report this code as a note
-    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = expecting(str::parse::<Code>))]
-    allow: Vec<Code>,
+/// With the flags that stand for settings.
+pub fn command() -> clap::Command {
+    Arguments::command()
+        .mut_subcommand("check", |check| {
+            flags::declare(check, settings::Command::Check)
+        })
+        .mut_subcommand("doctor", |doctor| {
+            flags::declare(doctor, settings::Command::Doctor)
+        })
+        .mut_subcommand("bundle", |bundle| {
+            flags::declare(bundle, settings::Command::Bundle)
+        })
 }
 
-impl Policy {
-    /// Flags beat variables. `VERIFY` is about builds, so it has no say here.
-    pub fn apply(&self, from_variables: Settings) -> Settings {
-        Settings {
-            backend: self.backend.unwrap_or(from_variables.backend),
-            allow: [&self.allow[..], &from_variables.allow].concat(),
-            verify: settings::Verify::Deny,
-            ..from_variables
-        }
-    }
-
-    pub fn settings(&self, environment: &Environment) -> anyhow::Result<Settings> {
-        let from_variables = Settings::default().overridden_by(environment);
-        Ok(self.apply(from_variables.map_err(|problem| {
-            anyhow!("[{}] {}: {}", problem.code, problem.message, problem.fix)
-        })?))
-    }
+pub fn parse() -> (Command, Flags) {
+    let mut matches = command().get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let flags = matches.remove_subcommand().map(|(_, flags)| flags);
+    (arguments.command, Flags(flags.unwrap_or_default()))
 }
 
 #[derive(Args)]
 pub struct Loading {
     /// Ignore the current LD_LIBRARY_PATH and LD_PRELOAD, or their Windows and macOS equivalents
-    #[arg(long)]
-    clean_env: bool,
+    #[arg(long, display_order = 21)]
+    pub clean_env: bool,
     /// Stands for the target's LD_LIBRARY_PATH, PATH or DYLD_LIBRARY_PATH; repeat it for more folders
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    library_path: Vec<OsString>,
-    /// The root folder of the target system, such as an unpacked container image
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    pub sysroot: Option<PathBuf>,
-}
-
-impl Loading {
-    pub fn validate(&self) -> anyhow::Result<()> {
-        self.sysroot.iter().try_for_each(|sysroot| {
-            ensure!(
-                sysroot.is_dir(),
-                "the sysroot {} is not a folder",
-                sysroot.display()
-            );
-            Ok(())
-        })
-    }
-
-    /// The same system, with an empty environment.
-    pub fn emptied(&self) -> Self {
-        Self {
-            clean_env: true,
-            library_path: Vec::new(),
-            sysroot: self.sysroot.clone(),
-        }
-    }
-
-    pub fn context(&self, environment: &Environment, os: Os) -> Context {
-        // This shell's variables say nothing about another system.
-        let is_clean = self.clean_env || self.sysroot.is_some();
-        let mut context = if is_clean {
-            Context::default()
-        } else {
-            Context::inherited(environment, os)
-        };
-        if !self.library_path.is_empty() {
-            context.library_path = self
-                .library_path
-                .iter()
-                .flat_map(std::env::split_paths)
-                .map(OsString::from)
-                .collect();
-        }
-        Context {
-            sysroot: self.sysroot.clone(),
-            ..context
-        }
-    }
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 22)]
+    pub library_path: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -130,8 +72,6 @@ pub struct Check {
     /// Show each library with the rule that found it
     #[arg(long, conflicts_with = "json")]
     pub tree: bool,
-    #[command(flatten)]
-    pub policy: Policy,
     #[command(flatten)]
     pub loading: Loading,
     /// Executables or shared libraries, for Linux, Windows or macOS
@@ -144,19 +84,11 @@ pub struct Doctor {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    #[command(flatten)]
-    pub policy: Policy,
     /// The Rust target that the program is built for
-    #[arg(long, value_name = "TRIPLE", value_parser = expecting(str::parse::<Target>))]
+    #[arg(long, value_name = "TRIPLE", value_parser = target, display_order = 21)]
     pub target: Option<Target>,
-    /// A GPU of the machine that will run the program, as sm_86 or 8.6; may be repeated
-    #[arg(long, value_name = "ARCH", value_delimiter = ',', value_parser = expecting(str::parse::<Capability>))]
-    pub gpu: Vec<Capability>,
-    /// That machine's NVIDIA driver, such as 535.104
-    #[arg(long, value_name = "VERSION", value_parser = expecting(settings::driver_version))]
-    pub driver: Option<Version>,
     /// A TorchScript file to examine
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", display_order = 99)]
     pub model: Option<PathBuf>,
 }
 
@@ -169,16 +101,15 @@ pub struct Bundle {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
-    pub policy: Policy,
-    #[command(flatten)]
     pub loading: Loading,
     /// Executables or shared libraries, all for one system
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
 }
 
-fn expecting<T>(
-    parse: fn(&str) -> Result<T, String>,
-) -> impl Fn(&str) -> Result<T, String> + Clone {
-    move |text| parse(text.trim()).map_err(|expected| format!("expected {expected}"))
+fn target(triple: &str) -> Result<Target, String> {
+    triple
+        .trim()
+        .parse()
+        .map_err(|expected| format!("expected {expected}"))
 }

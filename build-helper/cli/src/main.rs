@@ -4,33 +4,28 @@ mod arguments;
 mod bundle;
 mod check;
 mod doctor;
+mod flags;
+mod inspection;
 mod output;
 
 use std::process::ExitCode;
 
-use arguments::{Arguments, Command};
-use clap::{CommandFactory, Parser};
+use arguments::Command;
+use output::Outcome;
 use torch_link_guard_core::environment::Environment;
-
-/// What a command that ran to its end found.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Outcome {
-    Fine = 0,
-    ErrorsFound = 1,
-    CouldNotRun = 2,
-}
 
 fn main() -> ExitCode {
     let environment = Environment::of_process();
-    let result = match Arguments::parse().command {
-        Command::Check(arguments) => check::run(&arguments, &environment),
-        Command::Doctor(arguments) => doctor::run(&arguments, environment),
-        Command::Bundle(arguments) => bundle::run(&arguments, &environment),
+    let (command, flags) = arguments::parse();
+    let result = match command {
+        Command::Check(arguments) => check::run(&arguments, &flags, &environment),
+        Command::Doctor(arguments) => doctor::run(&arguments, &flags, environment),
+        Command::Bundle(arguments) => bundle::run(&arguments, &flags, &environment),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(
                 shell,
-                &mut Arguments::command(),
+                &mut arguments::command(),
                 "torch-link-guard",
                 &mut script,
             );

@@ -5,10 +5,17 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
-use serde_json::{Value, json};
-use torch_link_guard_core::diagnostic::{Diagnostic, Severity, has_errors, printable};
+use serde::Serialize;
+use torch_link_guard_core::diagnostic::{Diagnostic, Severity, has_errors};
+use torch_link_guard_core::text::printable;
 
-use crate::Outcome;
+/// What a command that ran to its end diagnostic.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Fine = 0,
+    ErrorsFound = 1,
+    CouldNotRun = 2,
+}
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -27,8 +34,9 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-pub fn print_json(document: &Value) -> anyhow::Result<()> {
-    print(&format!("{document:#}\n"))
+/// With its keys sorted.
+pub fn print_json(document: &impl Serialize) -> anyhow::Result<()> {
+    print(&format!("{:#}\n", serde_json::to_value(document)?))
 }
 
 pub fn complain(error: &anyhow::Error) {
@@ -50,13 +58,17 @@ pub fn outcome(diagnostics: &[Diagnostic]) -> Outcome {
 
 /// Each diagnostic, followed by an empty line.
 pub fn render(diagnostics: &[Diagnostic]) -> String {
-    let one = |found: &Diagnostic| {
-        let style = match found.severity {
+    let one = |diagnostic: &Diagnostic| {
+        let style = match diagnostic.severity {
             Severity::Error => BAD,
             Severity::Warning => DOUBTFUL,
             Severity::Note => Style::new().bold(),
         };
-        format!("{style}{}{style:#}{}\n\n", found.heading(), found.body())
+        format!(
+            "{style}{}{style:#}{}\n\n",
+            diagnostic.heading(),
+            diagnostic.body()
+        )
     };
     diagnostics.iter().map(one).collect()
 }
@@ -65,7 +77,7 @@ pub fn render(diagnostics: &[Diagnostic]) -> String {
 pub fn verdict(diagnostics: &[Diagnostic]) -> String {
     let count = |severity: Severity| match diagnostics
         .iter()
-        .filter(|found| found.severity == severity)
+        .filter(|diagnostic| diagnostic.severity == severity)
         .count()
     {
         0 => None,
@@ -78,22 +90,4 @@ pub fn verdict(diagnostics: &[Diagnostic]) -> String {
         (Some(errors), None) => format!("{BAD}{errors}{BAD:#}"),
         (Some(errors), Some(warnings)) => format!("{BAD}{errors}{BAD:#}, {warnings}"),
     }
-}
-
-pub fn diagnostics_json(diagnostics: &[Diagnostic]) -> Value {
-    let one = |found: &Diagnostic| {
-        let evidence: Value = found
-            .evidence
-            .iter()
-            .map(|(label, text)| json!({"label": label, "text": text}))
-            .collect();
-        json!({
-            "code": found.code.as_str(),
-            "severity": found.severity.as_str(),
-            "message": found.message,
-            "evidence": evidence,
-            "fix": found.fix,
-        })
-    };
-    diagnostics.iter().map(one).collect()
 }

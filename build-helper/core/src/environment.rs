@@ -70,23 +70,23 @@ impl Environment {
             .filter(is_plain)
     }
 
+    /// For programs that are started elsewhere than in [`ask`](Self::ask).
+    pub fn variables(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.variables.iter()
+    }
+
     pub fn consulted(&self) -> Vec<String> {
         self.consulted.borrow().iter().cloned().collect()
     }
 
-    /// Every program of that name on `PATH`, in order.
-    pub fn programs(&self, name: impl AsRef<OsStr>) -> impl Iterator<Item = PathBuf> {
-        let mut file = name.as_ref().to_owned();
-        if Path::new(&file).extension().is_none() {
-            file.push(std::env::consts::EXE_SUFFIX);
-        }
-        std::env::split_paths(self.peek("PATH").unwrap_or_default())
-            .map(move |folder| folder.join(&file))
-            .filter(|path| crate::files::is_program(path))
+    /// Every program of that name on `PATH`, in order. A name with a folder stands for itself.
+    pub fn programs(&self, name: impl AsRef<OsStr>) -> Vec<PathBuf> {
+        let programs = which::which_in_all(name.as_ref(), self.peek("PATH"), ".");
+        programs.into_iter().flatten().collect()
     }
 
     pub fn program(&self, name: impl AsRef<OsStr>) -> Option<PathBuf> {
-        self.programs(name).next()
+        which::which_in(name, self.peek("PATH"), ".").ok()
     }
 
     /// What a tool prints. A wedged driver can hang `nvidia-smi`, hence the time limit.

@@ -91,17 +91,6 @@ pub fn read_text(path: &Path) -> Option<String> {
     )
 }
 
-pub fn is_program(path: &Path) -> bool {
-    let Ok(metadata) = fs::metadata(path) else {
-        return false;
-    };
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::mode(&metadata) & 0o111 == 0 {
-        return false;
-    }
-    metadata.is_file()
-}
-
 /// The path with its links resolved, or unchanged where that fails.
 pub fn real(path: &Path) -> PathBuf {
     let Ok(resolved) = fs::canonicalize(path) else {

@@ -1,23 +1,37 @@
-//! Reads binaries and libtorch installs, and judges them. It knows nothing of Cargo's
-//! directives and prints nothing.
+//! Reads binaries and libtorch installs, and tells what is wrong with them. It prints nothing.
 //!
 //! This crate is internal to `torch-link-guard` and its command line, which pin its exact
 //! version. Its API may change in any release.
 //!
-//! Each layer uses only those before it:
-//! [`diagnostic`], [`environment`], [`files`], [`platform`], [`version`], [`catalog`], [`settings`]
-//! → [`binary`] → [`loader`] → [`install`] → [`rules`] → [`analysis`].
+//! Start at [`pipeline`]: a [`request`] goes to [`gather`], which does all the reading and ends
+//! in [`facts`]. From there on the code is pure: [`rules`] find each [`problem`], and the
+//! [`policy`] turns those into what the user sees.
 
-pub mod analysis;
 pub mod binary;
 pub mod catalog;
+pub mod choices;
+pub mod code;
 pub mod diagnostic;
 pub mod environment;
+pub mod facts;
 pub mod files;
+pub mod gather;
+pub mod hook;
 pub mod install;
 pub mod loader;
+pub mod machine;
+pub mod model;
+pub mod os;
 pub mod paths;
+pub mod pipeline;
 pub mod platform;
+pub mod policy;
+pub mod problem;
+pub mod process;
+pub mod project;
+pub mod request;
 pub mod rules;
 pub mod settings;
+pub mod shipping;
+pub mod text;
 pub mod version;

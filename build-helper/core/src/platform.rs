@@ -19,31 +19,7 @@ impl Os {
         Self::Linux
     };
 
-    /// The file name of the shared library that the linker knows as `stem`.
-    pub fn library_name(self, stem: &str) -> String {
-        match self {
-            Self::Linux => format!("lib{stem}.so"),
-            Self::Windows => format!("{stem}.dll"),
-            Self::Macos => format!("lib{stem}.dylib"),
-        }
-    }
-
-    pub fn library_path_variable(self) -> &'static str {
-        match self {
-            Self::Linux => "LD_LIBRARY_PATH",
-            Self::Windows => "PATH",
-            Self::Macos => "DYLD_LIBRARY_PATH",
-        }
-    }
-
-    /// How an rpath names the folder of the file that holds it.
-    pub fn origin_token(self) -> &'static str {
-        if self == Self::Macos {
-            "@loader_path"
-        } else {
-            "$ORIGIN"
-        }
-    }
+    pub const ALL: [Self; 3] = [Self::Linux, Self::Windows, Self::Macos];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -168,5 +144,31 @@ impl FromStr for Target {
             platform: Platform { os, cpu },
             toolchain,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn triples_give_the_system_cpu_and_toolchain() {
+        use {Cpu::*, Os::*, Toolchain::*};
+        for (triple, os, cpu, toolchain) in [
+            ("x86_64-unknown-linux-gnu", Linux, X86_64, Usual),
+            ("aarch64-unknown-linux-musl", Linux, Aarch64, Musl),
+            ("x86_64-pc-windows-gnullvm", Windows, X86_64, Mingw),
+            ("arm64e-apple-darwin", Macos, Aarch64, Usual),
+        ] {
+            let platform = Platform { os, cpu };
+            assert_eq!(
+                triple.parse(),
+                Ok(Target {
+                    platform,
+                    toolchain
+                })
+            );
+        }
+        assert!("aarch64-linux-android".parse::<Target>().is_err());
     }
 }

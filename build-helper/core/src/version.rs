@@ -3,8 +3,10 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 /// Up to three numbers, shown as they were written: drivers have versions like `535.104.05`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
     numbers: [u32; 3],
     text: String,
@@ -42,6 +44,15 @@ impl Version {
     pub fn after(text: &str, label: &str) -> Option<Self> {
         let (_, rest) = text.split_once(label)?;
         Self::leading(rest.trim_start_matches([' ', '\t', '"', '\'', ',', '=', ':']))
+    }
+
+    /// Refuses `12.4`, the CUDA version that `nvidia-smi` shows beside the driver's.
+    pub fn of_driver(text: &str) -> Result<Self, String> {
+        let version = text
+            .parse()
+            .ok()
+            .filter(|version: &Self| version.major() >= 100);
+        version.ok_or_else(|| "an NVIDIA driver version such as 535.104".to_owned())
     }
 
     pub fn numbers(&self) -> [u32; 3] {
@@ -88,7 +99,7 @@ impl FromStr for Version {
 }
 
 /// A GPU's compute capability.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Capability {
     pub major: u32,
     pub minor: u32,
@@ -153,5 +164,20 @@ mod tests {
         let below = |a: &str, b: &str| a.parse::<Version>().unwrap().is_below(&b.parse().unwrap());
         assert!(!below("525", "525.60.13") && below("525.59", "525.60.13") && below("470", "525"));
         assert_eq!(Version::leading("2.9.0a0+git").unwrap().as_str(), "2.9.0");
+    }
+
+    #[test]
+    fn any_text_reads_back_or_is_refused() {
+        let mut runner = proptest::test_runner::TestRunner::deterministic();
+        let property = |text: String| {
+            if let Some(version) = Version::leading(&text) {
+                assert_eq!(version.as_str().parse(), Ok(version));
+            }
+            if let Ok(gpu) = text.parse::<Capability>() {
+                assert_eq!(gpu.to_string().parse(), Ok(gpu));
+            }
+            Ok(())
+        };
+        runner.run(&"(sm_|é)?[0-9.]{0,12}[a+é]?", property).unwrap();
     }
 }

@@ -5,29 +5,32 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::analysis::Survey;
 use torch_link_guard_core::binary::{Binary, Section};
+use torch_link_guard_core::choices::BackendChoice;
+use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::Os;
-use torch_link_guard_core::settings::Settings;
 
-use crate::Error;
-use crate::cargo::{Directive, text, write_file};
+use crate::cargo::write_file;
+use crate::directive::{Directive, text};
+use crate::error::Error;
+use crate::target;
 
 const SAMPLE_SIZE: u64 = 1024;
 
-/// Without a survey, as on docs.rs, the check compiles and has nothing to compare.
-pub fn generate(out_dir: &Path, found: Option<(&Survey, &Settings)>) -> Result<Directive, Error> {
-    let modules = match found.map_or(Os::Linux, |(survey, _)| survey.layout.target.os) {
-        Os::Linux => include_str!("linux.rs"),
-        Os::Windows => include_str!("windows.rs"),
-        Os::Macos => include_str!("macos.rs"),
+/// Without an install, as on docs.rs, the check compiles and has nothing to compare.
+pub fn generate(
+    out_dir: &Path,
+    install: Option<&Install>,
+    wanted: BackendChoice,
+) -> Result<Directive, Error> {
+    let os = install.map_or(Os::Linux, |install| install.target.platform.os);
+    let modules = target::system(os).loaded_files_source();
+    let facts = match install.filter(|install| !install.libtorch.is_static) {
+        Some(install) => format!("Some({})", built_against(&install.libtorch, wanted)),
+        None => "None".to_owned(),
     };
-    let shared = found.filter(|(survey, _)| !survey.libtorch.is_static);
-    let facts = shared.map_or_else(
-        || "None".to_owned(),
-        |(survey, settings)| format!("Some({})", facts(survey, settings)),
-    );
     let check = include_str!("check.rs");
     // The module keeps the user's own names and lints away from this code, and the call keeps
     // clippy from seeing a block in their `match`.
@@ -44,8 +47,7 @@ pub fn generate(out_dir: &Path, found: Option<(&Survey, &Settings)>) -> Result<D
     ))
 }
 
-fn facts(survey: &Survey, settings: &Settings) -> String {
-    let libtorch = &survey.libtorch;
+fn built_against(libtorch: &Libtorch, wanted: BackendChoice) -> String {
     // Up to the version suffix, which differs between a link and the file behind it.
     let name = |path: &Path| {
         paths::name_of(path)
@@ -60,9 +62,7 @@ fn facts(survey: &Survey, settings: &Settings) -> String {
         .core_libraries()
         .next()
         .unwrap_or(Path::new(""));
-    let backend = libtorch
-        .backend
-        .filter(|&backend| settings.backend.accepts(backend));
+    let backend = libtorch.backend.filter(|&backend| wanted.accepts(backend));
     let backend: Vec<String> = backend
         .iter()
         .flat_map(|&backend| libtorch.libraries.backend_libraries(backend))

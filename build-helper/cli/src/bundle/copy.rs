@@ -78,15 +78,12 @@ fn transfer(
 /// Only the right to execute carries over: not a store's read-only bits, and never set-user-ID.
 #[cfg(unix)]
 fn create(path: &Path, source: &Path) -> io::Result<File> {
-    use std::os::unix::fs::OpenOptionsExt;
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+    let is_program = source.metadata()?.mode() & 0o111 != 0;
     File::options()
         .write(true)
         .create_new(true)
-        .mode(if files::is_program(source) {
-            0o755
-        } else {
-            0o644
-        })
+        .mode(if is_program { 0o755 } else { 0o644 })
         .open(path)
 }
 

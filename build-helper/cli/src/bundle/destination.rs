@@ -6,12 +6,13 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use torch_link_guard_core::diagnostic::listed;
 use torch_link_guard_core::files;
-use torch_link_guard_core::loader::Image;
 use torch_link_guard_core::paths;
+use torch_link_guard_core::process::Process;
+use torch_link_guard_core::shipping;
+use torch_link_guard_core::text::listed;
 
-use super::{host, manifest};
+use super::manifest;
 
 pub struct Destination {
     /// With all links resolved, so a link to the bundle stays a link.
@@ -49,11 +50,11 @@ impl Destination {
         })
     }
 
-    pub fn require_apart_from(&self, images: &[Image]) -> anyhow::Result<()> {
-        let objects = images.iter().flat_map(|image| {
-            host::carried(image)
+    pub fn require_apart_from(&self, processes: &[Process]) -> anyhow::Result<()> {
+        let objects = processes.iter().flat_map(|process| {
+            shipping::carried(process)
                 .into_iter()
-                .map(|at| &image.objects[at])
+                .map(|at| &process.objects[at])
         });
         for source in objects.flat_map(|object| [&object.path, &object.file]) {
             for folder in [&self.path, &self.work_folder] {

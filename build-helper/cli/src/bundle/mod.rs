@@ -2,7 +2,6 @@
 
 mod copy;
 mod destination;
-mod host;
 mod interrupt;
 mod manifest;
 mod patch;
@@ -15,27 +14,37 @@ mod verify;
 use anyhow::Context;
 use torch_link_guard_core::diagnostic::has_errors;
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::loader::Image;
-use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::facts::Program;
+use torch_link_guard_core::process::Process;
 
 use crate::arguments::Bundle;
-use crate::{Outcome, check, output};
+use crate::check;
+use crate::flags::Flags;
+use crate::inspection::Inspector;
+use crate::output::{self, Outcome};
 use destination::Destination;
 use plan::Plan;
 use requirements::Requirements;
 use staging::Staging;
 
-pub fn run(arguments: &Bundle, environment: &Environment) -> anyhow::Result<Outcome> {
-    arguments.loading.validate()?;
-    let settings = arguments.policy.settings(environment)?;
-    let Some(images) = examine_inputs(arguments, &settings, environment)? else {
+pub fn run(
+    arguments: &Bundle,
+    flags: &Flags,
+    environment: &Environment,
+) -> anyhow::Result<Outcome> {
+    let inspector = Inspector::new(&arguments.loading, flags, environment)?;
+    let Some(programs) = examine_inputs(arguments, &inspector)? else {
         return Ok(Outcome::ErrorsFound);
     };
-    let (plan, requirements) = (Plan::new(&images)?, Requirements::of(&images));
+    let requirements = Requirements::of(&programs);
+    let processes: Vec<Process> = programs
+        .into_iter()
+        .map(|program| program.process)
+        .collect();
+    let plan = Plan::new(&processes)?;
     let destination = Destination::new(&arguments.out)?;
-    destination.require_apart_from(&images)?;
+    destination.require_apart_from(&processes)?;
     destination.require_replaceable()?;
-    drop(images);
 
     output::print(&summary::contents(&plan, &requirements))?;
     if !arguments.dry_run {
@@ -44,13 +53,7 @@ pub fn run(arguments: &Bundle, environment: &Environment) -> anyhow::Result<Outc
         copy::all(&plan, staging.folder())
             .and_then(|()| manifest::write(plan.names(), staging.folder()))
             .with_context(|| format!("{} was left as it was", arguments.out.display()))?;
-        let problems = verify::staged(
-            &plan,
-            staging.folder(),
-            &arguments.loading,
-            &settings,
-            environment,
-        )?;
+        let problems = verify::staged(&plan, staging.folder(), &inspector)?;
         if !problems.is_empty() {
             output::print(&summary::rejected(&arguments.out, &problems))?;
             return Ok(Outcome::ErrorsFound);
@@ -65,18 +68,17 @@ pub fn run(arguments: &Bundle, environment: &Environment) -> anyhow::Result<Outc
 /// Prints what is wrong with each input. None if any of them is broken.
 fn examine_inputs(
     arguments: &Bundle,
-    settings: &Settings,
-    environment: &Environment,
-) -> anyhow::Result<Option<Vec<Image>>> {
-    let mut images = Vec::new();
+    inspector: &Inspector,
+) -> anyhow::Result<Option<Vec<Program>>> {
+    let mut programs = Vec::new();
     for path in &arguments.files {
-        let report = check::examine(path, &arguments.loading, settings, environment)?;
-        if has_errors(&report.diagnostics) {
-            output::print(&check::render(path, &report))?;
+        let inspection = inspector.file(path)?;
+        if has_errors(&inspection.diagnostics) {
+            output::print(&check::render(path, &inspection))?;
         } else {
-            output::print(&output::render(&report.diagnostics))?;
-            images.push(report.image);
+            output::print(&output::render(&inspection.diagnostics))?;
+            programs.push(inspection.program);
         }
     }
-    Ok((images.len() == arguments.files.len()).then_some(images))
+    Ok((programs.len() == arguments.files.len()).then_some(programs))
 }

@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::binary::Kind;
 use torch_link_guard_core::files;
-use torch_link_guard_core::loader::{BlindSpot, Image, Object, Timing};
 use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::Os;
+use torch_link_guard_core::process::{BlindSpot, Object, Process, Timing};
+use torch_link_guard_core::shipping;
 
+use super::manifest;
 use super::patch::{self, Patch, Role};
-use super::{host, manifest};
 
 /// One real file of the bundle.
 pub struct Member {
@@ -38,17 +39,17 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(images: &[Image]) -> anyhow::Result<Self> {
+    pub fn new(processes: &[Process]) -> anyhow::Result<Self> {
         let mut plan = Self {
             members: Vec::new(),
-            os: common_system(images)?,
+            os: common_system(processes)?,
             by_name: HashMap::new(),
         };
-        for input in images.iter().map(|image| &image.objects[0]) {
+        for input in processes.iter().map(|process| &process.objects[0]) {
             plan.add(paths::name_of(&input.path), input, Role::Input)?;
         }
-        for image in images {
-            plan.add_libraries(image)?;
+        for process in processes {
+            plan.add_libraries(process)?;
         }
         for index in 0..plan.members.len() {
             let member = &plan.members[index];
@@ -77,15 +78,15 @@ impl Plan {
         self.members.iter().map(|member| member.size).sum()
     }
 
-    fn add_libraries(&mut self, image: &Image) -> anyhow::Result<()> {
-        let has_host_program = image.objects[0].binary.kind == Kind::Library;
-        for requester in host::carried(image) {
-            for (link, index) in host::carried_links(image, requester) {
-                let library = &image.objects[index];
+    fn add_libraries(&mut self, process: &Process) -> anyhow::Result<()> {
+        let has_host_program = process.objects[0].kind == Kind::Library;
+        for requester in shipping::carried(process) {
+            for (link, index) in shipping::carried_links(process, requester) {
+                let library = &process.objects[index];
                 // What is opened later inherits the program's search path, and a host program is not ours to patch.
                 let is_stranded = has_host_program
                     && library.timing != Timing::Start
-                    && host::carried_links(image, index).next().is_some();
+                    && shipping::carried_links(process, index).next().is_some();
                 let role = if is_stranded {
                     Role::StrandedLibrary
                 } else {
@@ -93,13 +94,7 @@ impl Plan {
                 };
                 self.add(paths::name_of(link.name.as_ref()), library, role)?;
                 // cuDNN falls back from its exact release to this name, and its release is read through it.
-                if let Some(soname) = library
-                    .binary
-                    .linkage
-                    .soname
-                    .as_ref()
-                    .filter(|_| link.opened)
-                {
+                if let Some(soname) = library.linkage.soname.as_ref().filter(|_| link.opened) {
                     self.add(paths::name_of(soname.as_ref()), library, role)?;
                 }
             }
@@ -134,7 +129,7 @@ impl Plan {
                     .members
                     .iter()
                     .position(|member| files::same_file(&member.source, source));
-                let twin = twin.filter(|_| self.os != Os::Windows);
+                let twin = twin.filter(|_| self.os.conventions().has_symbolic_links);
                 match twin {
                     Some(twin) => self.members[twin].aliases.push(name.to_owned()),
                     None => self.members.push(Member {
@@ -142,7 +137,7 @@ impl Plan {
                         aliases: Vec::new(),
                         source: source.clone(),
                         stamp: files::stamp(source),
-                        size: object.binary.file().length(),
+                        size: source.metadata()?.len(),
                         timing: object.timing,
                         role,
                         patch: Patch::default(),
@@ -156,9 +151,8 @@ impl Plan {
         Ok(())
     }
 
-    /// The usual file systems of Windows and macOS ignore case.
     fn key(&self, name: &OsStr) -> OsString {
-        if self.os == Os::Linux {
+        if !self.os.conventions().file_system_ignores_case {
             name.to_owned()
         } else {
             name.to_ascii_lowercase()
@@ -166,20 +160,20 @@ impl Plan {
     }
 }
 
-fn common_system(images: &[Image]) -> anyhow::Result<Os> {
-    let first = images.first().context("there is nothing to bundle")?;
-    for image in images {
-        let path = image.objects[0].path.display();
-        if let Some(BlindSpot::UnknownLoader(loader)) = &image.blind_spot {
+fn common_system(processes: &[Process]) -> anyhow::Result<Os> {
+    let first = processes.first().context("there is nothing to bundle")?;
+    for process in processes {
+        let path = process.objects[0].path.display();
+        if let Some(BlindSpot::UnknownLoader(loader)) = &process.blind_spot {
             bail!(
                 "cannot tell which libraries {path} loads: {} is not glibc",
                 loader.display()
             );
         }
         ensure!(
-            image.platform == first.platform,
+            process.platform == first.platform,
             "{path} is for {}, and {} for {}; bundle them separately",
-            image.platform,
+            process.platform,
             first.objects[0].path.display(),
             first.platform
         );

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use torch_link_guard_core::binary::Binary;
 use torch_link_guard_core::catalog::{self, Backend};
-use torch_link_guard_core::install::{Kernels, Libtorch, nvidia};
-use torch_link_guard_core::loader::{Image, Object};
-use torch_link_guard_core::platform::Os;
+use torch_link_guard_core::facts::Program;
+use torch_link_guard_core::install::{Kernels, Libtorch};
+use torch_link_guard_core::process::Object;
+use torch_link_guard_core::shipping;
 use torch_link_guard_core::version::Version;
-
-use super::host;
 
 #[derive(Default)]
 pub struct Requirements {
@@ -26,52 +26,52 @@ pub struct Gpu {
 }
 
 impl Requirements {
-    pub fn of(images: &[Image]) -> Self {
-        let mut found = Self {
-            gpu: images.iter().find_map(gpu),
+    pub fn of(programs: &[Program]) -> Self {
+        let mut requirements = Self {
+            gpu: programs.iter().find_map(gpu),
             ..Self::default()
         };
-        for image in images {
-            for index in host::carried(image) {
-                let versions = glibc_versions(&image.objects[index]);
-                found.glibc = versions
-                    .chain(found.glibc.take())
+        for Program { process, .. } in programs {
+            for index in shipping::carried(process) {
+                let versions = glibc_versions(&process.objects[index]);
+                requirements.glibc = versions
+                    .chain(requirements.glibc.take())
                     .max_by_key(Version::numbers);
-                for link in host::host_links(image, index) {
+                for link in shipping::machine_links(process, index) {
                     let stem = catalog::stem(&link.name);
-                    found.needs_redistributable |=
+                    requirements.needs_redistributable |=
                         catalog::msvc_runtime(&stem).is_some() && !catalog::is_known_dll(&stem);
                     // A cross build without a sysroot has no libstdc++ to copy.
-                    if image.platform.os == Os::Linux
+                    if process.platform.os.conventions().package_prefix.is_some()
                         && !catalog::is_glibc(&stem)
                         && !catalog::is_driver(&stem)
                     {
-                        found.files.insert(link.name.to_string_lossy().into_owned());
+                        requirements
+                            .files
+                            .insert(link.name.to_string_lossy().into_owned());
                     }
                 }
             }
             // Nix and conda toolchains can name a loader of their own.
-            let interpreter = image.objects[0]
-                .binary
+            let interpreter = process.objects[0]
                 .linkage
                 .interpreter
                 .iter()
                 .map(|path| path.to_string_lossy());
-            found.files.extend(
+            requirements.files.extend(
                 interpreter
                     .filter(|path| !path.starts_with("/lib"))
                     .map(String::from),
             );
         }
-        found
+        requirements
     }
 }
 
 fn glibc_versions(object: &Object) -> impl Iterator<Item = Version> + use<> {
-    let needs = object
-        .binary
-        .symbols()
-        .map(|symbols| symbols.version_needs())
+    let binary = Binary::open(&object.file);
+    let needs = binary
+        .and_then(|binary| Ok(binary.symbols()?.version_needs()))
         .unwrap_or_default();
     // libgcc_s has GLIBC_ versions of its own on some CPUs.
     let of_glibc = needs
@@ -86,18 +86,19 @@ fn glibc_versions(object: &Object) -> impl Iterator<Item = Version> + use<> {
 }
 
 /// Asks the install, whose headers and metadata the bundle will not have.
-fn gpu(image: &Image) -> Option<Gpu> {
+fn gpu(program: &Program) -> Option<Gpu> {
+    let process = &program.process;
     let (folder, os) = (
-        image.with_stem(Backend::Cuda.facts().library)?.folder(),
-        image.platform.os,
+        process.with_stem(Backend::Cuda.names().library)?.folder(),
+        process.platform.os,
     );
-    let libtorch = Libtorch::in_folder(Libtorch::root_of(folder), folder, image.platform, false);
+    let libtorch = Libtorch::in_folder(Libtorch::root_of(folder), folder, process.platform, false);
     let built_against = libtorch
         .as_ref()
         .and_then(|libtorch| libtorch.built_against.cuda.clone());
-    let cuda = built_against.or_else(|| nvidia::cuda_runtime(image)?.version);
+    let cuda = built_against.or_else(|| program.nvidia.cuda.clone()?.version);
     Some(Gpu {
-        driver: cuda.and_then(|cuda| catalog::minimum_driver(&cuda, os)),
+        driver: cuda.and_then(|cuda| os.conventions().nvidia.minimum_driver(&cuda)),
         kernels: libtorch.as_ref().and_then(Kernels::of),
     })
 }

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use indicatif::HumanBytes;
-use torch_link_guard_core::diagnostic::{Diagnostic, listed, printable};
-use torch_link_guard_core::loader::Timing;
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::process::Timing;
+use torch_link_guard_core::text::{listed, printable};
 
 use super::plan::{Member, Plan};
 use super::requirements::Requirements;

@@ -2,64 +2,125 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
-use torch_link_guard_core::diagnostic::has_errors;
-use torch_link_guard_core::loader::{Cause, Failure, Image, Object, Timing};
+use serde::Serialize;
+use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
+use torch_link_guard_core::process::{Cause, Failure, FoundBy, Object, Process, Timing};
 
-use super::Report;
-use crate::output;
+use crate::inspection::Inspection;
 
-pub fn file(path: &Path, report: &Report) -> Value {
-    let image = &report.image;
-    let loaded = image.objects[1..]
-        .iter()
-        .map(|object| library(image, object));
-    let failed = image
-        .failures
-        .iter()
-        .map(|failure| failed_library(image, failure));
-    json!({
-        "path": path.to_string_lossy(),
-        "ok": !has_errors(&report.diagnostics),
-        "backend": super::loaded_backend(image).map(|backend| backend.facts().word),
-        "libraries": loaded.chain(failed).collect::<Value>(),
-        "diagnostics": output::diagnostics_json(&report.diagnostics),
-    })
+const MOST_PLACES: usize = 256;
+
+#[derive(Serialize)]
+pub struct Document {
+    pub schema: u32,
+    pub files: Vec<File>,
 }
 
-pub fn unreadable(path: &Path, error: &anyhow::Error) -> Value {
-    json!({"path": path.to_string_lossy(), "ok": false, "error": format!("{error:#}"), "libraries": [], "diagnostics": []})
+#[derive(Serialize)]
+pub struct File {
+    path: String,
+    ok: bool,
+    #[serde(flatten)]
+    reading: Reading,
+    libraries: Vec<Library>,
+    diagnostics: Vec<Diagnostic>,
 }
 
-fn library(image: &Image, object: &Object) -> Value {
-    json!({
-        "name": object.name.to_string_lossy(),
-        "path": object.path.to_string_lossy(),
-        "file": object.file.to_string_lossy(),
-        "found_by": object.found_by.word(),
-        "on_demand": object.timing != Timing::Start,
-        "needed_by": object.parent.map(|parent| image.objects[parent].file_name()),
-    })
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Reading {
+    Read { backend: Option<&'static str> },
+    Failed { error: String },
 }
 
-fn failed_library(image: &Image, failure: &Failure) -> Value {
-    const MOST_PLACES: usize = 256;
-    let steps = match &failure.cause {
-        Cause::Missing { searched } => searched.as_slice(),
-        Cause::Invalid { .. } => &[],
-    };
-    let places = steps.iter().flat_map(|step| {
-        step.folders
+#[derive(Serialize)]
+struct Library {
+    name: String,
+    path: Option<String>,
+    file: Option<String>,
+    found_by: Option<FoundBy>,
+    on_demand: bool,
+    needed_by: Option<String>,
+    /// Only for a library that was not loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    searched: Option<Vec<Place>>,
+}
+
+#[derive(Serialize)]
+struct Place {
+    rule: FoundBy,
+    folder: String,
+}
+
+impl File {
+    pub fn new(path: &Path, inspection: Inspection) -> Self {
+        let process = &inspection.program.process;
+        let loaded = process
+            .libraries()
             .iter()
-            .map(|folder| json!({"rule": step.found_by.word(), "folder": folder.to_string_lossy()}))
-    });
-    json!({
-        "name": failure.name.to_string_lossy(),
-        "path": null,
-        "file": null,
-        "found_by": null,
-        "on_demand": failure.timing != Timing::Start,
-        "needed_by": image.objects[failure.requester].file_name(),
-        "searched": places.take(MOST_PLACES).collect::<Value>(),
-    })
+            .map(|library| Library::loaded(process, library));
+        let failed = process
+            .failures
+            .iter()
+            .map(|failure| Library::failed(process, failure));
+        Self {
+            path: path.display().to_string(),
+            ok: !has_errors(&inspection.diagnostics),
+            reading: Reading::Read {
+                backend: process.backend().map(|backend| backend.names().word),
+            },
+            libraries: loaded.chain(failed).collect(),
+            diagnostics: inspection.diagnostics,
+        }
+    }
+
+    pub fn unreadable(path: &Path, error: &anyhow::Error) -> Self {
+        Self {
+            path: path.display().to_string(),
+            ok: false,
+            reading: Reading::Failed {
+                error: format!("{error:#}"),
+            },
+            libraries: Vec::new(),
+            diagnostics: Vec::new(),
+        }
+    }
+}
+
+impl Library {
+    fn loaded(process: &Process, library: &Object) -> Self {
+        Self {
+            name: library.name.display().to_string(),
+            path: Some(library.path.display().to_string()),
+            file: Some(library.file.display().to_string()),
+            found_by: Some(library.found_by),
+            on_demand: library.timing != Timing::Start,
+            needed_by: library
+                .parent
+                .map(|parent| process.objects[parent].file_name()),
+            searched: None,
+        }
+    }
+
+    fn failed(process: &Process, failure: &Failure) -> Self {
+        let steps = match &failure.cause {
+            Cause::Missing { searched } => searched.as_slice(),
+            Cause::Invalid { .. } => &[],
+        };
+        let places = steps.iter().flat_map(|step| {
+            step.folders.iter().map(|folder| Place {
+                rule: step.found_by,
+                folder: folder.display().to_string(),
+            })
+        });
+        Self {
+            name: failure.name.display().to_string(),
+            path: None,
+            file: None,
+            found_by: None,
+            on_demand: failure.timing != Timing::Start,
+            needed_by: Some(process.objects[failure.requester].file_name()),
+            searched: Some(places.take(MOST_PLACES).collect()),
+        }
+    }
 }

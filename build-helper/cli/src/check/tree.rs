@@ -2,22 +2,22 @@
 
 use std::fmt::Write;
 
-use torch_link_guard_core::diagnostic::printable;
-use torch_link_guard_core::loader::{FoundBy, Image, Link, Resolution, Timing};
+use torch_link_guard_core::process::{FoundBy, Link, Process, Resolution, Timing};
+use torch_link_guard_core::text::printable;
 
 use crate::output::{self, BAD, FAINT};
 
 const DEEPEST_INDENT: usize = 64;
 
-pub fn render(image: &Image) -> String {
-    let mut text = format!("{}\n", output::shown(&image.objects[0].path));
-    let mut shown = vec![false; image.objects.len()];
+pub fn render(process: &Process) -> String {
+    let mut text = format!("{}\n", output::shown(&process.objects[0].path));
+    let mut shown = vec![false; process.objects.len()];
     shown[0] = true;
-    let mut pending = rows(image, 0, "", &mut shown);
+    let mut pending = rows(process, 0, "", &mut shown);
     while let Some((line, child)) = pending.pop() {
         let _ = writeln!(text, "{line}");
         if let Some((index, indent)) = child {
-            pending.extend(rows(image, index, &indent, &mut shown));
+            pending.extend(rows(process, index, &indent, &mut shown));
         }
     }
     text + "\n"
@@ -27,18 +27,18 @@ pub fn render(image: &Image) -> String {
 type Row = (String, Option<(usize, String)>);
 
 /// Last row first, ready for popping.
-fn rows(image: &Image, parent: usize, indent: &str, shown: &mut [bool]) -> Vec<Row> {
+fn rows(process: &Process, parent: usize, indent: &str, shown: &mut [bool]) -> Vec<Row> {
     let (mut labels, mut repeats) = (Vec::new(), 0);
-    for link in &image.objects[parent].links {
+    for link in &process.objects[parent].links {
         match link.resolution {
             Resolution::Loaded(index)
-                if shown[index] || image.objects[index].parent != Some(parent) =>
+                if shown[index] || process.objects[index].parent != Some(parent) =>
             {
                 repeats += 1
             }
             Resolution::Loaded(index) => {
                 shown[index] = true;
-                labels.push((loaded(image, link, index), Some(index)));
+                labels.push((loaded(process, link, index), Some(index)));
             }
             Resolution::System => {
                 labels.push((format!("{} {FAINT}[system]{FAINT:#}", name(link)), None))
@@ -77,14 +77,22 @@ fn name(link: &Link) -> String {
     printable(&link.name.to_string_lossy())
 }
 
-fn loaded(image: &Image, link: &Link, index: usize) -> String {
-    let object = &image.objects[index];
-    let mut rule = object.found_by.title(image.platform.os).to_owned();
+fn loaded(process: &Process, link: &Link, index: usize) -> String {
+    let object = &process.objects[index];
+    let mut rule = process
+        .platform
+        .os
+        .system()
+        .rule_name(object.found_by)
+        .to_owned();
     if let Some(owner) = object
         .search_path_owner
         .filter(|&owner| Some(owner) != object.parent)
     {
-        rule = format!("{rule} of {}", printable(&image.objects[owner].file_name()));
+        rule = format!(
+            "{rule} of {}",
+            printable(&process.objects[owner].file_name())
+        );
     }
     let timing = if object.timing == Timing::Start {
         ""

@@ -1,71 +1,159 @@
-//! `doctor --json`.
+//! `doctor --json`. A fact that is not known is null.
 
-use serde_json::{Value, json};
-use torch_link_guard_core::analysis::Survey;
+use std::borrow::Cow;
+
+use serde::Serialize;
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::install::nvidia::Loaded;
 use torch_link_guard_core::install::{Kernels, Libtorch};
+use torch_link_guard_core::pipeline::Report;
 use torch_link_guard_core::version::Version;
 
-use super::Findings;
-use crate::output;
+#[derive(Serialize)]
+pub(super) struct Document<'a> {
+    schema: u32,
+    diagnostics: &'a [Diagnostic],
+    libtorch: Option<Chosen<'a>>,
+    other_installs: Vec<AnyInstall<'a>>,
+    cuda: Option<Library<'a>>,
+    cudnn: Option<Library<'a>>,
+    driver: Option<Driver<'a>>,
+    gpus: Vec<Gpu<'a>>,
+    torch_sys: Option<&'a str>,
+    model: Option<Model<'a>>,
+}
 
-pub(super) fn document(findings: &Findings) -> Value {
-    let (survey, machine) = (findings.survey.as_ref(), findings.machine.as_ref());
-    let local_driver = machine.and_then(|machine| machine.driver.as_ref());
-    let gpus = machine.iter().flat_map(|machine| &machine.gpus).map(|gpu| {
-        json!({"name": gpu.name, "arch": gpu.capability.map(|capability| capability.to_string()), "visible": gpu.is_visible})
-    });
-    json!({
-        "schema": 1,
-        "diagnostics": output::diagnostics_json(&findings.diagnostics),
-        "libtorch": survey.map(chosen),
-        "other_installs": findings.others.iter().map(install).collect::<Value>(),
-        "cuda": survey.and_then(|survey| survey.cuda.as_ref()).map(loaded),
-        "cudnn": survey.and_then(|survey| survey.cudnn.as_ref()).map(loaded),
-        "driver": findings.settings.driver.as_ref().or(local_driver).map(|driver| json!({"version": driver.as_str()})),
-        "gpus": gpus.collect::<Value>(),
-        "torch_sys": findings.project.torch_sys.as_ref().map(|torch_sys| torch_sys.version.as_str()),
-        "model": findings.model.as_ref().map(|model| json!({"path": model.path.to_string_lossy(), "kind": model.summary()})),
-    })
+#[derive(Serialize)]
+struct AnyInstall<'a> {
+    root: Cow<'a, str>,
+    lib_dir: Cow<'a, str>,
+    layout: &'a str,
+    version: Option<&'a str>,
+    backend: &'a str,
+    cxx11_abi: Option<bool>,
+    debug: Option<bool>,
+    r#static: bool,
+    cpu: Option<String>,
+    cuda_version: Option<&'a str>,
+    cudnn_version: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Chosen<'a> {
+    #[serde(flatten)]
+    install: AnyInstall<'a>,
+    chosen_by: &'a str,
+    gpu_archs: Option<Vec<String>>,
+    ptx_archs: Option<Vec<String>>,
+    minimum_driver: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Library<'a> {
+    version: Option<&'a str>,
+    path: Cow<'a, str>,
+}
+
+#[derive(Serialize)]
+struct Driver<'a> {
+    version: &'a str,
+}
+
+#[derive(Serialize)]
+struct Gpu<'a> {
+    name: &'a str,
+    arch: Option<String>,
+    visible: bool,
+}
+
+#[derive(Serialize)]
+struct Model<'a> {
+    path: Cow<'a, str>,
+    kind: String,
+}
+
+pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Document<'a> {
+    let (facts, machine) = (&report.facts, report.facts.machine.as_ref());
+    let driver = facts
+        .settings
+        .driver
+        .as_ref()
+        .or_else(|| machine?.driver.as_ref());
+    let gpus = machine
+        .iter()
+        .flat_map(|machine| &machine.gpus)
+        .map(|gpu| Gpu {
+            name: &gpu.name,
+            arch: gpu.capability.map(|capability| capability.to_string()),
+            visible: gpu.is_visible,
+        });
+    Document {
+        schema: 1,
+        diagnostics: &report.diagnostics,
+        libtorch: facts.install.as_ref().map(|install| chosen(facts, install)),
+        other_installs: others.iter().map(any_install).collect(),
+        cuda: facts.cuda().map(library),
+        cudnn: facts.cudnn().map(library),
+        driver: driver.map(|driver| Driver {
+            version: driver.as_str(),
+        }),
+        gpus: gpus.collect(),
+        torch_sys: facts
+            .project
+            .torch_sys
+            .as_ref()
+            .map(|torch_sys| torch_sys.version.as_str()),
+        model: facts.model.as_ref().map(|model| Model {
+            path: model.path.to_string_lossy(),
+            kind: model.content.to_string(),
+        }),
+    }
 }
 
 fn text(version: &Option<Version>) -> Option<&str> {
     version.as_ref().map(Version::as_str)
 }
 
-fn install(libtorch: &Libtorch) -> Value {
-    json!({
-        "root": libtorch.root.to_string_lossy(),
-        "lib_dir": libtorch.lib_dir.to_string_lossy(),
-        "layout": libtorch.layout(),
-        "version": text(&libtorch.version),
-        "backend": libtorch.backend.map_or("cpu", |backend| backend.facts().word),
-        "cxx11_abi": libtorch.cxx11_abi,
-        "debug": libtorch.debug,
-        "static": libtorch.is_static,
-        "cpu": libtorch.cpu.map(|cpu| cpu.to_string()),
-        "cuda_version": text(&libtorch.built_against.cuda),
-        "cudnn_version": text(&libtorch.built_against.cudnn),
-    })
+fn any_install(libtorch: &Libtorch) -> AnyInstall<'_> {
+    AnyInstall {
+        root: libtorch.root.to_string_lossy(),
+        lib_dir: libtorch.lib_dir.to_string_lossy(),
+        layout: libtorch.distribution(),
+        version: text(&libtorch.version),
+        backend: libtorch
+            .backend
+            .map_or("cpu", |backend| backend.names().word),
+        cxx11_abi: libtorch.cxx11_abi,
+        debug: libtorch.debug,
+        r#static: libtorch.is_static,
+        cpu: libtorch.cpu.map(|cpu| cpu.to_string()),
+        cuda_version: text(&libtorch.built_against.cuda),
+        cudnn_version: text(&libtorch.built_against.cudnn),
+    }
 }
 
-fn chosen(survey: &Survey) -> Value {
-    // A libtorch without a GPU backend is known to have no kernels; otherwise null is "unknown".
+fn chosen<'a>(facts: &Facts, install: &'a Install) -> Chosen<'a> {
+    // A libtorch without a GPU backend is known to have no kernels.
     let list = |names: fn(&Kernels) -> Vec<String>| {
-        survey
+        install
             .kernels
             .as_ref()
             .map(names)
-            .or(survey.libtorch.backend.is_none().then(Vec::new))
+            .or(install.libtorch.backend.is_none().then(Vec::new))
     };
-    let mut document = install(&survey.libtorch);
-    document["chosen_by"] = json!(survey.libtorch.chosen_by);
-    document["gpu_archs"] = json!(list(Kernels::machine_code));
-    document["ptx_archs"] = json!(list(Kernels::ptx));
-    document["minimum_driver"] = json!(text(&survey.minimum_driver()));
-    document
+    Chosen {
+        install: any_install(&install.libtorch),
+        chosen_by: install.libtorch.chosen_by,
+        gpu_archs: list(Kernels::machine_code),
+        ptx_archs: list(Kernels::ptx),
+        minimum_driver: facts.minimum_driver().map(|driver| driver.to_string()),
+    }
 }
 
-fn loaded(library: &Loaded) -> Value {
-    json!({"version": text(&library.version), "path": library.path.to_string_lossy()})
+fn library(loaded: &Loaded) -> Library<'_> {
+    Library {
+        version: text(&loaded.version),
+        path: loaded.path.to_string_lossy(),
+    }
 }

@@ -2,114 +2,37 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use torch_link_guard_core::binary::position;
-use torch_link_guard_core::diagnostic::{Code, Diagnostic};
 use torch_link_guard_core::files;
-use torch_link_guard_core::install::Libtorch;
+use torch_link_guard_core::model::{Content, Model, OtherFormat};
 use zip::ZipArchive;
 use zip::read::{ArchiveOffset, Config};
 
-const EXPORT: &str =
-    "save it with torch.jit.script(model.eval()).save(path), or with torch.jit.trace";
 /// Real models store their tensors uncompressed, so only source code ever grows when unpacked.
 const MOST_GROWTH: u64 = 1 << 30;
 const LONGEST_PICKLE: u64 = 64 << 20;
 
-pub struct Model {
-    pub path: PathBuf,
-    content: Content,
-}
-
-enum Content {
-    TorchScript {
-        format: Option<u64>,
-        is_training: bool,
-    },
-    Other {
-        what: &'static str,
-        fix: &'static str,
-    },
-    Damaged(String),
-}
-
-impl Model {
-    pub fn read(path: &Path) -> io::Result<Self> {
-        let mut file = files::open(path)?;
-        let (length, mut start) = (file.metadata()?.len(), Vec::new());
-        file.by_ref().take(64).read_to_end(&mut start)?;
-        let other = |what: &'static str, fix: &'static str| Content::Other { what, fix };
-        let content = match start.as_slice() {
-            [] => Content::Damaged("it is empty".to_owned()),
-            [b'P'] | [b'P', b'K', ..] => {
-                read_archive(file, length).unwrap_or_else(Content::Damaged)
-            }
-            text if text.starts_with(b"version https://git-lfs") => {
-                other("a Git LFS pointer", "git lfs install && git lfs pull")
-            }
-            [0x80, 2..=5, ..] => other(
-                "a Python pickle, as old versions of torch.save write",
-                EXPORT,
-            ),
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => other(
-                "a safetensors file, which holds weights but no code",
-                "load it with tch's VarStore::load",
-            ),
-            text if text.trim_ascii_start().starts_with(b"<") => other(
-                "a web page",
-                "download the file itself, not the page about it",
-            ),
-            _ => other("not a zip archive, as every TorchScript file is", EXPORT),
-        };
-        Ok(Self {
-            path: path.to_owned(),
-            content,
-        })
-    }
-
-    pub fn summary(&self) -> String {
-        match &self.content {
-            Content::TorchScript {
-                format: Some(format),
-                ..
-            } => format!("TorchScript, format {format}"),
-            Content::TorchScript { .. } => "TorchScript".to_owned(),
-            Content::Other { what, .. } => (*what).to_owned(),
-            Content::Damaged(_) => "damaged".to_owned(),
+pub fn read(path: &Path) -> io::Result<Model> {
+    let mut file = files::open(path)?;
+    let (length, mut start) = (file.metadata()?.len(), Vec::new());
+    file.by_ref().take(64).read_to_end(&mut start)?;
+    let content = match start.as_slice() {
+        [] => Content::Damaged("it is empty".to_owned()),
+        [b'P'] | [b'P', b'K', ..] => read_archive(file, length).unwrap_or_else(Content::Damaged),
+        text if text.starts_with(b"version https://git-lfs") => {
+            Content::Other(OtherFormat::LfsPointer)
         }
-    }
-
-    pub fn judge(&self, libtorch: Option<&Libtorch>) -> Option<Diagnostic> {
-        let name = self.path.display();
-        match (&self.content, libtorch.and_then(Libtorch::newest_model_format)) {
-            (Content::Other { what, fix }, _) => {
-                Some(Diagnostic::error(Code::ModelNotTorchscript, format!("{name} is {what}"), *fix))
-            }
-            (Content::Damaged(how), _) => Some(Diagnostic::error(
-                Code::ModelCorrupt,
-                format!("{name} is damaged: {how}"),
-                "download, copy or export it again",
-            )),
-            (Content::TorchScript { format: Some(format), .. }, Some(newest)) if *format > newest => {
-                let message = format!("{name} has format {format}, and this libtorch reads up to {newest}");
-                Some(Diagnostic::error(
-                    Code::ModelTooNew,
-                    message,
-                    "use a newer libtorch, or export the model with this version of PyTorch",
-                ))
-            }
-            (Content::TorchScript { is_training, .. }, _) => is_training.then(|| {
-                let message =
-                    format!("{name} was saved in training mode, so dropout and batch norm will change its results");
-                Diagnostic::warning(
-                    Code::ModelInTrainingMode,
-                    message,
-                    "call model.eval() before exporting it, or set_eval() after loading it",
-                )
-            }),
-        }
-    }
+        [0x80, 2..=5, ..] => Content::Other(OtherFormat::Pickle),
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Content::Other(OtherFormat::Safetensors),
+        text if text.trim_ascii_start().starts_with(b"<") => Content::Other(OtherFormat::WebPage),
+        _ => Content::Other(OtherFormat::NotZip),
+    };
+    Ok(Model {
+        path: path.to_owned(),
+        content,
+    })
 }
 
 fn read_archive(file: File, length: u64) -> Result<Content, String> {
@@ -165,20 +88,11 @@ fn read_archive(file: File, length: u64) -> Result<Content, String> {
         || has("serialized_exported_program.json")
         || names.iter().any(|name| name.starts_with("models/"))
     {
-        Content::Other {
-            what: "a torch.export (.pt2) archive",
-            fix: EXPORT,
-        }
+        Content::Other(OtherFormat::Export)
     } else if has("data.pkl") {
-        Content::Other {
-            what: "a state_dict or another torch.save file, which holds no code",
-            fix: EXPORT,
-        }
+        Content::Other(OtherFormat::StateDict)
     } else {
-        Content::Other {
-            what: "a zip archive without a TorchScript model",
-            fix: "unpack it, if the model is inside",
-        }
+        Content::Other(OtherFormat::Zip)
     })
 }
 
@@ -192,4 +106,15 @@ fn is_training(pickle: &[u8]) -> bool {
         after_key,
         [TRUE, ..] | [b'q', _, TRUE, ..] | [b'r', _, _, _, _, TRUE, ..]
     )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_first_training_flag_decides_with_or_without_a_memo() {
+        let is_training =
+            |rest: &[u8]| super::is_training(&[b"..X\x08\0\0\0training", rest].concat());
+        assert!(is_training(b"\x88") && is_training(b"q\x01\x88") && is_training(b"r\0\0\0\0\x88"));
+        assert!(!is_training(b"q\x88\x89X\x08\0\0\0training\x88") && !is_training(b""));
+    }
 }

@@ -1,14 +1,17 @@
 //! The page that `doctor` prints, made to be pasted into a bug report.
 
 use std::fmt::{Display, Write};
+use std::path::PathBuf;
 
-use torch_link_guard_core::analysis::Survey;
 use torch_link_guard_core::catalog::Backend;
-use torch_link_guard_core::diagnostic::printable;
+use torch_link_guard_core::facts::{Facts, Install};
+use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::install::nvidia::Loaded;
+use torch_link_guard_core::pipeline::Report;
+use torch_link_guard_core::platform::Target;
+use torch_link_guard_core::text::printable;
 use torch_link_guard_core::version::Version;
 
-use super::Findings;
 use crate::output;
 
 #[derive(Default)]
@@ -19,18 +22,18 @@ impl Page {
         let _ = writeln!(self.0, "{label:<12} {}", printable(&text.to_string()));
     }
 
-    fn install(&mut self, survey: &Survey) {
-        let libtorch = &survey.libtorch;
+    fn install(&mut self, facts: &Facts, install: &Install) {
+        let libtorch = &install.libtorch;
         self.row(
             "libtorch",
             format_args!(
                 "{}, {} layout",
                 libtorch.title().trim_start_matches("libtorch "),
-                libtorch.layout()
+                libtorch.distribution()
             ),
         );
         self.row("  folder", libtorch.root.display());
-        self.row("  chosen by", &libtorch.chosen_by);
+        self.row("  chosen by", libtorch.chosen_by);
         let traits = [
             libtorch.cpu.map(|cpu| cpu.to_string()),
             libtorch
@@ -48,24 +51,20 @@ impl Page {
         if libtorch.backend == Some(Backend::Cuda) {
             self.row(
                 "  kernels",
-                survey
+                install
                     .kernels
                     .as_ref()
                     .map_or("unknown".to_owned(), |kernels| kernels.names()),
             );
-            self.library(
-                "CUDA",
-                survey.cuda.as_ref(),
-                libtorch.built_against.cuda.as_ref(),
-            );
+            self.library("CUDA", facts.cuda(), libtorch.built_against.cuda.as_ref());
             self.library(
                 "cuDNN",
-                survey.cudnn.as_ref(),
+                facts.cudnn(),
                 libtorch.built_against.cudnn.as_ref(),
             );
             self.row(
                 "needs driver",
-                survey
+                facts
                     .minimum_driver()
                     .map_or("unknown".to_owned(), |driver| format!("{driver} or later")),
             );
@@ -73,7 +72,7 @@ impl Page {
     }
 
     fn library(&mut self, label: &str, loaded: Option<&Loaded>, built_against: Option<&Version>) {
-        let found = loaded.map_or("no shared library loaded", |loaded| {
+        let version = loaded.map_or("no shared library loaded", |loaded| {
             loaded
                 .version
                 .as_ref()
@@ -82,22 +81,22 @@ impl Page {
         let built = built_against
             .map(|version| format!(" (libtorch was built against {version})"))
             .unwrap_or_default();
-        self.row(label, format_args!("{found}{built}"));
+        self.row(label, format_args!("{version}{built}"));
         loaded.inspect(|loaded| self.row("  file", loaded.path.display()));
     }
 
-    fn machine(&mut self, findings: &Findings) {
-        findings
+    fn machine(&mut self, facts: &Facts) {
+        facts
             .settings
             .driver
             .as_ref()
             .inspect(|driver| self.row("driver", format_args!("{driver} (named)")));
-        findings
+        facts
             .settings
             .gpus
             .iter()
             .for_each(|gpu| self.row("GPU", format_args!("{gpu} (named)")));
-        let Some(machine) = &findings.machine else {
+        let Some(machine) = &facts.machine else {
             return;
         };
         self.row(
@@ -124,41 +123,41 @@ impl Page {
     }
 }
 
-pub(super) fn render(findings: &Findings) -> String {
-    let mut page = Page::default();
+pub(super) fn render(
+    report: &Report,
+    target: Target,
+    config_files: &[PathBuf],
+    others: &[Libtorch],
+) -> String {
+    let (facts, mut page) = (&report.facts, Page::default());
     page.row("guard", env!("CARGO_PKG_VERSION"));
-    page.row("target", findings.target.platform);
-    findings
-        .config
-        .files
-        .iter()
-        .for_each(|file| page.row("variables", format_args!("from {}", file.display())));
-    findings
-        .project
-        .torch_sys
-        .as_ref()
-        .inspect(|torch_sys| page.row("torch-sys", &torch_sys.version));
-    match &findings.survey {
-        Some(survey) => page.install(survey),
+    page.row("target", target.platform);
+    for file in config_files {
+        page.row("variables", format_args!("from {}", file.display()));
+    }
+    if let Some(torch_sys) = &facts.project.torch_sys {
+        page.row("torch-sys", &torch_sys.version);
+    }
+    match &facts.install {
+        Some(install) => page.install(facts, install),
         None => page.row("libtorch", "not found"),
     }
-    findings.others.iter().for_each(|other| {
+    for other in others {
         page.row(
             "also seen",
             format_args!("{} in {}", other.title(), other.root.display()),
-        )
-    });
-    page.machine(findings);
-    findings.model.as_ref().inspect(|model| {
+        );
+    }
+    page.machine(facts);
+    if let Some(model) = &facts.model {
         page.row(
             "model",
-            format_args!("{}: {}", model.path.display(), model.summary()),
-        )
-    });
-    format!(
-        "{}\n{}result: {}\n",
-        page.0,
-        output::render(&findings.diagnostics),
-        output::verdict(&findings.diagnostics)
-    )
+            format_args!("{}: {}", model.path.display(), model.content),
+        );
+    }
+    let (diagnostics, verdict) = (
+        output::render(&report.diagnostics),
+        output::verdict(&report.diagnostics),
+    );
+    format!("{}\n{diagnostics}result: {verdict}\n", page.0)
 }

@@ -1,13 +1,15 @@
 //! The libraries that make up libtorch.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Backend {
     Cuda,
     Rocm,
     Xpu,
 }
 
-pub struct BackendFacts {
+pub struct BackendNames {
     /// As in settings and JSON.
     pub word: &'static str,
     pub title: &'static str,
@@ -22,10 +24,10 @@ pub struct BackendFacts {
 impl Backend {
     pub const ALL: [Self; 3] = [Self::Cuda, Self::Rocm, Self::Xpu];
 
-    pub fn facts(self) -> &'static BackendFacts {
+    pub fn names(self) -> &'static BackendNames {
         const CUDA_HOOKS: &str = "N2at4cuda6detail9CUDAHooksE";
         match self {
-            Self::Cuda => &BackendFacts {
+            Self::Cuda => &BackendNames {
                 word: "cuda",
                 title: "CUDA",
                 library: "torch_cuda",
@@ -33,14 +35,14 @@ impl Backend {
                 static_marker: CUDA_HOOKS,
             },
             // ROCm's sources are translated from CUDA's, and keep its namespaces.
-            Self::Rocm => &BackendFacts {
+            Self::Rocm => &BackendNames {
                 word: "rocm",
                 title: "ROCm",
                 library: "torch_hip",
                 split_into: &[],
                 static_marker: CUDA_HOOKS,
             },
-            Self::Xpu => &BackendFacts {
+            Self::Xpu => &BackendNames {
                 word: "xpu",
                 title: "XPU",
                 library: "torch_xpu",
@@ -109,4 +111,26 @@ pub fn is_torch_symbol(symbol: &str) -> bool {
             .iter()
             .any(|space| rest.starts_with(space))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_library_of_a_backend_counts_as_libtorch() {
+        for names in Backend::ALL.map(Backend::names) {
+            assert!(is_torch(names.library) && names.split_into.iter().all(|stem| is_torch(stem)));
+        }
+        assert!(!is_torch("torchvision"));
+    }
+
+    #[test]
+    fn symbols_are_libtorchs_by_their_namespace() {
+        assert!(
+            is_torch_symbol("_ZN2at15get_num_threadsEv")
+                && is_torch_symbol("__ZNK3c105Error4whatEv")
+        );
+        assert!(!is_torch_symbol("_ZNSt6vectorIN2at6TensorEE5clearEv") && !is_torch_symbol("at"));
+    }
 }

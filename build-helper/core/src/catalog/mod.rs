@@ -34,6 +34,11 @@ pub fn stem(name: &OsStr) -> String {
     .to_owned()
 }
 
+/// A part of libtorch, or one of the NVIDIA libraries that it uses.
+pub fn is_gpu_stack(stem: &str) -> bool {
+    is_torch(stem) || nvidia_component(stem).is_some()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

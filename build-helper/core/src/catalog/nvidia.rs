@@ -1,6 +1,7 @@
 //! NVIDIA's libraries, their wheels, and the places where they get installed.
 
-use crate::platform::Os;
+use super::compatibility::{LINUX_DRIVERS, WINDOWS_DRIVERS};
+use crate::version::Version;
 
 /// The start of a library's stem, its wheel's name after `nvidia-`, its extra in the
 /// `cuda-toolkit` wheel, and its conda package. The first match counts.
@@ -44,14 +45,6 @@ pub fn is_cudnn(stem: &str) -> bool {
     stem == "cudnn" || stem.starts_with("cudnn_")
 }
 
-pub fn driver_library(os: Os) -> &'static str {
-    if os == Os::Windows {
-        "nvcuda.dll"
-    } else {
-        "libcuda.so.1"
-    }
-}
-
 /// Parts of a GPU driver: they belong to the machine, and never to a build.
 pub fn is_driver(stem: &str) -> bool {
     matches!(stem, "cuda" | "nvcuda" | "nvml" | "nvcuvid" | "dxcore")
@@ -91,50 +84,99 @@ pub const PREFIX_VARIABLES: &[&str] = &[
     "CONDA_PREFIX",
 ];
 
-/// Library folders below a prefix.
-pub fn prefix_folders(os: Os) -> &'static [&'static str] {
-    match os {
-        Os::Windows => &[
-            "",
-            "bin",
-            "bin/*",
-            "bin/*/*",
-            "Library/bin",
-            "extras/CUPTI/lib64",
-            "lib",
-        ],
-        _ => &[
-            "",
-            "lib64",
-            "lib",
-            "lib/*-linux-gnu",
-            "targets/*/lib",
-            "extras/CUPTI/lib64",
-            "compiler/latest/lib",
-            "mkl/latest/lib",
-        ],
+/// How NVIDIA's software is named and installed on one system.
+pub struct NvidiaLayout {
+    pub driver_library: &'static str,
+    /// Each CUDA major version, with the oldest driver that runs any release of it.
+    minimum_drivers: &'static [(u32, &'static str)],
+    /// Library folders below a prefix.
+    pub prefix_folders: &'static [&'static str],
+    /// Install prefixes below the folder in `base_variable`, or else below the system's root.
+    pub standard_prefixes: &'static [&'static str],
+    pub base_variable: Option<&'static str>,
+}
+
+impl NvidiaLayout {
+    pub fn minimum_driver(&self, cuda: &Version) -> Option<Version> {
+        let (_, driver) = self
+            .minimum_drivers
+            .iter()
+            .find(|(major, _)| *major == cuda.major())?;
+        Version::leading(driver)
     }
 }
 
-/// Install prefixes below the root of a Linux system, or below `Program Files`.
-pub fn standard_prefixes(os: Os) -> &'static [&'static str] {
-    match os {
-        Os::Windows => &["NVIDIA GPU Computing Toolkit/CUDA/v*", "NVIDIA/CUDNN/v*"],
-        Os::Macos => &[],
-        Os::Linux => &[
-            "usr/local/cuda",
-            "usr/local/cuda-*",
-            "opt/cuda",
-            "usr/lib/cuda",
-            "usr/local/cudnn",
-            "opt/rocm",
-            "opt/intel/oneapi",
-            // Jetson
-            "usr/lib/aarch64-linux-gnu/nvidia",
-            "usr/lib/aarch64-linux-gnu/tegra",
-        ],
-    }
-}
+pub const NVIDIA_ON_LINUX: NvidiaLayout = NvidiaLayout {
+    driver_library: "libcuda.so.1",
+    minimum_drivers: LINUX_DRIVERS,
+    prefix_folders: &[
+        "",
+        "lib64",
+        "lib",
+        "lib/*-linux-gnu",
+        "targets/*/lib",
+        "extras/CUPTI/lib64",
+        "compiler/latest/lib",
+        "mkl/latest/lib",
+    ],
+    standard_prefixes: &[
+        "usr/local/cuda",
+        "usr/local/cuda-*",
+        "opt/cuda",
+        "usr/lib/cuda",
+        "usr/local/cudnn",
+        "opt/rocm",
+        "opt/intel/oneapi",
+        // Jetson
+        "usr/lib/aarch64-linux-gnu/nvidia",
+        "usr/lib/aarch64-linux-gnu/tegra",
+    ],
+    base_variable: None,
+};
+
+pub const NVIDIA_ON_WINDOWS: NvidiaLayout = NvidiaLayout {
+    driver_library: "nvcuda.dll",
+    minimum_drivers: WINDOWS_DRIVERS,
+    prefix_folders: &[
+        "",
+        "bin",
+        "bin/*",
+        "bin/*/*",
+        "Library/bin",
+        "extras/CUPTI/lib64",
+        "lib",
+    ],
+    standard_prefixes: &["NVIDIA GPU Computing Toolkit/CUDA/v*", "NVIDIA/CUDNN/v*"],
+    base_variable: Some("ProgramFiles"),
+};
+
+/// There is no CUDA for macOS, but the folders that a user names are still searched.
+pub const NVIDIA_ON_MACOS: NvidiaLayout = NvidiaLayout {
+    standard_prefixes: &[],
+    ..NVIDIA_ON_LINUX
+};
 
 /// Where WSL mounts the Windows driver and its `nvidia-smi`.
 pub const WSL_DRIVER_FOLDER: &str = "/usr/lib/wsl/lib";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longer_of_two_similar_names_is_not_hidden() {
+        for (start, wheel, ..) in COMPONENTS {
+            assert_eq!(nvidia_component(start).unwrap().wheel, *wheel);
+        }
+        assert!(nvidia_component("cuda").is_none());
+    }
+
+    #[test]
+    fn minimum_drivers_go_by_system_and_major_version() {
+        let minimum =
+            |layout: &NvidiaLayout, major| layout.minimum_driver(&Version::new(major, 4, 0));
+        assert_eq!(minimum(&NVIDIA_ON_LINUX, 12).unwrap().as_str(), "525.60.13");
+        assert_eq!(minimum(&NVIDIA_ON_WINDOWS, 12).unwrap().as_str(), "527.41");
+        assert_eq!(minimum(&NVIDIA_ON_LINUX, 99), None);
+    }
+}

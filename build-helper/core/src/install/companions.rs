@@ -1,17 +1,18 @@
-//! Adds to a loaded image the libraries that its members open on first use.
+//! Adds to a process the libraries that its members open on first use.
 
 use std::ffi::OsString;
 
 use super::nvidia;
 use crate::binary::Binary;
-use crate::catalog::{self, COMPANIONS, Naming};
-use crate::loader::{Image, Object, Timing};
-use crate::platform::Os;
+use crate::catalog::{COMPANIONS, Naming};
+use crate::loader::Loader;
+use crate::process::{Object, Timing};
 
-pub fn open_all(image: &mut Image) {
+pub fn open_all(loader: &mut Loader) {
+    let conventions = loader.process().platform.os.conventions();
     let mut opener = 0;
-    while opener < image.objects.len() && !image.is_cut_short() {
-        let Object { stem, file, .. } = &image.objects[opener];
+    while opener < loader.process().objects.len() && !loader.is_cut_short() {
+        let Object { stem, file, .. } = &loader.process().objects[opener];
         let lists: Vec<_> = COMPANIONS
             .iter()
             .filter(|companions| companions.opener == stem)
@@ -35,15 +36,15 @@ pub fn open_all(image: &mut Image) {
                 .since
                 .is_none_or(|since| release.is_some_and(|release| release.series() >= since));
             for stem in companions.stems {
-                let object = &image.objects[opener];
-                let Some(usual) = file_name(object, image.platform.os, companions.naming, stem)
-                else {
-                    continue;
-                };
+                let object = &loader.process().objects[opener];
+                let usual = loader
+                    .binary(opener)
+                    .and_then(|binary| file_name(object, binary, companions.naming, stem));
+                let Some(usual) = usual else { continue };
                 // cuDNN asks for its exact release first, so another folder's copy can win.
                 let exact = release
                     .iter()
-                    .filter(|_| image.platform.os == Os::Linux)
+                    .filter(|_| conventions.has_release_names)
                     .flat_map(|release| {
                         let [major, minor, patch] = release.numbers();
                         [
@@ -52,12 +53,14 @@ pub fn open_all(image: &mut Image) {
                         ]
                     });
                 let names: Vec<OsString> = exact.chain([usual]).map(OsString::from).collect();
-                let is_expected = |image: &Image| {
+                let is_expected = |loader: &Loader| {
                     !companions.optional
                         && is_due
-                        && names_library(&image.objects[opener].binary, stem)
+                        && loader
+                            .binary(opener)
+                            .is_some_and(|binary| names_library(binary, stem))
                 };
-                image.open(opener, &names, timing, is_expected);
+                loader.open(opener, &names, timing, is_expected);
             }
         }
         opener += 1;
@@ -66,64 +69,72 @@ pub fn open_all(image: &mut Image) {
 
 /// Whether `stem` stands among the constants as a file name, and not just within some symbol.
 fn names_library(opener: &Binary, stem: &str) -> bool {
-    let ending = if opener.platform.os == Os::Windows {
-        "64_"
-    } else {
-        ".so"
-    };
-    let spellings = [format!("{stem}{ending}"), format!("{stem}.dll")];
-    spellings[..if opener.platform.os == Os::Windows {
-        2
-    } else {
-        1
-    }]
-        .iter()
-        .any(|text| opener.find_constant(text).is_some())
+    let mut endings = opener.platform.os.conventions().name_endings.iter();
+    endings.any(|ending| opener.find_constant(&format!("{stem}{ending}")).is_some())
 }
 
-fn file_name(opener: &Object, os: Os, naming: Naming, stem: &str) -> Option<String> {
-    let own_name = opener.binary.linkage.soname.as_ref().map_or_else(
-        || opener.file_name(),
-        |name| name.to_string_lossy().into_owned(),
-    );
+fn file_name(opener: &Object, binary: &Binary, naming: Naming, stem: &str) -> Option<String> {
+    let system = binary.platform.os.system();
+    let conventions = system.conventions();
     match naming {
-        Naming::Plain => Some(os.library_name(stem)),
-        Naming::Driver => Some(catalog::driver_library(os).to_owned()),
+        Naming::Plain => Some(system.library_name(stem)),
+        Naming::Driver => Some(conventions.nvidia.driver_library.to_owned()),
         Naming::LikeOpener | Naming::CudnnPart => {
-            let own_name = own_name.rsplit('/').next()?.to_ascii_lowercase();
-            let (prefix, rest) = own_name.split_once(&opener.stem)?;
-            let without_hash = if rest.starts_with('-') {
-                &rest[rest.find('.')?..]
-            } else {
-                rest
-            };
-            Some(format!("{prefix}{stem}{without_hash}"))
+            let soname = opener
+                .linkage
+                .soname
+                .as_ref()
+                .map(|name| name.to_string_lossy().into_owned());
+            with_other_stem(
+                &soname.unwrap_or_else(|| opener.file_name()),
+                &opener.stem,
+                stem,
+            )
         }
         Naming::InOpener => {
-            let start = if os == Os::Windows {
-                format!("{stem}64_")
-            } else {
-                format!("lib{stem}.so.")
-            };
+            let start = format!(
+                "{}{stem}{}",
+                conventions.library_prefix, conventions.version_marker
+            );
             // The search reads megabytes, which a file of the expected name beside the opener spares.
-            let expected = nvidia::nvrtc_series(&opener.binary)
+            let expected = nvidia::nvrtc_series(binary)
                 .map(|(major, minor)| format!("{start}{major}.{minor}"));
             if let Some(name) = expected.filter(|name| opener.path.with_file_name(name).exists()) {
                 return Some(name);
             }
-            let text = opener
-                .binary
-                .file()
-                .c_string(opener.binary.find_constant(&start)?)
-                .ok()?;
-            let name = String::from_utf8_lossy(text)
+            let text = binary.file().c_string(binary.find_constant(&start)?).ok()?;
+            let text = String::from_utf8_lossy(&text);
+            let name = text
                 .split(char::is_whitespace)
                 .next()?
-                .trim_end_matches('.')
-                .to_owned();
-            Some(name).filter(|name| {
-                name[start.len().min(name.len())..].starts_with(|c: char| c.is_ascii_digit())
-            })
+                .trim_end_matches('.');
+            let has_version = name
+                .get(start.len()..)?
+                .starts_with(|c: char| c.is_ascii_digit());
+            has_version.then(|| name.to_owned())
         }
+    }
+}
+
+/// Keeps the prefix and the version of `name`, and drops a wheel's hash.
+fn with_other_stem(name: &str, own_stem: &str, stem: &str) -> Option<String> {
+    let name = name.rsplit('/').next()?.to_ascii_lowercase();
+    let (prefix, rest) = name.split_once(own_stem)?;
+    let without_hash = if rest.starts_with('-') {
+        &rest[rest.find('.')?..]
+    } else {
+        rest
+    };
+    Some(format!("{prefix}{stem}{without_hash}"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_part_is_named_like_its_opener() {
+        let part = |opener| super::with_other_stem(opener, "cudnn", "cudnn_ops").unwrap();
+        assert_eq!(part("libcudnn.so.9"), "libcudnn_ops.so.9");
+        assert_eq!(part("libcudnn-0a1b2c3d.so.8"), "libcudnn_ops.so.8");
+        assert_eq!(part("CUDNN64_9.DLL"), "cudnn_ops64_9.dll");
     }
 }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Libtorch, Project};
+use super::libtorch::Libtorch;
 use crate::environment::Environment;
 use crate::files;
 use crate::platform::Platform;
+use crate::project::Project;
 
 /// Where libtorch lies below a Python environment or an install prefix.
 const BELOW_PREFIX: &[&str] = &[
@@ -51,6 +52,7 @@ pub fn installs_at_hand(
     }
     let pythons = environment
         .programs("python3")
+        .into_iter()
         .chain(environment.programs("python"));
     prefixes.extend(pythons.flat_map(|python| {
         python
@@ -90,12 +92,12 @@ pub fn installs_at_hand(
         let identity = files::Identity::of(prefix);
         if identity.is_some() && !seen.contains(&identity) {
             seen.push(identity);
-            for found in below(prefix, target).filter(|found| found.os == target.os) {
+            for install in below(prefix, target).filter(|install| install.os == target.os) {
                 if !installs
                     .iter()
-                    .any(|known| files::same_file(&known.lib_dir, &found.lib_dir))
+                    .any(|known| files::same_file(&known.lib_dir, &install.lib_dir))
                 {
-                    installs.push(found);
+                    installs.push(install);
                 }
             }
         }
@@ -139,21 +141,4 @@ pub(super) fn near_miss(
             .find_map(|root| Libtorch::at(root, target, false))
     };
     below(&path, target).next().or_else(above)
-}
-
-/// The setting that selects an install, for a shell and for Cargo's configuration.
-pub fn how_to_use(variable: &str, root: &Path) -> String {
-    let path = root.display().to_string();
-    let for_shell = match path
-        .chars()
-        .all(|c| c.is_alphanumeric() || "/._-+".contains(c))
-    {
-        _ if cfg!(windows) => format!("$env:{variable} = '{}'", path.replace('\'', "''")),
-        true => format!("export {variable}={path}"),
-        false => format!("export {variable}='{}'", path.replace('\'', r"'\''")),
-    };
-    let for_toml = path.replace('\\', r"\\").replace('"', "\\\"");
-    format!(
-        "{for_shell}\nor unset it, and put this in .cargo/config.toml:\n  [env]\n  {variable} = \"{for_toml}\""
-    )
 }

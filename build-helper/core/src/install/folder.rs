@@ -6,33 +6,22 @@ use crate::catalog::{self, Backend};
 use crate::files;
 use crate::platform::Os;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct LibraryFolder {
     pub path: PathBuf,
     /// By stem, with an unversioned name before versioned ones.
-    libraries: Vec<(String, PathBuf)>,
+    pub(crate) libraries: Vec<(String, PathBuf)>,
     /// Whether it holds libtorch alone, unlike `/usr/lib` or a conda prefix.
     pub is_dedicated: bool,
 }
 
 impl LibraryFolder {
     pub fn shared(path: &Path, os: Os) -> Self {
-        Self::read(path, |name| match os {
-            Os::Linux => {
-                name.ends_with(".so")
-                    || name
-                        .split_once(".so.")
-                        .is_some_and(|(_, rest)| rest.starts_with(char::is_numeric))
-            }
-            Os::Windows => name.ends_with(".dll"),
-            Os::Macos => name.ends_with(".dylib"),
-        })
+        Self::read(path, |name| os.system().is_library_name(name))
     }
 
     pub fn archives(path: &Path, os: Os) -> Self {
-        Self::read(path, |name| {
-            name.ends_with(if os == Os::Windows { ".lib" } else { ".a" })
-        })
+        Self::read(path, |name| name.ends_with(os.conventions().archive_suffix))
     }
 
     fn read(path: &Path, is_library: impl Fn(&str) -> bool) -> Self {
@@ -78,14 +67,14 @@ impl LibraryFolder {
 
     /// The libraries whose constructors must run for the backend to exist.
     pub fn backend_libraries(&self, backend: Backend) -> Vec<&Path> {
-        let facts = backend.facts();
-        let parts: Vec<&Path> = facts
+        let names = backend.names();
+        let parts: Vec<&Path> = names
             .split_into
             .iter()
             .filter_map(|stem| self.library(stem))
             .collect();
         if parts.is_empty() {
-            self.library(facts.library).into_iter().collect()
+            self.library(names.library).into_iter().collect()
         } else {
             parts
         }

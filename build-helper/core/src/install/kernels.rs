@@ -1,6 +1,6 @@
 //! The GPU architectures that a libtorch has code for.
 
-use super::Libtorch;
+use super::libtorch::Libtorch;
 use crate::binary::fatbin::{self, Kernel, Reach};
 use crate::binary::{Binary, Section};
 use crate::catalog::Backend;
@@ -8,7 +8,7 @@ use crate::files;
 use crate::version::Capability;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Kernels(Vec<Kernel>);
+pub struct Kernels(pub(crate) Vec<Kernel>);
 
 impl Kernels {
     pub fn of(libtorch: &Libtorch) -> Option<Self> {
@@ -48,7 +48,12 @@ impl Kernels {
 }
 
 fn from_header(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
-    let text = files::read_text(&libtorch.root.join("include/ATen/cuda/CUDAConfig.h"))?;
+    from_nvcc_flags(&files::read_text(
+        &libtorch.root.join("include/ATen/cuda/CUDAConfig.h"),
+    )?)
+}
+
+fn from_nvcc_flags(text: &str) -> Option<Vec<Kernel>> {
     let flags = text
         .lines()
         .find(|line| line.contains("define NVCC_FLAGS_EXTRA"))?;
@@ -88,4 +93,19 @@ fn from_fatbin(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
         .chunk_by(|a, b| a == b)
         .max_by_key(|run| run.len())
         .map(|run| run[0].clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nvcc_flags_give_the_kernels_and_the_gpus_that_they_serve() {
+        let header = r#"#define NVCC_FLAGS_EXTRA "arch=compute_80,code=sm_80;code=sm_90a;code=[sm_100,compute_100]""#;
+        let kernels = Kernels(from_nvcc_flags(header).unwrap());
+        assert_eq!(kernels.names(), "sm_80 sm_90a sm_100 compute_100");
+        let served = [75, 80, 89, 90, 91, 120].map(|gpu| kernels.run_on(Capability::from_sm(gpu)));
+        assert_eq!(served, [false, true, true, true, false, true]);
+        assert_eq!(from_nvcc_flags("#define NVCC_FLAGS_EXTRA \"\""), None);
+    }
 }

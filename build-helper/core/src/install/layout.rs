@@ -1,20 +1,24 @@
 //! Works out which libraries and folders a program needs in order to use a libtorch.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::companions;
+use super::libtorch::Libtorch;
 use super::search::{self, Candidate};
-use super::{Libtorch, companions};
 use crate::binary::{self, Binary, Linkage, Need, NeedKind};
 use crate::environment::Environment;
-use crate::loader::{Cause, Context, Image, Timing};
-use crate::paths;
-use crate::platform::{Os, Platform};
+use crate::loader::Loader;
+use crate::os::Context;
+use crate::platform::Platform;
+use crate::process::{Cause, Process, Timing};
 use crate::settings::Settings;
-use crate::{catalog, files};
+use crate::{catalog, files, paths};
 
 /// More rounds than libraries can be nested.
 const MOST_ROUNDS: usize = 32;
 
+#[derive(Clone, Debug)]
 pub struct Layout {
     pub target: Platform,
     /// To be loaded at start, although no symbol refers to them.
@@ -28,30 +32,38 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(
-        environment: &Environment,
-        settings: &Settings,
-        libtorch: &Libtorch,
-        target: Platform,
-        context: &Context,
-    ) -> Self {
-        let mut layout = Self {
+    pub fn empty(target: Platform) -> Self {
+        Self {
             target,
             kept: Vec::new(),
             core: Vec::new(),
             folders: Vec::new(),
             candidates: Vec::new(),
-        };
+        }
+    }
+
+    /// Adds folders until a planned program finds all that can be found, and returns its last load too.
+    pub fn resolve(
+        environment: &Environment,
+        settings: &Settings,
+        libtorch: &Libtorch,
+        target: Platform,
+        context: &Context,
+    ) -> (Self, binary::Result<Loader>) {
+        let mut layout = Self::empty(target);
         if !libtorch.is_static {
-            let backend = libtorch
+            if let Some(backend) = libtorch
                 .backend
-                .filter(|&backend| settings.backend.accepts(backend));
-            layout.kept.extend(
-                backend
-                    .iter()
-                    .flat_map(|&backend| libtorch.libraries.backend_libraries(backend))
-                    .map(Path::to_owned),
-            );
+                .filter(|&backend| settings.backend.accepts(backend))
+            {
+                layout.kept.extend(
+                    libtorch
+                        .libraries
+                        .backend_libraries(backend)
+                        .into_iter()
+                        .map(Path::to_owned),
+                );
+            }
             layout
                 .core
                 .extend(libtorch.libraries.core_libraries().map(Path::to_owned));
@@ -60,25 +72,27 @@ impl Layout {
         for library in &settings.keep {
             layout.keep(library);
         }
+        let mut loaded = layout.simulate_load(context);
         for _ in 0..MOST_ROUNDS {
-            let Ok(image) = layout.imagine(context) else {
-                break;
-            };
-            let wishes = wishes(&image);
-            if !wishes.is_empty() && layout.candidates.is_empty() {
+            let Ok(loader) = &loaded else { break };
+            let sought = sought_libraries(loader.process());
+            if !sought.is_empty() && layout.candidates.is_empty() {
                 layout.candidates = search::candidates(environment, settings, libtorch, target);
             }
             let before = layout.folders.len() + layout.kept.len();
-            wishes.iter().for_each(|wish| layout.grant(wish, libtorch));
+            sought
+                .iter()
+                .for_each(|library| layout.supply(library, libtorch));
             if layout.folders.len() + layout.kept.len() == before {
                 break;
             }
+            loaded = layout.simulate_load(context);
         }
-        layout
+        (layout, loaded)
     }
 
-    /// A program linked with this layout, loaded with all that it opens later.
-    pub fn imagine(&self, context: &Context) -> binary::Result<Image> {
+    /// Loads a program as it would be linked with this layout, with all that it opens later.
+    pub fn simulate_load(&self, context: &Context) -> binary::Result<Loader> {
         let need = |path: &PathBuf| {
             let soname = Binary::open(path)
                 .ok()
@@ -89,13 +103,15 @@ impl Layout {
             }
         };
         // The top library only brings in the others, and linkers drop it as unused.
-        let used_core = self
-            .core
-            .iter()
-            .filter(|path| self.core.len() == 1 || catalog::stem(path.as_os_str()) != "torch");
-        let needs = self.kept.iter().chain(used_core).map(need).collect();
+        let is_used =
+            |path: &&PathBuf| self.core.len() == 1 || catalog::stem(path.as_os_str()) != "torch";
         let linkage = Linkage {
-            needs,
+            needs: self
+                .kept
+                .iter()
+                .chain(self.core.iter().filter(is_used))
+                .map(need)
+                .collect(),
             interpreter: self.musl_loader(),
             ..Linkage::default()
         };
@@ -103,13 +119,13 @@ impl Layout {
             assumed_folders: [&context.assumed_folders[..], &self.folders].concat(),
             ..context.clone()
         };
-        let mut image = Image::imagine(self.target, linkage, &context)?;
-        companions::open_all(&mut image);
-        Ok(image)
+        let mut loader = Loader::load_planned(self.target, linkage, &context)?;
+        companions::open_all(&mut loader);
+        Ok(loader)
     }
 
-    /// A libtorch that needs musl cannot be judged by glibc's rules.
-    fn musl_loader(&self) -> Option<std::ffi::OsString> {
+    /// glibc's rules say nothing about a libtorch that needs musl.
+    fn musl_loader(&self) -> Option<OsString> {
         let needs = Binary::open(self.core.first()?).ok()?.linkage.needs;
         let uses_musl = needs
             .iter()
@@ -130,33 +146,29 @@ impl Layout {
         self.add_folder(paths::folder_of(library));
     }
 
-    fn grant(&mut self, wish: &Wish, libtorch: &Libtorch) {
-        let holds_it = |folder: &Path| {
-            let names = || {
-                files::names_in(folder)
+    fn supply(&mut self, sought: &Sought, libtorch: &Libtorch) {
+        let file_in = |folder: &Path| {
+            let name = match self.target.os.conventions().loader_ignores_case {
+                true => files::names_in(folder)
                     .into_iter()
-                    .find(|name| name.eq_ignore_ascii_case(&wish.name))
+                    .find(|name| name.eq_ignore_ascii_case(&sought.name))?,
+                false => sought.name.clone(),
             };
-            let path = folder.join(if self.target.os == Os::Windows {
-                names()?
-            } else {
-                wish.name.clone()
-            });
-            Binary::open_for(&path, self.target.cpu)
-                .is_ok_and(|binary| binary.platform.may_be(self.target))
-                .then_some(path)
+            let path = folder.join(name);
+            let binary = Binary::open_for(&path, self.target.cpu).ok()?;
+            binary.platform.may_be(self.target).then_some(path)
         };
-        let elsewhere = self.candidates.iter().filter(|candidate| {
-            !catalog::is_torch(&catalog::stem(&wish.name))
-                && (wish.is_missing || candidate.is_users_choice())
-        });
-        let beside = Some(libtorch.libraries.path.as_path()).filter(|_| wish.is_missing);
-        match beside
+        let is_torch = catalog::is_torch(&catalog::stem(&sought.name));
+        let elsewhere = self
+            .candidates
+            .iter()
+            .filter(|candidate| !is_torch && (sought.is_missing || candidate.is_users_choice()));
+        let beside = Some(libtorch.libraries.path.as_path()).filter(|_| sought.is_missing);
+        let mut folders = beside
             .into_iter()
-            .chain(elsewhere.map(|candidate| candidate.folder.as_path()))
-            .find_map(holds_it)
-        {
-            Some(library) if wish.ignores_rpath => self.keep(&library),
+            .chain(elsewhere.map(|candidate| candidate.folder.as_path()));
+        match folders.find_map(file_in) {
+            Some(library) if sought.ignores_rpath => self.keep(&library),
             Some(library) => self.add_folder(paths::folder_of(&library)),
             None => {}
         }
@@ -164,35 +176,34 @@ impl Layout {
 }
 
 /// A library that is missing, or that the system supplies while a variable may name another.
-struct Wish {
-    name: std::ffi::OsString,
+struct Sought {
+    name: OsString,
     is_missing: bool,
     /// Its requester has a RUNPATH, which turns the program's rpath off. The program can still
     /// load the library first, at no cost, since it is needed at start anyway.
     ignores_rpath: bool,
 }
 
-fn wishes(image: &Image) -> Vec<Wish> {
-    let wish =
-        |name: &std::ffi::OsString, requester: usize, timing: Timing, is_missing: bool| Wish {
-            name: paths::name_of(name.as_ref()).to_owned(),
-            is_missing,
-            ignores_rpath: timing == Timing::Start
-                && image.objects[requester].binary.linkage.runpath.is_some(),
-        };
-    let missing = image.failures.iter().filter(|failure| {
+fn sought_libraries(process: &Process) -> Vec<Sought> {
+    let sought = |name: &OsString, requester: usize, timing: Timing, is_missing: bool| Sought {
+        name: paths::name_of(name.as_ref()).to_owned(),
+        is_missing,
+        ignores_rpath: timing == Timing::Start
+            && process.objects[requester].linkage.runpath.is_some(),
+    };
+    let missing = process.failures.iter().filter(|failure| {
         matches!(failure.cause, Cause::Missing { .. })
             && failure.timing != Timing::Optional
             && !catalog::is_driver(&failure.stem)
     });
-    let from_system = image.objects.iter().filter(|object| {
+    let from_system = process.objects.iter().filter(|object| {
         !object.found_by.is_built_in() && catalog::nvidia_component(&object.stem).is_some()
     });
     missing
-        .map(|failure| wish(&failure.name, failure.requester, failure.timing, true))
+        .map(|failure| sought(&failure.name, failure.requester, failure.timing, true))
         .chain(
             from_system.filter_map(|object| {
-                Some(wish(&object.name, object.parent?, object.timing, false))
+                Some(sought(&object.name, object.parent?, object.timing, false))
             }),
         )
         .collect()

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{LibraryFolder, wheel::Wheel};
+use super::folder::LibraryFolder;
+use super::wheel::Wheel;
 use crate::binary::Binary;
 use crate::catalog::{self, Backend, MsvcRuntime};
 use crate::files::{self, read_text};
 use crate::paths;
-use crate::platform::{Cpu, Os, Platform};
+use crate::platform::{Cpu, Os, Platform, Target, Toolchain};
 use crate::version::Version;
 
 /// Each fact is None where the install does not tell.
@@ -21,7 +22,7 @@ pub struct Libtorch {
     /// The folder that holds `include`.
     pub include_root: PathBuf,
     /// Why this install was chosen.
-    pub chosen_by: String,
+    pub chosen_by: &'static str,
     pub is_static: bool,
     pub os: Os,
     pub cpu: Option<Cpu>,
@@ -92,21 +93,19 @@ impl Libtorch {
         target: Platform,
         is_static: bool,
     ) -> Option<Self> {
-        let (os, libraries) = [target.os, Os::Linux, Os::Windows, Os::Macos]
-            .into_iter()
-            .find_map(|os| {
-                let read = |folder: &Path| {
-                    let found = if is_static {
-                        LibraryFolder::archives(folder, os)
-                    } else {
-                        LibraryFolder::shared(folder, os)
-                    };
-                    Some(found).filter(LibraryFolder::has_libtorch)
+        let (os, libraries) = [target.os].into_iter().chain(Os::ALL).find_map(|os| {
+            let read = |folder: &Path| {
+                let libraries = if is_static {
+                    LibraryFolder::archives(folder, os)
+                } else {
+                    LibraryFolder::shared(folder, os)
                 };
-                let in_bin =
-                    || read(&root.join("bin")).filter(|_| os == Os::Windows && lib_dir.is_dir());
-                Some((os, read(lib_dir).or_else(in_bin)?))
-            })?;
+                Some(libraries).filter(LibraryFolder::has_libtorch)
+            };
+            let beside =
+                || read(&root.join(os.conventions().runtime_folder?)).filter(|_| lib_dir.is_dir());
+            Some((os, read(lib_dir).or_else(beside)?))
+        })?;
         let smallest = libraries
             .library("c10")
             .into_iter()
@@ -117,7 +116,7 @@ impl Libtorch {
             catalog::ABI_WITNESSES
                 .iter()
                 .find(|(name, _)| binary.exports(name))
-                .map(|found| found.1)
+                .map(|&(_, is_new)| is_new)
         };
         let runtime = needs().find_map(|need| catalog::msvc_runtime(&catalog::stem(&need.name)));
         let backend = libraries.backend();
@@ -125,7 +124,7 @@ impl Libtorch {
             root: root.to_owned(),
             lib_dir: lib_dir.to_owned(),
             include_root: root.to_owned(),
-            chosen_by: String::new(),
+            chosen_by: "",
             is_static,
             os,
             cpu: smallest.as_ref().map(|binary| binary.platform.cpu),
@@ -182,6 +181,26 @@ impl Libtorch {
         vec![include.clone(), include.join("torch/csrc/api/include")]
     }
 
+    /// Where its CPU is not known, it is taken to be the target's.
+    pub fn platform(&self, target: Platform) -> Platform {
+        Platform {
+            os: self.os,
+            cpu: self.cpu.unwrap_or(target.cpu),
+        }
+    }
+
+    /// Whether it can be linked for a target at all.
+    pub fn suits(&self, target: Target) -> bool {
+        let lacks_glibc = self.uses_glibc && target.toolchain == Toolchain::Musl;
+        self.platform(target.platform).may_be(target.platform) && !lacks_glibc
+    }
+
+    /// The header that torch-sys includes.
+    pub fn main_header(&self) -> PathBuf {
+        self.include_root
+            .join("include/torch/csrc/api/include/torch/torch.h")
+    }
+
     /// The newest model format that it reads.
     pub fn newest_model_format(&self) -> Option<u64> {
         let text = read_text(
@@ -193,7 +212,8 @@ impl Libtorch {
         u64::from_str_radix(rest.split(|c: char| !c.is_ascii_hexdigit()).next()?, 16).ok()
     }
 
-    pub fn layout(&self) -> &'static str {
+    /// How it was packaged.
+    pub fn distribution(&self) -> &'static str {
         let has = |name: &str| self.root.join(name).exists();
         match () {
             () if has("version.py") => "wheel",
@@ -207,7 +227,7 @@ impl Libtorch {
     pub fn title(&self) -> String {
         let backend = self
             .backend
-            .map_or("CPU only", |backend| backend.facts().title);
+            .map_or("CPU only", |backend| backend.names().title);
         match &self.version {
             Some(version) => format!("libtorch {version} ({backend})"),
             None => format!("libtorch ({backend})"),
@@ -228,4 +248,44 @@ fn is_debug_build(root: &Path) -> Option<bool> {
     }
     let exported = files::expand(root, "share/cmake/Caffe2/Caffe2Targets-*.cmake");
     Some(exported.first()?.ends_with("Caffe2Targets-debug.cmake"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn install_with(file: &str, text: &str) -> tempfile::TempDir {
+        let root = tempfile::tempdir().unwrap();
+        let path = root.path().join(file);
+        std::fs::create_dir_all(paths::folder_of(&path)).unwrap();
+        std::fs::write(path, text).unwrap();
+        root
+    }
+
+    #[test]
+    fn each_kind_of_install_tells_its_version() {
+        let header = "#define TORCH_VERSION_MAJOR 2\n#define TORCH_VERSION_MINOR 7\n#define TORCH_VERSION_PATCH 1";
+        for (file, text) in [
+            (
+                "share/cmake/Torch/TorchConfigVersion.cmake",
+                "set(PACKAGE_VERSION \"2.7.1\")",
+            ),
+            ("build-version", "\u{feff}2.7.1+cu128\r\n"),
+            (
+                "version.py",
+                "__all__ = ['__version__']\n__version__ = '2.7.1a0'",
+            ),
+            ("include/torch/headeronly/version.h", header),
+        ] {
+            let version = Libtorch::version_at(install_with(file, text).path());
+            assert_eq!(version, Some(Version::new(2, 7, 1)), "{file}");
+        }
+    }
+
+    #[test]
+    fn a_zip_tells_its_cuda_in_its_label() {
+        let cuda = |label| BuiltAgainst::read(install_with("build-version", label).path()).cuda;
+        assert_eq!(cuda("2.7.1+cu128\n").unwrap().as_str(), "12.8");
+        assert_eq!(cuda("2.7.1+cpu\n"), None);
+    }
 }

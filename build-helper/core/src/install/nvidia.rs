@@ -5,8 +5,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::binary::{Binary, position};
-use crate::loader::{Image, Object};
+use crate::loader::Loader;
 use crate::paths;
+use crate::process::{Object, Process};
 use crate::version::Version;
 use crate::{catalog, files};
 
@@ -17,8 +18,8 @@ pub struct Loaded {
     pub version: Option<Version>,
 }
 
-pub fn cuda_runtime(image: &Image) -> Option<Loaded> {
-    let Object { path, file, .. } = image.with_stem("cudart")?;
+pub fn cuda_runtime(process: &Process) -> Option<Loaded> {
+    let Object { path, file, .. } = process.with_stem("cudart")?;
     let from_header = || {
         let number = Version::after(
             &header(file, "cuda_runtime_api.h")?,
@@ -45,40 +46,39 @@ pub(super) fn nvrtc_series(nvrtc: &Binary) -> Option<(u8, u8)> {
     stored(&MOV_TO_FIRST).zip(stored(&MOV_TO_SECOND))
 }
 
-pub fn cudnn(image: &Image) -> Option<Loaded> {
-    let main = image.with_stem("cudnn")?;
+/// Each loaded part of cuDNN, with its index and the release that is stamped into it.
+fn stamped_parts(loader: &Loader) -> impl Iterator<Item = (usize, &Object, Option<Version>)> {
+    let objects = loader.process().objects.iter().enumerate();
+    let parts = objects.filter(|(_, object)| catalog::is_cudnn(&object.stem));
+    parts.map(|(index, part)| (index, part, loader.binary(index).and_then(stamped_version)))
+}
+
+pub fn cudnn(loader: &Loader) -> Option<Loaded> {
+    let main = loader.process().with_stem("cudnn")?;
     // The main library is a shim; the parts that it opens do the work.
-    let of_parts = image.objects.iter().find_map(|object| {
-        catalog::is_cudnn(&object.stem).then(|| stamped_version(&object.binary))?
-    });
+    let of_parts = stamped_parts(loader).find_map(|(_, _, stamp)| stamp);
     Some(Loaded {
         path: main.path.clone(),
         version: of_parts.or_else(|| cudnn_version(&main.file)),
     })
 }
 
-/// The loaded parts of cuDNN whose release is known, with that release.
-pub fn cudnn_parts(image: &Image) -> Vec<(&Object, Version)> {
+/// The index of each loaded part of cuDNN whose release is known, with that release.
+pub fn cudnn_parts(loader: &Loader) -> Vec<(usize, Version)> {
     let mut by_folder = HashMap::new();
-    let mut release = |part: &Object| {
+    let with_release = |(index, part, stamp): (usize, &Object, Option<Version>)| {
         let of_folder = || {
-            let folder = paths::folder_of(&part.file).to_owned();
-            by_folder
-                .entry(folder)
-                .or_insert_with(|| cudnn_version(&part.file))
-                .clone()
+            let known = by_folder.entry(paths::folder_of(&part.file).to_owned());
+            known.or_insert_with(|| cudnn_version(&part.file)).clone()
         };
-        stamped_version(&part.binary)
-            .or_else(|| spelled_out(&part.file))
-            .or_else(of_folder)
+        Some((
+            index,
+            stamp
+                .or_else(|| spelled_out(&part.file))
+                .or_else(of_folder)?,
+        ))
     };
-    let parts = image
-        .objects
-        .iter()
-        .filter(|object| catalog::is_cudnn(&object.stem));
-    parts
-        .filter_map(|part| Some((part, release(part)?)))
-        .collect()
+    stamped_parts(loader).filter_map(with_release).collect()
 }
 
 /// The release of the cuDNN that lies with `library`.
@@ -146,13 +146,22 @@ fn header(library: &Path, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&start).into_owned())
 }
 
-/// The toolkit's stub has the driver's name and exports, but each function only returns an error.
-pub fn is_stub_driver(driver: &Object) -> bool {
-    let code = driver.binary.exported_bytes::<16>("cuInit");
-    let returns_stub_error = code.is_some_and(|code| {
-        catalog::STUB_INSTRUCTIONS
-            .iter()
-            .any(|bytes| position(&code, bytes).is_some())
-    });
-    returns_stub_error || paths::folder_of(&driver.file).ends_with("stubs")
+/// The index of the toolkit's stub. It has the driver's name and exports, but each function only returns an error.
+pub fn stub_driver(loader: &Loader) -> Option<usize> {
+    let is_stub = |&(index, library): &(usize, &Object)| {
+        let code = loader
+            .binary(index)
+            .and_then(|binary| binary.exported_bytes::<16>("cuInit"));
+        let returns_stub_error = code.is_some_and(|code| {
+            catalog::STUB_INSTRUCTIONS
+                .iter()
+                .any(|bytes| position(&code, bytes).is_some())
+        });
+        returns_stub_error || paths::folder_of(&library.file).ends_with("stubs")
+    };
+    let mut drivers = loader
+        .process()
+        .indexed_libraries()
+        .filter(|(_, library)| library.stem == "cuda");
+    drivers.find(is_stub).map(|(index, _)| index)
 }

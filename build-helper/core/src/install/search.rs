@@ -2,18 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Libtorch;
+use serde::{Deserialize, Serialize};
+
+use super::libtorch::Libtorch;
+use super::pkg_config;
 use crate::environment::Environment;
 use crate::paths;
-use crate::platform::{Os, Platform};
+use crate::platform::Platform;
 use crate::settings::Settings;
 use crate::{catalog, files};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Candidate {
     pub folder: PathBuf,
     /// The variable or convention that led here.
-    pub source: &'static str,
+    pub source: String,
 }
 
 impl Candidate {
@@ -30,24 +33,16 @@ pub fn candidates(
     libtorch: &Libtorch,
     target: Platform,
 ) -> Vec<Candidate> {
-    let mut found: Vec<Candidate> = Vec::new();
-    let mut add = |source: &'static str, prefixes: Vec<PathBuf>| {
-        for prefix in prefixes.iter().filter(|prefix| prefix.is_absolute()) {
-            let prefix = if prefix.is_file() {
-                paths::folder_of(prefix)
-            } else {
-                prefix
-            };
-            for folder in catalog::prefix_folders(target.os)
-                .iter()
-                .flat_map(|pattern| files::expand(prefix, pattern))
-            {
-                let usable = folder.is_dir()
-                    && !folder.ends_with("stubs")
-                    && !files::real(&folder).ends_with("stubs");
-                if usable && !found.iter().any(|known| known.folder == folder) {
-                    found.push(Candidate { folder, source });
-                }
+    let conventions = target.os.conventions();
+    let mut candidates: Vec<Candidate> = Vec::new();
+    let mut add = |source: &str, prefixes: Vec<PathBuf>| {
+        let absolute = prefixes.iter().filter(|prefix| prefix.is_absolute());
+        for folder in absolute.flat_map(|prefix| library_folders(prefix, target)) {
+            if !candidates.iter().any(|known| known.folder == folder) {
+                candidates.push(Candidate {
+                    folder,
+                    source: source.to_owned(),
+                });
             }
         }
     };
@@ -67,9 +62,7 @@ pub fn candidates(
     }
     if site.ends_with("site-packages") {
         // Wheels for Intel GPUs, and conda's own, keep their libraries in the environment's prefix.
-        let prefix = site
-            .ancestors()
-            .nth(if target.os == Os::Windows { 2 } else { 3 });
+        let prefix = site.ancestors().nth(conventions.site_packages_depth);
         add(
             "the Python environment",
             prefix.map(Path::to_owned).into_iter().collect(),
@@ -98,13 +91,13 @@ pub fn candidates(
                 .map(Path::to_owned)
                 .collect(),
         );
-        add("pkg-config", known_to_pkg_config(environment));
+        add("pkg-config", pkg_config::library_folders(environment));
     }
-    let base = match target.os {
-        Os::Windows => environment.peek("ProgramFiles").map(PathBuf::from),
-        _ => Some(settings.sysroot.clone().unwrap_or_else(|| "/".into())),
+    let base = match conventions.nvidia.base_variable {
+        Some(variable) => environment.peek(variable).map(PathBuf::from),
+        None => Some(settings.sysroot.clone().unwrap_or_else(|| "/".into())),
     };
-    for pattern in catalog::standard_prefixes(target.os) {
+    for pattern in conventions.nvidia.standard_prefixes {
         add(
             "standard prefixes",
             base.iter()
@@ -113,31 +106,22 @@ pub fn candidates(
                 .collect(),
         );
     }
-    found
+    candidates
 }
 
-/// NVIDIA's packages have versioned names, such as `cudart-13.2`, so they must be listed first.
-fn known_to_pkg_config(environment: &Environment) -> Vec<PathBuf> {
-    environment.get("PKG_CONFIG_PATH");
-    let program = environment
-        .path("PKG_CONFIG")
-        .unwrap_or_else(|| "pkg-config".into());
-    let Some(program) = environment.program(program) else {
-        return Vec::new();
+/// The folders below a prefix that may hold libraries. A library stands for its own folder.
+pub fn library_folders(prefix: &Path, target: Platform) -> Vec<PathBuf> {
+    let prefix = if prefix.is_file() {
+        paths::folder_of(prefix)
+    } else {
+        prefix
     };
-    let listing = environment
-        .ask(&program, &["--list-all"])
-        .unwrap_or_default();
-    let packages = listing
-        .lines()
-        .filter_map(|line| line.split_whitespace().next());
-    packages
-        .filter(|package| package.starts_with("cudart") || package.starts_with("cudnn"))
-        .filter_map(|package| {
-            environment
-                .ask(&program, &["--variable=libdir", package])
-                .ok()
-        })
-        .map(|folder| folder.trim().replace("\\ ", " ").into())
+    let patterns = target.os.conventions().nvidia.prefix_folders.iter();
+    let is_usable = |folder: &PathBuf| {
+        folder.is_dir() && !folder.ends_with("stubs") && !files::real(folder).ends_with("stubs")
+    };
+    patterns
+        .flat_map(|pattern| files::expand(prefix, pattern))
+        .filter(is_usable)
         .collect()
 }

@@ -1,58 +1,71 @@
 //! A torch wheel's pins, which name the package that holds a missing library.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::{catalog, files};
 
+#[derive(Clone, Debug, Default)]
 pub struct Wheel {
-    site: PathBuf,
-    metadata: String,
+    /// The folder that holds `torch`.
+    pub site: PathBuf,
+    pub version: Option<String>,
+    /// Each without spaces, brackets or conditions.
+    pub requirements: Vec<String>,
+    /// Those of the `cuda-toolkit` wheel beside it.
+    pub toolkit_requirements: Vec<String>,
 }
 
-fn metadata(site: &Path, package: &str) -> Option<String> {
-    files::read_text(files::expand(site, &format!("{package}-*.dist-info/METADATA")).last()?)
-}
-
-/// Each `Requires-Dist`, without spaces, brackets or conditions.
-fn requirements(metadata: &str) -> impl Iterator<Item = String> {
-    let lines = metadata.lines().take_while(|line| !line.is_empty());
-    lines.filter_map(|line| {
-        Some(
-            line.strip_prefix("Requires-Dist:")?
-                .split(';')
-                .next()?
-                .replace([' ', '(', ')'], ""),
-        )
-    })
+fn requirements(metadata: &str) -> Vec<String> {
+    let headers = metadata.lines().take_while(|line| !line.is_empty());
+    let values = headers.filter_map(|line| line.strip_prefix("Requires-Dist:")?.split(';').next());
+    values
+        .map(|value| value.replace([' ', '(', ')'], ""))
+        .collect()
 }
 
 impl Wheel {
     /// The wheel whose `torch` folder is `root`.
     pub fn at(root: &Path) -> Option<Self> {
         let site = root.parent().filter(|_| root.ends_with("torch"))?;
-        Some(Self {
-            site: site.to_owned(),
-            metadata: metadata(site, "torch")?,
-        })
+        let names = files::names_in(site);
+        let metadata = |start: &str| {
+            let is_record = |name: &&OsString| {
+                name.to_str()
+                    .is_some_and(|name| name.starts_with(start) && name.ends_with(".dist-info"))
+            };
+            names
+                .iter()
+                .filter(is_record)
+                .rev()
+                .find_map(|name| files::read_text(&site.join(name).join("METADATA")))
+        };
+        Some(Self::parse(
+            site,
+            &metadata("torch-")?,
+            &metadata("cuda_toolkit-").unwrap_or_default(),
+        ))
     }
 
-    fn itself(&self) -> Option<String> {
-        Some(format!(
-            "torch=={}",
-            self.metadata
-                .lines()
-                .find_map(|line| line.strip_prefix("Version:"))?
-                .trim()
-        ))
+    fn parse(site: &Path, metadata: &str, toolkit_metadata: &str) -> Self {
+        let version = metadata
+            .lines()
+            .find_map(|line| line.strip_prefix("Version:"));
+        Self {
+            site: site.to_owned(),
+            version: version.map(|version| version.trim().to_owned()),
+            requirements: requirements(metadata),
+            toolkit_requirements: requirements(toolkit_metadata),
+        }
     }
 
     /// Such as `nvidia-nvshmem-cu13==3.7.2`.
     pub fn requirement_for(&self, stem: &str) -> Option<String> {
         if catalog::is_torch(stem) {
-            return self.itself();
+            return Some(format!("torch=={}", self.version.as_ref()?));
         }
         let component = catalog::nvidia_component(stem)?;
-        let names_it = |requirement: &String| {
+        let names_it = |requirement: &&String| {
             let rest = requirement
                 .strip_prefix("nvidia-")
                 .and_then(|rest| rest.strip_prefix(component.wheel));
@@ -61,49 +74,40 @@ impl Wheel {
             })
         };
         let through_toolkit = || {
-            let toolkit = requirements(&self.metadata)
+            let toolkit = self
+                .requirements
+                .iter()
                 .find(|requirement| requirement.starts_with("cuda-toolkit["))?;
-            let exact = metadata(&self.site, "cuda_toolkit")
-                .and_then(|text| requirements(&text).find(names_it));
-            let by_extra = Some(format!(
-                "cuda-toolkit[{}]{}",
-                component.toolkit_extra,
-                toolkit.split_once(']')?.1
-            ));
-            exact
-                .map(|pin| pin.replace(".*", ""))
-                .or(by_extra.filter(|_| !component.toolkit_extra.is_empty()))
+            let (extra, pin) = (component.toolkit_extra, toolkit.split_once(']')?.1);
+            let exact = self
+                .toolkit_requirements
+                .iter()
+                .find(names_it)
+                .map(|pin| pin.replace(".*", ""));
+            exact.or_else(|| (!extra.is_empty()).then(|| format!("cuda-toolkit[{extra}]{pin}")))
         };
-        requirements(&self.metadata)
+        self.requirements
+            .iter()
             .find(names_it)
+            .cloned()
             .or_else(through_toolkit)
     }
+}
 
-    /// The command that brings a library back.
-    pub fn repair(&self, stem: &str) -> Option<String> {
-        let requirement = self.requirement_for(stem)?;
-        if self.site.to_string_lossy().ends_with("-packages") {
-            // Without the flag, pip trusts its records and does nothing.
-            let alone = if requirement.contains('[') {
-                ""
-            } else {
-                " --no-deps"
-            };
-            return Some(format!(
-                "pip install --force-reinstall{alone} \"{requirement}\"\nwith the pip that owns {}",
-                self.site.display()
-            ));
-        }
-        // Upgrading one NVIDIA wheel in a `--target` folder would delete all the others.
-        let command = format!(
-            "pip install --upgrade --target \"{}\" {}",
-            self.site.display(),
-            self.itself()?
-        );
-        Some(if catalog::is_torch(stem) {
-            command
-        } else {
-            format!("{command}\nwhich brings {requirement}")
-        })
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_library_leads_to_its_own_pin_or_to_the_toolkits() {
+        let torch = "Version: 2.15.0\r\nRequires-Dist: nvidia-cusparselt-cu13 (==0.8); os_name\r\n\
+                     Requires-Dist: cuda-toolkit[cublas,cusparse]==13.2\r\n\r\nRequires-Dist: nvidia-nccl==1";
+        let wheel = Wheel::parse(Path::new(""), torch, "Requires-Dist: nvidia-cublas==13.4.*");
+        let requirement = |stem| wheel.requirement_for(stem).unwrap_or_default();
+        assert_eq!(requirement("c10"), "torch==2.15.0");
+        assert_eq!(requirement("cusparselt"), "nvidia-cusparselt-cu13==0.8");
+        assert_eq!(requirement("cublaslt"), "nvidia-cublas==13.4");
+        assert_eq!(requirement("cusparse"), "cuda-toolkit[cusparse]==13.2");
+        assert_eq!(requirement("nccl"), "");
     }
 }

@@ -3,58 +3,47 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 
-use super::{Image, Link, Object, Resolution, Timing};
+use super::state::Loader;
 use crate::binary::{self, Export, Import, NeedKind, Symbols, VersionNeed};
 use crate::catalog;
-use crate::platform::Os;
+use crate::os::Lookup;
+use crate::process::{Gap, Link, Object, Resolution, Timing, Unbound};
 
 /// Longer chains of forwarded or re-exported symbols are loops.
 const MOST_HOPS: u32 = 16;
 
-pub enum Gap {
-    /// These symbols are defined nowhere, or not in the library that should have them.
-    Symbols {
-        names: Vec<String>,
-        provider: Option<usize>,
-    },
-    Versions {
-        names: Vec<String>,
-        provider: usize,
-    },
-    Unreadable(binary::Error),
-}
-
-pub struct Unbound {
-    pub object: usize,
-    pub gap: Gap,
-}
-
-impl Image {
-    /// Binds the objects that `wanted` picks. Forwarded exports can load further DLLs.
-    /// The result is incomplete if the image [is cut short](Self::is_cut_short) afterwards.
-    pub fn bind(&mut self, wanted: impl Fn(&Object) -> bool) -> Vec<Unbound> {
-        let (mut unbound, mut index) = (Vec::new(), 0);
-        while index < self.objects.len() && !self.is_cut_short() {
-            if self.objects[index].timing != Timing::Optional && wanted(&self.objects[index]) {
-                let gaps = self.gaps(index).unwrap_or_else(|(object, error)| {
+impl Loader {
+    /// Binds the imports of the objects that `wanted` picks. Forwarded exports can load further DLLs.
+    pub fn bind(&mut self, wanted: impl Fn(&Object) -> bool) {
+        let mut index = 0;
+        while index < self.process.objects.len() && !self.is_cut_short() {
+            let object = &self.process.objects[index];
+            if self.binary(index).is_some() && object.timing != Timing::Optional && wanted(object) {
+                let (object, gaps) = match self.gaps(index) {
+                    Ok(gaps) => (index, gaps),
                     // Reaching the limit on work is no fault of the file that was being read.
-                    unbound.extend((!self.is_cut_short()).then_some(Unbound {
-                        object,
-                        gap: Gap::Unreadable(error),
-                    }));
-                    Vec::new()
-                });
-                unbound.extend(gaps.into_iter().map(|gap| Unbound { object: index, gap }));
+                    Err(_) if self.is_cut_short() => return,
+                    Err((unreadable, error)) => {
+                        (unreadable, vec![Gap::Unreadable(error.to_string())])
+                    }
+                };
+                self.process
+                    .unbound
+                    .extend(gaps.into_iter().map(|gap| Unbound { object, gap }));
             }
             index += 1;
         }
-        unbound
+    }
+
+    fn table_of(&self, index: usize) -> binary::Result<&dyn Symbols> {
+        self.binary(index).ok_or(binary::Error::Empty)?.symbols()
     }
 
     /// The error names the object whose tables could not be read.
     fn gaps(&mut self, index: usize) -> Result<Vec<Gap>, (usize, binary::Error)> {
         let own = |error| (index, error);
-        let links: HashMap<OsString, Resolution> = self.objects[index]
+        let lookup = self.process.platform.os.conventions().lookup;
+        let links: HashMap<OsString, Resolution> = self.process.objects[index]
             .links
             .iter()
             .map(|link| (link.name.clone(), link.resolution))
@@ -67,34 +56,41 @@ impl Image {
         }
         let may_hide_symbols = |link: &Link| match link.resolution {
             Resolution::Loaded(_) => false,
-            Resolution::System => !self.model.supplies(&link.name) || self.platform.os != Os::Linux,
-            Resolution::Unresolved => !link.opened && link.need_kind != NeedKind::Weak,
+            Resolution::System => !self.order.supplies(&link.name) || lookup != Lookup::Everywhere,
+            Resolution::Unresolved => !link.opened && link.kind != NeedKind::Weak,
         };
-        let sees_all_libraries = !self.objects[index].links.iter().any(may_hide_symbols);
+        let sees_all_libraries = !self.process.objects[index]
+            .links
+            .iter()
+            .any(may_hide_symbols);
         // Half of all imports are from the system's runtimes, whose versions were checked above.
         let is_whole = |need: &VersionNeed| {
-            let provider = links.get(&need.library).copied().and_then(loaded);
+            let provider = links
+                .get(&need.library)
+                .copied()
+                .and_then(Resolution::loaded);
             index != 0
                 && !need.weak
                 && provider.is_some_and(|provider| self.has_all_of(provider, &need.version))
         };
-        let mut loose = self.objects[index]
-            .binary
-            .symbols()
+        let mut loose = self
+            .table_of(index)
             .and_then(|symbols| symbols.imports(&is_whole))
             .map_err(own)?;
         let (mut missing, mut versioned) = (Vec::new(), BTreeMap::<usize, Vec<Import>>::new());
         for import in loose.extract_if(.., |import| {
             provider_of(import).is_some() || !sees_all_libraries
         }) {
-            match (provider_of(&import).and_then(loaded), self.platform.os) {
-                (Some(provider), Os::Linux) => versioned.entry(provider).or_default().push(import),
+            match (provider_of(&import).and_then(Resolution::loaded), lookup) {
+                (Some(provider), Lookup::Everywhere) => {
+                    versioned.entry(provider).or_default().push(import)
+                }
                 (Some(provider), _) if !self.offers(provider, &import, 0)? => missing.push(import),
                 _ => {}
             }
         }
         for (provider, mut imports) in versioned {
-            let is_unfit = self.model.demands_version_tables()
+            let is_unfit = self.order.demands_version_tables()
                 && !self.symbols_of(provider)?.has_version_table();
             let mut lacking = BTreeSet::new();
             self.take_defined(provider, &mut imports, |defined| {
@@ -112,15 +108,16 @@ impl Image {
         self.drop_those_in_scope(index, &mut loose)?;
         missing.append(&mut loose);
         if !missing.is_empty() {
-            self.objects[index]
-                .binary
-                .symbols()
+            self.table_of(index)
                 .and_then(|symbols| symbols.retain_used(&mut missing))
                 .map_err(own)?;
         }
         for import in &missing {
             self.budget.spend(gaps.len()).map_err(own)?;
-            let (name, library) = (text(&import.name), provider_of(import).and_then(loaded));
+            let (name, library) = (
+                text(&import.name),
+                provider_of(import).and_then(Resolution::loaded),
+            );
             match gaps
                 .iter_mut()
                 .find(|gap| matches!(gap, Gap::Symbols { provider, .. } if *provider == library))
@@ -137,14 +134,13 @@ impl Image {
 
     /// Whether having the version proves its symbols. Private copies and small images may be pruned.
     fn has_all_of(&self, index: usize, version: &[u8]) -> bool {
-        let library = &self.objects[index];
+        let library = &self.process.objects[index];
         self.root.is_host()
             && !library.found_by.is_built_in()
             && !library.found_by.is_environment()
             && catalog::is_frozen_version(&library.stem, version)
-            && library
-                .binary
-                .symbols()
+            && self
+                .table_of(index)
                 .is_ok_and(|symbols| !symbols.versions().is_empty())
     }
 
@@ -187,7 +183,7 @@ impl Image {
     fn symbols_of(&self, index: usize) -> Result<&dyn Symbols, (usize, binary::Error)> {
         self.budget
             .spend(16)
-            .and_then(|()| self.objects[index].binary.symbols())
+            .and_then(|()| self.table_of(index))
             .map_err(|error| (index, error))
     }
 
@@ -219,12 +215,12 @@ impl Image {
         index: usize,
         imports: &mut Vec<Import>,
     ) -> Result<(), (usize, binary::Error)> {
-        let user = &self.objects[index];
+        let user = &self.process.objects[index];
         let direct = user
             .links
             .iter()
             .filter(|link| !link.opened)
-            .filter_map(|link| loaded(link.resolution));
+            .filter_map(|link| link.resolution.loaded());
         // What is left has no version, so it is likelier in a library that defines none.
         let (versioned, unversioned): (Vec<usize>, Vec<usize>) = direct.partition(|&other| {
             self.symbols_of(other)
@@ -233,11 +229,14 @@ impl Image {
         for other in unversioned
             .into_iter()
             .chain(versioned)
-            .chain(0..self.objects.len())
+            .chain(0..self.process.objects.len())
         {
             if imports.is_empty() {
                 break;
-            } else if other != index && self.objects[other].timing <= user.timing {
+            } else if other != index
+                && self.binary(other).is_some()
+                && self.process.objects[other].timing <= user.timing
+            {
                 self.take_defined(other, imports, drop)?;
             }
         }
@@ -258,13 +257,13 @@ impl Image {
         let next: Vec<(Resolution, Import)> = match export {
             _ if hops > MOST_HOPS => return Ok(false),
             Some(Export::Forwarded { library, name }) => {
-                let known = self.objects[index]
+                let known = self.process.objects[index]
                     .links
                     .iter()
                     .find(|link| link.name == library)
                     .map(|link| link.resolution);
-                let count = self.objects.len();
-                let timing = self.objects[index].timing;
+                let count = self.process.objects.len();
+                let timing = self.process.objects[index].timing;
                 let resolution = known
                     .unwrap_or_else(|| self.request(index, &library, NeedKind::Required, timing));
                 self.load_dependencies(count);
@@ -272,10 +271,10 @@ impl Image {
             }
             Some(_) => return Ok(true),
             None => {
-                let reexported = self.objects[index]
+                let reexported = self.process.objects[index]
                     .links
                     .iter()
-                    .filter(|link| link.need_kind == NeedKind::Reexported);
+                    .filter(|link| link.kind == NeedKind::Reexported);
                 reexported
                     .map(|link| (link.resolution, import.clone()))
                     .collect()
@@ -283,7 +282,10 @@ impl Image {
         };
         for (resolution, import) in next {
             // A library that is absent has its own report.
-            if loaded(resolution).map_or(Ok(true), |other| self.offers(other, &import, hops + 1))? {
+            if resolution
+                .loaded()
+                .map_or(Ok(true), |other| self.offers(other, &import, hops + 1))?
+            {
                 return Ok(true);
             }
         }
@@ -293,11 +295,4 @@ impl Image {
 
 fn text(name: &[u8]) -> String {
     String::from_utf8_lossy(name).into_owned()
-}
-
-fn loaded(resolution: Resolution) -> Option<usize> {
-    match resolution {
-        Resolution::Loaded(index) => Some(index),
-        _ => None,
-    }
 }

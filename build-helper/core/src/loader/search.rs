@@ -1,23 +1,30 @@
-//! Follows a model's steps to the file that one name stands for.
+//! Follows a system's search order to the file that one name stands for.
 
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::{Cause, FoundBy, Image, Object, Step};
-use crate::binary::{Binary, MappedFile, elf};
+use super::state::Loader;
+use crate::binary::{Binary, MappedFile};
 use crate::paths;
-use crate::platform::{Cpu, Os};
+use crate::platform::Cpu;
+use crate::process::{Cause, FoundBy, Step};
 
 /// What one look at a path costs, in the budget's bytes.
 const COST_OF_A_LOOK: usize = 256;
 
-/// A library that a search ended at.
-pub(super) struct Found {
-    pub path: PathBuf,
-    pub step: Step,
-    /// The error is the index of the same file, already loaded.
-    pub binary: Result<Binary, usize>,
+/// Where a search ended.
+pub(super) enum Outcome {
+    /// The index of the object.
+    AlreadyLoaded(usize),
+    File {
+        path: PathBuf,
+        step: Step,
+        binary: Box<Binary>,
+    },
+    /// The system supplies the library.
+    System,
+    Failed(Cause),
 }
 
 enum Attempt {
@@ -27,66 +34,58 @@ enum Attempt {
     /// Passed over, but worth naming if nothing better turns up.
     Skipped(String),
     Fatal(String),
-    Usable(Box<Result<Binary, usize>>),
+    AlreadyLoaded(usize),
+    Usable(Box<Binary>),
 }
 
-impl Image {
-    /// None where the system supplies the library.
-    pub(super) fn find(&self, requester: usize, name: &OsStr) -> Result<Option<Found>, Cause> {
+impl Loader {
+    pub(super) fn resolve(&self, requester: usize, name: &OsStr) -> Outcome {
         if let Some(&index) = self.by_name.get(&self.key(name)) {
-            let path = self.objects[index].path.clone();
-            return Ok(Some(Found {
-                step: Step::at(FoundBy::Path, &path),
-                path,
-                binary: Err(index),
-            }));
-        } else if self.model.supplies(name) {
-            return Ok(None);
+            return Outcome::AlreadyLoaded(index);
+        } else if self.order.supplies(name) {
+            return Outcome::System;
         }
-        match self.search(self.model.steps(self, requester, name)) {
-            Err(Cause::Missing { .. }) if self.model.supplies_unseen(name) => Ok(None),
+        match self.search(self.order.steps(&self.process.objects, requester, name)) {
+            Outcome::Failed(Cause::Missing { .. }) if self.order.supplies_unseen(name) => {
+                Outcome::System
+            }
             outcome => outcome,
         }
     }
 
-    pub(super) fn search(&self, steps: impl Iterator<Item = Step>) -> Result<Option<Found>, Cause> {
+    pub(super) fn search(&self, steps: impl Iterator<Item = Step>) -> Outcome {
         let (mut searched, mut passed_over) = (Vec::new(), None);
         for step in steps {
             for folder in step.folders.iter() {
-                if self
-                    .budget
-                    .spend(COST_OF_A_LOOK + folder.as_os_str().len() + step.file.len())
-                    .is_err()
-                {
-                    return Err(Cause::Missing {
+                let cost = COST_OF_A_LOOK + folder.as_os_str().len() + step.file.len();
+                if self.budget.spend(cost).is_err() {
+                    return Outcome::Failed(Cause::Missing {
                         searched: Vec::new(),
                     });
                 }
-                let Some(path) = self.model.file_in(folder, &step.file) else {
+                let Some(path) = self.order.file_in(folder, &step.file) else {
                     continue;
                 };
                 match self.attempt(&path) {
                     Attempt::Absent => {}
                     Attempt::Unopenable => {
                         if self.root.real(folder).join(&step.file).is_symlink() {
-                            let reason = "it is a loop of symbolic links, or leads through a file"
-                                .to_owned();
-                            passed_over = passed_over.or(Some(Cause::Invalid { path, reason }));
+                            let reason = "it is a loop of symbolic links, or leads through a file";
+                            passed_over.get_or_insert((path, reason.to_owned()));
                         }
-                        if self.model.gives_up_at(folder) {
+                        if self.order.gives_up_at(folder) {
                             break;
                         }
                     }
-                    Attempt::Skipped(reason) => {
-                        passed_over = passed_over.or(Some(Cause::Invalid { path, reason }))
-                    }
-                    Attempt::Fatal(reason) => return Err(Cause::Invalid { path, reason }),
+                    Attempt::Skipped(reason) => drop(passed_over.get_or_insert((path, reason))),
+                    Attempt::Fatal(reason) => return self.invalid(&path, reason),
+                    Attempt::AlreadyLoaded(index) => return Outcome::AlreadyLoaded(index),
                     Attempt::Usable(binary) => {
-                        return Ok(Some(Found {
+                        return Outcome::File {
                             path,
                             step: step.clone(),
-                            binary: *binary,
-                        }));
+                            binary,
+                        };
                     }
                 }
             }
@@ -99,23 +98,41 @@ impl Image {
             }
             searched.push(step);
         }
-        Err(passed_over.unwrap_or(Cause::Missing { searched }))
+        match passed_over {
+            Some((path, reason)) => self.invalid(&path, reason),
+            None => Outcome::Failed(Cause::Missing { searched }),
+        }
+    }
+
+    fn invalid(&self, path: &Path, reason: String) -> Outcome {
+        Outcome::Failed(Cause::Invalid {
+            path: self.in_real_folder(path),
+            file: self.root.real(path),
+            reason,
+        })
+    }
+
+    fn in_real_folder(&self, path: &Path) -> PathBuf {
+        self.root
+            .real(paths::folder_of(path))
+            .join(paths::name_of(path))
     }
 
     fn attempt(&self, path: &Path) -> Attempt {
-        let refused = |reason: String| match self.platform.os {
-            Os::Macos => Attempt::Skipped(reason),
-            _ => Attempt::Fatal(reason),
+        let platform = self.process.platform;
+        let refused = if self.order.skips_invalid_files() {
+            Attempt::Skipped
+        } else {
+            Attempt::Fatal
         };
-        let for_another_cpu = |cpu: Cpu| {
-            Attempt::Skipped(format!("it is built for {cpu}, not {}", self.platform.cpu))
-        };
-        let source = match self
+        let for_another_cpu =
+            |cpu: Cpu| Attempt::Skipped(format!("it is built for {cpu}, not {}", platform.cpu));
+        let file = match self
             .root
             .resolve(path)
             .and_then(|path| MappedFile::open(&path, &self.budget))
         {
-            Ok(source) => source,
+            Ok(file) => file,
             Err(error) => {
                 return match error.kind() {
                     ErrorKind::NotFound => Attempt::Absent,
@@ -128,57 +145,55 @@ impl Image {
                 };
             }
         };
-        if let Some(&index) = self.by_identity.get(source.identity()) {
-            return Attempt::Usable(Box::new(Err(index)));
+        if let Some(&index) = self.by_identity.get(file.identity()) {
+            return Attempt::AlreadyLoaded(index);
         }
-        if let Some(cpu) = elf::cpu_of(&source)
-            .filter(|&cpu| self.platform.os == Os::Linux && cpu != self.platform.cpu)
+        if let Some(cpu) = self
+            .order
+            .claimed_cpu(&file)
+            .filter(|&cpu| cpu != platform.cpu)
         {
             return for_another_cpu(cpu);
         }
-        match Binary::read(source, self.platform.cpu) {
+        match Binary::read(file, platform.cpu) {
             Err(error) => refused(error.to_string()),
-            Ok(binary) if binary.platform.os != self.platform.os => {
+            Ok(binary) if binary.platform.os != platform.os => {
                 refused(format!("it is for {}", binary.platform))
             }
-            Ok(binary) if binary.platform.cpu != self.platform.cpu => {
+            Ok(binary) if binary.platform.cpu != platform.cpu => {
                 for_another_cpu(binary.platform.cpu)
             }
-            Ok(binary) if !binary.serves_as_library && self.platform.os != Os::Windows => {
+            Ok(binary) if !binary.serves_as_library && !self.order.loads_executables() => {
                 refused("it is an executable, not a library".to_owned())
             }
-            Ok(binary) => Attempt::Usable(Box::new(Ok(binary))),
+            Ok(binary) => Attempt::Usable(Box::new(binary)),
         }
     }
 
-    /// The other files that the search for `object` would have accepted, in its order.
-    pub fn runners_up(&self, object: &Object) -> Vec<(FoundBy, PathBuf)> {
+    /// The other files that the search for an object would have accepted, in its order.
+    pub fn alternatives(&self, index: usize) -> Vec<(FoundBy, PathBuf)> {
+        let object = &self.process.objects[index];
         let Some(requester) = object.parent else {
             return Vec::new();
         };
         let preloaded_as = object
-            .binary
             .linkage
             .soname
             .as_ref()
             .filter(|_| object.found_by == FoundBy::Preload);
         let mut others = Vec::new();
-        for step in self
-            .model
-            .steps(self, requester, preloaded_as.unwrap_or(&object.name))
-        {
+        for step in self.order.steps(
+            &self.process.objects,
+            requester,
+            preloaded_as.unwrap_or(&object.name),
+        ) {
             for path in step
                 .folders
                 .iter()
-                .filter_map(|folder| self.model.file_in(folder, &step.file))
+                .filter_map(|folder| self.order.file_in(folder, &step.file))
             {
-                if matches!(self.attempt(&path), Attempt::Usable(binary) if binary.is_ok()) {
-                    others.push((
-                        step.found_by,
-                        self.root
-                            .real(paths::folder_of(&path))
-                            .join(paths::name_of(&path)),
-                    ));
+                if matches!(self.attempt(&path), Attempt::Usable(_)) {
+                    others.push((step.found_by, self.in_real_folder(&path)));
                 }
             }
         }

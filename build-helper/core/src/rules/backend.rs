@@ -1,159 +1,192 @@
-//! Is the GPU backend in the process?
+//! Are libtorch, its GPU backend and the kept libraries in the process?
 
 use std::path::Path;
 
-use super::{Expectation, is_loaded_at_start, loaded_libtorch, provenance};
-use crate::binary::Binary;
 use crate::catalog::{self, Backend};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::install::LibraryFolder;
-use crate::loader::{Image, Timing};
-use crate::paths;
-use crate::platform::Os;
-use crate::settings::BackendChoice;
+use crate::choices::BackendChoice;
+use crate::facts::{Facts, Program, Unloaded};
+use crate::problem::backend::{LibraryDropped, LibtorchUnused, Whereabouts, WrongBackend};
+use crate::problem::evidence::Provenance;
+use crate::problem::{Problems, Scope};
+use crate::process::{Object, Timing};
 
-pub(super) fn judge(image: &Image, expectation: &Expectation) -> Vec<Diagnostic> {
-    let failed = |stem: &str| {
-        image
-            .failures
-            .iter()
-            .any(|failure| failure.stem == stem && failure.timing == Timing::Start)
-    };
-    let dropped = |path: &Path| {
-        let stem = catalog::stem(path.as_os_str());
-        !is_loaded_at_start(image, &stem) && !failed(&stem)
-    };
-    let kept = expectation
-        .keep
-        .iter()
-        .filter(|path| is_dropped_extra(image, path) && dropped(path));
-    let mut found: Vec<Diagnostic> = kept
-        .map(|path| not_linked(image, path, "its operators will be missing"))
-        .collect();
-    let core = loaded_libtorch(image);
-    let backends = Backend::ALL.map(|backend| backend.facts().library);
-    // An unread libtorch.so might have brought the backend in.
-    let undecided = failed("torch") || backends.into_iter().any(failed) || expectation.is_static;
-    let Some(folder) = core
-        .map(|core| core.folder())
-        .or(expectation.linked.as_deref())
-        .filter(|_| !undecided)
-    else {
-        return found;
-    };
-    let folder = LibraryFolder::shared(folder, image.platform.os);
-    let is_loaded = |backend: &Backend| is_loaded_at_start(image, backend.facts().library);
-    let present = Backend::ALL
-        .into_iter()
-        .find(is_loaded)
-        .or_else(|| folder.backend());
-    match present.filter(|&backend| expectation.backend.accepts(backend)) {
-        Some(backend) => {
-            let consequence = format!("{} will not be available", backend.facts().title);
-            let lost = folder
-                .backend_libraries(backend)
-                .into_iter()
-                .find(|path| dropped(path));
-            found.extend(lost.map(|path| not_linked(image, path, &consequence)));
-        }
-        None => {
-            let place = core.map_or_else(
-                || folder.path.display().to_string(),
-                |core| provenance(image, core),
-            );
-            found.extend(
-                wrong_backend(present, expectation.backend, image.platform.os)
-                    .map(|found| found.with("libtorch", place)),
-            );
-        }
-    }
-    found
+pub(super) fn check(facts: &Facts, problems: &mut Problems) {
+    problems.add(Scope::Process, uses_libtorch(facts));
+    problems.add(Scope::Process, kept_libraries_are_loaded(facts));
+    problems.add(Scope::Process, backend_is_loaded(facts));
+    problems.add(Scope::Process, libtorch_has_backend(facts));
 }
 
-/// A kept library goes by its SONAME, which need not resemble its file's name.
-fn is_dropped_extra(image: &Image, path: &Path) -> bool {
-    let soname = Binary::open(path)
-        .ok()
-        .and_then(|binary| binary.linkage.soname);
-    soname.is_none_or(|name| {
-        image.named(&name).is_none() && !image.failures.iter().any(|failure| failure.name == name)
-    })
-}
-
-fn not_linked(image: &Image, library: &Path, consequence: &str) -> Diagnostic {
-    let name = paths::name_of(library).to_string_lossy();
-    let anchor = Binary::open(library)
-        .ok()
-        .and_then(|binary| crate::install::anchor(&binary, &[]));
-    let by_hand = match (image.platform.os, anchor) {
-        (Os::Linux, Some(symbol)) => format!("-Wl,-u,{symbol},--no-as-needed,-l:{name}"),
-        (Os::Linux, None) => {
-            format!("-Wl,--no-as-needed,-l:{name}, before any other mention of it")
-        }
-        (Os::Windows, symbol) => {
-            format!(
-                "/INCLUDE:{} and its import library",
-                symbol.as_deref().unwrap_or("ANY_EXPORT")
-            )
-        }
-        (Os::Macos, _) => format!("-Wl,-needed_library,{}", library.display()),
-    };
-    let message = format!(
-        "{} does not load {name}, so {consequence}",
-        image.objects[0].file_name()
-    );
-    Diagnostic::error(
-        Code::BackendNotLinked,
-        message,
-        format!("call torch_link_guard::link() in build.rs, or add this to your own link arguments:\n{by_hand}"),
-    )
-    .with("library", library.display())
-    .with("cause", "no symbol refers to it, so the linker left it out")
-}
-
-/// For a libtorch that lacks the backend asked for, unless that is acceptable.
-pub(super) fn wrong_backend(
-    present: Option<Backend>,
-    choice: BackendChoice,
-    os: Os,
-) -> Option<Diagnostic> {
-    // On macOS the GPU code is part of libtorch_cpu.
-    let excused = !choice.demands_gpu() || os == Os::Macos && choice == BackendChoice::Gpu;
-    if excused || present.is_some_and(|backend| choice.accepts(backend)) {
-        return None;
-    }
-    let message = match present {
-        Some(backend) => {
-            format!(
-                "this libtorch is built for {}, but the backend asked for is {choice}",
-                backend.facts().title
-            )
-        }
-        None => "this libtorch has no GPU backend".to_owned(),
-    };
-    let hint = if os == Os::Windows {
-        " (on Windows, plain `pip install torch` is CPU-only)"
-    } else {
-        ""
-    };
-    let fix = format!(
-        "use a libtorch built for your GPU{hint},\nor accept this one with TORCH_LINK_GUARD_BACKEND=auto"
-    );
-    Some(Diagnostic::error(Code::LibtorchCpuOnly, message, fix))
-}
-
-pub(super) fn libtorch_not_linked(image: &Image, expectation: &Expectation) -> Option<Diagnostic> {
+fn uses_libtorch(facts: &Facts) -> Option<LibtorchUnused> {
+    let program = facts
+        .examined_program()
+        .filter(|program| !program.uses_libtorch())?;
     // A missing library may be the one that needs libtorch.
-    let is_whole = image
+    let is_whole = program
+        .process
         .failures
         .iter()
         .all(|failure| failure.timing != Timing::Start);
-    (is_whole && expectation.backend != BackendChoice::Auto).then(|| {
-        let message = format!("{} does not use libtorch", image.objects[0].file_name());
-        Diagnostic::error(
-            Code::LibtorchNotLinked,
-            message,
-            "check the file that does, or pass --backend auto to check only that this one loads",
-        )
+    (is_whole && facts.settings.backend != BackendChoice::Auto).then(|| LibtorchUnused {
+        program: program.process.program().file_name(),
     })
+}
+
+fn kept_libraries_are_loaded(facts: &Facts) -> Vec<LibraryDropped> {
+    let Some(program) = facts.examined_program() else {
+        return Vec::new();
+    };
+    // A library goes by its SONAME, which need not resemble its file's name.
+    let is_unnamed = |library: &&Unloaded| {
+        library
+            .soname
+            .as_ref()
+            .is_none_or(|name| !program.process.names(name))
+    };
+    let dropped = facts
+        .settings
+        .keep
+        .iter()
+        .filter_map(|path| never_asked_for(program, path));
+    dropped
+        .filter(is_unnamed)
+        .map(|library| dropped_library(program, library, None))
+        .collect()
+}
+
+/// A GPU backend registers itself from a constructor, so no symbol keeps it linked.
+fn backend_is_loaded(facts: &Facts) -> Option<LibraryDropped> {
+    let (program, folder, present) = available_backend(facts)?;
+    let backend = present.filter(|&backend| facts.required_backend().accepts(backend))?;
+    let libraries = program
+        .folders
+        .get(folder)?
+        .libraries
+        .backend_libraries(backend);
+    let library = libraries
+        .into_iter()
+        .find_map(|path| never_asked_for(program, path))?;
+    Some(dropped_library(program, library, Some(backend)))
+}
+
+fn libtorch_has_backend(facts: &Facts) -> Option<WrongBackend> {
+    let (program, folder, present) = available_backend(facts)?;
+    let (process, wanted) = (&program.process, facts.required_backend());
+    let os = process.platform.os;
+    let libtorch = match process.libtorch() {
+        Some(library) => Whereabouts::Loaded(Provenance::of(process, library)),
+        None => Whereabouts::Folder(folder.to_owned()),
+    };
+    (!wanted.is_met_by(present, os.conventions().gpu_is_built_in)).then_some(WrongBackend {
+        libtorch,
+        present,
+        wanted,
+        os,
+    })
+}
+
+/// The folder of a shared libtorch, and the backend that is loaded or lies there. None where that cannot be told.
+fn available_backend(facts: &Facts) -> Option<(&Program, &Path, Option<Backend>)> {
+    let (program, linked) = (facts.examined_program()?, facts.linked.as_ref());
+    let process = &program.process;
+    // An unread libtorch.so might have brought the backend in.
+    let mut deciding = Backend::ALL
+        .iter()
+        .map(|backend| backend.names().library)
+        .chain(["torch"]);
+    if deciding.any(|stem| process.fails_at_start(stem))
+        || linked.is_some_and(|linked| linked.is_static)
+    {
+        return None;
+    }
+    let folder = process
+        .libtorch()
+        .map(Object::folder)
+        .or(linked.map(|linked| linked.folder.as_path()))?;
+    Some((
+        program,
+        folder,
+        process.backend().or_else(|| program.backend_in(folder)),
+    ))
+}
+
+/// A library that was asked for and failed has a problem of its own.
+fn never_asked_for<'a>(program: &'a Program, path: &Path) -> Option<&'a Unloaded> {
+    let library = program
+        .unloaded
+        .iter()
+        .find(|library| library.path == path)?;
+    (!program
+        .process
+        .fails_at_start(&catalog::stem(path.as_os_str())))
+    .then_some(library)
+}
+
+fn dropped_library(
+    program: &Program,
+    library: &Unloaded,
+    backend: Option<Backend>,
+) -> LibraryDropped {
+    LibraryDropped {
+        program: program.process.program().file_name(),
+        library: library.path.clone(),
+        backend,
+        anchor: library.anchor.clone(),
+        os: program.process.platform.os,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::FoundBy;
+    use crate::rules::fixture::*;
+
+    fn leave_unloaded(facts: &mut Facts, path: &str, soname: &str) {
+        facts.place(path);
+        facts.program().unloaded.push(Unloaded {
+            path: path.into(),
+            soname: Some(soname.into()),
+            anchor: None,
+        });
+    }
+
+    #[test]
+    fn a_backend_beside_libtorch_must_be_loaded() {
+        let mut facts = cpu_program();
+        assert!(backend_is_loaded(&facts).is_none() && libtorch_has_backend(&facts).is_some());
+        leave_unloaded(
+            &mut facts,
+            "/torch/lib/libtorch_cuda.so",
+            "libtorch_cuda.so",
+        );
+        assert_eq!(
+            backend_is_loaded(&facts).unwrap().backend,
+            Some(Backend::Cuda)
+        );
+        assert!(libtorch_has_backend(&facts).is_none());
+        facts.miss(0, "libtorch.so");
+        assert!(
+            backend_is_loaded(&facts).is_none(),
+            "the unread library may need it"
+        );
+    }
+
+    #[test]
+    fn a_kept_library_counts_under_its_soname() {
+        let mut facts = cuda_program();
+        facts.settings.keep.push("/ops/_C.so".into());
+        leave_unloaded(&mut facts, "/ops/_C.so", "libvision.so");
+        assert_eq!(kept_libraries_are_loaded(&facts).len(), 1);
+        facts.load(0, "/ops/libvision.so", FoundBy::Rpath);
+        assert!(kept_libraries_are_loaded(&facts).is_empty());
+    }
+
+    #[test]
+    fn only_a_command_minds_a_program_without_libtorch() {
+        let mut facts = bare_program();
+        assert!(uses_libtorch(&facts).is_some());
+        facts.linked = Some(Default::default());
+        assert!(uses_libtorch(&facts).is_none());
+    }
 }

@@ -1,145 +1,178 @@
 //! Are the CUDA libraries that would be loaded the right ones?
 
-use super::{Expectation, loaded_libtorch, provenance, reinstall};
-use crate::diagnostic::{Code, Diagnostic, Severity};
-use crate::install::{BuiltAgainst, Libtorch, nvidia};
-use crate::loader::{Image, Object};
-use crate::platform::Os;
+use super::reinstall::reinstall;
+use crate::facts::{Facts, Program};
+use crate::problem::cuda::{CudnnMixed, CudnnUnsuitable, RuntimeOlder, StubDriver, Unwanted};
+use crate::problem::evidence::Provenance;
+use crate::problem::{Problems, Scope};
+use crate::process::{Object, Process};
+use crate::version::Version;
 
-pub(super) fn judge(image: &Image, expectation: &Expectation) -> Vec<Diagnostic> {
-    let has_nvidia = image
-        .with_stem("cudart")
-        .or(image.with_stem("cudnn"))
-        .is_some();
-    let core = loaded_libtorch(image).filter(|_| has_nvidia);
-    let built = core
-        .map(|core| BuiltAgainst::read(Libtorch::root_of(core.folder())))
-        .unwrap_or_default();
-    let of_cudnn = mixed_cudnn(image).or_else(|| old_cudnn(image, &built));
-    [
-        stub_driver(image, expectation),
-        of_cudnn,
-        old_runtime(image, &built),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
-}
-
-fn stub_driver(image: &Image, expectation: &Expectation) -> Option<Diagnostic> {
-    let stub = image.objects[1..]
-        .iter()
-        .find(|object| object.stem == "cuda" && nvidia::is_stub_driver(object))?;
-    let fix = match stub.found_by {
-        found_by if found_by.is_environment() => {
-            format!(
-                "remove {} from {}",
-                stub.folder().display(),
-                found_by.title(Os::Linux)
-            )
-        }
-        _ if stub.folder().ends_with("stubs") => {
-            format!(
-                "keep {} out of every rpath and ld.so.conf",
-                stub.folder().display()
-            )
-        }
-        _ => format!(
-            "delete {}; the real one comes with the NVIDIA driver",
-            stub.path.display()
-        ),
-    };
-    // A stub that is installed on the build machine does not travel with the binary.
-    let is_local = expectation.is_build() && !stub.found_by.is_built_in();
-    let found = Diagnostic::error(
-        Code::DriverStub,
-        "the CUDA toolkit's stub is loaded in place of the driver, so no GPU will be found",
-        fix,
-    );
-    Some(
-        found
-            .with("loaded", provenance(image, stub))
-            .at_most(if is_local {
-                Severity::Warning
-            } else {
-                Severity::Error
-            }),
-    )
-}
-
-fn way_back(image: &Image, object: &Object, otherwise: String) -> String {
-    if object.found_by.is_environment() {
-        return format!(
-            "remove {} from {}",
-            object.folder().display(),
-            object.found_by.title(image.platform.os)
-        );
+pub(super) fn check(facts: &Facts, problems: &mut Problems) {
+    problems.add(Scope::Process, driver_is_real(facts));
+    match cudnn_is_one_release(facts) {
+        Some(problem) => problems.add(Scope::Process, [problem]),
+        None => problems.add(Scope::Process, cudnn_suits_libtorch(facts)),
     }
-    reinstall(image, &object.stem).unwrap_or(otherwise)
+    problems.add(Scope::Process, runtime_is_new_enough(facts));
+    problems.add(Scope::Shell, shell_brings_no_stub(facts));
 }
 
-fn mixed_cudnn(image: &Image) -> Option<Diagnostic> {
-    let mut known = nvidia::cudnn_parts(image).into_iter();
-    let first = known.next()?;
-    let other = known.find(|(_, version)| version.numbers() != first.1.numbers())?;
-    let message = format!(
-        "cuDNN's parts come from two releases, {} and {}",
-        first.1, other.1
-    );
-    let intruder = if first.0.found_by.is_environment() {
+fn driver_is_real(facts: &Facts) -> Option<StubDriver> {
+    let program = facts.examined_program()?;
+    Some(stub(facts, &program.process, program.nvidia.stub_driver?))
+}
+
+fn shell_brings_no_stub(facts: &Facts) -> Option<StubDriver> {
+    let program = facts
+        .examined_program()
+        .filter(|program| program.nvidia.stub_driver.is_none())?;
+    let in_shell = program.in_shell.as_ref()?;
+    Some(stub(facts, &in_shell.process, in_shell.stub_driver?))
+}
+
+fn cudnn_is_one_release(facts: &Facts) -> Option<CudnnMixed> {
+    let program = facts.examined_program()?;
+    let (first, rest) = program.nvidia.cudnn_parts.split_first()?;
+    let second = rest
+        .iter()
+        .find(|(_, release)| release.numbers() != first.1.numbers())?;
+    let objects = &program.process.objects;
+    let describe = |(index, release): &(usize, Version)| {
+        (
+            Provenance::of(&program.process, &objects[*index]),
+            release.clone(),
+        )
+    };
+    let intruder = if objects[first.0].found_by.is_environment() {
         first.0
     } else {
-        other.0
+        second.0
     };
-    let fix = way_back(
-        image,
-        intruder,
-        "install one whole cuDNN release, and remove the other's files".to_owned(),
-    );
-    let found = Diagnostic::error(Code::CudnnVersionMismatch, message, fix);
-    Some(
-        found
-            .with("loaded", provenance(image, first.0))
-            .with("and", provenance(image, other.0)),
-    )
+    Some(CudnnMixed {
+        first: describe(first),
+        second: describe(second),
+        intruder: unwanted(program, &objects[intruder]),
+    })
 }
 
 /// PyTorch's own rule: the same major version, and the same or a later minor one.
-fn old_cudnn(image: &Image, built: &BuiltAgainst) -> Option<Diagnostic> {
-    let (wanted, object) = (built.cudnn.as_ref()?, image.with_stem("cudnn")?);
-    let found = nvidia::cudnn(image)?
-        .version
-        .filter(|found| found.major() != wanted.major() || found.series() < wanted.series())?;
-    let message = format!("cuDNN {found} is loaded, but libtorch was built against {wanted}");
-    let fix = way_back(
-        image,
-        object,
-        format!(
-            "install cuDNN {wanted} or a later {}.x, and build with CUDNN_HOME set to it",
-            wanted.major()
-        ),
+fn cudnn_suits_libtorch(facts: &Facts) -> Option<CudnnUnsuitable> {
+    let program = facts.examined_program()?;
+    let (loaded, wanted) = (
+        facts.cudnn()?.version.clone()?,
+        program.nvidia.built_against.cudnn.clone()?,
     );
-    Some(
-        Diagnostic::error(Code::CudnnVersionMismatch, message, fix)
-            .with("loaded", provenance(image, object)),
-    )
+    let cudnn = program.process.with_stem("cudnn")?;
+    (loaded.major() != wanted.major() || loaded.series() < wanted.series()).then(|| {
+        CudnnUnsuitable {
+            cudnn: unwanted(program, cudnn),
+            loaded,
+            wanted,
+        }
+    })
 }
 
-/// An older runtime of the same major version works unless a newer feature is used.
-fn old_runtime(image: &Image, built: &BuiltAgainst) -> Option<Diagnostic> {
-    let (wanted, object) = (built.cuda.as_ref()?, image.with_stem("cudart")?);
-    let found = nvidia::cuda_runtime(image)?
-        .version
-        .filter(|found| found.series() < wanted.series())?;
-    let message =
-        format!("the CUDA {found} runtime is loaded, but libtorch was built against {wanted}");
-    let fix = way_back(
-        image,
-        object,
-        format!("install CUDA {wanted} or later, and build with CUDA_HOME set to it"),
+fn runtime_is_new_enough(facts: &Facts) -> Option<RuntimeOlder> {
+    let program = facts.examined_program()?;
+    let (loaded, wanted) = (
+        facts.cuda()?.version.clone()?,
+        program.nvidia.built_against.cuda.clone()?,
     );
-    Some(
-        Diagnostic::warning(Code::CudaVersionMismatch, message, fix)
-            .with("loaded", provenance(image, object)),
-    )
+    let runtime = program.process.with_stem("cudart")?;
+    (loaded.series() < wanted.series()).then(|| RuntimeOlder {
+        runtime: unwanted(program, runtime),
+        loaded,
+        wanted,
+    })
+}
+
+fn stub(facts: &Facts, process: &Process, index: usize) -> StubDriver {
+    let stub = Provenance::of(process, &process.objects[index]);
+    StubDriver {
+        stays_behind: facts.linked.is_some() && !stub.found_by.is_built_in(),
+        stub,
+    }
+}
+
+fn unwanted(program: &Program, library: &Object) -> Unwanted {
+    Unwanted {
+        library: Provenance::of(&program.process, library),
+        reinstall: reinstall(program, &library.stem),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::install::nvidia::Loaded;
+    use crate::process::FoundBy;
+    use crate::rules::fixture::*;
+
+    fn loaded(release: &str) -> Option<Loaded> {
+        Some(Loaded {
+            path: "/cuda".into(),
+            version: Some(version(release)),
+        })
+    }
+
+    #[test]
+    fn cudnn_may_be_newer_within_its_major_version() {
+        for (release, suits) in [
+            ("9.20.0", true),
+            ("9.26.1", true),
+            ("9.19.9", false),
+            ("10.0.0", false),
+        ] {
+            let mut facts = cuda_program();
+            facts.load(2, "/cuda/libcudnn.so.9", FoundBy::Rpath);
+            facts.program().nvidia.built_against.cudnn = Some(version("9.20.1"));
+            facts.program().nvidia.cudnn = loaded(release);
+            assert_eq!(cudnn_suits_libtorch(&facts).is_none(), suits, "{release}");
+        }
+    }
+
+    #[test]
+    fn only_an_older_runtime_is_named() {
+        for (release, is_older) in [("13.0.88", true), ("13.2", false), ("13.10", false)] {
+            let mut facts = cuda_program();
+            facts.load(2, "/cuda/libcudart.so.13", FoundBy::Rpath);
+            facts.program().nvidia.built_against.cuda = Some(version("13.2"));
+            facts.program().nvidia.cuda = loaded(release);
+            assert_eq!(
+                runtime_is_new_enough(&facts).is_some(),
+                is_older,
+                "{release}"
+            );
+        }
+    }
+
+    #[test]
+    fn of_two_releases_the_one_from_the_environment_must_go() {
+        let mut facts = cuda_program();
+        let main = facts.load(2, "/other/libcudnn.so.9", FoundBy::LibraryPath);
+        let part = facts.load(main, "/cuda/libcudnn_ops.so.9", FoundBy::Rpath);
+        facts.program().nvidia.cudnn_parts =
+            vec![(main, version("9.1.0")), (part, version("9.1.0"))];
+        assert!(cudnn_is_one_release(&facts).is_none());
+        facts.program().nvidia.cudnn_parts[1].1 = version("9.1.1");
+        assert!(
+            cudnn_is_one_release(&facts)
+                .unwrap()
+                .intruder
+                .library
+                .path
+                .starts_with("/other")
+        );
+    }
+
+    #[test]
+    fn a_stub_travels_with_a_build_only_through_its_rpath() {
+        for (found_by, stays_behind) in [(FoundBy::Cache, true), (FoundBy::Rpath, false)] {
+            let mut facts = cuda_install();
+            facts.program().nvidia.stub_driver =
+                Some(facts.load(2, "/stubs/libcuda.so.1", found_by));
+            assert_eq!(driver_is_real(&facts).unwrap().stays_behind, stays_behind);
+        }
+    }
 }

@@ -1,212 +1,232 @@
-//! Does a libtorch suit the target, the settings and the project's torch-sys?
+//! Is there a libtorch, and does it suit the target, the settings and the project's torch-sys?
 
-use std::path::Path;
+use crate::catalog;
+use crate::facts::{Facts, Install};
+use crate::problem::backend::{Whereabouts, WrongBackend};
+use crate::problem::install::{
+    Chosen, DebugBuild, ForeignHeaders, NeedsGlibc, NoHeaders, VariableIgnored, VersionMismatch,
+    WrongCxxAbi, WrongPlatform,
+};
+use crate::problem::{Problems, Scope};
 
-use super::backend::wrong_backend;
-use crate::diagnostic::{Code, Diagnostic, Severity};
-use crate::environment::Environment;
-use crate::install::{Libtorch, Project};
-use crate::platform::{Os, Platform, Target, Toolchain};
-use crate::settings::Settings;
-use crate::{catalog, files};
-
-/// A target for which no libtorch exists at all.
-pub fn unsupported_target(target: Target) -> Option<Diagnostic> {
-    (target.toolchain == Toolchain::Mingw).then(|| {
-        let message =
-            "windows-gnu targets cannot use libtorch: it is built with MSVC, whose C++ ABI MinGW does not share";
-        let triple = format!("{}-pc-windows-msvc", target.platform.cpu);
-        Diagnostic::error(
-            Code::WrongPlatform,
-            message,
-            format!("rustup target add {triple}, and build with --target {triple}"),
-        )
-    })
+pub(super) fn check(facts: &Facts, problems: &mut Problems) {
+    problems.add(Scope::Settings, facts.unknown_variables.clone());
+    problems.add(Scope::Location, facts.no_libtorch.clone());
+    problems.add(Scope::Install, platform_fits(facts));
+    problems.add(Scope::Install, c_library_fits(facts));
+    problems.add(Scope::Install, has_wanted_backend(facts));
+    problems.add(Scope::Install, headers_fit_libraries(facts));
+    problems.add(Scope::Install, variable_is_followed(facts));
+    problems.add(Scope::Install, has_headers(facts));
+    problems.add(Scope::Install, version_fits_torch_sys(facts));
+    problems.add(Scope::Install, is_release_build(facts));
+    problems.add(Scope::Install, cxx_abi_fits(facts));
 }
 
-/// A libtorch that cannot be linked for this target, which makes every other question moot.
-pub fn wrong_platform(libtorch: &Libtorch, target: Target) -> Option<Diagnostic> {
-    let own = Platform {
-        os: libtorch.os,
-        cpu: libtorch.cpu.unwrap_or(target.platform.cpu),
-    };
-    let found = if !own.may_be(target.platform) {
-        let message = format!(
-            "this libtorch is for {own}, but the target is {}",
-            target.platform
-        );
-        Diagnostic::error(
-            Code::WrongPlatform,
-            message,
-            format!(
-                "set LIBTORCH to a build for {}, or choose the matching --target",
-                target.platform
-            ),
-        )
-    } else if target.toolchain == Toolchain::Musl && libtorch.uses_glibc {
-        let fix = format!(
-            "build with --target {}-unknown-linux-gnu",
-            target.platform.cpu
-        );
-        Diagnostic::error(
-            Code::WrongPlatform,
-            "this libtorch needs glibc, but the target uses musl",
-            fix,
-        )
-    } else {
-        return None;
-    };
-    Some(found.with("libtorch", place(libtorch)))
-}
-
-pub fn judge(
-    libtorch: &Libtorch,
-    project: &Project,
-    settings: &Settings,
-    environment: &Environment,
-) -> Vec<Diagnostic> {
-    let checks = [
-        wrong_backend(libtorch.backend, settings.backend, libtorch.os),
-        conflict(libtorch, environment),
-        missing_headers(libtorch, project),
-        version(libtorch, project, environment),
-        abi(libtorch, project, environment),
-    ];
-    checks
-        .into_iter()
-        .flatten()
-        .map(|found| found.with("libtorch", place(libtorch)))
-        .collect()
-}
-
-fn place(libtorch: &Libtorch) -> String {
-    format!(
-        "{}, chosen by {}",
-        libtorch.root.display(),
-        libtorch.chosen_by
-    )
-}
-
-fn conflict(libtorch: &Libtorch, environment: &Environment) -> Option<Diagnostic> {
-    if libtorch.include_root != libtorch.root {
-        let (headers, libraries) = (
-            Libtorch::version_at(&libtorch.include_root)?,
-            libtorch.version.as_ref()?,
-        );
-        let message =
-            format!("the headers are from libtorch {headers}, and the libraries from {libraries}");
-        let found = Diagnostic::error(
-            Code::LibtorchConflict,
-            message,
-            "unset LIBTORCH_INCLUDE and LIBTORCH_LIB, or point them and LIBTORCH at one install",
-        );
-        return (headers.series() != libraries.series())
-            .then(|| found.with("headers", libtorch.include_root.display()));
+fn chosen(install: &Install) -> Chosen {
+    Chosen {
+        root: install.libtorch.root.clone(),
+        by: install.libtorch.chosen_by,
     }
-    let ignored = environment
-        .path("LIBTORCH")
-        .filter(|root| !files::same_file(root, &libtorch.root))?;
-    let overridden = environment.get("LIBTORCH_USE_PYTORCH").is_some();
-    let (message, fix) = if overridden {
-        (
-            "LIBTORCH is ignored, because LIBTORCH_USE_PYTORCH is set (even 0 counts as on)",
-            "unset one of the two",
-        )
-    } else {
-        (
-            "torch-sys links another libtorch than LIBTORCH names",
-            "cargo clean -p torch-sys",
-        )
-    };
-    let is_same = files::same_file(&Path::new(&ignored).join("lib"), &libtorch.lib_dir);
-    (!is_same).then(|| {
-        Diagnostic::warning(Code::LibtorchConflict, message, fix)
-            .with("LIBTORCH", ignored.display())
+}
+
+fn platform_fits(facts: &Facts) -> Option<WrongPlatform> {
+    let install = facts.install.as_ref()?;
+    let (libtorch, target) = (&install.libtorch, install.target.platform);
+    let own = libtorch.platform(target);
+    (!own.may_be(target)).then(|| WrongPlatform {
+        libtorch: chosen(install),
+        own,
+        target,
     })
 }
 
-fn missing_headers(libtorch: &Libtorch, project: &Project) -> Option<Diagnostic> {
-    let header = libtorch
-        .include_root
-        .join("include/torch/csrc/api/include/torch/torch.h");
-    (project.torch_sys.is_some() && !header.exists()).then(|| {
-        let fix = "install libtorch with its headers, or name their prefix in LIBTORCH_INCLUDE";
-        Diagnostic::warning(
-            Code::LibtorchNotFound,
-            "this libtorch has no headers, which torch-sys needs",
-            fix,
-        )
-        .with("looked for", header.display())
+fn c_library_fits(facts: &Facts) -> Option<NeedsGlibc> {
+    let install = facts
+        .install
+        .as_ref()
+        .filter(|_| platform_fits(facts).is_none())?;
+    (!install.libtorch.suits(install.target)).then(|| NeedsGlibc {
+        libtorch: chosen(install),
+        cpu: install.target.platform.cpu,
     })
 }
 
-fn version(
-    libtorch: &Libtorch,
-    project: &Project,
-    environment: &Environment,
-) -> Option<Diagnostic> {
-    let (torch_sys, found) = (project.torch_sys.as_ref()?, libtorch.version.as_ref()?);
-    let bypassed = environment.get("LIBTORCH_BYPASS_VERSION_CHECK").is_some();
-    let wanted = catalog::libtorch_for_torch_sys(&torch_sys.version)
-        .filter(|wanted| !bypassed && wanted.numbers() != found.numbers())?;
-    let releases = (13..100).map(|minor| crate::version::Version::new(0, minor, 0));
-    let matching = releases.into_iter().find(|release| {
-        catalog::libtorch_for_torch_sys(release).is_some_and(|own| own.series() == found.series())
-    });
-    let other_way = matching
-        .filter(|release| release.series() != torch_sys.version.series())
-        .map(|release| format!(",\nor depend on tch 0.{}", release.series().1));
-    let fix = format!(
-        "use libtorch {wanted} (pip install torch=={wanted}){},\nor try your luck with LIBTORCH_BYPASS_VERSION_CHECK=1",
-        other_way.unwrap_or_default()
+fn has_wanted_backend(facts: &Facts) -> Option<WrongBackend> {
+    let install = facts.install.as_ref()?;
+    let (present, os, wanted) = (
+        install.libtorch.backend,
+        install.libtorch.os,
+        facts.settings.backend,
     );
-    let message = format!(
-        "torch-sys {} is written for libtorch {wanted}, but this is {found}",
-        torch_sys.version
-    );
-    let is_certain = wanted.series() != found.series() && !torch_sys.from_git;
-    let found = Diagnostic::error(Code::VersionMismatch, message, fix)
-        .with("lock file", torch_sys.lockfile.display());
-    Some(found.at_most(if is_certain {
-        Severity::Error
-    } else {
-        Severity::Warning
-    }))
+    let is_met = wanted.is_met_by(present, os.conventions().gpu_is_built_in);
+    (!is_met).then(|| WrongBackend {
+        libtorch: Whereabouts::Chosen(chosen(install)),
+        present,
+        wanted,
+        os,
+    })
 }
 
-fn abi(libtorch: &Libtorch, project: &Project, environment: &Environment) -> Option<Diagnostic> {
-    if libtorch.os == Os::Windows && libtorch.debug == Some(true) {
-        let message = "this is a debug build of libtorch, but Rust links the release C runtime in every profile";
-        return Some(Diagnostic::error(
-            Code::AbiMismatch,
-            message,
-            "use the release build of libtorch",
-        ));
-    }
-    // torch-sys asks Python for the ABI, and otherwise assumes the new one.
-    let is_new = libtorch
-        .cxx11_abi
-        .filter(|_| environment.get("LIBTORCH_USE_PYTORCH").is_none())?;
-    let setting = environment.get("LIBTORCH_CXX11_ABI");
-    if setting.is_none_or(|value| value != "0") == is_new {
+fn headers_fit_libraries(facts: &Facts) -> Option<ForeignHeaders> {
+    let install = facts.install.as_ref()?;
+    let (headers, libraries) = (
+        install.header_version.clone()?,
+        install.libtorch.version.clone()?,
+    );
+    (headers.series() != libraries.series()).then(|| ForeignHeaders {
+        libtorch: chosen(install),
+        include_root: install.libtorch.include_root.clone(),
+        headers,
+        libraries,
+    })
+}
+
+fn variable_is_followed(facts: &Facts) -> Option<VariableIgnored> {
+    let install = facts.install.as_ref()?;
+    Some(VariableIgnored {
+        libtorch: chosen(install),
+        value: install.variables.ignored_root.clone()?,
+        by_python: install.variables.uses_python,
+    })
+}
+
+fn has_headers(facts: &Facts) -> Option<NoHeaders> {
+    let install = facts.install.as_ref()?;
+    (facts.project.torch_sys.is_some() && !install.has_headers).then(|| NoHeaders {
+        libtorch: chosen(install),
+        looked_for: install.libtorch.main_header(),
+    })
+}
+
+fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
+    let (install, torch_sys) = (facts.install.as_ref()?, facts.project.torch_sys.as_ref()?);
+    let actual = install.libtorch.version.clone()?;
+    let wanted = catalog::libtorch_for_torch_sys(&torch_sys.version)?;
+    if install.variables.bypasses_version_check || wanted.numbers() == actual.numbers() {
         return None;
     }
-    let word = |is_new: bool| if is_new { "new" } else { "old" };
-    let message = format!(
-        "this libtorch has the {} C++ ABI, but torch-sys would compile for the {} one",
-        word(is_new),
-        word(!is_new)
-    );
-    let found = Diagnostic::error(
-        Code::AbiMismatch,
-        message,
-        format!("set LIBTORCH_CXX11_ABI={}", u8::from(is_new)),
-    );
-    Some(
-        found.at_most(if setting.is_some() || project.torch_sys.is_some() {
-            Severity::Error
-        } else {
-            Severity::Note
-        }),
-    )
+    let fitting = catalog::torch_sys_for_libtorch(&actual);
+    Some(VersionMismatch {
+        libtorch: chosen(install),
+        torch_sys: torch_sys.version.clone(),
+        fitting_torch_sys: fitting.filter(|release| release.series() != torch_sys.version.series()),
+        lockfile: torch_sys.lockfile.clone(),
+        is_certain: wanted.series() != actual.series() && !torch_sys.from_git,
+        wanted,
+        actual,
+    })
+}
+
+fn is_release_build(facts: &Facts) -> Option<DebugBuild> {
+    let install = facts.install.as_ref()?;
+    let matters = install.libtorch.os.conventions().has_debug_runtime;
+    (matters && install.libtorch.debug == Some(true)).then(|| DebugBuild {
+        libtorch: chosen(install),
+    })
+}
+
+/// torch-sys asks Python for the ABI, and otherwise assumes the new one.
+fn cxx_abi_fits(facts: &Facts) -> Option<WrongCxxAbi> {
+    let install = facts
+        .install
+        .as_ref()
+        .filter(|install| !install.variables.uses_python)?;
+    let (is_new, variable) = (install.libtorch.cxx11_abi?, install.variables.cxx11_abi);
+    (variable.unwrap_or(true) != is_new).then(|| WrongCxxAbi {
+        libtorch: chosen(install),
+        is_new,
+        matters: variable.is_some() || facts.project.torch_sys.is_some(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::choices::BackendChoice;
+    use crate::platform::{Cpu, Os, Toolchain};
+    use crate::project::lockfile::TorchSys;
+    use crate::rules::fixture::*;
+
+    fn with_torch_sys(release: &str, from_git: bool) -> Facts {
+        let mut facts = cuda_install();
+        facts.project.torch_sys = Some(TorchSys {
+            version: version(release),
+            from_git,
+            lockfile: "Cargo.lock".into(),
+        });
+        facts
+    }
+
+    #[test]
+    fn another_cpu_is_named_before_another_c_library() {
+        let mut facts = cuda_install();
+        facts.install().target.toolchain = Toolchain::Musl;
+        assert!(platform_fits(&facts).is_none() && c_library_fits(&facts).is_some());
+        facts.install().libtorch.cpu = Some(Cpu::Aarch64);
+        assert!(platform_fits(&facts).is_some() && c_library_fits(&facts).is_none());
+    }
+
+    #[test]
+    fn a_cpu_libtorch_needs_consent_except_on_macos() {
+        let is_refused = |os, backend| {
+            let mut facts = cuda_install();
+            facts.install().libtorch.backend = None;
+            facts.install().libtorch.os = os;
+            facts.settings.backend = backend;
+            has_wanted_backend(&facts).is_some()
+        };
+        assert!(
+            is_refused(Os::Linux, BackendChoice::Gpu) && is_refused(Os::Macos, BackendChoice::Cuda)
+        );
+        assert!(
+            !is_refused(Os::Linux, BackendChoice::Auto)
+                && !is_refused(Os::Macos, BackendChoice::Gpu)
+        );
+    }
+
+    #[test]
+    fn headers_may_differ_in_their_patch_number_only() {
+        let mut facts = with_torch_sys("0.27.0", false);
+        facts.install().header_version = Some(version("2.15.1"));
+        assert!(headers_fit_libraries(&facts).is_none() && has_headers(&facts).is_none());
+        facts.install().header_version = Some(version("2.14.0"));
+        facts.install().has_headers = false;
+        assert!(headers_fit_libraries(&facts).is_some() && has_headers(&facts).is_some());
+    }
+
+    #[test]
+    fn a_version_mismatch_is_certain_only_for_a_known_release() {
+        let mismatch = version_fits_torch_sys(&with_torch_sys("0.22.0", false)).unwrap();
+        assert!(mismatch.is_certain && mismatch.fitting_torch_sys == Some(version("0.27.0")));
+        assert!(
+            !version_fits_torch_sys(&with_torch_sys("0.22.0", true))
+                .unwrap()
+                .is_certain
+        );
+        for release in ["0.27.3", "0.99.0"] {
+            assert!(version_fits_torch_sys(&with_torch_sys(release, false)).is_none());
+        }
+    }
+
+    #[test]
+    fn the_old_abi_needs_the_variable_unless_python_is_asked() {
+        let mut facts = with_torch_sys("0.27.0", false);
+        facts.install().libtorch.cxx11_abi = Some(false);
+        assert!(cxx_abi_fits(&facts).unwrap().matters);
+        facts.install().variables.cxx11_abi = Some(false);
+        assert!(cxx_abi_fits(&facts).is_none());
+        facts.install().variables.cxx11_abi = Some(true);
+        facts.install().variables.uses_python = true;
+        assert!(cxx_abi_fits(&facts).is_none());
+    }
+
+    #[test]
+    fn a_debug_build_matters_only_on_windows() {
+        let mut facts = cuda_install();
+        facts.install().libtorch.debug = Some(true);
+        assert!(is_release_build(&facts).is_none());
+        facts.install().libtorch.os = Os::Windows;
+        assert!(is_release_build(&facts).is_some());
+    }
 }

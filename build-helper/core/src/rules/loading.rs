@@ -1,49 +1,93 @@
-//! Libraries that cannot be found or used.
+//! Can every library be found and used, and could the load be followed at all?
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::{Expectation, chain, reinstall};
-use crate::diagnostic::{Code, Diagnostic, Severity, listed};
-use crate::loader::{BlindSpot, Cause, Failure, FoundBy, Image, Step, Timing};
-use crate::paths;
-use crate::platform::Os;
-use crate::version::Version;
-use crate::{catalog, files};
+use super::reinstall::reinstall;
+use crate::code::Code;
+use crate::facts::{Facts, Program};
+use crate::problem::evidence::Chain;
+use crate::problem::loading::{
+    ByHand, DriverLibraryMissing, FileUnreadable, InstallTangled, LibraryInvalid, LibraryMissing,
+    Needed, NoSystemLibraries, OtherReleaseInstalled, Remedy, Searched, UnknownLoader,
+    WorkLimitReached,
+};
+use crate::problem::{Problems, Scope};
+use crate::process::{BlindSpot, Cause, Failure, FoundBy, Process, Step, Timing};
+use crate::{catalog, paths};
 
 const MOST_REPORTED: usize = 40;
 
-pub(super) fn blind_spot(image: &Image) -> Option<Diagnostic> {
-    let (message, fix) = match image.blind_spot.as_ref()? {
-        BlindSpot::UnknownLoader(loader) => (
-            format!(
-                "nothing was verified: the program is loaded by {}, and only glibc's loader is modelled",
-                loader.display()
-            ),
-            "build for a glibc target, as the official libtorch needs, or test by running the program",
-        ),
-        BlindSpot::NoSystemLibraries => (
-            format!(
-                "the system libraries of {} are not on this machine, so their part was not verified",
-                image.platform
-            ),
-            "name a copy of the target's files with --sysroot or TORCH_LINK_GUARD_SYSROOT",
-        ),
+pub(super) fn check(facts: &Facts, problems: &mut Problems) {
+    check_coverage(facts, problems);
+    let Some(program) = facts.examined_program() else {
+        return;
     };
-    Some(Diagnostic::warning(
-        Code::VerificationUnavailable,
-        message,
-        fix,
-    ))
+    for group in by_cause(&program.process) {
+        let (failure, needed) = (group[0], needed(facts, &program.process, &group));
+        match &failure.cause {
+            Cause::Invalid { path, file, reason } => {
+                let site = program
+                    .process
+                    .libtorch()
+                    .map(|library| library.folder().ancestors().take(3).last());
+                let is_in_install = site.flatten().is_some_and(|site| file.starts_with(site));
+                let problem = LibraryInvalid {
+                    needed,
+                    path: path.clone(),
+                    reason: reason.clone(),
+                    platform: program.process.platform,
+                    reinstall: reinstall(program, &failure.stem).filter(|_| is_in_install),
+                };
+                problems.add(Scope::Process, [problem]);
+            }
+            Cause::Missing { .. } if catalog::is_driver(&failure.stem) => {
+                problems.add(Scope::Process, [DriverLibraryMissing(needed)])
+            }
+            Cause::Missing { searched } => {
+                let missing = missing(facts, program, failure, needed, searched);
+                problems.add(Scope::Process, other_release(program, &missing));
+                problems.add(Scope::Process, [missing]);
+            }
+        }
+    }
 }
 
-pub(super) fn judge(image: &Image, expectation: &Expectation) -> Vec<Diagnostic> {
-    let counts = |failure: &&Failure| match failure.timing {
+/// What was not verified is said, and never passed over.
+fn check_coverage(facts: &Facts, problems: &mut Problems) {
+    if let Some(unreadable) = &facts.unreadable {
+        let reason = unreadable.reason.clone();
+        match unreadable.path.clone() {
+            Some(path) => problems.add(Scope::Process, [FileUnreadable { path, reason }]),
+            None => problems.add(Scope::Process, [InstallTangled]),
+        }
+    }
+    let Some(Program { process, .. }) = &facts.program else {
+        return;
+    };
+    let is_examined = facts.examined_program().is_some();
+    match &process.blind_spot {
+        Some(BlindSpot::UnknownLoader(loader)) => {
+            problems.add(Scope::Process, [UnknownLoader(loader.clone())])
+        }
+        Some(BlindSpot::NoSystemLibraries) if is_examined => {
+            problems.add(Scope::Process, [NoSystemLibraries(process.platform)])
+        }
+        _ => {}
+    }
+    problems.add(
+        Scope::Process,
+        (is_examined && process.is_cut_short).then_some(WorkLimitReached),
+    );
+}
+
+/// The failures that matter. The libraries of one package that are missing together have one cause.
+fn by_cause(process: &Process) -> Vec<Vec<&Failure>> {
+    let matters = |failure: &&Failure| match failure.timing {
         Timing::Start => true,
         Timing::OnDemand => !catalog::is_driver(&failure.stem),
         Timing::Optional => false,
     };
-    // Libraries that are missing together have one cause.
-    let family = |failure: &Failure| match failure.cause {
+    let package = |failure: &Failure| match failure.cause {
         Cause::Missing { .. } if catalog::is_torch(&failure.stem) => {
             Some((failure.timing, "torch"))
         }
@@ -52,273 +96,244 @@ pub(super) fn judge(image: &Image, expectation: &Expectation) -> Vec<Diagnostic>
         Cause::Invalid { .. } => None,
     };
     let mut groups: Vec<Vec<&Failure>> = Vec::new();
-    for failure in image.failures.iter().filter(counts).take(MOST_REPORTED) {
+    for failure in process.failures.iter().filter(matters).take(MOST_REPORTED) {
+        let own = package(failure);
         match groups
             .iter_mut()
-            .find(|group| family(failure).is_some() && family(group[0]) == family(failure))
+            .find(|group| own.is_some() && package(group[0]) == own)
         {
             Some(group) => group.push(failure),
             None => groups.push(vec![failure]),
         }
     }
-    let report = |group: &Vec<&Failure>| {
-        let mut found = match &group[0].cause {
-            Cause::Invalid { path, reason } => invalid(image, group[0], path, reason),
-            Cause::Missing { searched } => missing(image, group, searched, expectation),
-        };
-        let label = if found.code == Code::CompanionMissing {
-            "opened by"
-        } else {
-            "needed by"
-        };
-        found
-            .evidence
-            .insert(0, (label, chain(image, group[0].requester)));
-        found.at_most(severity(image, group[0], expectation))
-    };
-    groups.iter().map(report).collect()
+    groups
 }
 
-fn severity(image: &Image, failure: &Failure, expectation: &Expectation) -> Severity {
-    let is_known =
-        |stem: &str| catalog::is_torch(stem) || catalog::nvidia_component(stem).is_some();
+fn needed(facts: &Facts, process: &Process, group: &[&Failure]) -> Needed {
+    let first = group[0];
     // A program may well check for a delay-loaded DLL before it calls it.
-    let maybe_unused = image.platform.os != Os::Linux
-        && failure.timing == Timing::OnDemand
-        && !is_known(&failure.stem);
-    let belongs_to_machine = catalog::is_driver(&failure.stem) && expectation.is_build();
-    if maybe_unused || belongs_to_machine {
-        Severity::Warning
-    } else {
-        Severity::Error
+    let may_be_unused = process.platform.os.conventions().has_delay_loading
+        && first.timing == Timing::OnDemand
+        && !catalog::is_gpu_stack(&first.stem);
+    let comes_with_machine = catalog::is_driver(&first.stem) && facts.linked.is_some();
+    Needed {
+        names: group
+            .iter()
+            .map(|failure| failure.name.to_string_lossy().into_owned())
+            .collect(),
+        stem: first.stem.clone(),
+        by: Chain::to(process, first.requester),
+        is_at_start: first.timing == Timing::Start,
+        is_certain: !may_be_unused && !comes_with_machine,
     }
-}
-
-fn invalid(image: &Image, failure: &Failure, path: &Path, reason: &str) -> Diagnostic {
-    let is_in_install = super::loaded_libtorch(image).is_some_and(|core| {
-        let site = core.folder().ancestors().nth(2).unwrap_or(core.folder());
-        files::real(path).starts_with(site)
-    });
-    let fix = reinstall(image, &failure.stem).filter(|_| is_in_install);
-    let fix = fix.unwrap_or_else(|| {
-        format!(
-            "replace that file with a whole library for {}, or remove it if another copy should be found",
-            image.platform
-        )
-    });
-    let message = format!(
-        "{} cannot be loaded: {reason}",
-        failure.name.to_string_lossy()
-    );
-    Diagnostic::error(Code::LibraryInvalid, message, fix).with(
-        "file",
-        files::real(paths::folder_of(path))
-            .join(paths::name_of(path))
-            .display(),
-    )
 }
 
 fn missing(
-    image: &Image,
-    group: &[&Failure],
+    facts: &Facts,
+    program: &Program,
+    failure: &Failure,
+    needed: Needed,
     searched: &[Step],
-    expectation: &Expectation,
-) -> Diagnostic {
-    let (failure, names) = (
-        group[0],
-        listed(
-            group.iter().map(|failure| failure.name.to_string_lossy()),
-            12,
-        ),
-    );
-    if catalog::is_driver(&failure.stem) {
-        let message = format!("{names} is needed at start, and no NVIDIA driver is installed here");
-        return Diagnostic::error(
-            Code::DriverMissing,
-            message,
-            "install the driver, or start the container with --gpus all",
-        );
-    }
-    let fix =
-        reinstall(image, &failure.stem).unwrap_or_else(|| advice(image, failure, expectation));
-    let mut found = match (
-        other_release(failure, searched, expectation),
-        failure.timing,
-    ) {
-        (Some((code, other)), _) => Diagnostic::error(
-            code,
-            format!("{names} is needed, but another major version is installed"),
-            fix,
-        )
-        .with("found", other.display()),
-        (None, Timing::Start) => Diagnostic::error(
-            Code::LibraryNotFound,
-            format!("{names} cannot be loaded"),
-            fix,
-        ),
-        (None, _) => Diagnostic::error(
-            Code::CompanionMissing,
-            format!("{names} cannot be loaded, so the program will start and then fail in use"),
-            fix,
-        ),
+) -> LibraryMissing {
+    let describe = |step: &Step| Searched {
+        rule: step.found_by,
+        owner: step
+            .owner
+            .map(|owner| program.process.objects[owner].file_name()),
+        folders: step.folders.clone(),
     };
-    found = found.with("searched", describe(image, searched));
-    let mut sources: Vec<&str> = expectation
-        .also_searched
-        .iter()
-        .map(|candidate| candidate.source)
-        .collect();
-    sources.dedup();
-    if sources.is_empty() {
-        found
-    } else {
-        found.with("also", sources.join(", "))
-    }
-}
-
-fn describe(image: &Image, searched: &[Step]) -> String {
-    let os = image.platform.os;
     let tried = searched
         .iter()
         .filter(|step| !step.folders.is_empty() || step.found_by == FoundBy::Cache);
-    let describe = |step: &Step| {
-        let owner = step
-            .owner
-            .map(|owner| format!(" of {}", image.objects[owner].file_name()))
-            .unwrap_or_default();
-        match (step.found_by, &step.folders[..]) {
-            (FoundBy::Path | FoundBy::Interpreter, [folder]) => folder.display().to_string(),
-            (FoundBy::Cache | FoundBy::SystemFolder, _) => step.found_by.title(os).to_owned(),
-            (_, [folder]) => format!("{}{owner} ({})", step.found_by.title(os), folder.display()),
-            (_, folders) => format!(
-                "{}{owner} ({} folders)",
-                step.found_by.title(os),
-                folders.len()
-            ),
-        }
+    let candidates = facts.linked.iter().flat_map(|linked| &linked.also_searched);
+    let mut also_searched: Vec<String> = candidates
+        .map(|candidate| candidate.source.clone())
+        .collect();
+    also_searched.dedup();
+    let code = if catalog::is_cudnn(&failure.stem) {
+        Code::CudnnVersionMismatch
+    } else {
+        Code::CudaVersionMismatch
     };
-    Some(listed(tried.map(describe), 8))
-        .filter(|text| !text.is_empty())
-        .unwrap_or_else(|| "nowhere: no rpath is set".to_owned())
+    LibraryMissing {
+        needed,
+        os: program.process.platform.os,
+        searched: tried.map(describe).collect(),
+        also_searched,
+        remedy: remedy(facts, program, failure),
+        may_use_library_path: facts.linked.is_none(),
+        other_release: program
+            .nvidia
+            .other_releases
+            .contains_key(&failure.stem)
+            .then_some(code),
+    }
 }
 
-/// The same CUDA or cuDNN library under another major version, in a folder that was searched.
-fn other_release(
-    failure: &Failure,
-    searched: &[Step],
-    expectation: &Expectation,
-) -> Option<(Code, PathBuf)> {
-    let code = match failure.stem.as_str() {
-        "cudnn" => Code::CudnnVersionMismatch,
-        "cudart" => Code::CudaVersionMismatch,
-        _ => return None,
-    };
-    let major = |name: &str| {
-        Some(
-            Version::after(name, ".so.")
-                .or_else(|| Version::after(name, "64_"))?
-                .major(),
-        )
-    };
-    let wanted = major(&failure.name.to_string_lossy())?;
-    let candidates = expectation
-        .also_searched
-        .iter()
-        .map(|candidate| &candidate.folder);
-    searched
-        .iter()
-        .flat_map(|step| step.folders.iter())
-        .chain(candidates)
-        .take(256)
-        .find_map(|folder| {
-            let differs = |name: &std::ffi::OsString| {
-                catalog::stem(name) == failure.stem
-                    && major(&name.to_string_lossy()).is_some_and(|other| other != wanted)
-            };
-            files::names_in(folder)
-                .into_iter()
-                .find(differs)
-                .map(|name| (code, folder.join(name)))
-        })
+fn other_release(program: &Program, missing: &LibraryMissing) -> Option<OtherReleaseInstalled> {
+    Some(OtherReleaseInstalled {
+        code: missing.other_release?,
+        other: program
+            .nvidia
+            .other_releases
+            .get(&missing.needed.stem)?
+            .clone(),
+        missing: missing.clone(),
+    })
 }
 
-fn advice(image: &Image, failure: &Failure, expectation: &Expectation) -> String {
-    let (os, stem) = (image.platform.os, failure.stem.as_str());
-    let requester = &image.objects[failure.requester];
-    let variable = os.library_path_variable();
-    // A DT_RUNPATH would lose to the library path, and would not serve libtorch's own dependencies.
-    let flag = if os == Os::Linux {
-        "-Wl,--disable-new-dtags,-rpath"
-    } else {
-        "-Wl,-rpath"
-    };
-    let by_hand = match (os, &expectation.linked) {
-        (Os::Windows, _) => format!("copy it beside {}", image.objects[0].file_name()),
-        (_, Some(linked)) if catalog::is_torch(stem) => {
-            format!("link with {flag},{}", linked.display())
-        }
-        (Os::Linux, _) if failure.requester != 0 && requester.binary.linkage.runpath.is_some() => {
-            format!(
-                "put it in the RUNPATH of {}, which ignores the program's rpath",
-                requester.file_name()
-            )
-        }
-        _ => format!("link with {flag},FOLDER"),
-    };
-    let at_run_time = if expectation.is_build() {
-        String::new()
-    } else {
-        format!(",\nor put its folder on {variable}")
-    };
-    if catalog::is_torch(stem) && catalog::is_torch(&requester.stem) {
-        format!(
-            "reinstall libtorch: the copy in {} is incomplete",
-            requester.folder().display()
-        )
-    } else if let Some(folder) =
-        relative_rpath(image).filter(|_| catalog::is_torch(stem) && !expectation.is_build())
-    {
-        format!(
-            "put libtorch's libraries in {folder}, where this program looks for them{at_run_time}"
-        )
+fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
+    let (process, stem) = (&program.process, failure.stem.as_str());
+    let (requester, is_build) = (&process.objects[failure.requester], facts.linked.is_some());
+    let has_packages = process.platform.os.conventions().package_prefix.is_some();
+    if let Some(reinstall) = reinstall(program, stem) {
+        Remedy::Reinstall(reinstall)
     } else if catalog::is_torch(stem) {
-        format!("call torch_link_guard::link() in build.rs,\nor {by_hand}{at_run_time}")
+        match relative_rpath(process) {
+            _ if catalog::is_torch(&requester.stem) => {
+                Remedy::CompleteLibtorch(requester.folder().to_owned())
+            }
+            Some(folder) if !is_build => Remedy::ShipLibtorch(folder),
+            _ => Remedy::CallGuard(by_hand(facts, process, failure)),
+        }
     } else if catalog::nvidia_component(stem).is_some() {
-        let (what, variable) = if catalog::is_cudnn(stem) {
-            ("cuDNN", "CUDNN_HOME")
-        } else {
-            ("the CUDA library", "CUDA_HOME")
-        };
-        format!(
-            "install {what} that has {}, and build with {variable} set to its prefix{at_run_time}",
-            failure.name.to_string_lossy()
-        )
-    } else if let Some(package) = catalog::distribution_package(stem).filter(|_| os == Os::Linux) {
-        format!("install it from your distribution (on Debian and Ubuntu: apt install {package})")
+        Remedy::InstallNvidia
+    } else if let Some(package) = catalog::distribution_package(stem).filter(|_| has_packages) {
+        Remedy::InstallPackage(package)
     } else if catalog::msvc_runtime(stem).is_some() {
-        "install the Microsoft Visual C++ Redistributable; the debug runtime comes only with Visual Studio".to_owned()
-    } else if expectation.is_build() && failure.requester != 0 {
-        format!("install it and name its folder in TORCH_LINK_GUARD_SEARCH,\nor {by_hand}")
+        Remedy::InstallRedistributable
+    } else if is_build && failure.requester != 0 {
+        Remedy::NameSearchFolder(by_hand(facts, process, failure))
     } else {
-        format!("install it, or {by_hand}{at_run_time}")
+        Remedy::Install(by_hand(facts, process, failure))
+    }
+}
+
+fn by_hand(facts: &Facts, process: &Process, failure: &Failure) -> ByHand {
+    let Some(rpath) = &process.platform.os.conventions().rpath else {
+        return ByHand::CopyBeside(process.program().file_name());
+    };
+    let requester = &process.objects[failure.requester];
+    let linked = facts
+        .linked
+        .as_ref()
+        .filter(|_| catalog::is_torch(&failure.stem));
+    let folder: Option<PathBuf> = linked.map(|linked| linked.folder.clone());
+    if folder.is_none() && failure.requester != 0 && requester.linkage.runpath.is_some() {
+        return ByHand::RunpathOf(requester.file_name());
+    }
+    ByHand::Rpath {
+        flag: rpath.flag,
+        folder,
     }
 }
 
 /// The first folder that a relocatable program names relative to itself.
-fn relative_rpath(image: &Image) -> Option<String> {
-    let program = &image.objects[0];
-    program
-        .binary
-        .linkage
-        .search_path()
-        .iter()
-        .find_map(|entry| {
-            let rest = entry
-                .to_str()?
-                .strip_prefix(image.platform.os.origin_token())?;
-            Some(format!(
-                "{}{rest}",
-                paths::folder_of(&program.file).display()
-            ))
-        })
+fn relative_rpath(process: &Process) -> Option<String> {
+    let (program, style) = (
+        process.program(),
+        process.platform.os.conventions().rpath.as_ref()?,
+    );
+    program.linkage.search_path().iter().find_map(|entry| {
+        let rest = entry.to_str()?.strip_prefix(style.origin_token)?;
+        Some(format!(
+            "{}{rest}",
+            paths::folder_of(&program.file).display()
+        ))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnostic::Severity;
+    use crate::platform::Os;
+    use crate::rules::fixture::*;
+
+    fn reported(facts: &Facts) -> Vec<(Code, Severity)> {
+        let mut problems = Problems::default();
+        check(facts, &mut problems);
+        let advice = problems.0.iter().map(|(_, problem)| problem.advice());
+        advice
+            .map(|advice| (advice.code, advice.severity))
+            .collect()
+    }
+
+    #[test]
+    fn the_parts_of_one_package_are_one_problem() {
+        let mut facts = cuda_program();
+        for name in ["libcudnn_ops.so.9", "libcudnn_cnn.so.9"] {
+            facts.miss(2, name).timing = Timing::OnDemand;
+        }
+        facts.miss(2, "libcuda.so.1").timing = Timing::OnDemand;
+        facts.miss(1, "libmkl_avx2.so.2").timing = Timing::Optional;
+        assert_eq!(
+            reported(&facts),
+            [(Code::CompanionMissing, Severity::Error)]
+        );
+    }
+
+    #[test]
+    fn a_missing_driver_fails_a_check_but_no_build() {
+        for (mut facts, severity) in [
+            (cuda_program(), Severity::Error),
+            (cuda_install(), Severity::Warning),
+        ] {
+            facts.miss(2, "libcuda.so.1");
+            assert_eq!(reported(&facts), [(Code::DriverMissing, severity)]);
+        }
+    }
+
+    #[test]
+    fn a_delay_loaded_dll_may_never_be_called() {
+        let mut facts = cuda_program();
+        facts.program().process.platform.os = Os::Windows;
+        facts.miss(0, "plugin.dll").timing = Timing::OnDemand;
+        assert_eq!(
+            reported(&facts),
+            [(Code::CompanionMissing, Severity::Warning)]
+        );
+    }
+
+    #[test]
+    fn the_remedy_depends_on_who_needs_what() {
+        let remedy_for = |requester, name| {
+            let mut facts = cuda_program();
+            facts.program().process.objects[0].linkage.rpath = vec!["$ORIGIN/lib".into()];
+            facts.program().process.objects[2].linkage.runpath = Some(Vec::new());
+            let failure = facts.miss(requester, name).clone();
+            remedy(&facts, facts.program.as_ref().unwrap(), &failure)
+        };
+        assert_eq!(
+            remedy_for(1, "libc10.so"),
+            Remedy::CompleteLibtorch(LIB.into())
+        );
+        assert_eq!(
+            remedy_for(0, "libc10.so"),
+            Remedy::ShipLibtorch("/bin/lib".into())
+        );
+        assert_eq!(
+            remedy_for(1, "libgomp.so.1"),
+            Remedy::InstallPackage("libgomp1")
+        );
+        assert_eq!(
+            remedy_for(2, "libown.so"),
+            Remedy::Install(ByHand::RunpathOf("libtorch_cuda.so".into()))
+        );
+    }
+
+    #[test]
+    fn what_was_not_verified_is_said() {
+        let mut facts = cuda_program();
+        facts.program().process.is_cut_short = true;
+        assert_eq!(
+            reported(&facts),
+            [(Code::VerificationUnavailable, Severity::Error)]
+        );
+        facts.program().process.blind_spot = Some(BlindSpot::UnknownLoader("ld-musl".into()));
+        assert_eq!(
+            reported(&facts),
+            [(Code::VerificationUnavailable, Severity::Warning)]
+        );
+    }
 }

@@ -1,35 +1,45 @@
-//! Microsoft's debug and release runtimes lay out C++ types differently.
+//! Do the program and libtorch use the same C runtime?
 
 use crate::catalog::{self, MsvcRuntime};
-use crate::diagnostic::{Code, Diagnostic};
-use crate::loader::{Image, Object};
+use crate::facts::Facts;
+use crate::problem::backend::MixedRuntimes;
+use crate::problem::{Problems, Scope};
+use crate::process::Object;
 
-pub(super) fn judge(image: &Image) -> Option<Diagnostic> {
+pub(super) fn check(facts: &Facts, problems: &mut Problems) {
+    problems.add(Scope::Process, c_runtimes_agree(facts));
+}
+
+/// Microsoft's debug and release runtimes lay out C++ types differently.
+fn c_runtimes_agree(facts: &Facts) -> Option<MixedRuntimes> {
+    let process = &facts.examined_program()?.process;
     let runtime = |object: &Object| {
         object
             .links
             .iter()
             .find_map(|link| catalog::msvc_runtime(&catalog::stem(&link.name)))
     };
-    let (program, core) = (&image.objects[0], super::loaded_libtorch(image)?);
-    let own = runtime(program)?;
-    let of_libtorch = runtime(core).filter(|&other| other != own)?;
-    let word = |runtime: MsvcRuntime| {
-        if runtime == MsvcRuntime::Debug {
-            "debug"
-        } else {
-            "release"
+    let (own, libtorch) = (runtime(process.program())?, process.libtorch()?);
+    (runtime(libtorch)? != own).then(|| MixedRuntimes {
+        program: process.program().file_name(),
+        is_debug: own == MsvcRuntime::Debug,
+        libtorch: libtorch.path.clone(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Resolution;
+    use crate::rules::fixture::cuda_program;
+
+    #[test]
+    fn debug_and_release_runtimes_do_not_mix() {
+        for (of_libtorch, is_mixed) in [("msvcp140.dll", false), ("msvcp140d.dll", true)] {
+            let mut facts = cuda_program();
+            facts.link(0, "vcruntime140.dll", Resolution::System);
+            facts.link(1, of_libtorch, Resolution::System);
+            assert_eq!(c_runtimes_agree(&facts).is_some(), is_mixed);
         }
-    };
-    let message = format!(
-        "{} uses the {} C runtime, and libtorch the {} one",
-        program.file_name(),
-        word(own),
-        word(of_libtorch)
-    );
-    let fix = format!(
-        "use the {} build of libtorch; Rust links the release runtime in every profile",
-        word(own)
-    );
-    Some(Diagnostic::error(Code::AbiMismatch, message, fix).with("libtorch", core.path.display()))
+    }
 }

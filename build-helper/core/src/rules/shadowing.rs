@@ -1,234 +1,223 @@
 //! Does the intended libtorch win, and does it come from one install?
 
-use std::ffi::OsString;
 use std::path::Path;
 
-use super::{Expectation, few, loaded_libtorch, provenance};
-use crate::diagnostic::{Code, Diagnostic, Severity};
-use crate::install::{LibraryFolder, Libtorch};
-use crate::loader::{Context, FoundBy, Image, Object};
-use crate::paths;
-use crate::platform::Os;
-use crate::{catalog, files};
+use crate::facts::{Facts, Program};
+use crate::problem::evidence::Provenance;
+use crate::problem::shadowing::{
+    Contents, InstallsMixed, LibtorchShadowed, OutsideBundle, Part, SwappedByShell,
+};
+use crate::problem::{Problems, Scope};
+use crate::process::Object;
+use crate::{paths, shipping};
 
-pub(super) fn judge(image: &Image, expectation: &Expectation) -> Option<Diagnostic> {
-    // A library under inspection may lie anywhere, such as in a build folder.
-    let parts: Vec<&Object> = image.objects[1..]
-        .iter()
-        .filter(|object| catalog::is_torch(&object.stem))
-        .collect();
-    let core = loaded_libtorch(image).or(parts.first().copied())?;
-    not_as_linked(image, &parts, expectation)
-        .or_else(|| mixed(image, &parts, core))
-        .or_else(|| outranked(image, core, expectation))
+pub(super) fn check(facts: &Facts, problems: &mut Problems) {
+    // Three views of one cause, the best informed first.
+    if let Some(problem) = is_as_linked(facts) {
+        problems.add(Scope::Process, [problem]);
+    } else if let Some(problem) = comes_from_one_install(facts) {
+        problems.add(Scope::Process, [problem]);
+    } else {
+        problems.add(Scope::Process, hides_no_better_one(facts));
+    }
+    problems.add(Scope::Bundle, stays_in_bundle(facts));
+    problems.add(Scope::Shell, shell_swaps_nothing(facts));
 }
 
-fn not_as_linked(
-    image: &Image,
-    parts: &[&Object],
-    expectation: &Expectation,
-) -> Option<Diagnostic> {
-    let linked = LibraryFolder::shared(expectation.linked.as_ref()?, image.platform.os);
-    let is_linked = |part: &Object| {
-        linked
-            .library(&part.stem)
-            .is_some_and(|own| files::same_content(own, &part.file))
-    };
-    let intruder = parts.iter().find(|part| !is_linked(part))?;
-    Some(shadowed(image, intruder, &linked.path, "linked"))
+fn is_as_linked(facts: &Facts) -> Option<LibtorchShadowed> {
+    let (program, linked) = (facts.examined_program()?, facts.linked.as_ref()?);
+    let winner = &program.process.objects[*program.copies.not_as_linked.first()?];
+    Some(LibtorchShadowed {
+        was_linked: true,
+        ..shadowed(program, winner, &linked.folder)
+    })
 }
 
-/// Symlink farms keep the parts side by side in name only, and hard-linked twins in content only.
-fn belongs_with(part: &Object, other: &Object) -> bool {
-    part.folder() == other.folder()
-        || paths::folder_of(&part.file) == paths::folder_of(&other.file)
-        || files::same_file(
-            &part.file,
-            &other.path.with_file_name(paths::name_of(&part.path)),
-        )
-}
-
-fn mixed(image: &Image, parts: &[&Object], core: &Object) -> Option<Diagnostic> {
-    let stranger = *parts
-        .iter()
-        .find(|part| !belongs_with(part, core) && !belongs_with(core, part))?;
-    let has_backend = |part: &Object| {
-        LibraryFolder::shared(part.folder(), image.platform.os)
-            .backend()
-            .is_some()
-    };
+fn comes_from_one_install(facts: &Facts) -> Option<InstallsMixed> {
+    let program = facts.examined_program()?;
+    let (main, stranger) = (
+        program.process.main_part()?,
+        &program.process.objects[*program.copies.strangers.first()?],
+    );
     // The intended install is the one that the files ask for, or else the one with a GPU backend.
-    let claim = |part: &Object| (part.found_by.is_built_in(), has_backend(part));
-    let (intruder, intended) = if claim(stranger) > claim(core) {
-        (core, stranger)
-    } else {
-        (stranger, core)
-    };
-    let message = format!(
-        "libtorch is loaded from two installs at once: {} does not belong with {}",
-        intruder.file_name(),
-        intended.file_name()
-    );
-    let found = Diagnostic::error(Code::LibraryShadowed, message, remedy(image, intruder));
-    Some(
-        found
-            .with("loaded", described(image, intruder))
-            .with("and", described(image, intended)),
-    )
-}
-
-fn outranked(image: &Image, core: &Object, expectation: &Expectation) -> Option<Diagnostic> {
-    let os = image.platform.os;
-    let has_backend = |folder: &Path| LibraryFolder::shared(folder, os).backend().is_some();
-    // The search that mattered is the one for the first part; the others follow it.
-    let first = image.objects[1..]
-        .iter()
-        .find(|part| catalog::is_torch(&part.stem) && part.folder() == core.folder())?;
-    let lacks_backend =
-        expectation.backend.demands_gpu() && os != Os::Macos && !has_backend(core.folder());
-    if !first.found_by.is_environment() && !lacks_backend {
-        return None;
-    }
-    let (_, loser) = image
-        .runners_up(first)
-        .into_iter()
-        .find(|(found_by, path)| {
-            first.found_by.is_environment() && found_by.is_built_in()
-                || lacks_backend && has_backend(paths::folder_of(path))
-        })?;
-    let intended = LibraryFolder::shared(paths::folder_of(&loser), os);
-    let is_twin = |part: &Object| {
-        intended
-            .library(&part.stem)
-            .is_some_and(|own| files::same_content(own, &part.file))
-    };
-    let is_copy = has_backend(core.folder()) == intended.backend().is_some()
-        && version_in(core.folder()) == version_in(&intended.path)
-        && image
-            .objects
-            .iter()
-            .filter(|part| catalog::is_torch(&part.stem))
-            .all(is_twin);
-    Some(
-        shadowed(image, first, &intended.path, "instead of").at_most(if is_copy {
-            Severity::Warning
-        } else {
-            Severity::Error
-        }),
-    )
-}
-
-fn shadowed(image: &Image, winner: &Object, intended: &Path, label: &'static str) -> Diagnostic {
-    let message = format!(
-        "another libtorch wins through {}",
-        winner.found_by.title(image.platform.os)
-    );
-    Diagnostic::error(Code::LibraryShadowed, message, remedy(image, winner))
-        .with("loaded", described(image, winner))
-        .with(
-            label,
-            format!(
-                "{} ({})",
-                intended.display(),
-                summary(intended, image.platform.os)
-            ),
+    let claim = |part: &Object| {
+        (
+            part.found_by.is_built_in(),
+            program.backend_in(part.folder()).is_some(),
         )
-}
-
-fn version_in(folder: &Path) -> Option<crate::version::Version> {
-    Libtorch::version_at(Libtorch::root_of(folder))
-}
-
-fn summary(folder: &Path, os: Os) -> String {
-    let libraries = LibraryFolder::shared(folder, os);
-    let without = if libraries.library("torch_cpu").is_some() {
-        "CPU only"
-    } else {
-        "not a whole install"
     };
-    let backend = libraries
-        .backend()
-        .map_or(without, |backend| backend.facts().title);
-    version_in(folder).map_or_else(
-        || backend.to_owned(),
-        |version| format!("{version}, {backend}"),
-    )
+    let (intruder, intended) = if claim(stranger) > claim(main) {
+        (main, stranger)
+    } else {
+        (stranger, main)
+    };
+    Some(InstallsMixed {
+        intruder: part(program, intruder),
+        intended: part(program, intended),
+        program_has_rpath: has_rpath(program),
+    })
 }
 
-fn described(image: &Image, part: &Object) -> String {
-    format!(
-        "{} ({})",
-        provenance(image, part),
-        summary(part.folder(), image.platform.os)
-    )
+/// A better one is the one that the files ask for, or one with the GPU backend that this one lacks.
+fn hides_no_better_one(facts: &Facts) -> Option<LibtorchShadowed> {
+    let program = facts.examined_program()?;
+    let (_, winner) = program.process.first_part()?;
+    let own = contents(program, winner.folder());
+    let lacks_backend = facts.required_backend().demands_gpu()
+        && !program.process.platform.os.conventions().gpu_is_built_in
+        && own.backend.is_none();
+    let loser = program.copies.alternatives.iter().find(|other| {
+        winner.found_by.is_environment() && other.found_by.is_built_in()
+            || lacks_backend && program.backend_in(&other.folder).is_some()
+    })?;
+    let problem = shadowed(program, winner, &loser.folder);
+    let intended = &problem.intended_contents;
+    Some(LibtorchShadowed {
+        is_identical_copy: loser.has_same_files
+            && own.backend.is_some() == intended.backend.is_some()
+            && own.version == intended.version,
+        ..problem
+    })
 }
 
-fn remedy(image: &Image, winner: &Object) -> String {
-    let (os, folder) = (image.platform.os, winner.folder().display());
-    let setting = winner.found_by.title(os);
-    match (winner.found_by, os) {
-        (FoundBy::Preload, _) => format!("remove {} from {setting}", winner.path.display()),
-        (FoundBy::LibraryPath, Os::Linux) if image.objects[0].binary.linkage.rpath.is_empty() => {
-            format!(
-                "remove {folder} from {setting},\nor build with torch_link_guard::link(), whose DT_RPATH comes before it"
-            )
-        }
-        (FoundBy::LibraryPath, Os::Windows) => {
-            format!(
-                "remove {folder} from {setting},\nor build with torch_link_guard::link(), which puts the DLLs beside the program"
-            )
-        }
-        (FoundBy::LibraryPath | FoundBy::Rpath | FoundBy::Runpath, _) => {
-            format!("remove {folder} from {setting}")
-        }
-        (FoundBy::Cache | FoundBy::SystemFolder, Os::Linux) => {
-            "build with torch_link_guard::link(), which sets an rpath".to_owned()
-        }
-        _ => format!("remove the libtorch files from {folder}"),
+/// On this machine a way back into the install still works, so no other rule would object to it.
+fn stays_in_bundle(facts: &Facts) -> Vec<OutsideBundle> {
+    let Some(Program {
+        process,
+        bundle: Some(bundle),
+        ..
+    }) = &facts.program
+    else {
+        return Vec::new();
+    };
+    let carried = shipping::carried(process)
+        .into_iter()
+        .map(|index| &process.objects[index]);
+    carried
+        .filter(|library| paths::folder_of(&library.file) != bundle)
+        .map(|library| OutsideBundle(Provenance::of(process, library)))
+        .collect()
+}
+
+fn shell_swaps_nothing(facts: &Facts) -> Option<SwappedByShell> {
+    let program = facts.program.as_ref()?;
+    let in_shell = program.in_shell.as_ref()?;
+    let swapped = in_shell
+        .swapped
+        .iter()
+        .map(|&index| &in_shell.process.objects[index]);
+    let first = swapped.clone().next()?;
+    Some(SwappedByShell {
+        names: swapped.map(Object::file_name).collect(),
+        first: Provenance::of(&in_shell.process, first),
+        instead_of: program.process.with_stem(&first.stem)?.path.clone(),
+    })
+}
+
+fn shadowed(program: &Program, winner: &Object, intended: &Path) -> LibtorchShadowed {
+    LibtorchShadowed {
+        winner: part(program, winner),
+        intended: intended.to_owned(),
+        intended_contents: contents(program, intended),
+        was_linked: false,
+        is_identical_copy: false,
+        program_has_rpath: has_rpath(program),
     }
 }
 
-fn is_watched(stem: &str) -> bool {
-    catalog::is_torch(stem) || catalog::nvidia_component(stem).is_some()
+fn has_rpath(program: &Program) -> bool {
+    !program.process.program().linkage.rpath.is_empty()
 }
 
-/// Whether [`swapped_by_environment`] could find anything. Cargo's own folders are always on the library path.
-pub fn may_swap(current: &Context) -> bool {
-    let holds_watched = |folder: &OsString| {
-        files::names_in(folder.as_ref())
-            .iter()
-            .any(|name| is_watched(&catalog::stem(name)))
-    };
-    !current.preload.is_empty() || current.library_path.iter().any(holds_watched)
+fn part(program: &Program, object: &Object) -> Part {
+    Part {
+        library: Provenance::of(&program.process, object),
+        install: contents(program, object.folder()),
+    }
 }
 
-/// A warning if the current library path changes which GPU or libtorch libraries are loaded.
-pub fn swapped_by_environment(clean: &Image, current: &Image) -> Option<Diagnostic> {
-    let differs = |object: &&Object| {
-        clean
-            .with_stem(&object.stem)
-            .is_some_and(|own| !files::same_content(&own.file, &object.file))
-    };
-    let swapped: Vec<&Object> = current
-        .objects
-        .iter()
-        .filter(|object| object.found_by.is_environment() && is_watched(&object.stem))
-        .filter(differs)
-        .collect();
-    let first = swapped.first()?;
-    let setting = first.found_by.title(current.platform.os);
-    let message = format!(
-        "the current {setting} swaps in another copy of {}",
-        few(swapped.iter().map(|object| object.file_name()))
-    );
-    let found = Diagnostic::warning(
-        Code::LibraryShadowed,
-        message,
-        format!("remove {} from {setting}", first.folder().display()),
-    );
-    Some(
-        found
-            .with("loaded", first.path.display())
-            .with("instead of", clean.with_stem(&first.stem)?.path.display()),
-    )
+fn contents(program: &Program, folder: &Path) -> Contents {
+    program
+        .folders
+        .get(folder)
+        .map_or_else(Contents::default, |folder| Contents {
+            version: folder.version.clone(),
+            backend: folder.libraries.backend(),
+            is_whole: folder.libraries.library("torch_cpu").is_some(),
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::{Alternative, InShell};
+    use crate::process::FoundBy;
+    use crate::rules::fixture::*;
+
+    #[test]
+    fn the_part_from_the_environment_is_the_intruder() {
+        let mut facts = cuda_program();
+        let stranger = facts.load(1, "/other/libc10.so", FoundBy::LibraryPath);
+        assert!(comes_from_one_install(&facts).is_none());
+        facts.program().copies.strangers.push(stranger);
+        assert!(
+            comes_from_one_install(&facts)
+                .unwrap()
+                .intruder
+                .library
+                .path
+                .starts_with("/other")
+        );
+    }
+
+    #[test]
+    fn the_library_path_may_hide_a_system_copy_but_not_the_programs_own() {
+        let verdict = |found_by, has_same_files| {
+            let mut facts = cuda_program();
+            facts.program().process.objects[1].found_by = FoundBy::LibraryPath;
+            facts.place("/own/libtorch_cuda.so");
+            facts.program().copies.alternatives.push(Alternative {
+                found_by,
+                folder: "/own".into(),
+                has_same_files,
+            });
+            hides_no_better_one(&facts).map(|problem| problem.is_identical_copy)
+        };
+        assert_eq!(verdict(FoundBy::Cache, false), None);
+        assert_eq!(verdict(FoundBy::Runpath, false), Some(false));
+        assert_eq!(verdict(FoundBy::Runpath, true), Some(true));
+    }
+
+    #[test]
+    fn a_build_knows_which_libtorch_is_intended() {
+        let mut facts = cuda_install();
+        assert!(is_as_linked(&facts).is_none());
+        facts.program().copies.not_as_linked.push(1);
+        assert_eq!(is_as_linked(&facts).unwrap().intended, Path::new(LIB));
+    }
+
+    #[test]
+    fn a_bundle_may_load_only_the_machines_libraries_from_outside() {
+        let mut facts = cuda_program();
+        facts.program().process.objects[0].file = "/torch/lib/app".into();
+        facts.program().process.objects[0].links[0].opened = true;
+        facts.program().bundle = Some(LIB.into());
+        facts.load(1, "/lib/libc.so.6", FoundBy::Cache);
+        assert!(stays_in_bundle(&facts).is_empty());
+        facts.load(1, "/lib/libgomp.so.1", FoundBy::Cache);
+        assert_eq!(stays_in_bundle(&facts).len(), 1);
+    }
+
+    #[test]
+    fn a_swap_names_both_copies() {
+        let (mut facts, mut other) = (cuda_program(), bare_program());
+        let swapped = vec![other.load(0, "/other/libtorch_cpu.so", FoundBy::LibraryPath)];
+        facts.program().in_shell = Some(InShell {
+            process: other.program().process.clone(),
+            swapped,
+            stub_driver: None,
+        });
+        let swap = shell_swaps_nothing(&facts).unwrap();
+        assert!(swap.first.path.starts_with("/other") && swap.instead_of.starts_with(LIB));
+    }
 }

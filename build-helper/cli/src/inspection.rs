@@ -1,0 +1,113 @@
+//! The request that `check` and `bundle` make for each file.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{anyhow, bail, ensure};
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::facts::Program;
+use torch_link_guard_core::pipeline;
+use torch_link_guard_core::platform::Os;
+use torch_link_guard_core::problem::Problem;
+use torch_link_guard_core::request::{Request, Subject, Surroundings};
+use torch_link_guard_core::settings::Settings;
+
+use crate::arguments::Loading;
+use crate::flags::Flags;
+
+pub struct Inspector<'a> {
+    settings: Settings,
+    surroundings: Surroundings,
+    environment: &'a Environment,
+}
+
+/// The report on a file that could be read.
+pub struct Inspection {
+    pub program: Program,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(
+        loading: &Loading,
+        flags: &Flags,
+        environment: &'a Environment,
+    ) -> anyhow::Result<Self> {
+        let from_variables = Settings::default()
+            .overridden_by(environment)
+            .map_err(|problem| {
+                let Diagnostic {
+                    code, message, fix, ..
+                } = problem.diagnostic();
+                anyhow!("[{code}] {message}: {fix}")
+            })?;
+        let settings = flags.apply(from_variables);
+        if let Some(sysroot) = &settings.sysroot {
+            ensure!(
+                sysroot.is_dir(),
+                "the sysroot {} is not a folder",
+                sysroot.display()
+            );
+        }
+        let library_path = loading.library_path.iter().flat_map(std::env::split_paths);
+        let mut surroundings = Surroundings {
+            library_path: library_path.map(OsString::from).collect(),
+            ..Surroundings::default()
+        };
+        if !loading.clean_env {
+            surroundings.shell = Os::HOST.system().shell(environment);
+        }
+        Ok(Self {
+            settings,
+            surroundings,
+            environment,
+        })
+    }
+
+    pub fn file(&self, path: &Path) -> anyhow::Result<Inspection> {
+        self.inspect(
+            path,
+            Subject::File {
+                path: path.to_owned(),
+            },
+            self.surroundings.clone(),
+        )
+    }
+
+    /// As another machine would see it.
+    pub fn bundled_file(&self, path: &Path) -> anyhow::Result<Inspection> {
+        self.inspect(
+            path,
+            Subject::BundledFile {
+                path: path.to_owned(),
+            },
+            Surroundings::default(),
+        )
+    }
+
+    fn inspect(
+        &self,
+        path: &Path,
+        subject: Subject,
+        surroundings: Surroundings,
+    ) -> anyhow::Result<Inspection> {
+        let request = Request {
+            surroundings,
+            ..Request::new(subject, self.settings.clone())
+        };
+        let report = pipeline::run(request, self.environment);
+        let Some(program) = report.facts.program else {
+            let reason = report.facts.unreadable.map(|unreadable| unreadable.reason);
+            bail!(
+                "cannot check {}: {}",
+                path.display(),
+                reason.unwrap_or_default()
+            );
+        };
+        Ok(Inspection {
+            program,
+            diagnostics: report.diagnostics,
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! The stable words by which problems are known.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $variant:ident = $word:literal,)*) => {
+        /// The kind of a problem. Its word, such as `library-not-found`, is stable.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Code { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
+
+        impl Code {
+            /// Every code.
+            pub const ALL: &[Code] = &[$(Code::$variant,)*];
+
+            /// The word shown in messages and accepted in settings.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Code::$variant => $word,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    /// No libtorch is where the settings point.
+    LibtorchNotFound = "libtorch-not-found",
+    /// libtorch lacks the GPU backend that was asked for.
+    LibtorchCpuOnly = "libtorch-cpu-only",
+    /// Two settings name different installs.
+    LibtorchConflict = "libtorch-conflict",
+    /// libtorch is for another system, CPU or toolchain.
+    WrongPlatform = "wrong-platform",
+    /// torch-sys expects another libtorch version.
+    VersionMismatch = "version-mismatch",
+    /// The C++ ABI or C runtime differs from libtorch's.
+    AbiMismatch = "abi-mismatch",
+    /// A setting has a value that cannot be used.
+    InvalidSetting = "invalid-setting",
+    /// A project uses tch, but no build script calls the guard.
+    GuardNotCalled = "guard-not-called",
+    /// The linker dropped the backend, or another library that was to be kept.
+    BackendNotLinked = "backend-not-linked",
+    /// The binary uses no libtorch.
+    LibtorchNotLinked = "libtorch-not-linked",
+    /// Something could not be verified.
+    VerificationUnavailable = "verification-unavailable",
+    /// A library needed at start cannot be found.
+    LibraryNotFound = "library-not-found",
+    /// A library is damaged, or is not a library.
+    LibraryInvalid = "library-invalid",
+    /// Another copy of a library wins over the intended one.
+    LibraryShadowed = "library-shadowed",
+    /// The binary loads a library from Cargo's target folder.
+    LibraryInTargetFolder = "library-in-target-folder",
+    /// No loaded library defines a symbol.
+    SymbolMissing = "symbol-missing",
+    /// A library is older than its user needs.
+    SymbolVersionMissing = "symbol-version-missing",
+    /// A library that is opened on first use cannot be found.
+    CompanionMissing = "companion-missing",
+    /// The CUDA libraries do not suit this libtorch.
+    CudaVersionMismatch = "cuda-version-mismatch",
+    /// cuDNN does not suit this libtorch, or its parts come from several releases.
+    CudnnVersionMismatch = "cudnn-version-mismatch",
+    /// The toolkit's link-time stub would be loaded in place of the driver.
+    DriverStub = "driver-stub",
+    /// No NVIDIA driver is installed.
+    DriverMissing = "driver-missing",
+    /// The driver is too old for this CUDA version.
+    DriverTooOld = "driver-too-old",
+    /// `CUDA_VISIBLE_DEVICES` hides every GPU.
+    GpuHidden = "gpu-hidden",
+    /// libtorch or cuDNN has no code for a GPU.
+    GpuArchUnsupported = "gpu-arch-unsupported",
+    /// A model file is in another format.
+    ModelNotTorchscript = "model-not-torchscript",
+    /// A model file is cut short or damaged.
+    ModelCorrupt = "model-corrupt",
+    /// A model's format is newer than libtorch reads.
+    ModelTooNew = "model-too-new",
+    /// A model was saved in training mode.
+    ModelInTrainingMode = "model-in-training-mode",
+}
+
+impl Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl FromStr for Code {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let known = Self::ALL
+            .iter()
+            .find(|code| code.as_str() == word.replace('_', "-"));
+        known
+            .copied()
+            .ok_or_else(|| "a diagnostic code, such as companion-missing".to_owned())
+    }
+}

@@ -1,0 +1,237 @@
+//! Everything that was read for one request. Plain data: the rules see nothing else.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::catalog::Backend;
+use crate::choices::BackendChoice;
+use crate::install::nvidia::Loaded;
+use crate::install::wheel::Wheel;
+use crate::install::{BuiltAgainst, Kernels, Layout, LibraryFolder, Libtorch};
+use crate::machine::Machine;
+use crate::model::Model;
+use crate::platform::Target;
+use crate::problem::locate::NoLibtorch;
+use crate::problem::settings::UnknownVariable;
+use crate::process::{BlindSpot, FoundBy, Object, Process};
+use crate::project::Project;
+use crate::request::{Linked, Stage};
+use crate::settings::Settings;
+use crate::version::Version;
+
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub settings: Settings,
+    pub stage: Stage,
+    pub unknown_variables: Vec<UnknownVariable>,
+    pub project: Project,
+    /// None where a file is examined, or where `no_libtorch` says why.
+    pub install: Option<Install>,
+    pub no_libtorch: Option<NoLibtorch>,
+    /// Known for a planned program, and for a file that a build has just linked.
+    pub linked: Option<Linked>,
+    /// None where there is nothing to load, or where `unreadable` says why.
+    pub program: Option<Program>,
+    pub unreadable: Option<Unreadable>,
+    /// This machine, unless the program is meant for another or needs no GPU.
+    pub machine: Option<Machine>,
+    pub model: Option<Model>,
+}
+
+/// The libtorch that a project would use.
+#[derive(Debug)]
+pub struct Install {
+    pub target: Target,
+    pub libtorch: Libtorch,
+    pub layout: Layout,
+    pub kernels: Option<Kernels>,
+    pub has_headers: bool,
+    /// Known only where the headers lie in another prefix.
+    pub header_version: Option<Version>,
+    pub newest_model_format: Option<u64>,
+    pub variables: TorchSysVariables,
+}
+
+#[derive(Debug, Default)]
+pub struct TorchSysVariables {
+    pub uses_python: bool,
+    pub bypasses_version_check: bool,
+    pub cxx11_abi: Option<bool>,
+    /// `LIBTORCH`, where it names another install than the one chosen.
+    pub ignored_root: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Unreadable {
+    /// None for a planned program.
+    pub path: Option<PathBuf>,
+    pub reason: String,
+}
+
+/// A process, and what the files around it tell. Numbers are indices into its objects.
+#[derive(Debug)]
+pub struct Program {
+    pub process: Process,
+    /// Each folder that holds a loaded part of libtorch, an alternative, or the linked one.
+    pub folders: BTreeMap<PathBuf, Folder>,
+    pub copies: Copies,
+    /// The kept libraries and the parts of the backend that are not loaded at start.
+    pub unloaded: Vec<Unloaded>,
+    pub package_manager: Option<PackageManager>,
+    pub nvidia: Nvidia,
+    /// A libtorch that is linked statically.
+    pub embedded: Option<Embedded>,
+    pub in_shell: Option<InShell>,
+    /// The folder that a bundled program must not leave.
+    pub bundle: Option<PathBuf>,
+}
+
+#[derive(Debug, Default)]
+pub struct Folder {
+    pub libraries: LibraryFolder,
+    pub version: Option<Version>,
+}
+
+/// How the loaded libraries relate to other copies of them.
+#[derive(Debug, Default)]
+pub struct Copies {
+    /// Parts of libtorch that differ from the ones linked.
+    pub not_as_linked: Vec<usize>,
+    /// Parts that do not lie with the main one.
+    pub strangers: Vec<usize>,
+    /// Where the search for libtorch would have gone on to.
+    pub alternatives: Vec<Alternative>,
+    /// Libraries from the environment that stand before another copy. Known only if a symbol is unbound.
+    pub hiding_another: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub struct Alternative {
+    pub found_by: FoundBy,
+    pub folder: PathBuf,
+    /// Whether every loaded part has its twin there.
+    pub has_same_files: bool,
+}
+
+#[derive(Debug)]
+pub struct Unloaded {
+    pub path: PathBuf,
+    pub soname: Option<OsString>,
+    pub anchor: Option<String>,
+}
+
+/// What installed the loaded libtorch.
+#[derive(Debug)]
+pub enum PackageManager {
+    Pip(Wheel),
+    Conda { prefix: PathBuf },
+}
+
+#[derive(Debug, Default)]
+pub struct Nvidia {
+    pub built_against: BuiltAgainst,
+    pub cuda: Option<Loaded>,
+    pub cudnn: Option<Loaded>,
+    pub cudnn_parts: Vec<(usize, Version)>,
+    pub stub_driver: Option<usize>,
+    /// By the stem of a missing library: a file of another major version.
+    pub other_releases: BTreeMap<String, PathBuf>,
+}
+
+#[derive(Debug, Default)]
+pub struct Embedded {
+    /// The backends whose marker is in the program.
+    pub marked: Vec<Backend>,
+    /// Known to a build, for a backend whose marker is absent.
+    pub archives: Option<Archives>,
+}
+
+#[derive(Debug)]
+pub struct Archives {
+    pub backend: Backend,
+    pub have_marker: bool,
+    /// One of which no name is in the program.
+    pub unseen: Option<PathBuf>,
+}
+
+/// The same program as the current shell would start it. Numbers are indices into this process.
+#[derive(Debug)]
+pub struct InShell {
+    pub process: Process,
+    /// Libraries of the GPU stack that come from the environment, and differ from the usual ones.
+    pub swapped: Vec<usize>,
+    pub stub_driver: Option<usize>,
+}
+
+impl Facts {
+    /// A libtorch without the wanted backend is a fault of the install, not of each program that links it.
+    pub fn required_backend(&self) -> BackendChoice {
+        let is_wanted = |backend: Backend| self.settings.backend.accepts(backend);
+        match &self.linked {
+            Some(linked) if !linked.backend.is_some_and(is_wanted) => BackendChoice::Cpu,
+            _ => self.settings.backend,
+        }
+    }
+
+    /// The program, unless nothing is known of it, or it is a build's and uses no libtorch.
+    pub fn examined_program(&self) -> Option<&Program> {
+        self.program.as_ref().filter(|program| {
+            let is_unknown = matches!(
+                program.process.blind_spot,
+                Some(BlindSpot::UnknownLoader(_))
+            );
+            !is_unknown && (self.linked.is_none() || program.uses_libtorch())
+        })
+    }
+
+    /// All that the program loads.
+    pub fn libraries(&self) -> &[Object] {
+        self.program
+            .as_ref()
+            .map_or(&[], |program| program.process.libraries())
+    }
+
+    pub fn cuda(&self) -> Option<&Loaded> {
+        self.program.as_ref()?.nvidia.cuda.as_ref()
+    }
+
+    pub fn cudnn(&self) -> Option<&Loaded> {
+        self.program.as_ref()?.nvidia.cudnn.as_ref()
+    }
+
+    /// The CUDA release that decides which driver the install needs.
+    pub fn cuda_version(&self) -> Option<&Version> {
+        let built_against = self.install.as_ref()?.libtorch.built_against.cuda.as_ref();
+        built_against.or_else(|| self.cuda()?.version.as_ref())
+    }
+
+    pub fn minimum_driver(&self) -> Option<Version> {
+        let os = self.install.as_ref()?.libtorch.os;
+        os.conventions().nvidia.minimum_driver(self.cuda_version()?)
+    }
+}
+
+impl Program {
+    pub fn new(process: Process) -> Self {
+        Self {
+            process,
+            folders: BTreeMap::new(),
+            copies: Copies::default(),
+            unloaded: Vec::new(),
+            package_manager: None,
+            nvidia: Nvidia::default(),
+            embedded: None,
+            in_shell: None,
+            bundle: None,
+        }
+    }
+
+    pub fn uses_libtorch(&self) -> bool {
+        self.process.uses_shared_libtorch() || self.embedded.is_some()
+    }
+
+    pub fn backend_in(&self, folder: &Path) -> Option<Backend> {
+        self.folders.get(folder)?.libraries.backend()
+    }
+}

@@ -1,0 +1,128 @@
+//! Loads each kind of subject, and binds as much of it as is needed.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::binary::{self, Linkage};
+use crate::choices::{Rpath, Verify};
+use crate::environment::Environment;
+use crate::files;
+use crate::install::{Layout, Libtorch, companions};
+use crate::loader::Loader;
+use crate::os::{Context, Shell};
+use crate::platform::{Os, Platform};
+use crate::process::Object;
+use crate::request::{Linked, Request, Stage};
+
+pub(super) fn is_verified(stage: &Stage, verify: Verify) -> bool {
+    matches!(stage, Stage::Inspection) || verify != Verify::Off
+}
+
+/// The request's circumstances, with an empty environment.
+pub(super) fn clean_context(request: &Request) -> Context {
+    let (named, surroundings) = (&request.settings.sysroot, &request.surroundings);
+    Context {
+        shell: Shell::default(),
+        sysroot: named
+            .clone()
+            .or_else(|| surroundings.toolchain_sysroot.clone()),
+        is_partial_sysroot: named.is_none() && surroundings.toolchain_sysroot.is_some(),
+        assumed_folders: surroundings.assumed_folders.clone(),
+    }
+}
+
+/// The same in the shell, for a program of that system.
+pub(super) fn shell_context(request: &Request, os: Os) -> Context {
+    let (mut context, surroundings) = (clean_context(request), &request.surroundings);
+    if os == Os::HOST && context.sysroot.is_none() {
+        context.shell = surroundings.shell.clone();
+    }
+    if !surroundings.library_path.is_empty() {
+        context
+            .shell
+            .library_path
+            .clone_from(&surroundings.library_path);
+    }
+    context
+}
+
+/// A program with everything that it loads at start or on demand.
+pub(super) fn with_companions(
+    path: &Path,
+    sysroot: Option<PathBuf>,
+    context: impl FnOnce(Os, &Linkage) -> Context,
+) -> binary::Result<Loader> {
+    let mut loader = Loader::load_file(path, sysroot.as_deref(), context)?;
+    companions::open_all(&mut loader);
+    Ok(loader)
+}
+
+pub(super) fn planned_program(
+    request: &Request,
+    libtorch: &Libtorch,
+    target: Platform,
+    environment: &Environment,
+) -> (Layout, binary::Result<Loader>) {
+    let (layout, mut loaded) = Layout::resolve(
+        environment,
+        &request.settings,
+        libtorch,
+        target,
+        &clean_context(request),
+    );
+    if let Ok(loader) = &mut loaded {
+        loader.bind(|_| is_verified(&request.stage, request.settings.verify));
+    }
+    (layout, loaded)
+}
+
+pub(super) fn file(request: &Request, path: &Path) -> binary::Result<Loader> {
+    let mut loader = with_companions(path, clean_context(request).sysroot, |os, _| {
+        shell_context(request, os)
+    })?;
+    loader.bind(|_| true);
+    Ok(loader)
+}
+
+/// Skips the imports of the libraries that the build script has bound.
+pub(super) fn linked_file(
+    request: &Request,
+    path: &Path,
+    linked: &Linked,
+) -> binary::Result<Loader> {
+    let mut context = clean_context(request);
+    let mut loader = with_companions(path, context.sysroot.clone(), |os, linkage| {
+        // With `verify()`, an `origin:` rpath is the user's to set.
+        let is_promised =
+            matches!(request.settings.rpath, Rpath::Origin(_)) && os.conventions().rpath.is_some();
+        if is_promised && !linkage.search_path().iter().any(is_relative) {
+            context.assumed_folders.clear();
+        }
+        context
+    })?;
+    let trusted_stamp = |object: &Object| {
+        linked
+            .trusted
+            .iter()
+            .find(|(path, _)| *path == object.path)
+            .map(|(_, stamp)| stamp)
+    };
+    let is_replaced = |object: &Object| {
+        let has_trusted_name = linked
+            .trusted
+            .iter()
+            .any(|(path, _)| path.file_name() == object.path.file_name());
+        has_trusted_name
+            && trusted_stamp(object)
+                .is_none_or(|stamp| Some(stamp) != files::stamp(&object.file).as_ref())
+    };
+    // One library replaced by another of its name can break any of the rest.
+    let trusts_none = loader.process().libraries().iter().any(is_replaced);
+    loader.bind(|object| trusts_none || trusted_stamp(object).is_none());
+    Ok(loader)
+}
+
+/// Whether an entry of a search path starts at the file that holds it.
+pub(super) fn is_relative(entry: &OsString) -> bool {
+    entry.to_string_lossy().starts_with(['$', '@'])
+}

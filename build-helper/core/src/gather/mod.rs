@@ -1,0 +1,90 @@
+//! Does all the reading for a request: files, variables and programs. It ends in one [`Facts`].
+
+mod copies;
+mod embedded;
+mod install;
+mod load;
+mod nvidia;
+mod program;
+mod shell;
+
+pub use shell::may_swap;
+
+use crate::environment::Environment;
+use crate::facts::{Facts, Unreadable};
+use crate::install::Libtorch;
+use crate::problem::locate::NoLibtorch;
+use crate::request::{Request, Subject};
+use crate::{files, paths, settings};
+
+/// The outcome of the search for libtorch. None where the subject is a file.
+pub type Location = Option<Result<Libtorch, Box<NoLibtorch>>>;
+
+pub(crate) fn locate(request: &Request, environment: &Environment) -> Location {
+    let Subject::Install { project, target } = &request.subject else {
+        return None;
+    };
+    Some(crate::install::locate(environment, project, *target))
+}
+
+pub(crate) fn facts(request: Request, location: Location, environment: &Environment) -> Facts {
+    let mut facts = Facts {
+        settings: request.settings.clone(),
+        stage: request.stage.clone(),
+        model: request.model.clone(),
+        ..Facts::default()
+    };
+    let (loaded, path) = match &request.subject {
+        Subject::Install { project, target } => {
+            facts.project = project.clone();
+            facts.unknown_variables = settings::unknown_variables(environment);
+            let libtorch = match location
+                .unwrap_or_else(|| crate::install::locate(environment, project, *target))
+            {
+                Ok(libtorch) => libtorch,
+                Err(problem) => {
+                    return Facts {
+                        no_libtorch: Some(*problem),
+                        ..facts
+                    };
+                }
+            };
+            let (layout, loaded) =
+                load::planned_program(&request, &libtorch, target.platform, environment);
+            facts.linked = Some(install::linked(&libtorch, &layout));
+            facts.install = Some(install::read(
+                libtorch,
+                layout,
+                *target,
+                project,
+                environment,
+            ));
+            (loaded, None)
+        }
+        Subject::LinkedFile { path, linked } => {
+            facts.linked = Some(linked.clone());
+            (load::linked_file(&request, path, linked), Some(path))
+        }
+        Subject::File { path } | Subject::BundledFile { path } => {
+            (load::file(&request, path), Some(path))
+        }
+    };
+    match loaded {
+        Ok(loader) => {
+            let mut program = program::read(loader, &facts);
+            program.in_shell = shell::compare(&request, &facts, &program.process);
+            if let Subject::BundledFile { path } = &request.subject {
+                program.bundle = Some(files::real(paths::folder_of(path)));
+            }
+            facts.program = Some(program);
+        }
+        Err(error) => {
+            facts.unreadable = Some(Unreadable {
+                path: path.cloned(),
+                reason: error.to_string(),
+            })
+        }
+    }
+    facts.machine = install::this_machine(&facts, environment);
+    facts
+}

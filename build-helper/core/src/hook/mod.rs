@@ -1,0 +1,6 @@
+//! What the build script and the program that runs after each link have in common.
+
+pub mod clang;
+mod plan;
+
+pub use plan::{HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route};

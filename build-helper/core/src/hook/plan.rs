@@ -1,0 +1,112 @@
+//! The build script's instructions to the hook. Both come from one build, so the format is free.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::environment::Environment;
+use crate::pipeline;
+use crate::request::{Linked, Request, Stage, Subject, Surroundings};
+use crate::settings::Settings;
+
+/// Below the caller's `OUT_DIR`. It holds the hook, its plan and the probe.
+pub const HOOK_FOLDER: &str = "torch-link-guard-hook";
+pub const PLAN_FILE: &str = "torch-link-guard.plan";
+/// The hook writes this when it sees the probe being linked.
+pub const PROOF_FILE: &str = "hook-ran";
+
+/// How the hook gets between rustc and the linker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Route {
+    /// As the `collect2` that gcc finds through `-B`. The user's `-fuse-ld` and `-wrapper` stand.
+    #[default]
+    Collect2,
+    /// As clang's `--ld-path`.
+    LdPath,
+    /// Under the linker's own name, first on `PATH`.
+    Path,
+}
+
+/// How the hook runs the real linker.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Relay {
+    pub route: Route,
+    pub linker: PathBuf,
+    pub variables: Vec<(String, String)>,
+    /// For `LdPath`: clang, and the arguments with which it chose `linker`.
+    pub driver: PathBuf,
+    pub selectors: Vec<String>,
+}
+
+/// A request, less the path of the linked file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub relay: Relay,
+    pub settings: Settings,
+    pub surroundings: Surroundings,
+    pub linked: Linked,
+    /// The messages of the warnings that the build script has shown already.
+    pub reported: Vec<String>,
+}
+
+impl Plan {
+    /// Fails for a path that is not Unicode.
+    pub fn to_json(&self) -> std::io::Result<String> {
+        Ok(serde_json::to_string(self)?)
+    }
+
+    pub fn from_json(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
+    }
+
+    /// The errors and the new warnings about a linked file.
+    pub fn check(&self, output: &Path, environment: &Environment) -> Vec<Diagnostic> {
+        let subject = Subject::LinkedFile {
+            path: output.to_owned(),
+            linked: self.linked.clone(),
+        };
+        let request = Request {
+            surroundings: self.surroundings.clone(),
+            stage: Stage::AfterLink,
+            ..Request::new(subject, self.settings.clone())
+        };
+        let mut diagnostics = pipeline::run(request, environment).diagnostics;
+        diagnostics.retain(|diagnostic| match diagnostic.severity {
+            Severity::Error => true,
+            Severity::Warning => !self.reported.contains(&diagnostic.message),
+            Severity::Note => false,
+        });
+        diagnostics
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings;
+
+    #[test]
+    fn every_setting_reaches_the_hook() {
+        let mut plan = Plan::default();
+        for setting in settings::ALL {
+            let before = plan.settings.clone();
+            let texts = [
+                "cpu",
+                "origin:a\"b",
+                "warn",
+                "gpu-hidden",
+                "8.6",
+                "580.65",
+                "on",
+            ];
+            let is_taken = texts
+                .iter()
+                .any(|text| setting.add(&mut plan.settings, text.as_ref()).is_ok());
+            assert!(is_taken && plan.settings != before, "{}", setting.variable);
+        }
+        let text = plan.to_json().unwrap();
+        assert_eq!(Plan::from_json(&text), Some(plan));
+        assert_eq!(Plan::from_json(&text[..text.len() - 1]), None);
+    }
+}

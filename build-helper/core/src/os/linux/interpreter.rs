@@ -1,0 +1,98 @@
+//! What a particular `ld.so` has compiled in, read from its file. It is never run.
+
+use crate::binary::position;
+use crate::platform::Cpu;
+use crate::version::Version;
+
+pub struct Interpreter {
+    pub release: (u32, u32),
+    /// The default folders, without a closing slash.
+    pub folders: Vec<String>,
+}
+
+/// The loader of a process that opens a library for this CPU.
+pub fn usual_path(cpu: Cpu) -> Option<&'static str> {
+    match cpu {
+        Cpu::X86_64 => Some("/lib64/ld-linux-x86-64.so.2"),
+        Cpu::Aarch64 => Some("/lib/ld-linux-aarch64.so.1"),
+        Cpu::X86 => Some("/lib/ld-linux.so.2"),
+        Cpu::Other(_) => None,
+    }
+}
+
+impl Interpreter {
+    /// None if this is not glibc's loader.
+    pub fn identify(file: &[u8]) -> Option<Self> {
+        position(file, b"GLIBC_PRIVATE")?;
+        // Only loaders from 2.33 on print their version.
+        const LABEL: &[u8] = b"version 2.";
+        let release = position(file, LABEL).and_then(|at| {
+            let text = &file[at + LABEL.len() - 2..];
+            Version::leading(&String::from_utf8_lossy(&text[..text.len().min(8)]))
+        });
+        let mut facts = Self::typical(Cpu::host());
+        facts.release = release.map_or((2, 32), |version| version.series());
+        facts.folders = default_folders(file).unwrap_or(facts.folders);
+        Some(facts)
+    }
+
+    pub fn typical(cpu: Cpu) -> Self {
+        let multiarch = cpu
+            .multiarch()
+            .into_iter()
+            .flat_map(|name| [format!("/lib/{name}"), format!("/usr/lib/{name}")]);
+        let folders = multiarch
+            .chain(["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from))
+            .collect();
+        Self {
+            release: (2, u32::MAX),
+            folders,
+        }
+    }
+
+    /// The value of `$LIB`: the last part of libc's folder, or the last two on Debian.
+    pub fn lib_token(&self) -> &str {
+        let first = self.folders.first().map_or("/lib", String::as_str);
+        &first[first.rfind("/lib").map_or(0, |at| at + 1)..]
+    }
+}
+
+/// The list is the first run of strings that start and end with a slash.
+fn default_folders(file: &[u8]) -> Option<Vec<String>> {
+    let folder = |bytes: &[u8]| {
+        let text = str::from_utf8(bytes).ok()?.strip_suffix('/')?;
+        let plausible = text.starts_with('/')
+            && text.contains("/lib")
+            && text.bytes().all(|byte| byte.is_ascii_graphic());
+        plausible.then(|| text.to_owned())
+    };
+    let mut offset = 0;
+    loop {
+        offset += position(file.get(offset..)?, b"/")?;
+        let window = &file[offset..file.len().min(offset + 1024)];
+        if window.get(1).is_some_and(u8::is_ascii_lowercase)
+            && (offset == 0 || !file[offset - 1].is_ascii_graphic())
+        {
+            let folders: Vec<String> = window.split(|&byte| byte == 0).map_while(folder).collect();
+            if !folders.is_empty() {
+                return Some(folders);
+            }
+        }
+        offset += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_release_and_folders_are_read_from_the_file() {
+        let file = b"GLIBC_PRIVATE\0/etc/ld.so.cache\0/lib/x86_64-linux-gnu/\0/usr/lib/\0\0release version 2.36.\n";
+        let loader = Interpreter::identify(file).unwrap();
+        assert_eq!(loader.release, (2, 36));
+        assert_eq!(loader.folders, ["/lib/x86_64-linux-gnu", "/usr/lib"]);
+        assert_eq!(loader.lib_token(), "lib/x86_64-linux-gnu");
+        assert!(Interpreter::identify(b"musl libc\0/lib/\0").is_none());
+    }
+}

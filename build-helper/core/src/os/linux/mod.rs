@@ -1,0 +1,73 @@
+//! Linux with glibc.
+
+pub mod cache;
+mod glibc;
+mod hwcaps;
+mod interpreter;
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::search_order::{Context, Program, SearchOrder};
+use super::system::{Conventions, Lookup, RpathStyle, System};
+use crate::process::Object;
+use crate::{catalog, paths};
+
+pub(super) struct Linux;
+
+impl System for Linux {
+    fn conventions(&self) -> &'static Conventions {
+        &Conventions {
+            library_prefix: "lib",
+            library_suffix: ".so",
+            archive_suffix: ".a",
+            version_marker: ".so.",
+            name_endings: &[".so"],
+            has_release_names: true,
+            library_path: ("LD_LIBRARY_PATH", b":;"),
+            preload: Some(("LD_PRELOAD", b": ")),
+            rpath: Some(RpathStyle {
+                title: "RPATH",
+                origin_token: "$ORIGIN",
+                // A DT_RUNPATH would lose to the library path, and would not serve libtorch's own dependencies.
+                flag: "-Wl,--disable-new-dtags,-rpath",
+                beats_library_path: true,
+            }),
+            lookup: Lookup::Everywhere,
+            has_delay_loading: false,
+            loader_ignores_case: false,
+            file_system_ignores_case: false,
+            has_symbolic_links: true,
+            has_debug_runtime: false,
+            package_prefix: Some("/usr"),
+            runtime_folder: None,
+            python: "python3",
+            site_packages_depth: 3,
+            gpu_is_built_in: false,
+            cpu_only_hint: None,
+            nvidia: &catalog::NVIDIA_ON_LINUX,
+        }
+    }
+
+    fn search_order(&self, program: &Program, context: &Context) -> Box<dyn SearchOrder> {
+        Box::new(glibc::Glibc::new(program, context))
+    }
+
+    fn belongs_to_machine(&self, _name: &OsStr, library: &Object) -> bool {
+        catalog::is_glibc(&library.stem)
+    }
+
+    fn keep_arguments(&self, library: &Path, anchor: Option<&str>) -> String {
+        let name = paths::name_of(library).display();
+        match anchor {
+            Some(symbol) => format!("-Wl,-u,{symbol},--no-as-needed,-l:{name}"),
+            None => format!("-Wl,--no-as-needed,-l:{name}, before any other mention of it"),
+        }
+    }
+
+    fn is_library_name(&self, name: &str) -> bool {
+        let version = name.split_once(".so.").map(|(_, rest)| rest);
+        name.ends_with(".so")
+            || version.is_some_and(|version| version.starts_with(char::is_numeric))
+    }
+}

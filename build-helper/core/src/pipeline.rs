@@ -1,0 +1,51 @@
+//! From a request to its report. Every entry point comes through here.
+
+use crate::diagnostic::{Diagnostic, has_errors};
+use crate::environment::Environment;
+use crate::facts::Facts;
+use crate::gather::{self, Location};
+use crate::problem::{Problem, Problems, Scope};
+use crate::request::Request;
+use crate::{policy, rules};
+
+#[derive(Debug)]
+pub struct Report {
+    pub facts: Facts,
+    pub problems: Problems,
+    /// What the policy made of the problems.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+pub fn run(request: Request, environment: &Environment) -> Report {
+    let location = locate(&request, environment);
+    run_located(request, location, environment)
+}
+
+/// The first step alone. A build script needs its answer before it can ask the linker about
+/// the request's surroundings.
+pub fn locate(request: &Request, environment: &Environment) -> Location {
+    gather::locate(request, environment)
+}
+
+pub fn run_located(request: Request, location: Location, environment: &Environment) -> Report {
+    let facts = gather::facts(request, location, environment);
+    let problems = rules::problems(&facts);
+    let diagnostics = policy::apply(&problems, &facts.settings, &facts.stage);
+    Report {
+        facts,
+        problems,
+        diagnostics,
+    }
+}
+
+impl Report {
+    pub fn has_errors(&self) -> bool {
+        has_errors(&self.diagnostics)
+    }
+
+    /// For a problem that the entry point met by itself.
+    pub fn add(&mut self, scope: Scope, problem: impl Problem) {
+        self.problems.add(scope, [problem]);
+        self.diagnostics = policy::apply(&self.problems, &self.facts.settings, &self.facts.stage);
+    }
+}

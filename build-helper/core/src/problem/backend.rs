@@ -1,0 +1,171 @@
+//! A program without the GPU backend, or without libtorch.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use thiserror::Error;
+
+use super::evidence::{Provenance, name};
+use super::install::Chosen;
+use super::{Advice, Problem};
+use crate::catalog::Backend;
+use crate::choices::BackendChoice;
+use crate::code::Code;
+use crate::platform::Os;
+
+#[derive(Debug, Error)]
+#[error("{program} does not load {}, so {}", name(library), match backend {
+    Some(backend) => format!("{} will not be available", backend.names().title),
+    None => "its operators will be missing".to_owned(),
+})]
+pub struct LibraryDropped {
+    pub program: String,
+    pub library: PathBuf,
+    /// None for a library that the user asked to keep.
+    pub backend: Option<Backend>,
+    pub anchor: Option<String>,
+    pub os: Os,
+}
+
+impl Problem for LibraryDropped {
+    fn advice(&self) -> Advice {
+        let arguments = self
+            .os
+            .system()
+            .keep_arguments(&self.library, self.anchor.as_deref());
+        let fix = format!(
+            "call torch_link_guard::link() in build.rs, or add this to your own link arguments:\n{arguments}"
+        );
+        Advice::error(Code::BackendNotLinked, fix)
+            .with("library", self.library.display())
+            .with("cause", "no symbol refers to it, so the linker left it out")
+            .following_if(self.backend.is_some(), Code::LibraryShadowed)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{}", match present {
+    Some(backend) => format!("this libtorch is built for {}, but the backend asked for is {wanted}", backend.names().title),
+    None => "this libtorch has no GPU backend".to_owned(),
+})]
+pub struct WrongBackend {
+    pub libtorch: Whereabouts,
+    pub present: Option<Backend>,
+    pub wanted: BackendChoice,
+    pub os: Os,
+}
+
+#[derive(Debug)]
+pub enum Whereabouts {
+    Chosen(Chosen),
+    Loaded(Provenance),
+    Folder(PathBuf),
+}
+
+impl Display for Whereabouts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Chosen(install) => install.fmt(f),
+            Self::Loaded(library) => library.fmt(f),
+            Self::Folder(folder) => folder.display().fmt(f),
+        }
+    }
+}
+
+impl Problem for WrongBackend {
+    fn advice(&self) -> Advice {
+        let hint = self
+            .os
+            .conventions()
+            .cpu_only_hint
+            .map(|hint| format!(" ({hint})"))
+            .unwrap_or_default();
+        let fix = format!(
+            "use a libtorch built for your GPU{hint},\nor accept this one with TORCH_LINK_GUARD_BACKEND=auto"
+        );
+        let was_loaded = !matches!(self.libtorch, Whereabouts::Chosen(_));
+        Advice::error(Code::LibtorchCpuOnly, fix)
+            .with("libtorch", &self.libtorch)
+            .following_if(was_loaded, Code::LibraryShadowed)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{program} does not use libtorch")]
+pub struct LibtorchUnused {
+    pub program: String,
+}
+
+impl Problem for LibtorchUnused {
+    fn advice(&self) -> Advice {
+        let fix =
+            "check the file that does, or pass --backend auto to check only that this one loads";
+        Advice::error(Code::LibtorchNotLinked, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{program} holds a static libtorch without the code of {}", backend.names().library)]
+pub struct StaticBackendDropped {
+    pub program: String,
+    pub backend: Backend,
+}
+
+impl Problem for StaticBackendDropped {
+    fn advice(&self) -> Advice {
+        Advice::error(Code::BackendNotLinked, link_whole_archive(self.backend))
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "no sign of {} is in {program}, but this archive has no marker that always survives linking",
+    name(archive)
+)]
+pub struct StaticBackendUnseen {
+    pub program: String,
+    pub backend: Backend,
+    pub archive: PathBuf,
+}
+
+impl Problem for StaticBackendUnseen {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::VerificationUnavailable,
+            link_whole_archive(self.backend),
+        )
+    }
+}
+
+fn link_whole_archive(backend: Backend) -> String {
+    format!(
+        "link the whole archive, and then the GPU libraries that it needs:\n\
+         cargo:rustc-link-lib=static:+whole-archive,-bundle={}",
+        backend.names().library
+    )
+}
+
+#[derive(Debug, Error)]
+#[error("{program} uses the {} C runtime, and libtorch the {} one", flavour(*.is_debug), flavour(!*.is_debug))]
+pub struct MixedRuntimes {
+    pub program: String,
+    /// Of the program.
+    pub is_debug: bool,
+    pub libtorch: PathBuf,
+}
+
+fn flavour(is_debug: bool) -> &'static str {
+    if is_debug { "debug" } else { "release" }
+}
+
+impl Problem for MixedRuntimes {
+    fn advice(&self) -> Advice {
+        let fix = format!(
+            "use the {} build of libtorch; Rust links the release runtime in every profile",
+            flavour(self.is_debug)
+        );
+        Advice::error(Code::AbiMismatch, fix)
+            .with("libtorch", self.libtorch.display())
+            .following(Code::LibraryShadowed)
+    }
+}

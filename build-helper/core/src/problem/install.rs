@@ -1,0 +1,185 @@
+//! A libtorch that does not suit the target, the variables or the project's torch-sys.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use thiserror::Error;
+
+use super::{Advice, Problem};
+use crate::code::Code;
+use crate::diagnostic::Severity;
+use crate::platform::{Cpu, Platform};
+use crate::version::Version;
+
+/// The install in question, and why it was taken.
+#[derive(Clone, Debug)]
+pub struct Chosen {
+    pub root: PathBuf,
+    pub by: &'static str,
+}
+
+impl Display for Chosen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, chosen by {}", self.root.display(), self.by)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("this libtorch is for {own}, but the target is {target}")]
+pub struct WrongPlatform {
+    pub libtorch: Chosen,
+    pub own: Platform,
+    pub target: Platform,
+}
+
+impl Problem for WrongPlatform {
+    fn advice(&self) -> Advice {
+        let fix = format!(
+            "set LIBTORCH to a build for {}, or choose the matching --target",
+            self.target
+        );
+        Advice::error(Code::WrongPlatform, fix).with("libtorch", &self.libtorch)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("this libtorch needs glibc, but the target uses musl")]
+pub struct NeedsGlibc {
+    pub libtorch: Chosen,
+    pub cpu: Cpu,
+}
+
+impl Problem for NeedsGlibc {
+    fn advice(&self) -> Advice {
+        let fix = format!("build with --target {}-unknown-linux-gnu", self.cpu);
+        Advice::error(Code::WrongPlatform, fix).with("libtorch", &self.libtorch)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("the headers are from libtorch {headers}, and the libraries from {libraries}")]
+pub struct ForeignHeaders {
+    pub libtorch: Chosen,
+    pub include_root: PathBuf,
+    pub headers: Version,
+    pub libraries: Version,
+}
+
+impl Problem for ForeignHeaders {
+    fn advice(&self) -> Advice {
+        let fix =
+            "unset LIBTORCH_INCLUDE and LIBTORCH_LIB, or point them and LIBTORCH at one install";
+        Advice::error(Code::LibtorchConflict, fix)
+            .with("headers", self.include_root.display())
+            .with("libtorch", &self.libtorch)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{}", if *.by_python {
+    "LIBTORCH is ignored, because LIBTORCH_USE_PYTORCH is set (even 0 counts as on)"
+} else {
+    "torch-sys links another libtorch than LIBTORCH names"
+})]
+pub struct VariableIgnored {
+    pub libtorch: Chosen,
+    pub value: PathBuf,
+    pub by_python: bool,
+}
+
+impl Problem for VariableIgnored {
+    fn advice(&self) -> Advice {
+        let fix = if self.by_python {
+            "unset one of the two"
+        } else {
+            "cargo clean -p torch-sys"
+        };
+        Advice::warning(Code::LibtorchConflict, fix)
+            .with("LIBTORCH", self.value.display())
+            .with("libtorch", &self.libtorch)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("this libtorch has no headers, which torch-sys needs")]
+pub struct NoHeaders {
+    pub libtorch: Chosen,
+    pub looked_for: PathBuf,
+}
+
+impl Problem for NoHeaders {
+    fn advice(&self) -> Advice {
+        let fix = "install libtorch with its headers, or name their prefix in LIBTORCH_INCLUDE";
+        Advice::warning(Code::LibtorchNotFound, fix)
+            .with("looked for", self.looked_for.display())
+            .with("libtorch", &self.libtorch)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("torch-sys {torch_sys} is written for libtorch {wanted}, but this is {actual}")]
+pub struct VersionMismatch {
+    pub libtorch: Chosen,
+    pub torch_sys: Version,
+    pub wanted: Version,
+    pub actual: Version,
+    /// Another series of torch-sys, which is written for `actual`.
+    pub fitting_torch_sys: Option<Version>,
+    pub lockfile: PathBuf,
+    pub is_certain: bool,
+}
+
+impl Problem for VersionMismatch {
+    fn advice(&self) -> Advice {
+        let other_tch = self
+            .fitting_torch_sys
+            .as_ref()
+            .map(|release| format!(",\nor depend on tch 0.{}", release.series().1));
+        let (wanted, other_tch) = (&self.wanted, other_tch.unwrap_or_default());
+        let fix = format!(
+            "use libtorch {wanted} (pip install torch=={wanted}){other_tch},\n\
+             or try your luck with LIBTORCH_BYPASS_VERSION_CHECK=1"
+        );
+        Advice::error(Code::VersionMismatch, fix)
+            .lowered_if(!self.is_certain, Severity::Warning)
+            .with("lock file", self.lockfile.display())
+            .with("libtorch", &self.libtorch)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("this is a debug build of libtorch, but Rust links the release C runtime in every profile")]
+pub struct DebugBuild {
+    pub libtorch: Chosen,
+}
+
+impl Problem for DebugBuild {
+    fn advice(&self) -> Advice {
+        Advice::error(Code::AbiMismatch, "use the release build of libtorch")
+            .with("libtorch", &self.libtorch)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("this libtorch has the {} C++ ABI, but torch-sys would compile for the {} one", age(*.is_new), age(!*.is_new))]
+pub struct WrongCxxAbi {
+    pub libtorch: Chosen,
+    pub is_new: bool,
+    /// False where there is no sign of torch-sys.
+    pub matters: bool,
+}
+
+fn age(is_new: bool) -> &'static str {
+    if is_new { "new" } else { "old" }
+}
+
+impl Problem for WrongCxxAbi {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::AbiMismatch,
+            format!("set LIBTORCH_CXX11_ABI={}", u8::from(self.is_new)),
+        )
+        .lowered_if(!self.matters, Severity::Note)
+        .with("libtorch", &self.libtorch)
+    }
+}

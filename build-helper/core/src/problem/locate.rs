@@ -1,0 +1,149 @@
+//! Why there is no libtorch to examine.
+
+use std::path::{Path, PathBuf};
+
+use thiserror::Error;
+
+use super::{Advice, Problem};
+use crate::code::Code;
+use crate::platform::{Cpu, Os};
+use crate::text::listed;
+use crate::version::Version;
+
+#[derive(Clone, Debug, Error)]
+pub enum NoLibtorch {
+    #[error(
+        "windows-gnu targets cannot use libtorch: it is built with MSVC, whose C++ ABI MinGW does not share"
+    )]
+    MingwTarget(Cpu),
+    #[error("no libtorch is set")]
+    NotSet(AtHand),
+    #[error("{variable} is {value:?}, {fault}")]
+    WrongPath {
+        variable: &'static str,
+        value: PathBuf,
+        fault: PathFault,
+        looked_for: PathBuf,
+        /// The install that the path nearly hit.
+        meant: Option<PathBuf>,
+        at_hand: AtHand,
+    },
+    #[error("{variable} is {value:?}, which holds only {} libraries", if *.is_static { "static" } else { "shared" })]
+    OtherKind {
+        variable: &'static str,
+        value: PathBuf,
+        is_static: bool,
+    },
+    #[error(
+        "{variable} is {value:?}, which is not an absolute path with an include folder below it"
+    )]
+    WrongHeaderPath {
+        variable: &'static str,
+        value: PathBuf,
+        meant: PathBuf,
+    },
+    #[error("torch-sys links from {}, which holds no libtorch", folder.display())]
+    PublishedEmpty { folder: PathBuf, at_hand: AtHand },
+    #[error("LIBTORCH_USE_PYTORCH is set, but {0}")]
+    Python(PythonFault),
+}
+
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+pub enum PathFault {
+    #[error("but an empty value still counts as set")]
+    Empty,
+    #[error("with quotes or spaces that count as part of the path")]
+    Quoted,
+    #[error("which only a shell would expand")]
+    Unexpanded,
+    #[error("but each build script runs in its own folder, so the path must be absolute")]
+    Relative,
+    #[error("which does not exist")]
+    Absent,
+    #[error("which has no libtorch in a lib folder below it")]
+    NoLibraries,
+}
+
+#[derive(Clone, Debug, Error)]
+pub enum PythonFault {
+    #[error("there is no {0} on PATH")]
+    NotOnPath(&'static str),
+    #[error("{} says: {complaint}", python.display())]
+    Complains { python: PathBuf, complaint: String },
+    #[error("the torch of {} has no libraries in {root}/lib", python.display())]
+    NoLibraries { python: PathBuf, root: String },
+}
+
+/// The installs that no setting names.
+#[derive(Clone, Debug, Default)]
+pub struct AtHand {
+    /// The title and root of each.
+    pub installs: Vec<(String, PathBuf)>,
+    pub best: Option<PathBuf>,
+    /// The version that the project's torch-sys needs.
+    pub wanted: Option<Version>,
+}
+
+impl AtHand {
+    fn advice(&self) -> Advice {
+        let Some(best) = &self.best else {
+            let pin = self
+                .wanted
+                .as_ref()
+                .map(|version| format!("=={version}"))
+                .unwrap_or_default();
+            return not_found(format!(
+                "pip install --target DIR torch{pin} and set LIBTORCH=DIR/torch,\n\
+                 or set LIBTORCH to an unpacked libtorch zip"
+            ));
+        };
+        let installs = self
+            .installs
+            .iter()
+            .map(|(title, root)| format!("{title} in {}", root.display()));
+        not_found(how_to_set("LIBTORCH", best)).with("at hand", listed(installs, 5))
+    }
+}
+
+impl Problem for NoLibtorch {
+    fn advice(&self) -> Advice {
+        match self {
+            Self::MingwTarget(cpu) => {
+                let triple = format!("{cpu}-pc-windows-msvc");
+                Advice::error(Code::WrongPlatform, format!("rustup target add {triple}, and build with --target {triple}"))
+            }
+            Self::NotSet(at_hand) => at_hand
+                .advice()
+                .with("looked at", "LIBTORCH_USE_PYTORCH, LIBTORCH, /usr/lib, torch-sys's download")
+                .with("note", "with tch's download-libtorch feature, add torch-sys as a direct dependency, so that it runs first"),
+            Self::WrongPath { variable, looked_for, meant, at_hand, .. } => {
+                let mut advice = at_hand.advice().with("looked for", looked_for.display());
+                if let Some(root) = meant {
+                    advice.fix = how_to_set(variable, root);
+                }
+                advice
+            }
+            Self::OtherKind { is_static: true, .. } => not_found("set LIBTORCH_STATIC=1"),
+            Self::OtherKind { .. } => not_found("unset LIBTORCH_STATIC"),
+            Self::WrongHeaderPath { variable, meant, .. } => not_found(how_to_set(variable, meant)),
+            Self::PublishedEmpty { at_hand, .. } => at_hand.advice(),
+            Self::Python(_) => not_found(
+                "activate the Python environment that has torch, or unset LIBTORCH_USE_PYTORCH (even 0 counts as on)",
+            ),
+        }
+    }
+}
+
+fn not_found(fix: impl Into<String>) -> Advice {
+    Advice::error(Code::LibtorchNotFound, fix)
+}
+
+/// The setting that selects an install, for a shell and for Cargo's configuration.
+fn how_to_set(variable: &str, root: &Path) -> String {
+    let path = root.display().to_string();
+    let for_shell = Os::HOST.system().set_variable(variable, &path);
+    let for_toml = path.replace('\\', r"\\").replace('"', "\\\"");
+    format!(
+        "{for_shell}\nor unset it, and put this in .cargo/config.toml:\n  [env]\n  {variable} = \"{for_toml}\""
+    )
+}

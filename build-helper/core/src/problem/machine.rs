@@ -1,0 +1,122 @@
+//! A driver or GPU on which a libtorch will not run.
+
+use thiserror::Error;
+
+use super::{Advice, Problem};
+use crate::catalog;
+use crate::code::Code;
+use crate::diagnostic::Severity;
+use crate::version::{Capability, Version};
+
+const TRY_IT: &str = "run the program on that machine";
+
+#[derive(Debug, Error)]
+pub enum DriverUnfit {
+    #[error("CUDA {cuda} needs driver {minimum} or later, and the driver is {driver}")]
+    TooOld {
+        cuda: Version,
+        minimum: Version,
+        driver: Version,
+    },
+    #[error("driver {0} was not checked: the oldest driver for this CUDA version is not known")]
+    Unchecked(Version),
+}
+
+impl Problem for DriverUnfit {
+    fn advice(&self) -> Advice {
+        let Self::TooOld { cuda, minimum, .. } = self else {
+            return Advice::warning(Code::VerificationUnavailable, TRY_IT);
+        };
+        let major = cuda.major();
+        let fix = format!(
+            "install driver {minimum} or later, or use a libtorch built for an older CUDA than {major}"
+        );
+        Advice::error(Code::DriverTooOld, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{}", match reason {
+    GpuFault::NoKernels { libtorch, .. } => format!("{libtorch} has no kernels for {gpu}"),
+    GpuFault::DroppedByCudnn { cudnn, minimum } => format!("cuDNN {cudnn} needs {minimum} or later, and the GPU is {gpu}"),
+    GpuFault::Unchecked => format!("{gpu} was not checked: this libtorch does not tell which GPUs it has kernels for"),
+})]
+pub struct GpuUnfit {
+    pub gpu: Capability,
+    pub reason: GpuFault,
+    /// The product name, where it is in this machine.
+    pub name: Option<String>,
+    /// A program can pick its GPU.
+    pub another_fits: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum GpuFault {
+    NoKernels { libtorch: String, kernels: String },
+    DroppedByCudnn { cudnn: Version, minimum: Capability },
+    Unchecked,
+}
+
+impl Problem for GpuUnfit {
+    fn advice(&self) -> Advice {
+        let advice = match &self.reason {
+            GpuFault::NoKernels { kernels, .. } => {
+                let fix = format!(
+                    "use a libtorch with kernels for {}: builds for an older CUDA keep older GPUs, \
+                     and newer builds add newer ones",
+                    self.gpu
+                );
+                Advice::error(Code::GpuArchUnsupported, fix).with("kernels", kernels)
+            }
+            GpuFault::DroppedByCudnn { .. } => {
+                let last = catalog::last_cudnn_for_gpu(self.gpu);
+                Advice::error(
+                    Code::GpuArchUnsupported,
+                    format!("use cuDNN {last} or older, with a libtorch built against it"),
+                )
+            }
+            GpuFault::Unchecked => Advice::warning(Code::VerificationUnavailable, TRY_IT),
+        };
+        advice
+            .lowered_if(self.another_fits, Severity::Warning)
+            .with_any("GPU", self.name.as_ref())
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("CUDA_VISIBLE_DEVICES is {0:?}, which hides every GPU")]
+pub struct GpusHidden(pub String);
+
+impl Problem for GpusHidden {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::GpuHidden,
+            "unset CUDA_VISIBLE_DEVICES, or set it to 0",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("no working NVIDIA driver is on this machine; building needs none")]
+pub struct NoDriver {
+    pub in_container: bool,
+    /// What `nvidia-smi` said.
+    pub complaint: Option<String>,
+    /// Jetson has a driver library, but no tool that tells its version.
+    pub may_be_present: bool,
+}
+
+impl Problem for NoDriver {
+    fn advice(&self) -> Advice {
+        let here = match self.in_container {
+            true => "this is a container: start it with GPU access (docker run --gpus all)",
+            false => "install the NVIDIA driver",
+        };
+        let fix = format!(
+            "{here},\nor name the machine that will run the program with --gpu and --driver"
+        );
+        Advice::warning(Code::DriverMissing, fix)
+            .lowered_if(self.may_be_present, Severity::Note)
+            .with_any("nvidia-smi", self.complaint.as_ref())
+    }
+}

@@ -1,0 +1,158 @@
+//! Settings that cannot be used.
+
+use std::path::PathBuf;
+
+use thiserror::Error;
+
+use super::{Advice, Problem};
+use crate::code::Code;
+use crate::platform::Platform;
+
+#[derive(Clone, Debug, Error)]
+#[error("{name} is {text:?}")]
+pub struct InvalidValue {
+    name: String,
+    text: String,
+    expected: String,
+}
+
+impl InvalidValue {
+    pub fn new(name: &str, text: &str, expected: String) -> Self {
+        Self {
+            name: name.to_owned(),
+            text: text.to_owned(),
+            expected,
+        }
+    }
+}
+
+impl Problem for InvalidValue {
+    fn advice(&self) -> Advice {
+        Advice::error(Code::InvalidSetting, format!("set it to {}", self.expected))
+    }
+}
+
+/// Only a warning, since a later release may know it.
+#[derive(Clone, Debug, Error)]
+#[error("{name} is not a setting, and has no effect")]
+pub struct UnknownVariable {
+    pub name: String,
+    pub prefix: &'static str,
+    pub known: Vec<&'static str>,
+}
+
+impl Problem for UnknownVariable {
+    fn advice(&self) -> Advice {
+        let (prefix, known) = (self.prefix, self.known.join(", "));
+        Advice::warning(
+            Code::InvalidSetting,
+            format!("unset it, or follow {prefix} with one of {known}"),
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} is not a folder", .0.display())]
+pub struct NotAFolder(pub PathBuf);
+
+impl Problem for NotAFolder {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::InvalidSetting,
+            "correct the search folder or the sysroot",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} cannot be kept: {reason}", library.display())]
+pub struct CannotKeep {
+    pub library: PathBuf,
+    pub reason: NotKeepable,
+}
+
+#[derive(Debug, Error)]
+pub enum NotKeepable {
+    #[error("it is for {0}")]
+    Foreign(Platform),
+    #[error("it is an executable")]
+    Executable,
+    #[error("{0}")]
+    Unreadable(String),
+}
+
+impl Problem for CannotKeep {
+    fn advice(&self) -> Advice {
+        let fix =
+            "name the shared library's file, by an absolute path or one relative to Cargo.toml";
+        Advice::error(Code::InvalidSetting, fix)
+    }
+}
+
+/// A line break would start another directive.
+#[derive(Debug, Error)]
+#[error("{0:?} cannot be passed to Cargo: it is not UTF-8, has a line break, or ends in a space")]
+pub struct UnfitForCargo(pub PathBuf);
+
+impl Problem for UnfitForCargo {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::InvalidSetting,
+            "rename it, or use a symbolic link with a plain name",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{0} cannot go into an rpath, where `:` and `$` have a meaning")]
+pub struct UnfitForRpath(pub String);
+
+impl Problem for UnfitForRpath {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::InvalidSetting,
+            "rename that folder, or use a symbolic link with a plain name",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{variable} is not set")]
+pub struct NotRunByCargo {
+    pub variable: &'static str,
+}
+
+impl Problem for NotRunByCargo {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::InvalidSetting,
+            "call the guard from build.rs, run by Cargo",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("this build script calls the guard twice")]
+pub struct CalledTwice;
+
+impl Problem for CalledTwice {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::InvalidSetting,
+            "call either link() or verify(), once: link() verifies too",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("the target is {triple:?}")]
+pub struct UnknownTarget {
+    pub triple: String,
+    pub expected: String,
+}
+
+impl Problem for UnknownTarget {
+    fn advice(&self) -> Advice {
+        Advice::error(Code::WrongPlatform, format!("set it to {}", self.expected))
+    }
+}

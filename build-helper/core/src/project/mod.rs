@@ -1,0 +1,52 @@
+//! The Rust project that is being built or examined, as Cargo's files describe it.
+
+pub mod lockfile;
+pub mod manifest;
+
+use std::path::PathBuf;
+
+use crate::files;
+use lockfile::TorchSys;
+
+#[derive(Clone, Debug, Default)]
+pub struct Project {
+    pub folder: PathBuf,
+    pub torch_sys: Option<TorchSys>,
+    /// Folders that hold the output of build scripts, such as `target/debug/build`.
+    pub build_folders: Vec<PathBuf>,
+    /// The workspace's members and their path dependencies. A build does not list them.
+    pub packages: Vec<Package>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Package {
+    pub folder: PathBuf,
+    /// Whether a build in the project's folder is about this package.
+    pub is_selected: bool,
+    /// Whether it links a file that is shipped, which only its own build script can give an rpath.
+    pub is_final: bool,
+    /// Whether it names tch, or a crate that is known to wrap it.
+    pub names_tch: bool,
+    pub calls_guard: bool,
+    /// Its `build.rs` lies under `src`.
+    pub is_script_misplaced: bool,
+    /// Indices into [`Project::packages`].
+    pub dependencies: Vec<usize>,
+}
+
+impl Project {
+    /// What torch-sys's `download-libtorch` feature has unpacked, newest first.
+    pub(crate) fn downloads(&self) -> Vec<PathBuf> {
+        let unpacked =
+            |folder: &PathBuf| files::expand(folder, "torch-sys-*/out/libtorch/libtorch");
+        let mut roots: Vec<PathBuf> = self.build_folders.iter().flat_map(unpacked).collect();
+        roots.sort_by_key(|root| {
+            std::cmp::Reverse(
+                root.metadata()
+                    .and_then(|metadata| metadata.modified())
+                    .ok(),
+            )
+        });
+        roots
+    }
+}

@@ -1,0 +1,100 @@
+//! What an entry point wants to know.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::Backend;
+use crate::install::search::Candidate;
+use crate::model::Model;
+use crate::os::Shell;
+use crate::platform::Target;
+use crate::project::Project;
+use crate::settings::Settings;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub subject: Subject,
+    pub settings: Settings,
+    pub surroundings: Surroundings,
+    pub stage: Stage,
+    pub model: Option<Model>,
+}
+
+impl Request {
+    /// An inspection with an empty environment.
+    pub fn new(subject: Subject, settings: Settings) -> Self {
+        Self {
+            subject,
+            settings,
+            surroundings: Surroundings::default(),
+            stage: Stage::Inspection,
+            model: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// The libtorch that a project would use, with a planned program that links it.
+    Install { project: Project, target: Target },
+    /// A file that a build has just linked.
+    LinkedFile { path: PathBuf, linked: Linked },
+    /// Any file, as it would load in the shell. The others must load without it.
+    File { path: PathBuf },
+    /// A file that may load only the machine's own libraries from outside its folder.
+    BundledFile { path: PathBuf },
+}
+
+/// Where the program will start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Surroundings {
+    /// This machine's shell, which says nothing about a program for another system.
+    pub shell: Shell,
+    /// Stands for the library path of any system.
+    pub library_path: Vec<OsString>,
+    /// A cross compiler's, for where the settings name no sysroot.
+    pub toolchain_sysroot: Option<PathBuf>,
+    /// Folders that the program will search although no file says so yet.
+    pub assumed_folders: Vec<PathBuf>,
+}
+
+/// What a build knows about the libtorch that it links.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Linked {
+    pub folder: PathBuf,
+    pub backend: Option<Backend>,
+    pub is_static: bool,
+    /// Where the guard looked for missing libraries, beyond the loader's own folders.
+    pub also_searched: Vec<Candidate>,
+    /// Libraries whose imports are known to bind, each with its stamp at that time.
+    pub trusted: Vec<(PathBuf, String)>,
+}
+
+/// When the question is asked. The policy differs between them.
+#[derive(Clone, Debug, Default)]
+pub enum Stage {
+    /// By a command.
+    #[default]
+    Inspection,
+    BuildScript(Call),
+    AfterLink,
+}
+
+/// A build script's call of the guard.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub mode: Mode,
+    /// The package builds nothing that ships by itself.
+    pub is_library: bool,
+    /// Such as `target/debug`.
+    pub profile_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Link,
+    /// The user's own arguments do the linking.
+    Verify,
+}

@@ -1,0 +1,148 @@
+//! Is the guard called, and from a place where it can do its work?
+
+use crate::choices::Rpath;
+use crate::facts::Facts;
+use crate::problem::project::{CalledFromLibrary, GuardNotCalled, LoadsFromTargetFolder};
+use crate::problem::{Problems, Scope};
+use crate::project::Package;
+use crate::request::{Call, Mode, Stage};
+
+pub(super) fn check(facts: &Facts, problems: &mut Problems) {
+    problems.add(Scope::Project, programs_call_guard(facts));
+    problems.add(Scope::Project, caller_is_final(facts));
+    problems.add(Scope::Project, libraries_survive_clean(facts));
+}
+
+/// A library is looked after by the program that uses it. Without one, its own tests need the call.
+fn programs_call_guard(facts: &Facts) -> Vec<GuardNotCalled> {
+    let packages = &facts.project.packages;
+    let mut dependents = vec![Vec::new(); packages.len()];
+    for (index, package) in packages.iter().enumerate() {
+        package
+            .dependencies
+            .iter()
+            .for_each(|&used| dependents[used].push(index));
+    }
+    let in_a_program = reached(
+        packages,
+        |package| package.is_final,
+        |index| &packages[index].dependencies,
+    );
+    let uses_tch = reached(
+        packages,
+        |package| package.names_tch,
+        |index| &dependents[index],
+    );
+    let lacks_call = |&(index, package): &(usize, &Package)| {
+        let is_last = package.is_final || !in_a_program[index];
+        package.is_selected && is_last && uses_tch[index] && !package.calls_guard
+    };
+    let unguarded = packages.iter().enumerate().filter(lacks_call);
+    unguarded
+        .map(|(_, package)| GuardNotCalled {
+            package: package.folder.clone(),
+            is_script_misplaced: package.is_script_misplaced,
+        })
+        .collect()
+}
+
+/// For each package, whether `next` leads to it from one that `is_start`.
+fn reached<'a>(
+    packages: &[Package],
+    is_start: fn(&Package) -> bool,
+    next: impl Fn(usize) -> &'a [usize],
+) -> Vec<bool> {
+    let mut is_reached = vec![false; packages.len()];
+    let mut pending: Vec<usize> = (0..packages.len())
+        .filter(|&index| is_start(&packages[index]))
+        .collect();
+    while let Some(index) = pending.pop() {
+        if !std::mem::replace(&mut is_reached[index], true) {
+            pending.extend(next(index));
+        }
+    }
+    is_reached
+}
+
+fn call(facts: &Facts) -> Option<&Call> {
+    let Stage::BuildScript(call) = &facts.stage else {
+        return None;
+    };
+    facts.install.as_ref().map(|_| call)
+}
+
+fn caller_is_final(facts: &Facts) -> Option<CalledFromLibrary> {
+    let call = call(facts).filter(|call| call.is_library)?;
+    Some(CalledFromLibrary {
+        keeps_backend: call.mode == Mode::Link,
+    })
+}
+
+fn libraries_survive_clean(facts: &Facts) -> Option<LoadsFromTargetFolder> {
+    let (call, layout) = (call(facts)?, &facts.install.as_ref()?.layout);
+    let sets_rpath = call.mode == Mode::Link
+        && facts.settings.rpath == Rpath::Absolute
+        && layout.target.os.conventions().rpath.is_some();
+    let profile_dir = call.profile_dir.as_ref().filter(|_| sets_rpath)?;
+    let folder = layout
+        .folders
+        .iter()
+        .find(|folder| folder.starts_with(profile_dir))?;
+    Some(LoadsFromTargetFolder(folder.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::fixture::cuda_install;
+
+    #[test]
+    fn a_library_needs_the_call_only_while_no_program_uses_it() {
+        let package = |name: &str| Package {
+            folder: name.into(),
+            is_selected: true,
+            ..Package::default()
+        };
+        let named = |facts: &Facts| -> Vec<String> {
+            programs_call_guard(facts)
+                .iter()
+                .map(|problem| problem.package.display().to_string())
+                .collect()
+        };
+        let mut facts = Facts::default();
+        facts.project.packages = vec![
+            Package {
+                names_tch: true,
+                dependencies: vec![0],
+                ..package("model")
+            },
+            Package {
+                is_final: true,
+                ..package("app")
+            },
+        ];
+        assert_eq!(named(&facts), ["model"]);
+        facts.project.packages[1].dependencies.push(0);
+        assert_eq!(named(&facts), ["app"]);
+        facts.project.packages[1].calls_guard = true;
+        assert!(named(&facts).is_empty());
+    }
+
+    #[test]
+    fn only_an_absolute_rpath_leads_into_the_target_folder() {
+        let mut facts = cuda_install();
+        facts.stage = Stage::BuildScript(Call {
+            mode: Mode::Link,
+            is_library: false,
+            profile_dir: Some("/target/debug".into()),
+        });
+        facts
+            .install()
+            .layout
+            .folders
+            .push("/target/debug/build/app/out".into());
+        assert!(libraries_survive_clean(&facts).is_some() && caller_is_final(&facts).is_none());
+        facts.settings.rpath = Rpath::None;
+        assert!(libraries_survive_clean(&facts).is_none());
+    }
+}

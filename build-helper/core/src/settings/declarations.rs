@@ -1,0 +1,72 @@
+//! Every setting, with its type, its variable and its flag.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::setting::Command::{Bundle, Check, Doctor};
+use super::setting::{Flag, Setting};
+use crate::choices::{BackendChoice, Rpath, Verify};
+use crate::code::Code;
+use crate::version::{Capability, Version};
+
+/// `NAME` gives both the constant and the variable `TORCH_LINK_GUARD_NAME`.
+macro_rules! settings {
+    ($($name:ident $field:ident: $type:ty = $flag:expr;)*) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        pub struct Settings {
+            $(pub $field: $type,)*
+        }
+
+        $(pub const $name: Setting<Settings> = Setting {
+            variable: concat!("TORCH_LINK_GUARD_", stringify!($name)),
+            flag: $flag,
+            field: |settings| &mut settings.$field,
+        };)*
+
+        pub const ALL: &[Setting<Settings>] = &[$($name,)*];
+    };
+}
+
+settings! {
+    BACKEND backend: BackendChoice = Some(Flag {
+        long: "backend",
+        value_name: "B",
+        help: "The backend to require: gpu (the default), cuda, rocm, xpu, auto or cpu",
+        commands: &[Check, Doctor, Bundle],
+        adds_to_variable: false,
+    });
+    KEEP keep: Vec<PathBuf> = None;
+    SEARCH search: Vec<PathBuf> = None;
+    RPATH rpath: Rpath = None;
+    VERIFY verify: Verify = None;
+    ALLOW allow: Vec<Code> = Some(Flag {
+        long: "allow",
+        value_name: "CODE",
+        help: "Report this code as a note",
+        commands: &[Check, Doctor, Bundle],
+        adds_to_variable: true,
+    });
+    GPU gpus: Vec<Capability> = Some(Flag {
+        long: "gpu",
+        value_name: "ARCH",
+        help: "A GPU of the machine that will run the program, as sm_86 or 8.6; may be repeated",
+        commands: &[Doctor],
+        adds_to_variable: false,
+    });
+    DRIVER driver: Option<Version> = Some(Flag {
+        long: "driver",
+        value_name: "VERSION",
+        help: "That machine's NVIDIA driver, such as 535.104",
+        commands: &[Doctor],
+        adds_to_variable: false,
+    });
+    SYSROOT sysroot: Option<PathBuf> = Some(Flag {
+        long: "sysroot",
+        value_name: "DIR",
+        help: "The root folder of the target system, such as an unpacked container image",
+        commands: &[Check, Bundle],
+        adds_to_variable: false,
+    });
+    MSVC_HOOK msvc_hook: bool = None;
+}

@@ -1,0 +1,46 @@
+//! What a declaration says about one setting.
+
+use std::ffi::OsStr;
+
+use super::field::Field;
+
+/// The subcommands that take settings as flags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    Check,
+    Doctor,
+    Bundle,
+}
+
+#[derive(Debug)]
+pub struct Flag {
+    pub long: &'static str,
+    pub value_name: &'static str,
+    pub help: &'static str,
+    pub commands: &'static [Command],
+    /// Otherwise the flag's items replace the variable's.
+    pub adds_to_variable: bool,
+}
+
+/// `S` is the struct that holds the values.
+#[derive(Debug)]
+pub struct Setting<S> {
+    pub variable: &'static str,
+    pub flag: Option<Flag>,
+    pub(super) field: fn(&mut S) -> &mut dyn Field,
+}
+
+impl<S: Default> Setting<S> {
+    /// Replaces a value, or adds to a list. The error says what was expected.
+    pub fn add(&self, settings: &mut S, item: &OsStr) -> Result<(), String> {
+        (self.field)(settings).add(item)
+    }
+
+    pub fn clear_list(&self, settings: &mut S) {
+        (self.field)(settings).clear_list();
+    }
+
+    pub fn is_list(&self) -> bool {
+        (self.field)(&mut S::default()).is_list()
+    }
+}

@@ -1,0 +1,101 @@
+//! The `TORCH_LINK_GUARD_*` variables, which override the builder.
+
+use super::declarations::{ALL, Settings};
+use crate::environment::Environment;
+use crate::problem::settings::{InvalidValue, UnknownVariable};
+
+const PREFIX: &str = "TORCH_LINK_GUARD_";
+/// Set by the guard itself, or read by this project's scripts.
+const NOT_SETTINGS: [&str; 2] = ["STARTUP", "CACHE"];
+
+impl Settings {
+    /// An empty variable counts as unset.
+    pub fn overridden_by(mut self, environment: &Environment) -> Result<Self, InvalidValue> {
+        for setting in ALL {
+            let Some(text) = environment
+                .get(setting.variable)
+                .filter(|text| !text.is_empty())
+            else {
+                continue;
+            };
+            (setting.field)(&mut self)
+                .replace(text)
+                .map_err(|expected| {
+                    InvalidValue::new(setting.variable, &text.to_string_lossy(), expected)
+                })?;
+        }
+        Ok(self)
+    }
+}
+
+/// A misspelt name would leave its check out in silence.
+pub fn unknown_variables(environment: &Environment) -> Vec<UnknownVariable> {
+    let mut known: Vec<&str> = ALL
+        .iter()
+        .map(|setting| &setting.variable[PREFIX.len()..])
+        .collect();
+    known.sort_unstable();
+    let is_unknown = |suffix: &str| !known.contains(&suffix) && !NOT_SETTINGS.contains(&suffix);
+    let mut names: Vec<&str> = environment
+        .names()
+        .filter(|name| name.strip_prefix(PREFIX).is_some_and(is_unknown))
+        .filter(|name| environment.path(name).is_some())
+        .collect();
+    names.sort_unstable();
+    let unknown = |name: &str| UnknownVariable {
+        name: name.to_owned(),
+        prefix: PREFIX,
+        known: known.clone(),
+    };
+    names.into_iter().map(unknown).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::choices::BackendChoice;
+    use crate::code::Code;
+
+    fn environment(variables: &[(&str, &str)]) -> Environment {
+        let mut environment = Environment::default();
+        for (name, value) in variables {
+            environment.set(format!("{PREFIX}{name}"), value);
+        }
+        environment
+    }
+
+    #[test]
+    fn a_variable_replaces_the_builders_value_unless_it_is_empty() {
+        let builder = Settings {
+            backend: BackendChoice::Cpu,
+            allow: vec![Code::DriverStub],
+            ..Settings::default()
+        };
+        let variables = environment(&[
+            ("BACKEND", ""),
+            ("ALLOW", "gpu-hidden, driver_missing;\r\n"),
+        ]);
+        let settings = builder.overridden_by(&variables).unwrap();
+        assert_eq!(settings.backend, BackendChoice::Cpu);
+        assert_eq!(settings.allow, [Code::GpuHidden, Code::DriverMissing]);
+        assert_eq!(variables.consulted().len(), ALL.len());
+    }
+
+    #[test]
+    fn a_bad_item_names_its_variable() {
+        let problem = Settings::default()
+            .overridden_by(&environment(&[("GPU", "8.6,4090")]))
+            .unwrap_err();
+        assert_eq!(problem.to_string(), "TORCH_LINK_GUARD_GPU is \"8.6,4090\"");
+    }
+
+    #[test]
+    fn only_a_misspelt_variable_with_a_value_is_unknown() {
+        let variables = environment(&[("GPUS", "8.6"), ("GPU", "8.6"), ("CACHE", "/"), ("X", "")]);
+        let names: Vec<String> = unknown_variables(&variables)
+            .into_iter()
+            .map(|unknown| unknown.name)
+            .collect();
+        assert_eq!(names, ["TORCH_LINK_GUARD_GPUS"]);
+    }
+}

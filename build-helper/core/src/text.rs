@@ -1,0 +1,39 @@
+//! Small pieces of message text.
+
+use std::fmt::Display;
+
+/// Names come from untrusted files, and must not steer a terminal or Cargo.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// Joins items with commas, and counts those past `limit`.
+pub fn listed<T: Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items
+        .by_ref()
+        .take(limit)
+        .map(|item| item.to_string())
+        .collect();
+    match items.count() {
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_list_is_cut_and_counted() {
+        assert_eq!(super::listed(1..=3, 3), "1, 2, 3");
+        assert_eq!(super::listed(1..=5, 3), "1, 2, 3 and 2 more");
+    }
+}
