@@ -29,9 +29,8 @@ fn relink(app: &Workspace, flags: &[&str]) -> Command {
     cargo
 }
 
-/// The CPU seconds of a cold build of a tch program, and the median that compiling and running the guard
-/// adds to building only the program. Two cold builds would differ by more than the guard costs.
-fn cold_build(wheel: &Path) -> (f64, f64) {
+/// The wall seconds of cold builds of a tch program, without the guard and with it, taken in turn.
+fn cold_builds(wheel: &Path, rounds: usize) -> Vec<[f64; 2]> {
     let folder = scratch();
     let head = "[package]\nname = \"cold\"\nversion = \"0.1.0\"\nedition = \"2024\"\n[dependencies]\ntch = \"0.27\"\n[build-dependencies]";
     write(
@@ -56,40 +55,32 @@ fn cold_build(wheel: &Path) -> (f64, f64) {
             format!("fn main() {{ {script} }}"),
         );
         succeed(command("cargo").arg("fetch").current_dir(folder.path()));
-        let mut bash = command("bash");
-        bash.args(["-c", "TIMEFORMAT='%U %S'; time cargo build -q --offline"])
-            .env("LIBTORCH", wheel);
-        let printed = succeed(bash.current_dir(folder.path())).stderr;
-        printed
-            .split_whitespace()
-            .rev()
-            .take(2)
-            .map(|part| part.parse::<f64>().unwrap())
-            .sum()
+        let _ = std::fs::remove_dir_all(folder.path().join("target"));
+        let mut cargo = command("cargo");
+        cargo.args(["build", "--offline"]).env("LIBTORCH", wheel);
+        let start = Instant::now();
+        succeed(cargo.current_dir(folder.path()));
+        start.elapsed().as_secs_f64()
     };
-    let added = |_| {
-        let guarded = seconds("torch_link_guard::link();", &guard);
-        let packages = ["object", "torch-link-guard-core", "torch-link-guard"]
-            .map(|name| format!("--package={name}"));
-        succeed(
-            command("cargo")
-                .arg("clean")
-                .args(packages)
-                .current_dir(folder.path()),
-        );
-        guarded - seconds("", "")
+    let round = |_| {
+        [
+            seconds("", ""),
+            seconds("torch_link_guard::link();", &guard),
+        ]
     };
-    (seconds("", ""), median((0..5).map(added).collect()))
+    (0..rounds).map(round).collect()
 }
 
 fn main() {
     let wheel = cuda_wheel();
     if std::env::args().any(|argument| argument == "cold") {
-        let (cold, added) = cold_build(&wheel);
-        return println!(
-            "cold tch build: {cold:.0} s of CPU; the guard adds {added:.1} s = {:.1}%",
-            100.0 * added / cold
-        );
+        for [plain, guarded] in cold_builds(&wheel, 2) {
+            let longer = 100.0 * (guarded / plain - 1.0);
+            println!(
+                "cold tch build: {plain:.0} s, and {guarded:.0} s with the guard = {longer:+.1}%"
+            );
+        }
+        return;
     }
     let [guarded, plain] = ["link();", ""].map(|script| Workspace::new(script, |_| wheel.clone()));
     let by_hand = format!("-Clink-arg={KEEP_CUDA},-rpath,{}/lib", wheel.display());

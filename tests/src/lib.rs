@@ -5,6 +5,7 @@
 )]
 
 mod exercise;
+pub mod platforms;
 mod prerequisites;
 mod process;
 mod stand_in;

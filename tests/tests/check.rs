@@ -396,6 +396,33 @@ fn an_allowed_code_becomes_a_note() {
 }
 
 #[test]
+fn a_shadowed_libtorch_hides_no_unrelated_problem() {
+    let setup = Setup::cuda();
+    let gone = shared_library(&setup.root.join("hidden/libgone.so"), "int gone;", &[]);
+    let app = setup.app(&[
+        THROUGH_LIBTORCH,
+        gone.to_str().unwrap(),
+        &runpath(&setup.lib),
+    ]);
+    let other = setup.other("2.10.0", None);
+    assert!(mapped(&app, &[("LD_LIBRARY_PATH", other.as_ref())]).is_none());
+    let errors = |allowed: &str| {
+        answer(
+            check(&app)
+                .env("LD_LIBRARY_PATH", &other)
+                .args(["--allow", allowed]),
+        )
+        .codes("error")
+        .join(" ")
+    };
+    assert_eq!(errors("gpu-hidden"), "library-shadowed library-not-found");
+    assert_eq!(
+        errors("library-shadowed"),
+        "libtorch-cpu-only library-not-found"
+    );
+}
+
+#[test]
 fn the_tree_labels_rules_and_folds_repeats() {
     let setup = Setup::cuda();
     let app = setup.good_app();

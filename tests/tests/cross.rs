@@ -1,14 +1,12 @@
 //! Linux on another CPU, run under QEMU, and targets that a libtorch does not suit.
 
-mod support_platforms;
-
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use support_platforms::macos::DARWIN;
-use support_platforms::windows::MSVC;
-use support_platforms::{Cross, lasting, quietly, text};
+use torch_link_guard_tests::platforms::macos::DARWIN;
+use torch_link_guard_tests::platforms::windows::MSVC;
+use torch_link_guard_tests::platforms::{Cross, lasting, quietly, text};
 use torch_link_guard_tests::*;
 
 const AARCH64: &str = "aarch64-unknown-linux-gnu";

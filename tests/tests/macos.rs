@@ -1,14 +1,12 @@
 //! Programs for macOS, linked here and inspected. Nothing can run them, so dyld's manual is the oracle.
 
-mod support_platforms;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
-use support_platforms::macos::{DARWIN, Mac, stub};
-use support_platforms::{quietly, text};
+use torch_link_guard_tests::platforms::macos::{DARWIN, Mac, stub};
+use torch_link_guard_tests::platforms::{quietly, text};
 use torch_link_guard_tests::*;
 
 const VALUE: &str = "int value(void) { return 1; }";

@@ -1,10 +1,8 @@
 //! ROCm, XPU and static builds of libtorch, as stand-ins.
 
-mod support_platforms;
-
 use std::path::{Path, PathBuf};
 
-use support_platforms::{quietly, text};
+use torch_link_guard_tests::platforms::{quietly, text};
 use torch_link_guard_tests::*;
 
 #[test]

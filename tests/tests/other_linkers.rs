@@ -1,12 +1,10 @@
 //! Linker drivers that are neither gcc nor clang.
 
-mod support_platforms;
-
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use support_platforms::{lasting, text};
+use torch_link_guard_tests::platforms::{lasting, text};
 use torch_link_guard_tests::*;
 
 /// Rust's linker must be one program, so `zig cc` needs a script. Its name gives nothing away.

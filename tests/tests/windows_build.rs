@@ -2,13 +2,13 @@
 //!
 //! They print 151 with libtorch 2.15 and its backend, 150 without the backend, and 100 with 2.10.
 
-mod support_platforms;
-
 use std::fs;
 use std::path::Path;
 
-use support_platforms::quietly;
-use support_platforms::windows::{EXPORT, Msvc, backend, cuda_libtorch, libtorch, pe};
+use torch_link_guard_tests::platforms::quietly;
+use torch_link_guard_tests::platforms::windows::{
+    EXPORT, Msvc, backend, cuda_libtorch, libtorch, pe,
+};
 use torch_link_guard_tests::*;
 
 #[test]

@@ -1,13 +1,11 @@
 //! The PE model, with Wine's loader as the oracle.
 
-mod support_platforms;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use support_platforms::text;
-use support_platforms::windows::{
+use torch_link_guard_tests::platforms::text;
+use torch_link_guard_tests::platforms::windows::{
     EXPORT, KEEP_CUDA, MSVC, Wine, cuda_libtorch, libtorch, pe, pe_for,
 };
 use torch_link_guard_tests::*;

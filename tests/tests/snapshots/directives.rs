@@ -3,9 +3,9 @@
 use torch_link_guard_tests::*;
 
 use crate::building::{build, pin_directives, pin_messages, workspace};
-use crate::support_platforms::Cross;
-use crate::support_platforms::macos::{DARWIN, Mac};
-use crate::support_platforms::windows::{EXPORT, Msvc, cuda_libtorch, pe};
+use torch_link_guard_tests::platforms::Cross;
+use torch_link_guard_tests::platforms::macos::{DARWIN, Mac};
+use torch_link_guard_tests::platforms::windows::{EXPORT, Msvc, cuda_libtorch, pe};
 
 #[test]
 fn gcc() {

@@ -4,9 +4,6 @@
 //! and read the diff.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
-#[path = "../support_platforms/mod.rs"]
-mod support_platforms;
-
 mod build_messages;
 mod building;
 mod commands;

@@ -3,9 +3,9 @@
 use torch_link_guard_tests::*;
 
 use crate::scene::Scene;
-use crate::support_platforms::macos::Mac;
-use crate::support_platforms::text;
-use crate::support_platforms::windows::{EXPORT, KEEP_CUDA, cuda_libtorch, libtorch, pe};
+use torch_link_guard_tests::platforms::macos::Mac;
+use torch_link_guard_tests::platforms::text;
+use torch_link_guard_tests::platforms::windows::{EXPORT, KEEP_CUDA, cuda_libtorch, libtorch, pe};
 
 const CHECK: &str = "check --library-path @/torch/lib app.exe";
 const DOCTOR: &str = "doctor --target x86_64-pc-windows-msvc";

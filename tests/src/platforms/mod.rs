@@ -1,5 +1,4 @@
 //! Builds for other systems, made on Linux.
-#![allow(dead_code, reason = "each test file uses its own part")]
 
 pub mod macos;
 pub mod windows;
@@ -8,7 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use torch_link_guard_tests::{Ran, Workspace, first_on_path, installed, target_folder};
+use crate::{Ran, Workspace, first_on_path, installed, target_folder};
 
 /// A folder that outlives the test, for what is slow to make.
 pub fn lasting(name: &str) -> PathBuf {

@@ -5,9 +5,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use torch_link_guard_tests::{
-    Ran, Workspace, command, require, run, succeed, tool, write, write_version,
-};
+use crate::{Ran, Workspace, command, require, run, succeed, tool, write, write_version};
 
 use super::{Cross, lasting, lock, text};
 

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::{NUM_THREADS, command, succeed, tool, write, write_version};
 use torch_link_guard_core::files;
 use torch_link_guard_core::paths;
-use torch_link_guard_tests::{NUM_THREADS, command, succeed, tool, write, write_version};
 
 use super::{Cross, text};
 
