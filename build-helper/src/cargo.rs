@@ -13,7 +13,7 @@ use torch_link_guard_core::project::{Project, lockfile};
 
 use crate::directive::text;
 use crate::error::Error;
-use crate::target::{self, TargetSystem};
+use crate::target_os::{self, TargetSystem};
 
 /// The build that the script is part of.
 pub struct Build<'a> {
@@ -53,7 +53,7 @@ impl<'a> Build<'a> {
     }
 
     pub fn system(&self) -> &'static dyn TargetSystem {
-        target::system(self.target.platform.os)
+        target_os::system(self.target.platform.os)
     }
 
     /// Such as `target/debug`.

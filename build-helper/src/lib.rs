@@ -47,7 +47,7 @@ mod run;
 mod rustc;
 mod staging;
 mod startup;
-mod target;
+mod target_os;
 mod verification;
 mod watch;
 

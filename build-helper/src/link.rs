@@ -17,7 +17,7 @@ use crate::directive::{Directive, text};
 use crate::error::Error;
 use crate::linker::Linker;
 use crate::messages::Messages;
-use crate::target::Library;
+use crate::target_os::Library;
 use crate::{anchor, rustc};
 
 #[derive(Default)]

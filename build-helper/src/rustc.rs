@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use crate::cargo::{Build, write_file};
 use crate::directive::Directive;
 use crate::error::Error;
-use crate::target::declarations;
+use crate::target_os::declarations;
 
 /// The outcome of linking an almost empty program in the way that the package will be linked.
 pub struct Probe {

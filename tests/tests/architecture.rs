@@ -171,7 +171,10 @@ fn only_the_tables_of_systems_ask_which_system_it_is() {
         .iter()
         .filter(|module| !module.starts_with("binary"))
         .collect();
-    assert_eq!(asking, ["platform", "startup", "target", "bundle::patch"]);
+    assert_eq!(
+        asking,
+        ["platform", "startup", "target_os", "bundle::patch"]
+    );
 }
 
 #[test]

@@ -15,7 +15,7 @@ use torch_link_guard_core::platform::Os;
 use crate::cargo::write_file;
 use crate::directive::{Directive, text};
 use crate::error::Error;
-use crate::target;
+use crate::target_os;
 
 const SAMPLE_SIZE: u64 = 1024;
 
@@ -26,7 +26,7 @@ pub fn generate(
     wanted: BackendChoice,
 ) -> Result<Directive, Error> {
     let os = install.map_or(Os::Linux, |install| install.target.platform.os);
-    let modules = target::system(os).loaded_files_source();
+    let modules = target_os::system(os).loaded_files_source();
     let facts = match install.filter(|install| !install.libtorch.is_static) {
         Some(install) => format!("Some({})", built_against(&install.libtorch, wanted)),
         None => "None".to_owned(),
