@@ -73,7 +73,12 @@ impl<'a> Build<'a> {
     pub fn project(&self) -> Project {
         Project {
             folder: self.manifest_dir.clone(),
-            torch_sys: lockfile::torch_sys(&self.manifest_dir, Some(&self.package)),
+            torch_sys: self
+                .manifest_dir
+                .ancestors()
+                .map(|folder| folder.join("Cargo.lock"))
+                .find(|path| path.is_file())
+                .and_then(|path| lockfile::torch_sys(&path, Some(&self.package))),
             build_folders: self
                 .profile_dir()
                 .map(|folder| folder.join("build"))

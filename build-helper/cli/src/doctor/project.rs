@@ -30,7 +30,11 @@ pub fn read(folder: &Path, environment: &Environment) -> Project {
         .flat_map(|target| ["*/build", "*/*/build"].map(|pattern| files::expand(target, pattern)));
     Project {
         folder: folder.to_owned(),
-        torch_sys: lockfile::torch_sys(folder, None),
+        torch_sys: folder
+            .ancestors()
+            .map(|folder| folder.join("Cargo.lock"))
+            .find(|path| path.is_file())
+            .and_then(|path| lockfile::torch_sys(&path, None)),
         build_folders: build_folders.flatten().collect(),
         packages: match (nearest, metadata) {
             (Some(nearest), Some(metadata)) => packages(nearest, metadata, environment),

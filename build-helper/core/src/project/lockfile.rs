@@ -1,6 +1,6 @@
-//! The torch-sys release that a project's `Cargo.lock` holds.
+//! A `Cargo.lock`: the graph of packages, and the torch-sys release in it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -16,63 +16,100 @@ pub struct TorchSys {
     pub lockfile: PathBuf,
 }
 
-#[derive(Deserialize)]
-struct Lockfile {
-    #[serde(default)]
-    package: Vec<Package>,
+#[derive(Default, Deserialize)]
+pub struct Lockfile {
+    #[serde(default, rename = "package")]
+    pub packages: Vec<Locked>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Package {
-    name: String,
-    version: String,
-    source: String,
-    /// Each is a name, and a version too where two packages share the name.
-    dependencies: Vec<String>,
+pub struct Locked {
+    pub name: String,
+    pub version: String,
+    /// Empty for a package that is named by its path.
+    pub source: String,
+    /// Each is `NAME`, `NAME VERSION` or `NAME VERSION (SOURCE)`, whichever tells it from the rest.
+    #[serde(rename = "dependencies")]
+    entries: Vec<String>,
+    /// Indices into [`Lockfile::packages`]. The file does not tell build dependencies from others.
+    #[serde(skip)]
+    pub dependencies: Vec<usize>,
 }
 
-/// Looks in the nearest lock file at or above `folder`. With `package`, only a torch-sys that
-/// this package depends on counts.
-pub fn torch_sys(folder: &Path, package: Option<&str>) -> Option<TorchSys> {
-    let path = folder
-        .ancestors()
-        .map(|folder| folder.join("Cargo.lock"))
-        .find(|path| path.is_file())?;
-    parse(&files::read_text(&path)?, path, package)
+/// Reads exactly that file. With `package`, only a torch-sys that this package depends on counts.
+pub fn torch_sys(lockfile: &Path, package: Option<&str>) -> Option<TorchSys> {
+    Lockfile::read(lockfile)?.torch_sys(lockfile, package)
 }
 
-fn parse(text: &str, path: PathBuf, package: Option<&str>) -> Option<TorchSys> {
-    let lockfile: Lockfile = toml::from_str(text).ok()?;
-    let torch_sys = lockfile
-        .package
-        .iter()
-        .find(|package| package.name == "torch-sys")?;
-    let is_used =
-        package.is_none_or(|package| lockfile.reached_from(package).contains("torch-sys"));
-    Some(TorchSys {
-        version: Version::leading(&torch_sys.version).filter(|_| is_used)?,
-        from_git: torch_sys.source.starts_with("git+"),
-        lockfile: path,
-    })
+/// Whether that file holds this release of the package, from any source.
+pub fn lists(lockfile: &Path, package: &str, version: &str) -> bool {
+    let is_it = |locked: &Locked| locked.name == package && locked.version == version;
+    Lockfile::read(lockfile).is_some_and(|lockfile| lockfile.packages.iter().any(is_it))
+}
+
+impl Locked {
+    /// The commit, for a package from a Git repository.
+    pub fn commit(&self) -> Option<&str> {
+        Some(self.source.strip_prefix("git+")?.rsplit_once('#')?.1)
+    }
+
+    fn is_meant_by(&self, version: Option<&str>, source: Option<&str>) -> bool {
+        let without_commit = |source: &str| source.split('#').next().map(str::to_owned);
+        version.is_none_or(|version| version == self.version)
+            && source.is_none_or(|source| {
+                without_commit(source.trim_matches(['(', ')'])) == without_commit(&self.source)
+            })
+    }
 }
 
 impl Lockfile {
-    fn reached_from<'a>(&'a self, start: &'a str) -> HashSet<&'a str> {
-        let mut dependencies: HashMap<&str, Vec<&str>> = HashMap::new();
-        for package in &self.package {
-            let names = package
-                .dependencies
-                .iter()
-                .filter_map(|entry| entry.split(' ').next());
-            dependencies.entry(&package.name).or_default().extend(names);
+    pub fn read(path: &Path) -> Option<Self> {
+        Self::parse(&files::read_text(path)?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut packages = toml::from_str::<Self>(text).ok()?.packages;
+        let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, package) in packages.iter().enumerate() {
+            by_name.entry(package.name.clone()).or_default().push(index);
         }
-        let (mut pending, mut reached) = (vec![start], HashSet::new());
-        while let Some(name) = pending.pop() {
-            reached.insert(name);
-            pending.extend(dependencies.remove(name).unwrap_or_default());
+        for index in 0..packages.len() {
+            let resolve = |entry: &String| {
+                let mut words = entry.splitn(3, ' ');
+                let namesakes = by_name.get(words.next()?)?.iter().copied();
+                let (version, source) = (words.next(), words.next());
+                // A path has no spelling as a source, so its entry is the one that names none.
+                namesakes
+                    .filter(|&other| packages[other].is_meant_by(version, source))
+                    .min_by_key(|&other| !packages[other].source.is_empty())
+            };
+            let dependencies = packages[index].entries.iter().filter_map(resolve).collect();
+            packages[index].dependencies = dependencies;
         }
-        reached
+        Some(Self { packages })
+    }
+
+    /// `path` is where this was read from.
+    pub fn torch_sys(&self, path: &Path, package: Option<&str>) -> Option<TorchSys> {
+        let is_start =
+            |&index: &usize| package.is_none_or(|name| self.packages[index].name == name);
+        let mut pending: Vec<usize> = (0..self.packages.len()).filter(is_start).collect();
+        let mut is_reached = vec![false; self.packages.len()];
+        while let Some(index) = pending.pop() {
+            let locked = &self.packages[index];
+            if locked.name == "torch-sys" {
+                return Some(TorchSys {
+                    version: Version::leading(&locked.version)?,
+                    from_git: locked.source.starts_with("git+"),
+                    lockfile: path.to_owned(),
+                });
+            }
+            if !std::mem::replace(&mut is_reached[index], true) {
+                pending.extend(&locked.dependencies);
+            }
+        }
+        None
     }
 }
 
@@ -82,22 +119,36 @@ mod tests {
 
     const LOCK: &str = r#"
         package = [
-            { name = "app", version = "0.1.0", dependencies = ["app", "tch 0.27.0"] },
-            { name = "tool", version = "0.1.0" },
-            { name = "tch", version = "0.27.0", dependencies = ["torch-sys"] },
+            { name = "app", version = "0.1.0", dependencies = ["app", "tch 0.27.0 (git+file:///tch-rs)"] },
+            { name = "tool", version = "0.1.0", dependencies = ["tch 0.1.0", "tch 0.27.0", "gone"] },
+            { name = "tch", version = "0.1.0" },
+            { name = "tch", version = "0.27.0", source = "git+file:///tch-rs#0", dependencies = ["torch-sys"] },
+            { name = "tch", version = "0.27.0" },
             { name = "torch-sys", version = "0.27.0", source = "git+file:///tch-rs#0" },
         ]"#;
 
     #[test]
     fn torch_sys_counts_only_for_the_packages_that_reach_it() {
-        let for_package = |package| parse(LOCK, PathBuf::new(), package);
+        let lockfile = Lockfile::parse(LOCK).unwrap();
+        let for_package = |package| lockfile.torch_sys(Path::new(""), package);
         let torch_sys = for_package(Some("app")).unwrap();
         assert!(torch_sys.from_git && torch_sys.version.as_str() == "0.27.0");
         assert!(for_package(Some("tool")).is_none() && for_package(None).is_some());
+        assert_eq!(lockfile.packages[1].dependencies, [2, 4]);
+    }
+
+    #[test]
+    fn only_the_named_file_is_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, below] = ["Cargo.lock", "app/Cargo.lock"].map(|name| folder.path().join(name));
+        std::fs::write(&path, LOCK).unwrap();
+        assert!(torch_sys(&path, None).is_some() && torch_sys(&below, None).is_none());
+        assert!(lists(&path, "app", "0.1.0"));
+        assert!(!lists(&path, "app", "0.27.0") && !lists(&below, "app", "0.1.0"));
     }
 
     #[test]
     fn a_lock_file_with_merge_markers_says_nothing() {
-        assert!(parse(&format!("<<<<<<< HEAD\n{LOCK}"), PathBuf::new(), None).is_none());
+        assert!(Lockfile::parse(&format!("<<<<<<< HEAD\n{LOCK}")).is_none());
     }
 }
