@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use goblin::pe::characteristic::is_dll;
-use goblin::pe::header::{COFF_MACHINE_ARM64, COFF_MACHINE_X86, COFF_MACHINE_X86_64};
+use goblin::pe::header::{
+    COFF_MACHINE_ARM64, COFF_MACHINE_ARMNT, COFF_MACHINE_X86, COFF_MACHINE_X86_64,
+};
 
 use super::exports::exports;
 use super::headers::Pe;
@@ -24,6 +26,7 @@ pub fn read(file: MappedFile) -> Result<Binary> {
             COFF_MACHINE_X86_64 => Cpu::X86_64,
             COFF_MACHINE_ARM64 => Cpu::Aarch64,
             COFF_MACHINE_X86 => Cpu::X86,
+            COFF_MACHINE_ARMNT => Cpu::Arm,
             other => Cpu::Other(other.into()),
         },
     };

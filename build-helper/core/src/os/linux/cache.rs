@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::paths;
-use crate::platform::Cpu;
+use crate::platform::{ByteOrder, Cpu};
 
 const MAGIC: &[u8] = b"glibc-ld.so.cache1.1";
 const OLD_MAGIC: &[u8] = b"ld.so-1.7.0";
@@ -21,6 +21,7 @@ struct Table {
     record_size: usize,
     /// Where the offsets of names count from.
     strings: usize,
+    order: ByteOrder,
 }
 
 pub struct Entry {
@@ -28,8 +29,12 @@ pub struct Entry {
     pub is_hardware_specific: bool,
 }
 
-fn word(bytes: &[u8], offset: usize) -> Option<usize> {
-    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?) as usize)
+fn word(bytes: &[u8], offset: usize, order: ByteOrder) -> Option<usize> {
+    let bytes = *bytes.get(offset..)?.first_chunk()?;
+    Some(match order {
+        ByteOrder::Little => u32::from_le_bytes(bytes),
+        ByteOrder::Big => u32::from_be_bytes(bytes),
+    } as usize)
 }
 
 impl Table {
@@ -38,7 +43,7 @@ impl Table {
         first: usize,
         count: usize,
         record_size: usize,
-        strings: Option<usize>,
+        order: ByteOrder,
     ) -> Option<Self> {
         let end = count
             .checked_mul(record_size)?
@@ -47,28 +52,28 @@ impl Table {
         Some(Self {
             records: first..end,
             record_size,
-            strings: strings.unwrap_or(end),
+            strings: end,
+            order,
         })
     }
 
-    fn modern(bytes: &[u8], start: usize) -> Option<Self> {
-        // The byte order is unstated or little-endian.
+    fn modern(bytes: &[u8], start: usize, order: ByteOrder) -> Option<Self> {
+        // The byte order is unstated, or this one.
+        let marks = [0, if order == ByteOrder::Big { 3 } else { 2 }];
         let header = bytes
             .get(start..start + 48)
-            .filter(|header| header.starts_with(MAGIC) && header[28] & 1 == 0)?;
-        Self::new(bytes, start + 48, word(header, 20)?, 24, Some(start))
+            .filter(|header| header.starts_with(MAGIC) && marks.contains(&(header[28] & 3)))?;
+        Some(Self {
+            strings: start,
+            ..Self::new(bytes, start + 48, word(header, 20, order)?, 24, order)?
+        })
     }
 
     /// Before glibc 2.32 this came first, usually with a modern table behind it.
-    fn old(bytes: &[u8]) -> Option<Self> {
-        let old = Self::new(
-            bytes,
-            16,
-            word(bytes, 12).filter(|_| bytes.starts_with(OLD_MAGIC))?,
-            12,
-            None,
-        )?;
-        Self::modern(bytes, old.records.end.next_multiple_of(8)).or(Some(old))
+    fn old(bytes: &[u8], order: ByteOrder) -> Option<Self> {
+        let count = word(bytes, 12, order).filter(|_| bytes.starts_with(OLD_MAGIC))?;
+        let old = Self::new(bytes, 16, count, 12, order)?;
+        Self::modern(bytes, old.records.end.next_multiple_of(8), order).or(Some(old))
     }
 }
 
@@ -76,8 +81,11 @@ impl Cache {
     /// A damaged cache is an empty one, as it is to the loader.
     pub fn new(bytes: Vec<u8>) -> Self {
         Self {
-            table: Table::modern(&bytes, 0)
-                .or_else(|| Table::old(&bytes))
+            table: [ByteOrder::Little, ByteOrder::Big]
+                .into_iter()
+                .find_map(|order| {
+                    Table::modern(&bytes, 0, order).or_else(|| Table::old(&bytes, order))
+                })
                 .unwrap_or_default(),
             bytes,
         }
@@ -92,8 +100,18 @@ impl Cache {
             Cpu::X86_64 => Some(0x0303),
             Cpu::Aarch64 => Some(0x0a03),
             Cpu::X86 => Some(0x0003),
-            Cpu::Other(_) => None,
+            Cpu::S390x => Some(0x0403),
+            Cpu::Ppc64le | Cpu::Ppc64 => Some(0x0503),
+            Cpu::Riscv64 => Some(0x1003),
+            _ => None,
         };
+        if cpu
+            .byte_order()
+            .is_some_and(|order| order != self.table.order)
+        {
+            return Vec::new();
+        }
+        let word = |record: &[u8], offset| word(record, offset, self.table.order);
         let (key, strings) = ([name, b"\0"].concat(), &self.bytes[self.table.strings..]);
         let entry = |record: &[u8]| {
             if !strings.get(word(record, 4)?..)?.starts_with(&key)
@@ -118,17 +136,21 @@ impl Cache {
 mod tests {
     use super::*;
 
-    /// A modern cache with one x86-64 entry.
     fn cache_file() -> Vec<u8> {
+        cache_with(0x303, u32::to_le_bytes)
+    }
+
+    /// A modern cache with one entry.
+    fn cache_with(flags: u32, to_bytes: fn(u32) -> [u8; 4]) -> Vec<u8> {
         let words = |words: &[u32]| {
             words
                 .iter()
-                .flat_map(|word| word.to_le_bytes())
+                .flat_map(|&word| to_bytes(word))
                 .collect::<Vec<u8>>()
         };
         let (header, record) = (
             words(&[1, 0, 0, 0, 0, 0, 0]),
-            words(&[0x303, 77, 72, 0, 0, 0]),
+            words(&[flags, 77, 72, 0, 0, 0]),
         );
         [MAGIC, &header, &record, b"/opt/liba.so\0"].concat()
     }
@@ -153,6 +175,26 @@ mod tests {
                 cache.entries(b"liba.so", Cpu::X86_64).is_empty(),
                 "{length}"
             );
+        }
+    }
+
+    #[test]
+    fn each_cpu_has_its_flags_and_byte_order() {
+        let caches = [
+            (Cpu::Ppc64le, cache_with(0x503, u32::to_le_bytes)),
+            (Cpu::Ppc64, cache_with(0x503, u32::to_be_bytes)),
+            (Cpu::S390x, cache_with(0x403, u32::to_be_bytes)),
+            (Cpu::Riscv64, cache_with(0x1003, u32::to_le_bytes)),
+        ];
+        for (owner, bytes) in &caches {
+            for (cpu, _) in &caches {
+                let entries = Cache::new(bytes.clone()).entries(b"liba.so", *cpu);
+                assert_eq!(
+                    entries.len(),
+                    usize::from(cpu == owner),
+                    "{cpu} in {owner}'s"
+                );
+            }
         }
     }
 }

@@ -53,7 +53,7 @@ impl Hwcaps {
             Cpu::X86_64 => "x86_64",
             Cpu::Aarch64 => "aarch64",
             Cpu::X86 => "i686",
-            Cpu::Other(_) => "",
+            _ => "",
         }
     }
 
