@@ -54,7 +54,7 @@ impl Loader {
             platform,
             kind: Kind::Executable,
             linkage,
-            root: Root::new(context.sysroot.as_deref(), Path::new("/")),
+            root: Root::from_outside(context.sysroot.as_deref()),
             budget: Budget::default(),
         };
         Self::start(program, None, context)

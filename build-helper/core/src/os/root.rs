@@ -20,9 +20,7 @@ pub struct Root {
 
 impl Root {
     pub(crate) fn new(sysroot: Option<&Path>, program: &Path) -> Self {
-        let folder = sysroot
-            .map(files::real)
-            .filter(|folder| folder.parent().is_some());
+        let folder = Self::from_outside(sysroot).folder;
         let as_typed = sysroot.is_some_and(|sysroot| program.starts_with(sysroot));
         let inside = |folder: &PathBuf| {
             as_typed || files::real(paths::folder_of(program)).starts_with(folder)
@@ -30,6 +28,16 @@ impl Root {
         Self {
             reaches_host: !folder.as_ref().is_some_and(inside),
             folder,
+        }
+    }
+
+    /// For a program that does not lie in the sysroot, such as one that is not linked yet.
+    pub(crate) fn from_outside(sysroot: Option<&Path>) -> Self {
+        Self {
+            folder: sysroot
+                .map(files::real)
+                .filter(|folder| folder.parent().is_some()),
+            reaches_host: true,
         }
     }
 
