@@ -5,6 +5,8 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use crate::version;
+
 const SMALL_FILE_LIMIT: u64 = 16 << 20;
 
 /// Tells one file from another, whatever names and links lead to it.
@@ -106,11 +108,11 @@ pub fn real(path: &Path) -> PathBuf {
     }
 }
 
-/// The sorted names in a folder; none if it cannot be read.
+/// The names in a folder, sorted with their numbers as numbers; none if it cannot be read.
 pub fn names_in(folder: &Path) -> Vec<OsString> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<OsString> = entries.map(|entry| entry.file_name()).collect();
-    names.sort();
+    names.sort_by(|a, b| version::oldest_first(a.as_encoded_bytes(), b.as_encoded_bytes()));
     names
 }
 
@@ -138,5 +140,17 @@ pub fn expand(base: &Path, pattern: &str) -> Vec<PathBuf> {
             .collect();
     }
     paths.retain(|path| path.exists());
+    paths
+}
+
+/// Like [`expand`], for folders of which the first that serves is taken.
+pub fn expand_newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut paths = expand(base, pattern);
+    paths.sort_by(|a, b| {
+        version::newest_first(
+            a.as_os_str().as_encoded_bytes(),
+            b.as_os_str().as_encoded_bytes(),
+        )
+    });
     paths
 }

@@ -1,5 +1,6 @@
 //! Release numbers and GPU architectures.
 
+use std::cmp::Ordering;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -46,11 +47,18 @@ impl Version {
         Self::leading(rest.trim_start_matches([' ', '\t', '"', '\'', ',', '=', ':']))
     }
 
-    /// Refuses `12.4`, the CUDA version that `nvidia-smi` shows beside the driver's.
+    /// Takes a branch such as `R580` and a package's `580.65.06-0ubuntu1` too. Refuses `12.4`, the
+    /// CUDA version that `nvidia-smi` shows beside the driver's.
     pub fn of_driver(text: &str) -> Result<Self, String> {
-        let version = text
-            .parse()
-            .ok()
+        // RPM and Debian versions may start with an epoch, as in `3:580.65.06-1`.
+        let release = match text.split_once(':') {
+            Some((epoch, rest)) if epoch.parse::<u8>().is_ok() => rest,
+            _ => text.strip_prefix(['R', 'r', 'V', 'v']).unwrap_or(text),
+        };
+        let version = release
+            .split(['-', '+', '~'])
+            .next()
+            .and_then(|numbers| numbers.parse().ok())
             .filter(|version: &Self| version.major() >= 100);
         version.ok_or_else(|| "an NVIDIA driver version such as 535.104".to_owned())
     }
@@ -98,6 +106,33 @@ impl FromStr for Version {
     }
 }
 
+/// The order of names with numbers in them: `cuda-12.9` comes before `cuda-12.10`.
+pub(crate) fn oldest_first(one: &[u8], other: &[u8]) -> Ordering {
+    compare_names(one, other, |order| order)
+}
+
+/// Higher numbers first, and otherwise by the alphabet.
+pub(crate) fn newest_first(one: &[u8], other: &[u8]) -> Ordering {
+    compare_names(one, other, Ordering::reverse)
+}
+
+fn compare_names(one: &[u8], other: &[u8], of_numbers: fn(Ordering) -> Ordering) -> Ordering {
+    // A whole number, or any other byte.
+    let pieces = |name| <[u8]>::chunk_by(name, |a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    let compare = |(a, b): (&[u8], &[u8])| {
+        if !(a[0].is_ascii_digit() && b[0].is_ascii_digit()) {
+            return a[0].cmp(&b[0]);
+        }
+        let zeros = |digits: &[u8]| digits.iter().take_while(|&&digit| digit == b'0').count();
+        let (short_a, short_b) = (&a[zeros(a)..], &b[zeros(b)..]);
+        of_numbers((short_a.len(), short_a, a).cmp(&(short_b.len(), short_b, b)))
+    };
+    let mut orders = pieces(one).zip(pieces(other)).map(compare);
+    orders
+        .find(|order| order.is_ne())
+        .unwrap_or(one.len().cmp(&other.len()))
+}
+
 /// A GPU's compute capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Capability {
@@ -126,7 +161,11 @@ impl FromStr for Capability {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let lower = text.to_ascii_lowercase();
-        let bare = lower
+        // PyTorch's and CMake's lists say with these which kind of code to build for the GPU.
+        let bare = ["+ptx", "-real", "-virtual"]
+            .iter()
+            .find_map(|kind| lower.strip_suffix(kind))
+            .unwrap_or(&lower)
             .trim_start_matches("compute")
             .trim_start_matches("sm")
             .trim_start_matches('_');
@@ -150,11 +189,23 @@ mod tests {
 
     #[test]
     fn capabilities_are_read_in_each_spelling() {
-        for text in ["sm_86", "SM86", "8.6", "86", "compute_86"] {
+        for text in [
+            "sm_86",
+            "SM86",
+            "8.6",
+            "86",
+            "compute_86",
+            "8.6+PTX",
+            "86-real",
+            "86-Virtual",
+            "8.6a+ptx",
+        ] {
             assert_eq!(text.parse(), Ok(Capability::from_sm(86)), "{text}");
         }
         assert_eq!("12.0".parse(), Ok(Capability::from_sm(120)));
-        for text in ["", "8", "12", "4090", "8.60", "8,6", "é.1", "A100"] {
+        for text in [
+            "", "8", "12", "4090", "8.60", "8,6", "é.1", "A100", "+PTX", "8.6+", "86-fake",
+        ] {
             assert!(text.parse::<Capability>().is_err(), "{text}");
         }
     }
@@ -179,5 +230,36 @@ mod tests {
             Ok(())
         };
         runner.run(&"(sm_|é)?[0-9.]{0,12}[a+é]?", property).unwrap();
+    }
+
+    #[test]
+    fn drivers_are_read_as_nvidia_and_packagers_write_them() {
+        let read = |text| Version::of_driver(text).map(|version| version.text).ok();
+        for text in ["R580", "r580", "580-server"] {
+            assert_eq!(read(text).as_deref(), Some("580"), "{text}");
+        }
+        for text in ["580.65.06-0ubuntu1", "v580.65.06", "3:580.65.06-1.fc42"] {
+            assert_eq!(read(text).as_deref(), Some("580.65.06"), "{text}");
+        }
+        for text in [
+            "R",
+            "R12.4",
+            "12.4-1",
+            "580,65",
+            "580.6x",
+            "-580",
+            "32.0.15.6094",
+        ] {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn numbers_in_names_are_compared_as_numbers() {
+        let mut names = ["v12.10", "v9.2", "a", "v12.9", "v12.09", "v12"];
+        names.sort_by(|a, b| oldest_first(a.as_bytes(), b.as_bytes()));
+        assert_eq!(names, ["a", "v9.2", "v12", "v12.09", "v12.9", "v12.10"]);
+        names.sort_by(|a, b| newest_first(a.as_bytes(), b.as_bytes()));
+        assert_eq!(names, ["a", "v12", "v12.10", "v12.9", "v12.09", "v9.2"]);
     }
 }

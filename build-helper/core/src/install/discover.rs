@@ -24,7 +24,7 @@ const BELOW_PREFIX: &[&str] = &[
 fn below(prefix: &Path, target: Platform) -> impl Iterator<Item = Libtorch> {
     let roots = BELOW_PREFIX
         .iter()
-        .flat_map(move |pattern| files::expand(prefix, pattern));
+        .flat_map(move |pattern| files::expand_newest_first(prefix, pattern));
     roots.filter_map(move |root| Libtorch::at(&root, target, false))
 }
 
@@ -47,7 +47,7 @@ pub fn installs_at_hand(
         prefixes.extend(
             [".venv", "venv", "libtorch", ".pixi/envs/*"]
                 .iter()
-                .flat_map(|name| files::expand(folder, name)),
+                .flat_map(|name| files::expand_newest_first(folder, name)),
         );
     }
     let pythons = environment
@@ -73,7 +73,7 @@ pub fn installs_at_hand(
             environment
                 .home()
                 .iter()
-                .flat_map(|home| files::expand(home, pattern)),
+                .flat_map(|home| files::expand_newest_first(home, pattern)),
         );
     }
     prefixes.extend(project.downloads());

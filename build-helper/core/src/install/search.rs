@@ -49,7 +49,10 @@ pub fn candidates(
     add("TORCH_LINK_GUARD_SEARCH", settings.search.clone());
     add("beside libtorch", vec![libtorch.root.clone()]);
     let site = paths::folder_of(&libtorch.root);
-    add("nvidia wheels", files::expand(site, "nvidia/*"));
+    add(
+        "nvidia wheels",
+        files::expand_newest_first(site, "nvidia/*"),
+    );
     for variable in catalog::PREFIX_VARIABLES {
         add(
             variable,
@@ -78,7 +81,9 @@ pub fn candidates(
     add(
         "nvidia wheels",
         pythons
-            .flat_map(|prefix| patterns.map(|pattern| files::expand(prefix.as_ref(), pattern)))
+            .flat_map(|prefix| {
+                patterns.map(|pattern| files::expand_newest_first(prefix.as_ref(), pattern))
+            })
             .flatten()
             .collect(),
     );
@@ -121,7 +126,7 @@ pub fn library_folders(prefix: &Path, target: Platform) -> Vec<PathBuf> {
         folder.is_dir() && !folder.ends_with("stubs") && !files::real(folder).ends_with("stubs")
     };
     patterns
-        .flat_map(|pattern| files::expand(prefix, pattern))
+        .flat_map(|pattern| files::expand_newest_first(prefix, pattern))
         .filter(is_usable)
         .collect()
 }

@@ -110,4 +110,16 @@ mod tests {
         assert_eq!(requirement("cusparse"), "cuda-toolkit[cusparse]==13.2");
         assert_eq!(requirement("nccl"), "");
     }
+
+    #[test]
+    fn of_two_records_the_later_release_counts() {
+        let site = tempfile::tempdir().unwrap();
+        for version in ["2.9.0", "2.10.0"] {
+            let record = site.path().join(format!("torch-{version}.dist-info"));
+            std::fs::create_dir(&record).unwrap();
+            std::fs::write(record.join("METADATA"), format!("Version: {version}")).unwrap();
+            let wheel = Wheel::at(&site.path().join("torch")).unwrap();
+            assert_eq!(wheel.version.unwrap(), version);
+        }
+    }
 }
