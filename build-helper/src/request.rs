@@ -1,19 +1,18 @@
 //! The request that a build script makes.
 
-use torch_link_guard_core::binary::{Binary, Kind};
 use torch_link_guard_core::choices::Verify;
 use torch_link_guard_core::platform::Os;
-use torch_link_guard_core::problem::settings::{CannotKeep, NotAFolder, NotKeepable};
 use torch_link_guard_core::request::{Call, Mode, Request, Stage, Subject, Surroundings};
 use torch_link_guard_core::settings::Settings;
 
 use crate::cargo::Build;
-use crate::directive::text;
 use crate::error::Error;
 use crate::linker::Linker;
 
 pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request, Error> {
-    let settings = validated(settings.overridden_by(build.environment)?, build)?;
+    let settings = settings
+        .overridden_by(build.environment)?
+        .validated(&build.manifest_dir, build.target.platform)?;
     let subject = Subject::Install {
         project: build.project(),
         target: build.target,
@@ -47,40 +46,4 @@ pub fn surroundings(build: &Build, linker: &Linker, settings: &Settings) -> Surr
         surroundings.shell = Os::HOST.system().shell(build.environment);
     }
     surroundings
-}
-
-/// Makes the paths absolute, and refuses those that are not what they should be.
-fn validated(mut settings: Settings, build: &Build) -> Result<Settings, Error> {
-    for path in settings
-        .keep
-        .iter_mut()
-        .chain(&mut settings.search)
-        .chain(&mut settings.sysroot)
-    {
-        *path = build.manifest_dir.join(&path).components().collect();
-        text(path)?;
-    }
-    if let Some(folder) = settings
-        .search
-        .iter()
-        .chain(&settings.sysroot)
-        .find(|folder| !folder.is_dir())
-    {
-        return Err(NotAFolder(folder.clone()).into());
-    }
-    let target = build.target.platform;
-    for library in &settings.keep {
-        let reason = match Binary::open_for(library, target.cpu) {
-            Ok(binary) if !binary.platform.may_be(target) => NotKeepable::Foreign(binary.platform),
-            Ok(binary) if binary.kind != Kind::Library => NotKeepable::Executable,
-            Ok(_) => continue,
-            Err(error) => NotKeepable::Unreadable(error.to_string()),
-        };
-        return Err(CannotKeep {
-            library: library.clone(),
-            reason,
-        }
-        .into());
-    }
-    Ok(settings)
 }

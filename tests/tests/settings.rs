@@ -32,7 +32,7 @@ fn bad_values_are_named() {
     for (variable, value) in [
         ("BACKEND", "cdua"),
         ("RPATH", "origin:/absolute"),
-        ("VERIFY", "no"),
+        ("VERIFY", "maybe"),
         ("ALLOW", "library-not-found,typo"),
         ("GPU", "4090"),
         ("DRIVER", "12.4"),

@@ -57,10 +57,10 @@ pub fn parse() -> (Command, Flags) {
 #[derive(Args)]
 pub struct Loading {
     /// Ignore the current LD_LIBRARY_PATH and LD_PRELOAD, or their Windows and macOS equivalents
-    #[arg(long, display_order = 21)]
+    #[arg(long, display_order = 51)]
     pub clean_env: bool,
     /// Stands for the target's LD_LIBRARY_PATH, PATH or DYLD_LIBRARY_PATH; repeat it for more folders
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 22)]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 52)]
     pub library_path: Vec<OsString>,
 }
 
@@ -85,7 +85,7 @@ pub struct Doctor {
     #[arg(long)]
     pub json: bool,
     /// The Rust target that the program is built for
-    #[arg(long, value_name = "TRIPLE", value_parser = target, display_order = 21)]
+    #[arg(long, value_name = "TRIPLE", value_parser = target, display_order = 51)]
     pub target: Option<Target>,
     /// A TorchScript file to examine
     #[arg(long, value_name = "FILE", display_order = 99)]

@@ -31,11 +31,13 @@ fn argument(setting: &'static Setting<Settings>, flag: &'static Flag) -> Arg {
         .value_name(flag.value_name)
         .help(flag.help)
         .value_parser(OsStringValueParser::new().try_map(validate));
-    if flag.value_name == "DIR" {
-        argument = argument.value_hint(ValueHint::DirPath);
+    match flag.value_name {
+        "DIR" => argument = argument.value_hint(ValueHint::DirPath),
+        "FILE" => argument = argument.value_hint(ValueHint::FilePath),
+        _ => {}
     }
     if setting.is_list() {
-        argument = argument.action(ArgAction::Append).value_delimiter(',');
+        argument = argument.action(ArgAction::Append);
     }
     argument
 }

@@ -10,11 +10,13 @@ use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::problem::Problem;
+use torch_link_guard_core::problem::settings::InvalidValue;
 use torch_link_guard_core::request::{Request, Subject, Surroundings};
 use torch_link_guard_core::settings::Settings;
 
 use crate::arguments::Loading;
 use crate::flags::Flags;
+use crate::output;
 
 pub struct Inspector<'a> {
     settings: Settings,
@@ -34,14 +36,20 @@ impl<'a> Inspector<'a> {
         flags: &Flags,
         environment: &'a Environment,
     ) -> anyhow::Result<Self> {
-        let from_variables = Settings::default()
-            .overridden_by(environment)
-            .map_err(|problem| {
-                let Diagnostic {
-                    code, message, fix, ..
-                } = problem.diagnostic();
-                anyhow!("[{code}] {message}: {fix}")
-            })?;
+        let mut from_variables = Settings::default();
+        let describe = |problem: InvalidValue| {
+            let Diagnostic {
+                code, message, fix, ..
+            } = problem.diagnostic();
+            anyhow!("[{code}] {message}: {fix}")
+        };
+        let mut invalid = from_variables.apply_variables(environment);
+        if let Some(last) = invalid.pop() {
+            invalid
+                .into_iter()
+                .for_each(|problem| output::complain(&describe(problem)));
+            return Err(describe(last));
+        }
         let settings = flags.apply(from_variables);
         if let Some(sysroot) = &settings.sysroot {
             ensure!(

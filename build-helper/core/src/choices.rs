@@ -51,7 +51,30 @@ pub enum Verify {
     Off,
 }
 
-pub(crate) fn choose<T: Clone>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
+/// Without the spaces and the quotes that a file of variables or `cmd.exe` leaves around a value.
+pub(crate) fn unquoted(text: &str) -> &str {
+    let text = text.trim();
+    let inside = |quote: char| {
+        let inner = text.strip_prefix(quote)?.strip_suffix(quote)?;
+        (!inner.contains(quote)).then(|| inner.trim())
+    };
+    inside('"').or_else(|| inside('\'')).unwrap_or(text)
+}
+
+/// `on` or `off`, in any of their spellings.
+pub(crate) fn switch(word: &str) -> Result<bool, String> {
+    let others = [
+        ("1", true),
+        ("true", true),
+        ("yes", true),
+        ("0", false),
+        ("false", false),
+        ("no", false),
+    ];
+    choose(word, &others).or_else(|_| choose(word, &[("on", true), ("off", false)]))
+}
+
+fn choose<T: Clone>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let chosen = choices
         .iter()
         .find(|(name, _)| name.eq_ignore_ascii_case(word));
@@ -107,7 +130,7 @@ impl FromStr for BackendChoice {
     type Err = String;
 
     fn from_str(word: &str) -> Result<Self, String> {
-        choose(word, &Self::WORDS)
+        choose(word, &[("hip", Self::Rocm)]).or_else(|_| choose(word, &Self::WORDS))
     }
 }
 
@@ -115,6 +138,9 @@ impl FromStr for Verify {
     type Err = String;
 
     fn from_str(word: &str) -> Result<Self, String> {
+        if let Ok(is_on) = switch(word) {
+            return Ok(if is_on { Self::Deny } else { Self::Off });
+        }
         choose(
             word,
             &[
@@ -130,7 +156,13 @@ impl FromStr for Rpath {
     type Err = String;
 
     fn from_str(word: &str) -> Result<Self, String> {
-        match word.strip_prefix("origin:") {
+        if let Ok(is_on) = switch(word) {
+            return Ok(if is_on { Self::Absolute } else { Self::None });
+        }
+        let origin = word
+            .split_once(':')
+            .filter(|(kind, _)| kind.trim().eq_ignore_ascii_case("origin"));
+        match origin.map(|(_, folder)| unquoted(folder)) {
             Some(folder) if !folder.starts_with(['/', '\\']) && !folder.contains([':', '$']) => {
                 Ok(Self::Origin(folder.to_owned()))
             }
@@ -155,8 +187,44 @@ mod tests {
     #[test]
     fn an_origin_must_be_relative() {
         assert_eq!("origin:../lib".parse(), Ok(Rpath::Origin("../lib".into())));
-        for text in ["origin:/lib", "origin:a:b", "origin:$LIB", "relative"] {
+        for text in [
+            "origin:/lib",
+            "origin:a:b",
+            "origin:$LIB",
+            "relative",
+            "origin: /lib",
+            "origin:'/lib'",
+        ] {
             assert!(text.parse::<Rpath>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn an_origin_loses_the_spaces_and_quotes_around_it() {
+        for text in [
+            "origin: my Lib",
+            "ORIGIN:my Lib ",
+            "Origin : 'my Lib'",
+            "origin:\"my Lib\"\r",
+        ] {
+            assert_eq!(text.parse(), Ok(Rpath::Origin("my Lib".into())), "{text}");
+        }
+    }
+
+    #[test]
+    fn on_and_off_have_several_spellings() {
+        for (on, off) in [("ON", "Off"), ("1", "0"), ("True", "FALSE"), ("yes", "No")] {
+            assert_eq!([on, off].map(switch), [Ok(true), Ok(false)]);
+            assert_eq!(
+                [on, off].map(str::parse),
+                [Ok(Verify::Deny), Ok(Verify::Off)]
+            );
+            assert_eq!(
+                [on, off].map(str::parse),
+                [Ok(Rpath::Absolute), Ok(Rpath::None)]
+            );
+        }
+        assert_eq!(switch("2"), Err("one of on, off".to_owned()));
+        assert_eq!("HIP".parse(), Ok(BackendChoice::Rocm));
     }
 }

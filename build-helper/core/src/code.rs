@@ -97,7 +97,7 @@ impl FromStr for Code {
     fn from_str(word: &str) -> Result<Self, String> {
         let known = Self::ALL
             .iter()
-            .find(|code| code.as_str() == word.replace('_', "-"));
+            .find(|code| code.as_str().eq_ignore_ascii_case(&word.replace('_', "-")));
         known
             .copied()
             .ok_or_else(|| "a diagnostic code, such as companion-missing".to_owned())

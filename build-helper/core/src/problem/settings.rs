@@ -51,6 +51,27 @@ impl Problem for UnknownVariable {
     }
 }
 
+/// A path in the settings that a build refuses.
+#[derive(Debug, Error)]
+pub enum BadPath {
+    #[error(transparent)]
+    Folder(#[from] NotAFolder),
+    #[error(transparent)]
+    Library(#[from] CannotKeep),
+    #[error(transparent)]
+    Text(#[from] UnfitForCargo),
+}
+
+impl Problem for BadPath {
+    fn advice(&self) -> Advice {
+        match self {
+            Self::Folder(problem) => problem.advice(),
+            Self::Library(problem) => problem.advice(),
+            Self::Text(problem) => problem.advice(),
+        }
+    }
+}
+
 #[derive(Debug, Error)]
 #[error("{} is not a folder", .0.display())]
 pub struct NotAFolder(pub PathBuf);
@@ -113,6 +134,32 @@ impl Problem for UnfitForRpath {
             Code::InvalidSetting,
             "rename that folder, or use a symbolic link with a plain name",
         )
+    }
+}
+
+#[derive(Debug, Error)]
+pub enum BadManifest {
+    #[error("{} is not valid TOML, at line {line}: {cause}", path.display())]
+    NotToml {
+        path: PathBuf,
+        line: usize,
+        cause: String,
+    },
+    /// Only a warning, since the build may use another Cargo.
+    #[error("Cargo refuses {}, so the project is only partly examined", path.display())]
+    Refused { path: PathBuf, complaint: String },
+}
+
+impl Problem for BadManifest {
+    fn advice(&self) -> Advice {
+        match self {
+            Self::NotToml { .. } => Advice::error(Code::InvalidSetting, "correct that line"),
+            Self::Refused { complaint, .. } => Advice::warning(
+                Code::InvalidSetting,
+                "correct what Cargo names; `cargo metadata --no-deps` shows its whole message",
+            )
+            .with("Cargo says", complaint),
+        }
     }
 }
 

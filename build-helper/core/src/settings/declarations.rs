@@ -36,9 +36,27 @@ settings! {
         commands: &[Check, Doctor, Bundle],
         adds_to_variable: false,
     });
-    KEEP keep: Vec<PathBuf> = None;
-    SEARCH search: Vec<PathBuf> = None;
-    RPATH rpath: Rpath = None;
+    KEEP keep: Vec<PathBuf> = Some(Flag {
+        long: "keep",
+        value_name: "FILE",
+        help: "A further shared library that must be loaded at start; may be repeated",
+        commands: &[Check, Doctor, Bundle],
+        adds_to_variable: false,
+    });
+    SEARCH search: Vec<PathBuf> = Some(Flag {
+        long: "search",
+        value_name: "DIR",
+        help: "A folder or prefix to try first for libraries that libtorch cannot find; may be repeated",
+        commands: &[Doctor],
+        adds_to_variable: false,
+    });
+    RPATH rpath: Rpath = Some(Flag {
+        long: "rpath",
+        value_name: "KIND",
+        help: "The build's rpath: absolute (the default), origin:RELATIVE_DIR or none",
+        commands: &[Doctor],
+        adds_to_variable: false,
+    });
     VERIFY verify: Verify = None;
     ALLOW allow: Vec<Code> = Some(Flag {
         long: "allow",
@@ -65,7 +83,7 @@ settings! {
         long: "sysroot",
         value_name: "DIR",
         help: "The root folder of the target system, such as an unpacked container image",
-        commands: &[Check, Bundle],
+        commands: &[Check, Doctor, Bundle],
         adds_to_variable: false,
     });
     MSVC_HOOK msvc_hook: bool = None;

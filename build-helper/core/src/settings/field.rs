@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use crate::choices::{BackendChoice, Rpath, Verify, choose};
+use crate::choices::{BackendChoice, Rpath, Verify, switch, unquoted};
 use crate::code::Code;
 use crate::version::{Capability, Version};
 
@@ -14,8 +14,8 @@ pub trait Item: Sized {
     /// The items of a list in a variable.
     fn split(list: &OsStr) -> Vec<OsString> {
         let list = list.to_string_lossy();
-        list.trim()
-            .split([',', ';', ' '])
+        unquoted(&list)
+            .split(|c: char| c == ',' || c == ';' || c.is_whitespace())
             .map(OsString::from)
             .collect()
     }
@@ -25,7 +25,7 @@ macro_rules! words {
     ($($type:ty => $parse:expr,)*) => {$(
         impl Item for $type {
             fn parse(text: &OsStr) -> Result<Self, String> {
-                $parse(text.to_string_lossy().trim())
+                $parse(unquoted(&text.to_string_lossy()))
             }
         }
     )*};
@@ -38,22 +38,36 @@ words! {
     Code => str::parse,
     Capability => str::parse,
     Version => Version::of_driver,
-    bool => |word| choose(word, &[("on", true), ("off", false)]),
+    bool => switch,
 }
 
 impl Item for PathBuf {
     fn parse(text: &OsStr) -> Result<Self, String> {
-        Ok(text.into())
+        Ok(bare(text).into())
     }
 
     fn split(list: &OsStr) -> Vec<OsString> {
-        std::env::split_paths(list).map(OsString::from).collect()
+        std::env::split_paths(bare(list))
+            .map(OsString::from)
+            .collect()
     }
+}
+
+/// [`unquoted`], for text that need not be Unicode.
+pub(super) fn bare(text: &OsStr) -> &OsStr {
+    text.to_str().map_or(text, |text| unquoted(text).as_ref())
+}
+
+fn parse_list<T: Item>(list: &OsStr) -> Result<Vec<T>, String> {
+    let items = T::split(list)
+        .into_iter()
+        .filter(|item| !bare(item).is_empty());
+    items.map(|item| T::parse(&item)).collect()
 }
 
 /// A field of the settings: a value, an optional one, or a list.
 pub trait Field {
-    /// Replaces a value, or adds to a list.
+    /// Replaces a value, or adds one or more items to a list.
     fn add(&mut self, item: &OsStr) -> Result<(), String>;
 
     /// Replaces it by the whole text of a variable.
@@ -82,13 +96,18 @@ impl<T: Item> Field for Option<T> {
 
 impl<T: Item> Field for Vec<T> {
     fn add(&mut self, item: &OsStr) -> Result<(), String> {
-        T::parse(item).map(|value| self.push(value))
+        let items = parse_list(item)?;
+        if items.is_empty() {
+            // A flag or a method without any item is a mistake, which this names.
+            T::parse(item)?;
+        }
+        self.extend(items);
+        Ok(())
     }
 
     fn replace(&mut self, text: &OsStr) -> Result<(), String> {
-        let items = T::split(text).into_iter().filter(|item| !item.is_empty());
-        let list: Result<Self, String> = items.map(|item| T::parse(&item)).collect();
-        *self = list.map_err(|one| format!("a comma-separated list, each item {one}"))?;
+        *self =
+            parse_list(text).map_err(|one| format!("a comma-separated list, each item {one}"))?;
         Ok(())
     }
 
@@ -98,5 +117,41 @@ impl<T: Item> Field for Vec<T> {
 
     fn is_list(&self) -> bool {
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_read_alike_from_a_variable_and_from_a_flag_or_method() {
+        for text in [
+            "8.0;8.6",
+            "8.0 8.6+PTX",
+            "\"80-real; 86-virtual\"",
+            "'8.0',\t'8.6',\r\n",
+        ] {
+            let (mut added, mut replaced) = (Vec::<Capability>::new(), Vec::<Capability>::new());
+            added.add(text.as_ref()).unwrap();
+            replaced.replace(text.as_ref()).unwrap();
+            assert_eq!(added, [80, 86].map(Capability::from_sm), "{text}");
+            assert_eq!(added, replaced);
+        }
+        for text in ["", ",", "8,6", "RTX 4090"] {
+            assert!(
+                Vec::<Capability>::new().add(text.as_ref()).is_err(),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_path_keeps_what_is_inside_it() {
+        for text in ["a b,c:it's", "\"a b,c:it's\"\r", "\"a b,c\": \"it's\":"] {
+            let paths: Vec<PathBuf> = parse_list(text.as_ref()).unwrap();
+            assert_eq!(paths, ["a b,c", "it's"].map(PathBuf::from), "{text}");
+        }
     }
 }

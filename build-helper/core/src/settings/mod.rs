@@ -3,9 +3,11 @@
 
 mod declarations;
 mod field;
+mod paths;
 mod setting;
 mod variables;
 
 pub use declarations::*;
+pub use paths::directive_text;
 pub use setting::{Command, Flag, Setting};
 pub use variables::unknown_variables;

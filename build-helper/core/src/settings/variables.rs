@@ -1,6 +1,8 @@
 //! The `TORCH_LINK_GUARD_*` variables, which override the builder.
 
 use super::declarations::{ALL, Settings};
+use super::field::bare;
+use super::setting::Setting;
 use crate::environment::Environment;
 use crate::problem::settings::{InvalidValue, UnknownVariable};
 
@@ -9,22 +11,26 @@ const PREFIX: &str = "TORCH_LINK_GUARD_";
 const NOT_SETTINGS: [&str; 2] = ["STARTUP", "CACHE"];
 
 impl Settings {
-    /// An empty variable counts as unset.
+    /// Refuses the first invalid variable.
     pub fn overridden_by(mut self, environment: &Environment) -> Result<Self, InvalidValue> {
-        for setting in ALL {
-            let Some(text) = environment
+        let first = self.apply_variables(environment).into_iter().next();
+        first.map_or(Ok(self), Err)
+    }
+
+    /// An invalid variable changes nothing, and is returned. An empty one counts as unset.
+    pub fn apply_variables(&mut self, environment: &Environment) -> Vec<InvalidValue> {
+        let apply = |setting: &Setting<Self>| {
+            let text = environment
                 .get(setting.variable)
-                .filter(|text| !text.is_empty())
-            else {
-                continue;
-            };
-            (setting.field)(&mut self)
-                .replace(text)
-                .map_err(|expected| {
-                    InvalidValue::new(setting.variable, &text.to_string_lossy(), expected)
-                })?;
-        }
-        Ok(self)
+                .filter(|text| !bare(text).is_empty())?;
+            let expected = (setting.field)(self).replace(text).err()?;
+            Some(InvalidValue::new(
+                setting.variable,
+                &text.to_string_lossy(),
+                expected,
+            ))
+        };
+        ALL.iter().filter_map(apply).collect()
     }
 }
 

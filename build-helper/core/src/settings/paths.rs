@@ -1,0 +1,67 @@
+//! The settings that name files and folders, as a build takes them.
+
+use std::path::{Path, PathBuf};
+
+use super::declarations::Settings;
+use crate::binary::{Binary, Kind};
+use crate::platform::Platform;
+use crate::problem::settings::{BadPath, CannotKeep, NotAFolder, NotKeepable, UnfitForCargo};
+
+impl Settings {
+    /// Makes the paths absolute, and refuses the first that is not what it should be.
+    pub fn validated(mut self, package: &Path, target: Platform) -> Result<Self, BadPath> {
+        self.resolve_paths(package);
+        let first = self.remove_bad_paths(target).into_iter().next();
+        first.map_or(Ok(self), Err)
+    }
+
+    /// Relative paths start at `folder`.
+    pub fn resolve_paths(&mut self, folder: &Path) {
+        let paths = self.keep.iter_mut().chain(&mut self.search);
+        for path in paths.chain(&mut self.sysroot) {
+            *path = folder.join(&path).components().collect();
+        }
+    }
+
+    /// The other paths stay in force.
+    pub fn remove_bad_paths(&mut self, target: Platform) -> Vec<BadPath> {
+        let mut problems = Vec::new();
+        let mut is_good =
+            |result: Result<(), BadPath>| result.map_err(|problem| problems.push(problem)).is_ok();
+        self.search.retain(|folder| is_good(check_folder(folder)));
+        self.sysroot
+            .take_if(|folder| !is_good(check_folder(folder)));
+        self.keep
+            .retain(|library| is_good(check_library(library, target)));
+        problems
+    }
+}
+
+/// A path as text that is safe in a directive.
+pub fn directive_text(path: &Path) -> Result<&str, UnfitForCargo> {
+    let is_safe = |text: &&str| !text.contains(['\n', '\r']) && text.trim() == *text;
+    path.to_str()
+        .filter(is_safe)
+        .ok_or_else(|| UnfitForCargo(path.to_owned()))
+}
+
+fn check_folder(folder: &Path) -> Result<(), BadPath> {
+    directive_text(folder)?;
+    if folder.is_dir() {
+        Ok(())
+    } else {
+        Err(NotAFolder(folder.to_owned()).into())
+    }
+}
+
+fn check_library(library: &Path, target: Platform) -> Result<(), BadPath> {
+    directive_text(library)?;
+    let reason = match Binary::open_for(library, target.cpu) {
+        Ok(binary) if !binary.platform.may_be(target) => NotKeepable::Foreign(binary.platform),
+        Ok(binary) if binary.kind != Kind::Library => NotKeepable::Executable,
+        Ok(_) => return Ok(()),
+        Err(error) => NotKeepable::Unreadable(error.to_string()),
+    };
+    let library = PathBuf::from(library);
+    Err(CannotKeep { library, reason }.into())
+}
