@@ -139,7 +139,7 @@ fn invalid_setting() {
         ("allow", "ALLOW=everything"),
         ("gpu", "GPU=A100"),
         ("driver", "DRIVER=12.4"),
-        ("msvc-hook", "MSVC_HOOK=1"),
+        ("msvc-hook", "MSVC_HOOK=maybe"),
         ("unknown-name", "GPUS=sm_86"),
     ] {
         scene.pin(
@@ -159,4 +159,18 @@ fn guard_not_called() {
     scene.pin("guard-not-called.no-script", DOCTOR);
     scene.write("src/build.rs", "fn main() { torch_link_guard::link(); }");
     scene.pin("guard-not-called.script-under-src", DOCTOR);
+}
+
+#[test]
+fn bad_manifest() {
+    let scene = Scene::new();
+    scene.write("Cargo.toml", "[package]\nname = app\n");
+    scene.pin("invalid-setting.manifest-not-toml", DOCTOR);
+    scene.write("Cargo.toml", "[package]\nname = \"app\"\n");
+    let complaint = "error: failed to parse manifest\n\nCaused by:\n  no targets specified";
+    script(
+        &scene.at("bin/cargo"),
+        &format!("echo '{complaint}' >&2; exit 101"),
+    );
+    scene.pin("invalid-setting.manifest-refused", DOCTOR);
 }

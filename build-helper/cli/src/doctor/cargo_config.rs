@@ -1,4 +1,4 @@
-//! The `[env]` table and the default target of Cargo's configuration.
+//! What Cargo's configuration says about variables, targets and folders.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,6 +10,7 @@ use toml::{Table, Value};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::files;
 use torch_link_guard_core::platform::Target;
+use torch_link_guard_core::project::manifest;
 
 const DEEPEST_INCLUDE: u32 = 3;
 const MOST_INCLUDES: usize = 16;
@@ -18,7 +19,13 @@ const MOST_INCLUDES: usize = 16;
 pub struct CargoConfig {
     /// Each with whether it beats the shell's.
     variables: BTreeMap<String, (OsString, bool)>,
-    pub target: Option<Target>,
+    /// Those of `build.target` that can have a libtorch.
+    pub targets: Vec<Target>,
+    pub home: Option<PathBuf>,
+    /// The target folder and the build folder, where they are set.
+    pub output_folders: Vec<PathBuf>,
+    /// Folders of packages that replace a registry or a repository.
+    pub vendor_folders: Vec<PathBuf>,
     /// Those that set a variable.
     pub files: Vec<PathBuf>,
 }
@@ -36,11 +43,17 @@ impl CargoConfig {
         }
         let options = ResolveOptions::default()
             .env(environment.variables())
-            .cargo_home(home);
+            .cargo_home(home.clone());
         let merged = Config::load_with_options(folder, options)
             .context("cannot read Cargo's configuration")?;
 
-        let mut config = Self::default();
+        let output_folders = [&merged.build.target_dir, &merged.build.build_dir];
+        let mut config = Self {
+            home,
+            output_folders: output_folders.into_iter().flatten().cloned().collect(),
+            vendor_folders: sources.iter().flat_map(Source::vendor_folders).collect(),
+            ..Self::default()
+        };
         for source in &sources {
             for (name, entry) in source.variables() {
                 let of_cargo = merged.env.get(name).filter(|_| !source.is_included);
@@ -56,16 +69,15 @@ impl CargoConfig {
         let of_cargo = merged
             .build
             .target
-            .iter()
-            .flatten()
-            .map(|target| target.triple());
-        let written = sources
-            .iter()
-            .filter_map(|source| source.table.get("build")?.get("target")?.as_str());
-        config.target = of_cargo
-            .chain(written)
-            .next()
-            .and_then(|triple| triple.parse().ok());
+            .as_ref()
+            .map(|targets| targets.iter().map(|target| target.triple()).collect());
+        let triples: Option<Vec<&str>> =
+            of_cargo.or_else(|| sources.iter().find_map(Source::targets));
+        let parse = |triple: &str| match triple {
+            "host-tuple" => Some(Target::host()),
+            _ => triple.parse().ok(),
+        };
+        config.targets = triples.into_iter().flatten().filter_map(parse).collect();
         Ok(config)
     }
 
@@ -93,6 +105,31 @@ impl Source {
             .flatten()
     }
 
+    fn targets(&self) -> Option<Vec<&str>> {
+        let value = self.table.get("build")?.get("target")?;
+        let all = value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice);
+        Some(all.iter().filter_map(Value::as_str).collect())
+    }
+
+    fn vendor_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let sources = self
+            .table
+            .get("source")
+            .and_then(Value::as_table)
+            .into_iter()
+            .flatten();
+        sources.filter_map(|(_, source)| {
+            Some(
+                self.file
+                    .ancestors()
+                    .nth(2)?
+                    .join(source.get("directory")?.as_str()?),
+            )
+        })
+    }
+
     fn resolve(&self, entry: &Value) -> Option<(OsString, bool)> {
         let is_set = |key: &str| entry.get(key) == Some(&Value::Boolean(true));
         let value = entry.get("value").unwrap_or(entry).as_str()?;
@@ -109,8 +146,7 @@ fn add_with_includes(sources: &mut Vec<Source>, file: PathBuf, depth: u32) -> an
     let text =
         files::read_text(&file).with_context(|| format!("cannot read {}", file.display()))?;
     let table: Table = text.parse().map_err(|error: toml::de::Error| {
-        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-        let line = before.filter(|&byte| byte == b'\n').count() + 1;
+        let line = manifest::line_of(&error, &text);
         anyhow!(
             "{} is not valid TOML, at line {line}: {}",
             file.display(),

@@ -2,9 +2,14 @@
 
 mod cargo_config;
 mod json;
+mod metadata;
 mod model;
+mod packages;
 mod page;
 mod project;
+mod sources;
+
+use std::path::PathBuf;
 
 use anyhow::Context as _;
 use torch_link_guard_core::environment::Environment;
@@ -25,29 +30,50 @@ pub fn run(
     mut environment: Environment,
 ) -> anyhow::Result<Outcome> {
     let folder = std::env::current_dir().context("cannot read the current folder")?;
-    let project = project::read(&folder, &environment);
     let config = CargoConfig::read(&folder, &environment)?;
+    let (project, bad_manifests) = project::read(&folder, &config, &environment);
     config.apply(&mut environment);
-    let target = arguments
+    let read_model = |path: &PathBuf| {
+        model::read(path).with_context(|| format!("cannot read the model {}", path.display()))
+    };
+    let model = arguments.model.as_ref().map(read_model).transpose()?;
+
+    let mut settings = Settings::default();
+    let invalid = settings.apply_variables(&environment);
+    settings.resolve_paths(project::calling_package(&project));
+    let mut settings = flags.apply(settings);
+    settings.resolve_paths(&folder);
+
+    let examine = |target: Target| {
+        let mut settings = settings.clone();
+        let bad_paths = settings.remove_bad_paths(target.platform);
+        let project = project.clone();
+        let mut request = Request::new(Subject::Install { project, target }, settings);
+        request.surroundings.shell = Os::HOST.system().shell(&environment);
+        request.model.clone_from(&model);
+        let mut report = pipeline::run(request, &environment);
+        bad_paths
+            .into_iter()
+            .for_each(|problem| report.add(Scope::Settings, problem));
+        (target, report)
+    };
+    // Cargo builds for every target, and the page has room for one: the first that would fail.
+    let targets = arguments
         .target
-        .or(config.target)
-        .unwrap_or_else(Target::host);
+        .map_or_else(|| config.targets.clone(), |target| vec![target]);
+    let (target, mut report) = targets
+        .into_iter()
+        .map(examine)
+        .min_by_key(|(_, report)| !report.has_errors())
+        .unwrap_or_else(|| examine(Target::host()));
+    invalid
+        .into_iter()
+        .for_each(|problem| report.add(Scope::Settings, problem));
+    bad_manifests
+        .into_iter()
+        .for_each(|problem| report.add(Scope::Settings, problem));
+
     let mut others = install::installs_at_hand(&environment, &project, target.platform);
-
-    let from_variables = Settings::default().overridden_by(&environment);
-    let settings = flags.apply(from_variables.clone().unwrap_or_default());
-    let mut request = Request::new(Subject::Install { project, target }, settings);
-    request.surroundings.shell = Os::HOST.system().shell(&environment);
-    if let Some(path) = &arguments.model {
-        let model = model::read(path)
-            .with_context(|| format!("cannot read the model {}", path.display()))?;
-        request.model = Some(model);
-    }
-    let mut report = pipeline::run(request, &environment);
-    if let Err(problem) = from_variables {
-        report.add(Scope::Settings, problem);
-    }
-
     if let Some(install) = &report.facts.install {
         others.retain(|other| !files::same_file(&other.lib_dir, &install.libtorch.lib_dir));
     }

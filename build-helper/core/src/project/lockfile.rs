@@ -90,6 +90,25 @@ impl Lockfile {
         Some(Self { packages })
     }
 
+    /// For each package, whether it has a wanted name or depends on one that has, however remotely.
+    pub fn leads_to(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<bool> {
+        let mut dependents = vec![Vec::new(); self.packages.len()];
+        let mut pending = Vec::new();
+        for (index, package) in self.packages.iter().enumerate() {
+            package
+                .dependencies
+                .iter()
+                .for_each(|&used| dependents[used].push(index));
+            pending.extend(is_wanted(&package.name).then_some(index));
+        }
+        let mut leads = vec![false; self.packages.len()];
+        while let Some(index) = pending.pop() {
+            leads[index] = true;
+            pending.append(&mut dependents[index]);
+        }
+        leads
+    }
+
     /// `path` is where this was read from.
     pub fn torch_sys(&self, path: &Path, package: Option<&str>) -> Option<TorchSys> {
         let is_start =

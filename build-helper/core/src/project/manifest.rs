@@ -5,6 +5,13 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use crate::files;
+use crate::problem::settings::BadManifest;
+
+/// The line of `text` that the error is about, counted from 1.
+pub fn line_of(error: &toml::de::Error, text: &str) -> usize {
+    let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+    before.filter(|&byte| byte == b'\n').count() + 1
+}
 
 pub struct Manifest {
     folder: PathBuf,
@@ -13,11 +20,88 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn read(folder: &Path) -> Option<Self> {
-        let table = files::read_text(&folder.join("Cargo.toml"))?.parse().ok()?;
-        Some(Self {
-            folder: folder.to_owned(),
-            table,
+        Self::try_read(folder)?.ok()
+    }
+
+    /// None where there is no file to read.
+    pub fn try_read(folder: &Path) -> Option<Result<Self, BadManifest>> {
+        let path = folder.join("Cargo.toml");
+        let text = files::read_text(&path)?;
+        Some(match text.parse::<Table>() {
+            Ok(table) => Ok(Self {
+                folder: folder.to_owned(),
+                table,
+            }),
+            Err(error) => Err(BadManifest::NotToml {
+                path,
+                line: line_of(&error, &text),
+                cause: error.message().to_owned(),
+            }),
         })
+    }
+
+    /// The folder whose `Cargo.lock` counts for the package in `folder`.
+    pub fn workspace_root(folder: &Path) -> PathBuf {
+        let named = Self::read(folder)
+            .and_then(|own| Some(folder.join(own.value("package", "workspace")?.as_str()?)));
+        let above = || {
+            let mut manifests = folder.ancestors().filter_map(Self::read);
+            Some(
+                manifests
+                    .find(|manifest| manifest.is_workspace_of(folder))?
+                    .folder,
+            )
+        };
+        named
+            .map(|root| files::real(&root))
+            .or_else(above)
+            .unwrap_or_else(|| folder.to_owned())
+    }
+
+    fn is_workspace_of(&self, package: &Path) -> bool {
+        let lists = |key: &str| {
+            let paths = self
+                .value("workspace", key)
+                .and_then(Value::as_array)
+                .into_iter()
+                .flatten();
+            paths
+                .filter_map(Value::as_str)
+                .any(|path| package.starts_with(self.folder.join(path)))
+        };
+        self.table.contains_key("workspace") && (lists("members") || !lists("exclude"))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Whether it describes this release. A version that the workspace gives passes for any.
+    pub fn describes(&self, name: &str, version: &str) -> bool {
+        let text = |key: &str| self.value("package", key).and_then(Value::as_str);
+        text("name") == Some(name) && text("version").is_none_or(|own| own == version)
+    }
+
+    pub fn is_proc_macro(&self) -> bool {
+        ["proc-macro", "proc_macro"]
+            .iter()
+            .any(|key| self.value("lib", key) == Some(&Value::Boolean(true)))
+    }
+
+    /// The folders that `[patch]` names.
+    pub fn patches(&self) -> Vec<PathBuf> {
+        let sources = self
+            .table
+            .get("patch")
+            .and_then(Value::as_table)
+            .into_iter()
+            .flatten();
+        let entries = sources
+            .filter_map(|(_, patches)| patches.as_table())
+            .flatten();
+        entries
+            .filter_map(|(_, entry)| Some(self.folder.join(entry.get("path")?.as_str()?)))
+            .collect()
     }
 
     /// Whether the package builds a program or a library for other languages.

@@ -25,9 +25,13 @@ pub struct Package {
     pub is_selected: bool,
     /// Whether it links a file that is shipped, which only its own build script can give an rpath.
     pub is_final: bool,
+    /// What it links runs in the compiler, and reaches no dependent.
+    pub is_proc_macro: bool,
     /// Whether it names tch, or a crate that is known to wrap it.
     pub names_tch: bool,
     pub calls_guard: bool,
+    /// Its build script calls `link_for_dependents`, or may do so and cannot be read.
+    pub guards_dependents: bool,
     /// Its `build.rs` lies under `src`.
     pub is_script_misplaced: bool,
     /// Indices into [`Project::packages`].

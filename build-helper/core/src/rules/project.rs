@@ -21,6 +21,7 @@ fn programs_call_guard(facts: &Facts) -> Vec<GuardNotCalled> {
         package
             .dependencies
             .iter()
+            .filter(|&&used| !packages[used].is_proc_macro)
             .for_each(|&used| dependents[used].push(index));
     }
     let in_a_program = reached(
@@ -33,9 +34,17 @@ fn programs_call_guard(facts: &Facts) -> Vec<GuardNotCalled> {
         |package| package.names_tch,
         |index| &dependents[index],
     );
+    let is_guarded = reached(
+        packages,
+        |package| package.guards_dependents,
+        |index| &dependents[index],
+    );
+    // Only a program's own call can give it a relative rpath.
+    let needs_own_call = matches!(facts.settings.rpath, Rpath::Origin(_));
     let lacks_call = |&(index, package): &(usize, &Package)| {
         let is_last = package.is_final || !in_a_program[index];
-        package.is_selected && is_last && uses_tch[index] && !package.calls_guard
+        let has_call = package.calls_guard || is_guarded[index] && !needs_own_call;
+        package.is_selected && is_last && uses_tch[index] && !has_call
     };
     let unguarded = packages.iter().enumerate().filter(lacks_call);
     unguarded
@@ -123,6 +132,10 @@ mod tests {
         ];
         assert_eq!(named(&facts), ["model"]);
         facts.project.packages[1].dependencies.push(0);
+        assert_eq!(named(&facts), ["app"]);
+        facts.project.packages[0].guards_dependents = true;
+        assert!(named(&facts).is_empty());
+        facts.settings.rpath = Rpath::Origin("lib".into());
         assert_eq!(named(&facts), ["app"]);
         facts.project.packages[1].calls_guard = true;
         assert!(named(&facts).is_empty());

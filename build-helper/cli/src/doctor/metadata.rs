@@ -1,0 +1,108 @@
+//! Asks `cargo metadata`, and finds the cause when it refuses.
+
+use std::path::{Path, PathBuf};
+
+use cargo_metadata::{Metadata, MetadataCommand};
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::paths;
+use torch_link_guard_core::problem::settings::BadManifest;
+use torch_link_guard_core::project::manifest::Manifest;
+
+pub struct Cargo<'a> {
+    program: Option<PathBuf>,
+    /// Decides which configuration and toolchain count.
+    working_folder: &'a Path,
+}
+
+impl<'a> Cargo<'a> {
+    pub fn new(working_folder: &'a Path, environment: &Environment) -> Self {
+        Self {
+            program: environment
+                .path("CARGO")
+                .or_else(|| environment.program("cargo")),
+            working_folder,
+        }
+    }
+
+    /// The workspace of the package in `folder`. None where there is no Cargo to ask.
+    pub fn describe(&self, folder: &Path) -> Result<Option<Metadata>, BadManifest> {
+        let complaint = match self
+            .program
+            .as_ref()
+            .map(|program| self.ask(program, folder))
+        {
+            Some(Ok(metadata)) => return Ok(Some(metadata)),
+            Some(Err(cargo_metadata::Error::CargoMetadata { stderr })) => Some(stderr),
+            _ => None,
+        };
+        let named = complaint.iter().flat_map(|text| named_folders(text));
+        let mut suspects = [folder.to_owned(), Manifest::workspace_root(folder)]
+            .into_iter()
+            .chain(named.map(|named| self.working_folder.join(named)));
+        let not_toml = suspects.find_map(|folder| Manifest::try_read(&folder)?.err());
+        let refused = complaint.as_deref().map(|text| BadManifest::Refused {
+            path: folder.join("Cargo.toml"),
+            complaint: in_one_line(text),
+        });
+        not_toml.or(refused).map_or(Ok(None), Err)
+    }
+
+    /// Without the dependencies, Cargo resolves nothing, and so needs no network and writes no file.
+    fn ask(&self, program: &Path, folder: &Path) -> cargo_metadata::Result<Metadata> {
+        MetadataCommand::new()
+            .cargo_path(program)
+            .current_dir(self.working_folder)
+            .manifest_path(folder.join("Cargo.toml"))
+            .no_deps()
+            .other_options(["--offline", "--color=never"].map(str::to_owned))
+            .env("RUSTUP_AUTO_INSTALL", "0")
+            .exec()
+    }
+}
+
+/// Those of the manifests that a complaint points into, as in `--> app/Cargo.toml:3:1`.
+fn named_folders(complaint: &str) -> impl Iterator<Item = &Path> {
+    complaint.lines().filter_map(|line| {
+        let file = line.trim().strip_prefix("--> ")?.rsplitn(3, ':').nth(2)?;
+        Some(paths::folder_of(Path::new(file)))
+    })
+}
+
+/// The error with its causes, less the warnings before it and any excerpt of the file.
+fn in_one_line(complaint: &str) -> String {
+    let error = &complaint[complaint.find("error: ").unwrap_or(0)..];
+    let is_excerpt = |line: &str| {
+        line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ')
+            .starts_with('|')
+    };
+    let causes = error
+        .trim_start_matches("error: ")
+        .split("Caused by:")
+        .map(|cause| {
+            let lines = cause.lines().filter(|line| !is_excerpt(line));
+            lines
+                .flat_map(str::split_whitespace)
+                .collect::<Vec<_>>()
+                .join(" ")
+        });
+    causes.collect::<Vec<_>>().join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_complaint_gives_its_causes_and_its_manifests() {
+        let complaint = "warning: unused\nerror: bad value\n --> a:b/Cargo.toml:3:1\n  |\n3 | x\n  | ^\n\n\
+                         Caused by:\n  one\n  two\n";
+        assert_eq!(
+            in_one_line(complaint),
+            "bad value --> a:b/Cargo.toml:3:1: one two"
+        );
+        assert_eq!(
+            named_folders(complaint).collect::<Vec<_>>(),
+            [Path::new("a:b")]
+        );
+    }
+}
