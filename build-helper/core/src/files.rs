@@ -108,15 +108,16 @@ pub fn real(path: &Path) -> PathBuf {
     }
 }
 
-/// The names in a folder, sorted with their numbers as numbers; none if it cannot be read.
+/// The sorted names in a folder; none if it cannot be read.
 pub fn names_in(folder: &Path) -> Vec<OsString> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<OsString> = entries.map(|entry| entry.file_name()).collect();
-    names.sort_by(|a, b| version::oldest_first(a.as_encoded_bytes(), b.as_encoded_bytes()));
+    names.sort();
     names
 }
 
 /// The existing paths below `base` that match `pattern`, where each part may hold one `*`.
+/// They are sorted with their numbers as numbers.
 pub fn expand(base: &Path, pattern: &str) -> Vec<PathBuf> {
     let mut paths = vec![base.to_owned()];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
@@ -140,17 +141,17 @@ pub fn expand(base: &Path, pattern: &str) -> Vec<PathBuf> {
             .collect();
     }
     paths.retain(|path| path.exists());
+    paths.sort_by(|a, b| version::oldest_first(bytes(a), bytes(b)));
     paths
 }
 
 /// Like [`expand`], for folders of which the first that serves is taken.
 pub fn expand_newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
     let mut paths = expand(base, pattern);
-    paths.sort_by(|a, b| {
-        version::newest_first(
-            a.as_os_str().as_encoded_bytes(),
-            b.as_os_str().as_encoded_bytes(),
-        )
-    });
+    paths.sort_by(|a, b| version::newest_first(bytes(a), bytes(b)));
     paths
+}
+
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_encoded_bytes()
 }

@@ -1,6 +1,5 @@
 //! A torch wheel's pins, which name the package that holds a missing library.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::{catalog, files};
@@ -28,17 +27,12 @@ impl Wheel {
     /// The wheel whose `torch` folder is `root`.
     pub fn at(root: &Path) -> Option<Self> {
         let site = root.parent().filter(|_| root.ends_with("torch"))?;
-        let names = files::names_in(site);
         let metadata = |start: &str| {
-            let is_record = |name: &&OsString| {
-                name.to_str()
-                    .is_some_and(|name| name.starts_with(start) && name.ends_with(".dist-info"))
-            };
-            names
+            let records = files::expand(site, &format!("{start}*.dist-info/METADATA"));
+            records
                 .iter()
-                .filter(is_record)
                 .rev()
-                .find_map(|name| files::read_text(&site.join(name).join("METADATA")))
+                .find_map(|record| files::read_text(record))
         };
         Some(Self::parse(
             site,
