@@ -1,7 +1,6 @@
 //! Reads a linker's command line.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use torch_link_guard_core::files;
 
@@ -46,19 +45,4 @@ fn response_file(bytes: &[u8]) -> Vec<String> {
         .chain([word])
         .filter(|word| !word.is_empty())
         .collect()
-}
-
-/// The file that the linker writes. The last option that names one wins.
-pub fn output(words: &[String]) -> Option<PathBuf> {
-    words
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(|(index, word)| match word.as_str() {
-            "-o" | "--output" => words.get(index + 1).map(PathBuf::from),
-            _ => ["--output=", "/OUT:", "/out:", "-out:"]
-                .iter()
-                .find_map(|option| word.strip_prefix(option))
-                .map(PathBuf::from),
-        })
 }

@@ -4,15 +4,21 @@
 //! library. That gives the library a host program to embed, with no second compiler run.
 
 mod arguments;
-mod compiler;
+mod relay;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::SystemTime;
 
 use torch_link_guard_core::diagnostic::{framed, has_errors};
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang};
+use torch_link_guard_core::hook::ancestors::ancestors;
+use torch_link_guard_core::hook::{
+    HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Route, TRIPWIRE_FOLDER, command,
+};
 use torch_link_guard_core::problem::Problem;
 use torch_link_guard_core::problem::build::{HookBroken, HookFault, NoOutputNamed};
 use torch_link_guard_core::{files, paths};
@@ -31,8 +37,9 @@ fn run() -> Result<ExitCode> {
     let itself = std::env::current_exe()?;
     match files::read_text(&itself.with_file_name(PLAN_FILE)) {
         Some(text) => {
-            let plan = Plan::from_json(&text).ok_or(HookFault::DamagedPlan)?;
-            link(&plan, paths::folder_of(&itself), &arguments)
+            let plan = Plan::from_json(&text).ok_or(HookFault::DamagedPlan);
+            plan.and_then(|plan| link(&plan, &itself, &arguments))
+                .inspect_err(|_| rerun_build_script(&itself))
         }
         None if arguments.is_empty() => hand_over(&itself),
         None => Err(HookFault::NoPlan),
@@ -48,68 +55,74 @@ fn hand_over(itself: &Path) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn link(plan: &Plan, folder: &Path, arguments: &[OsString]) -> Result<ExitCode> {
-    let linker = real_linker(&plan.relay, folder)?;
+/// Cargo watches the plan.
+fn rerun_build_script(itself: &Path) {
+    let plan = File::options()
+        .write(true)
+        .open(itself.with_file_name(PLAN_FILE));
+    let _ = plan.and_then(|plan| plan.set_modified(SystemTime::now()));
+}
+
+fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<ExitCode> {
+    let (environment, folder) = (Environment::of_process(), paths::folder_of(itself));
     let words = arguments::expand(arguments);
-    let output = arguments::output(&words);
+    let output = command::output(&words);
     let is_probe = output
         .as_ref()
         .is_some_and(|output| files::same_file(paths::folder_of(output), folder));
     if is_probe {
         std::fs::write(folder.join(PROOF_FILE), "")?;
     }
-    let status = Command::new(&linker)
-        .args(arguments)
-        .envs(plan.relay.variables.iter().cloned())
-        .status();
-    let status = status.map_err(|cause| HookFault::CannotStart { linker, cause })?;
-    if !status.success() {
-        return Ok(ExitCode::from(
-            status
-                .code()
-                .and_then(|code| u8::try_from(code).ok())
-                .unwrap_or(1),
-        ));
+    let linker = relay::real_linker(&plan.relay, itself, &environment)?;
+    let mut real = Command::new(&linker);
+    real.args(arguments)
+        .envs(plan.relay.variables.iter().cloned());
+    if folder.join(TRIPWIRE_FOLDER).exists() {
+        real.arg("-L").arg(folder.join(TRIPWIRE_FOLDER));
     }
+    let status = real
+        .status()
+        .map_err(|cause| HookFault::CannotStart { linker, cause })?;
+    let status = status
+        .code()
+        .and_then(|code| u8::try_from(code).ok())
+        .unwrap_or(1);
     // A program started by `cargo run` may use the same linker for its own purposes.
     if is_probe
         || plan.relay.route == Route::Path && !words.iter().any(|word| word.contains(HOOK_FOLDER))
     {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(status.into());
+    }
+    if let Some(error) = &plan.without_libtorch {
+        if status == 0 && !output.is_some_and(|output| plan.needs_libtorch(&output, &environment)) {
+            return Ok(ExitCode::SUCCESS);
+        }
+        eprintln!("{error}");
+        // torch-sys may have finished its download since the script ran.
+        rerun_build_script(itself);
+        return Ok(ExitCode::FAILURE);
+    } else if status != 0 {
+        return Ok(status.into());
     }
     let diagnostics = match output {
-        Some(output) => plan.check(&output, &Environment::of_process()),
-        None => vec![NoOutputNamed.diagnostic()],
+        Some(output) => plan.check(&output, command::describe(&words), &environment),
+        None => plan.weigh(NoOutputNamed),
     };
     if has_errors(&diagnostics) {
         eprintln!("{}", framed(&diagnostics));
         return Ok(ExitCode::FAILURE);
     } else if !diagnostics.is_empty() {
-        compiler::warn(&framed(&diagnostics));
+        warn(&framed(&diagnostics));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Flags from the user's build script or from `cargo rustc` come too late for the plan, and may
-/// choose another linker.
-fn real_linker(relay: &Relay, folder: &Path) -> Result<PathBuf> {
-    let of_clang = (relay.route == Route::LdPath)
-        .then(compiler::arguments_of_parent)
-        .flatten();
-    let selectors = of_clang
-        .map(|arguments| arguments::expand(&arguments))
-        .filter(|words| words.iter().any(|word| word.contains(HOOK_FOLDER)));
-    match selectors
-        .map(|words| clang::selectors(&words))
-        .filter(|selectors| *selectors != relay.selectors)
-    {
-        None => Ok(relay.linker.clone()),
-        Some(selectors) => clang::linker(
-            &Environment::of_process(),
-            &relay.driver,
-            &selectors,
-            &folder.join(PLAN_FILE),
-        )
-        .ok_or(HookFault::NoLinker(selectors)),
+/// rustc hides what a successful linker prints, but Cargo shows whatever is on rustc's own
+/// standard error. So the warning goes there, where that is a pipe that can be reached.
+fn warn(text: &str) {
+    let rustc = ancestors().find(|process| process.name().as_deref() == Some("rustc"));
+    let pipe = rustc.and_then(|rustc| File::options().write(true).open(rustc.error_pipe()?).ok());
+    if pipe.is_none_or(|mut pipe| pipe.write_all(format!("{text}\n").as_bytes()).is_err()) {
+        eprintln!("{text}");
     }
 }

@@ -2,16 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::hook::{PLAN_FILE, PROOF_FILE, Plan, Relay, Route, clang};
+use torch_link_guard_core::hook::{
+    HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, STAND_BY, TRIPWIRE_FOLDER, clang,
+};
 use torch_link_guard_core::paths;
 use torch_link_guard_core::problem::build::CannotWrite;
 
-use crate::cargo::{Build, write_file};
+use crate::cargo::Build;
 use crate::directive::{Directive, text};
 use crate::error::Error;
 use crate::family::Family;
 use crate::linker::Linker;
 use crate::rustc;
+use crate::watch;
 
 /// This crate's own build script. It is embedded because a path to it would break when the
 /// target folder moves.
@@ -33,30 +36,32 @@ impl Hook {
             _ => &[Route::Path],
         };
         for &route in routes {
-            let Some((name, hook)) = Self::prepare(build, linker, folder, route)? else {
+            let Some((name, mut hook)) = Self::prepare(build, linker, folder, route)? else {
                 continue;
             };
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
-            write_file(&program, HOOK)?;
-            make_executable(&program).map_err(|cause| CannotWrite {
-                path: program.clone(),
-                cause,
-            })?;
-            hook.instruct(Plan::default())?;
+            install(build, &program)?;
+            hook.instruct(build, Plan::default())?;
             let _ = std::fs::remove_file(&proof);
             let links = rustc::probe(
                 build,
                 &[],
-                &[
-                    &hook.directives[..],
-                    std::slice::from_ref(&linker.libtorch_search),
-                ]
-                .concat(),
+                &[&hook.directives[..], &linker.libtorch_search].concat(),
             )?
             .output
             .is_ok();
             // The user's flags may name libraries that only the real link can find.
             if proof.exists() && (links || !linker.links_alone) {
+                build.watch(
+                    linker
+                        .path
+                        .iter()
+                        .chain([&hook.relay.linker])
+                        .flat_map(|program| watch::of_program(program)),
+                );
+                if route == Route::Collect2 && linker.name == "cc" && cfg!(target_os = "linux") {
+                    hook.stand_by_for_clang(build)?;
+                }
                 return Ok(Some(hook));
             }
             let _ = std::fs::remove_file(&program);
@@ -64,10 +69,43 @@ impl Hook {
         Ok(None)
     }
 
-    pub fn instruct(&self, plan: Plan) -> Result<(), CannotWrite> {
+    /// Another `PATH` can make `cc` a clang, which ignores `collect2`, and Cargo would not notice.
+    /// clang edits its own command as this variable says: here, only the guard's own argument.
+    fn stand_by_for_clang(&mut self, build: &Build) -> Result<(), Error> {
+        const VARIABLE: &str = "CCC_OVERRIDE_OPTIONS";
+        install(build, &self.folder.join(STAND_BY))?;
+        // A leading `#` keeps it from describing its edits.
+        let earlier = build.environment.get(VARIABLE).unwrap_or("#".as_ref());
+        let edits = format!(
+            "{} s/^-B(.*{HOOK_FOLDER}).$/--ld-path=\\1/{STAND_BY}/",
+            text(earlier.as_ref())?
+        );
+        self.directives
+            .push(Directive::Env(VARIABLE.to_owned(), edits));
+        Ok(())
+    }
+
+    /// Makes a link fail that goes round the hook, whatever the reason.
+    pub fn set_tripwire(&mut self, build: &Build) -> Result<(), CannotWrite> {
+        const NAME: &str = "torch_link_guard_hook_was_bypassed";
+        let Some(archive) = build.system().empty_archive() else {
+            return Ok(());
+        };
+        self.directives
+            .push(Directive::LinkArg(format!("-l{NAME}")));
+        build.write_watched(
+            &self
+                .folder
+                .join(TRIPWIRE_FOLDER)
+                .join(format!("lib{NAME}.a")),
+            archive,
+        )
+    }
+
+    pub fn instruct(&self, build: &Build, plan: Plan) -> Result<(), CannotWrite> {
         let (path, relay) = (self.folder.join(PLAN_FILE), self.relay.clone());
         match (Plan { relay, ..plan }).to_json() {
-            Ok(json) => write_file(&path, json.as_bytes()),
+            Ok(json) => build.write_watched(&path, json.as_bytes()),
             Err(cause) => Err(CannotWrite { path, cause }),
         }
     }
@@ -145,6 +183,14 @@ impl Hook {
             },
         )))
     }
+}
+
+fn install(build: &Build, program: &Path) -> Result<(), CannotWrite> {
+    build.write_watched(program, HOOK)?;
+    make_executable(program).map_err(|cause| CannotWrite {
+        path: program.to_owned(),
+        cause,
+    })
 }
 
 fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Error> {

@@ -1,10 +1,9 @@
 //! What a build script tells Cargo, as data. This is the one place that prints it.
 
 use std::fmt::{self, Display};
-use std::path::Path;
 
 use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::problem::settings::UnfitForCargo;
+pub use torch_link_guard_core::settings::directive_text as text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Directive {
@@ -46,17 +45,10 @@ pub fn print(directives: &[Directive]) {
     );
 }
 
-/// A path as text that is safe in a directive.
-pub fn text(path: &Path) -> Result<&str, UnfitForCargo> {
-    let is_safe = |text: &&str| !text.contains(['\n', '\r']) && text.trim() == *text;
-    path.to_str()
-        .filter(is_safe)
-        .ok_or_else(|| UnfitForCargo(path.to_owned()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::path::Path;
     use torch_link_guard_core::problem::Problem;
 
     #[test]

@@ -11,7 +11,7 @@ use torch_link_guard_core::settings::{self, Setting, Settings};
 
 use crate::error::Error;
 use crate::libtorch::Libtorch;
-use crate::run;
+use crate::run::{self, IfUnset};
 
 /// The guard's options. The variable named with each method beats it.
 ///
@@ -27,6 +27,7 @@ use crate::run;
 #[must_use = "nothing happens until `link` or `verify` is called"]
 pub struct Guard {
     settings: Settings,
+    names_backend: bool,
     /// Values that came as text, each with its name in a message.
     unparsed: Vec<(&'static Setting<Settings>, &'static str, String)>,
 }
@@ -39,7 +40,7 @@ impl Guard {
 
     /// The backend to keep and require. `TORCH_LINK_GUARD_BACKEND`.
     pub fn backend(mut self, backend: Backend) -> Self {
-        self.settings.backend = backend;
+        (self.settings.backend, self.names_backend) = (backend, true);
         self
     }
 
@@ -98,25 +99,41 @@ impl Guard {
         self
     }
 
-    /// Like [`link`](crate::link), and returns what was found. None under `DOCS_RS`.
+    /// Like [`link`](crate::link), and returns what was found. None under `DOCS_RS`, and where no
+    /// libtorch is set: that is an error only for a link that needs one.
     pub fn link(self) -> Option<Libtorch> {
-        self.try_link().unwrap_or_else(|error| error.exit())
+        self.run_or_exit(Mode::Link)
     }
 
-    /// Like [`verify`](crate::verify), and returns what was found. None under `DOCS_RS`.
+    /// Like [`link_for_dependents`](crate::link_for_dependents), and returns what [`link`](Self::link) does.
+    pub fn link_for_dependents(self) -> Option<Libtorch> {
+        self.run_or_exit(Mode::Dependents)
+    }
+
+    /// Like [`verify`](crate::verify), and returns what [`link`](Self::link) does.
     pub fn verify(self) -> Option<Libtorch> {
-        self.try_verify().unwrap_or_else(|error| error.exit())
+        self.run_or_exit(Mode::Verify)
     }
 
-    /// [`link`](Self::link) without the exit. After an error the link is unchanged, and the guard
-    /// may be called again with other options.
+    /// [`link`](Self::link) without the exit, and with an error where no libtorch is set. After an
+    /// error the link is unchanged, and the guard may be called again with other options.
     pub fn try_link(self) -> Result<Option<Libtorch>, Error> {
-        self.run(Mode::Link)
+        self.run(Mode::Link, IfUnset::Fail)
     }
 
-    /// [`verify`](Self::verify) without the exit.
+    /// [`link_for_dependents`](Self::link_for_dependents) in the manner of [`try_link`](Self::try_link).
+    pub fn try_link_for_dependents(self) -> Result<Option<Libtorch>, Error> {
+        self.run(Mode::Dependents, IfUnset::Fail)
+    }
+
+    /// [`verify`](Self::verify) in the manner of [`try_link`](Self::try_link).
     pub fn try_verify(self) -> Result<Option<Libtorch>, Error> {
-        self.run(Mode::Verify)
+        self.run(Mode::Verify, IfUnset::Fail)
+    }
+
+    fn run_or_exit(self, mode: Mode) -> Option<Libtorch> {
+        self.run(mode, IfUnset::Warn)
+            .unwrap_or_else(|error| error.exit())
     }
 
     fn parse_later(
@@ -131,7 +148,11 @@ impl Guard {
         self
     }
 
-    fn run(mut self, mode: Mode) -> Result<Option<Libtorch>, Error> {
+    fn run(mut self, mode: Mode, if_unset: IfUnset) -> Result<Option<Libtorch>, Error> {
+        // A library does not know its users' hardware.
+        if mode == Mode::Dependents && !self.names_backend {
+            self.settings.backend = Backend::Auto;
+        }
         if let Rpath::Origin(folder) = &self.settings.rpath {
             let text = format!("origin:{folder}");
             self = self.parse_later(&settings::RPATH, "the rpath", text);
@@ -141,6 +162,6 @@ impl Guard {
                 .add(&mut self.settings, text.as_ref())
                 .map_err(|expected| InvalidValue::new(name, text, expected))?;
         }
-        run::run(&Environment::of_process(), self.settings, mode)
+        run::run(&Environment::of_process(), self.settings, mode, if_unset)
     }
 }

@@ -9,12 +9,13 @@
 //! [`link`] finds the libtorch that torch-sys uses, with its CUDA and cuDNN. It keeps the backend
 //! linked, sets the rpath, and checks every executable and shared library of the package right
 //! after it is linked. [`verify`] does only the last step, for those with link flags of their own.
+//! A library crate calls [`link_for_dependents`] instead, and its users then need no call.
 //! [`Guard`] holds the options, and returns what was found:
 //!
 //! ```no_run
 //! use torch_link_guard::{Backend, Guard};
 //!
-//! // None on docs.rs, where there is no libtorch.
+//! // None where no libtorch is set, as on docs.rs.
 //! if let Some(libtorch) = Guard::new().backend(Backend::Cuda).gpu("sm_86").driver("580.65").link() {
 //!     println!("compile your own C++ with {:?}", libtorch.include_dirs);
 //! }
@@ -42,7 +43,9 @@ mod libtorch;
 mod link;
 mod linker;
 mod messages;
+mod pins;
 mod request;
+mod rpath;
 mod run;
 mod rustc;
 mod staging;
@@ -50,6 +53,7 @@ mod startup;
 mod target_os;
 mod verification;
 mod watch;
+mod workspace;
 
 pub use error::Error;
 pub use guard::Guard;
@@ -62,6 +66,15 @@ pub use torch_link_guard_core::code::Code;
 /// On a problem it prints the cause and the fix, and exits the build script.
 pub fn link() {
     Guard::new().link();
+}
+
+/// For a library crate: every program that depends on it keeps the GPU backend and finds libtorch,
+/// with no build script of its own.
+///
+/// The backend defaults to [`Backend::Auto`]. A final package that calls the guard has the last word.
+/// On a problem it prints the cause and the fix, and exits the build script.
+pub fn link_for_dependents() {
+    Guard::new().link_for_dependents();
 }
 
 /// Verifies every linked file, and leaves the link as it is.

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::binary::Binary;
-use torch_link_guard_core::choices::Rpath;
 use torch_link_guard_core::facts::Install;
 use torch_link_guard_core::install::{self, Layout};
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::problem::build::{NoImportLibrary, NothingToAnchor, OnlyRunpath};
-use torch_link_guard_core::problem::settings::{UnfitForCargo, UnfitForRpath};
+use torch_link_guard_core::problem::settings::UnfitForCargo;
+use torch_link_guard_core::request::Mode;
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::{catalog, paths};
 
@@ -18,9 +18,8 @@ use crate::error::Error;
 use crate::linker::Linker;
 use crate::messages::Messages;
 use crate::target_os::Library;
-use crate::{anchor, rustc};
+use crate::{anchor, pins, rpath, rustc};
 
-#[derive(Default)]
 pub struct Link {
     pub directives: Vec<Directive>,
     /// A symbol of libtorch that a probe can use in place of the user's code.
@@ -32,6 +31,7 @@ pub fn link(
     linker: &Linker,
     settings: &Settings,
     install: &Install,
+    mode: Mode,
     messages: &mut Messages,
 ) -> Result<Link, Error> {
     let (system, layout, os) = (build.system(), &install.layout, build.target.platform.os);
@@ -48,21 +48,66 @@ pub fn link(
         chosen.filter_map(|library| library.anchor.clone())
     };
 
-    let mut directives = anchor::compile(build, &anchors(true).collect::<Vec<_>>(), messages)?;
-    let folders = libraries
+    let pins = if mode == Mode::Dependents {
+        pins::pin(build, settings, install, messages)?
+    } else {
+        pins::Pins::default()
+    };
+    let is_pinned = !pins.directives.is_empty();
+    let symbols = if is_pinned {
+        pins.anchors
+    } else {
+        anchors(true).collect()
+    };
+    let mut directives = anchor::compile(build, &symbols, messages)?;
+    directives.extend(pins.directives);
+    let files = libraries
         .iter()
-        .map(|library| paths::folder_of(&library.file));
+        .map(|library| &library.file)
+        .chain(install.pins.iter().filter(|_| is_pinned));
     for folder in [install.libtorch.lib_dir.as_path()]
         .into_iter()
-        .chain(folders)
+        .chain(files.map(|file| paths::folder_of(file)))
     {
         let search = Directive::LinkSearch(text(folder)?.to_owned());
         if !directives.contains(&search) {
             directives.push(search);
         }
     }
+    for library in &libraries {
+        // mold goes by a library's first mention, so one without an anchor must not come early.
+        if !library.is_kept || library.anchor.is_some() {
+            directives.push(Directive::LinkLib(link_lib(&library.file, os)?));
+        } else if build.is_library || mode == Mode::Dependents {
+            messages.report([NothingToAnchor(library.file.clone())])?;
+        }
+    }
 
-    let entries = rpath_entries(settings, &layout.folders, os)?;
+    let mut link = Link {
+        directives,
+        core_symbol: anchors(false).next(),
+    };
+    if mode == Mode::Dependents {
+        // Without its stub, as under a final package's `origin:`, an anchor needs the real library.
+        let further = install
+            .pins
+            .iter()
+            .filter(|pin| libraries.iter().all(|library| library.file != **pin));
+        for pin in further {
+            link.directives.push(Directive::LinkLib(link_lib(pin, os)?));
+        }
+        // The 2.5.1 wheel uses the C++ library without naming it, and lld wants to see it.
+        if let Some(name) = system.cxx_library()
+            && rustc::probe(build, link.core_symbol.as_slice(), &link.directives)?
+                .output
+                .is_err()
+        {
+            link.directives
+                .push(Directive::LinkLib(link_lib(name.as_ref(), os)?));
+        }
+        return Ok(link);
+    }
+    let entries = rpath::entries(settings, &layout.folders, os)?;
     let mut arguments: Vec<String> = entries
         .iter()
         .flat_map(|entry| linker.family.pass(&["-rpath", entry]))
@@ -76,19 +121,11 @@ pub fn link(
         messages.report(weaker_rpath(build, linker, &arguments)?)?;
     }
     for library in &libraries {
-        // mold goes by a library's first mention, so one without an anchor must not come early.
-        if !library.is_kept || library.anchor.is_some() {
-            directives.push(Directive::LinkLib(link_lib(&library.file, os)?));
-        } else if build.is_library {
-            messages.report([NothingToAnchor(library.file.clone())])?;
-        }
         arguments.extend(system.mention(library, linker.family)?);
     }
-    directives.extend(arguments.into_iter().map(Directive::LinkArg));
-    Ok(Link {
-        directives,
-        core_symbol: anchors(false).next(),
-    })
+    link.directives
+        .extend(arguments.into_iter().map(Directive::LinkArg));
+    Ok(link)
 }
 
 fn libraries(build: &Build, layout: &Layout) -> Vec<Library> {
@@ -133,86 +170,16 @@ fn link_lib(file: &Path, os: Os) -> Result<String, UnfitForCargo> {
     })
 }
 
-fn rpath_entries(settings: &Settings, folders: &[PathBuf], os: Os) -> Result<Vec<String>, Error> {
-    let Some(style) = &os.conventions().rpath else {
-        return Ok(Vec::new());
-    };
-    match &settings.rpath {
-        Rpath::Absolute => folders
-            .iter()
-            .map(|folder| absolute_entry(folder, settings))
-            .collect(),
-        Rpath::Origin(folder) => {
-            let entry = format!("{}/{folder}", style.origin_token);
-            Ok(vec![text(entry.trim_end_matches('/').as_ref())?.to_owned()])
-        }
-        _ => Ok(Vec::new()),
-    }
-}
-
-fn absolute_entry(folder: &Path, settings: &Settings) -> Result<String, Error> {
-    let entry = match settings
-        .sysroot
-        .as_ref()
-        .and_then(|sysroot| folder.strip_prefix(sysroot).ok())
-    {
-        Some(on_target) => format!("/{}", text(on_target)?),
-        None => text(folder)?.to_owned(),
-    };
-    if [":", "$ORIGIN", "$LIB", "$PLATFORM", "${"]
-        .iter()
-        .any(|token| entry.contains(token))
-    {
-        return Err(UnfitForRpath(entry).into());
-    }
-    Ok(entry)
-}
-
 fn weaker_rpath(
     build: &Build,
     linker: &Linker,
     arguments: &[String],
 ) -> Result<Option<OnlyRunpath>, Error> {
     let arguments = arguments.iter().cloned().map(Directive::LinkArg);
-    let directives: Vec<Directive> = arguments.chain([linker.libtorch_search.clone()]).collect();
+    let directives: Vec<Directive> = arguments.chain(linker.libtorch_search.clone()).collect();
     let output = rustc::probe(build, &[], &directives)?.output.ok();
     let runpath = output.and_then(|output| Binary::open(&output).ok()?.linkage.runpath);
     Ok(runpath.map(|_| OnlyRunpath {
         linker: linker.name.clone(),
     }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_rpath_names_folders_as_the_target_will_see_them() {
-        let entries = |rpath, os| {
-            let settings = Settings {
-                rpath,
-                sysroot: Some("/board".into()),
-                ..Settings::default()
-            };
-            rpath_entries(
-                &settings,
-                &["/board/opt/lib".into(), "/host/lib".into()],
-                os,
-            )
-            .unwrap()
-        };
-        assert_eq!(
-            entries(Rpath::Absolute, Os::Linux),
-            ["/opt/lib", "/host/lib"]
-        );
-        assert_eq!(
-            entries(Rpath::Origin("../lib/".into()), Os::Macos),
-            ["@loader_path/../lib"]
-        );
-        assert!(
-            entries(Rpath::None, Os::Linux).is_empty()
-                && entries(Rpath::Absolute, Os::Windows).is_empty()
-        );
-        assert!(rpath_entries(&Settings::default(), &["/a:b".into()], Os::Linux).is_err());
-    }
 }

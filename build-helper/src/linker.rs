@@ -25,14 +25,16 @@ pub struct Linker {
     /// Whether it links an empty program with nothing but the user's flags.
     pub links_alone: bool,
     /// For probes, since those flags may count on the folder that torch-sys adds.
-    pub libtorch_search: Directive,
+    pub libtorch_search: Vec<Directive>,
 }
 
 impl Linker {
     /// Asks rustc, which alone knows its defaults and how flags and configuration combine.
-    pub fn detect(build: &Build, lib_dir: &Path) -> Result<Self, Error> {
-        let libtorch_search = Directive::LinkSearch(text(lib_dir)?.to_owned());
-        let probe = rustc::probe(build, &[], std::slice::from_ref(&libtorch_search))?;
+    pub fn detect(build: &Build, lib_dir: Option<&Path>) -> Result<Self, Error> {
+        let folder = lib_dir.map(text).transpose()?;
+        let libtorch_search =
+            Vec::from_iter(folder.map(|folder| Directive::LinkSearch(folder.to_owned())));
+        let probe = rustc::probe(build, &[], &libtorch_search)?;
         let words = clang::quoted_words(&probe.command);
         let name = words.first().map_or("cc", String::as_str).to_owned();
         let path = if Path::new(&name).parent() == Some(Path::new("")) {
@@ -43,11 +45,7 @@ impl Linker {
                 .into_iter()
                 .find(|path| !is_hook(path))
         } else {
-            build
-                .manifest_dir
-                .ancestors()
-                .map(|folder| folder.join(&name))
-                .find(|path| path.exists())
+            Some(build.compiler_dir().join(&name)).filter(|path| path.exists())
         };
         let output = probe
             .output
@@ -61,7 +59,7 @@ impl Linker {
             family: build
                 .system()
                 .only_family()
-                .unwrap_or_else(|| family(build, &name, path.as_deref())),
+                .unwrap_or_else(|| family(build, &words, path.as_deref())),
             name,
             path,
             selectors: clang::selectors(&words),
@@ -106,14 +104,18 @@ impl Linker {
     }
 }
 
-fn family(build: &Build, name: &str, path: Option<&Path>) -> Family {
-    let name = paths::name_of(name.as_ref()).to_string_lossy();
-    let is_direct = name
-        .split(['-', '.'])
-        .any(|part| matches!(part, "ld" | "ld64" | "lld" | "mold" | "wild"));
-    if is_direct && !name.contains("cc") && !name.contains("clang") {
+/// `command` is rustc's. A wrapper's name says nothing about it, but it must take what rustc passes.
+fn family(build: &Build, command: &[String], path: Option<&Path>) -> Family {
+    let [name, arguments @ ..] = command else {
+        return Family::Zig;
+    };
+    if !arguments
+        .iter()
+        .any(|argument| argument.starts_with("-Wl,") || argument == "-nodefaultlibs")
+    {
         return Family::Direct;
     }
+    let name = paths::name_of(name.as_ref()).to_string_lossy();
     let Some(path) = path else { return Family::Zig };
     // To `cc`, zig is a clang, and whatever it does not know is a gcc.
     let banner = build

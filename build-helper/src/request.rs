@@ -29,7 +29,13 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
 }
 
 pub fn surroundings(build: &Build, linker: &Linker, settings: &Settings) -> Surroundings {
-    let mut surroundings = Surroundings {
+    let is_verified = settings.verify != Verify::Off;
+    Surroundings {
+        shell: if is_verified {
+            Os::HOST.system().shell(build.environment)
+        } else {
+            Default::default()
+        },
         toolchain_sysroot: settings
             .sysroot
             .is_none()
@@ -37,13 +43,5 @@ pub fn surroundings(build: &Build, linker: &Linker, settings: &Settings) -> Surr
             .flatten(),
         assumed_folders: linker.rpath.clone(),
         ..Surroundings::default()
-    };
-    let conventions = build.target.platform.os.conventions();
-    let is_cross = settings.sysroot.is_some() || surroundings.toolchain_sysroot.is_some();
-    // Staged DLLs come before the library path, and PATH changes too often to track.
-    if conventions.rpath.is_some() && !is_cross && settings.verify != Verify::Off {
-        build.environment.get(conventions.library_path.0);
-        surroundings.shell = Os::HOST.system().shell(build.environment);
     }
-    surroundings
 }

@@ -5,9 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use torch_link_guard_core::choices::{Rpath, Verify};
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::pipeline;
+use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::pipeline::{self, Report};
+use torch_link_guard_core::problem::Scope;
+use torch_link_guard_core::problem::locate::{LibtorchDeferred, NoLibtorch};
 use torch_link_guard_core::problem::settings::CalledTwice;
-use torch_link_guard_core::request::Mode;
+use torch_link_guard_core::request::{Mode, Surroundings};
 use torch_link_guard_core::settings::Settings;
 
 use crate::cargo::Build;
@@ -16,14 +19,23 @@ use crate::error::Error;
 use crate::libtorch::Libtorch;
 use crate::linker::Linker;
 use crate::messages::Messages;
-use crate::{link, request, staging, startup, verification, watch};
+use crate::{link, pins, request, staging, startup, verification, watch};
 
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
+
+/// What a call does where no libtorch is set.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfUnset {
+    Fail,
+    /// Until a link needs it.
+    Warn,
+}
 
 pub fn run(
     environment: &Environment,
     settings: Settings,
     mode: Mode,
+    if_unset: IfUnset,
 ) -> Result<Option<Libtorch>, Error> {
     if HAS_RUN.load(Ordering::Relaxed) {
         return Err(CalledTwice.into());
@@ -33,8 +45,7 @@ pub fn run(
         let startup = out_dir.map(|folder| startup::generate(folder, None, settings.backend));
         (None, Vec::from_iter(startup.transpose()?))
     } else {
-        let (libtorch, directives) = guard(&Build::new(environment)?, settings, mode)?;
-        (Some(libtorch), directives)
+        guard(&Build::new(environment)?, settings, mode, if_unset)?
     };
     directives.extend(
         environment
@@ -51,56 +62,104 @@ fn guard(
     build: &Build,
     settings: Settings,
     mode: Mode,
-) -> Result<(Libtorch, Vec<Directive>), Error> {
+    if_unset: IfUnset,
+) -> Result<(Option<Libtorch>, Vec<Directive>), Error> {
     let mut request = request::request(build, settings, mode)?;
     let location = pipeline::locate(&request, build.environment);
-    let mut linker = None;
-    if let Some(Ok(libtorch)) = &location {
-        let detected = linker.insert(Linker::detect(build, &libtorch.lib_dir)?);
-        request.surroundings = request::surroundings(build, detected, &request.settings);
-    }
+    let libtorch = location.as_ref().and_then(|located| located.as_ref().ok());
+    let linker = Linker::detect(build, libtorch.map(|libtorch| libtorch.lib_dir.as_path()))?;
+    request.surroundings = request::surroundings(build, &linker, &request.settings);
     let surroundings = request.surroundings.clone();
     let report = pipeline::run_located(request, location, build.environment);
-    let (facts, settings) = (&report.facts, &report.facts.settings);
+    let facts = &report.facts;
+
     let mut messages = Messages::new(facts);
-    messages.show(report.diagnostics.clone())?;
-    let (Some(install), Some(linker)) = (&facts.install, linker) else {
-        return Err(Error(report.diagnostics));
-    };
-
-    let link = (mode == Mode::Link)
-        .then(|| link::link(build, &linker, settings, install, &mut messages))
-        .transpose()?;
-    let needs_staging = link.is_some()
-        && build.target.platform.os.conventions().rpath.is_none()
-        && settings.rpath != Rpath::None;
-    let staging_folder = build.profile_dir().filter(|_| needs_staging);
-    let staged = staging_folder
-        .map(|folder| staging::stage(build, folder, facts, install))
-        .transpose()?
-        .unwrap_or_default();
-    messages.report(staged.problems)?;
-
-    let mut directives = link
-        .as_ref()
-        .map(|link| link.directives.clone())
-        .unwrap_or_default();
-    if settings.verify != Verify::Off {
-        let plan = verification::plan(build, &report, install, mode, surroundings);
-        directives.extend(verification::arrange(
-            build,
-            &linker,
-            plan,
-            link.as_ref(),
-            &mut messages,
-        )?);
+    let (mut directives, mut watched) = (Vec::new(), Vec::new());
+    match (&facts.install, &facts.no_libtorch) {
+        (Some(install), _) => {
+            messages.show(report.diagnostics.clone())?;
+            directives = with_install(
+                build,
+                &linker,
+                &report,
+                install,
+                mode,
+                surroundings,
+                &mut messages,
+            )?;
+            watched = watch::of_install(facts, install);
+        }
+        (None, Some(NoLibtorch::NotSet(at_hand))) if if_unset == IfUnset::Warn => {
+            messages.report([LibtorchDeferred(at_hand.clone())])?;
+            if mode != Mode::Dependents && facts.settings.verify != Verify::Off {
+                directives = verification::without_libtorch(build, &linker, &report)?;
+            }
+        }
+        _ => {
+            let shown = messages.show(report.diagnostics.clone());
+            return Err(shown.err().unwrap_or(Error(report.diagnostics)));
+        }
+    }
+    if report.problems.has_any_in(Scope::Shell) {
+        // Cargo repeats a warning until the script runs again. Otherwise the variables are not
+        // watched, since an editor and a shell seldom agree on them.
+        let conventions = build.target.platform.os.conventions();
+        for (variable, _) in [conventions.library_path]
+            .into_iter()
+            .chain(conventions.preload)
+        {
+            build.environment.get(variable);
+        }
     }
     directives.push(startup::generate(
         &build.out_dir,
-        Some(install),
-        settings.backend,
+        facts.install.as_ref(),
+        facts.settings.backend,
     )?);
-    directives.extend(watch::directives(build, facts, install, &staged.files));
+    directives.extend(watch::directives(build, watched));
     directives.extend(messages.shown.into_iter().map(Directive::Warning));
-    Ok((Libtorch::new(facts, install), directives))
+    Ok((
+        facts
+            .install
+            .as_ref()
+            .map(|install| Libtorch::new(facts, install)),
+        directives,
+    ))
+}
+
+fn with_install(
+    build: &Build,
+    linker: &Linker,
+    report: &Report,
+    install: &Install,
+    mode: Mode,
+    surroundings: Surroundings,
+    messages: &mut Messages,
+) -> Result<Vec<Directive>, Error> {
+    let settings = &report.facts.settings;
+    let link = (mode != Mode::Verify)
+        .then(|| link::link(build, linker, settings, install, mode, messages))
+        .transpose()?;
+    if link.is_some()
+        && build.target.platform.os.conventions().rpath.is_none()
+        && settings.rpath != Rpath::None
+    {
+        messages.report(staging::stage(build, &report.facts, install)?)?;
+    }
+    let mut directives = if mode == Mode::Dependents {
+        Vec::new()
+    } else {
+        pins::undo(build, install)?
+    };
+    let mut verifying = Vec::new();
+    if settings.verify != Verify::Off {
+        let plan = verification::plan(build, report, install, mode, surroundings);
+        verifying = verification::arrange(build, linker, plan, mode, link.as_ref(), messages)?;
+    }
+    directives.extend(
+        link.into_iter()
+            .flat_map(|link| link.directives)
+            .chain(verifying),
+    );
+    Ok(directives)
 }

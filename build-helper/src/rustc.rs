@@ -90,12 +90,7 @@ pub fn probe(build: &Build, symbols: &[String], directives: &[Directive]) -> Res
             _ => continue,
         };
     }
-    // Cargo runs the compiler in the workspace's root, and relative paths in flags count on that.
-    let workspace = build
-        .manifest_dir
-        .ancestors()
-        .find(|folder| folder.join("Cargo.lock").exists());
-    let (command, result) = finish(rustc.current_dir(workspace.unwrap_or(&build.manifest_dir)));
+    let (command, result) = finish(rustc.current_dir(build.compiler_dir()));
     Ok(Probe {
         output: result.map(|()| output),
         command,

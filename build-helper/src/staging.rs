@@ -4,30 +4,35 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::problem::build::CannotWrite;
 use torch_link_guard_core::problem::shadowing::InTheWayOfStaging;
 use torch_link_guard_core::{catalog, files, paths};
 
-use crate::cargo::Build;
+use crate::cargo::{Build, LONG_AGO};
 
 const RECORD: &str = ".torch-link-guard-staged";
 
 #[derive(Default)]
-pub struct Staged {
-    pub files: Vec<PathBuf>,
-    pub problems: Vec<InTheWayOfStaging>,
+struct Staged {
+    files: Vec<PathBuf>,
+    problems: Vec<InTheWayOfStaging>,
 }
 
-/// Where Cargo runs binaries, tests and examples from.
-pub fn folders(profile_dir: &Path) -> [PathBuf; 3] {
-    [
-        profile_dir.join("deps"),
-        profile_dir.to_owned(),
-        profile_dir.join("examples"),
-    ]
+/// Where Cargo links and runs binaries, tests and examples.
+pub fn folders(build: &Build) -> Vec<PathBuf> {
+    let Some(profile_dir) = build.profile_dir() else {
+        return Vec::new();
+    };
+    let artifact_dir = build.artifact_dir().filter(|folder| folder != profile_dir);
+    let roots = [profile_dir.to_owned()].into_iter().chain(artifact_dir);
+    let with_examples = roots.flat_map(|root| [root.clone(), root.join("examples")]);
+    [profile_dir.join("deps")]
+        .into_iter()
+        .chain(with_examples)
+        .collect()
 }
 
 /// What the program is known to load, and whatever else libtorch ships and may open later.
@@ -53,28 +58,16 @@ fn wanted(facts: &Facts, install: &Install) -> BTreeMap<String, PathBuf> {
 
 pub fn stage(
     build: &Build,
-    profile_dir: &Path,
     facts: &Facts,
     install: &Install,
-) -> Result<Staged, CannotWrite> {
-    // The time against which Cargo will compare the files that this run asks it to watch.
-    let started = build
-        .out_dir
-        .with_file_name("invoked.timestamp")
-        .metadata()
-        .and_then(|file| file.modified());
-    let (wanted, started, mut staged) = (
-        wanted(facts, install),
-        started.unwrap_or(SystemTime::now()),
-        Staged::default(),
-    );
-    for folder in folders(profile_dir) {
-        stage_in(&folder, &wanted, started, &mut staged).map_err(|cause| CannotWrite {
-            path: folder.clone(),
-            cause,
-        })?;
+) -> Result<Vec<InTheWayOfStaging>, CannotWrite> {
+    let (wanted, mut staged) = (wanted(facts, install), Staged::default());
+    for path in folders(build) {
+        stage_in(&path, &wanted, build.started(), &mut staged)
+            .map_err(|cause| CannotWrite { path, cause })?;
     }
-    Ok(staged)
+    build.watch(staged.files);
+    Ok(staged.problems)
 }
 
 fn stage_in(
@@ -143,8 +136,7 @@ impl Record {
         file.lock()?;
         let mut lines = String::new();
         file.read_to_string(&mut lines)?;
-        // 1990: long ago, but within the range of every file system.
-        let never = SystemTime::UNIX_EPOCH + Duration::from_secs(20 * 365 * 24 * 3600);
+        let never = SystemTime::UNIX_EPOCH + LONG_AGO;
         let last_removal = if lines.is_empty() {
             never
         } else {

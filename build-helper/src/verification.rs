@@ -1,13 +1,14 @@
 //! Arranges for the linked files to be checked: by the hook, or failing that through a probe.
 
-use torch_link_guard_core::choices::Rpath;
+use torch_link_guard_core::choices::{Rpath, Verify};
+use torch_link_guard_core::diagnostic::framed;
 use torch_link_guard_core::facts::Install;
-use torch_link_guard_core::hook::Plan;
+use torch_link_guard_core::files;
+use torch_link_guard_core::hook::{Plan, clang, command};
 use torch_link_guard_core::pipeline::Report;
 use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::problem::build::{NoHook, Unverified};
-use torch_link_guard_core::request::{Mode, Surroundings};
-use torch_link_guard_core::{files, gather};
+use torch_link_guard_core::request::{LinkCommand, Mode, Surroundings};
 
 use crate::arming::Hook;
 use crate::cargo::Build;
@@ -29,25 +30,25 @@ pub fn plan(
     let has_rpath = build.target.platform.os.conventions().rpath.is_some();
     // Whatever is staged has been compared with the layout's folders already.
     let looks_elsewhere =
-        facts.settings.rpath != Rpath::Absolute || !has_rpath && mode == Mode::Link;
+        facts.settings.rpath != Rpath::Absolute || !has_rpath && mode != Mode::Verify;
     surroundings.assumed_folders = if looks_elsewhere {
         install.layout.folders.clone()
     } else {
         Vec::new()
     };
     // The linker writes to one of these, and Cargo runs the program from another.
-    let staging_folders = build
-        .profile_dir()
-        .filter(|_| !has_rpath)
-        .map(staging::folders);
-    surroundings
-        .assumed_folders
-        .extend(staging_folders.into_iter().flatten());
-    if !gather::may_swap(&surroundings.shell) {
-        surroundings.shell = Default::default();
+    if !has_rpath {
+        surroundings.assumed_folders.extend(staging::folders(build));
     }
+    surroundings.shell = Default::default();
 
+    let mut settings = facts.settings.clone();
+    if mode == Mode::Dependents && settings.rpath != Rpath::Absolute {
+        // An `origin:` is the final package's to set.
+        settings.rpath = Rpath::None;
+    }
     let mut linked = facts.linked.clone().unwrap_or_default();
+    linked.profile_dir = build.profile_dir().map(Into::into);
     if !report.problems.has_errors_in(Scope::Process) {
         let stamped = facts
             .libraries()
@@ -64,11 +65,43 @@ pub fn plan(
         .assumed_folders
         .retain(|folder| folder.to_str().is_some());
     Plan {
-        settings: facts.settings.clone(),
+        settings,
         surroundings,
         linked,
         ..Plan::default()
     }
+}
+
+/// Has the hook report the missing libtorch, once a link fails or needs one.
+pub fn without_libtorch(
+    build: &Build,
+    linker: &Linker,
+    report: &Report,
+) -> Result<Vec<Directive>, Error> {
+    let settings = &report.facts.settings;
+    let is_wanted = !build.system().hook_is_optional() || settings.msvc_hook;
+    let Some(hook) = is_wanted
+        .then(|| Hook::arm(build, linker))
+        .transpose()?
+        .flatten()
+    else {
+        return Ok(Vec::new());
+    };
+    let errors: Vec<_> = report
+        .diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.is_error())
+        .cloned()
+        .collect();
+    hook.instruct(
+        build,
+        Plan {
+            settings: settings.clone(),
+            without_libtorch: Some(framed(&errors)),
+            ..Plan::default()
+        },
+    )?;
+    Ok(hook.directives)
 }
 
 /// `link` is None where the user's own arguments do the linking.
@@ -76,37 +109,52 @@ pub fn arrange(
     build: &Build,
     linker: &Linker,
     mut plan: Plan,
+    mode: Mode,
     link: Option<&Link>,
     messages: &mut Messages,
 ) -> Result<Vec<Directive>, Error> {
-    let probe_is_enough = build.system().hook_is_optional() && !plan.settings.msvc_hook;
-    if !probe_is_enough && let Some(hook) = Hook::arm(build, linker)? {
+    let is_strict = plan.settings.verify == Verify::Strict;
+    let cause = if mode == Mode::Dependents {
+        NoHook::InDependents
+    } else if build.system().hook_is_optional() && !plan.settings.msvc_hook {
+        NoHook::NotAskedFor
+    } else if let Some(mut hook) = Hook::arm(build, linker)? {
+        if is_strict {
+            hook.set_tripwire(build)?;
+        }
         plan.reported = messages
             .shown
             .iter()
             .map(|diagnostic| diagnostic.message.clone())
             .collect();
-        hook.instruct(plan)?;
+        hook.instruct(build, plan)?;
         return Ok(hook.directives);
-    }
-    let cause = if probe_is_enough {
-        NoHook::NotAskedFor
     } else {
         NoHook::NoRoute {
             linker: linker.name.clone(),
         }
     };
-    let shortfall = match link.filter(|_| !plan.linked.is_static) {
-        None => Some(Unverified::Nothing(cause)),
-        Some(link) => {
-            match rustc::probe(build, link.core_symbol.as_slice(), &link.directives)?.output {
-                Err(complaint) => Some(Unverified::ProbeFails { cause, complaint }),
-                Ok(output) => {
-                    // An error stays among the messages, and ends the call below.
-                    let _ = messages.show(plan.check(&output, build.environment));
-                    (!probe_is_enough).then_some(Unverified::OnlyProbe(cause))
-                }
-            }
+    let Some(link) = link.filter(|_| !plan.linked.is_static) else {
+        return messages
+            .report([Unverified::Nothing(cause)])
+            .map(|()| Vec::new());
+    };
+    let probe = rustc::probe(build, link.core_symbol.as_slice(), &link.directives)?;
+    let shortfall = match probe.output {
+        Err(complaint) => Some(Unverified::ProbeFails { cause, complaint }),
+        Ok(output) => {
+            let command = LinkCommand {
+                is_test: true,
+                ..command::describe(&clang::quoted_words(&probe.command))
+            };
+            // An error stays among the messages, and ends the call below.
+            let _ = messages.show(plan.check(&output, command, build.environment));
+            let probe_is_enough = match cause {
+                NoHook::InDependents => true,
+                NoHook::NotAskedFor => !is_strict,
+                NoHook::NoRoute { .. } => false,
+            };
+            (!probe_is_enough).then_some(Unverified::OnlyProbe(cause))
         }
     };
     messages.report(shortfall).map(|()| Vec::new())

@@ -49,6 +49,8 @@ pub enum Verify {
     Warn,
     /// Nothing is checked.
     Off,
+    /// Fails the build, also for whatever could not be verified.
+    Strict,
 }
 
 /// Without the spaces and the quotes that a file of variables or `cmd.exe` leaves around a value.
@@ -147,6 +149,7 @@ impl FromStr for Verify {
                 ("deny", Self::Deny),
                 ("warn", Self::Warn),
                 ("off", Self::Off),
+                ("strict", Self::Strict),
             ],
         )
     }

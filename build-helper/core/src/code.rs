@@ -45,7 +45,7 @@ codes! {
     BackendNotLinked = "backend-not-linked",
     /// The binary uses no libtorch.
     LibtorchNotLinked = "libtorch-not-linked",
-    /// Something could not be verified.
+    /// Something could not be verified. Allowing it allows each code that says what.
     VerificationUnavailable = "verification-unavailable",
     /// A library needed at start cannot be found.
     LibraryNotFound = "library-not-found",
@@ -83,6 +83,49 @@ codes! {
     ModelTooNew = "model-too-new",
     /// A model was saved in training mode.
     ModelInTrainingMode = "model-in-training-mode",
+    /// A relocatable program names a library by its absolute path.
+    NotRelocatable = "not-relocatable",
+    /// The call is in a library crate, whose dependents get neither the rpath nor the checks.
+    PackageIsLibrary = "package-is-library",
+    /// The anchor could not be compiled, so dependents may lose the backend.
+    AnchorUnavailable = "anchor-unavailable",
+    /// The guard cannot check each file after it is linked.
+    HookUnavailable = "hook-unavailable",
+    /// The linker writes a search path that loses to the library path.
+    RpathWeak = "rpath-weak",
+    /// The program's loader is not one that the guard models.
+    LoaderUnknown = "loader-unknown",
+    /// The target's system libraries are not on this machine.
+    SysrootMissing = "sysroot-missing",
+    /// A file could not be read to its end.
+    FileUnverified = "file-unverified",
+    /// A static libtorch shows no sure sign of its backend, or of its absence.
+    StaticBackendUnverified = "static-backend-unverified",
+    /// The install does not tell whether it suits a driver or a GPU.
+    MachineUnverified = "machine-unverified",
+    /// The guard cannot write its own files.
+    CannotWrite = "cannot-write",
+}
+
+impl Code {
+    /// The wider code that allows this one too.
+    pub fn group(self) -> Option<Self> {
+        use Code::*;
+        let is_unverified = matches!(
+            self,
+            PackageIsLibrary
+                | AnchorUnavailable
+                | HookUnavailable
+                | RpathWeak
+                | LoaderUnknown
+                | SysrootMissing
+                | FileUnverified
+                | StaticBackendUnverified
+                | MachineUnverified
+                | CannotWrite
+        );
+        is_unverified.then_some(VerificationUnavailable)
+    }
 }
 
 impl Display for Code {

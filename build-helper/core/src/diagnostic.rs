@@ -37,6 +37,8 @@ pub struct Evidence {
 #[non_exhaustive]
 pub struct Diagnostic {
     pub code: Code,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Code>,
     pub severity: Severity,
     pub message: String,
     pub evidence: Vec<Evidence>,
@@ -95,6 +97,7 @@ mod tests {
     fn renders_aligned_and_without_control_characters() {
         let diagnostic = Diagnostic {
             code: Code::LibraryNotFound,
+            group: None,
             severity: Severity::Error,
             message: "a\x1b[2J\nb".into(),
             evidence: vec![Evidence {

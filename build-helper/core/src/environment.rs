@@ -81,7 +81,12 @@ impl Environment {
 
     /// Every program of that name on `PATH`, in order. A name with a folder stands for itself.
     pub fn programs(&self, name: impl AsRef<OsStr>) -> Vec<PathBuf> {
-        let programs = which::which_in_all(name.as_ref(), self.peek("PATH"), ".");
+        self.programs_in(name, "PATH")
+    }
+
+    /// The same for the folders in another variable.
+    pub fn programs_in(&self, name: impl AsRef<OsStr>, variable: &str) -> Vec<PathBuf> {
+        let programs = which::which_in_all(name.as_ref(), self.peek(variable), ".");
         programs.into_iter().flatten().collect()
     }
 
@@ -91,16 +96,32 @@ impl Environment {
 
     /// What a tool prints. A wedged driver can hang `nvidia-smi`, hence the time limit.
     pub fn ask<A: AsRef<OsStr>>(&self, program: &Path, arguments: &[A]) -> Result<String, String> {
+        self.answer(Command::new(program).args(arguments))
+    }
+
+    /// The same, with `folder` as its current one.
+    pub fn ask_in<A: AsRef<OsStr>>(
+        &self,
+        folder: &Path,
+        program: &Path,
+        arguments: &[A],
+    ) -> Result<String, String> {
+        let program = std::path::absolute(program).map_err(|error| error.to_string())?;
+        self.answer(Command::new(program).args(arguments).current_dir(folder))
+    }
+
+    fn answer(&self, command: &mut Command) -> Result<String, String> {
         let (mut reader, writer) = std::io::pipe().map_err(|error| error.to_string())?;
         let errors = writer.try_clone().map_err(|error| error.to_string())?;
-        let mut child = Command::new(program)
-            .args(arguments)
+        let mut child = command
             .envs(&self.variables)
             .stdin(Stdio::null())
             .stdout(writer)
             .stderr(errors)
             .spawn()
             .map_err(|error| error.to_string())?;
+        // The command holds the pipe open, and the reader would wait for it.
+        command.stdout(Stdio::null()).stderr(Stdio::null());
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             let mut bytes = Vec::new();

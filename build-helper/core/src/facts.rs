@@ -16,7 +16,7 @@ use crate::problem::locate::NoLibtorch;
 use crate::problem::settings::UnknownVariable;
 use crate::process::{BlindSpot, FoundBy, Object, Process};
 use crate::project::Project;
-use crate::request::{Linked, Stage};
+use crate::request::{LinkCommand, Linked, Stage};
 use crate::settings::Settings;
 use crate::version::Version;
 
@@ -31,6 +31,7 @@ pub struct Facts {
     pub no_libtorch: Option<NoLibtorch>,
     /// Known for a planned program, and for a file that a build has just linked.
     pub linked: Option<Linked>,
+    pub link_command: Option<LinkCommand>,
     /// None where there is nothing to load, or where `unreadable` says why.
     pub program: Option<Program>,
     pub unreadable: Option<Unreadable>,
@@ -45,6 +46,8 @@ pub struct Install {
     pub target: Target,
     pub libtorch: Libtorch,
     pub layout: Layout,
+    /// What a program without an rpath must name by path. Known only to a call that pins, or undoes pins.
+    pub pins: Vec<PathBuf>,
     pub kernels: Option<Kernels>,
     pub has_headers: bool,
     /// Known only where the headers lie in another prefix.
@@ -83,6 +86,8 @@ pub struct Program {
     /// A libtorch that is linked statically.
     pub embedded: Option<Embedded>,
     pub in_shell: Option<InShell>,
+    /// Its folder, where it is another than the linked one.
+    pub libtorch_of_torch_sys: Option<PathBuf>,
     /// The folder that a bundled program must not leave.
     pub bundle: Option<PathBuf>,
 }
@@ -223,6 +228,7 @@ impl Program {
             nvidia: Nvidia::default(),
             embedded: None,
             in_shell: None,
+            libtorch_of_torch_sys: None,
             bundle: None,
         }
     }

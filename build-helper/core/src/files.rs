@@ -49,6 +49,13 @@ pub fn same_content(one: &Path, other: &Path) -> bool {
     same_file(one, other) || matches!((ends(one), ends(other)), (Ok(a), Ok(b)) if a == b)
 }
 
+/// Whether a folder with these names holds one package's libraries, unlike `/usr/lib` or a conda prefix.
+pub fn is_dedicated(folder: &Path, names: &[OsString]) -> bool {
+    names.len() < 200
+        && !folder.with_file_name("conda-meta").exists()
+        && !folder.starts_with("/usr/lib")
+}
+
 /// Size and modification time, which change when a file is replaced.
 pub fn stamp(path: &Path) -> Option<String> {
     let metadata = fs::metadata(path).ok()?;

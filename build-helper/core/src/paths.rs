@@ -28,3 +28,13 @@ pub fn split(text: &OsStr, separators: &[u8]) -> Vec<OsString> {
         .map(name_from_bytes)
         .collect()
 }
+
+/// The prefix that a library folder belongs to.
+pub fn prefix_of(lib_dir: &Path) -> &Path {
+    let parent = folder_of(lib_dir);
+    if lib_dir.to_string_lossy().ends_with("-linux-gnu") {
+        folder_of(parent)
+    } else {
+        parent
+    }
+}

@@ -13,9 +13,14 @@ pub fn apply(problems: &Problems, settings: &Settings, stage: &Stage) -> Vec<Dia
     let mut causes = Vec::new();
     for (scope, problem) in &problems.0 {
         let advice = problem.advice();
-        let severity = advice
-            .severity
-            .max(ceiling(*scope, advice.code, settings, stage));
+        let is_raised = settings.verify == Verify::Strict
+            && advice.code.group() == Some(Code::VerificationUnavailable);
+        let own = if is_raised {
+            Severity::Error
+        } else {
+            advice.severity
+        };
+        let severity = own.max(ceiling(*scope, advice.code, settings, stage));
         if advice.severity == Severity::Error && severity != Severity::Note {
             causes.push(advice.code);
         }
@@ -50,8 +55,14 @@ fn ceiling(scope: Scope, code: Code, settings: &Settings, stage: &Stage) -> Seve
         _ => Severity::Error,
     };
     let of_settings = match (stage, settings.verify) {
-        _ if settings.allow.contains(&code) => Severity::Note,
-        (Stage::Inspection, _) | (_, Verify::Deny) => Severity::Error,
+        _ if settings
+            .allow
+            .iter()
+            .any(|&allowed| allowed == code || Some(allowed) == code.group()) =>
+        {
+            Severity::Note
+        }
+        (Stage::Inspection, _) | (_, Verify::Deny | Verify::Strict) => Severity::Error,
         (_, Verify::Warn) => Severity::Warning,
         (_, Verify::Off) => Severity::Note,
     };
@@ -141,6 +152,35 @@ mod tests {
             headings(list, &Settings::default(), &Stage::Inspection),
             ["error[wrong-platform]", "error[model-corrupt]"]
         );
+    }
+
+    #[test]
+    fn what_is_unverified_is_allowed_by_either_code_and_fails_under_strict() {
+        let severity = |allow: &[Code], verify, scope| {
+            let mut problems = Problems::default();
+            problems.add(scope, [crate::problem::build::NoOutputNamed]);
+            let settings = Settings {
+                allow: allow.to_vec(),
+                verify,
+                ..Settings::default()
+            };
+            apply(&problems, &settings, &build_script(Mode::Link))[0].severity
+        };
+        assert_eq!(
+            severity(&[Code::PackageIsLibrary], Verify::Deny, Scope::Build),
+            Severity::Warning
+        );
+        assert_eq!(severity(&[], Verify::Strict, Scope::Build), Severity::Error);
+        assert_eq!(
+            severity(&[], Verify::Strict, Scope::ThisMachine),
+            Severity::Warning
+        );
+        for allowed in [Code::HookUnavailable, Code::VerificationUnavailable] {
+            assert_eq!(
+                severity(&[allowed], Verify::Strict, Scope::Build),
+                Severity::Note
+            );
+        }
     }
 
     #[test]

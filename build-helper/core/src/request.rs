@@ -40,7 +40,11 @@ pub enum Subject {
     /// The libtorch that a project would use, with a planned program that links it.
     Install { project: Project, target: Target },
     /// A file that a build has just linked.
-    LinkedFile { path: PathBuf, linked: Linked },
+    LinkedFile {
+        path: PathBuf,
+        linked: Linked,
+        command: LinkCommand,
+    },
     /// Any file, as it would load in the shell. The others must load without it.
     File { path: PathBuf },
     /// A file that may load only the machine's own libraries from outside its folder.
@@ -68,8 +72,21 @@ pub struct Linked {
     pub is_static: bool,
     /// Where the guard looked for missing libraries, beyond the loader's own folders.
     pub also_searched: Vec<Candidate>,
+    /// Such as `target/debug`.
+    pub profile_dir: Option<PathBuf>,
     /// Libraries whose imports are known to bind, each with its stamp at that time.
     pub trusted: Vec<(PathBuf, String)>,
+}
+
+/// What the linker was told.
+#[derive(Clone, Debug, Default)]
+pub struct LinkCommand {
+    /// Its search folders, and those of the shared libraries that it names.
+    pub folders: Vec<PathBuf>,
+    /// Only Cargo will run the result.
+    pub is_test: bool,
+    /// A dependency has called `link_for_dependents`.
+    pub has_pins: bool,
 }
 
 /// When the question is asked. The policy differs between them.
@@ -95,6 +112,8 @@ pub struct Call {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Link,
+    /// Only through native libraries, which reach the dependents of a library crate.
+    Dependents,
     /// The user's own arguments do the linking.
     Verify,
 }

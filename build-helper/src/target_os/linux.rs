@@ -1,6 +1,9 @@
 //! Linking ELF files.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_core::binary::{Binary, elf};
 
 use torch_link_guard_core::paths;
 use torch_link_guard_core::problem::settings::UnfitForCargo;
@@ -8,6 +11,8 @@ use torch_link_guard_core::problem::settings::UnfitForCargo;
 use super::system::{Library, TargetSystem};
 use crate::directive::text;
 use crate::family::Family;
+
+const EMPTY_ARCHIVE: &[u8] = b"!<arch>\n";
 
 pub struct Linux;
 
@@ -74,6 +79,35 @@ impl TargetSystem for Linux {
     /// zig accepts `--disable-new-dtags` and then ignores it.
     fn may_weaken_rpath(&self, family: Family) -> bool {
         family == Family::Zig
+    }
+
+    fn stub(
+        &self,
+        library: &Binary,
+        path: &str,
+        functions: &[String],
+    ) -> Option<(&'static str, Vec<u8>)> {
+        Some((
+            ".so",
+            elf::stub_library(library.file(), path, functions).ok()?,
+        ))
+    }
+
+    /// A link to the library would not do for one without a SONAME, which would get the link's name.
+    fn replace_stub(&self, _library: &Path, place: &Path) -> io::Result<()> {
+        std::fs::write(place.with_extension("a"), EMPTY_ARCHIVE)
+    }
+
+    fn empty_archive(&self) -> Option<&'static [u8]> {
+        Some(EMPTY_ARCHIVE)
+    }
+
+    fn cargo_library_path(&self) -> &'static str {
+        "LD_LIBRARY_PATH"
+    }
+
+    fn cxx_library(&self) -> Option<&'static str> {
+        Some("libstdc++.so.6")
     }
 
     fn c_library(&self) -> Option<&'static str> {

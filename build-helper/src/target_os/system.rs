@@ -1,6 +1,9 @@
 //! What linking needs to know about a target system. The defaults are those of Unix.
 
+use std::io;
 use std::path::{Path, PathBuf};
+
+use torch_link_guard_core::binary::Binary;
 
 use torch_link_guard_core::problem::settings::UnfitForCargo;
 
@@ -69,12 +72,40 @@ pub trait TargetSystem {
         )
     }
 
+    /// The suffix and contents of a stub that makes the linker record `path` for a library.
+    fn stub(
+        &self,
+        _library: &Binary,
+        _path: &str,
+        _functions: &[String],
+    ) -> Option<(&'static str, Vec<u8>)> {
+        None
+    }
+
+    /// Writes what the linker takes in place of a stub. `place` lacks the suffix.
+    fn replace_stub(&self, _library: &Path, _place: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// A static library with nothing in it, where linkers accept one.
+    fn empty_archive(&self) -> Option<&'static [u8]> {
+        None
+    }
+
+    /// On a host of this system, the variable through which Cargo supplies its libraries.
+    fn cargo_library_path(&self) -> &'static str;
+
     fn probe_name(&self) -> &'static str {
         "probe"
     }
 
     /// Where the target leaves no choice.
     fn only_family(&self) -> Option<Family> {
+        None
+    }
+
+    /// The C++ library, where a linker may insist on seeing it beside libtorch.
+    fn cxx_library(&self) -> Option<&'static str> {
         None
     }
 

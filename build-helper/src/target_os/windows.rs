@@ -42,6 +42,10 @@ impl TargetSystem for Windows {
         format!("core::arch::global_asm!({assembly:?}, options(raw));")
     }
 
+    fn cargo_library_path(&self) -> &'static str {
+        "PATH"
+    }
+
     fn probe_name(&self) -> &'static str {
         "probe.exe"
     }

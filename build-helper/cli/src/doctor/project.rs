@@ -40,6 +40,7 @@ pub fn read(
         folder: folder.to_owned(),
         torch_sys: lockfile.torch_sys(&lock_path, None),
         build_folders: build_folders(folder, metadata.as_ref(), config),
+        is_lock_advisory: false,
         packages: Vec::new(),
     };
     if let Some(nearest) = nearest {

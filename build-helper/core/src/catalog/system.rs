@@ -111,6 +111,20 @@ pub fn is_apple_runtime(stem: &str) -> bool {
         || matches!(stem, "c++" | "c++abi" | "iconv" | "objc" | "system" | "z")
 }
 
+/// Any C++ code may define the standard library's templates and the unwinder's references.
+pub fn is_shared_cxx_symbol(symbol: &[u8]) -> bool {
+    const STARTS: [&[u8]; 7] = [
+        b"_ZSt",
+        b"_ZNS",
+        b"_ZNKS",
+        b"_ZTIS",
+        b"_ZTSS",
+        b"_ZN9__gnu_cxx",
+        b"DW.ref.",
+    ];
+    STARTS.iter().any(|start| symbol.starts_with(start))
+}
+
 /// Symbols that an interpreter offers to the extensions it loads.
 pub fn is_host_symbol(symbol: &str) -> bool {
     let starts = [

@@ -68,20 +68,10 @@ fn has_type(program: &Binary, type_name: &str) -> bool {
 
 /// Whether the program's symbol table names one of the archive's first definitions.
 fn has_names_of(program: &Binary, archive: &Path) -> bool {
-    // Any C++ code may define the standard library's templates and the unwinder's references.
-    const SHARED: [&[u8]; 7] = [
-        b"_ZSt",
-        b"_ZNS",
-        b"_ZNKS",
-        b"_ZTIS",
-        b"_ZTSS",
-        b"_ZN9__gnu_cxx",
-        b"DW.ref.",
-    ];
     let names = archive::defined_symbols(archive, 256).unwrap_or_default();
     let own = names
         .iter()
-        .filter(|name| !SHARED.iter().any(|start| name.starts_with(start)));
+        .filter(|name| !catalog::is_shared_cxx_symbol(name));
     own.take(4).any(|name| {
         program
             .file()

@@ -1,15 +1,19 @@
 //! Facts about the chosen libtorch, and about the machine if the program is meant for this one.
 
-use super::load::is_verified;
+use std::path::PathBuf;
+
+use super::load::{clean_context, is_verified};
 use crate::catalog::Backend;
+use crate::choices::Rpath;
 use crate::environment::Environment;
 use crate::facts::{Facts, Install, TorchSysVariables};
 use crate::files;
 use crate::install::{Kernels, Layout, Libtorch, nvidia};
 use crate::machine::Machine;
 use crate::platform::{Platform, Target};
+use crate::process::Process;
 use crate::project::Project;
-use crate::request::Linked;
+use crate::request::{Linked, Mode, Request, Stage};
 
 pub(super) fn read(
     libtorch: Libtorch,
@@ -32,6 +36,7 @@ pub(super) fn read(
     Install {
         target,
         layout,
+        pins: Vec::new(),
         kernels: Kernels::of(&libtorch),
         has_headers: libtorch.main_header().exists(),
         header_version: (!has_own_headers)
@@ -55,8 +60,19 @@ pub(super) fn linked(libtorch: &Libtorch, layout: &Layout) -> Linked {
         backend: libtorch.backend,
         is_static: libtorch.is_static,
         also_searched: layout.candidates.clone(),
-        trusted: Vec::new(),
+        ..Linked::default()
     }
+}
+
+pub(super) fn pins(request: &Request, layout: &Layout, planned: &Process) -> Vec<PathBuf> {
+    let Stage::BuildScript(call) = &request.stage else {
+        return Vec::new();
+    };
+    let is_wanted = (call.mode == Mode::Dependents) == (request.settings.rpath == Rpath::Absolute);
+    if !is_wanted || layout.target.os.conventions().rpath.is_none() {
+        return Vec::new();
+    }
+    crate::install::pins(layout, planned, &clean_context(request))
 }
 
 pub(super) fn this_machine(facts: &Facts, environment: &Environment) -> Option<Machine> {

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use crate::binary::{self, Linkage};
 use crate::choices::{Rpath, Verify};
 use crate::environment::Environment;
-use crate::files;
 use crate::install::{Layout, Libtorch, companions};
 use crate::loader::Loader;
 use crate::os::{Context, Shell};
 use crate::platform::{Os, Platform};
-use crate::process::Object;
+use crate::process::{Failure, Object};
 use crate::request::{Linked, Request, Stage};
+use crate::{catalog, files, paths};
 
 pub(super) fn is_verified(stage: &Stage, verify: Verify) -> bool {
     matches!(stage, Stage::Inspection) || verify != Verify::Off
@@ -89,17 +89,35 @@ pub(super) fn linked_file(
     request: &Request,
     path: &Path,
     linked: &Linked,
+    cargo_folders: &[PathBuf],
 ) -> binary::Result<Loader> {
-    let mut context = clean_context(request);
-    let mut loader = with_companions(path, context.sysroot.clone(), |os, linkage| {
-        // With `verify()`, an `origin:` rpath is the user's to set.
-        let is_promised =
-            matches!(request.settings.rpath, Rpath::Origin(_)) && os.conventions().rpath.is_some();
-        if is_promised && !linkage.search_path().iter().any(is_relative) {
-            context.assumed_folders.clear();
-        }
+    let load = |library_path: &[PathBuf]| {
+        let mut context = clean_context(request);
         context
-    })?;
+            .shell
+            .library_path
+            .extend(library_path.iter().map(OsString::from));
+        with_companions(path, context.sysroot.clone(), |os, linkage| {
+            // With `verify()`, an `origin:` rpath is the user's to set.
+            let is_promised = matches!(request.settings.rpath, Rpath::Origin(_))
+                && os.conventions().rpath.is_some();
+            if is_promised && !linkage.search_path().iter().any(is_relative) {
+                context.assumed_folders.clear();
+            }
+            context
+        })
+    };
+    let mut loader = load(&[])?;
+    let is_cargos = |failure: &Failure| {
+        let name = paths::name_of(failure.name.as_ref());
+        !catalog::is_gpu_stack(&failure.stem)
+            && cargo_folders
+                .iter()
+                .any(|folder| folder.join(name).exists())
+    };
+    if loader.process().failures.iter().any(is_cargos) {
+        loader = load(cargo_folders)?;
+    }
     let trusted_stamp = |object: &Object| {
         linked
             .trusted

@@ -3,12 +3,11 @@
 mod copies;
 mod embedded;
 mod install;
+mod link;
 mod load;
 mod nvidia;
 mod program;
 mod shell;
-
-pub use shell::may_swap;
 
 use crate::environment::Environment;
 use crate::facts::{Facts, Unreadable};
@@ -61,9 +60,22 @@ pub(crate) fn facts(request: Request, location: Location, environment: &Environm
             ));
             (loaded, None)
         }
-        Subject::LinkedFile { path, linked } => {
+        Subject::LinkedFile {
+            path,
+            linked,
+            command,
+        } => {
+            facts.link_command = Some(command.clone());
             facts.linked = Some(linked.clone());
-            (load::linked_file(&request, path, linked), Some(path))
+            (
+                load::linked_file(
+                    &request,
+                    path,
+                    linked,
+                    &link::cargo_folders(linked, command),
+                ),
+                Some(path),
+            )
         }
         Subject::File { path } | Subject::BundledFile { path } => {
             (load::file(&request, path), Some(path))
@@ -73,8 +85,22 @@ pub(crate) fn facts(request: Request, location: Location, environment: &Environm
         Ok(loader) => {
             let mut program = program::read(loader, &facts);
             program.in_shell = shell::compare(&request, &facts, &program.process);
-            if let Subject::BundledFile { path } = &request.subject {
-                program.bundle = Some(files::real(paths::folder_of(path)));
+            match &request.subject {
+                Subject::Install { .. } => {
+                    if let Some(install) = &mut facts.install {
+                        install.pins = install::pins(&request, &install.layout, &program.process);
+                    }
+                }
+                Subject::LinkedFile {
+                    linked, command, ..
+                } => {
+                    program.libtorch_of_torch_sys =
+                        link::of_torch_sys(linked, command, program.process.platform.os);
+                }
+                Subject::BundledFile { path } => {
+                    program.bundle = Some(files::real(paths::folder_of(path)))
+                }
+                Subject::File { .. } => {}
             }
             facts.program = Some(program);
         }

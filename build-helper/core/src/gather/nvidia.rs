@@ -4,12 +4,12 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use crate::facts::{Facts, Nvidia};
-use crate::install::{BuiltAgainst, Libtorch, nvidia, search};
+use crate::install::{BuiltAgainst, nvidia, search};
 use crate::loader::Loader;
 use crate::platform::Platform;
 use crate::process::{Cause, Failure};
 use crate::version::Version;
-use crate::{catalog, files};
+use crate::{catalog, files, paths};
 
 const MOST_FOLDERS: usize = 256;
 
@@ -25,7 +25,7 @@ pub(super) fn read(loader: &Loader, facts: &Facts) -> Nvidia {
         .filter(|failure| matches!(failure.stem.as_str(), "cudart" | "cudnn"));
     Nvidia {
         built_against: libtorch
-            .map(|library| BuiltAgainst::read(Libtorch::root_of(library.folder())))
+            .map(|library| BuiltAgainst::read(paths::prefix_of(library.folder())))
             .unwrap_or_default(),
         cuda,
         cudnn,

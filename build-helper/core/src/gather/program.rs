@@ -33,7 +33,7 @@ pub(super) fn read(loader: Loader, facts: &Facts) -> Program {
     for path in places {
         folders.entry(path.to_owned()).or_insert_with(|| Folder {
             libraries: LibraryFolder::shared(path, process.platform.os),
-            version: Libtorch::version_at(Libtorch::root_of(path)),
+            version: Libtorch::version_at(paths::prefix_of(path)),
         });
     }
     Program {
@@ -75,7 +75,7 @@ fn unloaded(
 }
 
 fn package_manager(process: &Process) -> Option<PackageManager> {
-    let root = Libtorch::root_of(process.libtorch()?.folder());
+    let root = paths::prefix_of(process.libtorch()?.folder());
     let conda = || {
         root.join("conda-meta")
             .is_dir()

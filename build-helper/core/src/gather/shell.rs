@@ -1,29 +1,52 @@
 //! Loads a program that must work with an empty environment once more, in the current shell.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use super::load;
 use crate::facts::{Facts, InShell};
 use crate::install::nvidia;
 use crate::os::Shell;
 use crate::process::{Object, Process};
-use crate::request::{Request, Subject};
-use crate::{catalog, files};
+use crate::request::{Request, Stage, Subject};
+use crate::{catalog, files, paths};
 
-/// Whether a comparison could find a swap. Cargo's own folders are always on the library path.
-pub fn may_swap(shell: &Shell) -> bool {
+/// Spares most links the second load: Cargo's own folders are always on the library path.
+fn may_swap(shell: &Shell, clean: &Process) -> bool {
+    let driver = OsStr::new(clean.platform.os.conventions().nvidia.driver_library);
+    let watched = clean
+        .libraries()
+        .iter()
+        .filter(|library| catalog::is_gpu_stack(&library.stem));
+    let names = watched.flat_map(|library| {
+        [
+            library.name.as_os_str(),
+            library.linkage.soname.as_deref().unwrap_or(&library.name),
+        ]
+    });
+    let mut names: Vec<&OsStr> = names
+        .map(|name| paths::name_of(name.as_ref()))
+        .chain([driver])
+        .collect();
+    names.dedup();
     let holds_any = |folder: &OsString| {
-        let names = files::names_in(folder.as_ref());
         names
             .iter()
-            .any(|name| catalog::is_gpu_stack(&catalog::stem(name)))
+            .any(|name| Path::new(folder).join(name).exists())
     };
     !shell.preload.is_empty() || shell.library_path.iter().any(holds_any)
 }
 
 pub(super) fn compare(request: &Request, facts: &Facts, clean: &Process) -> Option<InShell> {
     let mut context = load::shell_context(request, clean.platform.os);
-    if !context.shell.names_libraries() {
+    // A build stages the libraries where there is no rpath, and they come before the library path.
+    let is_staged = clean.platform.os.conventions().rpath.is_none()
+        && !matches!(request.stage, Stage::Inspection);
+    let is_in_shell_already = matches!(
+        request.subject,
+        Subject::File { .. } | Subject::BundledFile { .. }
+    );
+    if is_staged || is_in_shell_already || !may_swap(&context.shell, clean) {
         return None;
     }
     let loader = match &request.subject {

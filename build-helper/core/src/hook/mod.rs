@@ -1,6 +1,8 @@
 //! What the build script and the program that runs after each link have in common.
 
+pub mod ancestors;
 pub mod clang;
+pub mod command;
 mod plan;
 
-pub use plan::{HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route};
+pub use plan::{HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, STAND_BY, TRIPWIRE_FOLDER};

@@ -6,15 +6,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::environment::Environment;
-use crate::pipeline;
-use crate::request::{Linked, Request, Stage, Subject, Surroundings};
+use crate::platform::Os;
+use crate::problem::{Problem, Problems, Scope};
+use crate::process::{Gap, Unbound};
+use crate::request::{LinkCommand, Linked, Request, Stage, Subject, Surroundings};
 use crate::settings::Settings;
+use crate::{catalog, pipeline, policy};
 
 /// Below the caller's `OUT_DIR`. It holds the hook, its plan and the probe.
 pub const HOOK_FOLDER: &str = "torch-link-guard-hook";
 pub const PLAN_FILE: &str = "torch-link-guard.plan";
 /// The hook writes this when it sees the probe being linked.
 pub const PROOF_FILE: &str = "hook-ran";
+
+/// The hook's second name, for when `cc` is gcc now and clang later.
+pub const STAND_BY: &str = "ld-for-clang";
+/// Below the hook's folder. It holds a library that the link needs, and only the hook tells the linker of it.
+pub const TRIPWIRE_FOLDER: &str = "tripwire";
 
 /// How the hook gets between rustc and the linker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +56,8 @@ pub struct Plan {
     pub linked: Linked,
     /// The messages of the warnings that the build script has shown already.
     pub reported: Vec<String>,
+    /// The error for a link that needs libtorch, where none was set.
+    pub without_libtorch: Option<String>,
 }
 
 impl Plan {
@@ -60,18 +70,54 @@ impl Plan {
         serde_json::from_str(text).ok()
     }
 
+    /// Whether a linked file needs a libtorch, as a library or through undefined symbols.
+    pub fn needs_libtorch(&self, output: &Path, environment: &Environment) -> bool {
+        let request = Request::new(
+            Subject::File {
+                path: output.to_owned(),
+            },
+            self.settings.clone(),
+        );
+        let Some(program) = pipeline::run(request, environment).facts.program else {
+            return false;
+        };
+        let is_libtorchs = |unbound: &Unbound| matches!(&unbound.gap, Gap::Symbols { names, .. } if names.iter().any(|name| catalog::is_torch_symbol(name)));
+        program.uses_libtorch() || program.process.unbound.iter().any(is_libtorchs)
+    }
+
     /// The errors and the new warnings about a linked file.
-    pub fn check(&self, output: &Path, environment: &Environment) -> Vec<Diagnostic> {
+    pub fn check(
+        &self,
+        output: &Path,
+        command: LinkCommand,
+        environment: &Environment,
+    ) -> Vec<Diagnostic> {
         let subject = Subject::LinkedFile {
             path: output.to_owned(),
             linked: self.linked.clone(),
+            command,
+        };
+        // The shell is that of this link, so that the build script need not run again when it changes.
+        let surroundings = Surroundings {
+            shell: Os::HOST.system().shell(environment),
+            ..self.surroundings.clone()
         };
         let request = Request {
-            surroundings: self.surroundings.clone(),
+            surroundings,
             stage: Stage::AfterLink,
             ..Request::new(subject, self.settings.clone())
         };
-        let mut diagnostics = pipeline::run(request, environment).diagnostics;
+        self.news(pipeline::run(request, environment).diagnostics)
+    }
+
+    /// The same for a problem that the hook meets by itself.
+    pub fn weigh(&self, problem: impl Problem) -> Vec<Diagnostic> {
+        let mut problems = Problems::default();
+        problems.add(Scope::Build, [problem]);
+        self.news(policy::apply(&problems, &self.settings, &Stage::AfterLink))
+    }
+
+    fn news(&self, mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
         diagnostics.retain(|diagnostic| match diagnostic.severity {
             Severity::Error => true,
             Severity::Warning => !self.reported.contains(&diagnostic.message),

@@ -21,6 +21,7 @@ pub fn anchor(library: &Binary, others: &[&Binary]) -> Option<String> {
         // The name travels through linker flags and generated source.
         let is_plain = |name: &String| {
             !name.is_empty()
+                && !catalog::is_shared_cxx_symbol(name.as_bytes())
                 && name
                     .chars()
                     .all(|c| c.is_ascii_alphanumeric() || "_?@$.".contains(c))

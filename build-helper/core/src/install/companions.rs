@@ -103,7 +103,7 @@ fn file_name(opener: &Object, binary: &Binary, naming: Naming, stem: &str) -> Op
                 return Some(name);
             }
             let text = binary.file().c_string(binary.find_constant(&start)?).ok()?;
-            let text = String::from_utf8_lossy(&text);
+            let text = String::from_utf8_lossy(text);
             let name = text
                 .split(char::is_whitespace)
                 .next()?

@@ -26,9 +26,7 @@ impl LibraryFolder {
 
     fn read(path: &Path, is_library: impl Fn(&str) -> bool) -> Self {
         let names = files::names_in(path);
-        let is_dedicated = names.len() < 200
-            && !path.with_file_name("conda-meta").exists()
-            && !path.starts_with("/usr/lib");
+        let is_dedicated = files::is_dedicated(path, &names);
         let libraries = names
             .iter()
             .filter(|name| is_library(&name.to_string_lossy().to_ascii_lowercase()))
@@ -47,6 +45,10 @@ impl LibraryFolder {
             .iter()
             .find(|(own, _)| own == stem)
             .map(|(_, path)| path.as_path())
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Path> {
+        self.libraries.iter().map(|(_, path)| path.as_path())
     }
 
     pub fn core_libraries(&self) -> impl Iterator<Item = &Path> {

@@ -93,33 +93,52 @@ impl Layout {
 
     /// Loads a program as it would be linked with this layout, with all that it opens later.
     pub fn simulate_load(&self, context: &Context) -> binary::Result<Loader> {
-        let need = |path: &PathBuf| {
+        let name = |path: &PathBuf| {
             let soname = Binary::open(path)
                 .ok()
                 .and_then(|binary| binary.linkage.soname);
-            Need {
-                name: soname.unwrap_or_else(|| paths::name_of(path).to_owned()),
-                kind: NeedKind::Required,
-            }
+            soname.unwrap_or_else(|| paths::name_of(path).to_owned())
         };
         // The top library only brings in the others, and linkers drop it as unused.
         let is_used =
             |path: &&PathBuf| self.core.len() == 1 || catalog::stem(path.as_os_str()) != "torch";
-        let linkage = Linkage {
-            needs: self
-                .kept
-                .iter()
-                .chain(self.core.iter().filter(is_used))
-                .map(need)
-                .collect(),
-            interpreter: self.musl_loader(),
-            ..Linkage::default()
-        };
+        let names = self
+            .kept
+            .iter()
+            .chain(self.core.iter().filter(is_used))
+            .map(name);
         let context = Context {
             assumed_folders: [&context.assumed_folders[..], &self.folders].concat(),
             ..context.clone()
         };
-        let mut loader = Loader::load_planned(self.target, linkage, &context)?;
+        self.load_needing(names, &context)
+    }
+
+    /// The same for a program that has no rpath, and names these libraries by their paths.
+    pub fn simulate_pinned_load(
+        &self,
+        pins: &[PathBuf],
+        context: &Context,
+    ) -> binary::Result<Loader> {
+        self.load_needing(pins.iter().map(OsString::from), context)
+    }
+
+    fn load_needing(
+        &self,
+        names: impl Iterator<Item = OsString>,
+        context: &Context,
+    ) -> binary::Result<Loader> {
+        let linkage = Linkage {
+            needs: names
+                .map(|name| Need {
+                    name,
+                    kind: NeedKind::Required,
+                })
+                .collect(),
+            interpreter: self.musl_loader(),
+            ..Linkage::default()
+        };
+        let mut loader = Loader::load_planned(self.target, linkage, context)?;
         companions::open_all(&mut loader);
         Ok(loader)
     }

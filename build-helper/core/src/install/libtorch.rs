@@ -7,7 +7,6 @@ use super::wheel::Wheel;
 use crate::binary::Binary;
 use crate::catalog::{self, Backend, MsvcRuntime};
 use crate::files::{self, read_text};
-use crate::paths;
 use crate::platform::{Cpu, Os, Platform, Target, Toolchain};
 use crate::version::Version;
 
@@ -166,16 +165,6 @@ impl Libtorch {
         })
     }
 
-    /// The prefix that a library folder belongs to.
-    pub fn root_of(lib_dir: &Path) -> &Path {
-        let parent = paths::folder_of(lib_dir);
-        if lib_dir.to_string_lossy().ends_with("-linux-gnu") {
-            paths::folder_of(parent)
-        } else {
-            parent
-        }
-    }
-
     pub fn include_dirs(&self) -> Vec<PathBuf> {
         let include = self.include_root.join("include");
         vec![include.clone(), include.join("torch/csrc/api/include")]
@@ -257,7 +246,7 @@ mod tests {
     fn install_with(file: &str, text: &str) -> tempfile::TempDir {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join(file);
-        std::fs::create_dir_all(paths::folder_of(&path)).unwrap();
+        std::fs::create_dir_all(crate::paths::folder_of(&path)).unwrap();
         std::fs::write(path, text).unwrap();
         root
     }

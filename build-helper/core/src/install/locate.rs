@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::discover::{installs_at_hand, near_miss};
 use super::libtorch::Libtorch;
-use crate::catalog;
 use crate::environment::Environment;
 use crate::platform::{Platform, Target, Toolchain};
 use crate::problem::locate::{AtHand, NoLibtorch, PathFault, PythonFault};
 use crate::project::Project;
+use crate::{catalog, files, paths};
 
 /// Finds the package without importing it, which would take seconds.
 const FIND_TORCH: &str = "import importlib.util as u, os, sys; s = u.find_spec('torch'); \
@@ -63,7 +63,10 @@ impl Locator<'_> {
         let mut libtorch = match (as_published, use_python, lib, root, published) {
             (Some(libtorch), ..) => chosen(libtorch, "torch-sys"),
             (_, Some(_), ..) => chosen(
-                self.of_python().map_err(NoLibtorch::Python)?,
+                self.of_python().map_err(|fault| NoLibtorch::Python {
+                    fault,
+                    pyenv_version: self.ignored_pyenv_version(),
+                })?,
                 "LIBTORCH_USE_PYTORCH",
             ),
             (_, _, Some(lib), ..) => self.named_by("LIBTORCH_LIB", lib)?,
@@ -104,7 +107,7 @@ impl Locator<'_> {
     }
 
     fn published(&self, lib_dir: &Path) -> Option<Libtorch> {
-        let root = Libtorch::root_of(lib_dir);
+        let root = paths::prefix_of(lib_dir);
         Libtorch::in_folder(root, lib_dir, self.target, self.is_static).or_else(|| self.at(root))
     }
 
@@ -146,10 +149,14 @@ impl Locator<'_> {
             .environment
             .program(name)
             .ok_or(PythonFault::NotOnPath(name))?;
-        let answer = match self.environment.ask(&python, &["-c", FIND_TORCH]) {
-            Ok(answer) => answer,
-            Err(complaint) => return Err(PythonFault::Complains { python, complaint }),
-        };
+        let answer =
+            match self
+                .environment
+                .ask_in(&self.folder_of_torch_sys(), &python, &["-c", FIND_TORCH])
+            {
+                Ok(answer) => answer,
+                Err(complaint) => return Err(PythonFault::Complains { python, complaint }),
+            };
         let root = answer
             .lines()
             .find_map(|line| line.strip_prefix("torch at "))
@@ -159,6 +166,42 @@ impl Locator<'_> {
                 python,
                 root: root.to_owned(),
             })
+    }
+
+    /// Cargo runs a build script in its package's folder, and pyenv picks a Python by that folder.
+    fn folder_of_torch_sys(&self) -> PathBuf {
+        let is_downloaded = self
+            .project
+            .torch_sys
+            .as_ref()
+            .is_some_and(|torch_sys| !torch_sys.is_local);
+        let cargo_home = || {
+            self.environment
+                .peek("CARGO_HOME")
+                .map(PathBuf::from)
+                .or_else(|| Some(self.environment.home()?.join(".cargo")))
+        };
+        let folder = is_downloaded
+            .then(cargo_home)
+            .flatten()
+            .filter(|folder| folder.is_dir());
+        folder.unwrap_or_else(|| self.project.folder.clone())
+    }
+
+    fn ignored_pyenv_version(&self) -> Option<String> {
+        let used = self.folder_of_torch_sys();
+        let mut only_ours = self
+            .project
+            .folder
+            .ancestors()
+            .take_while(|folder| !used.starts_with(folder));
+        let text =
+            only_ours.find_map(|folder| files::read_text(&folder.join(".python-version")))?;
+        let version = text.split_whitespace().next()?;
+        self.environment
+            .peek("PYENV_VERSION")
+            .is_none()
+            .then(|| version.to_owned())
     }
 
     fn by_default(&self) -> Option<Libtorch> {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::environment::Environment;
+use crate::version::newest_first;
 
 pub(super) fn library_folders(environment: &Environment) -> Vec<PathBuf> {
     let own_folders: Vec<PathBuf> = environment
@@ -43,8 +44,10 @@ fn packages(environment: &Environment) -> Vec<String> {
         .iter()
         .flat_map(|listing| listing.lines())
         .filter_map(|line| line.split_whitespace().next());
-    names
+    let mut names: Vec<String> = names
         .filter(|name| name.starts_with("cudart") || name.starts_with("cudnn"))
         .map(str::to_owned)
-        .collect()
+        .collect();
+    names.sort_by(|one, other| newest_first(one.as_bytes(), other.as_bytes()));
+    names
 }

@@ -19,12 +19,6 @@ pub struct Shell {
     pub working_folder: Option<OsString>,
 }
 
-impl Shell {
-    pub fn names_libraries(&self) -> bool {
-        !self.library_path.is_empty() || !self.preload.is_empty()
-    }
-}
-
 /// The circumstances in which a program starts.
 #[derive(Clone, Debug, Default)]
 pub struct Context {

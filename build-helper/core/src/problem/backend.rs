@@ -131,7 +131,7 @@ pub struct StaticBackendUnseen {
 impl Problem for StaticBackendUnseen {
     fn advice(&self) -> Advice {
         Advice::warning(
-            Code::VerificationUnavailable,
+            Code::StaticBackendUnverified,
             link_whole_archive(self.backend),
         )
     }

@@ -19,7 +19,7 @@ pub struct CannotWrite {
 impl Problem for CannotWrite {
     fn advice(&self) -> Advice {
         let fix = "check the free space and the permissions, and close any program that is running from there";
-        Advice::error(Code::VerificationUnavailable, fix)
+        Advice::error(Code::CannotWrite, fix)
     }
 }
 
@@ -34,7 +34,7 @@ pub struct AnchorFailed {
 impl Problem for AnchorFailed {
     fn advice(&self) -> Advice {
         Advice::warning(
-            Code::VerificationUnavailable,
+            Code::AnchorUnavailable,
             "call torch_link_guard::link() in those packages too",
         )
         .with("rustc", &self.complaint)
@@ -78,7 +78,7 @@ impl Problem for OnlyRunpath {
     fn advice(&self) -> Advice {
         let fix = "run `patchelf --force-rpath --set-rpath \"$(patchelf --print-rpath FILE)\" FILE`,\n\
                    or link through gcc or clang";
-        Advice::warning(Code::VerificationUnavailable, fix)
+        Advice::warning(Code::RpathWeak, fix)
     }
 }
 
@@ -87,6 +87,8 @@ impl Problem for OnlyRunpath {
 pub enum NoHook {
     #[error("on MSVC targets that takes TORCH_LINK_GUARD_MSVC_HOOK=on")]
     NotAskedFor,
+    #[error("Cargo lets a library run nothing after the links of its dependents")]
+    InDependents,
     #[error("{linker} cannot be made to run a program after the link")]
     NoRoute { linker: String },
 }
@@ -104,7 +106,7 @@ pub enum Unverified {
 impl Problem for Unverified {
     fn advice(&self) -> Advice {
         let fix = "run `torch-link-guard check` on the binary, or link through gcc or clang";
-        let advice = Advice::warning(Code::VerificationUnavailable, fix);
+        let advice = Advice::warning(Code::HookUnavailable, fix);
         match self {
             Self::Nothing(cause) | Self::OnlyProbe(cause) => advice.with("cause", cause),
             Self::ProbeFails { cause, complaint } => {
@@ -121,7 +123,7 @@ pub struct NoOutputNamed;
 impl Problem for NoOutputNamed {
     fn advice(&self) -> Advice {
         Advice::warning(
-            Code::VerificationUnavailable,
+            Code::HookUnavailable,
             "run `torch-link-guard check` on the binary",
         )
     }
@@ -149,6 +151,9 @@ pub enum HookFault {
 
 impl Problem for HookBroken {
     fn advice(&self) -> Advice {
-        Advice::error(Code::VerificationUnavailable, "cargo clean -p YOUR_PACKAGE")
+        Advice::error(
+            Code::HookUnavailable,
+            "build again, which sets the hook up afresh",
+        )
     }
 }

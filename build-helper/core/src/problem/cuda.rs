@@ -19,7 +19,7 @@ pub struct StubDriver {
 impl Problem for StubDriver {
     fn advice(&self) -> Advice {
         let fix = if self.stub.found_by.is_environment() {
-            self.stub.remove_folder()
+            self.stub.removal()
         } else if self.stub.folder().ends_with("stubs") {
             format!(
                 "keep {} out of every rpath and ld.so.conf",
@@ -47,7 +47,7 @@ pub struct Unwanted {
 impl Unwanted {
     fn advice(&self, code: Code, otherwise: String) -> Advice {
         let fix = match self.library.found_by.is_environment() {
-            true => self.library.remove_folder(),
+            true => self.library.removal(),
             false => reinstall_or(&self.reinstall, otherwise),
         };
         Advice::error(code, fix).following(Code::LibraryShadowed)

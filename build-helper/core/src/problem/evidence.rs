@@ -42,8 +42,14 @@ impl Provenance {
         self.os.system().rule_name(self.found_by)
     }
 
-    pub(super) fn remove_folder(&self) -> String {
-        format!("remove {} from {}", self.folder().display(), self.rule())
+    /// How to keep the search from finding it this way.
+    pub(super) fn removal(&self) -> String {
+        let entry = if self.found_by == FoundBy::Preload {
+            &self.path
+        } else {
+            self.folder()
+        };
+        format!("remove {} from {}", entry.display(), self.rule())
     }
 }
 

@@ -51,7 +51,10 @@ pub struct NeedsGlibc {
 
 impl Problem for NeedsGlibc {
     fn advice(&self) -> Advice {
-        let fix = format!("build with --target {}-unknown-linux-gnu", self.cpu);
+        let fix = format!(
+            "build with --target {}-unknown-linux-gnu",
+            self.cpu.in_triple().unwrap_or("CPU")
+        );
         Advice::error(Code::WrongPlatform, fix).with("libtorch", &self.libtorch)
     }
 }

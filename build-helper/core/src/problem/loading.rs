@@ -245,7 +245,7 @@ pub struct UnknownLoader(pub PathBuf);
 impl Problem for UnknownLoader {
     fn advice(&self) -> Advice {
         let fix = "build for a glibc target, as the official libtorch needs, or test by running the program";
-        Advice::warning(Code::VerificationUnavailable, fix)
+        Advice::warning(Code::LoaderUnknown, fix)
     }
 }
 
@@ -256,7 +256,7 @@ pub struct NoSystemLibraries(pub Platform);
 impl Problem for NoSystemLibraries {
     fn advice(&self) -> Advice {
         let fix = "name a copy of the target's files with --sysroot or TORCH_LINK_GUARD_SYSROOT";
-        Advice::warning(Code::VerificationUnavailable, fix)
+        Advice::warning(Code::SysrootMissing, fix)
     }
 }
 
@@ -269,10 +269,7 @@ pub struct FileUnreadable {
 
 impl Problem for FileUnreadable {
     fn advice(&self) -> Advice {
-        Advice::warning(
-            Code::VerificationUnavailable,
-            "test the program by running it",
-        )
+        Advice::warning(Code::FileUnverified, "test the program by running it")
     }
 }
 
@@ -296,6 +293,6 @@ pub struct WorkLimitReached;
 impl Problem for WorkLimitReached {
     fn advice(&self) -> Advice {
         let fix = "replace the damaged or generated file, or test by running the program";
-        Advice::error(Code::VerificationUnavailable, fix)
+        Advice::error(Code::FileUnverified, fix)
     }
 }

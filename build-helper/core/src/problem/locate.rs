@@ -6,6 +6,7 @@ use thiserror::Error;
 
 use super::{Advice, Problem};
 use crate::code::Code;
+use crate::diagnostic::Severity;
 use crate::platform::{Cpu, Os};
 use crate::text::listed;
 use crate::version::Version;
@@ -44,8 +45,12 @@ pub enum NoLibtorch {
     },
     #[error("torch-sys links from {}, which holds no libtorch", folder.display())]
     PublishedEmpty { folder: PathBuf, at_hand: AtHand },
-    #[error("LIBTORCH_USE_PYTORCH is set, but {0}")]
-    Python(PythonFault),
+    #[error("LIBTORCH_USE_PYTORCH is set, but {fault}")]
+    Python {
+        fault: PythonFault,
+        /// What the project's `.python-version` asks for, in vain.
+        pyenv_version: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
@@ -109,7 +114,7 @@ impl Problem for NoLibtorch {
     fn advice(&self) -> Advice {
         match self {
             Self::MingwTarget(cpu) => {
-                let triple = format!("{cpu}-pc-windows-msvc");
+                let triple = format!("{}-pc-windows-msvc", cpu.in_triple().unwrap_or("CPU"));
                 Advice::error(Code::WrongPlatform, format!("rustup target add {triple}, and build with --target {triple}"))
             }
             Self::NotSet(at_hand) => at_hand
@@ -127,9 +132,25 @@ impl Problem for NoLibtorch {
             Self::OtherKind { .. } => not_found("unset LIBTORCH_STATIC"),
             Self::WrongHeaderPath { variable, meant, .. } => not_found(how_to_set(variable, meant)),
             Self::PublishedEmpty { at_hand, .. } => at_hand.advice(),
-            Self::Python(_) => not_found(
+            Self::Python { pyenv_version: Some(version), .. } => not_found(Os::HOST.system().set_variable("PYENV_VERSION", version))
+                .with("cause", "torch-sys runs Python outside the project, where its .python-version has no effect"),
+            Self::Python { .. } => not_found(
                 "activate the Python environment that has torch, or unset LIBTORCH_USE_PYTORCH (even 0 counts as on)",
             ),
+        }
+    }
+}
+
+/// As under `cargo check`, or with an optional tch that is off.
+#[derive(Debug, Error)]
+#[error("no libtorch is set, so a program that uses it will not link")]
+pub struct LibtorchDeferred(pub AtHand);
+
+impl Problem for LibtorchDeferred {
+    fn advice(&self) -> Advice {
+        Advice {
+            severity: Severity::Warning,
+            ..self.0.advice()
         }
     }
 }

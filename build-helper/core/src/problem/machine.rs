@@ -25,7 +25,7 @@ pub enum DriverUnfit {
 impl Problem for DriverUnfit {
     fn advice(&self) -> Advice {
         let Self::TooOld { cuda, minimum, .. } = self else {
-            return Advice::warning(Code::VerificationUnavailable, TRY_IT);
+            return Advice::warning(Code::MachineUnverified, TRY_IT);
         };
         let major = cuda.major();
         let fix = format!(
@@ -75,7 +75,7 @@ impl Problem for GpuUnfit {
                     format!("use cuDNN {last} or older, with a libtorch built against it"),
                 )
             }
-            GpuFault::Unchecked => Advice::warning(Code::VerificationUnavailable, TRY_IT),
+            GpuFault::Unchecked => Advice::warning(Code::MachineUnverified, TRY_IT),
         };
         advice
             .lowered_if(self.another_fits, Severity::Warning)

@@ -6,6 +6,7 @@ pub mod build;
 pub mod cuda;
 pub mod evidence;
 pub mod install;
+pub mod link;
 pub mod loading;
 pub mod locate;
 pub mod machine;
@@ -35,6 +36,7 @@ pub trait Problem: std::error::Error + 'static {
         } = self.advice();
         Diagnostic {
             code,
+            group: code.group(),
             severity,
             message: self.to_string(),
             evidence,
@@ -128,6 +130,10 @@ impl Problems {
         for problem in problems {
             self.0.push((scope, Box::new(problem)));
         }
+    }
+
+    pub fn has_any_in(&self, wanted: Scope) -> bool {
+        self.0.iter().any(|(scope, _)| *scope == wanted)
     }
 
     /// Whatever the policy makes of them.

@@ -44,12 +44,12 @@ pub struct CalledFromLibrary {
 
 impl Problem for CalledFromLibrary {
     fn advice(&self) -> Advice {
-        let fix = "call torch_link_guard::link() in the build.rs of the final program too,\n\
-                   and silence this with Guard::allow(Code::VerificationUnavailable)";
+        let fix = "call torch_link_guard::link_for_dependents() here instead,\n\
+                   or call link() in the final program too, and silence this with Guard::allow(Code::PackageIsLibrary)";
         let note = self
             .keeps_backend
             .then_some("they do keep the backend linked");
-        Advice::warning(Code::VerificationUnavailable, fix).with_any("note", note)
+        Advice::warning(Code::PackageIsLibrary, fix).with_any("note", note)
     }
 }
 

@@ -100,16 +100,15 @@ impl Problem for InstallsMixed {
 
 fn unseat(winner: &Provenance, program_has_rpath: bool) -> String {
     const BUILD: &str = "build with torch_link_guard::link()";
-    let remove = winner.remove_folder();
+    let remove = winner.removal();
     match (winner.found_by, &winner.os.conventions().rpath) {
-        (FoundBy::Preload, _) => format!("remove {} from {}", winner.path.display(), winner.rule()),
         (FoundBy::LibraryPath, Some(rpath)) if rpath.beats_library_path && !program_has_rpath => {
             format!("{remove},\nor {BUILD}, whose DT_RPATH comes before it")
         }
         (FoundBy::LibraryPath, None) => {
             format!("{remove},\nor {BUILD}, which puts the DLLs beside the program")
         }
-        (FoundBy::LibraryPath | FoundBy::Rpath | FoundBy::Runpath, _) => remove,
+        (FoundBy::Preload | FoundBy::LibraryPath | FoundBy::Rpath | FoundBy::Runpath, _) => remove,
         (FoundBy::Cache | FoundBy::SystemFolder, Some(_)) => {
             format!("{BUILD}, which sets an rpath")
         }
@@ -130,7 +129,7 @@ pub struct SwappedByShell {
 
 impl Problem for SwappedByShell {
     fn advice(&self) -> Advice {
-        Advice::warning(Code::LibraryShadowed, self.first.remove_folder())
+        Advice::warning(Code::LibraryShadowed, self.first.removal())
             .with("loaded", self.first.path.display())
             .with("instead of", self.instead_of.display())
     }

@@ -25,10 +25,7 @@ impl Culprit {
     fn advice(&self, code: Code, user: &Chain) -> Advice {
         let (name, user_name) = (self.library.name(), user.last());
         let fix = if self.hides_another {
-            format!(
-                "{}: the {name} there hides another",
-                self.library.remove_folder()
-            )
+            format!("{}: the {name} there hides another", self.library.removal())
         } else if catalog::is_glibc(&self.stem) {
             format!("run on a newer system, or use a build of {user_name} for this one")
         } else {

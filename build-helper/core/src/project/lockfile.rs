@@ -13,6 +13,8 @@ pub struct TorchSys {
     pub version: Version,
     /// A Git checkout can want another libtorch than the release with its number.
     pub from_git: bool,
+    /// A path dependency, which Cargo has not downloaded.
+    pub is_local: bool,
     pub lockfile: PathBuf,
 }
 
@@ -121,6 +123,7 @@ impl Lockfile {
                 return Some(TorchSys {
                     version: Version::leading(&locked.version)?,
                     from_git: locked.source.starts_with("git+"),
+                    is_local: locked.source.is_empty(),
                     lockfile: path.to_owned(),
                 });
             }

@@ -12,6 +12,8 @@ use lockfile::TorchSys;
 pub struct Project {
     pub folder: PathBuf,
     pub torch_sys: Option<TorchSys>,
+    /// `cargo install` may pick other versions than the lock file holds.
+    pub is_lock_advisory: bool,
     /// Folders that hold the output of build scripts, such as `target/debug/build`.
     pub build_folders: Vec<PathBuf>,
     /// The workspace's members and their path dependencies. A build does not list them.
@@ -41,8 +43,16 @@ pub struct Package {
 impl Project {
     /// What torch-sys's `download-libtorch` feature has unpacked, newest first.
     pub(crate) fn downloads(&self) -> Vec<PathBuf> {
-        let unpacked =
-            |folder: &PathBuf| files::expand(folder, "torch-sys-*/out/libtorch/libtorch");
+        // Cargo's old layout of build folders, and its new one.
+        let patterns = [
+            "torch-sys-*/out/libtorch/libtorch",
+            "torch-sys/*/out/libtorch/libtorch",
+        ];
+        let unpacked = |folder: &PathBuf| {
+            patterns
+                .map(|pattern| files::expand(folder, pattern))
+                .concat()
+        };
         let mut roots: Vec<PathBuf> = self.build_folders.iter().flat_map(unpacked).collect();
         roots.sort_by_key(|root| {
             std::cmp::Reverse(

@@ -106,6 +106,7 @@ pub fn cuda_install() -> Facts {
         target: target(),
         libtorch,
         layout: Layout::empty(target().platform),
+        pins: Vec::new(),
         kernels: Some(Kernels(vec![kernel])),
         has_headers: true,
         header_version: None,

@@ -112,7 +112,9 @@ fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
         torch_sys: torch_sys.version.clone(),
         fitting_torch_sys: fitting.filter(|release| release.series() != torch_sys.version.series()),
         lockfile: torch_sys.lockfile.clone(),
-        is_certain: wanted.series() != actual.series() && !torch_sys.from_git,
+        is_certain: wanted.series() != actual.series()
+            && !torch_sys.from_git
+            && !facts.project.is_lock_advisory,
         wanted,
         actual,
     })
@@ -153,6 +155,7 @@ mod tests {
         facts.project.torch_sys = Some(TorchSys {
             version: version(release),
             from_git,
+            is_local: false,
             lockfile: "Cargo.lock".into(),
         });
         facts

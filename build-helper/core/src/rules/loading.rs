@@ -326,14 +326,8 @@ mod tests {
     fn what_was_not_verified_is_said() {
         let mut facts = cuda_program();
         facts.program().process.is_cut_short = true;
-        assert_eq!(
-            reported(&facts),
-            [(Code::VerificationUnavailable, Severity::Error)]
-        );
+        assert_eq!(reported(&facts), [(Code::FileUnverified, Severity::Error)]);
         facts.program().process.blind_spot = Some(BlindSpot::UnknownLoader("ld-musl".into()));
-        assert_eq!(
-            reported(&facts),
-            [(Code::VerificationUnavailable, Severity::Warning)]
-        );
+        assert_eq!(reported(&facts), [(Code::LoaderUnknown, Severity::Warning)]);
     }
 }

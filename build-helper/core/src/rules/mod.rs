@@ -6,6 +6,7 @@ mod embedded;
 #[cfg(test)]
 mod fixture;
 mod install;
+mod link;
 mod loading;
 mod machine;
 mod model;
@@ -26,6 +27,7 @@ pub fn problems(facts: &Facts) -> Problems {
         shadowing::check,
         backend::check,
         loading::check,
+        link::check,
         runtime::check,
         cuda::check,
         symbols::check,

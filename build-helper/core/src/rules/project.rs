@@ -81,7 +81,7 @@ fn call(facts: &Facts) -> Option<&Call> {
 }
 
 fn caller_is_final(facts: &Facts) -> Option<CalledFromLibrary> {
-    let call = call(facts).filter(|call| call.is_library)?;
+    let call = call(facts).filter(|call| call.is_library && call.mode != Mode::Dependents)?;
     Some(CalledFromLibrary {
         keeps_backend: call.mode == Mode::Link,
     })
@@ -89,7 +89,7 @@ fn caller_is_final(facts: &Facts) -> Option<CalledFromLibrary> {
 
 fn libraries_survive_clean(facts: &Facts) -> Option<LoadsFromTargetFolder> {
     let (call, layout) = (call(facts)?, &facts.install.as_ref()?.layout);
-    let sets_rpath = call.mode == Mode::Link
+    let sets_rpath = call.mode != Mode::Verify
         && facts.settings.rpath == Rpath::Absolute
         && layout.target.os.conventions().rpath.is_some();
     let profile_dir = call.profile_dir.as_ref().filter(|_| sets_rpath)?;

@@ -6,9 +6,11 @@ mod forge;
 mod hash;
 mod headers;
 mod relocations;
+mod stub;
 mod symbols;
 mod versions;
 
 pub(super) use describe::read;
 pub use headers::{DT_AUXILIARY, DT_FILTER, Elf, cpu_of};
+pub use stub::stub_library;
 pub use versions::{DefinedVersion, NeededVersion, defined_versions, needed_versions};
