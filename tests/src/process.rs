@@ -68,6 +68,25 @@ impl Ran {
         self
     }
 
+    /// Asserts that a build passed, and that the guard said nothing.
+    #[track_caller]
+    pub fn quiet(self) -> Self {
+        let is_guards = |line: &str| line.contains("warning[") || line.contains("@0.1.0: [");
+        assert!(!self.stderr.lines().any(is_guards), "{}", self.stderr);
+        self.ok()
+    }
+
+    /// Asserts that a build passed with this warning, from the build script or the hook.
+    #[track_caller]
+    pub fn warned(self, code: &str) -> Self {
+        assert!(
+            self.stderr.contains(&format!("[{code}]")),
+            "wanted {code}: {}",
+            self.stderr
+        );
+        self.ok()
+    }
+
     /// Asserts that a build or command failed with this code, and that it names something.
     #[track_caller]
     pub fn refused(self, code: &str, naming: &str) -> Self {
@@ -111,6 +130,12 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
     path.to_owned()
 }
 
+pub fn shell_script(path: impl AsRef<Path>, body: &str) -> PathBuf {
+    let path = write(path, format!("#!/bin/sh\n{body}\n"));
+    succeed(command("chmod").arg("+x").arg(&path));
+    path
+}
+
 /// The files that a program which prints its memory map really loads, by name. None if it fails.
 pub fn mapped(program: &Path, variables: &[(&str, &OsStr)]) -> Option<BTreeMap<String, PathBuf>> {
     let ran = run(Command::new(program)
@@ -127,6 +152,18 @@ pub fn mapped(program: &Path, variables: &[(&str, &OsStr)]) -> Option<BTreeMap<S
         )
     });
     (ran.status == Some(0)).then(|| named.collect())
+}
+
+/// Runs a program that prints its memory map, and holds that against a CUDA install.
+#[track_caller]
+pub fn assert_loads_cuda(binary: &Path, libtorch: &Path, variables: &[(&str, &OsStr)]) {
+    let files = mapped(binary, variables).expect("the program does not start");
+    for name in ["libtorch_cuda.so", "libtorch_cpu.so", "libc10.so"] {
+        assert_eq!(
+            files.get(name),
+            Some(&libtorch.join("lib").join(name).canonicalize().unwrap())
+        );
+    }
 }
 
 /// The target folder of the running test or benchmark.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::{NUM_THREADS, command, repository, scratch, target_folder, write};
+use crate::{NUM_THREADS, command, repository, scratch, shared_library, target_folder, write};
 
 /// Links libtorch the way torch-sys does.
 const SYS_BUILD: &str = r#"fn main() {
@@ -121,6 +121,45 @@ impl Workspace {
         );
     }
 
+    pub fn append(&self, relative: &str, text: &str) {
+        let before = std::fs::read_to_string(self.root.join(relative)).unwrap();
+        self.write(relative, &format!("{before}\n{text}\n"));
+    }
+
+    /// Gives the `sys` package torch-sys's name, and this version.
+    pub fn name_torch_sys(&self, version: &str) {
+        for file in ["sys/Cargo.toml", "bindings/Cargo.toml"] {
+            let text = std::fs::read_to_string(self.root.join(file)).unwrap();
+            let mut text = text.replace(&format!("{}_sys", self.name), "torch-sys");
+            if file.starts_with("sys") {
+                let own = text
+                    .lines()
+                    .find(|line| line.starts_with("version"))
+                    .unwrap();
+                text = text.replace(own, &format!("version = \"{version}\""));
+            }
+            self.write(file, &text);
+        }
+    }
+
+    /// Has the program call a library that the linker finds and the loader does not.
+    /// Cargo's inputs stay the same apart from main.rs.
+    pub fn make_unloadable(&self) {
+        shared_library(
+            &self.libtorch.join("hidden/libgone.so"),
+            "int gone(void) { return 0; }",
+            &[],
+        );
+        let import = format!(
+            "#[link(name = {:?}, modifiers = \"+verbatim\")] unsafe extern \"C\" {{ safe fn gone() -> i32; }}",
+            "../hidden/libgone.so"
+        );
+        self.write(
+            "app/src/main.rs",
+            &format!("{import} fn main() {{ gone(); bindings::threads(); }}"),
+        );
+    }
+
     pub fn script(&self, package: &str, body: &str) {
         self.write(
             &format!("{package}/build.rs"),
@@ -191,6 +230,11 @@ pub fn git_snapshot(folder: &Path) -> String {
             .args(parts)
             .current_dir(repository()),
     );
+    git_commit(folder)
+}
+
+/// Commits all that is in a folder, and returns its URL.
+pub fn git_commit(folder: &Path) -> String {
     for arguments in [
         "init -q",
         "add -A",

@@ -312,7 +312,7 @@ fn reaching_the_limit_on_work_is_an_error() {
     lab.program("app", &["liba.so"], "-rpath @");
     let gives_up = |forged: Forged, hole: u64| {
         forged.save(&lab.place("liba.so"), hole);
-        answer(&mut limited(&lab, "app")).fails("verification-unavailable", "limit on work");
+        answer(&mut limited(&lab, "app")).fails("file-unverified", "limit on work");
     };
     // Imports with long names, imports in their millions, and symbols without end.
     for (name, count) in [(60000, 10000), (1, 2_000_000)] {

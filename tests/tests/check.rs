@@ -319,7 +319,7 @@ fn verification_unavailable() {
         &[],
     );
     succeed(&mut command(&app));
-    answer(&mut check(&app)).warns("verification-unavailable", "musl");
+    answer(&mut check(&app)).warns("loader-unknown", "musl");
 }
 
 #[test]

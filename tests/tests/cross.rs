@@ -60,7 +60,7 @@ fn aarch64_with_the_compilers_own_sysroot() {
             .arg(app.binary()),
     )
     .passes();
-    answer(cli("check").arg(app.binary())).warns("verification-unavailable", "--sysroot");
+    answer(cli("check").arg(app.binary())).warns("sysroot-missing", "--sysroot");
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn musl_is_told_what_is_wrong_or_unverified() {
         "2.15.0",
         Some("cuda"),
     );
-    doctor(&own).warns("verification-unavailable", "musl");
+    doctor(&own).warns("loader-unknown", "musl");
     let lib = own.join("lib");
     let app = compile(
         "musl-gcc",
@@ -161,7 +161,7 @@ fn musl_is_told_what_is_wrong_or_unverified() {
         &[KEEP_CUDA, &rpath(&lib)],
     );
     succeed(&mut command(&app));
-    answer(cli("check").arg(app)).warns("verification-unavailable", "only glibc's loader");
+    answer(cli("check").arg(app)).warns("loader-unknown", "only glibc's loader");
 }
 
 #[test]

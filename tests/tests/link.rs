@@ -1,20 +1,8 @@
 //! Plain `cargo build` with one call in build.rs: the backend stays, and bad output is refused.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use torch_link_guard_tests::*;
-
-#[track_caller]
-fn assert_loads_cuda(binary: &Path, libtorch: &Path, variables: &[(&str, &OsStr)]) {
-    let files = mapped(binary, variables).expect("the program does not start");
-    for name in ["libtorch_cuda.so", "libtorch_cpu.so", "libc10.so"] {
-        assert_eq!(
-            files.get(name),
-            Some(&libtorch.join("lib").join(name).canonicalize().unwrap())
-        );
-    }
-}
 
 fn linked_by(binary: &Path) -> String {
     succeed(
@@ -226,7 +214,7 @@ fn a_driver_that_shuts_the_hook_out_gets_a_probe_and_a_warning() {
     assert!(
         succeed(app.cargo("build").env("RUSTFLAGS", &flags))
             .stderr
-            .contains("[verification-unavailable]")
+            .contains("[hook-unavailable]")
     );
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
     shared_library(&app.path("hidden/libextra.so"), "int extra;", &[]);
@@ -435,6 +423,7 @@ fn a_library_path_that_beats_the_files_own_search_path_is_a_warning() {
         app.script("app", &script);
         for (first, is_other) in [(&cpu, true), (&own, false)] {
             let path = std::env::join_paths([first, &own]).unwrap();
+            app.write("app/src/main.rs", MAIN);
             let build = succeed(app.cargo("build").env("LD_LIBRARY_PATH", &path)).stderr;
             let loaded = mapped(&app.binary(), &[("LD_LIBRARY_PATH", &path)]).unwrap();
             let is_swapped = loaded["libtorch_cpu.so"].starts_with(&cpu);

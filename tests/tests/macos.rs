@@ -388,3 +388,26 @@ fn the_real_wheel_is_read_and_linked() {
     run(cargo(&mac, &app, "build", "rust-lld").env("TORCH_LINK_GUARD_BACKEND", "cuda"))
         .refused("libtorch-cpu-only", "GPU");
 }
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn link_for_dependents_records_libtorch_by_its_path() {
+    let mac = Mac::find();
+    let app = workspace(&mac, |root| mac.libtorch(root));
+    let by_path = format!("name {}/lib/libtorch_cpu.dylib ", text(&app.libtorch));
+    succeed(&mut cargo(&mac, &app, "build", "clang"));
+    answer(&mut check(&app.binary())).fails("library-not-found", "libtorch_cpu.dylib");
+    app.script("bindings", "link_for_dependents();");
+    quietly(run(&mut cargo(&mac, &app, "build", "clang")));
+    assert!(mac.commands(&app.binary()).contains(&by_path));
+    assert_loads(
+        &mut check(&app.binary()),
+        &app.libtorch.join("lib/libtorch_cpu.dylib"),
+    );
+    app.script(
+        "app",
+        "Guard::new().rpath(Rpath::Origin(\"lib\".into())).link();",
+    );
+    quietly(run(&mut cargo(&mac, &app, "build", "clang")));
+    assert!(!mac.commands(&app.binary()).contains(text(&app.libtorch)));
+}

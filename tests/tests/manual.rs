@@ -17,7 +17,10 @@ fn text_of(pattern: &str) -> String {
 
 #[test]
 fn every_code_has_an_entry_and_a_test() {
-    let (entries, tests) = (text_of("docs/diagnostics.md"), text_of("tests/tests/*.rs"));
+    let (entries, tests) = (
+        text_of("docs/diagnostics.md"),
+        text_of("tests/tests/*.rs") + &text_of("tests/tests/snapshots/expected/*.snap"),
+    );
     for code in Code::ALL {
         assert!(
             entries.contains(&format!("\n### {code}\n")),

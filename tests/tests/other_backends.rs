@@ -147,6 +147,6 @@ fn a_static_backend_without_the_known_marker_is_never_passed_in_silence() {
         build_static(&app, "", &[])
             .ok()
             .stderr
-            .contains("[verification-unavailable]")
+            .contains("[static-backend-unverified]")
     );
 }

@@ -79,10 +79,11 @@ fn zig_named_by_its_path_links_and_says_what_was_not_verified() {
     assert!(
         built
             .stderr
-            .contains("[verification-unavailable]: only a probe link was verified"),
+            .contains("[hook-unavailable]: only a probe link was verified"),
         "{}",
         built.stderr
     );
+    built.warned("rpath-weak");
     assert!(has_backend(&app, &app.path("nowhere")));
 
     // No symbol can keep this one.

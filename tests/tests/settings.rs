@@ -301,6 +301,7 @@ fn a_library_path_that_swaps_cudnn_is_a_warning() {
     let (wheel, older) = (cuda_wheel(), installed("wheel-2.5.1"));
     let app = Workspace::new("link();", |_| wheel);
     assert!(!succeed(&mut app.cargo("build")).stderr.contains("warning"));
+    app.write("app/src/main.rs", MAIN);
     let build = succeed(
         app.cargo("build")
             .env("LD_LIBRARY_PATH", older.join("nvidia/cudnn/lib")),

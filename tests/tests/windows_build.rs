@@ -198,7 +198,7 @@ fn the_opt_in_hook_verifies_the_final_file() {
     assert!(
         succeed(&mut app.cargo("build"))
             .stderr
-            .contains("[verification-unavailable]")
+            .contains("[hook-unavailable]")
     );
 }
 
@@ -304,4 +304,32 @@ fn windows_gnu_is_refused() {
         .env("CARGO_PKG_NAME", "app");
     run(script.env("CARGO_MANIFEST_DIR", app.root.join("app")))
         .refused("wrong-platform", "--target x86_64-pc-windows-msvc");
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn link_for_dependents_stages_for_the_program() {
+    let app = Msvc::new("", cuda_libtorch);
+    succeed(&mut app.cargo("build"));
+    assert_ne!(app.wine.run(&app.binary(), &[]).status, Some(0));
+    app.script("bindings", "link_for_dependents();");
+    quietly(run(&mut app.cargo("build")));
+    let cpu = libtorch(&app.path("cpu"), 10, &[]).join("lib");
+    assert_eq!(app.prints(&[&cpu]), "151");
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn a_separate_build_folder_still_gets_the_dlls_beside_the_program() {
+    let app = Msvc::new("", cuda_libtorch);
+    let artifacts = app.path("artifacts");
+    let binary = artifacts.join(app.binary().strip_prefix(&app.target).unwrap());
+    for (script, prints) in [("", ""), ("link();", "151")] {
+        app.script("app", script);
+        let mut cargo = app.cargo("build");
+        quietly(run(cargo
+            .env("CARGO_BUILD_BUILD_DIR", &app.target)
+            .env("CARGO_TARGET_DIR", &artifacts)));
+        assert_eq!(app.wine.run(&binary, &[]).stdout, prints);
+    }
 }

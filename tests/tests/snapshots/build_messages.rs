@@ -155,7 +155,7 @@ fn a_library_package() {
     app.write("app/src/lib.rs", "");
     let silent = shared_library(&app.path("ops/libsilent.so"), "", &[]);
     pin_with(
-        "verification-unavailable.build-library",
+        "package-is-library.build-library",
         &app,
         "TORCH_LINK_GUARD_KEEP",
         silent,
@@ -172,18 +172,13 @@ fn a_linker_that_cannot_run_the_hook() {
         &format!("{unknown}\nexec gcc \"$@\" -Wl,--enable-new-dtags"),
     );
     pin_with(
-        "verification-unavailable.build-probe-only",
+        "hook-unavailable.build-probe-only",
         &app,
         "RUSTFLAGS",
         &flags,
     );
     app.script("app", "verify();");
-    pin_with(
-        "verification-unavailable.build-verify",
-        &app,
-        "RUSTFLAGS",
-        &flags,
-    );
+    pin_with("hook-unavailable.build-verify", &app, "RUSTFLAGS", &flags);
     app.script("app", "link();");
     script(
         &driver,
@@ -192,7 +187,7 @@ fn a_linker_that_cannot_run_the_hook() {
         ),
     );
     pin_with(
-        "verification-unavailable.build-probe-fails",
+        "hook-unavailable.build-probe-fails",
         &app,
         "RUSTFLAGS",
         &flags,
@@ -204,11 +199,7 @@ fn an_unwritable_folder() {
     let block = r#"let out = std::env::var("OUT_DIR").unwrap();
         std::fs::write(out + "/torch-link-guard-hook", "").unwrap();"#;
     let app = workspace(&format!("{block} link();"));
-    pin_messages(
-        "verification-unavailable.build-cannot-write",
-        &app,
-        &mut build(&app),
-    );
+    pin_messages("cannot-write.build-cannot-write", &app, &mut build(&app));
 }
 
 #[test]
@@ -251,20 +242,44 @@ fn the_hook() {
 }
 
 #[test]
-fn a_hook_without_its_plan() {
+fn a_hook_with_a_damaged_plan() {
     let app = workspace("link();");
     succeed(&mut build(&app));
     let plans = expand(
         &app.output_folder("debug"),
         &format!("build/{}-*/out/*/*.plan", app.name),
     );
-    fs::remove_file(&plans[0]).unwrap();
+    write(&plans[0], "{");
+    succeed(command("touch").args(["-d", "2001-01-01"]).arg(&plans[0]));
     app.write("app/src/main.rs", "fn main() {}");
-    pin_messages(
-        "verification-unavailable.hook-without-a-plan",
-        &app,
-        &mut build(&app),
+    pin_messages("hook-unavailable.hook-damaged-plan", &app, &mut build(&app));
+    succeed(&mut build(&app));
+}
+
+#[test]
+fn a_path_from_a_library() {
+    let app = workspace("Guard::new().rpath(Rpath::None).link();");
+    let ops = shared_library(&app.path("ops/libops.so"), "void ops(void) {}", &[]);
+    app.script(
+        "bindings",
+        &format!("Guard::new().keep({ops:?}).link_for_dependents();"),
     );
+    pin_messages("not-relocatable.hook", &app, &mut build(&app));
+}
+
+#[test]
+fn what_only_cargo_supplies() {
+    let app = workspace("link();");
+    let own = shared_library(&app.path("libown.so"), "int own(void) { return 0; }", &[]);
+    let copy = format!(
+        r#"let out = std::env::var("OUT_DIR").unwrap(); std::fs::copy({own:?}, out.clone() + "/libown.so").unwrap();"#
+    );
+    app.script("app", &format!(r#"{copy} println!("cargo:rustc-link-search={{out}}\ncargo:rustc-link-lib=own"); link();"#));
+    app.write(
+        "app/src/main.rs",
+        "unsafe extern \"C\" { safe fn own() -> i32; } fn main() { own(); bindings::threads(); }",
+    );
+    pin_messages("library-in-target-folder.hook", &app, &mut build(&app));
 }
 
 #[test]
@@ -295,7 +310,7 @@ fn a_static_libtorch() {
         &format!("fn main() {{ println!(\"{directives}\"); }}"),
     );
     pin_with(
-        "verification-unavailable.hook-static",
+        "static-backend-unverified.hook-static",
         &app,
         "LIBTORCH_STATIC",
         "1",

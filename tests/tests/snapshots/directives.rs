@@ -32,6 +32,12 @@ fn kept_libraries() {
 }
 
 #[test]
+fn for_dependents() {
+    let app = workspace("link_for_dependents();");
+    pin_directives("for-dependents", &app, &mut build(&app));
+}
+
+#[test]
 fn verify_only() {
     let app = workspace("");
     let own = [KEEP_CUDA, &rpath(&app.libtorch.join("lib"))]
@@ -125,7 +131,7 @@ fn msvc() {
     );
     app.script("app", "verify();");
     pin_messages(
-        "verification-unavailable.build-msvc-verify",
+        "hook-unavailable.build-msvc-verify",
         &app,
         &mut app.cargo("build"),
     );

@@ -56,7 +56,7 @@ fn without_libtorch() {
         "int main(void) {}",
         "-Wl,--dynamic-linker,/lib/ld-musl-x86_64.so.1",
     );
-    scene.pin("verification-unavailable.musl", "check app");
+    scene.pin("loader-unknown.musl", "check app");
     // A loader that no host has, and the number of AArch64 in the header.
     scene.plain_app(
         "int main(void) {}",
@@ -66,7 +66,7 @@ fn without_libtorch() {
     program[18] = 183;
     scene.write("app", program);
     scene.pin(
-        "verification-unavailable.no-system-libraries",
+        "sysroot-missing.no-system-libraries",
         "check --backend auto app",
     );
 }

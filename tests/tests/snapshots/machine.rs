@@ -29,7 +29,7 @@ fn a_named_machine() {
     scene.backend("");
     scene.remove("torch/include");
     scene.pin(
-        "verification-unavailable.driver-and-gpu",
+        "machine-unverified.driver-and-gpu",
         &format!("{DOCTOR} --gpu sm_86 --driver 580.65"),
     );
 }

@@ -23,6 +23,17 @@ use std::fs::read_to_string;
 use torch_link_guard_core::files::expand;
 use torch_link_guard_tests::repository;
 
+const BUILD_ONLY: &[&str] = &[
+    "library-in-target-folder",
+    "not-relocatable",
+    "package-is-library",
+    "anchor-unavailable",
+    "hook-unavailable",
+    "rpath-weak",
+    "static-backend-unverified",
+    "cannot-write",
+];
+
 /// `name` is `TOPIC.CASE`. Where the topic is a diagnostic code, the text must show that code.
 fn pin(name: &str, text: &str) {
     let topic = name.split('.').next().unwrap();
@@ -52,15 +63,20 @@ fn every_documented_code_has_its_text_and_json_pinned() {
         .map(|file| read_to_string(file).unwrap())
         .collect();
     assert!(!codes.is_empty());
-    for code in codes {
+    // A group has no message of its own, and the limit on work is reached only by crafted files.
+    let unpinned = ["verification-unavailable", "file-unverified"];
+    for code in codes
+        .iter()
+        .filter(|code| !unpinned.contains(&code.as_str()))
+    {
         assert!(
             pinned.contains(&format!("[{code}]: ")),
             "no snapshot holds the text of {code}"
         );
-        // Only a build reports this one, and a build prints no JSON.
+        // Only a build reports these, and a build prints no JSON.
         let has_json = pinned.contains(&format!("\"code\": \"{code}\""));
         assert!(
-            has_json || code == "library-in-target-folder",
+            has_json || BUILD_ONLY.contains(&code.as_str()),
             "no snapshot holds the JSON of {code}"
         );
     }
