@@ -30,7 +30,9 @@ impl Hook {
     /// None if no route works.
     pub fn arm(build: &Build, linker: &Linker) -> Result<Option<Self>, Error> {
         let folder = &build.hook_folder();
+        let may_change = linker.name == "cc" && cfg!(target_os = "linux");
         let routes: &[Route] = match linker.family {
+            Family::Clang if may_change => &[Route::Collect2, Route::LdPath, Route::Path],
             Family::Gcc => &[Route::Collect2, Route::Path],
             Family::Clang => &[Route::LdPath, Route::Path],
             _ => &[Route::Path],
@@ -41,6 +43,9 @@ impl Hook {
             };
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
             install(build, &program)?;
+            if route == Route::Collect2 && may_change {
+                hook.stand_by_for_clang(build)?;
+            }
             hook.instruct(build, Plan::default())?;
             let _ = std::fs::remove_file(&proof);
             let links = rustc::probe(
@@ -59,9 +64,7 @@ impl Hook {
                         .chain([&hook.relay.linker])
                         .flat_map(|program| watch::of_program(program)),
                 );
-                if route == Route::Collect2 && linker.name == "cc" && cfg!(target_os = "linux") {
-                    hook.stand_by_for_clang(build)?;
-                }
+
                 return Ok(Some(hook));
             }
             let _ = std::fs::remove_file(&program);
@@ -69,8 +72,8 @@ impl Hook {
         Ok(None)
     }
 
-    /// Another `PATH` can make `cc` a clang, which ignores `collect2`, and Cargo would not notice.
-    /// clang edits its own command as this variable says: here, only the guard's own argument.
+    /// `cc` can turn from gcc into clang, or back, and Cargo would not notice. gcc refuses clang's
+    /// argument, so it gets its own, and this variable has clang edit that one argument.
     fn stand_by_for_clang(&mut self, build: &Build) -> Result<(), Error> {
         const VARIABLE: &str = "CCC_OVERRIDE_OPTIONS";
         install(build, &self.folder.join(STAND_BY))?;

@@ -251,7 +251,7 @@ fn link_in_a_library_points_to_the_call_and_can_be_allowed_alone() {
 fn a_library_that_exports_nothing_cannot_be_kept_for_dependents() {
     let app = library(CALL, cuda_stand_in);
     let silent = shared_library(&app.path("ops/libsilent.so"), "", &[]);
-    run(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", silent)).warned("anchor-unavailable");
+    run(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", silent)).warned("backend-not-linked");
     assert!(
         !mapped(&app.binary(), &[])
             .unwrap()

@@ -166,7 +166,7 @@ fn no_libtorch_is_an_error_only_once_a_link_needs_it() {
     without("run").warned("libtorch-not-found");
     run(app.cargo("check").env("LIBTORCH", app.path("wrong")))
         .refused("libtorch-not-found", "wrong");
-    app.script("app", "assert!(try_link().is_err());");
+    app.script("app", "assert!(Guard::new().try_link().is_err());");
     without("check").quiet();
 }
 
@@ -200,7 +200,7 @@ fn a_libtorch_that_torch_sys_downloaded_is_found_in_either_layout() {
         };
         // The two build scripts race in the first build.
         run(&mut cargo("build"));
-        run(&mut cargo("build")).quiet();
+        run(&mut cargo("build")).warned("library-in-target-folder");
         assert_eq!(
             app.output_folder("debug/build/torch-sys").exists(),
             is_new_layout

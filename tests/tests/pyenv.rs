@@ -20,16 +20,16 @@ fn project() -> Workspace {
         write(torch.join("__init__.py"), "");
     }
     app.write("app/.python-version", app.path("own").to_str().unwrap());
+    // The machine's own python3 may be a shim too.
+    let python =
+        succeed(command(tool("python3")).args(["-c", "import sys; print(sys.executable)"])).stdout;
     let site = format!(
         "$(cat .python-version 2>/dev/null || echo {})",
         app.path("libtorch").display()
     );
     shell_script(
         app.path("shims/python3"),
-        &format!(
-            "PYTHONPATH={site} exec {} \"$@\"",
-            tool("python3").display()
-        ),
+        &format!("PYTHONPATH={site} exec {} \"$@\"", python.trim()),
     );
     app.name_torch_sys("0.27.0");
     let script = std::fs::read_to_string(app.root.join("sys/build.rs")).unwrap();

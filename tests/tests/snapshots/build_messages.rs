@@ -257,6 +257,21 @@ fn a_hook_with_a_damaged_plan() {
 }
 
 #[test]
+fn an_anchor_that_does_not_compile() {
+    let app = workspace("");
+    let rustc = app.path("bin/picky-rustc");
+    script(
+        &rustc,
+        "case \"$*\" in *rlib*) echo 'no anchors here' >&2; exit 1;; esac\nexec rustc \"$@\"",
+    );
+    app.script(
+        "app",
+        &format!("unsafe {{ std::env::set_var(\"RUSTC\", {rustc:?}) }} link();"),
+    );
+    pin_messages("anchor-unavailable.build", &app, &mut build(&app));
+}
+
+#[test]
 fn a_path_from_a_library() {
     let app = workspace("Guard::new().rpath(Rpath::None).link();");
     let ops = shared_library(&app.path("ops/libops.so"), "void ops(void) {}", &[]);

@@ -104,7 +104,7 @@ impl Manifest {
             .collect()
     }
 
-    /// Whether the package builds a program or a library for other languages.
+    /// Whether the package builds a program, a macro or a library for other languages.
     pub fn is_final(&self) -> bool {
         let crate_types = self
             .value("lib", "crate-type")
@@ -114,6 +114,9 @@ impl Manifest {
         let discovers = self.value("package", "autobins") != Some(&Value::Boolean(false));
         declared.is_some_and(|programs| !programs.is_empty())
             || crate_types.any(|kind| kind.as_str() == Some("cdylib"))
+            || ["proc-macro", "proc_macro"]
+                .iter()
+                .any(|key| self.value("lib", key) == Some(&Value::Boolean(true)))
             || discovers
                 && ["src/main.rs", "src/bin"]
                     .iter()
