@@ -44,7 +44,7 @@ impl Hook {
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
             install(build, &program)?;
             if route == Route::Collect2 && may_change {
-                hook.stand_by_for_clang(build)?;
+                hook.stand_by_for_clang(build, &program)?;
             }
             hook.instruct(build, Plan::default())?;
             let _ = std::fs::remove_file(&proof);
@@ -74,9 +74,14 @@ impl Hook {
 
     /// `cc` can turn from gcc into clang, or back, and Cargo would not notice. gcc refuses clang's
     /// argument, so it gets its own, and this variable has clang edit that one argument.
-    fn stand_by_for_clang(&mut self, build: &Build) -> Result<(), Error> {
+    fn stand_by_for_clang(&mut self, build: &Build, program: &Path) -> Result<(), Error> {
         const VARIABLE: &str = "CCC_OVERRIDE_OPTIONS";
-        install(build, &self.folder.join(STAND_BY))?;
+        let path = self.folder.join(STAND_BY);
+        let _ = std::fs::remove_file(&path);
+        match std::fs::hard_link(program, &path) {
+            Ok(()) => build.watch([path]),
+            Err(_) => install(build, &path)?,
+        }
         // A leading `#` keeps it from describing its edits.
         let earlier = build.environment.get(VARIABLE).unwrap_or("#".as_ref());
         let edits = format!(

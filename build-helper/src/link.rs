@@ -22,6 +22,8 @@ use crate::{anchor, pins, rpath, rustc};
 
 pub struct Link {
     pub directives: Vec<Directive>,
+    /// Libraries that only the final package can keep.
+    pub unkept: Vec<PathBuf>,
     /// A symbol of libtorch that a probe can use in place of the user's code.
     pub core_symbol: Option<String>,
 }
@@ -86,8 +88,14 @@ pub fn link(
     let mut link = Link {
         directives,
         core_symbol: anchors(false).next(),
+        unkept: Vec::new(),
     };
     if mode == Mode::Dependents {
+        let unkept = libraries
+            .iter()
+            .filter(|library| library.is_kept && library.anchor.is_none());
+        link.unkept
+            .extend(unkept.map(|library| library.file.clone()));
         // Without its stub, as under a final package's `origin:`, an anchor needs the real library.
         let further = install
             .pins
@@ -96,14 +104,17 @@ pub fn link(
         for pin in further {
             link.directives.push(Directive::LinkLib(link_lib(pin, os)?));
         }
-        // The 2.5.1 wheel uses the C++ library without naming it, and lld wants to see it.
-        if let Some(name) = system.cxx_library()
-            && rustc::probe(build, link.core_symbol.as_slice(), &link.directives)?
-                .output
-                .is_err()
-        {
-            link.directives
-                .push(Directive::LinkLib(link_lib(name.as_ref(), os)?));
+        // Older wheels use the C++ library without naming it, and lld wants to see it.
+        if let Some(name) = system.cxx_library() {
+            let with_it = [
+                &link.directives[..],
+                &[Directive::LinkLib(link_lib(name.as_ref(), os)?)],
+            ]
+            .concat();
+            let is_named = install.pins.iter().any(|pin| pin.ends_with(name));
+            if !is_named && rustc::probe(build, &[], &with_it)?.output.is_ok() {
+                link.directives = with_it;
+            }
         }
         return Ok(link);
     }

@@ -1,5 +1,7 @@
 //! Arranges for the linked files to be checked: by the hook, or failing that through a probe.
 
+use std::path::PathBuf;
+
 use torch_link_guard_core::choices::{Rpath, Verify};
 use torch_link_guard_core::diagnostic::framed;
 use torch_link_guard_core::facts::Install;
@@ -139,6 +141,12 @@ pub fn arrange(
             .report([Unverified::Nothing(cause)])
             .map(|()| Vec::new());
     };
+    let is_unkept = |kept: &PathBuf| {
+        link.unkept
+            .iter()
+            .any(|other| files::same_file(kept, other))
+    };
+    plan.settings.keep.retain(|kept| !is_unkept(kept));
     let probe = rustc::probe(build, link.core_symbol.as_slice(), &link.directives)?;
     let shortfall = match probe.output {
         Err(complaint) => Some(Unverified::ProbeFails { cause, complaint }),

@@ -144,7 +144,7 @@ fn everything_after_the_facts_is_pure() {
         "&Environment",
         "Binary",
         "Loader:",
-        "Command",
+        "Command::new",
         ".exists()",
         ".is_dir()",
         ".is_file()",

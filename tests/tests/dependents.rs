@@ -86,6 +86,27 @@ fn every_real_install_beats_another_on_the_library_path() {
 }
 
 #[test]
+#[ignore = "needs tests/setup"]
+fn a_program_with_cxx_of_its_own_gets_condas_newer_runtime() {
+    let conda = installed("conda-cpu-2.14.1");
+    let app = library(CALL, |_| conda.clone());
+    let import = "#[link(name = \"stdc++\")] unsafe extern \"C\" { safe fn _ZSt18uncaught_exceptionv() -> bool; }";
+    let main = MAIN.replace("> 0", "> i32::from(_ZSt18uncaught_exceptionv())");
+    app.write("app/src/main.rs", &format!("{import} {main}"));
+    run(&mut app.cargo("build")).quiet();
+    let files = mapped(&app.binary(), &[]).unwrap();
+    let runtimes = files
+        .iter()
+        .filter(|(name, _)| name.starts_with("libstdc++"));
+    let are_condas: Vec<bool> = runtimes
+        .map(|(_, path)| path.starts_with(conda.canonicalize().unwrap()))
+        .collect();
+    assert_eq!(are_condas, [true]);
+    succeed(bundle(&app.binary(), &app.path("dist")).args(["--backend", "cpu"]));
+    assert!(mapped(&app.path("dist").join(&app.name), &[]).is_some());
+}
+
+#[test]
 fn tests_doctests_and_build_scripts_are_served_too() {
     let app = library("", cuda_stand_in);
     app.write(
@@ -251,9 +272,16 @@ fn link_in_a_library_points_to_the_call_and_can_be_allowed_alone() {
 fn a_library_that_exports_nothing_cannot_be_kept_for_dependents() {
     let app = library(CALL, cuda_stand_in);
     let silent = shared_library(&app.path("ops/libsilent.so"), "", &[]);
-    run(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", silent)).warned("backend-not-linked");
+    run(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", &silent)).warned("backend-not-linked");
     assert!(
         !mapped(&app.binary(), &[])
+            .unwrap()
+            .contains_key("libsilent.so")
+    );
+    app.script("app", "link();");
+    succeed(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", &silent));
+    assert!(
+        mapped(&app.binary(), &[])
             .unwrap()
             .contains_key("libsilent.so")
     );

@@ -27,8 +27,7 @@ pub fn is_musl(name: &str) -> bool {
 /// A version of glibc or of GCC's runtimes. Once released, such a version never gains or loses a
 /// symbol, so a library that has the version has all of its symbols.
 pub fn is_frozen_version(stem: &str, version: &[u8]) -> bool {
-    (is_glibc(stem) || matches!(stem, "stdc++" | "gcc_s"))
-        && version.last().is_some_and(u8::is_ascii_digit)
+    (is_glibc(stem) || is_language_runtime(stem)) && version.last().is_some_and(u8::is_ascii_digit)
 }
 
 /// Debian's package for libraries that nearly every Linux system offers.
@@ -153,4 +152,9 @@ pub fn is_host_dll(stem: &str) -> bool {
             .bytes()
             .all(|b| b.is_ascii_digit())
     })
+}
+
+/// A program names these itself, so its copy is the one that libtorch gets.
+pub fn is_language_runtime(stem: &str) -> bool {
+    matches!(stem, "stdc++" | "gcc_s")
 }

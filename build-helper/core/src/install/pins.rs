@@ -25,6 +25,13 @@ pub fn pins(layout: &Layout, with_rpath: &Process, context: &Context) -> Vec<Pat
     {
         add(&mut pins, part);
     }
+    // conda's libtorch needs conda's C++ library, which is newer than the system's.
+    let is_own_runtime = |library: &&Object| {
+        catalog::is_language_runtime(&library.stem) && library.found_by.is_built_in()
+    };
+    for runtime in with_rpath.libraries().iter().filter(is_own_runtime) {
+        add(&mut pins, runtime);
+    }
     for _ in 0..MOST_ROUNDS {
         let Ok(loader) = layout.simulate_pinned_load(&pins, context) else {
             break;

@@ -63,6 +63,8 @@ pub enum Remedy {
     CompleteLibtorch(PathBuf),
     /// A relocatable program looks for libtorch in this folder.
     ShipLibtorch(String),
+    /// The same for NVIDIA's libraries, where no variable of the build would help.
+    ShipNvidia(String),
     CallGuard(ByHand),
     InstallNvidia,
     InstallPackage(&'static str),
@@ -128,6 +130,9 @@ impl LibraryMissing {
             Remedy::CompleteLibtorch(folder) => format!("reinstall libtorch: the copy in {} is incomplete", folder.display()),
             Remedy::ShipLibtorch(folder) => {
                 format!("put libtorch's libraries in {folder}, where this program looks for them{or_at_run_time}")
+            }
+            Remedy::ShipNvidia(folder) => {
+                format!("put NVIDIA's libraries in {folder} too; a wheel has them in nvidia/*/lib, beside torch{or_at_run_time}")
             }
             Remedy::CallGuard(by_hand) => format!("call torch_link_guard::link() in build.rs,\nor {by_hand}{or_at_run_time}"),
             Remedy::InstallNvidia => {

@@ -197,7 +197,8 @@ fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
             _ => Remedy::CallGuard(by_hand(facts, process, failure)),
         }
     } else if catalog::nvidia_component(stem).is_some() {
-        Remedy::InstallNvidia
+        let shipped = relative_rpath(process).filter(|_| !is_build);
+        shipped.map_or(Remedy::InstallNvidia, Remedy::ShipNvidia)
     } else if let Some(package) = catalog::distribution_package(stem).filter(|_| has_packages) {
         Remedy::InstallPackage(package)
     } else if catalog::msvc_runtime(stem).is_some() {
@@ -311,6 +312,10 @@ mod tests {
         assert_eq!(
             remedy_for(0, "libc10.so"),
             Remedy::ShipLibtorch("/bin/lib".into())
+        );
+        assert_eq!(
+            remedy_for(1, "libcudart.so.13"),
+            Remedy::ShipNvidia("/bin/lib".into())
         );
         assert_eq!(
             remedy_for(1, "libgomp.so.1"),
