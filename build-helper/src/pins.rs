@@ -49,6 +49,7 @@ pub fn pin(
     };
     let opened: Vec<(PathBuf, Binary)> = install.pins.iter().filter_map(open).collect();
     let (folder, mut pins) = (build.out_dir.join("torch-link-guard-pins"), Pins::default());
+    let _ = std::fs::remove_dir_all(&folder);
     if !opened.is_empty() {
         pins.directives
             .push(Directive::LinkSearch(text(&folder)?.to_owned()));
@@ -75,6 +76,15 @@ pub fn pin(
         pins.directives
             .push(Directive::LinkLib(format!("dylib={name}")));
         pins.anchors.extend(anchor);
+        if let Some(real) = build
+            .system()
+            .cxx_library()
+            .filter(|real| path.ends_with(real))
+        {
+            // Another crate's -lstdc++ may come first, and the first copy to load serves everyone.
+            let script = format!("INPUT(-l{name} -l:{real})\n");
+            build.write_watched(&folder.join(real).with_extension(""), script.as_bytes())?;
+        }
     }
     Ok(pins)
 }

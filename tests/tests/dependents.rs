@@ -102,8 +102,15 @@ fn a_program_with_cxx_of_its_own_gets_condas_newer_runtime() {
         .map(|(_, path)| path.starts_with(conda.canonicalize().unwrap()))
         .collect();
     assert_eq!(are_condas, [true]);
+    assert!(files["libgcc_s.so.1"].starts_with(conda.canonicalize().unwrap()));
     succeed(bundle(&app.binary(), &app.path("dist")).args(["--backend", "cpu"]));
     assert!(mapped(&app.path("dist").join(&app.name), &[]).is_some());
+    app.script(
+        "app",
+        "Guard::new().backend(Backend::Auto).rpath(Rpath::None).link();",
+    );
+    run(&mut app.cargo("build")).quiet();
+    assert!(!names_a_path_in(&app.binary(), &conda));
 }
 
 #[test]

@@ -60,13 +60,15 @@ pub const CORE_LIBRARIES: [&str; 3] = ["torch_cpu", "c10", "torch"];
 pub const STATIC_CORE_MARKER: &str = "N3c105ErrorE";
 
 /// Plain functions that make good anchors, in the Itanium, Mach-O and MSVC manglings.
-pub const PREFERRED_ANCHORS: [&str; 6] = [
+pub const PREFERRED_ANCHORS: [&str; 7] = [
     "_ZN2at4cuda9warp_sizeEv",
     "__ZN2at4cuda9warp_sizeEv",
     "?warp_size@cuda@at@@YAHXZ",
     "_ZN2at15get_num_threadsEv",
     "__ZN2at15get_num_threadsEv",
     "?get_num_threads@at@@YAHXZ",
+    // Rust has its own copy of most of what libgcc_s exports.
+    "__gcc_personality_v0",
 ];
 
 /// `c10::detail::torchCheckFail(…, const std::string&)` under the new and the old C++ ABI.
