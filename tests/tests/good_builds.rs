@@ -166,6 +166,7 @@ fn no_libtorch_is_an_error_only_once_a_link_needs_it() {
     without("run").warned("libtorch-not-found");
     run(app.cargo("check").env("LIBTORCH", app.path("wrong")))
         .refused("libtorch-not-found", "wrong");
+    app.write("app/src/main.rs", MAIN);
     app.script("app", "assert!(Guard::new().try_link().is_err());");
     without("check").quiet();
 }
