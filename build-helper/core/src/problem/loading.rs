@@ -63,10 +63,9 @@ pub enum Remedy {
     CompleteLibtorch(PathBuf),
     /// A relocatable program looks for libtorch in this folder.
     ShipLibtorch(String),
-    /// The same for NVIDIA's libraries, where no variable of the build would help.
-    ShipNvidia(String),
     CallGuard(ByHand),
-    InstallNvidia,
+    /// With the folder in which a relocatable program looks, where no variable of the build helps.
+    InstallNvidia(Option<String>),
     InstallPackage(&'static str),
     InstallRedistributable,
     NameSearchFolder(ByHand),
@@ -131,17 +130,18 @@ impl LibraryMissing {
             Remedy::ShipLibtorch(folder) => {
                 format!("put libtorch's libraries in {folder}, where this program looks for them{or_at_run_time}")
             }
-            Remedy::ShipNvidia(folder) => {
-                format!("put NVIDIA's libraries in {folder} too; a wheel has them in nvidia/*/lib, beside torch{or_at_run_time}")
-            }
             Remedy::CallGuard(by_hand) => format!("call torch_link_guard::link() in build.rs,\nor {by_hand}{or_at_run_time}"),
-            Remedy::InstallNvidia => {
+            Remedy::InstallNvidia(folder) => {
                 let (what, variable) = match catalog::is_cudnn(&self.needed.stem) {
                     true => ("cuDNN", "CUDNN_HOME"),
                     false => ("the CUDA library", "CUDA_HOME"),
                 };
                 let name = &self.needed.names[0];
-                format!("install {what} that has {name}, and build with {variable} set to its prefix{or_at_run_time}")
+                let then = match folder {
+                    Some(folder) => format!("copy its libraries (in a wheel: nvidia/*/lib) to {folder}"),
+                    None => format!("build with {variable} set to its prefix"),
+                };
+                format!("install {what} that has {name}, and {then}{or_at_run_time}")
             }
             Remedy::InstallPackage(package) => {
                 format!("install it from your distribution (on Debian and Ubuntu: apt install {package})")

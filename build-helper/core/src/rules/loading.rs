@@ -197,8 +197,7 @@ fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
             _ => Remedy::CallGuard(by_hand(facts, process, failure)),
         }
     } else if catalog::nvidia_component(stem).is_some() {
-        let shipped = relative_rpath(process).filter(|_| !is_build);
-        shipped.map_or(Remedy::InstallNvidia, Remedy::ShipNvidia)
+        Remedy::InstallNvidia(relative_rpath(process).filter(|_| !is_build))
     } else if let Some(package) = catalog::distribution_package(stem).filter(|_| has_packages) {
         Remedy::InstallPackage(package)
     } else if catalog::msvc_runtime(stem).is_some() {
@@ -315,7 +314,7 @@ mod tests {
         );
         assert_eq!(
             remedy_for(1, "libcudart.so.13"),
-            Remedy::ShipNvidia("/bin/lib".into())
+            Remedy::InstallNvidia(Some("/bin/lib".into()))
         );
         assert_eq!(
             remedy_for(1, "libgomp.so.1"),
