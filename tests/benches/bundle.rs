@@ -11,7 +11,6 @@ use torch_link_guard_core::paths;
 use torch_link_guard_tests::*;
 
 const ROUNDS: usize = 5;
-const TARGET_RATIO: f64 = 1.2;
 
 /// Seconds, and peak memory in KiB.
 fn measure(
@@ -94,7 +93,7 @@ fn main() {
         seconds[ROUNDS / 2]
     });
     println!(
-        "ratio   {:.2} (target {TARGET_RATIO})\nmemory  {} MiB at peak",
+        "ratio   {:.2}\nmemory  {} MiB at peak",
         bundle / cp,
         peak >> 10
     );

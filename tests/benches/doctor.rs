@@ -90,8 +90,5 @@ fn main() {
         times
     });
     let ratios = [0, 1, 2].map(|job| format!("{:.1}", long[job] / short[job]));
-    println!(
-        "| ratio | {} |\n\nThe target is a ratio of about 10.",
-        ratios.join(" | ")
-    );
+    println!("| ratio | {} |", ratios.join(" | "));
 }
