@@ -110,6 +110,9 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<ExitCode> 
     } else if status != 0 {
         return Ok(status.into());
     }
+    if plan.has_replaced_model() {
+        rerun_build_script(itself);
+    }
     let diagnostics = match output {
         Some(output) => relink::settle(&output, real, || {
             plan.check(&output, command::describe(&words), &environment)

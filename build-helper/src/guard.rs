@@ -44,9 +44,18 @@ impl Guard {
         self
     }
 
-    /// A further shared library to keep and verify, such as torchvision's. `TORCH_LINK_GUARD_KEEP`.
+    /// A further shared library to keep and verify, by its path, or by the name of a package
+    /// beside libtorch, such as `torchvision`. `TORCH_LINK_GUARD_KEEP`.
     pub fn keep(mut self, library: impl Into<PathBuf>) -> Self {
         self.settings.keep.push(library.into());
+        self
+    }
+
+    /// A TorchScript file or AOTInductor package that the program loads. The guard keeps the
+    /// libraries that provide its operators, and fails the build if it could not be loaded.
+    /// May be repeated. `TORCH_LINK_GUARD_MODEL`.
+    pub fn model(mut self, file: impl Into<PathBuf>) -> Self {
+        self.settings.models.push(file.into());
         self
     }
 

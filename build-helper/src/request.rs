@@ -1,9 +1,10 @@
 //! The request that a build script makes.
 
 use torch_link_guard_core::choices::Verify;
+use torch_link_guard_core::model::{self, Depth};
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::request::{Call, Mode, Request, Stage, Subject, Surroundings};
-use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::settings::{Settings, directive_text};
 
 use crate::cargo::Build;
 use crate::error::Error;
@@ -13,6 +14,10 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
     let settings = settings
         .overridden_by(build.environment)?
         .validated(&build.manifest_dir, build.target.platform)?;
+    for path in &settings.models {
+        directive_text(path)?;
+    }
+    let models = model::read_all(&settings.models, Depth::Code)?;
     let subject = Subject::Install {
         project: build.project(),
         target: build.target,
@@ -23,6 +28,7 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
         profile_dir: build.profile_dir().map(Into::into),
     };
     Ok(Request {
+        models,
         stage: Stage::BuildScript(call),
         ..Request::new(subject, settings)
     })

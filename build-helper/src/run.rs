@@ -88,6 +88,13 @@ fn guard(
                 &mut messages,
             )?;
             watched = watch::of_install(facts, install);
+            watched.extend(
+                facts
+                    .settings
+                    .models
+                    .iter()
+                    .flat_map(|model| watch::of_model(model)),
+            );
         }
         (None, Some(NoLibtorch::NotSet(at_hand))) if if_unset == IfUnset::Warn => {
             messages.report([LibtorchDeferred(at_hand.clone())])?;

@@ -7,6 +7,7 @@ use torch_link_guard_core::diagnostic::framed;
 use torch_link_guard_core::facts::Install;
 use torch_link_guard_core::files;
 use torch_link_guard_core::hook::{Plan, clang, command};
+use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
 use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::problem::build::{NoHook, Unverified};
@@ -70,6 +71,7 @@ pub fn plan(
         settings,
         surroundings,
         linked,
+        models: facts.models.iter().map(ModelFacts::left_for_link).collect(),
         may_separate: mode == Mode::Link,
         ..Plan::default()
     }

@@ -1,6 +1,7 @@
 //! The files whose change must run the guard again.
 
 use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -46,6 +47,31 @@ pub fn of_install(facts: &Facts, install: &Install) -> Vec<PathBuf> {
         .filter(|folder| files::is_dedicated(folder, &files::names_in(folder)));
     paths.extend(dedicated.map(Path::to_owned));
     paths
+}
+
+/// Cargo notices only newer times, and a model is often replaced by an older file, or through a
+/// link. Its folder's time shows that, where the folder holds nothing that builds or runs change.
+pub fn of_model(model: &Path) -> Vec<PathBuf> {
+    const AT_REST: [&str; 6] = ["json", "md", "pt", "pt2", "py", "txt"];
+    let folder = paths::folder_of(model);
+    let is_at_rest = |name: &OsString| {
+        let (path, is_gits) = (
+            folder.join(name),
+            name.as_encoded_bytes().starts_with(b".git"),
+        );
+        let is_known = |end: &OsStr| {
+            Some(end) == model.extension() || AT_REST.iter().any(|known| end == *known)
+        };
+        !path.is_dir() && (is_gits || path.extension().is_some_and(is_known))
+    };
+    let mut watched = vec![model.to_owned()];
+    watched.extend(
+        files::names_in(folder)
+            .iter()
+            .all(is_at_rest)
+            .then(|| folder.to_owned()),
+    );
+    watched
 }
 
 /// A program and each link on the way to it: any of them can be pointed at another compiler.

@@ -87,9 +87,6 @@ pub struct Doctor {
     /// The Rust target that the program is built for
     #[arg(long, value_name = "TRIPLE", value_parser = target, display_order = 51)]
     pub target: Option<Target>,
-    /// A TorchScript file to examine
-    #[arg(long, value_name = "FILE", display_order = 99)]
-    pub model: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -7,6 +7,7 @@ use anyhow::{anyhow, bail, ensure};
 use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::facts::Program;
+use torch_link_guard_core::model::{self, Depth, Model};
 use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::problem::Problem;
@@ -21,6 +22,7 @@ use crate::output;
 pub struct Inspector<'a> {
     settings: Settings,
     surroundings: Surroundings,
+    models: Vec<Model>,
     environment: &'a Environment,
 }
 
@@ -67,6 +69,7 @@ impl<'a> Inspector<'a> {
             surroundings.shell = Os::HOST.system().shell(environment);
         }
         Ok(Self {
+            models: model::read_all(&settings.models, Depth::Whole)?,
             settings,
             surroundings,
             environment,
@@ -102,6 +105,7 @@ impl<'a> Inspector<'a> {
     ) -> anyhow::Result<Inspection> {
         let request = Request {
             surroundings,
+            models: self.models.clone(),
             ..Request::new(subject, self.settings.clone())
         };
         let report = pipeline::run(request, self.environment);

@@ -83,12 +83,18 @@ codes! {
     GpuArchUnsupported = "gpu-arch-unsupported",
     /// A model file is in another format.
     ModelNotTorchscript = "model-not-torchscript",
-    /// A model file is cut short or damaged.
+    /// A model file is cut short, damaged, or saved in a way that cannot be read back.
     ModelCorrupt = "model-corrupt",
     /// A model's format is newer than libtorch reads.
     ModelTooNew = "model-too-new",
     /// A model was saved in training mode.
     ModelInTrainingMode = "model-in-training-mode",
+    /// Nothing that the program loads provides an operator of a model.
+    ModelOperatorMissing = "model-operator-missing",
+    /// A model's code names a device that the program will not be using.
+    ModelDeviceBaked = "model-device-baked",
+    /// A model has no `forward` method.
+    ModelWithoutForward = "model-without-forward",
     /// A relocatable program names a library by its absolute path.
     NotRelocatable = "not-relocatable",
     /// The call is in a library crate, whose dependents get neither the rpath nor the checks.

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use crate::catalog::Backend;
 use crate::choices::BackendChoice;
 use crate::compiler::Compiler;
+use crate::install::extensions::Extension;
 use crate::install::nvidia::Loaded;
 use crate::install::{
     BuiltAgainst, Kernels, Layout, LibraryFolder, Libtorch, Owner, PackageManager,
 };
 use crate::machine::Machine;
-use crate::model::Model;
+use crate::model_facts::{Extensions, ModelFacts};
 use crate::platform::Target;
 use crate::problem::locate::NoLibtorch;
 use crate::problem::settings::UnknownVariable;
@@ -39,7 +40,8 @@ pub struct Facts {
     pub unreadable: Option<Unreadable>,
     /// This machine, unless the program is meant for another or needs no GPU.
     pub machine: Option<Machine>,
-    pub model: Option<Model>,
+    pub models: Vec<ModelFacts>,
+    pub extensions: Extensions,
 }
 
 /// The libtorch that a project would use.
@@ -54,7 +56,6 @@ pub struct Install {
     pub has_headers: bool,
     /// Known only where the headers lie in another prefix.
     pub header_version: Option<Version>,
-    pub newest_model_format: Option<u64>,
     pub variables: TorchSysVariables,
     /// Known where the project has a torch-sys, and a compiler for the target may be on this machine.
     pub compiler: Option<Compiler>,
@@ -252,6 +253,44 @@ impl Facts {
 
     pub fn package_manager(&self) -> Option<&PackageManager> {
         self.program.as_ref()?.package_manager.as_ref()
+    }
+
+    pub fn libtorch_version(&self) -> Option<&Version> {
+        let program = self.program.as_ref()?;
+        let of_install = self
+            .install
+            .as_ref()
+            .and_then(|install| install.libtorch.version.as_ref());
+        of_install.or_else(|| {
+            program
+                .folders
+                .get(program.process.libtorch()?.folder())?
+                .version
+                .as_ref()
+        })
+    }
+
+    /// The index of a kept library in the process.
+    pub fn object_of(&self, extension: &Extension) -> Option<usize> {
+        let mut objects = self.program.as_ref()?.process.objects.iter();
+        objects.position(|object| object.path == extension.path)
+    }
+
+    /// The device that the program is taken to compute on. None where it fails to get the one that it wants.
+    pub fn device(&self) -> Option<&'static str> {
+        let (program, wanted) = (self.examined_program()?, self.settings.backend);
+        let embedded = || program.embedded.as_ref()?.marked.first().copied();
+        match program.process.backend().or_else(embedded) {
+            Some(backend) if wanted.accepts(backend) => Some(backend.names().device),
+            _ if !wanted.demands_gpu() => Some("cpu"),
+            _ => program
+                .process
+                .platform
+                .os
+                .conventions()
+                .gpu_is_built_in
+                .then_some("mps"),
+        }
     }
 
     pub fn cuda(&self) -> Option<&Loaded> {

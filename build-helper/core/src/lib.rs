@@ -23,6 +23,7 @@ pub mod install;
 pub mod loader;
 pub mod machine;
 pub mod model;
+pub mod model_facts;
 pub mod obstacle;
 pub mod os;
 pub mod paths;

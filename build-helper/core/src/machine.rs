@@ -29,6 +29,19 @@ pub struct Machine {
     pub is_order_unknown: bool,
 }
 
+/// Whether this is known not to be a CPU with an instruction set, as AOTInductor names it.
+pub fn lacks_instructions(name: &str) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    let sets = [
+        ("AVX2", is_x86_feature_detected!("avx2")),
+        ("AVX512", is_x86_feature_detected!("avx512f")),
+        ("AVX512_VNNI", is_x86_feature_detected!("avx512vnni")),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let sets: [(&str, bool); 0] = [];
+    sets.contains(&(name, false))
+}
+
 impl Machine {
     pub fn probe(environment: &Environment) -> Self {
         let in_container = ["/.dockerenv", "/run/.containerenv"]

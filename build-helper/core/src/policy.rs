@@ -22,12 +22,16 @@ pub fn apply(problems: &Problems, settings: &Settings, stage: &Stage) -> Vec<Dia
         };
         let severity = own.max(ceiling(*scope, advice.code, settings, stage));
         if advice.severity == Severity::Error && severity != Severity::Note {
-            causes.push(advice.code);
+            causes.push((*scope, advice.code));
         }
         weighed.push((severity, *scope, advice, problem));
     }
     weighed.retain(|(_, scope, advice, _)| {
-        !causes.iter().any(|&cause| follows(*scope, advice, cause))
+        // What is wrong with a model explains nothing about the program.
+        let mut possible = causes
+            .iter()
+            .filter(|(own, _)| *own != Scope::Model || *scope == Scope::Model);
+        !possible.any(|&(_, cause)| follows(*scope, advice, cause))
     });
     weighed.sort_by_key(|&(severity, scope, ..)| (severity, scope));
     weighed

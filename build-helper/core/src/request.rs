@@ -19,7 +19,8 @@ pub struct Request {
     pub settings: Settings,
     pub surroundings: Surroundings,
     pub stage: Stage,
-    pub model: Option<Model>,
+    /// Those that the settings name, as the entry point has read them.
+    pub models: Vec<Model>,
 }
 
 impl Request {
@@ -30,7 +31,7 @@ impl Request {
             settings,
             surroundings: Surroundings::default(),
             stage: Stage::Inspection,
-            model: None,
+            models: Vec::new(),
         }
     }
 }

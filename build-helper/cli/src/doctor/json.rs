@@ -7,6 +7,7 @@ use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::install::nvidia::Loaded;
 use torch_link_guard_core::install::{Kernels, Libtorch};
+use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
 use torch_link_guard_core::version::Version;
 
@@ -21,7 +22,9 @@ pub(super) struct Document<'a> {
     driver: Option<Driver<'a>>,
     gpus: Vec<Gpu<'a>>,
     torch_sys: Option<&'a str>,
+    /// The first of `models`.
     model: Option<Model<'a>>,
+    models: Vec<Model<'a>>,
 }
 
 #[derive(Serialize)]
@@ -104,10 +107,15 @@ pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Docume
             .torch_sys
             .as_ref()
             .map(|torch_sys| torch_sys.version.as_str()),
-        model: facts.model.as_ref().map(|model| Model {
-            path: model.path.to_string_lossy(),
-            kind: model.content.to_string(),
-        }),
+        model: facts.models.first().map(model),
+        models: facts.models.iter().map(model).collect(),
+    }
+}
+
+fn model(examined: &ModelFacts) -> Model<'_> {
+    Model {
+        path: examined.model.path.to_string_lossy(),
+        kind: examined.model.content.to_string(),
     }
 }
 

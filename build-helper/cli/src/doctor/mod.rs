@@ -3,16 +3,14 @@
 mod cargo_config;
 mod json;
 mod metadata;
-mod model;
 mod packages;
 mod page;
 mod project;
 mod sources;
 
-use std::path::PathBuf;
-
 use anyhow::Context as _;
 use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::model::{self, Depth};
 use torch_link_guard_core::platform::{Os, Target};
 use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::request::{Request, Subject};
@@ -33,15 +31,18 @@ pub fn run(
     let config = CargoConfig::read(&folder, &environment)?;
     let (project, bad_manifests) = project::read(&folder, &config, &environment);
     config.apply(&mut environment);
-    let read_model = |path: &PathBuf| {
-        model::read(path).with_context(|| format!("cannot read the model {}", path.display()))
-    };
-    let model = arguments.model.as_ref().map(read_model).transpose()?;
 
     let mut settings = Settings::default();
     let invalid = settings.apply_variables(&environment);
     settings.resolve_paths(project::calling_package(&project));
+    let named_to_build = settings.models.clone();
     let mut settings = flags.apply(settings);
+    let mut models = model::read_all(&settings.models, Depth::Whole)?;
+    for model in &mut models {
+        model.is_named_to_build = named_to_build
+            .iter()
+            .any(|path| files::same_file(path, &model.path));
+    }
     settings.resolve_paths(&folder);
 
     let examine = |target: Target| {
@@ -50,7 +51,7 @@ pub fn run(
         let project = project.clone();
         let mut request = Request::new(Subject::Install { project, target }, settings);
         request.surroundings.shell = Os::HOST.system().shell(&environment);
-        request.model.clone_from(&model);
+        request.models.clone_from(&models);
         let mut report = pipeline::run(request, &environment);
         bad_paths
             .into_iter()

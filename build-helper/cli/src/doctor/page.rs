@@ -7,6 +7,7 @@ use torch_link_guard_core::catalog::Backend;
 use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::install::nvidia::Loaded;
+use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
 use torch_link_guard_core::platform::Target;
 use torch_link_guard_core::text::printable;
@@ -149,7 +150,7 @@ pub(super) fn render(
         );
     }
     page.machine(facts);
-    if let Some(model) = &facts.model {
+    for ModelFacts { model, .. } in &facts.models {
         page.row(
             "model",
             format_args!("{}: {}", model.path.display(), model.content),

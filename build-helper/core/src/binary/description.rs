@@ -22,6 +22,8 @@ pub enum Kind {
 pub enum Section {
     Code,
     Constants,
+    /// String literals, which only Mach-O keeps apart from other constants.
+    Strings,
     GpuCode,
     /// Only in a PE file.
     Resources,
@@ -99,6 +101,20 @@ impl Binary {
 
     pub fn section(&self, section: Section) -> Option<Range<u64>> {
         self.contents.section(section)
+    }
+
+    /// Empty for a file without that section, or with one larger than any real file's.
+    pub fn section_bytes(&self, section: Section) -> &[u8] {
+        const LONGEST: u64 = 512 << 20;
+        let range = self
+            .section(section)
+            .filter(|range| range.end - range.start <= LONGEST);
+        let bytes = range.and_then(|range| {
+            self.file()
+                .all()
+                .get(range.start as usize..range.end as usize)
+        });
+        bytes.unwrap_or_default()
     }
 
     pub fn demands(&self) -> Demands {

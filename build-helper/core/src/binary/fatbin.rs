@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use scroll::{LE, Pread};
+use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
 use super::mapped_file::MappedFile;
@@ -17,7 +18,7 @@ const KIND_MACHINE_CODE: u16 = 2;
 const FLAG_EXACT: u64 = 0x10_0000;
 const FLAG_FAMILY: u64 = 0x20_0000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Reach {
     /// This architecture, and later ones as far as the kind of code allows.
     General,
@@ -28,7 +29,7 @@ pub enum Reach {
 }
 
 /// An architecture for which there is machine code or PTX.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Kernel {
     pub is_ptx: bool,
     pub capability: Capability,

@@ -34,9 +34,15 @@ pub struct MappedFile {
 impl MappedFile {
     /// The file is closed again at once, so any number of them can be in use.
     pub fn open(path: &Path, budget: &Budget) -> io::Result<Self> {
+        Self::open_part(path, 0..u64::MAX, budget)
+    }
+
+    /// As much of `range` as the file has, as if that were all of it.
+    pub fn open_part(path: &Path, range: Range<u64>, budget: &Budget) -> io::Result<Self> {
         let file = files::open(path)?;
         let metadata = file.metadata()?;
-        let map = map(&file, metadata.len()).map_err(|error| {
+        let length = range.end.min(metadata.len()).saturating_sub(range.start);
+        let map = map(&file, range.start, length).map_err(|error| {
             let reason = format!("it cannot be mapped into memory ({error})");
             match error.kind() {
                 io::ErrorKind::OutOfMemory => io::Error::new(error.kind(), reason),
@@ -72,6 +78,11 @@ impl MappedFile {
 
     pub fn length(&self) -> u64 {
         self.map.len() as u64
+    }
+
+    /// For a reader that has limits of its own.
+    pub fn all(&self) -> &[u8] {
+        &self.map
     }
 
     pub fn budget(&self) -> &Budget {
@@ -166,7 +177,7 @@ fn is_mostly_holes(metadata: &std::fs::Metadata) -> bool {
     stored < metadata.len() / 16
 }
 
-fn map(file: &File, length: u64) -> io::Result<Mmap> {
+fn map(file: &File, start: u64, length: u64) -> io::Result<Mmap> {
     // Some file systems refuse to map a file without contents.
     if length == 0 {
         return MmapOptions::new().len(0).map_anon()?.make_read_only();
@@ -174,18 +185,18 @@ fn map(file: &File, length: u64) -> io::Result<Mmap> {
     let length = usize::try_from(length).map_err(io::Error::other)?;
     // A trial that is never read. Past the file's end it takes address space, but no memory.
     if cfg!(unix) && length >= LARGE_FILE {
-        map_exactly(file, length.saturating_add(RESERVE))?;
+        map_exactly(file, start, length.saturating_add(RESERVE))?;
     }
-    map_exactly(file, length)
+    map_exactly(file, start, length)
 }
 
-fn map_exactly(file: &File, length: usize) -> io::Result<Mmap> {
+fn map_exactly(file: &File, start: u64, length: usize) -> io::Result<Mmap> {
     // SAFETY: this is sound while nobody writes to the file, which no reader can enforce. The
     // system's loader maps the same files on the same terms, and linkers and installers replace
     // a binary instead of editing it. The mapping is read-only and its length is fixed here.
     #[expect(unsafe_code)]
     unsafe {
-        MmapOptions::new().len(length).map(file)
+        MmapOptions::new().offset(start).len(length).map(file)
     }
 }
 

@@ -13,6 +13,8 @@ pub struct BackendNames {
     /// As in settings and JSON.
     pub word: &'static str,
     pub title: &'static str,
+    /// As `torch.device` takes it.
+    pub device: &'static str,
     /// The library that registers the backend from a constructor.
     pub library: &'static str,
     /// In a split build these hold the code, and `library` is an empty shell.
@@ -30,6 +32,7 @@ impl Backend {
             Self::Cuda => &BackendNames {
                 word: "cuda",
                 title: "CUDA",
+                device: "cuda",
                 library: "torch_cuda",
                 split_into: &["torch_cuda_cpp", "torch_cuda_cu"],
                 static_marker: CUDA_HOOKS,
@@ -38,6 +41,7 @@ impl Backend {
             Self::Rocm => &BackendNames {
                 word: "rocm",
                 title: "ROCm",
+                device: "cuda",
                 library: "torch_hip",
                 split_into: &[],
                 static_marker: CUDA_HOOKS,
@@ -45,6 +49,7 @@ impl Backend {
             Self::Xpu => &BackendNames {
                 word: "xpu",
                 title: "XPU",
+                device: "xpu",
                 library: "torch_xpu",
                 split_into: &[],
                 static_marker: "N2at3xpu6detail8XPUHooksE",

@@ -3,6 +3,7 @@
 mod backends;
 mod companions;
 mod compatibility;
+mod extensions;
 mod gpus;
 mod nvidia;
 mod sharing;
@@ -13,6 +14,7 @@ use std::ffi::OsStr;
 pub use backends::*;
 pub use companions::*;
 pub use compatibility::*;
+pub use extensions::*;
 pub use gpus::*;
 pub use nvidia::*;
 pub use sharing::*;

@@ -60,7 +60,6 @@ pub(super) fn read(
         header_version: (!has_own_headers)
             .then(|| Libtorch::version_at(&libtorch.include_root))
             .flatten(),
-        newest_model_format: libtorch.newest_model_format(),
         variables: TorchSysVariables {
             uses_python,
             bypasses_version_check: variable("LIBTORCH_BYPASS_VERSION_CHECK", knows_both_versions)

@@ -7,17 +7,10 @@ use crate::facts::{Facts, Program};
 use crate::install::{Kernels, Libtorch};
 use crate::machine::Machine;
 use crate::platform::Platform;
-use crate::settings::Settings;
 
-fn names_a_machine(settings: &Settings) -> bool {
-    settings.driver.is_some() || !settings.gpus.is_empty()
-}
-
-/// A file is held against a machine that is named, or against this one if it brings a libcuda of its own.
-pub(super) fn cuda_build(
-    program: &Program,
-    settings: &Settings,
-) -> Option<(Libtorch, Option<Kernels>)> {
+/// A file is held against a machine that is named, or against this one if it brings a libcuda of
+/// its own, or a model brings kernels.
+pub(super) fn cuda_build(program: &Program, facts: &Facts) -> Option<(Libtorch, Option<Kernels>)> {
     let process = &program.process;
     let brings_driver = program
         .nvidia
@@ -29,8 +22,13 @@ pub(super) fn cuda_build(
                 || library.found_by.is_built_in()
                 || library.file.iter().any(|part| part == "compat")
         });
-    let is_wanted =
-        process.backend() == Some(Backend::Cuda) && (brings_driver || names_a_machine(settings));
+    let mut parts = facts
+        .models
+        .iter()
+        .flat_map(|examined| examined.model.parts());
+    let brings_kernels = parts.any(|part| !part.kernels.is_empty());
+    let is_wanted = process.backend() == Some(Backend::Cuda)
+        && (brings_driver || brings_kernels || facts.settings.names_a_machine());
     let folder = process.libtorch().filter(|_| is_wanted)?.folder();
     let libtorch = Libtorch::loaded_from(folder, process.platform)?;
     let kernels = Kernels::of(&libtorch);
@@ -51,5 +49,5 @@ pub(super) fn read(facts: &Facts, environment: &Environment) -> Option<Machine> 
     };
     let is_wanted =
         settings.backend.accepts(Backend::Cuda) && is_verified(&facts.stage, settings.verify);
-    (is_for_here && is_wanted && !names_a_machine(settings)).then(|| Machine::probe(environment))
+    (is_for_here && is_wanted && !settings.names_a_machine()).then(|| Machine::probe(environment))
 }

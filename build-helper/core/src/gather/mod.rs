@@ -3,12 +3,15 @@
 mod clashes;
 mod copies;
 mod embedded;
+mod extensions;
 mod install;
 mod leads;
 mod link;
 mod load;
 mod machine;
+mod models;
 mod nvidia;
+mod operators;
 mod program;
 mod shell;
 mod twins;
@@ -16,9 +19,11 @@ mod twins;
 use crate::environment::Environment;
 use crate::facts::{Facts, Unreadable};
 use crate::install::Libtorch;
+use crate::loader::Loader;
+use crate::model_facts::ModelFacts;
 use crate::problem::locate::NoLibtorch;
 use crate::request::{Request, Subject};
-use crate::{files, paths, settings};
+use crate::{binary, files, paths, settings};
 
 /// The outcome of the search for libtorch. None where the subject is a file.
 pub type Location = Option<Result<Libtorch, Box<NoLibtorch>>>;
@@ -30,11 +35,11 @@ pub(crate) fn locate(request: &Request, environment: &Environment) -> Location {
     Some(crate::install::locate(environment, project, *target))
 }
 
-pub(crate) fn facts(request: Request, location: Location, environment: &Environment) -> Facts {
+pub(crate) fn facts(mut request: Request, location: Location, environment: &Environment) -> Facts {
     let mut facts = Facts {
         settings: request.settings.clone(),
         stage: request.stage.clone(),
-        model: request.model.clone(),
+        models: request.models.drain(..).map(ModelFacts::new).collect(),
         ..Facts::default()
     };
     let (loaded, path) = match &request.subject {
@@ -52,6 +57,10 @@ pub(crate) fn facts(request: Request, location: Location, environment: &Environm
                     };
                 }
             };
+            let models = Vec::from_iter(facts.models.iter().map(|examined| &examined.model));
+            facts.extensions =
+                extensions::for_install(&mut facts.settings, &models, &libtorch, target.platform);
+            request.settings = facts.settings.clone();
             let (layout, loaded) =
                 load::planned_program(&request, &libtorch, target.platform, environment);
             facts.linked = Some(install::linked(&libtorch, &layout));
@@ -71,22 +80,18 @@ pub(crate) fn facts(request: Request, location: Location, environment: &Environm
         } => {
             facts.link_command = Some(command.clone());
             facts.linked = Some(linked.clone());
-            (
-                load::linked_file(
-                    &request,
-                    path,
-                    linked,
-                    &link::cargo_folders(linked, command),
-                ),
-                Some(path),
-            )
+            (load_subject(&request, &facts), Some(path))
         }
         Subject::File { path } | Subject::BundledFile { path } => {
-            (load::file(&request, path), Some(path))
+            (load_subject(&request, &facts), Some(path))
         }
     };
     match loaded {
         Ok(loader) => {
+            if facts.linked.is_none() {
+                facts.extensions = extensions::for_file(&mut facts.settings, &loader);
+            }
+            models::examine(&mut facts, &loader, &|facts| load_subject(&request, facts));
             let mut program = program::read(loader, &facts, environment);
             program.process.shell_entries = shell::entries(&request, &program.process);
             program.in_shell = shell::compare(&request, &facts, &program.process);
@@ -105,9 +110,7 @@ pub(crate) fn facts(request: Request, location: Location, environment: &Environm
                 Subject::BundledFile { path } => {
                     program.bundle = Some(files::real(paths::folder_of(path)))
                 }
-                Subject::File { .. } => {
-                    program.cuda_build = machine::cuda_build(&program, &facts.settings)
-                }
+                Subject::File { .. } => program.cuda_build = machine::cuda_build(&program, &facts),
             }
             facts.program = Some(program);
         }
@@ -120,4 +123,20 @@ pub(crate) fn facts(request: Request, location: Location, environment: &Environm
     }
     facts.machine = machine::read(&facts, environment);
     facts
+}
+
+/// A planned program can be loaded only once its layout is among the facts.
+fn load_subject(request: &Request, facts: &Facts) -> binary::Result<Loader> {
+    match &request.subject {
+        Subject::Install { .. } => {
+            let install = facts.install.as_ref().ok_or(binary::Error::Empty)?;
+            install.layout.simulate_load(&load::clean_context(request))
+        }
+        Subject::LinkedFile {
+            path,
+            linked,
+            command,
+        } => load::linked_file(request, path, linked, &link::cargo_folders(linked, command)),
+        Subject::File { path } | Subject::BundledFile { path } => load::file(request, path),
+    }
 }

@@ -8,12 +8,13 @@ use super::separation::Separation;
 use crate::code::Code;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::environment::Environment;
+use crate::model::{self, Depth, Model};
 use crate::platform::Os;
 use crate::problem::{Problem, Problems, Scope};
 use crate::process::{Gap, Unbound};
 use crate::request::{LinkCommand, Linked, Request, Stage, Subject, Surroundings};
 use crate::settings::Settings;
-use crate::{catalog, pipeline, policy};
+use crate::{catalog, files, pipeline, policy};
 
 /// Below the caller's `OUT_DIR`. It holds the hook, its plan and the probe.
 pub const HOOK_FOLDER: &str = "torch-link-guard-hook";
@@ -56,6 +57,8 @@ pub struct Plan {
     pub settings: Settings,
     pub surroundings: Surroundings,
     pub linked: Linked,
+    /// What is left to check of each.
+    pub models: Vec<Model>,
     /// The messages of the warnings that the build script has shown already.
     pub reported: Vec<String>,
     /// The error for a link that needs libtorch, where none was set.
@@ -97,6 +100,11 @@ impl Plan {
         program.uses_libtorch() || program.process.unbound.iter().any(is_libtorchs)
     }
 
+    /// Cargo overlooks a file that is replaced by an older one.
+    pub fn has_replaced_model(&self) -> bool {
+        self.models.iter().any(is_replaced)
+    }
+
     pub fn check(&self, output: &Path, command: LinkCommand, environment: &Environment) -> Verdict {
         let subject = Subject::LinkedFile {
             path: output.to_owned(),
@@ -111,6 +119,7 @@ impl Plan {
         let request = Request {
             surroundings,
             stage: Stage::AfterLink,
+            models: self.models.iter().filter_map(as_it_is_now).collect(),
             ..Request::new(subject, self.settings.clone())
         };
         let report = pipeline::run(request, environment);
@@ -142,6 +151,17 @@ impl Plan {
             Severity::Note => false,
         });
         diagnostics
+    }
+}
+
+fn is_replaced(model: &Model) -> bool {
+    files::stamp(&model.path) != model.stamp
+}
+
+fn as_it_is_now(known: &Model) -> Option<Model> {
+    match is_replaced(known) {
+        true => model::read(&known.path, Depth::Code).ok(),
+        false => Some(known.clone()),
     }
 }
 

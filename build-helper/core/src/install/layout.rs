@@ -173,7 +173,12 @@ impl Layout {
         if !self.kept.iter().any(|known| known == library) {
             self.kept.push(library.to_owned());
         }
-        self.add_folder(paths::folder_of(library));
+        // In the rpath, the system's own folder would come before the install's NVIDIA libraries.
+        if !(catalog::stem(library.as_os_str()) == "python3"
+            && (library.starts_with("/usr/lib") || library.starts_with("/usr/lib64")))
+        {
+            self.add_folder(paths::folder_of(library));
+        }
     }
 
     fn supply(&mut self, sought: &Sought, libtorch: &Libtorch) {

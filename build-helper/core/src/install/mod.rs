@@ -3,6 +3,7 @@
 mod anchor;
 pub mod companions;
 mod discover;
+pub mod extensions;
 mod folder;
 mod kernels;
 mod layout;
@@ -13,6 +14,8 @@ pub mod nvidia;
 mod owner;
 mod pins;
 mod pkg_config;
+pub mod python_operators;
+pub mod registry;
 pub mod search;
 pub mod wheel;
 

@@ -69,6 +69,13 @@ impl Wheel {
         })
     }
 
+    /// Those of another wheel in a site.
+    pub fn requirements_of(site: &Path, package: &str) -> Vec<String> {
+        let records = files::expand(site, &format!("{package}-*.dist-info/METADATA"));
+        let metadata = records.last().and_then(|record| files::read_text(record));
+        requirements(&metadata.unwrap_or_default())
+    }
+
     /// The records of a package, whichever its release.
     fn records_of(&self, name: &str) -> Vec<PathBuf> {
         let start = format!("{}-", name.replace('-', "_"));

@@ -146,6 +146,28 @@ impl Loader {
         self.load_dependencies(count);
     }
 
+    /// Opens a library that lies within the file at `path`. Returns its index.
+    pub fn open_plug_in(&mut self, path: &Path, binary: Binary) -> usize {
+        let index = self.process.objects.len();
+        let outcome = Outcome::File {
+            path: path.to_owned(),
+            step: Step::at(FoundBy::Path, path),
+            binary: Box::new(binary),
+        };
+        // What was missing for another is missing for this one too.
+        self.failed.clear();
+        self.record(
+            0,
+            path.as_os_str(),
+            NeedKind::Required,
+            Timing::OnDemand,
+            outcome,
+        )
+        .opened = true;
+        self.load_dependencies(index);
+        index
+    }
+
     /// Loads what the objects from `first` on need, and what those need in turn.
     pub(super) fn load_dependencies(&mut self, first: usize) {
         let (mut next, mut delayed) = (first, Vec::new());

@@ -4,10 +4,13 @@ use std::path::PathBuf;
 
 use thiserror::Error;
 
+use super::evidence::few;
+use super::fix::Fix;
 use super::loading::fetch_from_lfs;
 use super::{Advice, Problem};
 use crate::code::Code;
-use crate::model::OtherFormat;
+use crate::diagnostic::Severity;
+use crate::model::{Flaw, NamedDevice, OtherFormat, Training};
 
 #[derive(Debug, Error)]
 #[error("{} is {format}", path.display())]
@@ -24,6 +27,9 @@ impl Problem for NotTorchScript {
             }
             OtherFormat::Safetensors => "load it with tch's VarStore::load",
             OtherFormat::WebPage => "download the file itself, not the page about it",
+            OtherFormat::Export => {
+                "compile it: torch._inductor.aoti_compile_and_package(torch.export.load(path), package_path=\"compiled.pt2\")"
+            }
             OtherFormat::Zip => "unpack it, if the model is inside",
             _ => "save it with torch.jit.script(model.eval()).save(path), or with torch.jit.trace",
         };
@@ -32,15 +38,35 @@ impl Problem for NotTorchScript {
 }
 
 #[derive(Debug, Error)]
-#[error("{} is damaged: {how}", path.display())]
-pub struct ModelDamaged {
+#[error("{} {}", path.display(), match flaw {
+    Flaw::Damaged(how) => format!("is damaged: {how}"),
+    Flaw::PastLimit(limit) => format!("has more than {limit}, which is the most that is read"),
+})]
+pub struct ModelUnreadable {
     pub path: PathBuf,
-    pub how: String,
+    pub flaw: Flaw,
 }
 
-impl Problem for ModelDamaged {
+impl Problem for ModelUnreadable {
     fn advice(&self) -> Advice {
-        Advice::error(Code::ModelCorrupt, "download, copy or export it again")
+        let fix = match self.flaw {
+            Flaw::Damaged(_) => "download, copy or export it again",
+            Flaw::PastLimit(_) => {
+                "if the model is sound, do not name it to the guard; a trace repeats the body of each loop, and torch.jit.script does not"
+            }
+        };
+        Advice::error(Code::ModelCorrupt, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} was saved after optimize_for_inference, and libtorch cannot read its MKLDNN weights back", .0.display())]
+pub struct SavedOptimized(pub PathBuf);
+
+impl Problem for SavedOptimized {
+    fn advice(&self) -> Advice {
+        let fix = "save torch.jit.freeze(model) in its place, and optimize only after loading";
+        Advice::error(Code::ModelCorrupt, fix)
     }
 }
 
@@ -62,12 +88,67 @@ impl Problem for ModelTooNew {
 }
 
 #[derive(Debug, Error)]
-#[error("{} was saved in training mode, so dropout and batch norm will change its results", .0.display())]
-pub struct InTrainingMode(pub PathBuf);
+#[error("{} {}", path.display(), match training {
+    Training::Flag(class) => format!("was saved in training mode, which changes the results of its {class}"),
+    Training::Traced(name, _) => format!("has training mode written into its call of {name}, and eval() will not undo that"),
+})]
+pub struct InTrainingMode {
+    pub path: PathBuf,
+    pub training: Training,
+}
 
 impl Problem for InTrainingMode {
     fn advice(&self) -> Advice {
-        let fix = "call model.eval() before exporting it, or set_eval() after loading it";
-        Advice::warning(Code::ModelInTrainingMode, fix).following(Code::ModelTooNew)
+        let (fix, place) = match &self.training {
+            Training::Flag(_) => (
+                "call model.eval() before exporting it, or set_eval() after loading it",
+                None,
+            ),
+            Training::Traced(_, place) => (
+                "call model.eval() before tracing it, and export it again; a direct call of F.dropout also needs training=self.training",
+                place.as_ref(),
+            ),
+        };
+        Advice::warning(Code::ModelInTrainingMode, fix)
+            .with_any("called at", place)
+            .following(Code::ModelTooNew)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} puts a tensor on {}, and the program uses {used}", path.display(), device.name)]
+pub struct DeviceBaked {
+    pub path: PathBuf,
+    pub device: NamedDevice,
+    pub used: &'static str,
+}
+
+impl Problem for DeviceBaked {
+    fn advice(&self) -> Advice {
+        let fix = Fix::from("take the device from an input (device=x.device), and export with torch.jit.script: a trace records the device that it ran on")
+            .or(format!("trace it on {}", self.used));
+        Advice::warning(Code::ModelDeviceBaked, fix)
+            .with_any("written at", self.device.place.as_ref())
+            .following(Code::ModelTooNew)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} has no `forward` method", path.display())]
+pub struct NoForward {
+    pub path: PathBuf,
+    pub methods: Vec<String>,
+}
+
+impl Problem for NoForward {
+    fn advice(&self) -> Advice {
+        let fix = match self.methods[..] {
+            [] => "give the module a `forward`, and export it again".to_owned(),
+            _ => format!(
+                "call {} by name, with tch's method_ts or method_is",
+                few(&self.methods)
+            ),
+        };
+        Advice::error(Code::ModelWithoutForward, fix).lowered_if(true, Severity::Note)
     }
 }

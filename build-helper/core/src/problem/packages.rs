@@ -137,11 +137,11 @@ pub(super) fn python() -> &'static str {
     Os::HOST.conventions().python
 }
 
-/// A torch with a label such as `+cu124` is only on PyTorch's own index.
+/// A torch or torchvision with a label such as `+cu124` is only on PyTorch's own index.
 pub(super) fn with_index(packages: &[String]) -> Vec<String> {
     let label = packages
         .iter()
-        .find_map(|package| package.strip_prefix("torch==")?.split_once('+'));
+        .find_map(|package| package.strip_prefix("torch")?.split_once('+'));
     let index =
         label.map(|(_, label)| ["--index-url".to_owned(), format!("{PYTORCH_INDEX}/{label}")]);
     packages

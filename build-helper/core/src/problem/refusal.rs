@@ -29,7 +29,7 @@ pub struct Unloadable {
     pub reinstall: Option<Reinstall>,
 }
 
-fn reason(obstacle: &Obstacle) -> String {
+pub(super) fn reason(obstacle: &Obstacle) -> String {
     match obstacle {
         Obstacle::ExecutableStack(_) => {
             "it asks for an executable stack, which glibc refuses from 2.41".to_owned()

@@ -111,6 +111,20 @@ impl Problem for CannotKeep {
     }
 }
 
+#[derive(Debug, Error)]
+#[error("cannot read the model {}: {cause}", path.display())]
+pub struct NoModelFile {
+    pub path: PathBuf,
+    pub cause: std::io::Error,
+}
+
+impl Problem for NoModelFile {
+    fn advice(&self) -> Advice {
+        let fix = "name the model's file, by an absolute path or one relative to Cargo.toml";
+        Advice::error(Code::InvalidSetting, fix)
+    }
+}
+
 /// A line break would start another directive.
 #[derive(Debug, Error)]
 #[error("{0:?} cannot be passed to Cargo: it is not UTF-8, has a line break, or ends in a space")]

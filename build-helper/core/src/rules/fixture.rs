@@ -7,6 +7,8 @@ use crate::binary::{Kind, Linkage, NeedKind};
 use crate::catalog::{self, Backend};
 use crate::facts::{Facts, Install, Program, TorchSysVariables};
 use crate::install::{BuiltAgainst, Kernels, Layout, Libtorch};
+use crate::model::{Content, Model};
+use crate::model_facts::ModelFacts;
 use crate::paths;
 use crate::platform::Target;
 use crate::process::{Cause, Failure, FoundBy, Link, Object, Process, Resolution, Timing};
@@ -110,12 +112,26 @@ pub fn cuda_install() -> Facts {
         kernels: Some(Kernels(vec![kernel])),
         has_headers: true,
         header_version: None,
-        newest_model_format: Some(10),
         variables: TorchSysVariables::default(),
         compiler: None,
         python_without_setuptools: None,
     });
     facts
+}
+
+/// For a libtorch that reads formats up to 10.
+pub fn model(content: Content) -> ModelFacts {
+    let model = Model {
+        path: "model.pt".into(),
+        stamp: None,
+        content,
+        is_named_to_build: true,
+        is_screened: false,
+    };
+    ModelFacts {
+        newest_format: Some(10),
+        ..ModelFacts::new(model)
+    }
 }
 
 impl Facts {

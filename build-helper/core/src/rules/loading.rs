@@ -1,5 +1,6 @@
 //! Can every library be found and used, and could the load be followed at all?
 
+use super::extensions::is_for_other_libtorch;
 use super::reinstall::reinstall;
 use super::remedy::{loaded_later, remedy};
 use crate::binary::Kind;
@@ -100,6 +101,7 @@ fn by_cause<'a>(facts: &Facts, program: &'a Program) -> Vec<(Vec<&'a Failure>, R
         .failures
         .iter()
         .filter(matters)
+        .filter(|failure| !is_for_other_libtorch(facts, failure.requester))
         .take(MOST_REPORTED)
     {
         let (own_stack, own_remedy) = (stack(failure), remedy(facts, program, failure));

@@ -5,6 +5,7 @@ mod clash;
 mod compiler;
 mod cuda;
 mod embedded;
+mod extensions;
 #[cfg(test)]
 mod fixture;
 mod install;
@@ -12,6 +13,8 @@ mod link;
 mod loading;
 mod machine;
 mod model;
+mod operators;
+mod package;
 mod project;
 mod refusal;
 mod reinstall;
@@ -40,7 +43,10 @@ pub fn problems(facts: &Facts) -> Problems {
         clash::check,
         machine::check,
         project::check,
+        extensions::check,
         model::check,
+        operators::check,
+        package::check,
     ] {
         check(facts, &mut problems);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::extensions::is_for_other_libtorch;
 use super::reinstall::reinstall;
 use super::remedy::loaded_later;
 use crate::binary::Kind;
@@ -35,6 +36,8 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
     {
         if errors == MOST_REPORTED {
             break;
+        } else if is_for_other_libtorch(facts, object) {
+            continue;
         }
         let user = || Chain::to(process, object);
         match *gap {

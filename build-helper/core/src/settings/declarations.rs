@@ -39,8 +39,15 @@ settings! {
     KEEP keep: Vec<PathBuf> = Some(Flag {
         long: "keep",
         value_name: "FILE",
-        help: "A further shared library that must be loaded at start; may be repeated",
+        help: "A further shared library, or a package such as torchvision, that must be loaded at start; may be repeated",
         commands: &[Check, Doctor, Bundle],
+        adds_to_variable: false,
+    });
+    MODEL models: Vec<PathBuf> = Some(Flag {
+        long: "model",
+        value_name: "FILE",
+        help: "A TorchScript file or AOTInductor package that the program must load; may be repeated",
+        commands: &[Check, Doctor],
         adds_to_variable: false,
     });
     SEARCH search: Vec<PathBuf> = Some(Flag {
@@ -87,4 +94,10 @@ settings! {
         adds_to_variable: false,
     });
     MSVC_HOOK msvc_hook: bool = None;
+}
+
+impl Settings {
+    pub fn names_a_machine(&self) -> bool {
+        self.driver.is_some() || !self.gpus.is_empty()
+    }
 }

@@ -47,6 +47,10 @@ impl Item for PathBuf {
     }
 
     fn split(list: &OsStr) -> Vec<OsString> {
+        // The name of one file may hold the separator.
+        if std::path::Path::new(list).is_file() {
+            return vec![list.to_owned()];
+        }
         std::env::split_paths(bare(list))
             .map(OsString::from)
             .collect()

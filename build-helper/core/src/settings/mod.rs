@@ -8,6 +8,6 @@ mod setting;
 mod variables;
 
 pub use declarations::*;
-pub use paths::directive_text;
+pub use paths::{directive_text, is_package_name};
 pub use setting::{Command, Flag, Setting};
 pub use variables::unknown_variables;

@@ -17,13 +17,17 @@ impl Settings {
 
     /// Relative paths start at `folder`.
     pub fn resolve_paths(&mut self, folder: &Path) {
-        let paths = self.keep.iter_mut().chain(&mut self.search);
+        let libraries = self
+            .keep
+            .iter_mut()
+            .filter(|entry| !is_package_name(entry, folder));
+        let paths = libraries.chain(&mut self.models).chain(&mut self.search);
         for path in paths.chain(&mut self.sysroot) {
             *path = folder.join(&path).components().collect();
         }
     }
 
-    /// The other paths stay in force.
+    /// The other paths stay in force. What is still relative by now is the name of a package.
     pub fn remove_bad_paths(&mut self, target: Platform) -> Vec<BadPath> {
         let mut problems = Vec::new();
         let mut is_good =
@@ -32,9 +36,18 @@ impl Settings {
         self.sysroot
             .take_if(|folder| !is_good(check_folder(folder)));
         self.keep
-            .retain(|library| is_good(check_library(library, target)));
+            .retain(|library| library.is_relative() || is_good(check_library(library, target)));
         problems
     }
+}
+
+/// Whether an entry of `keep` is a bare word, and no file in `folder`.
+pub fn is_package_name(entry: &Path, folder: &Path) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let is_word = entry
+        .to_str()
+        .is_some_and(|text| !text.is_empty() && text.chars().all(is_plain));
+    is_word && !folder.join(entry).is_file()
 }
 
 /// A path as text that is safe in a directive.

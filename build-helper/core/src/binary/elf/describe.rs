@@ -111,7 +111,7 @@ impl Contents for Elf {
     fn section(&self, section: Section) -> Option<Range<u64>> {
         let wanted: &[u8] = match section {
             Section::Code => b".text",
-            Section::Constants => b".rodata",
+            Section::Constants | Section::Strings => b".rodata",
             Section::GpuCode => b".nv_fatbin",
             Section::Resources => return None,
         };

@@ -90,14 +90,16 @@ impl Contents for MachO {
     }
 
     fn section(&self, section: Section) -> Option<Range<u64>> {
-        if section != Section::Code {
-            return None;
-        }
+        let name: &[u8] = match section {
+            Section::Code => b"__text\0",
+            Section::Strings => b"__cstring\0",
+            _ => return None,
+        };
         let sections = self.slice.sections(&self.file).ok()?;
-        let code = sections
+        let found = sections
             .iter()
-            .find(|section| section.sectname.starts_with(b"__text\0"))?;
-        let offset = self.slice.offset(code.offset);
-        self.file.require(offset, code.size).ok()
+            .find(|section| section.sectname.starts_with(name))?;
+        let offset = self.slice.offset(found.offset);
+        self.file.require(offset, found.size).ok()
     }
 }

@@ -58,7 +58,7 @@ impl Contents for Pe {
     fn section(&self, section: Section) -> Option<Range<u64>> {
         self.section_named(match section {
             Section::Code => b".text",
-            Section::Constants => b".rdata",
+            Section::Constants | Section::Strings => b".rdata",
             Section::GpuCode => b".nv_fatb",
             Section::Resources => b".rsrc",
         })

@@ -1,0 +1,203 @@
+//! The operator libraries of the packages that lie beside a libtorch.
+
+use std::path::{Path, PathBuf};
+
+use super::libtorch::Libtorch;
+use super::registry::{Registry, Sign};
+use super::wheel::Wheel;
+use crate::binary::Binary;
+use crate::catalog::{self, Backend};
+use crate::model::Operator;
+use crate::platform::Platform;
+use crate::version::Version;
+use crate::{files, paths};
+
+/// A library that registers operators.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extension {
+    pub path: PathBuf,
+    /// As `keep` takes it.
+    pub package: String,
+    /// The torch that its wheel asks for, where that is another series and the library minds.
+    pub built_for: Option<Version>,
+    pub needs_python: bool,
+}
+
+pub struct Neighbours<'a> {
+    libtorch: &'a Libtorch,
+    target: Platform,
+    sites: Vec<PathBuf>,
+}
+
+/// As Python names a package's folder.
+pub fn normal_name(package: &str) -> String {
+    package.trim().to_lowercase().replace('-', "_")
+}
+
+impl<'a> Neighbours<'a> {
+    pub fn of(libtorch: &'a Libtorch, target: Platform) -> Self {
+        let root = files::real(&libtorch.root);
+        let sites = match libtorch.distribution() {
+            "wheel" => Vec::from_iter(root.parent().map(Path::to_owned)),
+            _ => ["lib/python3*/site-packages", "lib/python3/dist-packages"]
+                .map(|pattern| files::expand_newest_first(&root, pattern))
+                .concat(),
+        };
+        Self {
+            libtorch,
+            target,
+            sites,
+        }
+    }
+
+    /// The folders that hold Python's packages.
+    pub fn sites(&self) -> &[PathBuf] {
+        &self.sites
+    }
+
+    /// Those with the package's own namespace, or else all that it has.
+    pub fn named(&self, package: &str) -> Vec<Extension> {
+        let package = normal_name(package);
+        let own = self.matching(&package, |registry| registry.has_namespace(&package));
+        if own.is_empty() {
+            self.matching(&package, |_| true)
+        } else {
+            own
+        }
+    }
+
+    /// Asks the likeliest packages first, and then every other.
+    pub fn providing(&self, operator: &Operator) -> Option<Extension> {
+        let known = catalog::package_of_namespace(&operator.namespace);
+        let likely = [&operator.namespace[..]]
+            .into_iter()
+            .chain(known)
+            .map(normal_name);
+        let others = self.sites.iter().flat_map(|site| files::names_in(site));
+        let others = others.filter_map(|name| name.into_string().ok());
+        let provides = |registry: &Registry| registry.sign_of(operator) >= Sign::Name;
+        likely
+            .chain(others.filter(|name| !name.contains('.')))
+            .find_map(|package| self.matching(&package, provides).into_iter().next())
+    }
+
+    fn matching(&self, package: &str, test: impl Fn(&Registry) -> bool) -> Vec<Extension> {
+        let extension = |path: PathBuf| {
+            let binary = Binary::open_for(&path, self.target.cpu).ok()?;
+            let needs = binary.linkage.needs.iter();
+            let stems: Vec<String> = needs.map(|need| catalog::stem(&need.name)).collect();
+            let is_usable = binary.platform.may_be(self.target)
+                && stems.iter().any(|stem| catalog::is_torch(stem));
+            (is_usable && test(&Registry::of_extension(&binary)?)).then(|| Extension {
+                built_for: self.built_for(&path, package, &binary),
+                needs_python: stems.iter().any(|stem| stem == "torch_python"),
+                package: package.to_owned(),
+                // As the loader will name it.
+                path: files::real(paths::folder_of(&path)).join(paths::name_of(&path)),
+            })
+        };
+        self.libraries(package)
+            .into_iter()
+            .filter_map(extension)
+            .collect()
+    }
+
+    /// A library that keeps to the C interface runs on any later release too.
+    fn built_for(&self, library: &Path, package: &str, binary: &Binary) -> Option<Version> {
+        let site = library
+            .ancestors()
+            .find(|folder| folder.ends_with(package))?
+            .parent()?;
+        let actual = self.libtorch.version.as_ref()?.series();
+        Wheel::requirements_of(site, package)
+            .iter()
+            .find_map(|requirement| {
+                let (relation, release) = requirement.strip_prefix("torch")?.split_at_checked(2)?;
+                let wanted = Version::leading(release)?;
+                let is_unmet = match relation {
+                    "==" if actual > wanted.series() => uses_cxx_interface(binary),
+                    "==" | ">=" => actual < wanted.series(),
+                    _ => false,
+                };
+                is_unmet.then_some(wanted)
+            })
+    }
+
+    fn libraries(&self, package: &str) -> Vec<PathBuf> {
+        if catalog::is_torch(package) {
+            return Vec::new();
+        }
+        // A C++ build, such as libtorchvision, is installed into libtorch's own prefix.
+        if let Some(library) = self.libtorch.libraries.library(package) {
+            return vec![library.to_owned()];
+        }
+        let folders = self.sites.iter().map(|site| site.join(package));
+        let Some(folder) = folders.into_iter().find(|folder| folder.is_dir()) else {
+            return Vec::new();
+        };
+        let patterns = [
+            "*.so",
+            "*.dylib",
+            "*.pyd",
+            "lib/*.so",
+            "lib/*.dylib",
+            "lib/*.pyd",
+        ];
+        let all = patterns
+            .map(|pattern| files::expand(&folder, pattern))
+            .concat();
+        // Some packages have each library twice, and only one of the two may be loaded.
+        let (wanted, unwanted) = match self.libtorch.backend {
+            Some(Backend::Cuda | Backend::Rocm) => ("_cuda.", "_cpu."),
+            _ => ("_cpu.", "_cuda."),
+        };
+        let has_better_twin = |path: &PathBuf| {
+            let name = paths::name_of(path).to_string_lossy();
+            name.contains(unwanted)
+                && all.contains(&path.with_file_name(name.replace(unwanted, wanted)))
+        };
+        all.iter()
+            .filter(|path| !has_better_twin(path))
+            .cloned()
+            .collect()
+    }
+
+    /// The Python library that defines what libtorch_python leaves open.
+    pub fn python_library(&self) -> Option<PathBuf> {
+        let module = files::expand(&self.libtorch.root, "_C.cpython-3*.so").pop()?;
+        let minor = Version::after(paths::name_of(&module).to_str()?, "cpython-3")?;
+        let prefix = self.sites.first()?.ancestors().nth(3);
+        let home = prefix.and_then(|prefix| files::read_text(&prefix.join("pyvenv.cfg")));
+        let home = home
+            .as_deref()
+            .and_then(|text| text.lines().find_map(|line| line.strip_prefix("home = ")));
+        let prefixes = prefix
+            .into_iter()
+            .chain(home.and_then(|home| Path::new(home).parent()));
+        let system = ["/usr", "/usr/local"].map(Path::new).into_iter();
+        let multiarch = Path::new("lib").join(self.target.cpu.multiarch()?);
+        prefixes
+            .chain(system.filter(|_| self.target == Platform::host()))
+            .flat_map(|prefix| {
+                [
+                    prefix.join(&multiarch),
+                    prefix.join("lib64"),
+                    prefix.join("lib"),
+                ]
+            })
+            .map(|folder| folder.join(format!("libpython3.{minor}.so.1.0")))
+            .find(|path| path.is_file())
+    }
+}
+
+fn uses_cxx_interface(binary: &Binary) -> bool {
+    let imports = binary
+        .symbols()
+        .and_then(|symbols| symbols.imports(&|_| false));
+    let is_cxx = |name: &str| catalog::is_torch_symbol(name) || name.contains("@c10@@");
+    imports.is_ok_and(|imports| {
+        imports
+            .iter()
+            .any(|import| str::from_utf8(&import.name).is_ok_and(is_cxx))
+    })
+}

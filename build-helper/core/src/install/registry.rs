@@ -1,0 +1,247 @@
+//! The operators that a library registers, as far as the strings in it tell.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::io::BufRead;
+
+use crate::binary::{Binary, Section, position};
+use crate::catalog;
+use crate::model::Operator;
+
+const LONGEST_SCHEMA: usize = 4096;
+/// libtorch has 5,000.
+const MOST_SCHEMAS: usize = 50_000;
+const MOST_NAMES: usize = 200_000;
+/// Any code holds every shorter run of bytes.
+const SHORTEST_PIECE: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sign {
+    None,
+    /// Only the namespace, or only the schema. A library may put its names together as it runs.
+    Doubtful,
+    Name,
+    /// The declaration itself, which a mere user of the operator would not have.
+    Schema,
+}
+
+pub struct Registry<'a> {
+    binary: &'a Binary,
+    strings: &'a [u8],
+    /// Each namespace and name that a string starts with.
+    qualified: OnceCell<HashSet<(&'a [u8], &'a [u8])>>,
+    /// Each name, without its overload, and the rest of its schema.
+    schemas: OnceCell<Vec<(&'a [u8], &'a [u8])>>,
+}
+
+impl<'a> Registry<'a> {
+    pub fn of_libtorch(binary: &'a Binary) -> Self {
+        Self {
+            binary,
+            strings: binary.section_bytes(Section::Strings),
+            qualified: OnceCell::new(),
+            schemas: OnceCell::new(),
+        }
+    }
+
+    /// None for a file that calls none of the functions that register.
+    pub fn of_extension(binary: &'a Binary) -> Option<Self> {
+        let imports = binary.symbols().ok()?.imports(&|_| false).ok()?;
+        let names = imports
+            .iter()
+            .filter_map(|import| str::from_utf8(&import.name).ok());
+        let registers = |name: &str| {
+            catalog::REGISTERING_FUNCTIONS
+                .iter()
+                .any(|part| name.contains(part))
+        };
+        names
+            .filter(|name| name.contains("torch") || name.contains("c10"))
+            .any(registers)
+            .then(|| Self::of_libtorch(binary))
+    }
+
+    /// Whether it is a libtorch whose strings can be read.
+    pub fn has_aten(&self) -> bool {
+        self.has_operators_in("aten")
+    }
+
+    pub fn has_operators_in(&self, namespace: &str) -> bool {
+        self.qualified()
+            .iter()
+            .any(|(own, _)| *own == namespace.as_bytes())
+    }
+
+    /// libtorch holds nearly every common word, so a name without its namespace must be a rare one.
+    pub fn libtorch_has(&self, operator: &Operator) -> bool {
+        let (namespace, name) = (operator.namespace.as_str(), operator.name.as_str());
+        if operator.is_class {
+            return self.has_end(namespace) && self.has_piece(name);
+        } else if self.has_qualified(namespace, name) {
+            return true;
+        }
+        let is_rare_word = || {
+            (name.starts_with('_') || name.matches('_').count() > 1)
+                && !operator.is_built_in()
+                && self.has(&format!("\0{name}\0"))
+        };
+        !self.has_qualified("aten", name)
+            && (self.has_schema(name) || is_rare_word())
+            && self.has(namespace)
+    }
+
+    /// Those of a call's keywords that no form of the operator takes. None are, if it has no schema here.
+    pub fn unknown_keywords(&self, operator: &Operator) -> Vec<String> {
+        if operator.keywords.is_empty() {
+            return Vec::new();
+        }
+        // A linker stores a string that ends another only once.
+        let forms = self
+            .schemas()
+            .iter()
+            .filter(|(name, _)| name.ends_with(operator.name.as_bytes()));
+        let forms: Vec<&[u8]> = forms.map(|&(_, arguments)| arguments).collect();
+        let is_taken = |keyword: &String| {
+            let mut words = forms
+                .iter()
+                .flat_map(|form| form.split(|&byte| !is_in_name(byte)));
+            forms.is_empty() || words.any(|word| word == keyword.as_bytes())
+        };
+        operator
+            .keywords
+            .iter()
+            .filter(|keyword| !is_taken(keyword))
+            .cloned()
+            .collect()
+    }
+
+    pub fn has_namespace(&self, namespace: &str) -> bool {
+        self.has_operators_in(namespace) || self.has_piece(namespace)
+    }
+
+    /// For a library other than libtorch.
+    pub fn sign_of(&self, operator: &Operator) -> Sign {
+        let (namespace, name) = (operator.namespace.as_str(), operator.name.as_str());
+        let has_name = || {
+            self.has_qualified(namespace, name)
+                || self.has(&format!("{name}("))
+                || self.has_piece(name)
+        };
+        match self.has_namespace(namespace) {
+            true if self.has_schema(name) => Sign::Schema,
+            true if has_name() => Sign::Name,
+            true => Sign::Doubtful,
+            // A short namespace can vanish into the code.
+            false if namespace.len() < SHORTEST_PIECE && has_name() => Sign::Doubtful,
+            false if self.has(&format!("\0{name}(")) => Sign::Doubtful,
+            false => Sign::None,
+        }
+    }
+
+    fn has_qualified(&self, namespace: &str, name: &str) -> bool {
+        self.qualified()
+            .contains(&(namespace.as_bytes(), name.as_bytes()))
+    }
+
+    fn has_schema(&self, name: &str) -> bool {
+        self.schemas()
+            .iter()
+            .any(|(own, _)| *own == name.as_bytes())
+    }
+
+    fn has(&self, text: &str) -> bool {
+        position(self.strings, text.as_bytes()).is_some()
+    }
+
+    fn has_end(&self, text: &str) -> bool {
+        self.has(&format!("{text}\0"))
+    }
+
+    /// An optimiser builds a `std::string` from pieces: 16 bytes among the constants, or 8 or 4 in the code.
+    fn has_piece(&self, text: &str) -> bool {
+        let (bytes, code) = (text.as_bytes(), self.binary.section_bytes(Section::Code));
+        let is_in_code = |width: usize| {
+            let ends = [
+                &bytes[..width],
+                &bytes[bytes.len() / width * width - width..][..width],
+            ];
+            ends.iter().all(|piece| position(code, piece).is_some())
+        };
+        match bytes.len() {
+            16.. => position(self.strings, &bytes[..16]).is_some(),
+            _ if self.has_end(text) => true,
+            8.. => is_in_code(8),
+            SHORTEST_PIECE.. => is_in_code(SHORTEST_PIECE),
+            _ => false,
+        }
+    }
+
+    fn qualified(&self) -> &HashSet<(&'a [u8], &'a [u8])> {
+        self.qualified.get_or_init(|| {
+            let strings = self.strings;
+            let pair = |at: usize| {
+                let after = strings[at + 1..].strip_prefix(b":")?;
+                let (namespace, name) = (last_name(&strings[..at]), first_name(after));
+                // A C++ name goes on, and one in a sentence or a pattern has something before it.
+                let is_whole = matches!(after.get(name.len()), Some(b'\0' | b'(' | b'.'));
+                let before = strings[..at - namespace.len()].last();
+                (is_whole && before.is_none_or(|byte| !byte.is_ascii_graphic() && *byte != b' '))
+                    .then_some((namespace, name))
+            };
+            places_of(strings, b':')
+                .filter_map(pair)
+                .take(MOST_NAMES)
+                .collect()
+        })
+    }
+
+    fn schemas(&self) -> &[(&'a [u8], &'a [u8])] {
+        self.schemas.get_or_init(|| {
+            let (strings, mut previous) = (self.strings, 0);
+            let schema = |at: usize| {
+                if !strings[..at].ends_with(b") -") {
+                    return None;
+                }
+                let from =
+                    std::mem::replace(&mut previous, at).max(at.saturating_sub(LONGEST_SCHEMA));
+                let text = strings[from..at].rsplit(|&byte| byte == 0).next()?;
+                let (head, arguments) = text.split_at(text.iter().position(|&byte| byte == b'(')?);
+                let without_overload = head.split(|&byte| byte == b'.').next()?;
+                Some((last_name(without_overload), arguments))
+            };
+            places_of(strings, b'>')
+                .filter_map(schema)
+                .take(MOST_SCHEMAS)
+                .collect()
+        })
+    }
+}
+
+/// `skip_until` is optimised even when this crate is not.
+fn places_of(bytes: &[u8], wanted: u8) -> impl Iterator<Item = usize> {
+    let mut rest = bytes;
+    std::iter::from_fn(move || {
+        rest.skip_until(wanted).ok()?;
+        (!rest.is_empty()).then(|| bytes.len() - rest.len() - 1)
+    })
+}
+
+fn is_in_name(byte: u8) -> bool {
+    matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_')
+}
+
+fn first_name(text: &[u8]) -> &[u8] {
+    let mut end = 0;
+    while end < text.len() && is_in_name(text[end]) {
+        end += 1;
+    }
+    &text[..end]
+}
+
+fn last_name(text: &[u8]) -> &[u8] {
+    let mut start = text.len();
+    while start > 0 && is_in_name(text[start - 1]) {
+        start -= 1;
+    }
+    &text[start..]
+}

@@ -1,0 +1,91 @@
+//! What the strings of a library are taken to say, held against what it really registers.
+
+use std::collections::BTreeSet;
+
+use torch_link_guard_core::binary::Binary;
+use torch_link_guard_core::install::registry::Registry;
+use torch_link_guard_core::model::Operator;
+
+use super::*;
+
+fn registered(torch: &Path, flag: &str) -> BTreeSet<String> {
+    let (folder, lib) = (scratch(), torch.join("lib"));
+    let program = folder.path().join("list");
+    let mut compiler = cxx(torch);
+    compiler
+        .arg(source("list.cpp"))
+        .arg("-L")
+        .arg(&lib)
+        .arg(rpath(&lib));
+    succeed(
+        compiler
+            .args([
+                flag,
+                "-fuse-ld=gold",
+                "-Wl,--no-as-needed",
+                "-ltorch",
+                "-ltorch_cpu",
+                "-lc10",
+                "-o",
+            ])
+            .arg(&program),
+    );
+    succeed(&mut command(program))
+        .stdout
+        .lines()
+        .map(str::to_owned)
+        .collect()
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn no_operator_of_a_real_libtorch_is_missed_and_few_are_imagined() {
+    let wheels =
+        [("wheel-2.15.0", 1), ("wheel-2.5.1", 0), ("wheel-1.13.1", 0)].map(|(name, abi)| {
+            let torch = installed(name).join("torch");
+            (
+                registered(&torch, &format!("-D_GLIBCXX_USE_CXX11_ABI={abi}")),
+                torch,
+            )
+        });
+    let script =
+        "import torch, torchvision, torch._inductor.lowering, torch.ao.quantization.fx._decomposed
+print(*(schema.name for schema in torch._C._jit_get_all_schemas()))";
+    let in_python = succeed(python(Path::new("/")).args(["-c", script])).stdout;
+    let mut all: BTreeSet<&str> = in_python.split_whitespace().collect();
+    all.extend(
+        wheels
+            .iter()
+            .flat_map(|(names, _)| names)
+            .map(String::as_str),
+    );
+
+    for (real, torch) in &wheels {
+        let parts = ["cpu", "cuda", "cuda_cpp", "cuda_cu", "nvshmem"]
+            .map(|part| Binary::open(&torch.join(format!("lib/libtorch_{part}.so"))));
+        let registries = Vec::from_iter(parts.iter().flatten().map(Registry::of_libtorch));
+        let is_found = |name: &str| {
+            let operator = Operator::named(name).unwrap();
+            registries
+                .iter()
+                .any(|registry| registry.libtorch_has(&operator))
+        };
+        let wrong = all
+            .iter()
+            .copied()
+            .filter(|name| is_found(name) != real.contains(*name));
+        let (missed, imagined): (Vec<&str>, Vec<&str>) =
+            wrong.partition(|name| real.contains(*name));
+        println!(
+            "{}: {} registered, {} not; imagined {imagined:?}",
+            torch.display(),
+            real.len(),
+            all.len() - real.len()
+        );
+        assert_eq!(missed, [""; 0]);
+        assert!(
+            all.len() - real.len() > 200 && imagined.len() <= 40,
+            "{imagined:?}"
+        );
+    }
+}
