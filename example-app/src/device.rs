@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use anyhow::{Context, bail};
 use tch::{Cuda, Device};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -40,17 +41,33 @@ impl Display for NoGpu {
 
 impl std::error::Error for NoGpu {}
 
-/// The device and a description of it.
+/// The device for a model that runs anywhere, and a description of it.
 pub fn choose(choice: Choice) -> Result<(Device, String), NoGpu> {
-    // `is_available` is false for both causes. Only `has_cudart` tells them apart.
-    let gpu = || match () {
-        () if !tch::utils::has_cudart() => Err(NoGpu::BackendNotLinked),
-        () if !Cuda::is_available() => Err(NoGpu::NoDriverOrGpu),
-        () => Ok((Device::Cuda(0), "cuda:0".to_owned())),
-    };
     match choice {
         Choice::Cpu => Ok((Device::Cpu, "cpu".to_owned())),
         Choice::Cuda => gpu(),
         Choice::Auto => gpu().or_else(|reason| Ok((Device::Cpu, format!("cpu, because {reason}")))),
+    }
+}
+
+/// The same for a package, which runs only on the kind of device that it was compiled for.
+pub fn choose_for_package(choice: Choice, compiled_for: &str) -> anyhow::Result<(Device, String)> {
+    let fact = format!("the package is compiled for {compiled_for}");
+    match (compiled_for, choice) {
+        ("cpu", Choice::Auto | Choice::Cpu) => Ok((Device::Cpu, format!("cpu, because {fact}"))),
+        ("cuda", Choice::Auto | Choice::Cuda) => gpu().context(fact),
+        ("cpu" | "cuda", _) => bail!(
+            "{fact} and runs nowhere else: leave out --device, or export and compile the model on the other device"
+        ),
+        _ => bail!("{fact}, and this example knows only cpu and cuda"),
+    }
+}
+
+fn gpu() -> Result<(Device, String), NoGpu> {
+    // `is_available` is false for both causes. Only `has_cudart` tells them apart.
+    match () {
+        () if !tch::utils::has_cudart() => Err(NoGpu::BackendNotLinked),
+        () if !Cuda::is_available() => Err(NoGpu::NoDriverOrGpu),
+        () => Ok((Device::Cuda(0), "cuda:0".to_owned())),
     }
 }

@@ -1,30 +1,38 @@
-//! Loads a TorchScript model onto the GPU, runs it, and compares the result with the CPU's.
+//! Loads a model onto the GPU, runs it, and compares the result with the CPU's.
 
+mod archive;
+mod built_in;
 mod device;
-mod model;
+mod input;
+mod libtorch_error;
+mod output;
+mod package;
+mod signature;
+mod torchscript;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::Parser;
 use device::{Choice, NoGpu};
-use tch::{Device, Kind, Tensor};
+use input::Shape;
+use tch::{Device, Tensor};
 
-/// Runs a TorchScript model on a fixed input.
+/// Runs a TorchScript model or an AOTInductor package on a fixed input.
 #[derive(Parser)]
 #[command(
     after_help = "Exit status: 0 ran, 1 failed, 2 usage, 3 CUDA backend not linked, 4 no driver or GPU."
 )]
 struct Arguments {
-    /// A TorchScript file; without one, a small convolutional network is made
+    /// A TorchScript file or an AOTInductor package; without one, a small convolutional network is made
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
     #[arg(long, value_enum, default_value = "auto")]
     device: Choice,
-    /// The shape of the input, which runs evenly from -1 to 1
-    #[arg(long, value_delimiter = ',', default_value = "1,3,32,32", value_parser = clap::value_parser!(i64).range(1..))]
-    shape: Vec<i64>,
+    /// The shape of an input, which runs evenly from -1 to 1; repeat it for each input [usually: 1,3,32,32]
+    #[arg(long = "shape", value_name = "SHAPE", value_parser = input::parse_shape)]
+    shapes: Vec<Shape>,
 }
 
 fn main() -> ExitCode {
@@ -50,52 +58,42 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
             "not loaded"
         }
     );
+    match &arguments.model {
+        Some(path) if archive::is_package(path) => run_package(path, arguments),
+        Some(path) => run_torchscript(path, arguments),
+        None => {
+            let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+            let shape = arguments.shapes.first().map_or(input::BATCH, Vec::as_slice);
+            let path = built_in::make(folder.path(), &input::tensor(shape, Device::Cpu)?)?;
+            run_torchscript(&path, arguments)
+        }
+    }
+}
+
+fn run_torchscript(path: &Path, arguments: &Arguments) -> anyhow::Result<()> {
     let (device, description) = device::choose(arguments.device)?;
     println!("device        {description}");
-
-    let input = input(&arguments.shape)?;
-    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let path = match &arguments.model {
-        Some(path) => path.clone(),
-        None => model::make(folder.path(), &input)?,
-    };
-    let result = model::run(&path, &input, device)?;
-    let on_cpu = model::run(&path, &input, Device::Cpu)?;
-    let values = Vec::<f64>::try_from(
-        result
-            .f_flatten(0, -1)?
-            .f_slice(0, 0, 16, 1)?
-            .f_to_kind(Kind::Double)?,
-    )?;
-    let shown: Vec<String> = values.iter().map(|value| format!("{value:.6}")).collect();
-    println!(
-        "result        {:?}: {}{}",
-        result.size(),
-        shown.join(" "),
-        if result.numel() > values.len() {
-            " ..."
-        } else {
-            ""
-        }
-    );
-    println!(
-        "difference    {:e} from the CPU result",
-        result
-            .f_sub(&on_cpu)?
-            .f_abs()?
-            .f_max()?
-            .f_double_value(&[])?
-    );
+    let outputs = torchscript::run(path, &arguments.shapes, device)?;
+    print_results(&outputs)?;
+    let on_cpu = torchscript::run(path, &arguments.shapes, Device::Cpu)?;
+    println!("difference    {}", output::compare(&outputs, &on_cpu)?);
     Ok(())
 }
 
-fn input(shape: &[i64]) -> anyhow::Result<Tensor> {
-    let count = shape
-        .iter()
-        .fold(1_i64, |count, &size| count.saturating_mul(size));
-    ensure!(
-        count <= 1 << 28,
-        "an input of shape {shape:?} would take more than 1 GiB"
-    );
-    Ok(Tensor::f_linspace(-1.0, 1.0, count, (Kind::Float, Device::Cpu))?.f_reshape(shape)?)
+/// A package runs on one device, so there is nothing to compare its result with.
+fn run_package(path: &Path, arguments: &Arguments) -> anyhow::Result<()> {
+    let compiled_for = package::compiled_for(path)?;
+    let (device, description) = device::choose_for_package(arguments.device, &compiled_for)?;
+    println!("device        {description}");
+    print_results(&package::run(path, &arguments.shapes, device)?)
+}
+
+fn print_results(outputs: &[Tensor]) -> anyhow::Result<()> {
+    if outputs.is_empty() {
+        println!("result        no tensors or numbers");
+    }
+    for tensor in outputs {
+        println!("result        {}", output::describe(tensor)?);
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use torch_link_guard_core::binary::{Binary, Budget, Import, MappedFile, Section, archive, fatbin};
 use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::model::{self, Content, Depth};
 use torch_link_guard_core::os::linux::cache::Cache;
 use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Cpu;
@@ -23,6 +24,12 @@ pub fn exercise_readers(folder: &Path, bytes: &[u8]) -> bool {
             .is_ok_and(|containers| !containers.is_empty()),
         archive::defined_symbols(&path, 16).is_ok(),
         Binary::open(&path).inspect(read_tables).is_ok(),
+        model::read(&path, Depth::Whole).is_ok_and(|model| {
+            matches!(
+                model.content,
+                Content::TorchScript(_) | Content::Compiled(_)
+            )
+        }),
     ];
     check_program(&path, folder);
     accepted.contains(&true)

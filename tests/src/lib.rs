@@ -5,6 +5,7 @@
 )]
 
 mod exercise;
+pub mod model_files;
 pub mod platforms;
 mod prerequisites;
 mod process;

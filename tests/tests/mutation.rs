@@ -205,3 +205,24 @@ fn archive() {
     succeed(command("ar").arg("rcs").arg(&archive).arg(object));
     survives("archive", &fs::read(archive).unwrap()[..256]);
 }
+
+#[test]
+fn models() {
+    let call = "torch.add(x, torch.ones([2, 3], device=torch.device(\"cpu\")))[0].a(self.training)";
+    survives(
+        "torchscript",
+        &model_files::torchscript("3", true, &model_files::forward(call)),
+    );
+    let entries: [(&str, &[u8]); 3] = [
+        ("data/aotinductor/m/a.so", b"\x7fELF"),
+        (
+            "data/aotinductor/m/a.json",
+            br#"{"nodes": [{"node": {"target": "a::b"}}]}"#,
+        ),
+        (
+            "data/aotinductor/m/a_metadata.json",
+            br#"{"AOTI_DEVICE_KEY": "cuda"}"#,
+        ),
+    ];
+    survives("package", &model_files::zip(&entries, 0));
+}

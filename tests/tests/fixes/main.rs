@@ -26,6 +26,10 @@ const EXCEPTIONS: &[(Code, &str)] = &[
         Code::VerificationUnavailable,
         "it names a group, and has no message",
     ),
+    (
+        Code::ModelWithoutForward,
+        "it is a note, and the model loads",
+    ),
     (Code::HookUnavailable, FORETELLS_NOTHING),
     (Code::LoaderUnknown, FORETELLS_NOTHING),
     (Code::SysrootMissing, FORETELLS_NOTHING),
@@ -56,6 +60,7 @@ cases! {
     building::{invalid_setting, guard_not_called, not_relocatable, package_is_library, anchor_unavailable};
     building::{rpath_weak, cannot_write, library_in_target_folder};
     models::{model_not_torchscript, model_corrupt, model_too_new, model_in_training_mode};
+    models::{model_device_baked, model_operator_missing};
 }
 
 #[test]

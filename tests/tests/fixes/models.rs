@@ -2,6 +2,7 @@
 
 use torch_link_guard_tests::*;
 
+const DOCTOR: &str = "doctor --driver 999 --model model.pt";
 const RUNS: &str = "python3 -c 'import torch; ones = torch.ones(99); assert torch.jit.load(\"model.pt\")(ones).equal(ones)'";
 
 fn export(statement: &str) -> String {
@@ -10,15 +11,35 @@ fn export(statement: &str) -> String {
     )
 }
 
-fn mend(code: &str, damage: &str, words: &str) {
+fn shell_after(statement: &str) -> Shell {
     let mut shell = Shell::default();
     shell.set("LIBTORCH", cuda_wheel());
     shell.set("PYTHONPATH", installed("wheel-2.15.0"));
     shell.set("PYTHONDONTWRITEBYTECODE", "1");
-    shell.enter(&export(damage));
+    shell.enter(&export(statement));
     shell
-        .fault(code, RUNS, "doctor --driver 999 --model model.pt")
-        .mend_by_hand(words, &export("torch.jit.script(model.eval()).save(path)"));
+}
+
+fn mend_with(code: &str, damage: &str, words: &str, remedy: &str) {
+    shell_after(damage)
+        .fault(code, RUNS, DOCTOR)
+        .mend_by_hand(words, &export(remedy));
+}
+
+fn mend(code: &str, damage: &str, words: &str) {
+    mend_with(
+        code,
+        damage,
+        words,
+        "torch.jit.script(model.eval()).save(path)",
+    );
+}
+
+/// A module whose `forward` returns an expression of `x`.
+fn script(expression: &str) -> String {
+    format!(
+        "model = torch.jit.ScriptModule(); model.define(\"def forward(self, x): return {expression}\\n\"); model.save(path)"
+    )
 }
 
 pub fn model_not_torchscript(code: &str) {
@@ -34,6 +55,15 @@ pub fn model_corrupt(code: &str) {
         code,
         "torch.jit.script(model.eval()).save(path); open(path, \"r+\").truncate(900)",
         "export it again",
+    );
+    let frozen = "model = torch.nn.Sequential(torch.nn.Unflatten(0, (1, 9, 11)), torch.nn.Conv2d(1, 1, 1, bias=False), torch.nn.Flatten(0))
+torch.nn.init.ones_(model[1].weight); model = torch.jit.freeze(torch.jit.script(model.eval()))";
+    let optimized = format!("{frozen}; torch.jit.optimize_for_inference(model).save(path)");
+    mend_with(
+        code,
+        &optimized,
+        "save torch.jit.freeze(model)",
+        &format!("{frozen}; model.save(path)"),
     );
 }
 
@@ -54,4 +84,40 @@ pub fn model_in_training_mode(code: &str) {
         "torch.jit.script(model).save(path)",
         "call model.eval() before exporting it",
     );
+    mend_with(
+        code,
+        "torch.jit.trace(model, torch.ones(9), check_trace=False).eval().save(path)",
+        "call model.eval() before tracing it",
+        "torch.jit.trace(model.eval(), torch.ones(9)).save(path)",
+    );
+}
+
+pub fn model_device_baked(code: &str) {
+    let on = |device: &str| script(&format!("x + torch.zeros(1, device={device})"));
+    mend_with(
+        code,
+        &on("\\\"cuda:1\\\""),
+        "device=x.device",
+        &on("x.device"),
+    );
+}
+
+pub fn model_operator_missing(code: &str) {
+    const OPEN: &str = "torch.ops.load_library(torch.__path__[0] + \"vision/_C_stable.so\")";
+    let mut shell = shell_after(&format!(
+        "{OPEN}; {}",
+        script("torch.ops.torchvision.nms(x, x, 0.5)")
+    ));
+    let torch = cuda_wheel_twin(&shell.root);
+    let sites = [
+        torch.parent().unwrap().to_owned(),
+        installed("wheel-2.15.0"),
+    ];
+    shell.set("PYTHONPATH", std::env::join_paths(sites).unwrap());
+    shell.set("LIBTORCH", torch);
+    shell.set("TORCH_LINK_GUARD_MODEL", "model.pt");
+    let loads = export(&format!("{OPEN}; torch.jit.load(path)"));
+    shell
+        .fault(code, &loads, "doctor --driver 999")
+        .mend_by_commands();
 }

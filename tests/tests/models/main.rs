@@ -4,6 +4,7 @@
 mod behaviour;
 mod building;
 mod files;
+mod limits;
 mod loaders;
 mod packages;
 mod registry;

@@ -200,3 +200,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     files()
     Path("truth.json").write_text(json.dumps({"modes": modes(), "devices": devices()}))
+    write_again("device-constant.pt", "stored.pt", lambda _, data: data)

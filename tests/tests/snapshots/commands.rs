@@ -82,7 +82,10 @@ fn doctor() {
         "[env]\nLIBTORCH = { value = \"torch\", relative = true }\n",
     );
     stand_in_libtorch(&scene.at("home/libtorch"), "2.10.0", None);
-    scene.write("model.pt", crate::models::torchscript("3", false));
+    scene.write(
+        "model.pt",
+        torch_link_guard_tests::model_files::returning("x"),
+    );
     scene.pin_output("doctor.passing", "doctor --model model.pt");
     scene.pin_output("doctor.json", "doctor --model model.pt --json");
     scene.pin_output(

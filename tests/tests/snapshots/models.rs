@@ -1,69 +1,30 @@
 //! `doctor --model`.
 
+use torch_link_guard_tests::ORIGIN;
+use torch_link_guard_tests::model_files::{forward, returning, torchscript, zip};
+
 use crate::scene::{LFS_POINTER, Scene};
 
-/// An uncompressed zip archive. PyTorch may write 0 as every checksum; any other value is wrong here.
-fn zip(entries: &[(&str, &[u8])], checksum: u32) -> Vec<u8> {
-    let (short, long) = (
-        |n: usize| (n as u16).to_le_bytes(),
-        |n: usize| (n as u32).to_le_bytes(),
-    );
-    let (mut body, mut directory) = (Vec::new(), Vec::new());
-    for (name, data) in entries {
-        let (name, size) = (format!("model/{name}"), long(data.len()));
-        let fields = [
-            &[20, 0, 0, 0, 0, 0, 0, 0, 33, 0][..],
-            &checksum.to_le_bytes(),
-            &size,
-            &size,
-            &short(name.len()),
-            &[0; 2],
-        ]
-        .concat();
-        directory.extend(
-            [
-                &b"PK\x01\x02\x14\0"[..],
-                &fields,
-                &[0; 10],
-                &long(body.len()),
-                name.as_bytes(),
-            ]
-            .concat(),
-        );
-        body.extend([&b"PK\x03\x04"[..], &fields, name.as_bytes(), data].concat());
-    }
-    let count = short(entries.len());
-    let end = [
-        &b"PK\x05\x06\0\0\0\0"[..],
-        &count,
-        &count,
-        &long(directory.len()),
-        &long(body.len()),
-        &[0; 2],
-    ]
-    .concat();
-    [body, directory, end].concat()
-}
+const DOCTOR: &str = "LIBTORCH=@/torch doctor --model model.pt";
 
-pub fn torchscript(format: &str, is_training: bool) -> Vec<u8> {
-    let pickle = [
-        &b"X\x08\0\0\0training"[..],
-        &[if is_training { 0x88 } else { 0x89 }],
-    ]
-    .concat();
-    zip(
-        &[
-            ("data.pkl", &pickle),
-            ("constants.pkl", b"."),
-            ("version", format.as_bytes()),
-        ],
-        0,
-    )
+/// Its libtorch has a few operators.
+fn scene() -> Scene {
+    let scene = Scene::new();
+    let source = format!(
+        "int {}(void) {{ return 1; }} const char *names[] = {{\"\", \"aten::add\", \"aten::device\", \"aten::dropout\", \"aten::to\", \"add(Tensor self) -> Tensor\"}};",
+        torch_link_guard_tests::NUM_THREADS
+    );
+    scene.library(
+        "torch/lib/libtorch_cpu.so",
+        &source,
+        &format!("{ORIGIN} -lc10"),
+    );
+    scene
 }
 
 #[test]
 fn models() {
-    let scene = Scene::new();
+    let scene = scene();
     scene.write(
         "torch/include/caffe2/serialize/versions.h",
         "constexpr uint64_t kMaxSupportedFileFormatVersion = 0xAL;",
@@ -93,15 +54,104 @@ fn models() {
             zip(&[("README", b".")], 0),
         ),
         ("model-corrupt.empty", Vec::new()),
-        (
-            "model-corrupt.cut-short",
-            torchscript("3", false)[..100].to_vec(),
-        ),
+        ("model-corrupt.cut-short", returning("x")[..100].to_vec()),
         ("model-corrupt.checksum", zip(&[("data/0", b"weights")], 1)),
-        ("model-too-new.format", torchscript("11", false)),
-        ("model-in-training-mode.saved", torchscript("3", true)),
+        (
+            "model-too-new.format",
+            torchscript("11", false, &forward("x")),
+        ),
+        (
+            "model-in-training-mode.saved",
+            torchscript("3", true, &forward("torch.dropout(x, 0.5, self.training)")),
+        ),
+        (
+            "model-in-training-mode.traced",
+            returning("torch.dropout(x, 0.5, True)"),
+        ),
+        (
+            "model-corrupt.optimized",
+            returning("ops.prim.ConstantMKLDNNTensor()"),
+        ),
+        ("model-corrupt.past-limit", returning(&"(".repeat(200))),
+        (
+            "model-device-baked.second-gpu",
+            returning("torch.to(x, torch.device(\"cuda:1\"))"),
+        ),
+        (
+            "model-without-forward.other-method",
+            torchscript("3", false, &forward("x").replace("forward", "encode")),
+        ),
+        (
+            "model-operator-missing.too-old",
+            returning("torch.add(torch.later(x), scale=2)"),
+        ),
+        (
+            "model-operator-missing.not-installed",
+            returning("ops.torchvision.nms(x)"),
+        ),
+        (
+            "model-operator-missing.untraced",
+            returning("ops.acme.twice(x)"),
+        ),
     ] {
         scene.write("model.pt", contents);
-        scene.pin(name, "LIBTORCH=@/torch doctor --model model.pt");
+        scene.pin(name, DOCTOR);
+    }
+}
+
+#[test]
+fn providers() {
+    let scene = scene();
+    scene.write("model.pt", returning("ops.acme.twice(x)"));
+    scene.write(
+        "export.py",
+        "@torch.library.custom_op('acme::twice', mutates_args=())",
+    );
+    scene.pin("model-operator-missing.python", DOCTOR);
+    scene.pin(
+        "invalid-setting.package",
+        "LIBTORCH=@/torch doctor --keep acme",
+    );
+
+    let library = "torch/lib/python3.11/site-packages/acme/_C.so";
+    let source = "int aoti_torch_library_def(const char *); int add(void) { return aoti_torch_library_def(\"acme::twice(Tensor x) -> Tensor\"); }";
+    scene.library(library, source, "-L@/torch/lib -ltorch_cpu");
+    scene.good_app("");
+    scene.pin(
+        "model-operator-missing.not-loaded",
+        "check app --model model.pt",
+    );
+    scene.pin("version-mismatch.package", DOCTOR);
+}
+
+#[test]
+fn packages() {
+    let scene = scene();
+    scene.library(
+        "model.so",
+        "int aoti_torch_later(void); int run(void) { return aoti_torch_later(); }",
+        "",
+    );
+    let library = std::fs::read(scene.at("model.so")).unwrap();
+    for (name, metadata) in [
+        ("version-mismatch.compiled", r#"{"AOTI_DEVICE_KEY": "cpu"}"#),
+        (
+            "gpu-arch-unsupported.compiled",
+            r#"{"AOTI_DEVICE_KEY": "cuda", "AOTI_COMPUTE_CAPABILITY": "89"}"#,
+        ),
+        (
+            "libtorch-cpu-only.compiled",
+            r#"{"AOTI_DEVICE_KEY": "xpu"}"#,
+        ),
+    ] {
+        let entries: [(&str, &[u8]); 2] = [
+            ("data/aotinductor/model/a.wrapper.so", &library),
+            (
+                "data/aotinductor/model/a.wrapper_metadata.json",
+                metadata.as_bytes(),
+            ),
+        ];
+        scene.write("model.pt", zip(&entries, 0));
+        scene.pin(name, &format!("{DOCTOR} --gpu 8.6"));
     }
 }
