@@ -24,8 +24,8 @@ pub struct ModelFacts {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Provision {
     Libtorch,
-    /// libtorch has it, without these arguments.
-    OtherArguments(Vec<String>),
+    /// libtorch has it, without this argument.
+    WithoutKeyword(String),
     Object(usize),
     Twice(usize, usize),
     /// This object shows some sign of it.

@@ -42,13 +42,22 @@ fn a_package_gives_pythons_numbers_on_its_own_device_and_shape_only() {
         ("cuda.pt2 --device cpu", 1, "compiled for cuda"),
         ("cuda.pt2", 4, "no usable NVIDIA driver or GPU"),
         ("damaged.pt2", 1, "dlopen"),
-        ("cpu.pt2 --shape 1,3,64,64", 1, "expected: 32, but got: 64"),
-        ("cpu.pt2 --shape 1,3,8,8", 1, "expected: 32, but got: 8"),
-        ("cpu.pt2 --shape 1,3", 1, "--shape"),
-        ("cpu.pt2 --shape 1,3,32,32 --shape 1", 1, "--shape"),
     ] {
         let mut example = example(folder, &format!("--model {arguments}"));
         assert_one_line_error(example.env("CUDA_VISIBLE_DEVICES", ""), status, &[naming]);
+    }
+
+    // The compiled code prints a line of its own first.
+    for shape in ["1,3,64,64", "1,3,8,8", "1,3", "1,3,32,32 --shape 1"] {
+        let ran = run(&mut example(
+            folder,
+            &format!("--model cpu.pt2 --shape {shape}"),
+        ));
+        let last = ran.stderr.lines().last().unwrap_or_default();
+        assert!(
+            ran.status == Some(1) && last.contains("needs another --shape"),
+            "{ran:?}"
+        );
     }
 
     // The control: left to itself, the package takes the wrong shape without a word.

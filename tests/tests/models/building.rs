@@ -206,6 +206,12 @@ fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
     let own = library(app.path("own/libown.so"));
     run(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", own)).quiet();
     assert!(!started(&app).unwrap().contains("libops.so"));
+
+    let with_own_code =
+        format!("println!(\"cargo:rustc-link-lib=static:+whole-archive=acme\"); {NAMES_MODEL}");
+    app.script("app", &searching(archives(), &with_own_code));
+    build(&app).warned("symbol-clash");
+    assert_eq!(started(&app), None);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-// Prints the name of every operator that TorchScript knows in this process.
+// Prints each form of every operator that TorchScript knows in this process: its name, then its parameters.
 
 #include <cstdio>
 
@@ -6,6 +6,10 @@
 
 int main() {
     for (const auto &known : torch::jit::getAllOperators()) {
-        std::puts(known->schema().name().c_str());
+        std::printf("%s", known->schema().name().c_str());
+        for (const auto &parameter : known->schema().arguments()) {
+            std::printf(" %s%s", parameter.name().c_str(), parameter.kwarg_only() ? "=" : "");
+        }
+        std::puts("");
     }
 }

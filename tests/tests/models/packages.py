@@ -38,8 +38,12 @@ def variant(
 def cubin(architecture: str) -> bytes:
     """From the assembler that Triton, and so AOTInductor, uses."""
     ptxas = Path(torch.__file__).parents[1] / "triton/backends/nvidia/bin/ptxas"
-    Path("kernel.ptx").write_text(f".version 8.0\n.target {architecture}\n.address_size 64\n.entry k() {{ ret; }}")
-    subprocess.run([ptxas, f"-arch={architecture}", "kernel.ptx", "-o", "kernel.cubin"], check=True)
+    Path("kernel.ptx").write_text(
+        f".version 8.0\n.target {architecture}\n.address_size 64\n.entry k() {{ ret; }}"
+    )
+    subprocess.run(
+        [ptxas, f"-arch={architecture}", "kernel.ptx", "-o", "kernel.cubin"], check=True
+    )
     return Path("kernel.cubin").read_bytes()
 
 
@@ -54,7 +58,9 @@ if __name__ == "__main__":
     torch.export.save(exported, "exported.pt2")
     quick = {"aot_inductor.precompile_headers": False, "cpp.vec_isa_ok": False}
     torch._inductor.aoti_compile_and_package(
-        torch.export.load("exported.pt2"), package_path="cpu.pt2", inductor_configs=quick
+        torch.export.load("exported.pt2"),
+        package_path="cpu.pt2",
+        inductor_configs=quick,
     )
     cuda = {"AOTI_DEVICE_KEY": "cuda", "AOTI_COMPUTE_CAPABILITY": "86"}
     variant("sm_86.pt2", cuda, kernel=cubin("sm_86"))

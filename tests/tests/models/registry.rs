@@ -8,7 +8,8 @@ use torch_link_guard_core::model::Operator;
 
 use super::*;
 
-fn registered(torch: &Path, flag: &str) -> BTreeSet<String> {
+/// Each form of each operator, as a call that passes all its keywords.
+fn registered(torch: &Path, flag: &str) -> Vec<Operator> {
     let (folder, lib) = (scratch(), torch.join("lib"));
     let program = folder.path().join("list");
     let mut compiler = cxx(torch);
@@ -30,10 +31,19 @@ fn registered(torch: &Path, flag: &str) -> BTreeSet<String> {
             ])
             .arg(&program),
     );
+    let call = |line: &str| {
+        let mut words = line.split_whitespace();
+        let operator = Operator::named(words.next().unwrap()).unwrap();
+        let keywords = words.filter_map(|word| word.strip_suffix('='));
+        Operator {
+            keywords: keywords.map(str::to_owned).collect(),
+            ..operator
+        }
+    };
     succeed(&mut command(program))
         .stdout
         .lines()
-        .map(str::to_owned)
+        .map(call)
         .collect()
 }
 
@@ -52,15 +62,12 @@ fn no_operator_of_a_real_libtorch_is_missed_and_few_are_imagined() {
         "import torch, torchvision, torch._inductor.lowering, torch.ao.quantization.fx._decomposed
 print(*(schema.name for schema in torch._C._jit_get_all_schemas()))";
     let in_python = succeed(python(Path::new("/")).args(["-c", script])).stdout;
-    let mut all: BTreeSet<&str> = in_python.split_whitespace().collect();
-    all.extend(
-        wheels
-            .iter()
-            .flat_map(|(names, _)| names)
-            .map(String::as_str),
-    );
+    let names = |calls: &[Operator]| BTreeSet::from_iter(calls.iter().map(Operator::to_string));
+    let mut all: BTreeSet<String> = in_python.split_whitespace().map(str::to_owned).collect();
+    all.extend(wheels.iter().flat_map(|(calls, _)| names(calls)));
 
-    for (real, torch) in &wheels {
+    for (calls, torch) in &wheels {
+        let real = names(calls);
         let parts = ["cpu", "cuda", "cuda_cpp", "cuda_cu", "nvshmem"]
             .map(|part| Binary::open(&torch.join(format!("lib/libtorch_{part}.so"))));
         let registries = Vec::from_iter(parts.iter().flatten().map(Registry::of_libtorch));
@@ -72,7 +79,7 @@ print(*(schema.name for schema in torch._C._jit_get_all_schemas()))";
         };
         let wrong = all
             .iter()
-            .copied()
+            .map(String::as_str)
             .filter(|name| is_found(name) != real.contains(*name));
         let (missed, imagined): (Vec<&str>, Vec<&str>) =
             wrong.partition(|name| real.contains(*name));
@@ -83,6 +90,13 @@ print(*(schema.name for schema in torch._C._jit_get_all_schemas()))";
             all.len() - real.len()
         );
         assert_eq!(missed, [""; 0]);
+        let refused = calls.iter().filter_map(|call| {
+            let own = registries
+                .iter()
+                .find(|registry| registry.libtorch_has(call))?;
+            Some(format!("{call} {:?}", own.unknown_keyword(call)?))
+        });
+        assert_eq!(Vec::from_iter(refused), [""; 0]);
         assert!(
             all.len() - real.len() > 200 && imagined.len() <= 40,
             "{imagined:?}"

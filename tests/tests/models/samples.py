@@ -3,6 +3,7 @@
 import json
 import warnings
 import zipfile
+from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -56,7 +57,9 @@ class Encoder(nn.Module):
         return x
 
 
-def write_again(old: str, new: str, change: Callable[[str, bytes], bytes | None]) -> None:
+def write_again(
+    old: str, new: str, change: Callable[[str, bytes], bytes | None]
+) -> None:
     with zipfile.ZipFile(old) as source, zipfile.ZipFile(new, "w") as copy:
         for name in source.namelist():
             if (data := change(name, source.read(name))) is not None:
@@ -101,6 +104,9 @@ def files() -> None:
         script._save_for_lite_interpreter(f"{name}.ptl")
         script._save_for_lite_interpreter(f"{name}-lite.ff", _use_flatbuffer=True)
     Path("cut.ff").write_bytes(Path("plain.ff").read_bytes()[:-200])
+    for name in ("in", "größe", "lambda"):
+        named = nn.Sequential(OrderedDict({name: nn.ReLU()}))
+        torch.jit.script(named).save(f"named-{name}.pt")
     write_again("plain.pt", "rezipped.pt", lambda _, data: data)
     for name, end in (("no-version", "/version"), ("no-code", ".py")):
 
@@ -125,8 +131,12 @@ def modes() -> dict[str, bool]:
         "rrelu": nn.RReLU,
         "lstm": lambda: Recurrent(0.0),
         "lstm_dropout": lambda: Recurrent(0.5),
-        "transformer": lambda: nn.Sequential(nn.Flatten(0, 1), nn.TransformerEncoderLayer(8, 2, 8, 0.0)),
-        "transformer_dropout": lambda: nn.Sequential(nn.Flatten(0, 1), nn.TransformerEncoderLayer(8, 2, 8, 0.5)),
+        "transformer": lambda: nn.Sequential(
+            nn.Flatten(0, 1), nn.TransformerEncoderLayer(8, 2, 8, 0.0)
+        ),
+        "transformer_dropout": lambda: nn.Sequential(
+            nn.Flatten(0, 1), nn.TransformerEncoderLayer(8, 2, 8, 0.5)
+        ),
         "noisy": Noisy,
     }
     differs, x = {}, X - 0.5
@@ -175,8 +185,15 @@ def devices() -> dict[str, bool]:
         "copied": lambda x: x.clone().copy_(torch.ones(8)),
         "returned": lambda x: torch.arange(x.size(0)) + 1,
     }
-    models = {name: torch.jit.trace(nn.Sequential(Call(f), nn.ReLU(), Call(torch.neg)).eval(), X) for name, f in traced.items()}
-    models["weights"] = torch.jit.trace(nn.Sequential(Call(lambda x: torch.ones(x.shape)), Scale()).eval(), X)
+    models = {
+        name: torch.jit.trace(
+            nn.Sequential(Call(f), nn.ReLU(), Call(torch.neg)).eval(), X
+        )
+        for name, f in traced.items()
+    }
+    models["weights"] = torch.jit.trace(
+        nn.Sequential(Call(lambda x: torch.ones(x.shape)), Scale()).eval(), X
+    )
     models["scripted"] = torch.jit.script(Call(added).eval())
     models["branch"] = torch.jit.script(Call(by_branch).eval())
     torch.jit.script(Call(second_gpu).eval()).save("second_gpu.pt")

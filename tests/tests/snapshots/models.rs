@@ -72,6 +72,14 @@ fn models() {
             "model-corrupt.optimized",
             returning("ops.prim.ConstantMKLDNNTensor()"),
         ),
+        (
+            "model-corrupt.name",
+            torchscript("3", false, &format!("in : Tensor\n{}", forward("x"))),
+        ),
+        (
+            "model-operator-missing.mobile",
+            returning("ops.prepacked.linear_clamp_run(x)"),
+        ),
         ("model-corrupt.past-limit", returning(&"(".repeat(200))),
         (
             "model-device-baked.second-gpu",

@@ -33,6 +33,14 @@ pub fn package_of_namespace(namespace: &str) -> Option<&'static str> {
     row.map(|&(_, package)| package)
 }
 
+/// `optimize_for_mobile` brings in these namespaces, which only some builds of libtorch have.
+pub fn is_for_mobile(namespace: &str) -> bool {
+    matches!(
+        namespace,
+        "prepacked" | "xnnpack" | "vulkan" | "vulkan_prepack" | "metal" | "metal_prepack"
+    )
+}
+
 /// The release of a package that goes with a libtorch, as pip spells it. From each wheel's own
 /// requirement: torchvision pinned one torch up to 0.29.0, and takes any from 2.14 since.
 pub fn release_for_libtorch(package: &str, libtorch: &Version) -> Option<String> {

@@ -33,19 +33,16 @@ pub(super) fn for_install(
     for path in &settings.keep {
         drop_provided(&mut wanted, path, target);
     }
-    if let Some(core) = libtorch
-        .libraries
-        .core_libraries()
-        .next()
-        .filter(|_| !wanted.is_empty())
-        && let Ok(binary) = Binary::open_for(core, target.cpu)
-    {
-        let registry = Registry::of_libtorch(&binary);
-        wanted.retain(|operator| !registry.libtorch_has(operator));
-    }
-    for _ in 0..MOST_SEARCHES {
-        let Some(operator) = wanted.pop() else { break };
-        if let Some(extension) = neighbours.providing(operator) {
+    let core = libtorch.libraries.core_libraries().next();
+    let core = core.and_then(|core| Binary::open_for(core, target.cpu).ok());
+    let (registry, mut searches) = (core.as_ref().map(Registry::of_libtorch), 0);
+    while let Some(operator) = wanted.pop() {
+        let is_worth_a_search = || {
+            let is_lacking = !registry.iter().any(|own| own.libtorch_has(operator));
+            searches += usize::from(is_lacking);
+            is_lacking && searches <= MOST_SEARCHES
+        };
+        if let Some(extension) = neighbours.providing(operator, is_worth_a_search) {
             drop_provided(&mut wanted, &extension.path, target);
             found.unasked.push(extension.path.clone());
             keep(extension, &mut found, settings);

@@ -90,6 +90,10 @@ pub(crate) fn facts(mut request: Request, location: Location, environment: &Envi
         Ok(loader) => {
             if facts.linked.is_none() {
                 facts.extensions = extensions::for_file(&mut facts.settings, &loader);
+                // A bundle has the libraries of its input, and no packages.
+                if matches!(request.subject, Subject::BundledFile { .. }) {
+                    facts.extensions.not_found.clear();
+                }
             }
             models::examine(&mut facts, &loader, &|facts| load_subject(&request, facts));
             let mut program = program::read(loader, &facts, environment);

@@ -60,6 +60,13 @@ impl<'a> Providers<'a> {
             return Vec::new();
         }
         let provision = |operator: &Operator| {
+            // Any other library is far quicker to ask than libtorch.
+            let other = (!operator.is_built_in())
+                .then(|| self.in_others(operator))
+                .flatten();
+            if let Some(sure @ (Provision::Object(_) | Provision::Twice(..))) = other {
+                return sure;
+            }
             let is_asked = !is_screened || operator.is_built_in();
             let own = is_asked.then(|| self.in_libtorch(operator)).flatten();
             own.or_else(|| self.in_others(operator))
@@ -73,16 +80,14 @@ impl<'a> Providers<'a> {
             .libtorch
             .iter()
             .find(|part| part.libtorch_has(operator))?;
-        Some(match part.unknown_keywords(operator) {
-            keywords if keywords.is_empty() => Provision::Libtorch,
-            keywords => Provision::OtherArguments(keywords),
-        })
+        let unknown = part.unknown_keyword(operator).cloned();
+        Some(unknown.map_or(Provision::Libtorch, Provision::WithoutKeyword))
     }
 
     fn in_others(&self, operator: &Operator) -> Option<Provision> {
         // Any library that calls libtorch has the names of its namespaces.
         let least = if operator.is_built_in() {
-            Sign::Schema
+            Sign::Declaration
         } else {
             Sign::Doubtful
         };
@@ -94,7 +99,9 @@ impl<'a> Providers<'a> {
         signs.sort_by_key(|&(sign, _)| std::cmp::Reverse(sign));
         Some(match signs[..] {
             [] => return None,
-            [(Sign::Schema, first), (Sign::Schema, second), ..] => Provision::Twice(first, second),
+            [(Sign::Declaration, first), (Sign::Declaration, second), ..] => {
+                Provision::Twice(first, second)
+            }
             [(Sign::Doubtful, index), ..] => Provision::Doubtful(index),
             [(_, index), ..] => Provision::Object(index),
         })
@@ -124,7 +131,7 @@ impl<'a> Providers<'a> {
         }
         let count = self.searches.replace(self.searches.get() + 1);
         if let Some(neighbours) = self.neighbours.filter(|_| count < MOST_SEARCHES) {
-            if let Some(extension) = neighbours.providing(operator) {
+            if let Some(extension) = neighbours.providing(operator, || true) {
                 return Absence::InPackage(extension);
             } else if let Some(file) =
                 python_operators::definition(operator, model, neighbours.sites())

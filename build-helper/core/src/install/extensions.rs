@@ -16,11 +16,23 @@ use crate::{files, paths};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Extension {
     pub path: PathBuf,
-    /// As `keep` takes it.
     pub package: String,
     /// The torch that its wheel asks for, where that is another series and the library minds.
     pub built_for: Option<Version>,
     pub needs_python: bool,
+    /// Whether it has the package's own namespace, so that the name is sure to keep it.
+    pub is_main: bool,
+}
+
+impl Extension {
+    /// What to pass to `keep`.
+    pub fn as_kept(&self) -> &Path {
+        if self.is_main {
+            self.package.as_ref()
+        } else {
+            &self.path
+        }
+    }
 }
 
 pub struct Neighbours<'a> {
@@ -66,19 +78,24 @@ impl<'a> Neighbours<'a> {
         }
     }
 
-    /// Asks the likeliest packages first, and then every other.
-    pub fn providing(&self, operator: &Operator) -> Option<Extension> {
+    /// Asks the likeliest packages first, and every other only if `is_worth_a_search`.
+    pub fn providing(
+        &self,
+        operator: &Operator,
+        is_worth_a_search: impl FnOnce() -> bool,
+    ) -> Option<Extension> {
+        let provides = |registry: &Registry| registry.sign_of(operator) >= Sign::Name;
+        let within = |package: &str| self.matching(package, provides).into_iter().next();
         let known = catalog::package_of_namespace(&operator.namespace);
-        let likely = [&operator.namespace[..]]
+        let mut likely = [&operator.namespace[..]]
             .into_iter()
             .chain(known)
             .map(normal_name);
-        let others = self.sites.iter().flat_map(|site| files::names_in(site));
-        let others = others.filter_map(|name| name.into_string().ok());
-        let provides = |registry: &Registry| registry.sign_of(operator) >= Sign::Name;
-        likely
-            .chain(others.filter(|name| !name.contains('.')))
-            .find_map(|package| self.matching(&package, provides).into_iter().next())
+        likely.find_map(|package| within(&package)).or_else(|| {
+            let sites = is_worth_a_search().then_some(&self.sites)?.iter();
+            let mut names = sites.flat_map(|site| files::names_in(site));
+            names.find_map(|name| within(name.to_str().filter(|name| !name.contains('.'))?))
+        })
     }
 
     fn matching(&self, package: &str, test: impl Fn(&Registry) -> bool) -> Vec<Extension> {
@@ -88,7 +105,9 @@ impl<'a> Neighbours<'a> {
             let stems: Vec<String> = needs.map(|need| catalog::stem(&need.name)).collect();
             let is_usable = binary.platform.may_be(self.target)
                 && stems.iter().any(|stem| catalog::is_torch(stem));
-            (is_usable && test(&Registry::of_extension(&binary)?)).then(|| Extension {
+            let registry = is_usable.then(|| Registry::of_extension(&binary))??;
+            test(&registry).then(|| Extension {
+                is_main: registry.has_namespace(package),
                 built_for: self.built_for(&path, package, &binary),
                 needs_python: stems.iter().any(|stem| stem == "torch_python"),
                 package: package.to_owned(),

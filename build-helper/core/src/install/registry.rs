@@ -21,8 +21,8 @@ pub enum Sign {
     /// Only the namespace, or only the schema. A library may put its names together as it runs.
     Doubtful,
     Name,
-    /// The declaration itself, which a mere user of the operator would not have.
-    Schema,
+    /// The schema, or the namespace apart from the name, which a mere user of the operator would not have.
+    Declaration,
 }
 
 pub struct Registry<'a> {
@@ -90,10 +90,11 @@ impl<'a> Registry<'a> {
             && self.has(namespace)
     }
 
-    /// Those of a call's keywords that no form of the operator takes. None are, if it has no schema here.
-    pub fn unknown_keywords(&self, operator: &Operator) -> Vec<String> {
-        if operator.keywords.is_empty() {
-            return Vec::new();
+    /// A keyword of its calls that no form of the operator takes. Only ATen's schemas are
+    /// generated, and so sure to be found.
+    pub fn unknown_keyword<'o>(&self, operator: &'o Operator) -> Option<&'o String> {
+        if operator.namespace != "aten" || operator.keywords.is_empty() {
+            return None;
         }
         // A linker stores a string that ends another only once.
         let forms = self
@@ -107,12 +108,7 @@ impl<'a> Registry<'a> {
                 .flat_map(|form| form.split(|&byte| !is_in_name(byte)));
             forms.is_empty() || words.any(|word| word == keyword.as_bytes())
         };
-        operator
-            .keywords
-            .iter()
-            .filter(|keyword| !is_taken(keyword))
-            .cloned()
-            .collect()
+        operator.keywords.iter().find(|keyword| !is_taken(keyword))
     }
 
     pub fn has_namespace(&self, namespace: &str) -> bool {
@@ -128,7 +124,8 @@ impl<'a> Registry<'a> {
                 || self.has_piece(name)
         };
         match self.has_namespace(namespace) {
-            true if self.has_schema(name) => Sign::Schema,
+            true if self.has_schema(name) => Sign::Declaration,
+            true if self.has_piece(namespace) && has_name() => Sign::Declaration,
             true if has_name() => Sign::Name,
             true => Sign::Doubtful,
             // A short namespace can vanish into the code.

@@ -46,6 +46,8 @@ pub struct Script {
     pub instead_of_forward: Option<Vec<String>>,
     /// Saved after `optimize_for_inference`, with constants that cannot be read back.
     pub is_optimized: bool,
+    /// The name of an attribute, which PyTorch has written in a way that it cannot read.
+    pub unreadable_name: Option<String>,
     pub training: Option<Training>,
     pub devices: Vec<NamedDevice>,
 }
@@ -166,7 +168,10 @@ impl Operator {
     /// From `aten::add`, or `aten::add.Tensor`.
     pub fn named(qualified: &str) -> Option<Self> {
         let (namespace, name) = qualified.split('.').next()?.split_once("::")?;
-        (!namespace.is_empty() && !name.is_empty()).then(|| Self {
+        // A namespace is also tried as the name of a folder.
+        let is_word =
+            |text: &str| !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_');
+        (is_word(namespace) && is_word(name)).then(|| Self {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             ..Self::default()

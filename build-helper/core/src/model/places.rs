@@ -30,7 +30,7 @@ pub fn place_of(debug_records: &[u8], offset: usize) -> Option<Place> {
     let in_script = || {
         let before = text.get(..usize::try_from(start.number()?).ok()?)?;
         let line = first_line.number()? + before.matches('\n').count() as u64;
-        (!file.is_empty()).then(|| Place { file, line })
+        (!file.is_empty()).then_some(Place { file, line })
     };
     users_frame(&text).or_else(in_script)
 }

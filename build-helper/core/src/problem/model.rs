@@ -71,6 +71,22 @@ impl Problem for SavedOptimized {
 }
 
 #[derive(Debug, Error)]
+#[error("{} has an attribute named {name:?}, which PyTorch saves and cannot read back", path.display())]
+pub struct NameUnreadable {
+    pub path: PathBuf,
+    pub name: String,
+}
+
+impl Problem for NameUnreadable {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::ModelCorrupt,
+            "give that module or attribute an ASCII name that is no keyword, and export again",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
 #[error("{} has format {format}, and this libtorch reads up to {newest}", path.display())]
 pub struct ModelTooNew {
     pub path: PathBuf,
@@ -125,8 +141,14 @@ pub struct DeviceBaked {
 
 impl Problem for DeviceBaked {
     fn advice(&self) -> Advice {
-        let fix = Fix::from("take the device from an input (device=x.device), and export with torch.jit.script: a trace records the device that it ran on")
-            .or(format!("trace it on {}", self.used));
+        let used = self.used;
+        let fix = Fix::from(format!(
+            "if it is a trace, make that on {used}, since a trace records the device that it ran on"
+        ))
+        .or("take the device from an input (device=x.device), and export with torch.jit.script")
+        .or_any(
+            (self.device.name == "cpu").then_some("run it on the CPU, and set the backend to cpu"),
+        );
         Advice::warning(Code::ModelDeviceBaked, fix)
             .with_any("written at", self.device.place.as_ref())
             .following(Code::ModelTooNew)
@@ -145,7 +167,7 @@ impl Problem for NoForward {
         let fix = match self.methods[..] {
             [] => "give the module a `forward`, and export it again".to_owned(),
             _ => format!(
-                "call {} by name, with tch's method_ts or method_is",
+                "wrap it in a module with a `forward`, or call a method by name with tch's method_ts: {}",
                 few(&self.methods)
             ),
         };

@@ -28,17 +28,19 @@ pub enum Lack {
     OnlyInPython(Option<PathBuf>),
     /// This file shows some sign of them.
     Doubtful(PathBuf),
+    ForMobile,
     Untraced,
 }
 
 #[derive(Debug, Error)]
 #[error("{} uses {}, which {}", model.display(), few(operators), match lack {
-    Lack::NotLoaded(extension) => format!("is in {}'s {}, and the program does not load that", extension.package, name(&extension.path)),
-    Lack::UnknownToBuild(extension) => format!("is in {}'s {}, and a build keeps that only if it is told to", extension.package, name(&extension.path)),
-    Lack::NotInstalled(installation) => format!("comes with {}, and none beside libtorch has it", installation.package),
+    Lack::NotLoaded(extension) => format!("{}'s {} provides, and the program does not load that", extension.package, name(&extension.path)),
+    Lack::UnknownToBuild(extension) => format!("{}'s {} provides, and a build keeps that only if it is told to", extension.package, name(&extension.path)),
+    Lack::NotInstalled(installation) => format!("{} would provide, and none beside libtorch does", installation.package),
     Lack::LibtorchTooOld(version) => format!("{} does not have", libtorch(version)),
-    Lack::OnlyInPython(_) => "exists only in Python".to_owned(),
+    Lack::OnlyInPython(_) => format!("{} only in Python", if operators.len() == 1 { "exists" } else { "exist" }),
     Lack::Doubtful(file) => format!("{} may or may not provide", name(file)),
+    Lack::ForMobile => "only a libtorch for mobile devices has".to_owned(),
     Lack::Untraced => "nothing that the program loads provides".to_owned(),
 })]
 pub struct OperatorsMissing {
@@ -56,18 +58,19 @@ impl OperatorsMissing {
     fn fix(&self) -> Fix {
         match &self.lack {
             Lack::NotLoaded(extension) | Lack::UnknownToBuild(extension) => {
-                let (model, package) = (&self.model, &extension.package);
+                let (model, kept) = (&self.model, extension.as_kept());
                 Fix::from(format!("name the model in build.rs: Guard::new().model({model:?}).link()"))
-                    .or(format!("keep the library by name, with .keep({package:?})"))
+                    .or(format!("keep the library, with .keep({kept:?})"))
                     .or_any((!self.is_planned).then_some("without the guard, link that file with --no-as-needed and an rpath"))
             }
             Lack::NotInstalled(installation) => installation.fix(),
-            Lack::LibtorchTooOld(version) => Fix::from("use a libtorch as new as the PyTorch that exported the model")
+            Lack::LibtorchTooOld(version) => Fix::from("use the libtorch of the PyTorch that exported the model: this one is too old, or has dropped the operator")
                 .or(match version {
                     Some(version) => format!("export the model with PyTorch {version}"),
                     None => "export the model with this version of PyTorch".to_owned(),
                 }),
             Lack::OnlyInPython(_) => Fix::from(REWRITE).or("define it in C++ with TORCH_LIBRARY, and keep that library"),
+            Lack::ForMobile => "export it again without optimize_for_mobile".into(),
             Lack::Doubtful(_) => "load the model once; if that fails, use a release of that file which has the operator".into(),
             Lack::Untraced => Fix::from("if a C++ library defines it, keep that one: Guard::new().keep(path).link()")
                 .or(format!("if Python's torch.library does, {REWRITE}"))

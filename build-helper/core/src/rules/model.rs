@@ -4,8 +4,8 @@ use crate::facts::Facts;
 use crate::model::{Content, Script};
 use crate::model_facts::ModelFacts;
 use crate::problem::model::{
-    DeviceBaked, InTrainingMode, ModelTooNew, ModelUnreadable, NoForward, NotTorchScript,
-    SavedOptimized,
+    DeviceBaked, InTrainingMode, ModelTooNew, ModelUnreadable, NameUnreadable, NoForward,
+    NotTorchScript, SavedOptimized,
 };
 use crate::problem::{Problems, Scope};
 
@@ -20,6 +20,13 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
             Content::Compiled(_) => {}
             Content::TorchScript(script) => {
                 problems.add(Scope::Model, format_is_readable(examined));
+                problems.add(
+                    Scope::Model,
+                    script.unreadable_name.clone().map(|name| NameUnreadable {
+                        path: path.clone(),
+                        name,
+                    }),
+                );
                 problems.add(Scope::Model, devices_are_used(facts, examined, &script));
                 problems.add(
                     Scope::Model,

@@ -37,9 +37,7 @@ fn operators_are_provided(
             continue;
         };
         let title = match provision {
-            Provision::OtherArguments(keywords) => {
-                format!("{operator} with `{}`", keywords.join("` and `"))
-            }
+            Provision::WithoutKeyword(name) => format!("{operator} with `{name}`"),
             _ => operator.to_string(),
         };
         match found.iter_mut().find(|problem| problem.lack == lack) {
@@ -80,8 +78,9 @@ fn lack(
                     .clone(),
             )
         }
+        Provision::Absent(_) if catalog::is_for_mobile(&operator.namespace) => Lack::ForMobile,
         Provision::Doubtful(index) => Lack::Doubtful(objects[*index].path.clone()),
-        Provision::OtherArguments(_) | Provision::Absent(Absence::FromLibtorch) => {
+        Provision::WithoutKeyword(_) | Provision::Absent(Absence::FromLibtorch) => {
             Lack::LibtorchTooOld(facts.libtorch_version().cloned())
         }
         Provision::Absent(Absence::InPackage(extension)) => Lack::NotLoaded(extension.clone()),
@@ -101,7 +100,7 @@ fn severity(facts: &Facts, program: &Program, lack: &Lack) -> Severity {
         .as_ref()
         .is_some_and(|command| command.is_test);
     match lack {
-        Lack::LibtorchTooOld(_) => Severity::Error,
+        Lack::LibtorchTooOld(_) | Lack::ForMobile => Severity::Error,
         // The program's own code may provide it, and only the hook sees that.
         _ if matches!(facts.stage, Stage::BuildScript(_)) => Severity::Note,
         Lack::Doubtful(_) | Lack::UnknownToBuild(_) => Severity::Warning,

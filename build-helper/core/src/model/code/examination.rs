@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::outline::{Class, Location, Outline, Source};
-use super::{devices, operators, training};
+use super::{devices, names, operators, training};
 use crate::model::content::{Flaw, NamedDevice, Place, Script, Training};
 
 const LONGEST_CODE: u64 = 8 << 20;
@@ -68,6 +68,7 @@ pub fn examine(sources: &[Source], saved: &Saved) -> Result<Script, Flaw> {
         operators: operators::within_limit(used.into_iter().map(|(operator, _)| operator))?,
         instead_of_forward: top.and_then(instead_of_forward),
         is_optimized,
+        unreadable_name: names::unreadable(&outline),
         training: training_of(&outline, saved),
         devices: named.into_iter().take(MOST_PLACES).map(device).collect(),
     })

@@ -3,6 +3,7 @@
 mod devices;
 mod examination;
 mod expression;
+mod names;
 mod operators;
 mod outline;
 mod placement;
