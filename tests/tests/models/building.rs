@@ -156,7 +156,7 @@ fn a_model_that_is_replaced_by_an_older_file_is_noticed() {
     build(&app).quiet();
     replace("decode.pt");
     app.write("app/src/main.rs", MAIN_THAT_LOADS);
-    build(&app).refused(CODE, "image::decode_png");
+    build(&app).refused(CODE, "build again");
     build(&app).quiet();
     assert!(started(&app).is_some());
 }
@@ -212,6 +212,16 @@ fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
     app.script("app", &searching(archives(), &with_own_code));
     build(&app).warned("symbol-clash");
     assert_eq!(started(&app), None);
+
+    // Where the guard only verifies, it does not ask for the package's copy.
+    let by_hand = format!(
+        "println!(\"cargo:rustc-link-arg={KEEP_CUDA},-rpath,{}/lib\");",
+        app.libtorch.display()
+    );
+    let script = by_hand + &with_own_code.replace(".link()", ".verify()");
+    app.script("app", &searching(archives(), &script));
+    build(&app).quiet();
+    assert!(started(&app).is_some());
 }
 
 #[test]

@@ -22,7 +22,7 @@ use crate::install::Libtorch;
 use crate::loader::Loader;
 use crate::model_facts::ModelFacts;
 use crate::problem::locate::NoLibtorch;
-use crate::request::{Request, Subject};
+use crate::request::{Mode, Request, Stage, Subject};
 use crate::{binary, files, paths, settings};
 
 /// The outcome of the search for libtorch. None where the subject is a file.
@@ -57,7 +57,11 @@ pub(crate) fn facts(mut request: Request, location: Location, environment: &Envi
                     };
                 }
             };
-            let models = Vec::from_iter(facts.models.iter().map(|examined| &examined.model));
+            // With the user's own link arguments, the operators may come from any library.
+            let links =
+                !matches!(&request.stage, Stage::BuildScript(call) if call.mode == Mode::Verify);
+            let models = facts.models.iter().filter(|_| links);
+            let models = Vec::from_iter(models.map(|examined| &examined.model));
             facts.extensions =
                 extensions::for_install(&mut facts.settings, &models, &libtorch, target.platform);
             request.settings = facts.settings.clone();

@@ -52,11 +52,14 @@ pub struct OperatorsMissing {
     pub severity: Severity,
     /// The program is not linked yet, so its own code has not been seen.
     pub is_planned: bool,
+    /// The hook has found another file than the build script read.
+    pub is_replaced: bool,
 }
 
 impl OperatorsMissing {
     fn fix(&self) -> Fix {
         match &self.lack {
+            Lack::NotLoaded(_) if self.is_replaced => "build again: the model has changed since the guard ran".into(),
             Lack::NotLoaded(extension) | Lack::UnknownToBuild(extension) => {
                 let (model, kept) = (&self.model, extension.as_kept());
                 Fix::from(format!("name the model in build.rs: Guard::new().model({model:?}).link()"))

@@ -47,6 +47,9 @@ fn operators_are_provided(
                 operators: vec![title],
                 place: operator.place.clone(),
                 severity: severity(facts, program, &lack),
+                is_replaced: matches!(facts.stage, Stage::AfterLink)
+                    && !examined.model.is_screened
+                    && program.embedded.is_none(),
                 is_planned: facts.install.is_some(),
                 lack,
             }),
