@@ -1,6 +1,7 @@
 //! Packages that add operators to libtorch. What they provide is read from their files; these
 //! tables only say what to install where none is there.
 
+use super::backends::is_torch_symbol;
 use crate::version::Version;
 
 /// A namespace and its package on PyPI.
@@ -53,8 +54,8 @@ pub fn release_for_libtorch(package: &str, libtorch: &Version) -> Option<String>
     }
 }
 
-/// A function of libtorch's C interface, which stays the same from one release to the next.
-pub fn is_stable_torch_symbol(symbol: &str) -> bool {
+/// A name of libtorch's C++ interface, or of its C one.
+pub fn is_in_torch_interface(symbol: &str) -> bool {
     let name = symbol.trim_start_matches('_');
-    name.starts_with("aoti_") || name.starts_with("torch_")
+    is_torch_symbol(symbol) || name.starts_with("aoti_") || name.starts_with("torch_")
 }

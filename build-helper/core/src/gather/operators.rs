@@ -60,17 +60,19 @@ impl<'a> Providers<'a> {
             return Vec::new();
         }
         let provision = |operator: &Operator| {
-            // Any other library is far quicker to ask than libtorch.
-            let other = (!operator.is_built_in())
-                .then(|| self.in_others(operator))
-                .flatten();
-            if let Some(sure @ (Provision::Object(_) | Provision::Twice(..))) = other {
-                return sure;
-            }
-            let is_asked = !is_screened || operator.is_built_in();
-            let own = is_asked.then(|| self.in_libtorch(operator)).flatten();
-            own.or_else(|| self.in_others(operator))
-                .unwrap_or_else(|| Provision::Absent(self.absence(operator, &model.path)))
+            let found = if operator.is_built_in() {
+                self.in_libtorch(operator)
+                    .or_else(|| self.in_others(operator))
+            } else {
+                // Any other library is far quicker to ask than libtorch.
+                match self.in_others(operator) {
+                    unsure @ (None | Some(Provision::Doubtful(_))) if !is_screened => {
+                        self.in_libtorch(operator).or(unsure)
+                    }
+                    other => other,
+                }
+            };
+            found.unwrap_or_else(|| Provision::Absent(self.absence(operator, &model.path)))
         };
         operators.iter().map(provision).collect()
     }

@@ -77,7 +77,7 @@ fn torch_symbols_lacking(program: &Program, object: usize) -> Vec<String> {
         _ => &[],
     });
     names
-        .filter(|name| catalog::is_torch_symbol(name) || catalog::is_stable_torch_symbol(name))
+        .filter(|name| catalog::is_in_torch_interface(name))
         .cloned()
         .collect()
 }

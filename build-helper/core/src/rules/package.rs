@@ -100,8 +100,7 @@ fn needs_are_met(facts: &Facts, process: &Process, object: usize) -> Option<Pack
         .unbound
         .iter()
         .find(|unbound| unbound.object == object)?;
-    let is_libtorchs =
-        |name: &String| catalog::is_torch_symbol(name) || catalog::is_stable_torch_symbol(name);
+    let is_libtorchs = |name: &String| catalog::is_in_torch_interface(name);
     Some(match unbound.gap.clone() {
         Gap::Symbols { names, .. } if names.iter().any(is_libtorchs) => {
             PackageFault::OtherLibtorch {
