@@ -149,6 +149,7 @@ impl<'a> Build<'a> {
     pub fn project(&self) -> Project {
         let workspace = self.workspace.as_ref();
         Project {
+            named_tch: None,
             folder: self.manifest_dir.clone(),
             torch_sys: workspace.and_then(|workspace| {
                 lockfile::torch_sys(&workspace.root.join("Cargo.lock"), Some(&self.package))

@@ -20,7 +20,7 @@ use crate::run::{self, IfUnset};
 /// ```
 /// use torch_link_guard::{Code, Guard};
 ///
-/// let error = Guard::new().gpu("RTX 4090").try_link().unwrap_err();
+/// let error = Guard::new().gpu("RTX 4099").try_link().unwrap_err();
 /// assert_eq!(error.codes(), [Code::InvalidSetting]);
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -84,7 +84,7 @@ impl Guard {
         self
     }
 
-    /// A GPU that the program must run on, as `sm_86` or `8.6`. `TORCH_LINK_GUARD_GPU`.
+    /// A GPU that the program must run on, as `RTX 3060`, `sm_86` or `8.6`. `TORCH_LINK_GUARD_GPU`.
     pub fn gpu(self, architecture: impl Into<String>) -> Self {
         self.parse_later(&settings::GPU, "the GPU", architecture.into())
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use torch_link_guard_core::facts::{Facts, Install};
-use torch_link_guard_core::{catalog, files, paths};
+use torch_link_guard_core::{catalog, files, paths, setup_folder};
 
 use crate::cargo::Build;
 use crate::directive::{Directive, text};
@@ -28,6 +28,8 @@ pub fn of_install(facts: &Facts, install: &Install) -> Vec<PathBuf> {
             .iter()
             .map(|torch_sys| torch_sys.lockfile.clone()),
     );
+    let link = install.variables.link_of_setup.as_deref();
+    paths.extend(link.map(setup_folder::stamp));
     // Cargo notices only newer times. A folder's own time also shows files that were added, or
     // moved in with their old dates, and a link's shows that it was pointed elsewhere. But Cargo
     // walks the whole folder, which is too much for a shared one.

@@ -1,4 +1,4 @@
-//! What the guard adds to a build, and how long `doctor` takes, each beside its yardstick.
+//! What the guard adds to a build, and how long `doctor` and a dry run of `setup` take, each beside its yardstick.
 
 use std::path::Path;
 use std::process::Command;
@@ -108,14 +108,32 @@ fn main() {
         (with - without) / ldd
     );
     let doctor = || with_arguments(cli_path().as_ref(), &["doctor"]);
-    let [doctor, import] = medians(
+    let project = scratch();
+    write(project.path().join("src/main.rs"), "fn main() {}");
+    write(
+        project.path().join("Cargo.toml"),
+        "[package]\nname = 'resolved'\nedition = '2024'\n[dependencies]\ntch = '0.27'\n",
+    );
+    succeed(
+        command("cargo")
+            .arg("generate-lockfile")
+            .current_dir(&project),
+    );
+    let setup = || {
+        let mut setup = with_arguments(cli_path().as_ref(), &["setup", "--dry-run"]);
+        setup.current_dir(&project);
+        setup
+    };
+    let [doctor, setup, import] = medians(
         5,
-        [&doctor, &|| {
+        [&doctor, &setup, &|| {
             with_arguments("python3".as_ref(), &["-B", "-c", "import torch"])
         }],
     );
-    println!(
-        "doctor: {doctor:.1} ms = {:.3} x import torch ({import:.0} ms)",
-        doctor / import
-    );
+    for (name, time) in [("doctor", doctor), ("setup --dry-run", setup)] {
+        println!(
+            "{name}: {time:.1} ms = {:.3} x import torch ({import:.0} ms)",
+            time / import
+        );
+    }
 }

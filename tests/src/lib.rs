@@ -11,6 +11,7 @@ mod prerequisites;
 mod process;
 mod shell;
 mod stand_in;
+mod wheels;
 mod workspace;
 
 pub use exercise::exercise_readers;
@@ -18,4 +19,5 @@ pub use prerequisites::*;
 pub use process::*;
 pub use shell::*;
 pub use stand_in::*;
+pub use wheels::*;
 pub use workspace::*;

@@ -78,7 +78,7 @@ impl Shell {
             .insert(name.into(), value.as_ref().to_owned());
     }
 
-    fn sh(&self, script: &str) -> Command {
+    pub fn sh(&self, script: &str) -> Command {
         let mut sh = command("/bin/sh");
         sh.args(["-ec", script, "sh"])
             .env_clear()

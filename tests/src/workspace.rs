@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::{NUM_THREADS, command, repository, scratch, shared_library, target_folder, write};
 
 /// Links libtorch the way torch-sys does.
-const SYS_BUILD: &str = r#"fn main() {
+pub const SYS_BUILD: &str = r#"fn main() {
     println!("cargo:rerun-if-env-changed=LIBTORCH");
     let Ok(root) = std::env::var("LIBTORCH") else { return };
     println!("cargo:rustc-link-search=native={root}/lib");

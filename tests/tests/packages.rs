@@ -1,6 +1,6 @@
 //! The crates as users get them: packaged or from Git, and on the oldest supported Rust.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use torch_link_guard_tests::*;
 
@@ -41,10 +41,45 @@ fn install_and_check(app: &Workspace, source: &[&str]) {
     answer(check().arg(dropped)).fails("backend-not-linked", "libtorch_cuda.so");
 }
 
+/// `cargo new`, `setup` and `cargo run`, with real tch. Returns the manifest.
+fn set_up_a_newcomer(app: &Workspace) -> String {
+    // At one path, since torch-sys compiles again whenever the text of LIBTORCH changes.
+    let project = cache().join("scratch/newcomer");
+    let _ = std::fs::remove_dir_all(&project);
+    succeed(command("cargo").arg("new").arg(&project));
+    let in_project = |program: &Path, arguments: &[&str]| {
+        let mut command = command(program);
+        command
+            .args(arguments)
+            .current_dir(&project)
+            .env("TORCH_LINK_GUARD_CACHE", cache())
+            .env("CARGO_TARGET_DIR", cache().join("target-newcomer"))
+            .env("CARGO_PROFILE_DEV_DEBUG", "false");
+        succeed(&mut command)
+    };
+    let setup = ["setup", "--yes", "--gpu", "RTX 3060", "--driver", "580.65"];
+    in_project(&app.path("tools/bin/torch-link-guard"), &setup);
+    in_project("cargo".as_ref(), &["run"]).quiet();
+    write(
+        project.join("src/main.rs"),
+        "fn main() { print!(\"{}\", tch::utils::has_cudart()); }",
+    );
+    assert_eq!(
+        in_project("cargo".as_ref(), &["run"]).quiet().stdout,
+        "true"
+    );
+    let manifest = std::fs::read_to_string(project.join("Cargo.toml")).unwrap();
+    std::fs::remove_dir_all(&project).unwrap();
+    let program = cache().join("target-newcomer/debug/newcomer");
+    assert_eq!(succeed(command(program).env_clear()).stdout, "true");
+    manifest
+}
+
 #[test]
-#[ignore = "needs tar and the crate registry"]
+#[ignore = "needs tests/setup"]
 fn the_packaged_crates_work_outside_the_checkout() {
     tool("tar");
+    cuda_wheel();
     let app = Workspace::new("link();", cuda_stand_in);
     let names = [
         "torch-link-guard-core",
@@ -101,15 +136,10 @@ fn the_packaged_crates_work_outside_the_checkout() {
             .contains_key("libtorch_cuda.so")
     );
     install_and_check(&app, &["--path", cli.to_str().unwrap()]);
-    install_and_check(
-        &app,
-        &[
-            "--force",
-            "--git",
-            &git_snapshot(&app.path("git")),
-            "torch-link-guard-cli",
-        ],
-    );
+    assert!(set_up_a_newcomer(&app).contains("path = \".torch-link-guard/"));
+    let url = git_snapshot(&app.path("git"));
+    install_and_check(&app, &["--force", "--git", &url, "torch-link-guard-cli"]);
+    assert!(set_up_a_newcomer(&app).contains(&format!("git = {url:?}")));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn bad_values_are_named() {
         ("RPATH", "origin:/absolute"),
         ("VERIFY", "maybe"),
         ("ALLOW", "library-not-found,typo"),
-        ("GPU", "4090"),
+        ("GPU", "4099"),
         ("DRIVER", "12.4"),
         ("KEEP", "/nowhere/libops.so"),
         ("SEARCH", "/nowhere"),

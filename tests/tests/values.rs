@@ -95,7 +95,7 @@ fn each_invalid_variable_is_reported_and_the_others_hold() {
     let folder = tempfile::tempdir().unwrap();
     let libtorch = stand_in_libtorch(folder.path(), "2.15.0", None);
     let bad = [
-        ("TORCH_LINK_GUARD_GPU", "4090"),
+        ("TORCH_LINK_GUARD_GPU", "4099"),
         ("TORCH_LINK_GUARD_DRIVER", "12.4"),
     ];
     assert!(

@@ -23,6 +23,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Choose the tch and libtorch that run on a GPU, install libtorch, and set this project up for them
+    Setup(Setup),
     /// Tell what would happen if these executables or libraries were loaded now
     Check(Check),
     /// Examine the libtorch, CUDA, cuDNN and driver that a build in this folder would use
@@ -36,6 +38,9 @@ pub enum Command {
 /// With the flags that stand for settings.
 pub fn command() -> clap::Command {
     Arguments::command()
+        .mut_subcommand("setup", |setup| {
+            flags::declare(setup, settings::Command::Setup)
+        })
         .mut_subcommand("check", |check| {
             flags::declare(check, settings::Command::Check)
         })
@@ -62,6 +67,28 @@ pub struct Loading {
     /// Stands for the target's LD_LIBRARY_PATH, PATH or DYLD_LIBRARY_PATH; repeat it for more folders
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 52)]
     pub library_path: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Do not ask; required without a terminal
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Show the plan, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// A clone of the guard or its Git URL, for a project that names none yet
+    #[arg(long, value_name = "SOURCE", display_order = 101)]
+    pub guard: Option<String>,
+    /// Take libtorch only from the cache, and not from another install on this machine
+    #[arg(long, display_order = 102)]
+    pub no_reuse: bool,
+    /// Change no project, and print the value for LIBTORCH
+    #[arg(long, conflicts_with = "guard", display_order = 103)]
+    pub install_only: bool,
 }
 
 #[derive(Args)]

@@ -4,7 +4,10 @@ use std::ffi::OsString;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint};
+use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::settings::{self, Command, Flag, Setting, Settings};
+
+use crate::output;
 
 /// Adds a subcommand's flags to it. Their `display_order` is 10, 20 and so on.
 pub fn declare(subcommand: clap::Command, command: Command) -> clap::Command {
@@ -40,6 +43,17 @@ fn argument(setting: &'static Setting<Settings>, flag: &'static Flag) -> Arg {
         argument = argument.action(ArgAction::Append);
     }
     argument
+}
+
+/// For a command that cannot run with an invalid variable. Each one is reported.
+pub fn settings_of(environment: &Environment) -> anyhow::Result<Settings> {
+    let mut settings = Settings::default();
+    let mut invalid = settings.apply_variables(environment);
+    let last = invalid.pop();
+    for problem in &invalid {
+        output::complain(&output::as_error(problem));
+    }
+    last.map_or(Ok(settings), |problem| Err(output::as_error(&problem)))
 }
 
 /// The values given on the command line, which beat the variables.

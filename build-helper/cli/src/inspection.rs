@@ -3,21 +3,18 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::model::{self, Depth, Model};
 use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Os;
-use torch_link_guard_core::problem::Problem;
-use torch_link_guard_core::problem::settings::InvalidValue;
 use torch_link_guard_core::request::{Request, Subject, Surroundings};
 use torch_link_guard_core::settings::Settings;
 
 use crate::arguments::Loading;
-use crate::flags::Flags;
-use crate::output;
+use crate::flags::{Flags, settings_of};
 
 pub struct Inspector<'a> {
     settings: Settings,
@@ -38,21 +35,7 @@ impl<'a> Inspector<'a> {
         flags: &Flags,
         environment: &'a Environment,
     ) -> anyhow::Result<Self> {
-        let mut from_variables = Settings::default();
-        let describe = |problem: InvalidValue| {
-            let Diagnostic {
-                code, message, fix, ..
-            } = problem.diagnostic();
-            anyhow!("[{code}] {message}: {fix}")
-        };
-        let mut invalid = from_variables.apply_variables(environment);
-        if let Some(last) = invalid.pop() {
-            invalid
-                .into_iter()
-                .for_each(|problem| output::complain(&describe(problem)));
-            return Err(describe(last));
-        }
-        let settings = flags.apply(from_variables);
+        let settings = flags.apply(settings_of(environment)?);
         if let Some(sysroot) = &settings.sysroot {
             ensure!(
                 sysroot.is_dir(),

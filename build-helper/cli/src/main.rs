@@ -2,11 +2,14 @@
 
 mod arguments;
 mod bundle;
+mod cargo;
 mod check;
 mod doctor;
 mod flags;
 mod inspection;
+mod interrupt;
 mod output;
+mod setup;
 
 use std::process::ExitCode;
 
@@ -21,6 +24,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments, &flags, &environment),
         Command::Doctor(arguments) => doctor::run(&arguments, &flags, environment),
         Command::Bundle(arguments) => bundle::run(&arguments, &flags, &environment),
+        Command::Setup(arguments) => setup::run(&arguments, &flags, environment),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(

@@ -1,5 +1,6 @@
 //! Text and JSON for the terminal.
 
+use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
@@ -7,9 +8,10 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use serde::Serialize;
 use torch_link_guard_core::diagnostic::{Diagnostic, Severity, has_errors};
+use torch_link_guard_core::problem::Problem;
 use torch_link_guard_core::text::printable;
 
-/// What a command that ran to its end diagnostic.
+/// How a command ended.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Fine = 0,
@@ -21,6 +23,16 @@ pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 pub const FAINT: Style = Style::new().dimmed();
+
+/// Lines with a label each.
+#[derive(Default)]
+pub struct Rows(pub String);
+
+impl Rows {
+    pub fn row(&mut self, label: &str, text: impl Display) {
+        self.0 += &format!("{label:<12} {}\n", printable(&text.to_string()));
+    }
+}
 
 /// A reader that has gone away, such as `head`, is no error.
 pub fn print(text: &str) -> anyhow::Result<()> {
@@ -37,6 +49,19 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 /// With its keys sorted.
 pub fn print_json(document: &impl Serialize) -> anyhow::Result<()> {
     print(&format!("{:#}\n", serde_json::to_value(document)?))
+}
+
+/// For what is not the command's answer.
+pub fn inform(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// For a problem that keeps a command from running.
+pub fn as_error(problem: &impl Problem) -> anyhow::Error {
+    let Diagnostic {
+        code, message, fix, ..
+    } = problem.diagnostic();
+    anyhow::anyhow!("[{code}] {message}: {fix}")
 }
 
 pub fn complain(error: &anyhow::Error) {

@@ -40,7 +40,7 @@ impl Compiler {
     pub fn probe(
         target: Target,
         standard: u32,
-        include_root: &Path,
+        include_root: Option<&Path>,
         environment: &Environment,
     ) -> Option<Self> {
         let (triple, host) = (target.triple()?, Target::host().triple()?);
@@ -98,8 +98,10 @@ impl Compiler {
             },
         };
         let headers = ["include/ATen/ATen.h", "include/c10/util/C++17.h"]
-            .map(|header| files::read_text(&include_root.join(header)).unwrap_or_default());
-        let demanded = levels(&headers.concat(), |name| format!("{name} < "));
+            .map(|header| files::read_text(&include_root?.join(header)));
+        let demanded = levels(&String::from_iter(headers.into_iter().flatten()), |name| {
+            format!("{name} < ")
+        });
         Some(Self {
             program: tool.path().to_owned(),
             variable,
@@ -107,6 +109,11 @@ impl Compiler {
             answer,
             demanded,
         })
+    }
+
+    /// Whether it was asked with this standard, and took it.
+    pub fn takes(&self, standard: u32) -> bool {
+        self.standard == standard && matches!(self.answer, Answer::Offers(_))
     }
 
     /// Whether torch-sys's own flag falls short of the headers, so that no other compiler would do.

@@ -12,7 +12,7 @@ use std::time::Duration;
 const PROGRAM_TIME_LIMIT: Duration = Duration::from_secs(15);
 
 /// A snapshot of the variables that remembers which of them decided the outcome.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Environment {
     variables: HashMap<OsString, OsString>,
     consulted: RefCell<BTreeSet<String>>,
@@ -30,6 +30,10 @@ impl Environment {
 
     pub fn set(&mut self, name: impl AsRef<OsStr>, value: impl Into<OsString>) {
         self.variables.insert(key(name.as_ref()), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.variables.remove(&key(name.as_ref()));
     }
 
     /// Reads a variable whose change must run the guard again.

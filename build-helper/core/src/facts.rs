@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::catalog::Backend;
 use crate::choices::BackendChoice;
+use crate::chooser::Conditions;
 use crate::compiler::Compiler;
 use crate::install::extensions::Extension;
 use crate::install::nvidia::Loaded;
@@ -40,6 +41,8 @@ pub struct Facts {
     pub unreadable: Option<Unreadable>,
     /// This machine, unless the program is meant for another or needs no GPU.
     pub machine: Option<Machine>,
+    /// Known where a fix may have to name another libtorch.
+    pub conditions: Option<Conditions>,
     pub models: Vec<ModelFacts>,
     pub extensions: Extensions,
 }
@@ -76,6 +79,8 @@ pub struct TorchSysVariables {
     pub cxx11_abi: Option<bool>,
     /// `LIBTORCH`, where it names another install than the one chosen.
     pub ignored_root: Option<PathBuf>,
+    /// `LIBTORCH`, where `setup` has set it.
+    pub link_of_setup: Option<PathBuf>,
 }
 
 #[derive(Debug)]

@@ -113,13 +113,21 @@ impl Machine {
             };
             let Ok(driver) = driver.parse() else { continue };
             self.driver = Some(driver);
+            let stated = rest.last().and_then(|text| text.parse().ok());
             self.gpus.push(Gpu {
                 name: (*name).to_owned(),
                 uuid: (*uuid).to_owned(),
-                capability: rest.last().and_then(|text| text.parse().ok()),
+                capability: stated.or_else(|| catalog::gpu_named(name).ok()),
                 is_visible: true,
             });
         }
+    }
+
+    /// Those that a program may get. All of them where every one is hidden, as in a login shell of a cluster.
+    pub fn usable_gpus(&self) -> Vec<Capability> {
+        let all_count = self.is_order_unknown || self.gpus.iter().all(|gpu| !gpu.is_visible);
+        let usable = self.gpus.iter().filter(|gpu| gpu.is_visible || all_count);
+        usable.filter_map(|gpu| gpu.capability).collect()
     }
 
     /// As after an update of the driver without a reboot.
@@ -210,7 +218,7 @@ mod tests {
     fn the_table_gives_the_driver_and_each_gpu() {
         let machine = machine("0");
         let capabilities: Vec<_> = machine.gpus.iter().map(|gpu| gpu.capability).collect();
-        assert_eq!(capabilities, [Some(Capability::from_sm(86)), None]);
+        assert_eq!(capabilities, [86, 70].map(Capability::from_sm).map(Some));
         assert_eq!(machine.driver.unwrap().as_str(), "580.65.06");
     }
 

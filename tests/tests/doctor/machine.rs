@@ -55,7 +55,7 @@ fn this_machines_driver_and_gpus_are_judged() {
         );
     }
     for arguments in [
-        ["--gpu", "A100"],
+        ["--gpu", "A1001"],
         ["--driver", "12.4"],
         ["--target", "wasm32-wasip1"],
         ["--model", "absent.pt"],

@@ -1,4 +1,4 @@
-//! What `example-app/run` tells the guard. A stand-in for Cargo prints it.
+//! What `example-app/run` tells the guard, and where it gets its libtorch.
 #![cfg(unix)]
 
 use super::*;
@@ -47,4 +47,30 @@ fn the_guard_gets_the_absolute_path_of_an_existing_model() {
             value
         );
     }
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn without_a_libtorch_it_asks_setup_and_downloads_nothing_that_cannot_run() {
+    let folder = scratch();
+    let with_gpu = |gpu: &str, cache: &Path| {
+        let row = format!("echo '580.65.06, GPU-1, {gpu}'");
+        shell_script(folder.path().join("bin/nvidia-smi"), &row);
+        let mut script = script(&["--device", "cpu"]);
+        script
+            .env_remove("LIBTORCH")
+            .env("PATH", first_on_path(&folder.path().join("bin")))
+            .env("TORCH_LINK_GUARD_CACHE", cache)
+            .env("CARGO_TARGET_DIR", target());
+        script
+    };
+    let empty = folder.path().join("cache");
+    run(&mut with_gpu("Tesla V100, 7.0", &empty)).refused("gpu-arch-unsupported", "tch 0.26");
+    assert!(!empty.exists());
+    let copy = folder.path().join("example-app");
+    let ran = build_and_run(&mut with_gpu("NVIDIA A10, 8.6", &cache()), &copy).ok();
+    assert!(
+        ran.stdout.contains(cuda_wheel().to_str().unwrap()),
+        "{ran:?}"
+    );
 }

@@ -8,35 +8,10 @@ const APP: &str = "LD_BIND_NOW=1 ./app | grep -q libtorch_cuda";
 const NCCL: &str = "nvidia/nccl/lib/libnccl.so.2";
 const RUNTIME: &str = "nvidia/cu13/lib/libcudart.so.13";
 
-fn wheel(
-    shell: &mut Shell,
-    name: &str,
-    version: &str,
-    requires: &[&str],
-    fill: impl FnOnce(&Path),
-) {
-    let title = format!("{}-{version}", name.replace('-', "_"));
-    let (folder, record) = (
-        format!("made/{title}"),
-        format!("made/{title}/{title}.dist-info"),
-    );
-    fill(&shell.at(&folder));
-    let requires: String = requires
-        .iter()
-        .map(|pin| format!("Requires-Dist: {pin}\n"))
-        .collect();
-    shell.write(
-        &format!("{record}/METADATA"),
-        &format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}"),
-    );
-    shell.write(
-        &format!("{record}/WHEEL"),
-        "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    );
-    shell.enter(&format!(
-        "cd {folder}; touch {title}.dist-info/RECORD; find * -type f | sed 's/$/,,/' >{title}.dist-info/RECORD
-        python3 -m zipfile -c \"$PIP_FIND_LINKS/{title}-py3-none-any.whl\" *"
-    ));
+fn wheel(shell: &Shell, name: &str, version: &str, requires: &[&str], fill: impl FnOnce(&Path)) {
+    let folder = shell.at(&format!("made/{}-{version}", name.replace('-', "_")));
+    fill(&folder);
+    pack_wheel(&folder, requires, &shell.plain("index"));
 }
 
 /// For a virtual environment and for a `--target` folder: a whole install in `$SITE`, and an `app`.
@@ -45,11 +20,11 @@ fn for_each_install(test: impl Fn(&mut Shell)) {
     shell.set("PIP_FIND_LINKS", shell.plain("index"));
     shell.enter("export PIP_NO_INDEX=1; mkdir \"$PIP_FIND_LINKS\"");
     for (version, source) in [("2.27.7", ""), ("2.29.7", "int ncclCommMemStats;")] {
-        wheel(&mut shell, "nvidia-nccl-cu13", version, &[], |root| {
+        wheel(&shell, "nvidia-nccl-cu13", version, &[], |root| {
             drop(shared_library(&root.join(NCCL), source, &[]))
         });
     }
-    wheel(&mut shell, "nvidia-cuda-runtime", "13.2.51", &[], |root| {
+    wheel(&shell, "nvidia-cuda-runtime", "13.2.51", &[], |root| {
         drop(shared_library(&root.join(RUNTIME), "", &[]))
     });
     let needed = [
@@ -57,7 +32,7 @@ fn for_each_install(test: impl Fn(&mut Shell)) {
         shell.at("made/nvidia_cuda_runtime-13.2.51").join(RUNTIME),
     ];
     wheel(
-        &mut shell,
+        &shell,
         "torch",
         "2.15.0",
         &["nvidia-nccl-cu13==2.29.7", "nvidia-cuda-runtime==13.2.51"],
@@ -75,7 +50,7 @@ fn for_each_install(test: impl Fn(&mut Shell)) {
             );
         },
     );
-    wheel(&mut shell, "torch", "2.15.0+cpu", &[], |root| {
+    wheel(&shell, "torch", "2.15.0+cpu", &[], |root| {
         drop(write(
             stand_in_libtorch(&root.join("torch"), "2.15.0", None).join("cpu-only.txt"),
             "",

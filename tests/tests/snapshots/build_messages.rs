@@ -63,7 +63,7 @@ fn invalid_settings() {
 fn misused_from_the_script() {
     let app = workspace(
         r#"let guards = [
-            Guard::new().gpu("RTX 4090"),
+            Guard::new().gpu("RTX 4000"),
             Guard::new().driver("12.4"),
             Guard::new().rpath(Rpath::Origin("/lib".into())),
         ];

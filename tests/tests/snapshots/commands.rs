@@ -46,7 +46,7 @@ fn sound() -> Scene {
 fn help() {
     let scene = Scene::empty();
     scene.pin_output("help.top", "--help");
-    for subcommand in ["check", "doctor", "bundle", "completions"] {
+    for subcommand in ["setup", "check", "doctor", "bundle", "completions"] {
         scene.pin_output(
             &format!("help.{subcommand}"),
             &format!("{subcommand} --help"),
@@ -130,7 +130,7 @@ fn bad_usage() {
         "check --sysroot absent app",
         "check --json --tree app",
         "TORCH_LINK_GUARD_BACKEND=tpu check app",
-        "doctor --gpu A100",
+        "doctor --gpu A1001",
         "doctor --driver 12.4",
         "doctor --target wasm32-wasip1",
         "doctor --model absent.pt",

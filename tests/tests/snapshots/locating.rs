@@ -141,7 +141,7 @@ fn invalid_setting() {
         ("rpath", "RPATH=origin:/lib"),
         ("verify", "VERIFY=maybe"),
         ("allow", "ALLOW=everything"),
-        ("gpu", "GPU=A100"),
+        ("gpu", "GPU=A1001"),
         ("driver", "DRIVER=12.4"),
         ("msvc-hook", "MSVC_HOOK=maybe"),
         ("unknown-name", "GPUS=sm_86"),

@@ -18,6 +18,7 @@ mod other_systems;
 mod portable;
 mod refusals;
 mod scene;
+mod setup;
 
 use std::fs::read_to_string;
 

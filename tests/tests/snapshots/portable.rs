@@ -33,6 +33,12 @@ fn line_of(line: &str) -> String {
     {
         return line[..at].to_owned() + if line.ends_with('"') { "\"" } else { "" };
     }
+    if let Some((start, _)) = line
+        .split_once(", glibc ")
+        .filter(|_| line.starts_with("system "))
+    {
+        return format!("{start}, [GLIBC]");
+    }
     if line.starts_with("guard ") {
         return line.replace(env!("CARGO_PKG_VERSION"), "[VERSION]");
     }

@@ -10,9 +10,9 @@ use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use torch_link_guard_core::files;
 
-use super::interrupt;
 use super::patch::Content;
 use super::plan::{Member, Plan};
+use crate::interrupt;
 use crate::output;
 
 /// How much the kernel copies between two looks at the progress bar and at signals.

@@ -2,7 +2,6 @@
 
 mod copy;
 mod destination;
-mod interrupt;
 mod manifest;
 mod patch;
 mod plan;
@@ -21,6 +20,7 @@ use crate::arguments::Bundle;
 use crate::check;
 use crate::flags::Flags;
 use crate::inspection::Inspector;
+use crate::interrupt;
 use crate::output::{self, Outcome};
 use destination::Destination;
 use plan::Plan;

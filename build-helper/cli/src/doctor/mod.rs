@@ -1,12 +1,7 @@
 //! `doctor`: will the libtorch that a build here would use work, here or on a named machine?
 
-mod cargo_config;
 mod json;
-mod metadata;
-mod packages;
 mod page;
-mod project;
-mod sources;
 
 use anyhow::Context as _;
 use torch_link_guard_core::environment::Environment;
@@ -18,9 +13,10 @@ use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::{files, install, pipeline};
 
 use crate::arguments::Doctor;
+use crate::cargo::config::CargoConfig;
+use crate::cargo::project;
 use crate::flags::Flags;
 use crate::output::{self, Outcome};
-use cargo_config::CargoConfig;
 
 pub fn run(
     arguments: &Doctor,
@@ -29,7 +25,7 @@ pub fn run(
 ) -> anyhow::Result<Outcome> {
     let folder = std::env::current_dir().context("cannot read the current folder")?;
     let config = CargoConfig::read(&folder, &environment)?;
-    let (project, bad_manifests) = project::read(&folder, &config, &environment);
+    let (project, _, bad_manifests) = project::read(&folder, &config, &environment);
     config.apply(&mut environment);
 
     let mut settings = Settings::default();

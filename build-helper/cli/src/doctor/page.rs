@@ -1,6 +1,6 @@
 //! The page that `doctor` prints, made to be pasted into a bug report.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use torch_link_guard_core::catalog::Backend;
@@ -10,17 +10,16 @@ use torch_link_guard_core::install::nvidia::Loaded;
 use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
 use torch_link_guard_core::platform::Target;
-use torch_link_guard_core::text::printable;
 use torch_link_guard_core::version::Version;
 
-use crate::output;
+use crate::output::{self, Rows};
 
 #[derive(Default)]
-struct Page(String);
+struct Page(Rows);
 
 impl Page {
     fn row(&mut self, label: &str, text: impl Display) {
-        let _ = writeln!(self.0, "{label:<12} {}", printable(&text.to_string()));
+        self.0.row(label, text);
     }
 
     fn install(&mut self, facts: &Facts, install: &Install) {
@@ -160,5 +159,5 @@ pub(super) fn render(
         output::render(&report.diagnostics),
         output::verdict(&report.diagnostics),
     );
-    format!("{}\n{diagnostics}result: {verdict}\n", page.0)
+    format!("{}\n{diagnostics}result: {verdict}\n", page.0.0)
 }

@@ -27,14 +27,20 @@ const RELEASES: &[([u32; 3], [u32; 3])] = &[
     ([0, 18, 1], [2, 5, 1]),
     ([0, 19, 0], [2, 6, 0]),
     ([0, 20, 0], [2, 7, 0]),
+    ([0, 21, 0], [2, 8, 0]),
     ([0, 22, 0], [2, 9, 0]),
     ([0, 23, 0], [2, 10, 0]),
     ([0, 24, 0], [2, 11, 0]),
+    ([0, 25, 0], [2, 12, 0]),
     ([0, 26, 0], [2, 13, 0]),
     ([0, 27, 0], [2, 15, 0]),
 ];
 
-fn releases() -> impl DoubleEndedIterator<Item = (Version, Version)> {
+/// Series that tch's changelog lists and the registry lacks, so that only Git has them.
+const NOT_IN_REGISTRY: [(u32, u32); 2] = [(0, 21), (0, 25)];
+const OLDEST_CHOOSABLE: (u32, u32) = (0, 13);
+
+pub fn releases() -> impl DoubleEndedIterator<Item = (Version, Version)> {
     let version = |[major, minor, patch]: [u32; 3]| Version::new(major, minor, patch);
     RELEASES
         .iter()
@@ -58,14 +64,21 @@ pub fn predates_table(torch_sys: &Version) -> bool {
 
 /// The last series of torch-sys that is written for this series of libtorch.
 pub fn torch_sys_for_libtorch(libtorch: &Version) -> Option<Version> {
-    let (torch_sys, _) = releases().rfind(|(_, row)| row.series() == libtorch.series())?;
+    let (torch_sys, _) = in_registry().rfind(|(_, row)| row.series() == libtorch.series())?;
     Some(torch_sys)
 }
 
-/// The newest libtorch for which there is a torch-sys.
-pub fn newest_libtorch() -> Version {
-    let [major, minor, patch] = RELEASES[RELEASES.len() - 1].1;
-    Version::new(major, minor, patch)
+fn in_registry() -> impl DoubleEndedIterator<Item = (Version, Version)> {
+    releases().filter(|(torch_sys, _)| !NOT_IN_REGISTRY.contains(&torch_sys.series()))
+}
+
+/// What Cargo takes for each series of tch that may be offered, with its libtorch. Newest first.
+pub fn choosable_releases() -> impl Iterator<Item = (Version, Version)> {
+    let mut releases: Vec<(Version, Version)> = in_registry().rev().collect();
+    releases.dedup_by_key(|(tch, _)| tch.series());
+    releases
+        .into_iter()
+        .take_while(|(tch, _)| tch.series() >= OLDEST_CHOOSABLE)
 }
 
 /// Whether its build script refuses any other release of libtorch, where it learns the release.
@@ -82,23 +95,14 @@ pub fn cxx_standard(torch_sys: &Version) -> u32 {
     }
 }
 
-/// The label of the CUDA build that PyPI has for Linux. PyTorch's own index has it for Windows too.
-pub fn default_cuda_label(libtorch: &Version) -> Option<&'static str> {
-    Some(match libtorch.series() {
-        (1, 13) | (2, 0) => "cu117",
-        (2, 1..=4) => "cu121",
-        (2, 5..=6) => "cu124",
-        (2, 7) => "cu126",
-        (2, 8..=10) => "cu128",
-        (2, 11..=14) => "cu130",
-        (2, 15) => "cu132",
-        _ => return None,
-    })
-}
-
-/// Whether that build has the C++11 ABI.
-pub fn wheel_has_new_abi(libtorch: &Version) -> bool {
-    libtorch.series() >= (2, 7)
+/// The `__cplusplus`, GCC and Clang that a release's headers need.
+pub fn compiler_demands(libtorch: &Version) -> (u32, u32, u32) {
+    match libtorch.series() {
+        (..2, _) | (2, 0) => (201_402, 5, 4),
+        (2, 1..=2) => (201_703, 5, 4),
+        (2, 3..=13) => (201_703, 9, 9),
+        _ => (202_002, 9, 9),
+    }
 }
 
 #[cfg(test)]

@@ -1,22 +1,26 @@
 //! Knowledge about particular libraries, as data. Libraries go by their [`stem`].
 
 mod backends;
+mod builds;
 mod companions;
 mod compatibility;
 mod extensions;
 mod gpus;
 mod nvidia;
+mod products;
 mod sharing;
 mod system;
 
 use std::ffi::OsStr;
 
 pub use backends::*;
+pub use builds::*;
 pub use companions::*;
 pub use compatibility::*;
 pub use extensions::*;
 pub use gpus::*;
 pub use nvidia::*;
+pub use products::*;
 pub use sharing::*;
 pub use system::*;
 

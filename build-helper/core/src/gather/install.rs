@@ -9,11 +9,11 @@ use crate::choices::Rpath;
 use crate::compiler::Compiler;
 use crate::environment::Environment;
 use crate::facts::{Facts, Install, TorchSysVariables};
-use crate::files;
 use crate::install::{Kernels, Layout, Libtorch};
 use crate::platform::{Os, Target};
 use crate::process::Process;
 use crate::request::{Linked, Mode, Request, Stage};
+use crate::{files, setup_folder};
 
 pub(super) fn read(
     libtorch: Libtorch,
@@ -45,7 +45,7 @@ pub(super) fn read(
             Compiler::probe(
                 target,
                 catalog::cxx_standard(&torch_sys.version),
-                &libtorch.include_root,
+                Some(&libtorch.include_root),
                 environment,
             )
         }),
@@ -75,6 +75,9 @@ pub(super) fn read(
                 .filter(|name| is_set(name))
                 .collect(),
             ignored_root,
+            link_of_setup: root
+                .filter(|root| setup_folder::is_link(root))
+                .map(Path::to_owned),
         },
         libtorch,
     }

@@ -1,6 +1,8 @@
 //! Does all the reading for a request: files, variables and programs. It ends in one [`Facts`].
 
+mod advice;
 mod clashes;
+pub mod conditions;
 mod copies;
 mod embedded;
 mod extensions;
@@ -50,7 +52,10 @@ pub(crate) fn facts(mut request: Request, location: Location, environment: &Envi
                 .unwrap_or_else(|| crate::install::locate(environment, project, *target))
             {
                 Ok(libtorch) => libtorch,
-                Err(problem) => {
+                Err(mut problem) => {
+                    if let Some(at_hand) = problem.at_hand() {
+                        advice::complete(at_hand, *target, &facts, environment);
+                    }
                     return Facts {
                         no_libtorch: Some(*problem),
                         ..facts
@@ -130,6 +135,7 @@ pub(crate) fn facts(mut request: Request, location: Location, environment: &Envi
         }
     }
     facts.machine = machine::read(&facts, environment);
+    facts.conditions = advice::conditions_for(&facts, environment);
     facts
 }
 

@@ -66,6 +66,7 @@ pub fn installs_at_hand(
     for pattern in [
         ".local",
         "libtorch",
+        ".pyenv/versions/*",
         "Library/Python/*/lib/python",
         "AppData/Roaming/Python/Python*",
     ] {

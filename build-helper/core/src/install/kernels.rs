@@ -20,6 +20,15 @@ impl Kernels {
             .map(Self)
     }
 
+    pub fn with_machine_code(numbers: &[u32]) -> Self {
+        let kernel = |&number: &u32| Kernel {
+            is_ptx: false,
+            capability: Capability::from_sm(number),
+            reach: Reach::General,
+        };
+        Self(numbers.iter().map(kernel).collect())
+    }
+
     /// The best kind of code that serves a GPU: machine code, or else PTX.
     pub fn for_gpu(&self, gpu: Capability, cuda: Option<&Version>) -> Option<Kernel> {
         let gpu = catalog::current_name(gpu);

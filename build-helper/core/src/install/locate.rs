@@ -4,13 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::discover::{installs_at_hand, near_miss};
 use super::libtorch::Libtorch;
-use crate::catalog::Backend;
 use crate::environment::Environment;
 use crate::platform::{Platform, Target, Toolchain};
 use crate::problem::locate::{AtHand, NoLibtorch, PathFault, PythonFault};
-use crate::problem::replacement::{Replacement, Selection};
 use crate::project::Project;
-use crate::{catalog, files, paths};
+use crate::{catalog, files, paths, setup_folder};
 
 /// Finds the package without importing it, which would take seconds.
 const FIND_TORCH: &str = "import importlib.util as u, os, sys; s = u.find_spec('torch'); \
@@ -51,6 +49,14 @@ pub fn python(environment: &Environment, target: Platform) -> Result<PathBuf, Py
     environment
         .program(name)
         .ok_or(PythonFault::NotOnPath(name))
+}
+
+/// The program then outlives the project's folder, and a wheel is seen with its neighbours.
+fn past_setups_link(root: &Path) -> PathBuf {
+    match setup_folder::is_link(root) {
+        true => files::real(root),
+        false => root.to_owned(),
+    }
 }
 
 fn chosen(libtorch: Libtorch, chosen_by: &'static str) -> Libtorch {
@@ -116,17 +122,27 @@ impl Locator<'_> {
 
     fn at(&self, root: &Path) -> Option<Libtorch> {
         root.is_absolute()
-            .then(|| Libtorch::at(root, self.target, self.is_static))?
+            .then(|| Libtorch::at(&past_setups_link(root), self.target, self.is_static))?
     }
 
     fn published(&self, lib_dir: &Path) -> Option<Libtorch> {
         let root = paths::prefix_of(lib_dir);
+        if setup_folder::is_link(root) {
+            return self.at(root);
+        }
         Libtorch::in_folder(root, lib_dir, self.target, self.is_static).or_else(|| self.at(root))
     }
 
     fn named_by(&self, variable: &'static str, path: &Path) -> Located {
         if let Some(libtorch) = self.at(path) {
             return Ok(chosen(libtorch, variable));
+        }
+        if setup_folder::is_link(path) && path.is_absolute() {
+            return Err(NoLibtorch::NotSetUp {
+                link: path.to_owned(),
+                at_hand: self.at_hand(),
+            }
+            .into());
         }
         let (value, is_static) = (path.to_owned(), !self.is_static);
         if path.is_absolute() && Libtorch::at(path, self.target, is_static).is_some() {
@@ -231,22 +247,12 @@ impl Locator<'_> {
 
     fn at_hand(&self) -> AtHand {
         let installs = installs_at_hand(self.environment, self.project, self.target);
-        let torch_sys = self.project.torch_sys.as_ref();
-        let wanted =
-            torch_sys.and_then(|torch_sys| catalog::libtorch_for_torch_sys(&torch_sys.version));
+        let wanted = self.project.libtorch();
         let drawbacks = |install: &&Libtorch| {
             (
                 wanted.is_some() && install.version != wanted,
                 install.backend.is_none(),
             )
-        };
-        let backend = Some(Backend::Cuda).filter(|_| !self.target.os.conventions().gpu_is_built_in);
-        let selection = Selection {
-            overriding: ["LIBTORCH_LIB", "LIBTORCH_INCLUDE"]
-                .into_iter()
-                .filter(|name| self.environment.peek(name).is_some())
-                .collect(),
-            ..Selection::default()
         };
         AtHand {
             best: installs
@@ -257,12 +263,7 @@ impl Locator<'_> {
                 .iter()
                 .map(|install| (install.title(), install.root.clone()))
                 .collect(),
-            download: Replacement::new(
-                &wanted.clone().unwrap_or_else(catalog::newest_libtorch),
-                backend,
-                self.target,
-                &selection,
-            ),
+            download: None,
             wanted,
         }
     }

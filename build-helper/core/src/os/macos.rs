@@ -8,8 +8,11 @@ use super::root::Root;
 use super::search_order::{Context, Program, SearchOrder};
 use super::system::{Conventions, Lookup, RpathStyle, System};
 use crate::binary::Binary;
+use crate::environment::Environment;
 use crate::obstacle::{Obstacle, Refusal};
+use crate::platform::Cpu;
 use crate::process::{FoundBy, Object, Step, rpath_owners};
+use crate::version::Version;
 use crate::{catalog, paths};
 
 pub(super) struct Macos;
@@ -44,6 +47,11 @@ impl System for Macos {
             gpu_is_built_in: true,
             cpu_only_hint: None,
             nvidia: &catalog::NVIDIA_ON_MACOS,
+            wheel_platforms: &[
+                (Cpu::Aarch64, catalog::WheelPlatform::MacArm),
+                (Cpu::X86_64, catalog::WheelPlatform::MacX86),
+            ],
+            baseline: "macOS",
         }
     }
 
@@ -62,6 +70,11 @@ impl System for Macos {
 
     fn belongs_to_machine(&self, name: &OsStr, _library: &Object) -> bool {
         catalog::is_in_dyld_cache(&name.to_string_lossy())
+    }
+
+    fn baseline(&self, _cpu: Cpu, root: &Root, environment: &Environment) -> Option<Version> {
+        let tool = environment.program("sw_vers").filter(|_| root.is_host())?;
+        Version::leading(&environment.ask(&tool, &["-productVersion"]).ok()?)
     }
 
     fn keep_arguments(&self, library: &Path, _anchor: Option<&str>) -> String {

@@ -3,11 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use super::root::Root;
 use super::search_order::{Context, Program, SearchOrder, Shell};
-use crate::catalog::NvidiaLayout;
+use crate::catalog::{NvidiaLayout, WheelPlatform};
 use crate::environment::Environment;
 use crate::paths;
+use crate::platform::Cpu;
 use crate::process::{FoundBy, Object};
+use crate::version::Version;
 
 /// Where the loader looks for an imported symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +68,10 @@ pub struct Conventions {
     /// Said where a libtorch has no GPU backend.
     pub cpu_only_hint: Option<&'static str>,
     pub nvidia: &'static NvidiaLayout,
+    /// The CPUs for which PyTorch publishes wheels.
+    pub wheel_platforms: &'static [(Cpu, WheelPlatform)],
+    /// What a wheel needs a certain release of.
+    pub baseline: &'static str,
 }
 
 pub trait System {
@@ -78,6 +85,11 @@ pub trait System {
 
     /// The link arguments that keep an unused library, as a user would type them.
     fn keep_arguments(&self, library: &Path, anchor: Option<&str>) -> String;
+
+    /// The release of [`Conventions::baseline`] below `root`.
+    fn baseline(&self, _cpu: Cpu, _root: &Root, _environment: &Environment) -> Option<Version> {
+        None
+    }
 
     /// `name` is in lower case.
     fn is_library_name(&self, name: &str) -> bool {

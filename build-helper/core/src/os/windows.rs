@@ -11,7 +11,7 @@ use super::system::{Conventions, Lookup, System};
 use crate::binary::{Kind, Linkage};
 use crate::catalog::{self, MsvcRuntime};
 use crate::environment::Environment;
-use crate::platform::Platform;
+use crate::platform::{Cpu, Platform};
 use crate::process::{FoundBy, Object, Step};
 use crate::{files, paths};
 
@@ -42,6 +42,8 @@ impl System for Windows {
             gpu_is_built_in: false,
             cpu_only_hint: Some("on Windows, plain `pip install torch` is CPU-only"),
             nvidia: &catalog::NVIDIA_ON_WINDOWS,
+            wheel_platforms: &[(Cpu::X86_64, catalog::WheelPlatform::Windows)],
+            baseline: "Windows",
         }
     }
 

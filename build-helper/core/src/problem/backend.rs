@@ -83,20 +83,15 @@ impl Display for Whereabouts {
 
 impl Problem for WrongBackend {
     fn advice(&self) -> Advice {
-        let hint = self
-            .os
-            .conventions()
-            .cpu_only_hint
-            .map(|hint| format!(" ({hint})"))
-            .unwrap_or_default();
         let fix = replace(
-            format!("use a libtorch built for your GPU{hint}"),
-            &self.replacement,
+            "use a libtorch built for your GPU",
+            self.replacement.as_ref(),
         )
         .or("accept this one with TORCH_LINK_GUARD_BACKEND=auto");
         let was_loaded = !matches!(self.libtorch, Whereabouts::Chosen(_));
         Advice::error(Code::LibtorchCpuOnly, fix)
             .with("libtorch", &self.libtorch)
+            .with_any("note", self.os.conventions().cpu_only_hint)
             .following_if(was_loaded, Code::LibraryShadowed)
     }
 }

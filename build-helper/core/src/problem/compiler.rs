@@ -24,7 +24,7 @@ pub struct CompilerUnsuitable {
     pub is_certain: bool,
 }
 
-#[derive(Debug, Error, PartialEq, Eq)]
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum CompilerFault {
     #[error("was not found")]
     Absent,
@@ -40,19 +40,22 @@ pub enum CompilerFault {
     },
 }
 
+pub(super) fn how_to_get_compiler(standard: u32, variable: Option<&str>) -> String {
+    let examples = if standard >= 20 {
+        "GCC 11, Clang 12"
+    } else {
+        "GCC 9, Clang 9"
+    };
+    format!(
+        "install a compiler for C++{standard} ({examples}, Visual Studio 2022 or later; on Debian and Ubuntu: apt install g++),\n\
+         and name it in {} unless it is the default",
+        variable.unwrap_or("CXX")
+    )
+}
+
 impl Problem for CompilerUnsuitable {
     fn advice(&self) -> Advice {
-        let examples = if self.standard >= 20 {
-            "GCC 11, Clang 12"
-        } else {
-            "GCC 9, Clang 9"
-        };
-        let fix = format!(
-            "install a compiler for C++{} ({examples}, Visual Studio 2022 or later; on Debian and Ubuntu: apt install g++),\n\
-             and name it in {} unless it is the default",
-            self.standard,
-            self.variable.as_deref().unwrap_or("CXX")
-        );
+        let fix = how_to_get_compiler(self.standard, self.variable.as_deref());
         let complaint = match &self.fault {
             CompilerFault::Complains(complaint) => Some(complaint),
             _ => None,

@@ -42,7 +42,16 @@ impl Fix {
 
     /// Another way, which the commands do not take.
     pub(super) fn or(mut self, other: impl Display) -> Self {
-        let comma = if self.commands.is_empty() { "," } else { "" };
+        let ends_in_code = self
+            .text
+            .lines()
+            .last()
+            .is_some_and(|line| line.starts_with("  "));
+        let comma = if self.commands.is_empty() && !ends_in_code {
+            ","
+        } else {
+            ""
+        };
         self.text = format!("{}{comma}\nor {other}", self.text);
         self
     }

@@ -151,7 +151,10 @@ impl Problem for VersionMismatch {
             .fitting_torch_sys
             .as_ref()
             .map(|release| format!("depend on tch 0.{}", release.series().1));
-        let other_libtorch = replace(format!("use libtorch {}", self.wanted), &self.replacement);
+        let other_libtorch = replace(
+            format!("use libtorch {}", self.wanted),
+            self.replacement.as_ref(),
+        );
         let fix = match self.wanted.series() == self.actual.series() {
             true => Fix::run(
                 "accept this patch release",

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use thiserror::Error;
 
 use super::fix::Fix;
-use super::replacement::{Replacement, replace};
+use super::replacement::{Replacement, replace, run_setup};
 use super::{Advice, Problem};
 use crate::code::Code;
 use crate::diagnostic::Severity;
@@ -22,6 +22,8 @@ pub enum NoLibtorch {
     MingwTarget(Cpu),
     #[error("no libtorch is set")]
     NotSet(AtHand),
+    #[error("LIBTORCH names {}, a link that `setup` makes on each machine, and it leads to no libtorch", link.display())]
+    NotSetUp { link: PathBuf, at_hand: AtHand },
     #[error("{variable} is {value:?}, {fault}")]
     WrongPath {
         variable: &'static str,
@@ -90,31 +92,43 @@ pub struct AtHand {
     pub best: Option<PathBuf>,
     /// The libtorch that the project's torch-sys needs.
     pub wanted: Option<Version>,
-    pub download: Option<Replacement>,
+    pub download: Option<Box<Replacement>>,
 }
 
 impl AtHand {
     fn advice(&self) -> Advice {
-        let Some(best) = &self.best else {
-            let libtorch = self
-                .wanted
-                .as_ref()
-                .map_or("a libtorch".to_owned(), |version| {
-                    format!("libtorch {version}")
-                });
-            return not_found(
-                replace(
-                    format!("download {libtorch}, and name it in LIBTORCH"),
-                    &self.download,
-                )
-                .or("set LIBTORCH to an unpacked libtorch zip"),
-            );
+        let libtorch = match &self.wanted {
+            Some(version) => format!("libtorch {version}"),
+            None => "a libtorch".to_owned(),
+        };
+        let fix = match &self.best {
+            Some(best) => how_to_set("LIBTORCH", best),
+            None => replace(
+                format!("download {libtorch}, and name it in LIBTORCH"),
+                self.download.as_deref(),
+            )
+            .or("set LIBTORCH to an unpacked libtorch zip"),
         };
         let installs = self
             .installs
             .iter()
             .map(|(title, root)| format!("{title} in {}", root.display()));
-        not_found(how_to_set("LIBTORCH", best)).with("at hand", listed(installs, 5))
+        not_found(fix).with_any(
+            "at hand",
+            (!self.installs.is_empty()).then(|| listed(installs, 5)),
+        )
+    }
+}
+
+impl NoLibtorch {
+    pub fn at_hand(&mut self) -> Option<&mut AtHand> {
+        match self {
+            Self::NotSet(at_hand)
+            | Self::NotSetUp { at_hand, .. }
+            | Self::WrongPath { at_hand, .. }
+            | Self::PublishedEmpty { at_hand, .. } => Some(at_hand),
+            _ => None,
+        }
     }
 }
 
@@ -130,6 +144,7 @@ impl Problem for NoLibtorch {
                 .advice()
                 .with("looked at", "LIBTORCH_USE_PYTORCH, LIBTORCH, /usr/lib, torch-sys's download")
                 .with("note", "with tch's download-libtorch feature, add torch-sys as a direct dependency, so that it runs first"),
+            Self::NotSetUp { at_hand, .. } => not_found(at_hand.download.as_ref().map_or_else(|| run_setup("make it", &[]), |own| own.fix())),
             Self::WrongPath { variable, looked_for, meant, at_hand, .. } => {
                 let mut advice = at_hand.advice().with("looked for", looked_for.display());
                 if let Some(root) = meant {

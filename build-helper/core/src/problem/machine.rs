@@ -4,6 +4,7 @@ use thiserror::Error;
 
 use super::evidence::Provenance;
 use super::fix::Fix;
+use super::replacement::{Replacement, replace};
 use super::{Advice, Problem};
 use crate::catalog;
 use crate::code::Code;
@@ -13,8 +14,8 @@ use crate::version::{Capability, Version};
 
 const TRY_IT: &str = "run the program on that machine";
 
-#[derive(Debug, Error)]
-pub enum DriverUnfit {
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+pub enum DriverFault {
     #[error("CUDA {cuda} needs driver {minimum} or later, and the driver is {driver}")]
     TooOld {
         cuda: Version,
@@ -25,28 +26,34 @@ pub enum DriverUnfit {
     Unchecked(Version),
 }
 
+#[derive(Debug, Error)]
+#[error("{fault}")]
+pub struct DriverUnfit {
+    pub fault: DriverFault,
+    pub replacement: Option<Replacement>,
+}
+
 impl Problem for DriverUnfit {
     fn advice(&self) -> Advice {
-        let Self::TooOld { cuda, minimum, .. } = self else {
-            return Advice::warning(Code::MachineUnverified, TRY_IT);
-        };
-        let major = cuda.major();
-        let fix = format!(
-            "install driver {minimum} or later, or use a libtorch built for an older CUDA than {major}"
-        );
-        Advice::error(Code::DriverTooOld, fix)
+        match &self.fault {
+            DriverFault::TooOld { minimum, .. } => newer_driver(minimum, &self.replacement),
+            DriverFault::Unchecked(_) => Advice::warning(Code::MachineUnverified, TRY_IT),
+        }
     }
 }
 
+/// Another build comes first, where one runs on the present driver.
+fn newer_driver(minimum: &Version, replacement: &Option<Replacement>) -> Advice {
+    let install = format!("install driver {minimum} or later");
+    let fix = match replacement.as_ref().filter(|own| own.driver.is_none()) {
+        Some(replacement) => replacement.fix().or(install),
+        None => install.into(),
+    };
+    Advice::error(Code::DriverTooOld, fix)
+}
+
 #[derive(Debug, Error)]
-#[error("{}", match reason {
-    GpuFault::NoKernels { libtorch, .. } => format!("{libtorch} has no kernels for {gpu}"),
-    GpuFault::DroppedByCudnn { cudnn, minimum } => format!("cuDNN {cudnn} needs {minimum} or later, and the GPU is {gpu}"),
-    GpuFault::DroppedByDriver { driver, last } => format!("driver {driver} has dropped {gpu}: the last branch for it is {last}"),
-    GpuFault::UnknownToDriver { driver, minimum } => format!("{gpu} needs driver {minimum} or later, and the driver is {driver}"),
-    GpuFault::PtxTooNew { driver, minimum, cuda } => format!("only PTX serves {gpu}, and that of CUDA {cuda} needs driver {minimum} or later; the driver is {driver}"),
-    GpuFault::Unchecked => format!("{gpu} was not checked: this libtorch does not tell which GPUs it has kernels for"),
-})]
+#[error("{}", reason.about(*gpu))]
 pub struct GpuUnfit {
     pub gpu: Capability,
     pub reason: GpuFault,
@@ -55,9 +62,10 @@ pub struct GpuUnfit {
     /// A program can pick its GPU.
     pub another_fits: bool,
     pub is_order_unknown: bool,
+    pub replacement: Option<Replacement>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GpuFault {
     NoKernels {
         libtorch: String,
@@ -83,23 +91,49 @@ pub enum GpuFault {
     Unchecked,
 }
 
+impl GpuFault {
+    pub(super) fn about(&self, gpu: Capability) -> String {
+        match self {
+            Self::NoKernels { libtorch, .. } => format!("{libtorch} has no kernels for {gpu}"),
+            Self::DroppedByCudnn { cudnn, minimum } => {
+                format!("cuDNN {cudnn} needs {minimum} or later, and the GPU is {gpu}")
+            }
+            Self::DroppedByDriver { driver, last } => {
+                format!("driver {driver} has dropped {gpu}: the last branch for it is {last}")
+            }
+            Self::UnknownToDriver { driver, minimum } => {
+                format!("{gpu} needs driver {minimum} or later, and the driver is {driver}")
+            }
+            Self::PtxTooNew {
+                driver,
+                minimum,
+                cuda,
+            } => format!(
+                "only PTX serves {gpu}, and that of CUDA {cuda} needs driver {minimum} or later; the driver is {driver}"
+            ),
+            Self::Unchecked => format!(
+                "{gpu} was not checked: this libtorch does not tell which GPUs it has kernels for"
+            ),
+        }
+    }
+}
+
 impl Problem for GpuUnfit {
     fn advice(&self) -> Advice {
+        let replacement = self.replacement.as_ref();
         let advice = match &self.reason {
             GpuFault::NoKernels { kernels, .. } => {
-                let fix = format!(
-                    "use a libtorch with kernels for {}: builds for an older CUDA keep older GPUs, \
-                     and newer builds add newer ones",
+                let words = format!(
+                    "use a libtorch with kernels for {}; `torch-link-guard setup --dry-run` says why no published one runs there",
                     self.gpu
                 );
-                Advice::error(Code::GpuArchUnsupported, fix).with("kernels", kernels)
+                Advice::error(Code::GpuArchUnsupported, replace(words, replacement))
+                    .with("kernels", kernels)
             }
             GpuFault::DroppedByCudnn { .. } => {
                 let last = catalog::last_cudnn_for_gpu(self.gpu);
-                Advice::error(
-                    Code::GpuArchUnsupported,
-                    format!("use cuDNN {last} or older, with a libtorch built against it"),
-                )
+                let words = format!("use cuDNN {last} or older, with a libtorch built against it");
+                Advice::error(Code::GpuArchUnsupported, replace(words, replacement))
             }
             GpuFault::DroppedByDriver { last, .. } => Advice::error(
                 Code::GpuArchUnsupported,
@@ -107,17 +141,8 @@ impl Problem for GpuUnfit {
                     "use a driver of branch {last}, with no later forward-compatibility package"
                 ),
             ),
-            GpuFault::UnknownToDriver { minimum, .. } => Advice::error(
-                Code::DriverTooOld,
-                format!("install driver {minimum} or later"),
-            ),
-            GpuFault::PtxTooNew { minimum, .. } => Advice::error(
-                Code::DriverTooOld,
-                format!(
-                    "install driver {minimum} or later, or use a libtorch with machine code for {}",
-                    self.gpu
-                ),
-            ),
+            GpuFault::UnknownToDriver { minimum, .. } => newer_driver(minimum, &None),
+            GpuFault::PtxTooNew { minimum, .. } => newer_driver(minimum, &self.replacement),
             GpuFault::Unchecked => Advice::warning(Code::MachineUnverified, TRY_IT),
         };
         let note = "CUDA_VISIBLE_DEVICES may select it: without CUDA_DEVICE_ORDER=PCI_BUS_ID, CUDA counts from the fastest GPU";

@@ -14,6 +14,7 @@ pub mod link;
 pub mod loading;
 pub mod locate;
 pub mod machine;
+pub mod misfit;
 pub mod missing;
 pub mod model;
 pub mod operators;
@@ -23,6 +24,7 @@ pub mod project;
 pub mod refusal;
 pub mod replacement;
 pub mod settings;
+pub mod setup;
 pub mod shadowing;
 pub mod symbols;
 

@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::fix::Fix;
+use crate::catalog::PYTORCH_INDEX;
 use crate::platform::Os;
 use crate::script::Script;
 use crate::text::listed;
 
 const SCRIPT: Script = Script::HOST;
-const PYTORCH_INDEX: &str = "https://download.pytorch.org/whl";
 const STAGING_FOLDER: &str = ".torch-link-guard-download";
 
 /// Uninstalls from a site the packages that a staging folder has, and moves those in. A file is

@@ -4,8 +4,7 @@ use std::fmt::Display;
 
 use super::fix::Fix;
 use super::packages::{Installer, python, with_index};
-use crate::catalog::{self, Backend};
-use crate::platform::{Cpu, Os, Platform};
+use crate::catalog::{Build, WHEEL_PYTHON};
 use crate::script::Script;
 use crate::version::Version;
 
@@ -28,88 +27,104 @@ pub struct Selection {
     pub overriding: Vec<&'static str>,
     /// The value of `LIBTORCH_CXX11_ABI`.
     pub cxx11_abi: Option<bool>,
+    /// `LIBTORCH` is the link that `setup` makes, so only `setup` should change it.
+    pub is_by_setup: bool,
+    /// A file loads it, which has to be built again.
+    pub is_of_file: bool,
 }
 
-/// Another libtorch for this machine, which comes as a wheel.
+/// Another libtorch that runs on the machine in question, and comes as a wheel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replacement {
-    version: Version,
-    /// Such as `+cu132`. Empty for PyPI's own build.
-    label: String,
-    selection: Selection,
+    pub build: Build,
+    pub tch: Option<Version>,
+    pub changes_tch: bool,
+    /// The machine needs this driver first.
+    pub driver: Option<Version>,
+    pub is_for_here: bool,
+    pub selection: Selection,
+    pub setup_flags: Vec<String>,
+}
+
+/// Such as `tch 0.27`.
+pub fn tch_name(tch: &Version) -> String {
+    let (major, minor) = tch.series();
+    format!("tch {major}.{minor}")
+}
+
+fn setup_line<'a>(flags: impl IntoIterator<Item = &'a str>) -> String {
+    SCRIPT.line(["torch-link-guard", "setup"].into_iter().chain(flags))
+}
+
+pub(super) fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
+    let flags = flags.iter().map(String::as_str);
+    Fix::run(purpose, [setup_line(["--yes"].into_iter().chain(flags))])
 }
 
 impl Replacement {
-    /// None where no such wheel is known to exist.
-    pub fn new(
-        version: &Version,
-        backend: Option<Backend>,
-        target: Platform,
-        selection: &Selection,
-    ) -> Option<Self> {
-        let (cuda, conventions) = (
-            catalog::default_cuda_label(version)?,
-            target.os.conventions(),
-        );
-        let has_gpu_on_pypi = conventions.nvidia.is_on_pypi
-            && (target.cpu == Cpu::X86_64 || version.series() >= (2, 11));
-        let label = match backend {
-            _ if target != Platform::host()
-                || !matches!(target.cpu, Cpu::X86_64 | Cpu::Aarch64) =>
-            {
-                return None;
+    /// It has commands where only the libtorch has to change.
+    pub(super) fn fix(&self) -> Fix {
+        let tch = self
+            .tch
+            .as_ref()
+            .map(|tch| format!(" with {}", tch_name(tch)));
+        let driver = self
+            .driver
+            .as_ref()
+            .map(|driver| format!("install driver {driver} or later, and "));
+        let (tch, driver) = (tch.unwrap_or_default(), driver.unwrap_or_default());
+        let purpose = format!("{driver}use {}{tch}", self.build);
+        let setup = setup_line(self.setup_flags.iter().map(String::as_str));
+        match self {
+            _ if self.selection.is_of_file => {
+                format!("{purpose}, and build the program again").into()
             }
-            None if has_gpu_on_pypi => "+cpu".to_owned(),
-            None => String::new(),
-            Some(Backend::Cuda) if has_gpu_on_pypi => String::new(),
-            Some(Backend::Cuda) if target.cpu == Cpu::X86_64 && !conventions.gpu_is_built_in => {
-                format!("+{cuda}")
+            _ if !self.is_for_here => format!("{purpose}, and name it in LIBTORCH").into(),
+            Self {
+                changes_tch: true, ..
+            } => {
+                let add = self
+                    .tch
+                    .iter()
+                    .map(|tch| format!("cargo add {}", tch_name(tch).replace(' ', "@")));
+                // Shown and not offered, since the code may have to change with its tch.
+                Fix::run(purpose, add.chain([setup])).text.into()
             }
-            Some(_) => return None,
-        };
-        Some(Self {
-            version: version.clone(),
-            label,
-            selection: selection.clone(),
-        })
+            Self {
+                driver: Some(_), ..
+            } => format!("{purpose}, which `torch-link-guard setup` installs").into(),
+            _ if self.selection.is_by_setup => run_setup(purpose, &self.setup_flags),
+            _ => Fix::run(purpose, self.commands()).or(format!(
+                "have it chosen and installed for the project: {setup}"
+            )),
+        }
     }
 
-    pub(super) fn commands(&self) -> Vec<String> {
-        let Self {
-            version,
-            label,
-            selection,
-        } = self;
+    fn commands(&self) -> Vec<String> {
+        let (selection, version) = (&self.selection, self.build.wheel_version());
         let mut commands = match &selection.wheel {
             Some(old) => {
                 // To `==2.15.0`, an installed 2.15.0+cpu is good enough.
-                let is_installed =
-                    label.is_empty() && old.version.starts_with(&format!("{version}+"));
-                let requirement = format!(
-                    "torch{}{version}{label}",
-                    if is_installed { "===" } else { "==" }
-                );
+                let is_installed = old.version.starts_with(&format!("{version}+"));
+                let requirement =
+                    format!("torch{}{version}", if is_installed { "===" } else { "==" });
                 old.installer.install(&[], &[requirement])
             }
             None => self.download(),
         };
         let asks_python =
             selection.wheel.is_some() && selection.overriding.contains(&"LIBTORCH_USE_PYTORCH");
-        let is_new = catalog::wheel_has_new_abi(version);
-        if Os::HOST.conventions().nvidia.is_on_pypi
-            && !asks_python
-            && selection.cxx11_abi.unwrap_or(true) != is_new
-        {
+        let is_unset =
+            |&is_new: &bool| !asks_python && selection.cxx11_abi.unwrap_or(true) != is_new;
+        if let Some(is_new) = self.build.has_new_abi().filter(is_unset) {
             commands.push(SCRIPT.set("LIBTORCH_CXX11_ABI", u8::from(is_new).to_string()));
         }
         commands
     }
 
     fn download(&self) -> Vec<String> {
-        let (folder, requirement) = (
-            format!("libtorch-{}{}", self.version, self.label),
-            format!("torch=={}{}", self.version, self.label),
-        );
+        let version = self.build.wheel_version();
+        let (folder, requirement) = (format!("libtorch-{version}"), format!("torch=={version}"));
         // No Python will import it, and the installed one may be too new or too old for the wheel.
         let start = [
             python(),
@@ -117,7 +132,7 @@ impl Replacement {
             "pip",
             "install",
             "--only-binary=:all:",
-            "--python-version=3.11",
+            &format!("--python-version={WHEEL_PYTHON}"),
         ]
         .map(str::to_owned);
         let download = format!(
@@ -140,13 +155,14 @@ impl Replacement {
 }
 
 /// Without a replacement, only the words.
-pub(super) fn replace(purpose: impl Display, replacement: &Option<Replacement>) -> Fix {
-    Fix::run(purpose, replacement.iter().flat_map(Replacement::commands))
+pub(super) fn replace(words: impl Into<Fix>, replacement: Option<&Replacement>) -> Fix {
+    replacement.map_or_else(|| words.into(), Replacement::fix)
 }
 
-#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
+    use crate::catalog::{WheelPlatform, builds};
 
     #[test]
     fn a_cpu_wheel_of_the_same_release_does_not_pass_for_the_new_one() {
@@ -154,17 +170,20 @@ mod tests {
             installer: Installer::Pip("/python".into()),
             version: "2.15.0+cpu".to_owned(),
         };
-        let new = Replacement::new(
-            &Version::new(2, 15, 0),
-            Some(Backend::Cuda),
-            Platform::host(),
-            &Selection {
+        let new = Replacement {
+            build: builds(&Version::new(2, 15, 0), WheelPlatform::LinuxX86).remove(0),
+            tch: None,
+            changes_tch: false,
+            driver: None,
+            is_for_here: true,
+            selection: Selection {
                 wheel: Some(old),
                 ..Selection::default()
             },
-        );
+            setup_flags: Vec::new(),
+        };
         assert_eq!(
-            new.unwrap().commands(),
+            new.fix().commands,
             ["/python -m pip install torch===2.15.0"]
         );
     }

@@ -1,10 +1,10 @@
 //! Will torch-sys's build script get through?
 
 use super::install::chosen;
-use crate::compiler::Answer;
 use crate::facts::Facts;
+use crate::fitness::compiler_fault;
 use crate::platform::Platform;
-use crate::problem::compiler::{CompilerFault, CompilerUnsuitable, NoSetuptools, RootUnset};
+use crate::problem::compiler::{CompilerUnsuitable, NoSetuptools, RootUnset};
 use crate::problem::{Problems, Scope};
 
 pub(super) fn check(facts: &Facts, problems: &mut Problems) {
@@ -38,31 +38,7 @@ fn compiler_suits_headers(facts: &Facts) -> Option<CompilerUnsuitable> {
         .compiler
         .as_ref()
         .filter(|compiler| !compiler.has_too_old_a_standard())?;
-    let short = |offered: Option<u32>, needed: Option<u32>| {
-        offered
-            .zip(needed)
-            .filter(|(offered, needed)| offered < needed)
-    };
-    let fault = match &compiler.answer {
-        Answer::Absent => CompilerFault::Absent,
-        Answer::Complaint(complaint) => CompilerFault::Complains(complaint.clone()),
-        Answer::Offers(levels) => {
-            // Clang also poses as GCC 4.
-            let (family, release) = match levels.clang {
-                Some(_) => ("Clang", short(levels.clang, compiler.demanded.clang)),
-                None => ("GCC", short(levels.gcc, compiler.demanded.gcc)),
-            };
-            let language = short(levels.language, compiler.demanded.language)
-                .map(|(offered, needed)| CompilerFault::OldLanguage { offered, needed });
-            release
-                .map(|(offered, needed)| CompilerFault::OldRelease {
-                    family,
-                    offered,
-                    needed,
-                })
-                .or(language)?
-        }
-    };
+    let fault = compiler_fault(&compiler.answer, compiler.demanded)?;
     Some(CompilerUnsuitable {
         program: compiler.program.clone(),
         variable: compiler.variable.clone(),
@@ -76,7 +52,8 @@ fn compiler_suits_headers(facts: &Facts) -> Option<CompilerUnsuitable> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::compiler::{Compiler, Levels};
+    use crate::compiler::{Answer, Compiler, Levels};
+    use crate::problem::compiler::CompilerFault;
     use crate::rules::fixture::*;
 
     fn fault(standard: u32, language: u32, gcc: u32, clang: Option<u32>) -> Option<CompilerFault> {

@@ -62,16 +62,9 @@ fn has_wanted_backend(facts: &Facts) -> Option<WrongBackend> {
         facts.settings.backend,
     );
     let is_met = wanted.is_met_by(present, os.conventions().gpu_is_built_in);
-    let of_torch_sys = facts
-        .project
-        .torch_sys
-        .as_ref()
-        .and_then(|torch_sys| catalog::libtorch_for_torch_sys(&torch_sys.version));
-    let version = of_torch_sys.or_else(|| install.libtorch.version.clone());
     (!is_met).then(|| WrongBackend {
-        replacement: version
-            .filter(|_| wanted.accepts(Backend::Cuda))
-            .and_then(|version| replacement(facts, &version, Some(Backend::Cuda))),
+        replacement: replacement(facts, Some(Backend::Cuda))
+            .filter(|_| wanted.accepts(Backend::Cuda)),
         libtorch: Whereabouts::Chosen(chosen(install)),
         present,
         wanted,
@@ -143,7 +136,7 @@ fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
         torch_sys: torch_sys.version.clone(),
         fitting_torch_sys: fitting.filter(|release| release.series() != torch_sys.version.series()),
         lockfile: torch_sys.lockfile.clone(),
-        replacement: replacement(facts, &wanted, install.libtorch.backend),
+        replacement: replacement(facts, install.libtorch.backend),
         is_bypassed,
         is_certain: will_fail && !torch_sys.from_git && !facts.project.is_lock_advisory,
         wanted,

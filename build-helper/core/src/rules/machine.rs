@@ -1,10 +1,13 @@
 //! Will the install run on the driver and GPUs that were named, or on this machine's?
 
-use crate::catalog;
+use super::reinstall::replacement;
+use crate::catalog::{self, Backend};
 use crate::facts::Facts;
+use crate::fitness::CudaBuild;
+use crate::install::Kernels;
 use crate::problem::evidence::Provenance;
 use crate::problem::machine::{
-    DriverLibraryUnfit, DriverUnfit, GpuFault, GpuUnfit, GpusHidden, LibraryFault, NoDriver,
+    DriverLibraryUnfit, DriverUnfit, GpuUnfit, GpusHidden, LibraryFault, NoDriver,
     StaleKernelModule,
 };
 use crate::problem::{Problems, Scope};
@@ -125,83 +128,37 @@ fn has_driver(facts: &Facts) -> Option<NoDriver> {
     })
 }
 
+fn cuda_build(facts: &Facts) -> Option<CudaBuild<'_>> {
+    let (libtorch, kernels) = facts.cuda_build()?;
+    Some(CudaBuild {
+        title: libtorch.title(),
+        kernels,
+        cuda: facts.cuda_version(),
+        cudnn: facts.cudnn().and_then(|cudnn| cudnn.version.as_ref()),
+        cuda_release: facts.cuda_release(),
+        minimum_driver: facts.minimum_driver(),
+    })
+}
+
 fn driver_fits(facts: &Facts, driver: &Version) -> Option<DriverUnfit> {
-    let Some((cuda, minimum)) = facts.cuda_release().zip(facts.minimum_driver()) else {
-        return Some(DriverUnfit::Unchecked(driver.clone()));
-    };
-    driver.is_below(&minimum).then(|| DriverUnfit::TooOld {
-        cuda,
-        minimum,
-        driver: driver.clone(),
+    Some(DriverUnfit {
+        fault: cuda_build(facts)?.driver_fault(driver)?,
+        replacement: replacement(facts, Some(Backend::Cuda)),
     })
 }
 
 fn gpu_fits(facts: &Facts, gpu: Capability, driver: Option<&Version>) -> Option<GpuUnfit> {
-    let (libtorch, kernels) = facts.cuda_build()?;
-    let reason = match kernels.map(|kernels| (kernels, kernels.for_gpu(gpu, facts.cuda_version())))
-    {
-        None => driver
-            .and_then(|driver| driver_serves(facts, gpu, driver, false))
-            .unwrap_or(GpuFault::Unchecked),
-        Some((kernels, None)) => GpuFault::NoKernels {
-            libtorch: libtorch.title(),
-            kernels: kernels.names(),
-        },
-        Some((_, Some(kernel))) => cudnn_serves(facts, gpu)
-            .or_else(|| driver_serves(facts, gpu, driver?, kernel.is_ptx))?,
-    };
     Some(GpuUnfit {
         gpu,
-        reason,
+        reason: cuda_build(facts)?.gpu_fault(gpu, driver)?,
         name: None,
         another_fits: false,
         is_order_unknown: false,
+        replacement: replacement(facts, Some(Backend::Cuda)).filter(|own| {
+            let kernels = Kernels::with_machine_code(own.build.machine_code);
+            kernels.for_gpu(gpu, own.build.cuda.as_ref()).is_some()
+        }),
     })
-}
-
-fn cudnn_serves(facts: &Facts, gpu: Capability) -> Option<GpuFault> {
-    let cudnn = facts.cudnn()?.version.clone()?;
-    let minimum = catalog::minimum_gpu_for_cudnn(&cudnn).filter(|&minimum| gpu < minimum)?;
-    Some(GpuFault::DroppedByCudnn { cudnn, minimum })
-}
-
-/// Only what goes beyond the driver that CUDA itself needs.
-fn driver_serves(
-    facts: &Facts,
-    gpu: Capability,
-    driver: &Version,
-    needs_ptx: bool,
-) -> Option<GpuFault> {
-    let driver = driver.clone();
-    if let Some(last) = catalog::last_driver_for(gpu).filter(|&last| driver.major() > last) {
-        return Some(GpuFault::DroppedByDriver { driver, last });
-    }
-    let is_unmet = |minimum: &Version| {
-        driver.is_below(minimum)
-            && facts
-                .minimum_driver()
-                .is_none_or(|of_cuda| of_cuda.major() < minimum.major())
-    };
-    let cuda = facts.cuda_version().filter(|_| needs_ptx);
-    let (for_ptx, for_gpu) = (
-        cuda.and_then(catalog::driver_for_ptx).filter(is_unmet),
-        catalog::first_driver_for(gpu).filter(is_unmet),
-    );
-    match for_ptx.filter(|minimum| {
-        for_gpu
-            .as_ref()
-            .is_none_or(|other| other.major() < minimum.major())
-    }) {
-        Some(minimum) => Some(GpuFault::PtxTooNew {
-            driver,
-            minimum,
-            cuda: cuda?.clone(),
-        }),
-        None => Some(GpuFault::UnknownToDriver {
-            driver,
-            minimum: for_gpu?,
-        }),
-    }
 }
 
 fn a_gpu_is_visible(facts: &Facts) -> Option<GpusHidden> {
@@ -248,6 +205,7 @@ mod tests {
     use super::*;
     use crate::install::nvidia::Loaded;
     use crate::machine::{Gpu, Machine};
+    use crate::problem::machine::DriverFault;
     use crate::process::FoundBy;
     use crate::rules::fixture::*;
 
@@ -273,14 +231,14 @@ mod tests {
     fn a_driver_is_old_new_enough_or_unchecked() {
         let mut facts = cuda_install();
         assert!(matches!(
-            driver_fits(&facts, &version("575.57")),
-            Some(DriverUnfit::TooOld { .. })
+            driver_fits(&facts, &version("575.57")).unwrap().fault,
+            DriverFault::TooOld { .. }
         ));
         assert!(driver_fits(&facts, &version("580")).is_none());
         facts.install().libtorch.built_against.cuda = None;
         assert!(matches!(
-            driver_fits(&facts, &version("580")),
-            Some(DriverUnfit::Unchecked(_))
+            driver_fits(&facts, &version("580")).unwrap().fault,
+            DriverFault::Unchecked(_)
         ));
     }
 

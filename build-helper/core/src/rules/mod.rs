@@ -1,6 +1,8 @@
 //! Facts in, problems out. A rule is a pure function for one cause; each file lists its own in `check`.
 
 mod backend;
+#[cfg(test)]
+mod choice_property;
 mod clash;
 mod compiler;
 mod cuda;

@@ -15,30 +15,10 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
 
 /// A library is looked after by the program that uses it. Without one, its own tests need the call.
 fn programs_call_guard(facts: &Facts) -> Vec<GuardNotCalled> {
-    let packages = &facts.project.packages;
-    let mut dependents = vec![Vec::new(); packages.len()];
-    for (index, package) in packages.iter().enumerate() {
-        package
-            .dependencies
-            .iter()
-            .filter(|&&used| !packages[used].is_proc_macro)
-            .for_each(|&used| dependents[used].push(index));
-    }
-    let in_a_program = reached(
-        packages,
-        |package| package.is_final,
-        |index| &packages[index].dependencies,
-    );
-    let uses_tch = reached(
-        packages,
-        |package| package.names_tch,
-        |index| &dependents[index],
-    );
-    let is_guarded = reached(
-        packages,
-        |package| package.guards_dependents,
-        |index| &dependents[index],
-    );
+    let project = &facts.project;
+    let in_a_program = project.used_by(|package| package.is_final);
+    let uses_tch = project.depending_on(|package| package.names_tch);
+    let is_guarded = project.depending_on(|package| package.guards_dependents);
     // Only a program's own call can give it a relative rpath.
     let needs_own_call = matches!(facts.settings.rpath, Rpath::Origin(_));
     let lacks_call = |&(index, package): &(usize, &Package)| {
@@ -46,31 +26,13 @@ fn programs_call_guard(facts: &Facts) -> Vec<GuardNotCalled> {
         let has_call = package.calls_guard || is_guarded[index] && !needs_own_call;
         package.is_selected && is_last && uses_tch[index] && !has_call
     };
-    let unguarded = packages.iter().enumerate().filter(lacks_call);
+    let unguarded = project.packages.iter().enumerate().filter(lacks_call);
     unguarded
         .map(|(_, package)| GuardNotCalled {
             package: package.folder.clone(),
             is_script_misplaced: package.is_script_misplaced,
         })
         .collect()
-}
-
-/// For each package, whether `next` leads to it from one that `is_start`.
-fn reached<'a>(
-    packages: &[Package],
-    is_start: fn(&Package) -> bool,
-    next: impl Fn(usize) -> &'a [usize],
-) -> Vec<bool> {
-    let mut is_reached = vec![false; packages.len()];
-    let mut pending: Vec<usize> = (0..packages.len())
-        .filter(|&index| is_start(&packages[index]))
-        .collect();
-    while let Some(index) = pending.pop() {
-        if !std::mem::replace(&mut is_reached[index], true) {
-            pending.extend(next(index));
-        }
-    }
-    is_reached
 }
 
 fn call(facts: &Facts) -> Option<&Call> {

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 
 use crate::catalog::{self, Backend};
+use crate::chooser::{self, Flavour};
 use crate::facts::{Facts, Program};
 use crate::problem::packages::Reinstall;
 use crate::problem::replacement::{Replacement, Selection};
@@ -64,19 +65,26 @@ pub(super) fn nvidia_wheels(program: &Program, name: &OsStr) -> Option<Vec<Strin
 }
 
 /// Another release or build in the place of the chosen libtorch.
-pub(super) fn replacement(
-    facts: &Facts,
-    version: &Version,
-    backend: Option<Backend>,
-) -> Option<Replacement> {
-    let install = facts.install.as_ref()?;
-    let manager = facts.package_manager();
-    let selection = Selection {
-        wheel: manager.and_then(|manager| manager.in_place()),
-        overriding: install.variables.overriding.clone(),
-        cxx11_abi: install.variables.cxx11_abi,
+pub(super) fn replacement(facts: &Facts, backend: Option<Backend>) -> Option<Replacement> {
+    let flavour = match backend {
+        Some(Backend::Cuda) => Flavour::Cuda,
+        Some(_) => return None,
+        None => Flavour::Plain,
     };
-    Replacement::new(version, backend, install.target.platform, &selection)
+    let variables = facts.install.as_ref().map(|install| &install.variables);
+    let selection = Selection {
+        wheel: facts
+            .package_manager()
+            .and_then(|manager| manager.in_place()),
+        overriding: variables.map_or_else(Vec::new, |own| own.overriding.clone()),
+        cxx11_abi: variables.and_then(|own| own.cxx11_abi),
+        is_by_setup: variables.is_some_and(|own| own.link_of_setup.is_some()),
+        is_of_file: variables.is_none(),
+    };
+    let of_tch = facts.project.libtorch();
+    let tch = facts.project.tch().filter(|_| of_tch.is_some());
+    let present = of_tch.as_ref().or(facts.libtorch_version());
+    chooser::recommend(present, tch, flavour, facts.conditions.as_ref()?, selection)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::setting::Command::{Bundle, Check, Doctor};
+use super::setting::Command::{Bundle, Check, Doctor, Setup};
 use super::setting::{Flag, Setting};
 use crate::choices::{BackendChoice, Rpath, Verify};
 use crate::code::Code;
@@ -33,7 +33,7 @@ settings! {
         long: "backend",
         value_name: "B",
         help: "The backend to require: gpu (the default), cuda, rocm, xpu, auto or cpu",
-        commands: &[Check, Doctor, Bundle],
+        commands: &[Check, Doctor, Bundle, Setup],
         adds_to_variable: false,
     });
     KEEP keep: Vec<PathBuf> = Some(Flag {
@@ -74,16 +74,16 @@ settings! {
     });
     GPU gpus: Vec<Capability> = Some(Flag {
         long: "gpu",
-        value_name: "ARCH",
-        help: "A GPU of the machine that will run the program, as sm_86 or 8.6; may be repeated",
-        commands: &[Check, Doctor, Bundle],
+        value_name: "GPU",
+        help: "A GPU of the machine that will run the program, by name or as sm_86 or 8.6; may be repeated",
+        commands: &[Check, Doctor, Bundle, Setup],
         adds_to_variable: false,
     });
     DRIVER driver: Option<Version> = Some(Flag {
         long: "driver",
         value_name: "VERSION",
         help: "That machine's NVIDIA driver, such as 535.104",
-        commands: &[Check, Doctor, Bundle],
+        commands: &[Check, Doctor, Bundle, Setup],
         adds_to_variable: false,
     });
     SYSROOT sysroot: Option<PathBuf> = Some(Flag {

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use crate::catalog;
 use crate::choices::{BackendChoice, Rpath, Verify, switch, unquoted};
 use crate::code::Code;
 use crate::version::{Capability, Version};
@@ -36,9 +37,31 @@ words! {
     Rpath => str::parse,
     Verify => str::parse,
     Code => str::parse,
-    Capability => str::parse,
     Version => Version::of_driver,
     bool => switch,
+}
+
+impl Item for Capability {
+    fn parse(text: &OsStr) -> Result<Self, String> {
+        catalog::gpu(unquoted(&text.to_string_lossy()))
+    }
+
+    /// A space parts capabilities, or names of one word. Otherwise it belongs to a name.
+    fn split(list: &OsStr) -> Vec<OsString> {
+        let list = list.to_string_lossy();
+        let mut items = Vec::new();
+        for piece in unquoted(&list).split([',', ';', '\n']) {
+            let words = || piece.split_whitespace().map(unquoted);
+            let are_many = words().all(|word| word.parse::<Self>().is_ok())
+                || catalog::gpu(piece).is_err()
+                    && words().all(|word| catalog::gpu_named(word).is_ok());
+            match are_many {
+                true => items.extend(words().map(OsString::from)),
+                false => items.push(piece.into()),
+            }
+        }
+        items
+    }
 }
 
 impl Item for PathBuf {
@@ -135,6 +158,9 @@ mod tests {
             "8.0 8.6+PTX",
             "\"80-real; 86-virtual\"",
             "'8.0',\t'8.6',\r\n",
+            "NVIDIA A100 80GB PCIe\r\nrtx 3060\r\n",
+            "A100 A10",
+            "sm_80, \"RTX 3090\"",
         ] {
             let (mut added, mut replaced) = (Vec::<Capability>::new(), Vec::<Capability>::new());
             added.add(text.as_ref()).unwrap();
@@ -142,7 +168,7 @@ mod tests {
             assert_eq!(added, [80, 86].map(Capability::from_sm), "{text}");
             assert_eq!(added, replaced);
         }
-        for text in ["", ",", "8,6", "RTX 4090"] {
+        for text in ["", ",", "8,6", "RTX 4000", "A100 86"] {
             assert!(
                 Vec::<Capability>::new().add(text.as_ref()).is_err(),
                 "{text}"

@@ -10,6 +10,7 @@ pub enum Command {
     Check,
     Doctor,
     Bundle,
+    Setup,
 }
 
 #[derive(Debug)]

@@ -7,8 +7,8 @@ use crate::environment::Environment;
 use crate::problem::settings::{InvalidValue, UnknownVariable};
 
 const PREFIX: &str = "TORCH_LINK_GUARD_";
-/// Set by the guard itself, or read by this project's scripts.
-const NOT_SETTINGS: [&str; 2] = ["STARTUP", "CACHE"];
+/// Set by the guard itself, or read only by `setup`.
+const NOT_SETTINGS: [&str; 3] = ["STARTUP", "CACHE", "TORCH_INDEX"];
 
 impl Settings {
     /// Refuses the first invalid variable.
@@ -90,9 +90,9 @@ mod tests {
     #[test]
     fn a_bad_item_names_its_variable() {
         let problem = Settings::default()
-            .overridden_by(&environment(&[("GPU", "8.6,4090")]))
+            .overridden_by(&environment(&[("GPU", "8.6,4099")]))
             .unwrap_err();
-        assert_eq!(problem.to_string(), "TORCH_LINK_GUARD_GPU is \"8.6,4090\"");
+        assert_eq!(problem.to_string(), "TORCH_LINK_GUARD_GPU is \"8.6,4099\"");
     }
 
     #[test]

@@ -10,9 +10,15 @@ mod refusals;
 use std::ffi::OsStr;
 use std::path::Path;
 
+use super::root::Root;
 use super::search_order::{Context, Program, SearchOrder};
 use super::system::{Conventions, Lookup, RpathStyle, System};
+use crate::binary::Binary;
+use crate::catalog::WheelPlatform;
+use crate::environment::Environment;
+use crate::platform::Cpu;
 use crate::process::Object;
+use crate::version::Version;
 use crate::{catalog, paths};
 
 pub(super) struct Linux;
@@ -48,6 +54,11 @@ impl System for Linux {
             gpu_is_built_in: false,
             cpu_only_hint: None,
             nvidia: &catalog::NVIDIA_ON_LINUX,
+            wheel_platforms: &[
+                (Cpu::X86_64, WheelPlatform::LinuxX86),
+                (Cpu::Aarch64, WheelPlatform::LinuxArm),
+            ],
+            baseline: "glibc",
         }
     }
 
@@ -65,6 +76,20 @@ impl System for Linux {
             Some(symbol) => format!("-Wl,-u,{symbol},--no-as-needed,-l:{name}"),
             None => format!("-Wl,--no-as-needed,-l:{name}, before any other mention of it"),
         }
+    }
+
+    fn baseline(&self, cpu: Cpu, root: &Root, _environment: &Environment) -> Option<Version> {
+        let folders = interpreter::Interpreter::typical(cpu).folders;
+        let libc = folders.iter().find_map(|folder| {
+            let path = root.resolve(&root.system(folder).join("libc.so.6")).ok()?;
+            Binary::open(&path)
+                .ok()
+                .filter(|libc| libc.platform.cpu == cpu)
+        })?;
+        let names = libc.symbols().ok()?.versions().iter();
+        names
+            .filter_map(|name| Version::after(&String::from_utf8_lossy(name), "GLIBC_"))
+            .max_by_key(Version::numbers)
     }
 
     fn is_library_name(&self, name: &str) -> bool {

@@ -10,7 +10,8 @@ use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::manifest::Manifest;
 
-use super::cargo_config::CargoConfig;
+use super::config::CargoConfig;
+use super::dependency;
 use super::metadata::Cargo;
 use super::packages::Graph;
 use super::sources::Sources;
@@ -19,7 +20,7 @@ pub fn read(
     folder: &Path,
     config: &CargoConfig,
     environment: &Environment,
-) -> (Project, Vec<BadManifest>) {
+) -> (Project, Option<Metadata>, Vec<BadManifest>) {
     let nearest = nearest_with(folder, "Cargo.toml");
     let cargo = Cargo::new(folder, environment);
     let (metadata, mut problems) = match nearest.map(|nearest| cargo.describe(nearest)) {
@@ -40,16 +41,17 @@ pub fn read(
         folder: folder.to_owned(),
         torch_sys: lockfile.torch_sys(&lock_path, None),
         build_folders: build_folders(folder, metadata.as_ref(), config),
+        named_tch: metadata.as_ref().and_then(dependency::named_tch),
         is_lock_advisory: false,
         packages: Vec::new(),
     };
     if let Some(nearest) = nearest {
         let sources = Sources::new(config, &root);
-        let graph = Graph::read(nearest, metadata, &lockfile, &sources, &cargo);
+        let graph = Graph::read(nearest, metadata.clone(), &lockfile, &sources, &cargo);
         project.packages = graph.packages;
         problems.extend(graph.problems);
     }
-    (project, problems)
+    (project, metadata, problems)
 }
 
 /// Where a build starts its relative paths: at the package whose script calls the guard.

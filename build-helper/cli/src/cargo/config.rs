@@ -30,6 +30,17 @@ pub struct CargoConfig {
     pub vendor_folders: Vec<PathBuf>,
     /// Those that set a variable.
     pub files: Vec<PathBuf>,
+    /// Those that win come first.
+    pub definitions: Vec<Definition>,
+}
+
+/// An entry under `[env]` in one file.
+#[derive(Clone)]
+pub struct Definition {
+    pub name: String,
+    pub text: String,
+    pub file: PathBuf,
+    pub is_table: bool,
 }
 
 impl CargoConfig {
@@ -58,6 +69,17 @@ impl CargoConfig {
         };
         for source in &sources {
             for (name, entry) in source.variables() {
+                config.definitions.push(Definition {
+                    name: name.clone(),
+                    text: entry
+                        .get("value")
+                        .unwrap_or(entry)
+                        .as_str()
+                        .unwrap_or_default()
+                        .to_owned(),
+                    file: source.file.clone(),
+                    is_table: entry.is_table(),
+                });
                 let of_cargo = merged.env.get(name).filter(|_| !source.is_included);
                 let of_cargo = of_cargo.map(|variable| (variable.value.clone(), variable.force));
                 if let Some(variable) = of_cargo.or_else(|| source.resolve(entry)) {

@@ -1,6 +1,8 @@
-//! Asks `cargo metadata`, and finds the cause when it refuses.
+//! Runs Cargo, and finds the cause when it refuses.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use cargo_metadata::{Metadata, MetadataCommand};
 use torch_link_guard_core::environment::Environment;
@@ -45,6 +47,45 @@ impl<'a> Cargo<'a> {
             complaint: in_one_line(text),
         });
         not_toml.or(refused).map_or(Ok(None), Err)
+    }
+
+    /// Brings the lock file in `folder` up to date, and changes as little in it as it can.
+    pub fn resolve(&self, folder: &Path) -> Result<(), String> {
+        let manifest = folder.join("Cargo.toml");
+        let words = ["update", "--workspace", "--manifest-path"].map(OsStr::new);
+        self.run(words.into_iter().chain([manifest.as_os_str()]))
+    }
+
+    /// Removes what was built of a package in one folder, such as `debug`.
+    pub fn clean(
+        &self,
+        package: &str,
+        folder: &OsStr,
+        triple: Option<&OsStr>,
+    ) -> Result<(), String> {
+        let profile = if folder == "debug" {
+            "dev".as_ref()
+        } else {
+            folder
+        };
+        let words = ["clean", "--package", package, "--profile"].map(OsStr::new);
+        let target = triple
+            .into_iter()
+            .flat_map(|triple| ["--target".as_ref(), triple]);
+        self.run(words.into_iter().chain([profile]).chain(target))
+    }
+
+    fn run<'w>(&self, words: impl Iterator<Item = &'w OsStr>) -> Result<(), String> {
+        let output = Command::new(self.program.as_ref().ok_or("there is no cargo")?)
+            .args(words)
+            .arg("--color=never")
+            .current_dir(self.working_folder)
+            .output()
+            .map_err(|error| error.to_string())?;
+        match output.status.success() {
+            true => Ok(()),
+            false => Err(in_one_line(&String::from_utf8_lossy(&output.stderr))),
+        }
     }
 
     /// Without the dependencies, Cargo resolves nothing, and so needs no network and writes no file.

@@ -15,7 +15,7 @@ use super::metadata::Cargo;
 use super::sources::Sources;
 
 const TORCH_CRATES: [&str; 5] = ["tch", "torch-sys", "rust-bert", "burn-tch", "pyo3-tch"];
-const GUARD: &str = "torch-link-guard";
+pub const GUARD: &str = "torch-link-guard";
 
 #[derive(Default)]
 pub struct Graph {

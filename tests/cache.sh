@@ -1,10 +1,9 @@
 # shellcheck shell=bash
-# The download cache that example-app/run and tests/setup share. It lies outside the checkout, at
+# The download cache of the tests, which `setup` and the example use too. It lies outside the checkout, at
 # a fixed path, because torch-sys compiles again whenever the text of LIBTORCH changes.
 
 cache=${TORCH_LINK_GUARD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/torch-link-guard}
 [[ $cache == /* ]] || cache=$PWD/$cache
-torch_version=2.15.0
 
 # cached NAME DESCRIPTION COMMAND...: runs COMMAND with the folder to fill, unless an earlier run finished.
 cached() {
@@ -27,8 +26,4 @@ from_pip() {
     # pip unpacks into the temporary folder, which is often too small for PyTorch.
     mkdir -p "$cache/scratch"
     TMPDIR=$cache/scratch python3 -m pip install --no-compile --no-cache-dir "${@:1:$#-1}" --target "${!#}" >&2
-}
-
-install_official_wheel() {
-    cached "wheel-$torch_version" "the official PyTorch $torch_version wheel (3 GB, 5 GB unpacked)" from_pip "torch==$torch_version"
 }

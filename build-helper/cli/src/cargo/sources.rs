@@ -6,7 +6,7 @@ use torch_link_guard_core::files;
 use torch_link_guard_core::project::lockfile::Locked;
 use torch_link_guard_core::project::manifest::Manifest;
 
-use super::cargo_config::CargoConfig;
+use super::config::CargoConfig;
 
 /// How far below the top of a repository its packages are looked for.
 const DEEPEST_PACKAGE: usize = 5;

@@ -1,0 +1,136 @@
+//! The installs that projects share. `wheel-VERSION` is whole only while `wheel-VERSION.done` exists.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use torch_link_guard_core::catalog::Build;
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::{files, paths};
+
+use super::examination::Verdict;
+use super::installer::Installer;
+use crate::{interrupt, output};
+
+pub struct Cache {
+    folder: PathBuf,
+}
+
+fn beside(entry: &Path, suffix: &str) -> PathBuf {
+    let mut path = entry.as_os_str().to_owned();
+    path.push(suffix);
+    path.into()
+}
+
+impl Cache {
+    pub fn new(environment: &Environment) -> anyhow::Result<Self> {
+        let folder = environment
+            .path("TORCH_LINK_GUARD_CACHE")
+            .or_else(|| Some(dirs::cache_dir()?.join("torch-link-guard")))
+            .context("this user has no cache folder: name one in TORCH_LINK_GUARD_CACHE")?;
+        // Only a shell expands it, and not within quotes or in a file of variables.
+        let below_home = || Some(environment.home()?.join(folder.strip_prefix("~").ok()?));
+        Ok(Self {
+            folder: files::real(&std::path::absolute(
+                below_home().unwrap_or(folder.clone()),
+            )?),
+        })
+    }
+
+    pub fn folder_of(&self, build: &Build) -> PathBuf {
+        self.folder.join(format!("wheel-{}", build.wheel_version()))
+    }
+
+    /// The `torch` folder of each whole install.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        let mut roots = files::expand(&self.folder, "wheel-*/torch");
+        roots.retain(|root| !self.is_unfinished(root));
+        roots
+    }
+
+    pub fn is_unfinished(&self, root: &Path) -> bool {
+        let entry = paths::folder_of(root);
+        let is_entry = paths::name_of(entry)
+            .as_encoded_bytes()
+            .starts_with(b"wheel-");
+        is_entry && entry.parent() == Some(&self.folder) && !beside(entry, ".done").exists()
+    }
+
+    /// The download takes its place only after `judge` has passed it.
+    pub fn install(
+        &self,
+        build: &Build,
+        installer: &Installer,
+        judge: impl Fn(&Path) -> Verdict,
+    ) -> anyhow::Result<Verdict> {
+        let entry = self.folder_of(build);
+        let (root, done) = (entry.join("torch"), beside(&entry, ".done"));
+        let cannot_write = || format!("cannot write in {}", self.folder.display());
+        fs::create_dir_all(&self.folder).with_context(cannot_write)?;
+        let _lock = lock(&File::create(beside(&entry, ".lock")).with_context(cannot_write)?)?;
+        // Another run may have installed it in the meantime.
+        if let Some(Ok(examined)) = done.exists().then(|| judge(&root)) {
+            return Ok(Ok(examined));
+        }
+
+        // Each run has a folder of its own, since the installer of a killed one may still be writing.
+        let prefix = format!("{}.partial-", paths::name_of(&entry).display());
+        for abandoned in files::expand(&self.folder, &format!("{prefix}*")) {
+            let _ = fs::remove_dir_all(abandoned);
+        }
+        let partial = tempfile::Builder::new()
+            .prefix(&prefix)
+            .tempdir_in(&self.folder)
+            .with_context(cannot_write)?;
+        let [site, scratch, old] = ["site", "scratch", "old"].map(|name| partial.path().join(name));
+        fs::create_dir(&scratch).with_context(cannot_write)?;
+        installer.install(build, &site, &scratch)?;
+        if let Err(diagnostics) = judge(&site.join("torch")) {
+            return Ok(Err(diagnostics));
+        }
+
+        let commit = || {
+            flush(&site)?;
+            unless_absent(fs::remove_file(&done))?;
+            unless_absent(fs::rename(&entry, &old))?;
+            fs::rename(&site, &entry)?;
+            File::create(&done)
+        };
+        commit().with_context(cannot_write)?;
+        Ok(judge(&root))
+    }
+}
+
+/// The system frees the lock when this process ends, however it does.
+fn lock(file: &File) -> anyhow::Result<File> {
+    let mut has_told = false;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file.try_clone()?),
+            Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the cache"),
+            Err(TryLockError::WouldBlock) if !std::mem::replace(&mut has_told, true) => {
+                output::inform("Waiting for another run, which is installing the same build.\n");
+            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(100)),
+        }
+        interrupt::check()?;
+    }
+}
+
+fn unless_absent(result: std::io::Result<()>) -> std::io::Result<()> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+/// After a power cut, the mark must not be on the disk without the files.
+fn flush(folder: &Path) -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(File::open(folder)?)?;
+    #[cfg(not(target_os = "linux"))]
+    let _ = folder;
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! The call of the guard in a build script.
+
+use cargo_metadata::DependencyKind;
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use torch_link_guard_core::code::Code;
+use torch_link_guard_core::project::manifest::Manifest;
+
+use super::file::{Change, Files, Outcome};
+use super::packages::Wanted;
+use crate::cargo::GUARD;
+
+pub fn add_call(files: &mut Files, package: &Wanted, function: &str) {
+    let (folder, guard) = (package.folder(), package.guard());
+    let name = guard
+        .and_then(|guard| guard.rename.as_deref())
+        .unwrap_or(GUARD);
+    let call = format!("{}::{function}();", name.replace('-', "_"));
+    let mut targets = package.metadata.targets.iter();
+    let script = targets.find(|target| target.is_custom_build());
+    let path = script.map_or_else(
+        || folder.join("build.rs"),
+        |own| own.src_path.clone().into(),
+    );
+    let obstacle = if guard.is_some_and(|guard| guard.optional || guard.target.is_some()) {
+        Some("the guard is a dependency only for some features or targets")
+    } else if Manifest::read(folder).is_some_and(|manifest| manifest.build_script().is_none()) {
+        Some("Cargo.toml has `build = false`, which has to go")
+    } else if !path.starts_with(folder) || path.components().any(|part| part.as_os_str() == "..") {
+        Some("it lies outside the package, and others may share it")
+    } else {
+        None
+    };
+    let mut dependencies = package.metadata.dependencies.iter();
+    let has_other_crates =
+        dependencies.any(|used| used.kind == DependencyKind::Build && used.name != GUARD);
+    let words = format!("call {call} at the start of main");
+    let change = Change::new(words, |text| match obstacle {
+        Some(reason) => Err(reason.to_owned()),
+        None => with_call(text, &call, has_other_crates),
+    });
+    files.edit(&path, Code::GuardNotCalled, change);
+}
+
+fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
+    if text.trim().is_empty() {
+        return Ok(Some(format!("fn main() {{\n    {call}\n}}\n")));
+    }
+    let tokens: TokenStream = text.parse().map_err(|_| "it is not valid Rust")?;
+    let code = tokens.to_string().replace(' ', "");
+    if code.contains(call) {
+        return Ok(None);
+    }
+    let may_read_files = has_other_crates || reaches_files(tokens.clone());
+    let (start, is_empty) =
+        body_of_main(tokens).ok_or("it has no single, unconditional `fn main`")?;
+    if !is_empty && may_read_files && !code.contains("rerun-if-") && !code.contains("rerun_if_") {
+        return Err("it prints no `cargo:rerun-if-changed`, so Cargo runs it after any change in the package. \
+                    The guard prints some, which ends that: name the script's own inputs too"
+            .to_owned());
+    }
+    let (before, after) = text.split_at(start);
+    let (rest_of_line, below) = after.split_once('\n').unwrap_or((after, ""));
+    Ok(Some(match rest_of_line.trim() {
+        rest if rest.is_empty() || rest.starts_with("//") => {
+            let next = below
+                .lines()
+                .find(|line| !line.trim().is_empty())
+                .unwrap_or_default();
+            let indent = &next[..next.len() - next.trim_start().len()];
+            let indent = if indent.is_empty() { "    " } else { indent };
+            format!("{before}{rest_of_line}\n{indent}{call}\n{below}")
+        }
+        rest if rest.starts_with('}') => format!("{before}\n    {call}\n{}", after.trim_start()),
+        _ => format!("{before} {call}{after}"),
+    }))
+}
+
+/// Without these, code that has only the standard library can read nothing but variables.
+fn reaches_files(tokens: TokenStream) -> bool {
+    const WORDS: [&str; 8] = [
+        "fs",
+        "process",
+        "path",
+        "mod",
+        "include",
+        "extern",
+        "current_dir",
+        "current_exe",
+    ];
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(word) => WORDS.iter().any(|own| word == own),
+        TokenTree::Group(group) => reaches_files(group.stream()),
+        _ => false,
+    })
+}
+
+/// Where a statement can be put, and whether there is none yet.
+fn body_of_main(tokens: TokenStream) -> Option<(usize, bool)> {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    let is_braces = |token: &TokenTree| matches!(token, TokenTree::Group(own) if own.delimiter() == Delimiter::Brace);
+    let is_word =
+        |token: &TokenTree, word: &str| matches!(token, TokenTree::Ident(own) if own == word);
+    let ends_item = |token: &TokenTree| {
+        is_braces(token) || matches!(token, TokenTree::Punct(own) if own.as_char() == ';')
+    };
+    let is_main = |item: &&[TokenTree]| {
+        item.windows(2)
+            .any(|own| is_word(&own[0], "fn") && is_word(&own[1], "main"))
+    };
+    let mut mains = tokens.split_inclusive(ends_item).filter(is_main);
+    let (TokenTree::Group(body), head) = mains
+        .next()
+        .filter(|_| mains.next().is_none())?
+        .split_last()?
+    else {
+        return None;
+    };
+    let is_conditional = head
+        .iter()
+        .any(|token| token.to_string().starts_with("[cfg"));
+    let first: String = body
+        .stream()
+        .into_iter()
+        .take(2)
+        .map(|own| own.to_string())
+        .collect();
+    // An inner attribute has to come first.
+    (!is_conditional && first != "#!")
+        .then(|| (body.span_open().byte_range().end, first.is_empty()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_call;
+
+    #[test]
+    fn the_call_becomes_the_first_statement_of_the_real_main() {
+        for (before, after) in [
+            ("", "fn main() {\n    g();\n}\n"),
+            ("fn main() {}\n", "fn main() {\n    g();\n}\n"),
+            (
+                "// é fn main() {\nmod a { fn main() {} }\nfn main() -> R<()> { // why\n\tfs::read(rerun_if_changed(\"{\"))\n}\n",
+                "// é fn main() {\nmod a { fn main() {} }\nfn main() -> R<()> { // why\n\tg();\n\tfs::read(rerun_if_changed(\"{\"))\n}\n",
+            ),
+            (
+                "fn main() { p!(\"cargo:rustc-cfg=a\"); }\n",
+                "fn main() { g(); p!(\"cargo:rustc-cfg=a\"); }\n",
+            ),
+        ] {
+            assert_eq!(with_call(before, "g();", false), Ok(Some(after.to_owned())));
+            assert_eq!(with_call(after, "g();", false), Ok(None));
+        }
+    }
+
+    #[test]
+    fn a_script_that_could_change_its_meaning_is_refused() {
+        for (text, reason) in [
+            ("fn main() {", "not valid"),
+            ("include!(\"main.rs\");", "no single"),
+            ("#[cfg(unix)] fn main() {}", "no single"),
+            (
+                "#[cfg(unix)] fn main() {} #[cfg(windows)] fn main() {}",
+                "no single",
+            ),
+            ("fn main() { #![allow(unused)] }", "no single"),
+            (
+                "fn main() { std::fs::read(\"a\"); } // rerun-if-changed",
+                "any change",
+            ),
+        ] {
+            assert!(
+                with_call(text, "g();", false).unwrap_err().contains(reason),
+                "{text}"
+            );
+        }
+    }
+}

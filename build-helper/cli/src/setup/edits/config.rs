@@ -1,0 +1,100 @@
+//! The variables in `.cargo/config.toml`, which shells and editors both get.
+
+use std::path::Path;
+
+use toml_edit::{InlineTable, Value};
+use torch_link_guard_core::choices::BackendChoice;
+use torch_link_guard_core::code::Code;
+use torch_link_guard_core::{files, settings, setup_folder};
+
+use super::file::{Change, Files};
+use super::toml_text;
+use crate::cargo::config::{CargoConfig, Definition};
+use crate::setup::choice::Choice;
+use crate::setup::situation::Situation;
+
+const ABI: &str = "LIBTORCH_CXX11_ABI";
+
+/// `packages` are the folders in which Cargo may be run too.
+pub fn set_variables(
+    files: &mut Files,
+    situation: &Situation,
+    root: &Path,
+    packages: &[&Path],
+    choice: &Choice,
+) -> anyhow::Result<()> {
+    // Cargo reads only the older name where both exist.
+    let older = Some(root.join(".cargo/config")).filter(|path| path.exists());
+    let path = older.unwrap_or_else(|| root.join(".cargo/config.toml"));
+    let mut definitions = situation.config.definitions.clone();
+    for folder in packages
+        .iter()
+        .filter(|folder| folder.join(".cargo").exists())
+    {
+        definitions.extend(CargoConfig::read(folder, &situation.environment)?.definitions);
+    }
+    for (name, value) in variables(situation, choice, &definitions) {
+        let words = format!("under [env], set {name} = {value}");
+        // Cargo refuses to merge a table with a text, and a member's own file wins.
+        let rival = definitions.iter().find(|other| {
+            let is_nearer = other
+                .file
+                .ancestors()
+                .nth(3)
+                .is_some_and(|own| own.starts_with(root));
+            let is_other = other.name == name && !files::same_file(&other.file, &path);
+            is_other && (is_nearer || other.is_table != value.is_inline_table())
+        });
+        match rival {
+            Some(rival) => files.leave(
+                &path,
+                Code::LibtorchNotFound,
+                format!(
+                    "{} sets {name} too, in a way that Cargo cannot combine with it",
+                    rival.file.display()
+                ),
+                format!(
+                    "remove {name} from {}, and run this again",
+                    rival.file.display()
+                ),
+            ),
+            None => {
+                let change = Change::new(words, |text| {
+                    toml_text::in_table(text, "env", |table| Ok(toml_text::set(table, name, value)))
+                });
+                files.edit(&path, Code::LibtorchNotFound, change);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn variables(
+    situation: &Situation,
+    choice: &Choice,
+    definitions: &[Definition],
+) -> Vec<(&'static str, Value)> {
+    // A value that an old shell profile exports must not win over the project's.
+    let forced = |value: &str, is_relative: bool| {
+        let mut keys = InlineTable::from_iter([("value", value)]);
+        keys.extend(is_relative.then_some(("relative", true)));
+        keys.insert("force", true.into());
+        Value::from(keys)
+    };
+    let mut variables = vec![("LIBTORCH", forced(setup_folder::LINK, true))];
+    match (choice.has_new_abi(), situation.environment.peek(ABI)) {
+        (Some(false), _) => variables.push((ABI, forced("0", false))),
+        (Some(true), Some(value)) if value != "1" => variables.push((ABI, forced("1", false))),
+        _ => {}
+    }
+    let (name, backend) = (settings::BACKEND.variable, situation.settings.backend);
+    let configured = definitions.iter().find(|own| own.name == name);
+    let is_default_enough = !matches!(backend, BackendChoice::Cpu | BackendChoice::Auto);
+    let is_settled = configured.map_or(is_default_enough, |own| {
+        own.text.trim().parse() == Ok(backend)
+    });
+    if !is_settled {
+        variables.push((name, backend.to_string().into()));
+    }
+    variables
+}

@@ -1,0 +1,82 @@
+//! `doctor`'s verdict on an install, as the project would use it once it is set up.
+
+use std::path::Path;
+
+use torch_link_guard_core::code::Code;
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::install::Libtorch;
+use torch_link_guard_core::pipeline;
+use torch_link_guard_core::platform::Os;
+use torch_link_guard_core::project::Project;
+use torch_link_guard_core::project::lockfile::TorchSys;
+use torch_link_guard_core::request::{Request, Subject};
+use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::version::Version;
+
+use super::situation::Situation;
+
+/// These win over `LIBTORCH`, or change what it means.
+pub const OVERRIDING: [&str; 4] = [
+    "LIBTORCH_USE_PYTORCH",
+    "LIBTORCH_LIB",
+    "LIBTORCH_INCLUDE",
+    "LIBTORCH_STATIC",
+];
+
+pub struct Examined {
+    pub libtorch: Libtorch,
+    /// None of them is an error.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+pub type Verdict = Result<Examined, Vec<Diagnostic>>;
+
+pub fn examine(root: &Path, tch: &Version, situation: &Situation) -> Verdict {
+    let (conditions, mut environment) = (&situation.conditions, situation.environment.clone());
+    let target = conditions.target;
+    for name in OVERRIDING
+        .into_iter()
+        .chain(["LIBTORCH_BYPASS_VERSION_CHECK"])
+    {
+        environment.remove(name);
+    }
+    environment.set("LIBTORCH", root);
+    let has_old_abi =
+        Libtorch::at(root, target.platform, false).is_some_and(|own| own.cxx11_abi == Some(false));
+    environment.set("LIBTORCH_CXX11_ABI", if has_old_abi { "0" } else { "1" });
+    let project = Project {
+        folder: situation.project.folder.clone(),
+        torch_sys: Some(TorchSys {
+            version: tch.clone(),
+            from_git: false,
+            is_local: false,
+            can_download: false,
+            lockfile: "Cargo.lock".into(),
+        }),
+        ..Project::default()
+    };
+    // Models and kept libraries are the program's matter, and say nothing against an install.
+    let settings = Settings {
+        backend: situation.settings.backend,
+        search: situation.settings.search.clone(),
+        sysroot: situation.settings.sysroot.clone(),
+        allow: situation.settings.allow.clone(),
+        gpus: conditions.gpus.clone(),
+        driver: conditions.driver.clone(),
+        ..Settings::default()
+    };
+    let mut request = Request::new(Subject::Install { project, target }, settings);
+    request.surroundings.shell = Os::HOST.system().shell(&environment);
+    let mut report = pipeline::run(request, &environment);
+    report
+        .diagnostics
+        .retain(|diagnostic| diagnostic.code != Code::DriverMissing);
+    let has_errors = report.has_errors();
+    match report.facts.install.filter(|_| !has_errors) {
+        Some(install) => Ok(Examined {
+            libtorch: install.libtorch,
+            diagnostics: report.diagnostics,
+        }),
+        None => Err(report.diagnostics),
+    }
+}

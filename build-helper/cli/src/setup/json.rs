@@ -1,0 +1,47 @@
+//! `setup --json`.
+
+use serde_json::{Value, json};
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::version::Version;
+
+use super::choice::Origin;
+use super::report::{Report, Stage};
+
+fn series(version: &Version) -> String {
+    let (major, minor) = version.series();
+    format!("{major}.{minor}")
+}
+
+pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
+    let choice = report.choice.as_ref();
+    let passed_over = report.passed_over.iter();
+    let files = report.edits.files.iter();
+    json!({
+        "schema": 1,
+        "diagnostics": diagnostics,
+        "choice": choice.map(|choice| json!({
+            "tch": series(&choice.tch),
+            "libtorch": choice.release.as_str(),
+            "cuda": choice.cuda().map(series),
+        })),
+        "passed_over": Vec::from_iter(passed_over.map(|(tch, misfit)| json!({
+            "tch": series(tch),
+            "reason": misfit.to_string(),
+        }))),
+        "root": choice.and_then(|choice| Some(choice.libtorch()?.root.to_string_lossy())),
+        "download": choice.and_then(|choice| match &choice.origin {
+            Origin::Here(_) => None,
+            Origin::Download { build, folder, index } => Some(json!({
+                "version": build.wheel_version(),
+                "index": index.as_deref().map(super::page::without_password),
+                "megabytes": build.megabytes,
+                "folder": folder.to_string_lossy(),
+            })),
+        }),
+        "edits": Vec::from_iter(files.map(|file| json!({
+            "path": file.path.to_string_lossy(),
+            "changes": file.changes,
+        }))),
+        "changed": report.stage == Stage::Done,
+    })
+}

@@ -1,0 +1,125 @@
+//! `setup`: chooses a tch and a libtorch for a machine, installs that libtorch, and edits the project.
+
+mod cache;
+mod choice;
+mod edits;
+mod examination;
+mod guard_copy;
+mod guard_source;
+mod installer;
+mod json;
+mod link;
+mod page;
+mod pin;
+mod report;
+mod situation;
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{bail, ensure};
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::install::Libtorch;
+
+use crate::arguments::Setup;
+use crate::flags::Flags;
+use crate::interrupt;
+use crate::output::{self, Outcome};
+use cache::Cache;
+use choice::{Choice, Origin};
+use edits::Edits;
+use installer::Installer;
+use report::{Report, Stage};
+use situation::Situation;
+
+pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow::Result<Outcome> {
+    let mut situation = Situation::read(flags, environment, !arguments.install_only)?;
+    let cache = Cache::new(&situation.environment)?;
+    let decision = choice::decide(&mut situation, &cache, !arguments.no_reuse)?;
+    let mut report = Report {
+        passed_over: decision.passed_over,
+        diagnostics: decision.diagnostics,
+        choice: decision.choice,
+        edits: Edits::default(),
+        stage: Stage::Planned,
+    };
+    let plan_edits = |choice: &Choice| match arguments.install_only {
+        true => Ok(Edits::default()),
+        false => Edits::plan(&situation, choice, arguments.guard.as_deref()),
+    };
+    if let Some(choice) = &report.choice {
+        report.edits = plan_edits(choice)?;
+    }
+    // The script that asks for the folder reads only that.
+    let say = |text: &str| {
+        if arguments.json || arguments.install_only {
+            output::inform(text);
+            return Ok(());
+        }
+        output::print(text)
+    };
+    let will_act = report.has_work() && !arguments.dry_run;
+    if !arguments.json || will_act {
+        say(&page::plan(&situation, &report))?;
+    }
+
+    if let Some(choice) = report.choice.as_mut().filter(|_| will_act) {
+        let installer = match &choice.origin {
+            Origin::Download { .. } => Some(Installer::find(&situation.environment)?),
+            Origin::Here(_) => None,
+        };
+        if !arguments.yes {
+            ask()?;
+        }
+        interrupt::catch()?;
+        let mut news = Vec::new();
+        if let (Some(installer), Origin::Download { build, .. }) = (installer, &choice.origin) {
+            let judge =
+                |root: &std::path::Path| examination::examine(root, &choice.tch, &situation);
+            match cache.install(build, &installer, judge)? {
+                Ok(examined) => {
+                    news = examined.diagnostics;
+                    choice.origin = Origin::Here(examined.libtorch);
+                }
+                Err(diagnostics) => news = diagnostics,
+            }
+        }
+        report.stage = Stage::Refused;
+        if choice.libtorch().is_some() {
+            // The user may have edited the project during the download.
+            report.edits = plan_edits(choice)?;
+            interrupt::check()?;
+            report.edits.apply(&situation)?;
+            report.stage = Stage::Done;
+        }
+        if !arguments.json {
+            say(&output::render(&news))?;
+        }
+        report.diagnostics.extend(news);
+    }
+
+    let diagnostics = report.all_diagnostics();
+    let installed = report.choice.as_ref().and_then(Choice::libtorch);
+    if arguments.json {
+        output::print_json(&json::document(&report, &diagnostics))?;
+    } else {
+        say(&page::result(&report, &diagnostics, arguments.install_only))?;
+        if let Some(Libtorch { root, .. }) = installed.filter(|_| arguments.install_only) {
+            output::print(&format!("{}\n", root.display()))?;
+        }
+    }
+    Ok(output::outcome(&diagnostics))
+}
+
+fn ask() -> anyhow::Result<()> {
+    ensure!(
+        std::io::stdin().is_terminal(),
+        "there is no terminal to ask on: pass --yes to go ahead, or --dry-run to see the plan"
+    );
+    let _ = write!(std::io::stderr(), "Go ahead? [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    if !matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+        bail!("nothing was changed");
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! The plan and the result, as text.
+
+use std::path::Path;
+
+use torch_link_guard_core::chooser::Conditions;
+use torch_link_guard_core::compiler::Answer;
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::problem::replacement::tch_name;
+use torch_link_guard_core::text::listed;
+
+use super::choice::{Choice, Origin};
+use super::edits::Edits;
+use super::report::{Report, Stage};
+use super::situation::Situation;
+use crate::output::{self, Rows};
+
+pub fn plan(situation: &Situation, report: &Report) -> String {
+    let mut rows = Rows::default();
+    machine(&mut rows, &situation.conditions);
+    if situation.pin.is_none() {
+        for (tch, misfit) in &report.passed_over {
+            rows.row("passed over", format_args!("{}: {misfit}", tch_name(tch)));
+        }
+    }
+    if let Some(choice) = &report.choice {
+        chosen(&mut rows, situation, choice);
+    }
+    let root = situation
+        .workspace
+        .as_ref()
+        .map(|own| own.workspace_root.as_std_path());
+    edits(&mut rows, &report.edits, root.unwrap_or(Path::new("")));
+    format!("{}\n{}", rows.0, output::render(&report.all_diagnostics()))
+}
+
+fn machine(rows: &mut Rows, conditions: &Conditions) {
+    let platform = conditions.target.platform;
+    let baseline = (conditions.baseline.as_ref())
+        .map(|release| format!("{} {release}", platform.os.conventions().baseline));
+    let compiler = conditions
+        .compiler
+        .as_ref()
+        .and_then(|own| match own.answer {
+            Answer::Offers(levels) => (levels.clang.map(|major| format!("Clang {major}")))
+                .or(levels.gcc.map(|major| format!("GCC {major}"))),
+            _ => None,
+        });
+    let parts = [Some(platform.to_string()), baseline, compiler];
+    rows.row("system", listed(parts.into_iter().flatten(), 3));
+    let source = if conditions.are_named { " (named)" } else { "" };
+    for gpu in &conditions.gpus {
+        rows.row("GPU", format_args!("{gpu}{source}"));
+    }
+    if let Some(driver) = &conditions.driver {
+        rows.row("driver", format_args!("{driver}{source}"));
+    }
+}
+
+fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
+    let reason = match &situation.pin {
+        None => "the newest that runs there".to_owned(),
+        Some(pin) if pin.through.is_empty() => "the project's own".to_owned(),
+        Some(pin) => format!("pinned by {}", listed(&pin.through, 3)),
+    };
+    rows.row(
+        "choice",
+        format_args!("{}, {reason}", tch_name(&choice.tch)),
+    );
+    match &choice.origin {
+        Origin::Here(libtorch) => {
+            let title = match choice.cuda() {
+                Some(cuda) => format!("libtorch {} (CUDA {cuda})", choice.release),
+                None => libtorch.title(),
+            };
+            rows.row("", title);
+            rows.row("reuse", libtorch.root.display());
+        }
+        Origin::Download {
+            build,
+            folder,
+            index,
+        } => {
+            let needed = situation.conditions.driver_for(build);
+            let needed = needed.map(|driver| format!(", for driver {driver} or later"));
+            rows.row("", format_args!("{build}{}", needed.unwrap_or_default()));
+            let index = index
+                .as_deref()
+                .map_or("the default package index".to_owned(), without_password);
+            let gigabytes = f64::from(build.megabytes) / 1e3;
+            rows.row(
+                "download",
+                format_args!("about {gigabytes:.1} GB, from {index}"),
+            );
+            rows.row("  into", folder.display());
+        }
+    }
+}
+
+fn edits(rows: &mut Rows, edits: &Edits, root: &Path) {
+    let short = |path: &Path| {
+        path.strip_prefix(root)
+            .unwrap_or(path)
+            .display()
+            .to_string()
+    };
+    if let Some(link) = &edits.link {
+        rows.row(
+            "link",
+            format_args!("{} to that libtorch", short(&link.path)),
+        );
+    }
+    if let Some(copy) = &edits.guard_copy {
+        let (from, to) = (copy.source.display(), short(&copy.folder));
+        rows.row("copy", format_args!("the guard from {from} to {to}"));
+    }
+    for file in &edits.files {
+        for change in &file.changes {
+            rows.row("edit", format_args!("{}: {change}", short(&file.path)));
+        }
+    }
+}
+
+pub fn without_password(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    match rest.split('/').next().and_then(|host| host.rfind('@')) {
+        Some(at) => format!("{scheme}://****{}", &rest[at..]),
+        None => url.to_owned(),
+    }
+}
+
+pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool) -> String {
+    let is_finished = report.edits.left_to_user.is_empty();
+    let outcome = match report.stage {
+        Stage::Refused => {
+            "the download does not pass `doctor`, so it was removed and nothing was changed"
+        }
+        Stage::Planned if report.choice.is_none() || report.has_work() => "nothing was changed",
+        _ if is_install_only => "libtorch is installed",
+        _ if !is_finished => "the rest is for you to do, as said above",
+        Stage::Planned => "the project is set up already",
+        Stage::Done => {
+            "next, `cargo run`. The first build compiles torch-sys, which takes a few minutes"
+        }
+    };
+    format!("result: {}; {outcome}\n", output::verdict(diagnostics))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_password;
+
+    #[test]
+    fn an_index_is_shown_without_its_credentials() {
+        assert_eq!(
+            without_password("https://me:p@ss@host/a"),
+            "https://****@host/a"
+        );
+        assert_eq!(without_password("file:///a@b"), "file:///a@b");
+    }
+}

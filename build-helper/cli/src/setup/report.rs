@@ -1,0 +1,39 @@
+//! What `setup` has planned, and how far it has come.
+
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::problem::misfit::Misfit;
+use torch_link_guard_core::version::Version;
+
+use super::choice::Choice;
+use super::edits::Edits;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Planned,
+    /// The download did not pass its examination.
+    Refused,
+    Done,
+}
+
+pub struct Report {
+    pub choice: Option<Choice>,
+    /// The newer releases of tch.
+    pub passed_over: Vec<(Version, Misfit)>,
+    pub edits: Edits,
+    /// Those about the machine and the install.
+    pub diagnostics: Vec<Diagnostic>,
+    pub stage: Stage,
+}
+
+impl Report {
+    pub fn has_work(&self) -> bool {
+        let is_unready = |choice: &Choice| choice.libtorch().is_none() || self.edits.has_work();
+        self.choice.as_ref().is_some_and(is_unready)
+    }
+
+    pub fn all_diagnostics(&self) -> Vec<Diagnostic> {
+        let mut all = [&self.diagnostics[..], &self.edits.left_to_user].concat();
+        all.sort_by_key(|diagnostic| diagnostic.severity);
+        all
+    }
+}

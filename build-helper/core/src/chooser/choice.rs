@@ -1,0 +1,187 @@
+//! The best published build of a release, and the newest release that has one.
+
+use super::conditions::Conditions;
+use crate::catalog::{self, Build};
+use crate::compiler::Levels;
+use crate::fitness::{CudaBuild, compiler_fault};
+use crate::install::Kernels;
+use crate::platform::Toolchain;
+use crate::problem::machine::GpuFault;
+use crate::problem::misfit::Misfit;
+use crate::version::Version;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavour {
+    Cuda,
+    /// On macOS this has the GPU code too.
+    Plain,
+}
+
+/// What a release's headers ask of the compiler.
+pub fn demands_of(libtorch: &Version) -> Levels {
+    let (language, gcc, clang) = catalog::compiler_demands(libtorch);
+    Levels {
+        language: Some(language),
+        gcc: Some(gcc),
+        clang: Some(clang),
+    }
+}
+
+/// What stands against running a CUDA build on these GPUs with this driver.
+pub fn judge(build: &CudaBuild, conditions: &Conditions) -> Option<Misfit> {
+    let driver = conditions.driver.as_ref();
+    let of_gpus = conditions.gpus.iter().filter_map(|&gpu| {
+        let fault = build.gpu_fault(gpu, driver)?;
+        (fault != GpuFault::Unchecked).then_some(Misfit::Gpu(gpu, fault))
+    });
+    let of_driver = driver
+        .filter(|_| build.minimum_driver.is_some())
+        .and_then(|driver| build.driver_fault(driver));
+    of_gpus
+        .chain(of_driver.map(Misfit::Driver))
+        .min_by_key(Misfit::nearness)
+}
+
+fn misfit(build: &Build, conditions: &Conditions) -> Option<Misfit> {
+    let conventions = conditions.target.platform.os.conventions();
+    let of_machine = build.cuda.as_ref().and_then(|cuda| {
+        let published = CudaBuild {
+            title: build.to_string(),
+            kernels: Some(&Kernels::with_machine_code(build.machine_code)),
+            cuda: Some(cuda),
+            cudnn: build.cudnn.as_ref(),
+            cuda_release: Some(cuda.clone()),
+            minimum_driver: conventions.nvidia.minimum_driver(cuda),
+        };
+        judge(&published, conditions)
+    });
+    let of_system = || {
+        let (present, needed) = conditions.baseline.clone().zip(build.baseline.clone())?;
+        present.is_below(&needed).then_some(Misfit::System {
+            name: conventions.baseline,
+            present,
+            needed,
+        })
+    };
+    let of_compiler = || {
+        let compiler = conditions.compiler.as_ref()?;
+        let demanded = demands_of(&build.libtorch);
+        Some(Misfit::Compiler {
+            fault: compiler_fault(&compiler.answer, demanded)?,
+            program: compiler.program.clone(),
+            variable: compiler.variable.clone(),
+            standard: demanded.language? / 100 % 100,
+        })
+    };
+    of_machine.or_else(of_system).or_else(of_compiler)
+}
+
+/// Where no build runs, the error is that of the one which comes nearest.
+pub fn build_of(
+    libtorch: &Version,
+    flavour: Flavour,
+    conditions: &Conditions,
+) -> Result<Build, Box<Misfit>> {
+    let target = conditions.target;
+    let mut platforms = target.platform.os.conventions().wheel_platforms.iter();
+    let (_, platform) = platforms
+        .find(|(cpu, _)| *cpu == target.platform.cpu && target.toolchain == Toolchain::Usual)
+        .ok_or(Misfit::Target(target))?;
+    let mut nearest = Misfit::Unpublished {
+        libtorch: libtorch.clone(),
+        with_cuda: flavour == Flavour::Cuda,
+        platform: target.platform,
+    };
+    let builds = catalog::builds(libtorch, *platform).into_iter();
+    for build in builds.filter(|build| build.cuda.is_some() == (flavour == Flavour::Cuda)) {
+        match misfit(&build, conditions) {
+            None => return Ok(build),
+            Some(misfit) if misfit.nearness() > nearest.nearness() => nearest = misfit,
+            Some(_) => {}
+        }
+    }
+    if let Misfit::Gpu(
+        _,
+        GpuFault::NoKernels {
+            libtorch: title, ..
+        },
+    ) = &mut nearest
+        && conditions.gpus.len() == 1
+    {
+        // This holds for each of its builds.
+        *title = format!("libtorch {libtorch}");
+    }
+    Err(nearest.into())
+}
+
+/// A release of tch, with its build.
+pub fn newest_pair(flavour: Flavour, conditions: &Conditions) -> Option<(Version, Build)> {
+    catalog::choosable_releases()
+        .find_map(|(tch, libtorch)| Some((tch, build_of(&libtorch, flavour, conditions).ok()?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(triple: &str, gpus: &str, driver: &str, baseline: &str) -> String {
+        let conditions = Conditions {
+            gpus: gpus
+                .split_whitespace()
+                .map(|gpu| gpu.parse().unwrap())
+                .collect(),
+            driver: driver.parse().ok(),
+            baseline: baseline.parse().ok(),
+            ..Conditions::any(triple.parse().unwrap())
+        };
+        let flavour = match triple.contains("apple") {
+            true => Flavour::Plain,
+            false => Flavour::Cuda,
+        };
+        let conditions = conditions.narrowed(|own| newest_pair(flavour, own).is_some());
+        newest_pair(flavour, &conditions)
+            .map(|(tch, build)| format!("{tch} {}", build.wheel_version()))
+            .unwrap_or_default()
+    }
+
+    #[test]
+    fn known_machines_get_the_pair_that_pytorchs_release_notes_give() {
+        let (linux, arm) = ("x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu");
+        for (triple, gpus, driver, baseline, expected) in [
+            (linux, "", "", "", "0.27.0 2.15.0"),
+            (linux, "86", "550", "2.36", "0.26.0 2.13.0+cu126"),
+            (linux, "61", "580", "", "0.26.0 2.13.0+cu126"),
+            (linux, "120", "570", "", "0.24.0 2.11.0+cu128"),
+            (linux, "70 120", "580", "", "0.23.0 2.10.0"),
+            (linux, "61 120", "580", "", "0.27.0 2.15.0"),
+            (linux, "75", "470", "", "0.20.0 2.7.0+cu118"),
+            (linux, "37", "470", "", "0.16.0 2.3.0+cu118"),
+            (linux, "80", "580", "2.17", "0.19.0 2.6.0"),
+            (linux, "70", "590", "", ""),
+            (linux, "120", "550", "", ""),
+            (arm, "87", "580", "", "0.27.0 2.15.0"),
+            (arm, "87", "540", "", ""),
+            (arm, "90", "550", "", "0.26.0 2.13.0+cu126"),
+            (
+                "x86_64-pc-windows-msvc",
+                "89",
+                "581",
+                "",
+                "0.27.0 2.15.0+cu132",
+            ),
+            (
+                "x86_64-pc-windows-msvc",
+                "86",
+                "526",
+                "",
+                "0.20.0 2.7.0+cu118",
+            ),
+            ("aarch64-apple-darwin", "", "", "13.6", "0.24.0 2.11.0"),
+            ("x86_64-apple-darwin", "", "", "15.1", "0.15.0 2.2.0"),
+            ("x86_64-unknown-linux-musl", "", "", "", ""),
+        ] {
+            let found = chosen(triple, gpus, driver, baseline);
+            assert_eq!(found, expected, "{triple} {gpus} {driver}");
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What is known of the machine that a build is chosen for.
+
+use crate::catalog::{self, Build};
+use crate::compiler::Compiler;
+use crate::platform::Target;
+use crate::version::{Capability, Version};
+
+/// What is None or empty rules out no build.
+#[derive(Clone, Debug)]
+pub struct Conditions {
+    pub target: Target,
+    pub gpus: Vec<Capability>,
+    pub driver: Option<Version>,
+    /// The user has named them, so every GPU must be served.
+    pub are_named: bool,
+    /// The release of its glibc or macOS.
+    pub baseline: Option<Version>,
+    /// As it answers with the newest C++ standard that it takes.
+    pub compiler: Option<Compiler>,
+}
+
+impl Conditions {
+    pub fn any(target: Target) -> Self {
+        Self {
+            target,
+            gpus: Vec::new(),
+            driver: None,
+            are_named: false,
+            baseline: None,
+            compiler: None,
+        }
+    }
+
+    /// A program can pick among this machine's GPUs. Where no build serves them all, this keeps
+    /// the newest one that can be served.
+    pub fn narrowed(&self, is_served: impl Fn(&Self) -> bool) -> Self {
+        let mut newest_first = self.gpus.clone();
+        newest_first.sort_by(|one, other| other.cmp(one));
+        let with_only = |gpu: Capability| Self {
+            gpus: vec![gpu],
+            ..self.clone()
+        };
+        match self.are_named || is_served(self) {
+            true => None,
+            false => newest_first.into_iter().map(with_only).find(is_served),
+        }
+        .unwrap_or_else(|| self.clone())
+    }
+
+    /// The oldest driver that runs a build on these GPUs.
+    pub fn driver_for(&self, build: &Build) -> Option<Version> {
+        let nvidia = self.target.platform.os.conventions().nvidia;
+        let of_cuda = nvidia.minimum_driver(build.cuda.as_ref()?);
+        let of_gpus = self.gpus.iter().copied().map(catalog::first_driver_for);
+        of_gpus
+            .chain([of_cuda])
+            .flatten()
+            .max_by_key(Version::numbers)
+    }
+
+    /// What `setup` takes to choose for the same machine.
+    pub fn flags(&self) -> Vec<String> {
+        let gpus = self.gpus.iter().map(|gpu| ("--gpu", gpu.to_string()));
+        let driver = self.driver.iter().map(|own| ("--driver", own.to_string()));
+        let named = gpus.chain(driver).filter(|_| self.are_named);
+        named
+            .flat_map(|(flag, value)| [flag.to_owned(), value])
+            .collect()
+    }
+}

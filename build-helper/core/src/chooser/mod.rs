@@ -1,0 +1,10 @@
+//! Which tch, libtorch and CUDA build run on a machine. `setup` acts on the answer, and the rules
+//! put it into their fixes.
+
+mod choice;
+mod conditions;
+mod recommendation;
+
+pub use choice::{Flavour, build_of, demands_of, judge, newest_pair};
+pub use conditions::Conditions;
+pub use recommendation::recommend;

@@ -1,0 +1,63 @@
+//! The machine and the compiler, for where another libtorch has to be chosen.
+
+use crate::chooser::Conditions;
+use crate::compiler::{Answer, Compiler};
+use crate::environment::Environment;
+use crate::machine::Machine;
+use crate::os::Root;
+use crate::platform::{Platform, Target};
+use crate::settings::Settings;
+
+/// `machine` is this one, unless the settings name another.
+pub fn conditions(
+    target: Target,
+    settings: &Settings,
+    machine: Option<&Machine>,
+    compiler: Option<Compiler>,
+    environment: &Environment,
+) -> Conditions {
+    let (mut gpus, driver) = match machine {
+        Some(machine) => (machine.usable_gpus(), machine.driver.clone()),
+        None => (settings.gpus.clone(), settings.driver.clone()),
+    };
+    gpus.sort_unstable();
+    gpus.dedup();
+    let root = Root::from_outside(settings.sysroot.as_deref());
+    let is_known = !root.is_host() || target.platform == Platform::host();
+    let system = target.platform.os.system();
+    Conditions {
+        target,
+        gpus,
+        driver,
+        are_named: settings.names_a_machine(),
+        baseline: is_known
+            .then(|| system.baseline(target.platform.cpu, &root, environment))
+            .flatten(),
+        compiler,
+    }
+}
+
+/// This machine, if a program for `target` is taken to run here.
+pub fn own_machine(
+    target: Target,
+    settings: &Settings,
+    environment: &Environment,
+) -> Option<Machine> {
+    let is_for_here = target.platform == Platform::host() && !settings.names_a_machine();
+    is_for_here.then(|| Machine::probe(environment))
+}
+
+/// The compiler's answer with the newest standard that it takes. None for a cross build.
+pub fn newest_compiler(target: Target, environment: &Environment) -> Option<Compiler> {
+    let standards = [20, 17, 14]
+        .into_iter()
+        .filter(|_| target == Target::host());
+    let mut compiler = None;
+    for standard in standards {
+        let probed = compiler.insert(Compiler::probe(target, standard, None, environment)?);
+        if !matches!(probed.answer, Answer::Complaint(_)) {
+            break;
+        }
+    }
+    compiler
+}

@@ -1,0 +1,132 @@
+//! Why no published build of a release runs on a machine.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use thiserror::Error;
+
+use super::compiler::{CompilerFault, how_to_get_compiler};
+use super::fix::Fix;
+use super::machine::{DriverFault, GpuFault};
+use super::replacement::{Replacement, tch_name};
+use super::{Advice, Problem};
+use crate::code::Code;
+use crate::platform::{Platform, Target};
+use crate::version::{Capability, Version};
+
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+pub enum Misfit {
+    #[error("PyTorch publishes no libtorch for {}", .0.triple().unwrap_or(.0.platform.to_string()))]
+    Target(Target),
+    #[error("no {}build of libtorch {libtorch} is known for {platform}", if *.with_cuda { "CUDA " } else { "" })]
+    Unpublished {
+        libtorch: Version,
+        with_cuda: bool,
+        platform: Platform,
+    },
+    #[error("{}", .1.about(*.0))]
+    Gpu(Capability, GpuFault),
+    #[error(transparent)]
+    Driver(DriverFault),
+    #[error("libtorch needs {name} {needed} or later, and this is {present}")]
+    System {
+        name: &'static str,
+        present: Version,
+        needed: Version,
+    },
+    #[error("{} {fault}", program.display())]
+    Compiler {
+        program: PathBuf,
+        variable: Option<String>,
+        fault: CompilerFault,
+        /// The 17 of C++17.
+        standard: u32,
+    },
+}
+
+impl Misfit {
+    /// Higher for a build that is nearer to running: first by what is at fault, and then by how
+    /// little it asks.
+    pub fn nearness(&self) -> (u8, Reverse<[u32; 3]>) {
+        let (stage, needed) = match self {
+            Self::Target(_) | Self::Unpublished { .. } => (0, [0; 3]),
+            Self::Gpu(_, GpuFault::NoKernels { .. }) => (1, [0; 3]),
+            Self::Gpu(_, GpuFault::DroppedByCudnn { .. }) => (2, [0; 3]),
+            Self::Gpu(_, GpuFault::UnknownToDriver { minimum, .. })
+            | Self::Driver(DriverFault::TooOld { minimum, .. }) => (4, minimum.numbers()),
+            Self::Gpu(..) | Self::Driver(_) => (3, [0; 3]),
+            Self::System { needed, .. } => (5, needed.numbers()),
+            Self::Compiler { standard, .. } => (6, [*standard; 3]),
+        };
+        (stage, Reverse(needed))
+    }
+
+    /// The code that `doctor` would give, and what would let this release run.
+    fn remedy(&self) -> (Code, String) {
+        const FROM_SOURCE: &str =
+            "build libtorch from source, name it in LIBTORCH, and run this again";
+        let for_gpu =
+            format!("{FROM_SOURCE},\nor do without the GPU: torch-link-guard setup --backend cpu");
+        match self {
+            Self::Target(_) => (Code::WrongPlatform, FROM_SOURCE.to_owned()),
+            Self::Unpublished {
+                with_cuda: true, ..
+            } => (Code::LibtorchNotFound, for_gpu),
+            Self::Unpublished { .. } => (Code::LibtorchNotFound, FROM_SOURCE.to_owned()),
+            Self::Gpu(_, GpuFault::DroppedByDriver { last, .. }) => (
+                Code::GpuArchUnsupported,
+                format!("use a driver of branch {last}"),
+            ),
+            Self::Gpu(_, GpuFault::UnknownToDriver { minimum, .. })
+            | Self::Driver(DriverFault::TooOld { minimum, .. }) => (
+                Code::DriverTooOld,
+                format!("install driver {minimum} or later"),
+            ),
+            Self::Gpu(..) | Self::Driver(_) => (Code::GpuArchUnsupported, for_gpu),
+            Self::System { name, needed, .. } => (
+                match *name {
+                    "glibc" => Code::SymbolVersionMissing,
+                    _ => Code::WrongPlatform,
+                },
+                format!("use a system with {name} {needed} or later"),
+            ),
+            Self::Compiler {
+                standard, variable, ..
+            } => (
+                Code::CompilerUnsuitable,
+                how_to_get_compiler(*standard, variable.as_deref()),
+            ),
+        }
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{}: {misfit}", match pinned {
+    Some(tch) => format!("the project's {} cannot run on the machine", tch_name(tch)),
+    None => "no release of tch runs on the machine".to_owned(),
+})]
+pub struct NothingFits {
+    pub pinned: Option<Version>,
+    /// The crates through which the project gets that tch, where it does not name it.
+    pub pinned_by: Vec<String>,
+    pub misfit: Misfit,
+    pub replacement: Option<Replacement>,
+}
+
+impl Problem for NothingFits {
+    fn advice(&self) -> Advice {
+        let (code, remedy) = self.misfit.remedy();
+        let replacement = self.replacement.as_ref().filter(|own| own.changes_tch);
+        let fix = match replacement {
+            Some(replacement) => replacement.fix().or(remedy),
+            None => Fix::from(remedy),
+        };
+        let pinned_by = (!self.pinned_by.is_empty()).then(|| {
+            format!(
+                "{}, which has to be changed together with tch",
+                self.pinned_by.join(", ")
+            )
+        });
+        Advice::error(code, fix).with_any("pinned by", pinned_by)
+    }
+}

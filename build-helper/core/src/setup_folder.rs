@@ -1,0 +1,16 @@
+//! The folder that `setup` keeps in a project for what differs between machines. Git ignores it.
+
+use std::path::{Path, PathBuf};
+
+pub const NAME: &str = ".torch-link-guard";
+/// The link that `LIBTORCH` names, from the workspace's root.
+pub const LINK: &str = ".torch-link-guard/libtorch";
+
+pub fn is_link(path: impl AsRef<Path>) -> bool {
+    path.as_ref().ends_with(LINK)
+}
+
+/// Written whenever the link is pointed elsewhere. To watch the link itself, Cargo would walk all of libtorch.
+pub fn stamp(link: &Path) -> PathBuf {
+    link.with_extension("stamp")
+}

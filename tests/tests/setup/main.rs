@@ -1,0 +1,9 @@
+//! `setup`, with real Cargo, pip and uv. tch and the wheels are small stand-ins, except in `published`.
+//! `packages` has the whole route on real PyTorch.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod choosing;
+mod editing;
+mod installing;
+mod published;
+mod scene;

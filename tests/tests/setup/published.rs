@@ -1,0 +1,112 @@
+//! The table of builds, against all that PyPI has and against whole installs.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use torch_link_guard_core::catalog::{self, Build, Index, WheelPlatform};
+use torch_link_guard_core::version::Version;
+use torch_link_guard_tests::*;
+
+const PLATFORMS: [(WheelPlatform, &str, &str); 5] = [
+    (WheelPlatform::LinuxX86, "linux", "x86_64"),
+    (WheelPlatform::LinuxArm, "linux", "aarch64"),
+    (WheelPlatform::Windows, "win_", "amd64"),
+    (WheelPlatform::MacArm, "macosx", "arm64"),
+    (WheelPlatform::MacX86, "macosx", "x86_64"),
+];
+
+fn on_pypi(release: &Version, platform: WheelPlatform) -> Option<Build> {
+    let mut builds = catalog::builds(release, platform).into_iter();
+    builds.find(|build| build.index == Index::Pypi)
+}
+
+fn kernels(build: &Build) -> Value {
+    build
+        .machine_code
+        .iter()
+        .map(|own| format!("sm_{own}"))
+        .collect()
+}
+
+/// From a tag such as `manylinux_2_28_x86_64`. Wheels that say `manylinux1` need what `manylinux2014` does.
+fn baseline(file: &str) -> Option<String> {
+    let tag = file.rsplit('-').next()?;
+    let numbers: Vec<&str> = tag.split('_').skip(1).take(2).collect();
+    match tag.split('_').next()? {
+        "manylinux" | "macosx" => Some(numbers.join(".")),
+        "win" => None,
+        _ => Some("2.17".to_owned()),
+    }
+}
+
+#[test]
+#[ignore = "needs Python and PyPI"]
+fn the_table_has_just_what_pypi_has() {
+    let releases = catalog::releases().map(|(_, libtorch)| libtorch.to_string());
+    let releases = BTreeSet::from_iter(
+        releases
+            .filter(|own| own.starts_with("2."))
+            .chain(["2.14.0".into()]),
+    );
+    let script = repository().join("tests/tests/setup/wheel_facts.py");
+    let ran = succeed(command("python3").arg(script).args(&releases));
+    let wheels: Vec<Value> = serde_json::from_str(&ran.stdout).unwrap();
+    for release in &releases {
+        let version: Version = release.parse().unwrap();
+        for (platform, system, cpu) in PLATFORMS {
+            let parts = [&format!("-{release}-"), system, cpu];
+            let is_it = |wheel: &&Value| {
+                parts
+                    .iter()
+                    .all(|part| wheel["file"].as_str().unwrap().contains(part))
+            };
+            let (wheel, build) = (wheels.iter().find(is_it), on_pypi(&version, platform));
+            assert_eq!(wheel.is_some(), build.is_some(), "{release} {platform:?}");
+            let Some((wheel, build)) = wheel.zip(build) else {
+                continue;
+            };
+            let text = |version: &Option<Version>| version.as_ref().map(Version::to_string);
+            assert_eq!(wheel["cuda"][0], json!(text(&build.cuda)), "{wheel}");
+            assert_eq!(wheel["kernels"], kernels(&build), "{wheel}");
+            assert_eq!(
+                baseline(wheel["file"].as_str().unwrap()),
+                text(&build.baseline),
+                "{wheel}"
+            );
+            if let Some((stated, is_new)) = wheel["abi"][0].as_str().zip(build.has_new_abi()) {
+                assert_eq!(stated == "1", is_new, "{wheel}");
+            }
+            if let Some(cudnn) = &build.cudnn {
+                let pinned = Version::leading(wheel["cudnn"][0].as_str().unwrap()).unwrap();
+                let oldest_gpus = [&pinned, cudnn].map(catalog::minimum_gpu_for_cudnn);
+                assert!(
+                    !pinned.is_below(cudnn) && oldest_gpus[0] == oldest_gpus[1],
+                    "{wheel}"
+                );
+            }
+            let (language, gcc, clang) = catalog::compiler_demands(&version);
+            for (stated, listed) in wheel["demands"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .zip([language, gcc, clang])
+            {
+                assert!(*stated == 0 || *stated == listed, "{wheel}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn doctor_reads_from_whole_installs_what_the_table_says() {
+    for release in ["2.15.0", "2.5.1", "1.13.1"] {
+        let root = installed(&format!("wheel-{release}")).join("torch");
+        let read =
+            answer(cli("doctor").env("LIBTORCH", root).current_dir("/")).json["libtorch"].take();
+        let build = on_pypi(&release.parse().unwrap(), WheelPlatform::LinuxX86).unwrap();
+        assert_eq!(read["gpu_archs"], kernels(&build));
+        assert_eq!(read["cxx11_abi"], json!(build.has_new_abi()));
+        assert_eq!(read["cuda_version"], build.cuda.unwrap().as_str());
+    }
+}

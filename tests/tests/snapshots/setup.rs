@@ -1,0 +1,42 @@
+//! The plans and the results of `setup`.
+
+use std::path::Path;
+
+use crate::scene::{Scene, script};
+
+fn project() -> Scene {
+    let scene = Scene::new();
+    let tools = Path::new(env!("CARGO")).parent().unwrap().display();
+    script(
+        &scene.at("bin/cargo"),
+        &format!("RUSTC='{tools}/rustc' exec '{tools}/cargo' \"$@\""),
+    );
+    scene.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2024'\n");
+    scene.write("src/main.rs", "");
+    scene
+}
+
+#[test]
+fn plans() {
+    let scene = project();
+    let download = "TORCH_LINK_GUARD_TORCH_INDEX=https://example.org/whl/ setup --dry-run --gpu B200 --driver 570";
+    scene.pin_output("setup.download", download);
+    scene.pin_output("setup.download-json", &format!("{download} --json"));
+    scene.pin(
+        "setup.nothing-fits",
+        "setup --dry-run --gpu B200 --driver 550",
+    );
+    scene.nvidia_smi("exit 9");
+    scene.pin("setup.no-gpu", "setup --dry-run");
+}
+
+#[test]
+fn results() {
+    let scene = project();
+    scene.pin_output("setup.no-terminal", "LIBTORCH=@/torch setup");
+    scene.write("build.rs", "fn main() { std::process::abort() }");
+    scene.pin_output(
+        "setup.left-to-the-user",
+        "LIBTORCH=@/torch LIBTORCH_STATIC=1 setup --yes",
+    );
+}
