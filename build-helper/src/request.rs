@@ -17,7 +17,7 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
     for path in &settings.models {
         directive_text(path)?;
     }
-    let models = model::read_all(&settings.models, Depth::Code)?;
+    let models = model::read_all(&settings.models, |_| Depth::Code)?;
     let subject = Subject::Install {
         project: build.project(),
         target: build.target,

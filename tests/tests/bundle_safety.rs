@@ -114,7 +114,7 @@ fn leaves_other_files_alone() {
         site.bundle("in/first", "out/dist").arg("--dry-run"),
         "out/dist",
     );
-    for manifest in ["{", r#"{"format": 2, "files": ["first"]}"#] {
+    for manifest in ["{", r#"{"format": 99, "files": ["first"]}"#] {
         write(site.at("out/dist").join(MANIFEST), manifest);
         declines(&mut site.bundle("in/first", "out/dist"), MANIFEST);
     }
@@ -127,12 +127,6 @@ fn leaves_other_files_alone() {
         "out/dist/first/below",
     );
     assert_eq!(fs::read(mine).unwrap(), b"mine");
-
-    succeed(&mut site.bundle("in/first", "out/ours"));
-    let model = write(site.at("out/ours/model.pt"), "weights");
-    declines(&mut site.bundle("in/second", "out/ours"), "model.pt");
-    fs::remove_file(model).unwrap();
-    succeed(&mut site.bundle("in/second", "out/ours"));
 }
 
 #[test]
@@ -214,8 +208,8 @@ fn a_file_that_arrives_during_the_copy_is_kept() {
     let mut child = site.frozen_run();
     let model = write(site.at("out/dist/model.pt"), "weights");
     signal(&child, "CONT");
-    assert_eq!(child.wait().unwrap().code(), Some(2));
-    assert!(model.exists() && site.runs("out/dist/first"));
+    assert_eq!(child.wait().unwrap().code(), Some(0));
+    assert!(model.exists() && site.runs("out/dist/second"));
 }
 
 /// Where folders cannot be exchanged in one step, a kill can fall between two renames.
@@ -226,8 +220,8 @@ fn a_bundle_that_was_moved_aside_comes_back() {
     write(site.at("out/dist/model.pt"), "weights");
     write(site.at(WORK).join("new/half"), "");
     fs::rename(site.at("out/dist"), site.at(WORK).join("old")).unwrap();
-    declines(&mut site.bundle("in/second", "out/dist"), "model.pt");
-    assert!(site.runs("out/dist/first"));
+    succeed(&mut site.bundle("in/second", "out/dist"));
+    assert!(site.runs("out/dist/second") && site.at("out/dist/model.pt").exists());
     assert_eq!(names_in(&site.at("out")), ["dist"]);
 }
 
@@ -265,4 +259,24 @@ fn a_full_disk_keeps_the_previous_bundle() {
         "{}",
         ran.stderr
     );
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_mount_inside_the_bundle_is_refused_and_left_whole() {
+    let site = Site::new();
+    succeed(&mut site.bundle("in/first", "out/dist"));
+    let mine = write(site.at("data/mine"), "mine");
+    for mount in ["-t tmpfs none", "--bind data"] {
+        let script = format!(
+            "mkdir -p out/dist/data; mount {mount} out/dist/data && \"$0\" bundle in/second --out out/dist"
+        );
+        let mut shell = command("unshare");
+        shell.args(["-rm", "sh", "-c", &script]).arg(cli_path());
+        declines(
+            shell.current_dir(site.0.path()),
+            "cannot move with the bundle",
+        );
+        assert!(mine.exists() && site.runs("out/dist/first"));
+    }
 }

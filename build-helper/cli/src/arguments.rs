@@ -101,7 +101,7 @@ pub struct Check {
     pub tree: bool,
     #[command(flatten)]
     pub loading: Loading,
-    /// Executables or shared libraries, for Linux, Windows or macOS
+    /// Executables, shared libraries or bundles, for Linux, Windows or macOS
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
 }
@@ -121,6 +121,12 @@ pub struct Bundle {
     /// The folder to make. An existing one must be empty, or an earlier bundle
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub out: PathBuf,
+    /// Put the libraries into this subfolder of it
+    #[arg(long, value_name = "DIR", value_parser = subfolder)]
+    pub lib_dir: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
     /// List the files and what they need of a machine, and write nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -129,6 +135,22 @@ pub struct Bundle {
     /// Executables or shared libraries, all for one system
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
+}
+
+/// It becomes part of a search path, in which `:` and `$` have meanings.
+fn subfolder(text: &str) -> Result<PathBuf, String> {
+    let parts = text.trim().split(['/', '\\']);
+    let path: PathBuf = parts
+        .clone()
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
+    let leaves = text.trim().starts_with(['/', '\\']) || parts.into_iter().any(|part| part == "..");
+    match leaves || text.contains([':', '$']) {
+        true => Err(
+            "expected a folder inside the bundle, such as lib, without `..`, `:` or `$`".to_owned(),
+        ),
+        false => Ok(path),
+    }
 }
 
 fn target(triple: &str) -> Result<Target, String> {

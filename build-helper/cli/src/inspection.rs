@@ -8,8 +8,10 @@ use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::model::{self, Depth, Model};
+use torch_link_guard_core::model_facts::PartLoad;
 use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Os;
+use torch_link_guard_core::process::Process;
 use torch_link_guard_core::request::{Request, Subject, Surroundings};
 use torch_link_guard_core::settings::Settings;
 
@@ -17,7 +19,7 @@ use crate::arguments::Loading;
 use crate::flags::{Flags, settings_of};
 
 pub struct Inspector<'a> {
-    settings: Settings,
+    pub settings: Settings,
     surroundings: Surroundings,
     models: Vec<Model>,
     environment: &'a Environment,
@@ -27,6 +29,8 @@ pub struct Inspector<'a> {
 pub struct Inspection {
     pub program: Program,
     pub diagnostics: Vec<Diagnostic>,
+    /// The process with each compiled model opened in it, and the index of that model's library.
+    pub plug_ins: Vec<(Process, usize)>,
 }
 
 impl<'a> Inspector<'a> {
@@ -34,6 +38,7 @@ impl<'a> Inspector<'a> {
         loading: &Loading,
         flags: &Flags,
         environment: &'a Environment,
+        depth: impl Fn(&Path) -> Depth,
     ) -> anyhow::Result<Self> {
         let settings = flags.apply(settings_of(environment)?);
         if let Some(sysroot) = &settings.sysroot {
@@ -52,7 +57,7 @@ impl<'a> Inspector<'a> {
             surroundings.shell = Os::HOST.system().shell(environment);
         }
         Ok(Self {
-            models: model::read_all(&settings.models, Depth::Whole)?,
+            models: model::read_all(&settings.models, depth)?,
             settings,
             surroundings,
             environment,
@@ -100,7 +105,17 @@ impl<'a> Inspector<'a> {
                 reason.unwrap_or_default()
             );
         };
+        let loads = report
+            .facts
+            .models
+            .into_iter()
+            .flat_map(|model| model.loads);
+        let plug_ins = loads.filter_map(|load| match load {
+            PartLoad::Opened { process, object } => Some((process, object)),
+            _ => None,
+        });
         Ok(Inspection {
+            plug_ins: plug_ins.collect(),
             program,
             diagnostics: report.diagnostics,
         })

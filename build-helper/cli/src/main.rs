@@ -10,6 +10,7 @@ mod inspection;
 mod interrupt;
 mod output;
 mod setup;
+mod user_cache;
 
 use std::process::ExitCode;
 

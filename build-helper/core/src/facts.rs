@@ -39,6 +39,8 @@ pub struct Facts {
     /// None where there is nothing to load, or where `unreadable` says why.
     pub program: Option<Program>,
     pub unreadable: Option<Unreadable>,
+    /// A file that could not be opened for want of descriptors. Any other fact may then be wrong.
+    pub starved: Option<Unreadable>,
     /// This machine, unless the program is meant for another or needs no GPU.
     pub machine: Option<Machine>,
     /// Known where a fix may have to name another libtorch.
@@ -195,6 +197,8 @@ pub struct Nvidia {
     pub built_against: BuiltAgainst,
     pub cuda: Option<Loaded>,
     pub cudnn: Option<Loaded>,
+    /// The series of CUDA that NVRTC is from. A bundle has no headers that would tell.
+    pub nvrtc: Option<Version>,
     pub cudnn_parts: Vec<(usize, Version)>,
     pub stub_driver: Option<usize>,
     pub driver_library: Option<(usize, Version)>,
@@ -327,7 +331,10 @@ impl Facts {
     /// The CUDA release that decides which driver the install needs.
     pub fn cuda_version(&self) -> Option<&Version> {
         let built_against = self.cuda_build()?.0.built_against.cuda.as_ref();
-        built_against.or_else(|| self.cuda()?.version.as_ref())
+        let of_nvrtc = || self.program.as_ref()?.nvidia.nvrtc.as_ref();
+        built_against
+            .or_else(|| self.cuda()?.version.as_ref())
+            .or_else(of_nvrtc)
     }
 
     /// The same, or else its major version alone, which the runtime's file name tells.

@@ -1,5 +1,6 @@
 //! File system questions, asked in ways that cannot block or exhaust memory.
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -70,7 +71,25 @@ pub fn stamp(path: &Path) -> Option<String> {
 /// Opens regular files only: opening a FIFO would wait for a writer.
 pub fn open(path: &Path) -> io::Result<File> {
     require_regular(&fs::metadata(path)?)?;
-    File::open(path)
+    File::open(path).inspect_err(|error| note_starvation(path, error))
+}
+
+thread_local! {
+    static STARVED: Cell<Option<(PathBuf, String)>> = const { Cell::new(None) };
+}
+
+/// Most readers take a file that they cannot open for one that is not there, which is right
+/// unless the process has run out of descriptors.
+fn note_starvation(path: &Path, error: &io::Error) {
+    const ENFILE_AND_EMFILE: [Option<i32>; 2] = [Some(23), Some(24)];
+    if cfg!(unix) && ENFILE_AND_EMFILE.contains(&error.raw_os_error()) {
+        STARVED.set(Some((path.to_owned(), error.to_string())));
+    }
+}
+
+/// The last file since the previous call that could not be opened for that reason, with the error.
+pub fn take_starvation() -> Option<(PathBuf, String)> {
+    STARVED.take()
 }
 
 pub fn require_regular(metadata: &Metadata) -> io::Result<()> {
@@ -117,7 +136,8 @@ pub fn real(path: &Path) -> PathBuf {
 
 /// The sorted names in a folder; none if it cannot be read.
 pub fn names_in(folder: &Path) -> Vec<OsString> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = fs::read_dir(folder).inspect_err(|error| note_starvation(folder, error));
+    let entries = entries.into_iter().flatten().flatten();
     let mut names: Vec<OsString> = entries.map(|entry| entry.file_name()).collect();
     names.sort();
     names

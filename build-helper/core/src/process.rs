@@ -173,6 +173,8 @@ pub enum Cause {
 
 /// The reasons for which a sound file is [`Cause::Invalid`], and that no new copy would mend.
 pub const FORBIDDEN: &str = "you may not read it";
+/// The system's error follows it.
+pub const UNOPENED: &str = "it cannot be opened";
 pub const NO_ADDRESS_SPACE: &str = "no address space is left to map it";
 
 /// A library that could not be loaded.

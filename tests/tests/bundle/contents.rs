@@ -46,7 +46,7 @@ fn the_driver_and_preloaded_libraries_stay_behind() {
             .contains("libdriver_part.so")
     );
     succeed(site.bundle(&app).env("LD_PRELOAD", profiler));
-    let expected = "app libc10.so libgcc_s.so.1 libstdc++.so.6 libtorch_cpu.so libtorch_cuda.so torch-link-guard-bundle.json";
+    let expected = "app libc10.so libgcc_s.so.1 libstdc++.so.6 libtorch.so libtorch_cpu.so libtorch_cuda.so torch-link-guard-bundle.json";
     assert_eq!(
         files::names_in(&site.at("dist")),
         expected.split(' ').collect::<Vec<_>>()

@@ -1,7 +1,10 @@
 //! `bundle` on Linux. The judge is the program itself, run after the install is deleted and the folder moved.
 #![cfg(target_os = "linux")]
 
+mod again;
 mod contents;
+mod extras;
+mod interruptions;
 mod patching;
 mod real;
 mod refusals;
@@ -48,7 +51,9 @@ impl Site {
     }
 
     fn bundle(&self, input: &Path) -> Command {
-        bundle(input, &self.at("dist"))
+        let mut bundle = bundle(input, &self.at("dist"));
+        bundle.env("TORCH_LINK_GUARD_CACHE", self.at("install/cache"));
+        bundle
     }
 
     /// Deletes the install and moves the bundle.
@@ -57,6 +62,19 @@ impl Site {
         fs::rename(self.at("dist"), self.at("else where")).unwrap();
         self.at("else where")
     }
+}
+
+/// Each path below a folder, with the bytes of a file or the target of a link.
+fn contents_of(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let all = ["*", "*/*", "*/*/*", "*/*/*/*"].map(|pattern| files::expand(folder, pattern));
+    let describe = |path: PathBuf| {
+        let bytes = match path.read_link() {
+            Ok(target) => target.into_os_string().into_encoded_bytes(),
+            Err(_) => fs::read(&path).unwrap_or_default(),
+        };
+        (path.strip_prefix(folder).unwrap().to_owned(), bytes)
+    };
+    all.concat().into_iter().map(describe).collect()
 }
 
 /// Runs a bundled program, which may take nothing but glibc and the driver from elsewhere.
@@ -77,7 +95,7 @@ fn stands_alone(program: &Path) -> BTreeMap<String, PathBuf> {
     for (name, path) in loaded.iter().filter(|(name, _)| name.contains(".so")) {
         let is_of_host = of_host.iter().any(|start| name.starts_with(start));
         assert_eq!(
-            path.parent() != program.parent(),
+            !path.starts_with(program.parent().unwrap()),
             is_of_host,
             "{}",
             path.display()

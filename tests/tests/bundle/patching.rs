@@ -27,10 +27,6 @@ fn an_absolute_search_path_is_replaced_in_place() {
         let bundled = site.ship().join("app");
         assert!(mapped(&app, &[]).is_none());
         assert!(stands_alone(&bundled).contains_key("libtorch_cuda.so"));
-        assert!(
-            !bundled.with_file_name("libtorch.so").exists(),
-            "nothing loads it"
-        );
         let dynamic = dynamic_section(&bundled);
         assert!(
             dynamic.contains("rpath: [$ORIGIN]") && !dynamic.contains("RUNPATH"),

@@ -41,6 +41,36 @@ fn the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
     for name in ["start", "cudnn", "nvrtc"] {
         stands_alone(&shipped.join(name));
     }
+    let image = site.at("image");
+    succeed(
+        command("cp")
+            .arg("-al")
+            .arg(installed("debian-13"))
+            .arg(&image),
+    );
+    succeed(
+        command("cp")
+            .arg("-al")
+            .arg(&shipped)
+            .arg(image.join("app")),
+    );
+    for place in [
+        vec![shipped.clone()],
+        vec!["--sysroot".into(), image.clone(), image.join("app")],
+    ] {
+        let check = |gpu: &str, driver: &str| {
+            answer(
+                cli("check")
+                    .args(&place)
+                    .args(["--gpu", gpu, "--driver", driver]),
+            )
+        };
+        check("RTX 3060", "580.65").quiet();
+        // CUDA 13.2 is the first whose code this GPU runs.
+        check("Jetson AGX Orin", "595").quiet();
+        check("RTX 3060", "550").fails("driver-too-old", "580");
+        check("GTX 1080", "580.65").fails("gpu-arch-unsupported", "sm_61");
+    }
     assert!(
         shipped.join("libcusolver.so.12").exists() && !shipped.join("libtorch_python.so").exists()
     );

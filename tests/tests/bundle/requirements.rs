@@ -54,3 +54,45 @@ fn the_minimum_glibc_is_the_highest_that_any_file_needs() {
         "{text}"
     );
 }
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn the_file_that_sets_the_minimum_glibc_is_named_and_its_fix_works() {
+    let site = Site::new();
+    let flags = [
+        "-L",
+        site.lib.to_str().unwrap(),
+        KEEP_CUDA,
+        "-lstdc++",
+        &runpath(&site.lib),
+    ];
+    let plug_in = shared_library(&site.at("libplugin.so"), "", &flags);
+    let needs = |bundle: &mut Command| answer(bundle).passes().json["needs"]["glibc"].take();
+    let before = needs(&mut site.bundle(&plug_in));
+    assert!(
+        before["set_by"]
+            .as_array()
+            .unwrap()
+            .contains(&"libstdc++.so.6".into()),
+        "{before}"
+    );
+    assert!(
+        before["to_lower"]
+            .as_str()
+            .unwrap()
+            .contains("--library-path")
+    );
+    let old_system = installed("glibc-2.28").join("x86_64-conda-linux-gnu/sysroot");
+    let check_on_old_system = || {
+        let mut check = cli("check");
+        answer(check.arg("--sysroot").arg(&old_system).arg(site.at("dist")))
+    };
+    check_on_old_system().fails("symbol-version-missing", "GLIBC_2.3");
+    let after = needs(
+        site.bundle(&plug_in)
+            .arg("--library-path")
+            .arg(installed("gcc-10").join("lib")),
+    );
+    assert_eq!(after["version"], "2.17");
+    check_on_old_system().passes();
+}

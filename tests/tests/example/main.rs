@@ -4,6 +4,7 @@ mod linking;
 mod new_crates;
 mod operators;
 mod packages;
+mod recipes;
 mod script;
 mod torchscript;
 

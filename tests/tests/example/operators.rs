@@ -2,7 +2,7 @@
 
 use super::*;
 
-const MODELS: &str = "import torchvision
+pub const MODELS: &str = "import torchvision
 from torchvision.ops import nms
 def best(image):
     corners = image.reshape(-1, 2) * 100

@@ -42,8 +42,14 @@ fn line_of(line: &str) -> String {
     if line.starts_with("guard ") {
         return line.replace(env!("CARGO_PKG_VERSION"), "[VERSION]");
     }
-    if let Some(version) = line.strip_prefix("minimum glibc") {
-        return line.replace(version.trim(), "[VERSION]");
+    for (label, placeholder) in [
+        ("minimum glibc", "[VERSION]"),
+        ("  set by  ", "[FILES]"),
+        ("  to lower it", "[ADVICE]"),
+    ] {
+        if let Some(value) = line.strip_prefix(label) {
+            return line.replace(value.trim(), placeholder);
+        }
     }
     // `bundle` puts a size at the start of a file's line, and at the end of its verdict.
     match line.split_once(" KiB") {

@@ -1,41 +1,60 @@
-//! Writes the files of a plan. Each is a real copy: patching a hard link would edit the install.
+//! Writes the files of a plan. None is a hard link to its source, since patching that would edit the install.
 
-use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use torch_link_guard_core::files;
+use torch_link_guard_core::{files, paths};
 
 use super::patch::Content;
-use super::plan::{Member, Plan};
+use super::plan::{Entry, Member, Plan};
+use super::tree;
+use super::update::Update;
 use crate::interrupt;
 use crate::output;
 
 /// How much the kernel copies between two looks at the progress bar and at signals.
 const CHUNK: u64 = 32 << 20;
 
-pub fn all(plan: &Plan, folder: &Path) -> anyhow::Result<()> {
+/// What `update` finds unchanged is taken from the `old` bundle.
+pub fn all(plan: &Plan, update: &Update, old: &Path, folder: &Path) -> anyhow::Result<()> {
     let style = ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes} {wide_msg}")?;
+    let new = plan
+        .members
+        .iter()
+        .filter(|member| !update.keeps(&member.path));
     // It hides itself where stderr is no terminal.
-    let progress = ProgressBar::new(plan.size())
+    let progress = ProgressBar::new(new.map(|member| member.size).sum())
         .with_style(style)
         .with_finish(ProgressFinish::AndClear);
-    for member in &plan.members {
-        progress.set_message(output::shown(member.name.as_ref()));
-        one(member, folder, &progress)
-            .with_context(|| format!("cannot copy {}", member.source.display()))?;
+    for (path, entry) in plan.entries() {
+        let copy = folder.join(&path);
+        match entry {
+            _ if update.keeps(&path) => tree::share(&old.join(&path), &copy)?,
+            Entry::Link(target) => tree::link(target, &copy)
+                .with_context(|| format!("cannot make the link {}", path.display()))?,
+            Entry::File(member) => {
+                progress.set_message(output::shown(&path));
+                one(member, &copy, &progress)
+                    .with_context(|| format!("cannot copy {}", member.source.display()))?;
+            }
+        }
     }
     Ok(())
 }
 
-fn one(member: &Member, folder: &Path, progress: &ProgressBar) -> anyhow::Result<()> {
+fn one(member: &Member, path: &Path, progress: &ProgressBar) -> anyhow::Result<()> {
     let source = files::open(&member.source)?;
-    let mut copy = create(&folder.join(&member.name), &member.source)?;
-    transfer(&source, 0..member.size, &mut copy, progress)?;
+    fs::create_dir_all(paths::folder_of(path))?;
+    let (mut copy, is_whole) = create(path, &source, member)?;
+    if is_whole {
+        progress.inc(member.size);
+    } else {
+        transfer(&source, 0..member.size, &mut copy, progress)?;
+    }
     for (offset, content) in &member.patch.edits {
         copy.seek(SeekFrom::Start(*offset))?;
         match content {
@@ -49,10 +68,6 @@ fn one(member: &Member, folder: &Path, progress: &ProgressBar) -> anyhow::Result
         files::stamp(&member.source) == member.stamp,
         "it changed meanwhile"
     );
-    for alias in &member.aliases {
-        link(&member.name, &folder.join(alias))
-            .with_context(|| format!("cannot link {} to it", alias.display()))?;
-    }
     Ok(())
 }
 
@@ -75,26 +90,37 @@ fn transfer(
     Ok(())
 }
 
-/// Only the right to execute carries over: not a store's read-only bits, and never set-user-ID.
+/// Returns whether the new file shares all the source's blocks already. Only the right to execute
+/// carries over: not a store's read-only bits, and never set-user-ID.
 #[cfg(unix)]
-fn create(path: &Path, source: &Path) -> io::Result<File> {
-    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-    let is_program = source.metadata()?.mode() & 0o111 != 0;
-    File::options()
-        .write(true)
-        .create_new(true)
-        .mode(if is_program { 0o755 } else { 0o644 })
-        .open(path)
+fn create(path: &Path, source: &File, member: &Member) -> io::Result<(File, bool)> {
+    use std::os::unix::fs::OpenOptionsExt;
+    let mode = if member.is_executable == Some(true) {
+        0o755
+    } else {
+        0o644
+    };
+    let mut options = File::options();
+    options.write(true).mode(mode);
+    #[cfg(target_os = "macos")]
+    {
+        use rustix::fs::{CWD, CloneFlags, fclonefileat};
+        if fclonefileat(source, CWD, path, CloneFlags::NOOWNERCOPY).is_ok() {
+            fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+            let copy = options.open(path)?;
+            copy.set_modified(std::time::SystemTime::now())?;
+            return Ok((copy, true));
+        }
+    }
+    let copy = options.create_new(true).open(path)?;
+    #[cfg(target_os = "linux")]
+    if rustix::fs::ioctl_ficlone(&copy, source).is_ok() {
+        return Ok((copy, true));
+    }
+    Ok((copy, false))
 }
 
 #[cfg(not(unix))]
-fn create(path: &Path, _source: &Path) -> io::Result<File> {
-    File::create_new(path)
-}
-
-fn link(target: &OsStr, path: &Path) -> io::Result<()> {
-    #[cfg(unix)]
-    return std::os::unix::fs::symlink(target, path);
-    #[cfg(windows)]
-    return std::os::windows::fs::symlink_file(target, path);
+fn create(path: &Path, _source: &File, _member: &Member) -> io::Result<(File, bool)> {
+    Ok((File::create_new(path)?, false))
 }

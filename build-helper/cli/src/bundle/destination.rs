@@ -1,4 +1,4 @@
-//! The output folder, and whether it is ours to replace.
+//! The output folder, and whether a bundle can take its place.
 
 use std::ffi::OsString;
 use std::fs;
@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::files;
 use torch_link_guard_core::paths;
-use torch_link_guard_core::process::Process;
 use torch_link_guard_core::shipping;
-use torch_link_guard_core::text::listed;
 
-use super::manifest;
+use super::plan::Plan;
+use super::tree::device;
+use crate::inspection::Inspection;
 
 pub struct Destination {
     /// With all links resolved, so a link to the bundle stays a link.
@@ -50,13 +50,18 @@ impl Destination {
         })
     }
 
-    pub fn require_apart_from(&self, processes: &[Process]) -> anyhow::Result<()> {
-        let objects = processes.iter().flat_map(|process| {
+    pub fn require_apart_from(
+        &self,
+        plan: &Plan,
+        inspections: &[Inspection],
+    ) -> anyhow::Result<()> {
+        let objects = inspections.iter().flat_map(|inspection| {
+            let process = &inspection.program.process;
             shipping::carried(process)
                 .into_iter()
-                .map(|at| &process.objects[at])
+                .map(|at| &process.objects[at].path)
         });
-        for source in objects.flat_map(|object| [&object.path, &object.file]) {
+        for source in objects.chain(plan.members.iter().map(|member| &member.source)) {
             for folder in [&self.path, &self.work_folder] {
                 ensure!(
                     !source.starts_with(folder),
@@ -66,36 +71,6 @@ impl Destination {
                 );
             }
         }
-        Ok(())
-    }
-
-    pub fn require_replaceable(&self) -> anyhow::Result<()> {
-        self.require_only_our_files()
-            .with_context(|| format!("will not replace {}", self.path.display()))
-    }
-
-    fn require_only_our_files(&self) -> anyhow::Result<()> {
-        let entries = match fs::read_dir(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-            Err(_) if !self.path.is_dir() => bail!("it is not a folder"),
-            entries => entries?.collect::<Result<Vec<_>, _>>()?,
-        };
-        if entries.is_empty() {
-            return Ok(());
-        }
-        let (ours, mut foreign) = (manifest::names_in(&self.path)?, Vec::new());
-        for entry in entries {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if !ours.contains(&name) || entry.file_type()?.is_dir() {
-                foreign.push(name);
-            }
-        }
-        foreign.sort();
-        ensure!(
-            foreign.is_empty(),
-            "the bundle has gained other files; move them away first: {}",
-            listed(foreign, 8)
-        );
         Ok(())
     }
 }
@@ -121,16 +96,4 @@ fn is_mount_point(path: &Path) -> bool {
         return true;
     };
     path.is_dir() && device(path) != device(parent)
-}
-
-#[cfg(unix)]
-fn device(path: &Path) -> Option<u64> {
-    fs::metadata(path)
-        .ok()
-        .map(|metadata| std::os::unix::fs::MetadataExt::dev(&metadata))
-}
-
-#[cfg(not(unix))]
-fn device(_path: &Path) -> Option<u64> {
-    None
 }

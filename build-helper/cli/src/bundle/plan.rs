@@ -1,153 +1,302 @@
 //! Which files go into the bundle, under which names, and with which changes.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::binary::Kind;
-use torch_link_guard_core::files;
-use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::Os;
-use torch_link_guard_core::process::{BlindSpot, Object, Process, Timing};
-use torch_link_guard_core::shipping;
+use torch_link_guard_core::process::{BlindSpot, Process, Timing};
+use torch_link_guard_core::{catalog, files, paths, shipping};
 
-use super::manifest;
+use super::digests::Digests;
 use super::patch::{self, Patch, Role};
+use super::{manifest, tree};
 
 /// One real file of the bundle.
 pub struct Member {
-    pub name: OsString,
-    /// Further names that it is asked for by.
+    /// From the bundle's top.
+    pub path: PathBuf,
+    /// Further names that it is asked for by, in the same folder.
     pub aliases: Vec<OsString>,
     pub source: PathBuf,
     /// Tells whether the source is still the file that `patch` was worked out for.
     pub stamp: Option<String>,
     pub size: u64,
+    pub is_executable: Option<bool>,
     pub timing: Timing,
     pub role: Role,
+    /// The folder of data that it belongs to.
+    pub group: Option<PathBuf>,
     pub patch: Patch,
+}
+
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub file: &'a Path,
+    pub timing: Timing,
+    pub role: Role,
+}
+
+/// What a path in the bundle stands for.
+pub enum Entry<'a> {
+    File(&'a Member),
+    Link(&'a Path),
 }
 
 pub struct Plan {
     /// The inputs come first.
     pub members: Vec<Member>,
+    /// Empty for a flat bundle.
+    pub lib_dir: PathBuf,
     os: Os,
+    /// The binaries.
     by_name: HashMap<OsString, usize>,
 }
 
+impl Member {
+    fn new(path: PathBuf, source: Source) -> anyhow::Result<Self> {
+        let metadata = source.file.metadata();
+        let metadata =
+            metadata.with_context(|| format!("cannot read {}", source.file.display()))?;
+        Ok(Self {
+            path,
+            aliases: Vec::new(),
+            source: source.file.to_owned(),
+            stamp: files::stamp(source.file),
+            size: metadata.len(),
+            is_executable: tree::is_executable(&metadata),
+            timing: source.timing,
+            role: source.role,
+            group: None,
+            patch: Patch::default(),
+        })
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = PathBuf> {
+        self.aliases
+            .iter()
+            .map(|alias| self.path.with_file_name(alias))
+    }
+}
+
+impl Entry<'_> {
+    pub fn digest(&self, digests: &Digests) -> anyhow::Result<String> {
+        match self {
+            Self::File(member) => digests.of(&member.source, &member.patch),
+            Self::Link(target) => Ok(manifest::link_digest(target)),
+        }
+    }
+}
+
 impl Plan {
-    pub fn new(processes: &[Process]) -> anyhow::Result<Self> {
+    /// It has the programs with their libraries, and is whole after [`finish`](Self::finish).
+    pub fn new(processes: &[&Process], lib_dir: PathBuf) -> anyhow::Result<Self> {
+        let os = common_system(processes)?;
+        ensure!(
+            lib_dir.as_os_str().is_empty() || os.conventions().rpath.is_some(),
+            "--lib-dir cannot be used for Windows, which has no search path in a program and looks for DLLs beside it; leave the flag out"
+        );
         let mut plan = Self {
             members: Vec::new(),
-            os: common_system(processes)?,
+            lib_dir,
+            os,
             by_name: HashMap::new(),
         };
         for input in processes.iter().map(|process| &process.objects[0]) {
-            plan.add(paths::name_of(&input.path), input, Role::Input)?;
+            let source = Source {
+                file: &input.file,
+                timing: input.timing,
+                role: Role::Input,
+            };
+            plan.add_binary(paths::name_of(&input.path), source)?;
         }
         for process in processes {
-            plan.add_libraries(process)?;
-        }
-        for index in 0..plan.members.len() {
-            let member = &plan.members[index];
-            let is_bundled = |name: &OsStr| plan.by_name.contains_key(&plan.key(name));
-            let patch = patch::work_out(
-                plan.os,
-                &member.source,
-                &member.name,
-                member.role,
-                &is_bundled,
-            );
-            plan.members[index].patch = patch
-                .with_context(|| format!("cannot make {} relocatable", member.source.display()))?;
+            plan.add_libraries(process, None)?;
         }
         Ok(plan)
     }
 
-    /// Every name in the bundle, aliases included.
-    pub fn names(&self) -> impl Iterator<Item = &OsString> {
-        self.members
-            .iter()
-            .flat_map(|member| member.aliases.iter().chain([&member.name]))
+    pub fn finish(&mut self) -> anyhow::Result<()> {
+        self.require_distinct_paths()?;
+        for index in 0..self.members.len() {
+            let member = &self.members[index];
+            let is_bundled = |name: &OsStr| self.by_name.contains_key(&self.key(name));
+            let below = match member.role {
+                Role::Input => manifest::key(&self.lib_dir),
+                _ => String::new(),
+            };
+            let name = paths::name_of(&member.path);
+            let patch = patch::work_out(
+                self.os,
+                &member.source,
+                name,
+                member.role,
+                &below,
+                &is_bundled,
+            );
+            self.members[index].patch = patch
+                .with_context(|| format!("cannot make {} relocatable", member.source.display()))?;
+        }
+        Ok(())
+    }
+
+    fn require_distinct_paths(&self) -> anyhow::Result<()> {
+        let mut owners =
+            HashMap::from([(self.key(manifest::NAME.as_ref()), Path::new("the manifest"))]);
+        let paths = self.members.iter().flat_map(|member| {
+            let paths = member.links().chain([member.path.clone()]);
+            paths.map(|path| (path, member.source.as_path()))
+        });
+        let paths = Vec::from_iter(paths);
+        for (path, source) in &paths {
+            if let Some(other) = owners.insert(self.key(path.as_os_str()), source) {
+                bail!(
+                    "two different files would both be named {}: {} and {}",
+                    path.display(),
+                    other.display(),
+                    source.display()
+                );
+            }
+        }
+        for folder in paths.iter().flat_map(|(path, _)| path.ancestors().skip(1)) {
+            if let Some(file) = owners.get(&self.key(folder.as_os_str())) {
+                bail!(
+                    "{} cannot be both a folder and the copy of {}",
+                    folder.display(),
+                    file.display()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Every path in the bundle but the manifest's.
+    pub fn entries(&self) -> impl Iterator<Item = (PathBuf, Entry<'_>)> {
+        self.members.iter().flat_map(|member| {
+            let target = Path::new(paths::name_of(&member.path));
+            let links = member.links().map(|link| (link, Entry::Link(target)));
+            [(member.path.clone(), Entry::File(member))]
+                .into_iter()
+                .chain(links)
+        })
     }
 
     pub fn size(&self) -> u64 {
         self.members.iter().map(|member| member.size).sum()
     }
 
-    fn add_libraries(&mut self, process: &Process) -> anyhow::Result<()> {
+    pub fn has_stem(&self, stem: &str) -> bool {
+        self.by_name.keys().any(|name| catalog::stem(name) == stem)
+    }
+
+    /// `in_model` is the index of a library that lies within a model's file.
+    pub fn add_libraries(
+        &mut self,
+        process: &Process,
+        in_model: Option<usize>,
+    ) -> anyhow::Result<()> {
         let has_host_program = process.objects[0].kind == Kind::Library;
         for requester in shipping::carried(process) {
-            for (link, index) in shipping::carried_links(process, requester) {
+            let links = shipping::carried_links(process, requester);
+            for (link, index) in links.filter(|&(_, index)| Some(index) != in_model) {
                 let library = &process.objects[index];
                 // What is opened later inherits the program's search path, and a host program is not ours to patch.
                 let is_stranded = has_host_program
                     && library.timing != Timing::Start
                     && shipping::carried_links(process, index).next().is_some();
-                let role = if is_stranded {
-                    Role::StrandedLibrary
-                } else {
-                    Role::Library
+                let source = Source {
+                    file: &library.file,
+                    timing: library.timing,
+                    role: if is_stranded {
+                        Role::StrandedLibrary
+                    } else {
+                        Role::Library
+                    },
                 };
-                self.add(paths::name_of(link.name.as_ref()), library, role)?;
+                self.add_binary(paths::name_of(link.name.as_ref()), source)?;
                 // cuDNN falls back from its exact release to this name, and its release is read through it.
                 if let Some(soname) = library.linkage.soname.as_ref().filter(|_| link.opened) {
-                    self.add(paths::name_of(soname.as_ref()), library, role)?;
+                    self.add_binary(paths::name_of(soname.as_ref()), source)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, name: &OsStr, object: &Object, role: Role) -> anyhow::Result<()> {
-        let (key, source) = (self.key(name), &object.file);
+    pub fn add_binary(&mut self, name: &OsStr, source: Source) -> anyhow::Result<()> {
+        let (key, file) = (self.key(name), source.file);
         ensure!(
             Path::new(name).file_name() == Some(name) && key != manifest::NAME,
             "{} cannot be bundled under the name {}",
-            source.display(),
+            file.display(),
             name.display()
         );
-        let index = match self.by_name.entry(key) {
-            Entry::Occupied(taken) => {
-                let other = &self.members[*taken.get()].source;
+        let index = match self.by_name.get(&key) {
+            Some(&taken) => {
+                let other = &self.members[taken].source;
                 ensure!(
-                    is_identical(other, source)
-                        .with_context(|| format!("cannot read {}", source.display()))?,
+                    is_identical(other, file)
+                        .with_context(|| format!("cannot read {}", file.display()))?,
                     "two different files would both be named {}: {} and {}; bundle their programs separately",
                     name.display(),
                     other.display(),
-                    source.display()
+                    file.display()
                 );
-                *taken.get()
+                taken
             }
-            Entry::Vacant(free) => {
+            None => {
                 // Windows has no links that survive shipping, and loads a DLL once for each name anyway.
                 let twin = self
                     .members
                     .iter()
-                    .position(|member| files::same_file(&member.source, source));
+                    .position(|member| files::same_file(&member.source, file));
                 let twin = twin.filter(|_| self.os.conventions().has_symbolic_links);
+                let folder = if source.role == Role::Input {
+                    Path::new("")
+                } else {
+                    &self.lib_dir
+                };
                 match twin {
                     Some(twin) => self.members[twin].aliases.push(name.to_owned()),
-                    None => self.members.push(Member {
-                        name: name.to_owned(),
-                        aliases: Vec::new(),
-                        source: source.clone(),
-                        stamp: files::stamp(source),
-                        size: source.metadata()?.len(),
-                        timing: object.timing,
-                        role,
-                        patch: Patch::default(),
-                    }),
+                    None => self.members.push(Member::new(folder.join(name), source)?),
                 }
-                *free.insert(twin.unwrap_or(self.members.len() - 1))
+                twin.unwrap_or(self.members.len() - 1)
             }
         };
+        self.by_name.insert(key, index);
         let member = &mut self.members[index];
-        (member.timing, member.role) = (member.timing.min(object.timing), member.role.max(role));
+        (member.timing, member.role) = (
+            member.timing.min(source.timing),
+            member.role.max(source.role),
+        );
+        Ok(())
+    }
+
+    /// A file that is copied as it is.
+    pub fn add_plain(
+        &mut self,
+        path: &Path,
+        file: &Path,
+        role: Role,
+        group: Option<&Path>,
+    ) -> anyhow::Result<()> {
+        let is_it = |member: &Member| member.path == path && files::same_file(&member.source, file);
+        // Only a model can be named twice, and data has thousands of files.
+        if role == Role::Data || !self.members.iter().any(is_it) {
+            let source = Source {
+                file: &files::real(file),
+                timing: Timing::OnDemand,
+                role,
+            };
+            let group = group.map(Path::to_owned);
+            self.members.push(Member {
+                group,
+                ..Member::new(path.to_owned(), source)?
+            });
+        }
         Ok(())
     }
 
@@ -160,7 +309,7 @@ impl Plan {
     }
 }
 
-fn common_system(processes: &[Process]) -> anyhow::Result<Os> {
+fn common_system(processes: &[&Process]) -> anyhow::Result<Os> {
     let first = processes.first().context("there is nothing to bundle")?;
     for process in processes {
         let path = process.objects[0].path.display();

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use torch_link_guard_core::binary::Binary;
 use torch_link_guard_core::catalog::{self, Backend};
 use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::install::{Kernels, Libtorch};
-use torch_link_guard_core::process::Object;
 use torch_link_guard_core::shipping;
 use torch_link_guard_core::version::Version;
 
+use super::glibc::Glibc;
+use crate::inspection::Inspection;
+
 #[derive(Default)]
 pub struct Requirements {
-    pub glibc: Option<Version>,
+    pub glibc: Option<Glibc>,
     pub gpu: Option<Gpu>,
-    pub needs_redistributable: bool,
+    needs_redistributable: bool,
     /// Whatever else is not bundled, and cannot be taken for granted.
-    pub files: BTreeSet<String>,
+    files: BTreeSet<String>,
 }
 
 /// Each fact is None where the install does not tell.
@@ -26,17 +27,16 @@ pub struct Gpu {
 }
 
 impl Requirements {
-    pub fn of(programs: &[Program]) -> Self {
+    pub fn of(inspections: &[Inspection]) -> Self {
+        let programs = inspections.iter().map(|inspection| &inspection.program);
+        let processes = Vec::from_iter(programs.clone().map(|program| &program.process));
         let mut requirements = Self {
-            gpu: programs.iter().find_map(gpu),
+            glibc: Glibc::of(&processes),
+            gpu: programs.into_iter().find_map(gpu),
             ..Self::default()
         };
-        for Program { process, .. } in programs {
+        for process in processes {
             for index in shipping::carried(process) {
-                let versions = glibc_versions(&process.objects[index]);
-                requirements.glibc = versions
-                    .chain(requirements.glibc.take())
-                    .max_by_key(Version::numbers);
                 for link in shipping::machine_links(process, index) {
                     let stem = catalog::stem(&link.name);
                     requirements.needs_redistributable |=
@@ -66,23 +66,18 @@ impl Requirements {
         }
         requirements
     }
-}
 
-fn glibc_versions(object: &Object) -> impl Iterator<Item = Version> + use<> {
-    let binary = Binary::open(&object.file);
-    let needs = binary
-        .and_then(|binary| Ok(binary.symbols()?.version_needs()))
-        .unwrap_or_default();
-    // libgcc_s has GLIBC_ versions of its own on some CPUs.
-    let of_glibc = needs
-        .into_iter()
-        .filter(|need| !need.weak && catalog::is_glibc(&catalog::stem(&need.library)));
-    of_glibc.filter_map(|need| {
-        match str::from_utf8(&need.version).ok()?.strip_prefix("GLIBC_")? {
-            "ABI_DT_RELR" => Version::leading("2.36"),
-            number => Version::leading(number),
-        }
-    })
+    pub fn others(&self) -> Vec<String> {
+        let redistributable = self
+            .needs_redistributable
+            .then_some("the Microsoft Visual C++ Redistributable");
+        let files = self.files.iter().map(String::as_str);
+        redistributable
+            .into_iter()
+            .chain(files)
+            .map(str::to_owned)
+            .collect()
+    }
 }
 
 /// Asks the install, whose headers and metadata the bundle will not have.

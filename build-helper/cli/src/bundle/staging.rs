@@ -1,6 +1,7 @@
 //! The hidden folder in which a bundle is built, and the swap that puts it in place.
 //!
-//! The work folder holds `lock`, the bundle in the making as `new`, and for a moment the previous one as `old`.
+//! The work folder holds `lock`, the bundle in the making as `new`, and for a moment the previous one as `old`
+//! or a single file as `passing`.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -10,6 +11,11 @@ use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::files::{self, Identity};
 
 use super::destination::Destination;
+use super::handover;
+use super::plan::Plan;
+use super::stamp::Mark;
+use super::tree::Tree;
+use super::update::Update;
 
 /// Dropping it removes whatever was not committed.
 pub struct Staging<'a> {
@@ -56,25 +62,52 @@ impl<'a> Staging<'a> {
         &self.new
     }
 
-    pub fn commit(self) -> anyhow::Result<()> {
-        // Files may have arrived while the copy ran.
-        self.destination.require_replaceable()?;
-        let path = &self.destination.path;
-        self.swap(path)
-            .with_context(|| format!("cannot move the bundle to {}", path.display()))
+    pub fn destination(&self) -> &Path {
+        &self.destination.path
     }
 
-    fn swap(&self, path: &Path) -> io::Result<()> {
+    /// `built` is what the new bundle holds.
+    pub fn commit(self, update: &Update, plan: &Plan, built: &Tree) -> anyhow::Result<()> {
+        let path = self.destination();
+        let cannot_move = || format!("cannot move the bundle to {}", path.display());
         let Ok(previous) = fs::metadata(path) else {
-            return fs::rename(&self.new, path);
+            return fs::rename(&self.new, path).with_context(cannot_move);
         };
         // A private folder stays private. A read-only one could not be cleaned up after a failure.
         if !previous.permissions().readonly() {
-            fs::set_permissions(&self.new, previous.permissions())?;
+            fs::set_permissions(&self.new, previous.permissions()).with_context(cannot_move)?;
         }
-        // If the second rename never happens, `tidy` undoes the first.
-        exchange(&self.new, path)
-            .or_else(|_| fs::rename(path, &self.old).and_then(|()| fs::rename(&self.new, path)))
+        if exchange(&self.new, path).is_err() {
+            // If the second rename never happens, `tidy` undoes the first.
+            fs::rename(path, &self.old)
+                .and_then(|()| fs::rename(&self.new, path))
+                .with_context(cannot_move)?;
+            return self.rescue(&self.old, &update.tree, Mark::eq);
+        }
+        // The new bundle is in place, and stays there if the folder itself cannot come back.
+        let is_back = handover::catch_up(update, plan, &self.new, path).is_ok()
+            && exchange(&self.new, path).is_ok();
+        match is_back {
+            // What was written into a shared file is in the folder already.
+            true => self.rescue(&self.new, built, Mark::has_same_inode),
+            false => self.rescue(&self.new, &update.tree, Mark::eq),
+        }
+    }
+
+    fn rescue(
+        &self,
+        discarded: &Path,
+        known: &Tree,
+        is_same: fn(&Mark, &Mark) -> bool,
+    ) -> anyhow::Result<()> {
+        handover::rescue(discarded, known, is_same, self.destination()).with_context(|| {
+            let kept = discarded.with_file_name("kept");
+            let _ = fs::rename(discarded, &kept);
+            format!(
+                "the new bundle is in place, but a file that arrived meanwhile may be left in {}; remove that folder before the next run",
+                kept.display()
+            )
+        })
     }
 
     /// Cleans up after this run or a killed one.
@@ -82,6 +115,7 @@ impl<'a> Staging<'a> {
         if self.old.exists() && !self.destination.path.exists() {
             fs::rename(&self.old, &self.destination.path)?;
         }
+        let _ = fs::remove_file(self.new.with_file_name("passing"));
         [&self.new, &self.old]
             .into_iter()
             .filter(|folder| folder.exists())
@@ -110,8 +144,9 @@ fn lock(work: &Path) -> anyhow::Result<File> {
     for _ in 0..8 {
         ensure!(!work.is_symlink(), "it is a link");
         fs::create_dir_all(work)?;
-        let is_ours =
-            |name: &std::ffi::OsString| matches!(name.to_str(), Some("lock" | "new" | "old"));
+        let is_ours = |name: &std::ffi::OsString| {
+            matches!(name.to_str(), Some("lock" | "new" | "old" | "passing"))
+        };
         ensure!(
             files::names_in(work).iter().all(is_ours),
             "it holds other files"

@@ -21,7 +21,7 @@ pub fn staged(
         .filter(|member| member.role == Role::Input)
     {
         let diagnostics = inspector
-            .bundled_file(&folder.join(&input.name))?
+            .bundled_file(&folder.join(&input.path))?
             .diagnostics;
         errors.extend(diagnostics.into_iter().filter(Diagnostic::is_error));
     }

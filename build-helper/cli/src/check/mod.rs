@@ -3,21 +3,28 @@
 mod json;
 mod tree;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::diagnostic::has_errors;
 use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::model::Depth;
 use torch_link_guard_core::process::{Process, Timing};
 
 use crate::arguments::Check;
+use crate::bundle::manifest::Manifest;
 use crate::flags::Flags;
 use crate::inspection::{Inspection, Inspector};
 use crate::output::{self, Outcome};
 
 pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyhow::Result<Outcome> {
-    let inspector = Inspector::new(&arguments.loading, flags, environment)?;
+    let inspector = Inspector::new(&arguments.loading, flags, environment, |_| Depth::Whole)?;
     let (mut worst, mut files) = (Outcome::Fine, Vec::new());
-    for path in &arguments.files {
+    for path in &arguments
+        .files
+        .iter()
+        .flat_map(|own| files_of(own))
+        .collect::<Vec<_>>()
+    {
         match inspector.file(path) {
             Ok(inspection) => {
                 worst = worst.max(output::outcome(&inspection.diagnostics));
@@ -42,6 +49,15 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
         output::print_json(&json::Document { schema: 1, files })?;
     }
     Ok(worst)
+}
+
+/// A bundle stands for the files that it was made of.
+fn files_of(path: &Path) -> Vec<PathBuf> {
+    let manifest = path.is_dir().then(|| Manifest::read(path).ok()).flatten();
+    let inputs = manifest.map(|manifest| manifest.inputs(path));
+    inputs
+        .filter(|inputs| !inputs.is_empty())
+        .unwrap_or_else(|| vec![path.to_owned()])
 }
 
 pub fn render(path: &Path, inspection: &Inspection) -> String {

@@ -33,7 +33,7 @@ pub fn run(
     settings.resolve_paths(project::calling_package(&project));
     let named_to_build = settings.models.clone();
     let mut settings = flags.apply(settings);
-    let mut models = model::read_all(&settings.models, Depth::Whole)?;
+    let mut models = model::read_all(&settings.models, |_| Depth::Whole)?;
     for model in &mut models {
         model.is_named_to_build = named_to_build
             .iter()

@@ -12,7 +12,7 @@ use torch_link_guard_core::{files, paths};
 
 use super::examination::Verdict;
 use super::installer::Installer;
-use crate::{interrupt, output};
+use crate::{interrupt, output, user_cache};
 
 pub struct Cache {
     folder: PathBuf,
@@ -26,16 +26,8 @@ fn beside(entry: &Path, suffix: &str) -> PathBuf {
 
 impl Cache {
     pub fn new(environment: &Environment) -> anyhow::Result<Self> {
-        let folder = environment
-            .path("TORCH_LINK_GUARD_CACHE")
-            .or_else(|| Some(dirs::cache_dir()?.join("torch-link-guard")))
-            .context("this user has no cache folder: name one in TORCH_LINK_GUARD_CACHE")?;
-        // Only a shell expands it, and not within quotes or in a file of variables.
-        let below_home = || Some(environment.home()?.join(folder.strip_prefix("~").ok()?));
         Ok(Self {
-            folder: files::real(&std::path::absolute(
-                below_home().unwrap_or(folder.clone()),
-            )?),
+            folder: user_cache::folder(environment)?,
         })
     }
 

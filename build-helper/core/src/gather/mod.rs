@@ -37,7 +37,16 @@ pub(crate) fn locate(request: &Request, environment: &Environment) -> Location {
     Some(crate::install::locate(environment, project, *target))
 }
 
-pub(crate) fn facts(mut request: Request, location: Location, environment: &Environment) -> Facts {
+pub(crate) fn facts(request: Request, location: Location, environment: &Environment) -> Facts {
+    let mut facts = read(request, location, environment);
+    facts.starved = files::take_starvation().map(|(path, reason)| Unreadable {
+        path: Some(path),
+        reason,
+    });
+    facts
+}
+
+fn read(mut request: Request, location: Location, environment: &Environment) -> Facts {
     let mut facts = Facts {
         settings: request.settings.clone(),
         stage: request.stage.clone(),

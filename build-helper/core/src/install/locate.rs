@@ -1,5 +1,6 @@
 //! Finds the libtorch that torch-sys will use, by torch-sys's own rules.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::discover::{installs_at_hand, near_miss};
@@ -270,6 +271,12 @@ impl Locator<'_> {
 }
 
 fn fault_of(value: &Path) -> PathFault {
+    let is_telling = |error: &std::io::Error| {
+        !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+    };
+    if let Some(error) = value.join("lib").read_dir().err().filter(is_telling) {
+        return PathFault::Unreadable(error.to_string());
+    }
     match value.to_string_lossy() {
         text if text.is_empty() => PathFault::Empty,
         text if text.trim() != text || text.starts_with(['"', '\'']) => PathFault::Quoted,

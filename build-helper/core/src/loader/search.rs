@@ -8,7 +8,7 @@ use super::state::Loader;
 use crate::binary::{Binary, MappedFile};
 use crate::paths;
 use crate::platform::Cpu;
-use crate::process::{Cause, FORBIDDEN, FoundBy, NO_ADDRESS_SPACE, Step};
+use crate::process::{Cause, FORBIDDEN, FoundBy, NO_ADDRESS_SPACE, Step, UNOPENED};
 
 /// What one look at a path costs, in the budget's bytes.
 const COST_OF_A_LOOK: usize = 256;
@@ -140,6 +140,9 @@ impl Loader {
                     ErrorKind::PermissionDenied => Attempt::Skipped(FORBIDDEN.to_owned()),
                     ErrorKind::OutOfMemory => refused(NO_ADDRESS_SPACE.to_owned()),
                     ErrorKind::InvalidData => refused(error.to_string()),
+                    _ if self.root.resolve(path).is_ok_and(|path| path.is_file()) => {
+                        Attempt::Fatal(format!("{UNOPENED}: {error}"))
+                    }
                     _ => Attempt::Unopenable,
                 };
             }

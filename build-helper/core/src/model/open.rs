@@ -31,14 +31,17 @@ pub fn read(path: &Path, depth: Depth) -> io::Result<Model> {
 }
 
 /// Each file once. The error is for the first that cannot be opened.
-pub fn read_all(paths: &[PathBuf], depth: Depth) -> Result<Vec<Model>, NoModelFile> {
+pub fn read_all(
+    paths: &[PathBuf],
+    depth: impl Fn(&Path) -> Depth,
+) -> Result<Vec<Model>, NoModelFile> {
     let first = paths
         .iter()
         .enumerate()
         .filter(|&(index, path)| !paths[..index].contains(path));
     first
         .map(|(_, path)| {
-            read(path, depth).map_err(|cause| NoModelFile {
+            read(path, depth(path)).map_err(|cause| NoModelFile {
                 path: path.clone(),
                 cause,
             })

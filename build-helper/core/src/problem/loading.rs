@@ -14,7 +14,7 @@ use crate::code::Code;
 use crate::diagnostic::Severity;
 use crate::paths;
 use crate::platform::Platform;
-use crate::process::{FORBIDDEN, NO_ADDRESS_SPACE};
+use crate::process::{FORBIDDEN, NO_ADDRESS_SPACE, UNOPENED};
 use crate::script::Script;
 use crate::text::listed;
 
@@ -91,6 +91,9 @@ impl Problem for LibraryInvalid {
                 "raise the limit that `ulimit -v` shows: libtorch maps gigabytes that it never uses"
                     .into()
             }
+            reason if reason.starts_with(UNOPENED) => {
+                "check the disk or the network mount that it lies on, and try again".into()
+            }
             reason if reason.contains("Git LFS") && self.reinstall.is_none() => {
                 fetch_from_lfs(&self.path)
             }
@@ -158,6 +161,22 @@ pub struct InstallTangled;
 impl Problem for InstallTangled {
     fn advice(&self) -> Advice {
         Advice::error(Code::LibraryInvalid, "reinstall libtorch")
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("nothing was verified, because {} could not be opened: {reason}", path.display())]
+pub struct TooManyOpenFiles {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+impl Problem for TooManyOpenFiles {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::FileUnverified,
+            "raise the limit that `ulimit -n` shows, and try again",
+        )
     }
 }
 

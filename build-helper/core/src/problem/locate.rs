@@ -68,6 +68,8 @@ pub enum PathFault {
     Unexpanded,
     #[error("but each build script runs in its own folder, so the path must be absolute")]
     Relative,
+    #[error("which cannot be read: {0}")]
+    Unreadable(String),
     #[error("which does not exist")]
     Absent,
     #[error("which has no libtorch in a lib folder below it")]
@@ -145,10 +147,12 @@ impl Problem for NoLibtorch {
                 .with("looked at", "LIBTORCH_USE_PYTORCH, LIBTORCH, /usr/lib, torch-sys's download")
                 .with("note", "with tch's download-libtorch feature, add torch-sys as a direct dependency, so that it runs first"),
             Self::NotSetUp { at_hand, .. } => not_found(at_hand.download.as_ref().map_or_else(|| run_setup("make it", &[]), |own| own.fix())),
-            Self::WrongPath { variable, looked_for, meant, at_hand, .. } => {
+            Self::WrongPath { variable, fault, looked_for, meant, at_hand, .. } => {
                 let mut advice = at_hand.advice().with("looked for", looked_for.display());
                 if let Some(root) = meant {
                     advice.fix = how_to_set(variable, root);
+                } else if matches!(fault, PathFault::Unreadable(_)) {
+                    advice.fix = "as its owner, let this user read that folder and those above it".into();
                 } else if at_hand.best.is_none() {
                     advice.fix.text.insert_str(0, "correct the path if it is mistyped or libtorch has moved,\nor ");
                 }

@@ -3,6 +3,7 @@
 
 pub mod backend;
 pub mod build;
+pub mod bundle;
 pub mod clash;
 pub mod compiler;
 pub mod cuda;

@@ -25,11 +25,21 @@ mod runtime;
 mod shadowing;
 mod symbols;
 
-use crate::facts::Facts;
-use crate::problem::Problems;
+use crate::facts::{Facts, Unreadable};
+use crate::problem::loading::TooManyOpenFiles;
+use crate::problem::{Problems, Scope};
 
 pub fn problems(facts: &Facts) -> Problems {
     let mut problems = Problems::default();
+    if let Some(Unreadable {
+        path: Some(path),
+        reason,
+    }) = &facts.starved
+    {
+        let (path, reason) = (path.clone(), reason.clone());
+        problems.add(Scope::Location, [TooManyOpenFiles { path, reason }]);
+        return problems;
+    }
     for check in [
         install::check,
         compiler::check,

@@ -9,7 +9,7 @@ use crate::problem::shadowing::{
 };
 use crate::problem::{Problems, Scope};
 use crate::process::{FoundBy, Object};
-use crate::{paths, shipping};
+use crate::shipping;
 
 pub(super) fn check(facts: &Facts, problems: &mut Problems) {
     // Three views of one cause, the best informed first.
@@ -100,7 +100,7 @@ fn stays_in_bundle(facts: &Facts) -> Vec<OutsideBundle> {
         .into_iter()
         .map(|index| &process.objects[index]);
     carried
-        .filter(|library| paths::folder_of(&library.file) != bundle)
+        .filter(|library| !library.file.starts_with(bundle))
         .map(|library| OutsideBundle(Provenance::of(process, library)))
         .collect()
 }

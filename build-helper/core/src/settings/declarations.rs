@@ -47,7 +47,7 @@ settings! {
         long: "model",
         value_name: "FILE",
         help: "A TorchScript file or AOTInductor package that the program must load; may be repeated",
-        commands: &[Check, Doctor],
+        commands: &[Check, Doctor, Bundle],
         adds_to_variable: false,
     });
     SEARCH search: Vec<PathBuf> = Some(Flag {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use scroll::Pwrite;
 use scroll::ctx::TryIntoCtx;
 
+#[derive(Debug)]
 pub enum Content {
     Bytes(Vec<u8>),
     /// A part of the source, which may be too large to hold in memory.
@@ -19,7 +20,25 @@ pub struct Patch {
     pub breaks_signature: bool,
 }
 
+impl Content {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Original(range) => range.end - range.start,
+        }
+    }
+}
+
 impl Patch {
+    /// Of the copy, from that of its source.
+    pub fn size_after(&self, size: u64) -> u64 {
+        let ends = self
+            .edits
+            .iter()
+            .map(|(offset, content)| offset + content.size());
+        ends.fold(size, u64::max)
+    }
+
     pub(super) fn write(&mut self, offset: u64, bytes: impl Into<Vec<u8>>) {
         self.edits.push((offset, Content::Bytes(bytes.into())));
     }

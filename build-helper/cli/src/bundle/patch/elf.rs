@@ -1,30 +1,41 @@
 //! Gives an ELF file `DT_RPATH=$ORIGIN`, and turns needed paths into plain names.
 
-use goblin::elf::dynamic::{DT_NEEDED, DT_RPATH, DT_RUNPATH, Dyn};
+use goblin::elf::dynamic::{DT_NEEDED, DT_NULL, DT_RPATH, DT_RUNPATH, Dyn};
 use torch_link_guard_core::binary::elf::{DT_AUXILIARY, DT_FILTER, Elf, needed_versions};
 use torch_link_guard_core::binary::{Error, MappedFile};
+use torch_link_guard_core::{catalog, paths};
 
 use super::edits::{Patch, encode};
 use super::membership::{IsBundled, Role, bundled_leaf};
 use super::{elf_segment, elf_strings};
 
-const ORIGIN: &[u8] = b"$ORIGIN\0";
-
-pub fn patch(file: MappedFile, role: Role, is_bundled: IsBundled) -> anyhow::Result<Patch> {
+pub fn patch(
+    file: MappedFile,
+    role: Role,
+    below: &str,
+    is_bundled: IsBundled,
+) -> anyhow::Result<Patch> {
+    let wanted = match below {
+        "" => "$ORIGIN".to_owned(),
+        _ => format!("$ORIGIN/{below}:$ORIGIN"),
+    };
+    let mut text = [wanted.as_bytes(), b"\0"].concat();
     let (elf, mut patch) = (&Elf::parse(file)?, Patch::default());
     if !elf.dynamic.iter().any(names_library) {
         return Ok(patch);
     }
     let mut dynamic = with_plain_names(elf, is_bundled, &mut patch)?;
+    if role == Role::TopLibrary {
+        drop_absent_parts(elf, &mut dynamic, is_bundled);
+    }
     let old = elf.value(DT_RUNPATH).or(elf.value(DT_RPATH));
-    if needs_rpath(elf, old, role)? {
+    if needs_rpath(elf, old, role, &wanted)? {
         let room = old.map_or(Ok(0), |index| elf_strings::room_at(elf, index))?;
-        let Some(index) = old.filter(|_| room >= ORIGIN.len()) else {
-            dynamic.retain(|entry| !is_search_path(entry));
-            elf_segment::append(elf, dynamic, (DT_RPATH, ORIGIN), &mut patch)?;
+        let Some(index) = old.filter(|_| room >= text.len()) else {
+            dynamic.retain(|entry| !is_search_path(entry) && entry.d_tag != DT_NULL);
+            elf_segment::append(elf, dynamic, (DT_RPATH, &text), &mut patch)?;
             return Ok(patch);
         };
-        let mut text = ORIGIN.to_vec();
         text.resize(room, 0);
         patch.write(elf.strings_offset()? + index, text);
         for entry in dynamic.iter_mut().filter(|entry| is_search_path(entry)) {
@@ -67,6 +78,17 @@ fn with_plain_names(
     Ok(dynamic)
 }
 
+/// The table keeps its length, with further end marks.
+fn drop_absent_parts(elf: &Elf, dynamic: &mut Vec<Dyn>, is_bundled: IsBundled) {
+    let is_absent = |name: &[u8]| {
+        let stem = catalog::stem(&paths::name_from_bytes(name));
+        catalog::is_torch(&stem) && bundled_leaf(name, is_bundled).is_none()
+    };
+    let length = dynamic.len();
+    dynamic.retain(|entry| entry.d_tag != DT_NEEDED || !elf.text(entry.d_val).is_ok_and(is_absent));
+    dynamic.resize(length, Dyn::default());
+}
+
 fn names_library(entry: &Dyn) -> bool {
     matches!(entry.d_tag, DT_NEEDED | DT_FILTER | DT_AUXILIARY)
 }
@@ -75,13 +97,13 @@ fn is_search_path(entry: &Dyn) -> bool {
     matches!(entry.d_tag, DT_RPATH | DT_RUNPATH)
 }
 
-fn needs_rpath(elf: &Elf, old: Option<u64>, role: Role) -> anyhow::Result<bool> {
+fn needs_rpath(elf: &Elf, old: Option<u64>, role: Role, wanted: &str) -> anyhow::Result<bool> {
     let Some(index) = old else {
-        return Ok(role != Role::Library);
+        return Ok(role > Role::Library);
     };
     let text = String::from_utf8_lossy(elf.text(index)?).replace("${ORIGIN}", "$ORIGIN");
     if role == Role::Input {
-        return Ok(text != "$ORIGIN" || elf.value(DT_RUNPATH).is_some());
+        return Ok(text != wanted || elf.value(DT_RUNPATH).is_some());
     }
     let looks_beside_first = matches!(
         text.split(':').next(),

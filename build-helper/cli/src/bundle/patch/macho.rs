@@ -22,12 +22,13 @@ const RPATH: &[u8] = b"@rpath/";
 pub fn patch(
     file: &MappedFile,
     own_name: Option<&OsStr>,
+    below: &str,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Patch> {
     let mut patch = Patch::default();
     for slice in Slice::all(file)? {
         let old = slice.commands(file)?;
-        let new = rewritten(&old, own_name, is_bundled)?;
+        let new = rewritten(&old, own_name, below, is_bundled)?;
         if new.iter().eq(old.iter().map(|command| command.bytes)) {
             continue;
         }
@@ -50,6 +51,7 @@ pub fn patch(
 fn rewritten(
     old: &[Command],
     own_name: Option<&OsStr>,
+    below: &str,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Vec<Vec<u8>>> {
     let (mut commands, mut has_rpath, mut needs_rpath) = (Vec::new(), false, false);
@@ -73,7 +75,9 @@ fn rewritten(
                 let path = command.path()?;
                 let is_system = catalog::is_in_dyld_cache(&String::from_utf8_lossy(path));
                 let leaf = bundled_leaf(path, is_bundled).filter(|_| !is_system);
-                if let Some(leaf) = leaf.filter(|leaf| path != [LOADER_PATH, b"/", leaf].concat()) {
+                if let Some(leaf) = leaf
+                    .filter(|leaf| !below.is_empty() || path != [LOADER_PATH, b"/", leaf].concat())
+                {
                     replacement = (path != [RPATH, leaf].concat())
                         .then(|| renamed(command, leaf))
                         .transpose()?;
@@ -84,13 +88,11 @@ fn rewritten(
         }
         commands.push(replacement.unwrap_or_else(|| command.bytes.to_vec()));
     }
-    if needs_rpath && !has_rpath {
+    let beside = (!has_rpath).then(|| LOADER_PATH.to_vec());
+    let below = (!below.is_empty()).then(|| [LOADER_PATH, b"/", below.as_bytes()].concat());
+    for folder in below.into_iter().chain(beside).filter(|_| needs_rpath) {
         let text_offset = SIZEOF_RPATH_COMMAND as u32;
-        commands.push(with_text(
-            LC_RPATH,
-            &text_offset.to_le_bytes(),
-            LOADER_PATH,
-        )?);
+        commands.push(with_text(LC_RPATH, &text_offset.to_le_bytes(), &folder)?);
     }
     Ok(commands)
 }

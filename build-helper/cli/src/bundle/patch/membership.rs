@@ -7,6 +7,10 @@ use torch_link_guard_core::paths;
 /// A file that plays several roles takes the last of them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
+    Data,
+    Model,
+    /// libtorch's empty top library, which must not bring in parts that the bundle lacks.
+    TopLibrary,
     Library,
     /// It needs other bundled libraries, and inherits no search path that leads to them.
     StrandedLibrary,

@@ -20,18 +20,28 @@ pub use edits::{Content, Patch};
 use membership::IsBundled;
 pub use membership::Role;
 
-/// The patch for the file at `source`, which the bundle will call `name`.
+/// The patch for the file at `source`, which the bundle will call `name`. `below` leads from its
+/// folder to the libraries, and is empty where they lie beside it.
 pub fn work_out(
     os: Os,
     source: &Path,
     name: &OsStr,
     role: Role,
+    below: &str,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Patch> {
+    if role <= Role::Model {
+        return Ok(Patch::default());
+    }
     let file = MappedFile::open(source, &Budget::default())?;
     match os {
-        Os::Linux => elf::patch(file, role, is_bundled),
-        Os::Macos => macho::patch(&file, (role == Role::Input).then_some(name), is_bundled),
+        Os::Linux => elf::patch(file, role, below, is_bundled),
+        Os::Macos => macho::patch(
+            &file,
+            (role == Role::Input).then_some(name),
+            below,
+            is_bundled,
+        ),
         // The program's own folder is searched first already.
         Os::Windows => Ok(Patch::default()),
     }

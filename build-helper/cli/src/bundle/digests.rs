@@ -1,0 +1,173 @@
+//! Digests of files. Those of a bundle and its sources are remembered in the user's cache, so
+//! that the next run reads only what has changed, and the bundle itself holds no dates or paths.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::{files, paths};
+use twox_hash::XxHash3_128;
+
+use super::patch::{Content, Patch};
+use super::stamp::{self, Mark, Stamp};
+use crate::{interrupt, user_cache};
+
+const CHUNK: u64 = 256 << 10;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    folder: PathBuf,
+    /// By a file's stamp, followed by the digest of any patch.
+    digests: BTreeMap<String, String>,
+}
+
+#[derive(Clone)]
+struct Seen {
+    digest: String,
+    /// Its key in the record.
+    key: Option<String>,
+}
+
+pub struct Digests {
+    file: Option<PathBuf>,
+    record: Record,
+    seen: Mutex<HashMap<(PathBuf, Mark, String), Seen>>,
+}
+
+fn text(digest: u128) -> String {
+    format!("xxh128:{digest:032x}")
+}
+
+impl Digests {
+    /// Without a record, or with a damaged one, the files are read again.
+    pub fn load(bundle: &Path, environment: &Environment) -> Self {
+        let name = XxHash3_128::oneshot(bundle.as_os_str().as_encoded_bytes());
+        let cache = user_cache::folder(environment).ok();
+        let file = cache.map(|cache| cache.join(format!("bundles/{name:032x}.json")));
+        Self {
+            record: Record {
+                folder: bundle.to_owned(),
+                ..file.as_deref().and_then(read_record).unwrap_or_default()
+            },
+            file,
+            seen: Mutex::default(),
+        }
+    }
+
+    /// Whether this very file went into the last bundle.
+    pub fn has_met(&self, path: &Path) -> bool {
+        let key = path
+            .metadata()
+            .ok()
+            .and_then(|own| Stamp::of(&own).settled());
+        key.is_some_and(|key| self.record.digests.contains_key(&key))
+    }
+
+    /// That of the file as it would be with the patch.
+    pub fn of(&self, path: &Path, patch: &Patch) -> anyhow::Result<String> {
+        let cannot_read = || format!("cannot read {}", path.display());
+        let stamp = Stamp::of(&path.metadata().with_context(cannot_read)?);
+        let variant = patch_digest(patch);
+        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = (path.to_owned(), stamp.mark, variant.clone());
+        if let Some(seen) = seen().get(&name) {
+            return Ok(seen.digest.clone());
+        }
+        let key = stamp.settled().map(|stamp| stamp + &variant);
+        let digest = match key.as_ref().and_then(|key| self.record.digests.get(key)) {
+            Some(digest) => digest.clone(),
+            None => read(path, patch, stamp.mark).with_context(cannot_read)?,
+        };
+        let result = digest.clone();
+        seen().insert(name, Seen { digest, key });
+        Ok(result)
+    }
+
+    /// `copies` are the bundle's files, each as it was written. A failure costs only time.
+    pub fn save(self, copies: Vec<(PathBuf, Mark, String)>) -> Option<()> {
+        let (file, mut record) = (self.file?, self.record);
+        let seen = self.seen.into_inner().ok()?.into_iter();
+        let sources = seen.filter(|((path, ..), _)| !path.starts_with(&record.folder));
+        let mut digests =
+            BTreeMap::from_iter(sources.filter_map(|(_, seen)| Some((seen.key?, seen.digest))));
+        stamp::wait_for_tick();
+        digests.extend(copies.into_iter().filter_map(|(path, mark, digest)| {
+            let stamp = Stamp::of(&record.folder.join(path).metadata().ok()?);
+            Some((stamp.settled().filter(|_| stamp.mark == mark)?, digest))
+        }));
+        record.digests = digests;
+        let folder = paths::folder_of(&file);
+        fs::create_dir_all(folder).ok()?;
+        if !file.exists() {
+            let is_orphan =
+                |other: &PathBuf| read_record(other).is_some_and(|own| !own.folder.exists());
+            for orphan in files::expand(folder, "*.json")
+                .into_iter()
+                .filter(is_orphan)
+            {
+                let _ = fs::remove_file(orphan);
+            }
+        }
+        let new = tempfile::NamedTempFile::new_in(folder).ok()?;
+        fs::write(&new, serde_json::to_vec(&record).ok()?).ok()?;
+        new.persist(file).ok().map(drop)
+    }
+}
+
+fn read_record(file: &Path) -> Option<Record> {
+    serde_json::from_slice(&files::read_small(file)?).ok()
+}
+
+fn patch_digest(patch: &Patch) -> String {
+    match patch.edits.is_empty() {
+        true => String::new(),
+        false => text(XxHash3_128::oneshot(
+            format!("{:?}", patch.edits).as_bytes(),
+        )),
+    }
+}
+
+fn read(path: &Path, patch: &Patch, mark: Mark) -> anyhow::Result<String> {
+    let (file, mut hasher) = (files::open(path)?, XxHash3_128::new());
+    let (size, mut buffer) = (patch.size_after(mark.size), vec![0; CHUNK as usize]);
+    for start in (0..size).step_by(CHUNK as usize) {
+        interrupt::check()?;
+        let end = size.min(start + CHUNK);
+        let chunk = &mut buffer[..(end - start) as usize];
+        let (original, beyond) =
+            chunk.split_at_mut((end.min(mark.size).saturating_sub(start)) as usize);
+        read_at(&file, start, original)?;
+        beyond.fill(0);
+        for (offset, content) in &patch.edits {
+            let (from, to) = (start.max(*offset), end.min(offset + content.size()));
+            if from < to {
+                let (part, skipped) = (
+                    &mut chunk[(from - start) as usize..(to - start) as usize],
+                    from - offset,
+                );
+                match content {
+                    Content::Bytes(bytes) => {
+                        part.copy_from_slice(&bytes[skipped as usize..][..part.len()])
+                    }
+                    Content::Original(range) => read_at(&file, range.start + skipped, part)?,
+                }
+            }
+        }
+        hasher.write(chunk);
+    }
+    ensure!(
+        Stamp::of(&path.metadata()?).mark == mark,
+        "it changed meanwhile"
+    );
+    Ok(text(hasher.finish_128()))
+}
+
+fn read_at(mut file: &File, offset: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(buffer)
+}

@@ -1,0 +1,167 @@
+//! What a bundle needs although its programs do not load it: libtorch's top library, and the data
+//! that libraries read.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use torch_link_guard_core::binary::Binary;
+use torch_link_guard_core::catalog::{self, Backend, DATA, Data};
+use torch_link_guard_core::facts::Program;
+use torch_link_guard_core::problem::bundle::{
+    DataMissing, DataOutOfReach, PartsUnknown, TopLibraryLeftOut,
+};
+use torch_link_guard_core::problem::{Problems, Scope};
+use torch_link_guard_core::process::{Object, Process, Timing};
+use torch_link_guard_core::{files, paths, shipping};
+
+use super::patch::Role;
+use super::plan::{Plan, Source};
+
+/// Links between folders may form a loop.
+const DEEPEST_DATA: usize = 12;
+
+/// Plug-ins and AOTInductor's libraries name it, though it holds no code.
+pub fn add_top_library(
+    plan: &mut Plan,
+    program: &Program,
+    problems: &mut Problems,
+) -> anyhow::Result<()> {
+    let process = &program.process;
+    let folder = process
+        .libtorch()
+        .and_then(|own| program.folders.get(own.folder()));
+    let Some(path) = folder.and_then(|folder| folder.libraries.library("torch")) else {
+        return Ok(());
+    };
+    if plan.has_stem("torch") {
+        return Ok(());
+    }
+    let linkage = Binary::open_for(path, process.platform.cpu).map(|own| own.linkage);
+    let obstacle = match &linkage {
+        Err(error) => Some(error.to_string()),
+        Ok(linkage) => linkage.needs.iter().find_map(|need| {
+            let (stem, name) = (catalog::stem(&need.name), need.name.to_string_lossy());
+            let is_systems = process.names(&need.name)
+                || catalog::is_glibc(&stem)
+                || catalog::is_in_dyld_cache(&name);
+            // Windows has its own DLLs, and a part of libtorch that the program does without is patched out.
+            let is_met = plan.has_stem(&stem)
+                || is_systems
+                || catalog::is_torch(&stem)
+                || name.to_lowercase().ends_with(".dll");
+            (!is_met).then(|| format!("it needs {name}, which the program does not"))
+        }),
+    };
+    let (None, Ok(linkage)) = (&obstacle, linkage) else {
+        let path = path.to_owned();
+        problems.add(
+            Scope::Process,
+            obstacle.map(|reason| TopLibraryLeftOut { path, reason }),
+        );
+        return Ok(());
+    };
+    let source = Source {
+        file: &files::real(path),
+        timing: Timing::Optional,
+        role: Role::TopLibrary,
+    };
+    let name = linkage.soname.as_deref().map_or(path, Path::new);
+    plan.add_binary(paths::name_of(name), source)
+}
+
+pub fn add_data(
+    plan: &mut Plan,
+    processes: &[&Process],
+    problems: &mut Problems,
+) -> anyhow::Result<()> {
+    let carried = processes.iter().flat_map(|process| {
+        shipping::carried(process)
+            .into_iter()
+            .map(|index| &process.objects[index])
+    });
+    let carried: Vec<&Object> = carried.collect();
+    let with_stem = |stem: &str| carried.iter().copied().find(|object| object.stem == stem);
+    for data in DATA {
+        // A backend may have the reader linked into it.
+        let (reader, backend) = (
+            with_stem(data.reader),
+            with_stem(data.backend.names().library),
+        );
+        let folders = reader
+            .into_iter()
+            .chain(backend)
+            .flat_map(|own| [own.folder(), paths::folder_of(&own.file)]);
+        let mut found = folders.map(|folder| (folder, files::expand(folder, data.pattern)));
+        match (found.find(|(_, paths)| !paths.is_empty()), reader) {
+            (Some((folder, found)), _) => {
+                for path in &found {
+                    let place = place_of(plan, path.strip_prefix(folder)?, data, problems);
+                    add_tree(plan, path, &place, &place)?;
+                }
+            }
+            (None, Some(reader)) if data.variable.is_some() => {
+                problems.add(
+                    Scope::Process,
+                    [DataMissing {
+                        reader: reader.path.clone(),
+                        data,
+                    }],
+                );
+            }
+            _ => {}
+        }
+    }
+    let unknown = Backend::ALL
+        .into_iter()
+        .filter(|own| !catalog::has_known_parts(*own));
+    let present = unknown.filter(|backend| with_stem(backend.names().library).is_some());
+    problems.add(Scope::Process, present.map(PartsUnknown));
+    Ok(())
+}
+
+/// Where the reader will look, or else the bundle's top.
+fn place_of(plan: &Plan, relative: &Path, data: &'static Data, problems: &mut Problems) -> PathBuf {
+    let (mut place, mut is_reached) = (plan.lib_dir.clone(), true);
+    for part in relative.components() {
+        match part {
+            Component::ParentDir => is_reached &= place.pop(),
+            other => place.push(other),
+        }
+    }
+    if !is_reached && data.variable.is_some() {
+        problems.add(
+            Scope::Process,
+            [DataOutOfReach {
+                place: place.clone(),
+                data,
+            }],
+        );
+    }
+    place
+}
+
+fn add_tree(plan: &mut Plan, source: &Path, path: &Path, top: &Path) -> anyhow::Result<()> {
+    if !source.is_dir() {
+        return plan.add_plain(
+            path,
+            source,
+            Role::Data,
+            Some(top).filter(|top| *top != path),
+        );
+    }
+    let depth = path.strip_prefix(top)?.iter().count();
+    ensure!(
+        depth < DEEPEST_DATA,
+        "{} lies in a loop of links",
+        source.display()
+    );
+    let entries = source
+        .read_dir()
+        .and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.with_context(|| format!("cannot read {}", source.display()))?;
+    let mut names = Vec::from_iter(entries.iter().map(|entry| entry.file_name()));
+    names.sort();
+    names
+        .iter()
+        .try_for_each(|name| add_tree(plan, &source.join(name), &path.join(name), top))
+}

@@ -1,0 +1,81 @@
+//! `bundle --json`.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
+use torch_link_guard_core::process::Timing;
+use torch_link_guard_core::version::Version;
+
+use super::manifest::key;
+use super::patch::Role;
+use super::plan::Plan;
+use super::requirements::Requirements;
+use super::update::{Fate, Update};
+
+/// `planned` is None where an input is broken.
+pub fn document(
+    out: &Path,
+    diagnostics: &[Diagnostic],
+    planned: Option<(&Plan, &Requirements, &Update)>,
+    is_written: bool,
+) -> Value {
+    let members = planned.iter().flat_map(|&(plan, _, update)| {
+        plan.members.iter().map(move |member| {
+            json!({
+                "path": key(&member.path),
+                "source": member.source.to_string_lossy(),
+                "size": member.patch.size_after(member.size),
+                "kind": match member.role {
+                    Role::Input => "input",
+                    Role::Model => "model",
+                    Role::Data => "data",
+                    _ => "library",
+                },
+                "on_demand": member.timing != Timing::Start,
+                "patched": !member.patch.edits.is_empty(),
+                "needs_signing": member.patch.breaks_signature,
+                "unchanged": update.keeps(&member.path),
+                "links": Vec::from_iter(member.links().map(|link| key(&link))),
+            })
+        })
+    });
+    let fates = || planned.iter().flat_map(|(.., update)| &update.fates);
+    let removed = fates().filter(|(_, fate)| **fate == Fate::Removed);
+    let yours = fates().filter_map(|(path, fate)| match fate {
+        Fate::Stays { is_changed } => {
+            Some(json!({"path": key(path), "was": null, "changed": is_changed}))
+        }
+        Fate::SetAside { to, is_changed } => {
+            Some(json!({"path": key(to), "was": key(path), "changed": is_changed}))
+        }
+        _ => None,
+    });
+    json!({
+        "schema": 1,
+        "ok": !has_errors(diagnostics),
+        "written": is_written,
+        "out": out.to_string_lossy(),
+        "diagnostics": diagnostics,
+        "contents": Vec::from_iter(members),
+        "removed": Vec::from_iter(removed.map(|(path, _)| key(path))),
+        "yours": Vec::from_iter(yours),
+        "needs": planned.map(|(_, requirements, _)| needs(requirements)),
+    })
+}
+
+fn needs(requirements: &Requirements) -> Value {
+    let (glibc, gpu) = (requirements.glibc.as_ref(), requirements.gpu.as_ref());
+    let kernels = gpu.and_then(|gpu| gpu.kernels.as_ref());
+    json!({
+        "glibc": glibc.map(|glibc| json!({
+            "version": glibc.minimum.as_str(),
+            "set_by": glibc.set_by,
+            "to_lower": glibc.how_to_lower(),
+        })),
+        "minimum_driver": gpu.and_then(|gpu| gpu.driver.as_ref()).map(Version::as_str),
+        "gpu_archs": kernels.map(|kernels| kernels.machine_code()),
+        "ptx_archs": kernels.map(|kernels| kernels.ptx()),
+        "also": requirements.others(),
+    })
+}

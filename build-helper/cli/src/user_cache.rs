@@ -1,0 +1,18 @@
+//! The folder for what the commands keep between runs.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::files;
+
+pub fn folder(environment: &Environment) -> anyhow::Result<PathBuf> {
+    let folder = environment
+        .path("TORCH_LINK_GUARD_CACHE")
+        .or_else(|| Some(dirs::cache_dir()?.join("torch-link-guard")))
+        .context("this user has no cache folder: name one in TORCH_LINK_GUARD_CACHE")?;
+    // Only a shell expands it, and not within quotes or in a file of variables.
+    let below_home = || Some(environment.home()?.join(folder.strip_prefix("~").ok()?));
+    let folder = std::path::absolute(below_home().unwrap_or(folder.clone()))?;
+    Ok(files::real(&folder))
+}

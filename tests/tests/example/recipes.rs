@@ -1,0 +1,139 @@
+//! The recipes of docs/shipping.md.
+
+use super::*;
+
+/// Unpacks the bundle's two layers onto a root that has only glibc, and runs the example there.
+fn in_minimal_root(folder: &Path, arguments: &str) -> Ran {
+    let script = format!(
+        "rm -rf root; cp -al \"$0\" root; mkdir -p root/opt/app root/proc root/dev root/tmp
+        cp -al dist/lib root/opt/app; tar c -C dist --exclude=./lib . | tar x -C root/opt/app
+        mount --rbind /proc root/proc; mount --rbind /dev root/dev
+        exec env -i \"$(PATH=$PATH:/usr/sbin command -v chroot)\" root /opt/app/example-app {arguments}"
+    );
+    let mut unshare = command("unshare");
+    unshare.args(["-rm", "sh", "-ec", &script]);
+    run(unshare.arg(installed("debian-13")).current_dir(folder))
+}
+
+fn bundle_example(folder: &Path, arguments: &str) -> Answer {
+    let mut bundle = bundle("example-app".as_ref(), "dist".as_ref());
+    bundle.arg("--lib-dir=lib").args(arguments.split(' '));
+    answer(bundle.current_dir(folder))
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn the_example_runs_its_models_in_an_image_with_a_layer_of_libraries() {
+    let scratch = folder_with_example();
+    let folder = scratch.path();
+    let package =
+        "x = ramp(1, 3, 32, 32); net = nn.Conv2d(3, 2, 3).eval(); expect('net.pt2', net(x))
+torch._inductor.aoti_compile_and_package(torch.export.export(net, (x,)), package_path='net.pt2')";
+    python(
+        folder,
+        &format!(
+            "{}\n{}\n{package}",
+            torchscript::SCRIPTED,
+            operators::MODELS
+        ),
+    );
+    bundle_example(folder, "--model detector.pt").fails("model-operator-missing", "torchvision::");
+    assert!(!folder.join("dist").exists());
+
+    let mut script = script(&["--model", "detector.pt"]);
+    build_and_run(script.current_dir(folder), &folder.join("example-app")).ok();
+    let models = ["detector.pt", "net.pt2"];
+    bundle_example(
+        folder,
+        "--model detector.pt --model net.pt2 --allow model-device-baked",
+    )
+    .passes();
+    for model in models {
+        let ran = in_minimal_root(folder, &format!("--model /opt/app/{model}"));
+        assert_pythons_numbers(&ran, folder, model);
+        assert!(ran.stdout.contains("/opt/app/lib"), "{ran:?}");
+    }
+    assert_eq!(in_minimal_root(folder, "--device cuda").status, Some(4));
+    let mut check = cli("check");
+    check.args("--sysroot root --gpu L4 --driver 580.65 root/opt/app".split(' '));
+    answer(check.current_dir(folder)).quiet();
+
+    // A model that is damaged after it has been bundled is read again.
+    let mut bytes = std::fs::read(folder.join("detector.pt")).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    write(folder.join("detector.pt"), bytes);
+    bundle_example(folder, "--model detector.pt").fails("model-corrupt", "detector.pt");
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn a_deployment_for_the_cpu_leaves_the_gpus_libraries_out() {
+    let scratch = scratch();
+    let folder = scratch.path();
+    let mut script = script(&[]);
+    script.env("TORCH_LINK_GUARD_BACKEND", "cpu");
+    build_and_run(&mut script, &folder.join("example-app")).ok();
+    let contents = bundle_example(folder, "--backend cpu").quiet().json["contents"].take();
+    let libraries = contents
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|file| file["kind"] == "library");
+    let mebibytes = libraries
+        .map(|file| file["size"].as_u64().unwrap())
+        .sum::<u64>()
+        >> 20;
+    println!("{mebibytes} MiB of libraries");
+    assert!(mebibytes < 600 && !folder.join("dist/lib/libtorch_cuda.so").exists());
+    assert!(row(&in_minimal_root(folder, "").ok(), "device").contains("cpu"));
+}
+
+#[test]
+#[ignore = "needs tests/setup"]
+fn a_maturin_wheel_shares_the_torch_of_the_environment() {
+    let mut shell = Shell::default();
+    let manifest = format!(
+        "[package]\nname = 'fast'\nversion = '0.1.0'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']\n\
+         [dependencies]\npyo3 = '0.30'\ntch = '0.27'\n\
+         [build-dependencies]\ntorch-link-guard.path = {:?}\n",
+        repository().join("build-helper")
+    );
+    shell.write("Cargo.toml", &manifest);
+    shell.write("build.rs", "fn main() { torch_link_guard::link(); }");
+    let module = "#[pyo3::pymodule] mod fast {
+        #[pyo3::pyfunction] fn work() -> (bool, f64, i64) {
+            let sum = tch::Tensor::from_slice(&[1.5, 2.0]).sum(None).double_value(&[]);
+            (tch::utils::has_cudart(), sum, tch::get_num_threads().into())
+        }
+    }";
+    shell.write("src/lib.rs", module);
+    std::fs::copy(repository().join("Cargo.lock"), shell.at("Cargo.lock")).unwrap();
+    shell.set("LIBTORCH", cuda_wheel());
+    shell.set("CARGO_TARGET_DIR", target());
+    shell.set("MATURIN", installed("maturin").join("bin/maturin"));
+    shell
+        .run("TORCH_LINK_GUARD_RPATH=origin:../torch/lib \"$MATURIN\" build --auditwheel skip --out wheels")
+        .quiet();
+    shell.enter("unset LIBTORCH; python3 -m venv env; env/bin/pip install --no-index wheels/*.whl");
+    assert!(
+        shell
+            .run("env/bin/python -c 'import fast'")
+            .stderr
+            .contains("cannot open shared object")
+    );
+
+    shell.set("TORCH", installed("wheel-2.15.0"));
+    shell.enter(
+        "cp -aln \"$TORCH\"/* env/lib/*/site-packages || [ -d env/lib/*/site-packages/torch ]",
+    );
+    // The setting that Python makes shows that both use one libtorch.
+    for imports in ["torch, fast", "fast, torch"] {
+        let program = format!("import {imports}; torch.set_num_threads(7); print(fast.work())");
+        let ran = shell.run(&format!(
+            "env -i env/bin/python -B -W ignore -c '{program}'"
+        ));
+        assert_eq!(ran.ok().stdout, "(True, 3.5, 7)\n");
+    }
+    shell.ask("check env/lib/*/site-packages/fast/*.so").quiet();
+}
