@@ -40,7 +40,9 @@ fn with_fault(
         .envs(variables));
     let log = fs::read_to_string(log).unwrap();
     let is_hit = |line: &str| {
-        line.starts_with(call) && line.ends_with("(INJECTED)") || line.starts_with("--- SIGTERM") || line.starts_with("+++ killed")
+        line.starts_with(call) && line.ends_with("(INJECTED)")
+            || line.starts_with("--- SIGTERM")
+            || line.starts_with("+++ killed")
     };
     log.lines().any(is_hit).then_some(ran)
 }

@@ -95,9 +95,7 @@ fn a_tch_that_the_project_names_is_kept_and_its_fix_works() {
         .ask(&format!("setup --dry-run {OLD_GPU}"))
         .fails("gpu-arch-unsupported", "2.13.0");
     assert!(
-        fix.contains(
-            "\n  cargo add tch@0.26\n  torch-link-guard setup --gpu sm_70 --driver 535.104\n"
-        ),
+        fix.contains("then run\n  torch-link-guard setup --gpu sm_70 --driver 535.104\n"),
         "{fix}"
     );
     // The lock file is now out of date.
@@ -131,7 +129,7 @@ fn a_tch_that_rust_bert_pins_is_found_without_a_lock_file() {
     scene.write("Cargo.toml", &(scene.read("Cargo.toml") + "tch = '0.27'\n"));
     let conflict = scene.run("torch-link-guard setup --dry-run");
     assert!(
-        conflict.status == Some(2) && conflict.stderr.contains("links"),
+        conflict.status == Some(2) && conflict.stderr.contains("torch-sys"),
         "{conflict:?}"
     );
 }
@@ -188,4 +186,35 @@ fn doctor_and_the_build_name_the_pair_that_setup_takes() {
         app.name_torch_sys("0.26.0");
         run(&mut app.cargo("build")).refused(code, pair);
     }
+}
+
+#[test]
+fn what_the_choice_could_not_take_into_account_is_said() {
+    let mut scene = Scene::with_install();
+    for (gpus, flags, code, naming) in [
+        ("", "--gpu 3060", "machine-unverified", "580 or later"),
+        (
+            "GTX 1080, 6.1",
+            "--driver 580",
+            "machine-unverified",
+            "GPU is not known",
+        ),
+        ("Unheard Of", "", "machine-unverified", "GPU is not known"),
+        (
+            "GTX 1080, 6.1\nRTX 5090, 12.0",
+            "",
+            "gpu-arch-unsupported",
+            "sm_61",
+        ),
+    ] {
+        scene.has_gpus(gpus);
+        scene
+            .ask(&format!("setup --dry-run {flags}"))
+            .warns(code, naming);
+    }
+    let stale = "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18";
+    shell_script(scene.plain("tools/nvidia-smi"), stale);
+    scene.ask("setup --yes").fails("driver-too-old", "reboot");
+    assert!(scene.cached().is_empty() && !scene.at("build.rs").exists());
+    scene.ask(&format!("setup --yes {NEW_GPU}")).quiet();
 }

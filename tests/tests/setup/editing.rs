@@ -304,3 +304,28 @@ fn a_real_libtorch_with_the_old_abi_gets_its_variable() {
     scene.ask(&format!("setup --yes {OLD_GPU}")).quiet();
     scene.ask(&format!("doctor {OLD_GPU}")).quiet();
 }
+
+#[test]
+fn a_call_in_a_comment_is_none_and_the_old_workaround_is_named() {
+    let scene = Scene::with_install();
+    scene.write(
+        "Cargo.toml",
+        &manifest("app", "[dependencies]\ntch = '0.27'\n"),
+    );
+    let workaround = "println!(\"cargo:rustc-link-arg=-Wl,--copy-dt-needed-entries\");";
+    scene.write(
+        "build.rs",
+        &format!("fn main() {{\n    /* torch_link_guard::link(); */\n    {workaround}\n}}\n"),
+    );
+    let doctor = format!("doctor {NEW_GPU}");
+    scene.ask(&doctor).warns("guard-not-called", "build.rs");
+    scene
+        .ask(&format!("setup --yes {NEW_GPU}"))
+        .warns("invalid-setting", "remove its link arguments");
+    assert!(
+        scene
+            .read("build.rs")
+            .starts_with("fn main() {\n    torch_link_guard::link();\n")
+    );
+    scene.ask(&doctor).quiet();
+}

@@ -61,7 +61,12 @@ impl Destination {
                 .into_iter()
                 .map(|at| &process.objects[at].path)
         });
-        for source in objects.chain(plan.members.iter().map(|member| &member.source)) {
+        for source in plan
+            .members
+            .iter()
+            .map(|member| &member.source)
+            .chain(objects)
+        {
             for folder in [&self.path, &self.work_folder] {
                 ensure!(
                     !source.starts_with(folder),

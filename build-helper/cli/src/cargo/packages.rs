@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use cargo_metadata::{CrateType, DependencyKind, Metadata};
+use proc_macro2::{TokenStream, TokenTree};
 use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::project::Package;
 use torch_link_guard_core::project::lockfile::Lockfile;
@@ -280,9 +281,12 @@ fn from_manifest(manifest: &Manifest) -> Package {
 fn with_script(folder: &Path, script: Option<&Path>, guard_renamed: Option<&str>) -> Package {
     let name = guard_renamed.unwrap_or(GUARD).replace('-', "_");
     let source = script.and_then(files::read_text).unwrap_or_default();
+    let words = identifiers(&source);
+    // A script that does not compile is taken at its word.
     let mentions = |word: &str| {
-        let mut code = source.lines().filter_map(|line| line.split("//").next());
-        code.any(|code| code.contains(word))
+        words.as_ref().map_or(source.contains(word), |own| {
+            own.iter().any(|own| own.ends_with(word))
+        })
     };
     Package {
         folder: files::real(folder),
@@ -292,4 +296,19 @@ fn with_script(folder: &Path, script: Option<&Path>, guard_renamed: Option<&str>
             && !folder.join("build.rs").exists(),
         ..Package::default()
     }
+}
+
+/// Those outside comments and strings.
+fn identifiers(source: &str) -> Option<Vec<String>> {
+    let (mut words, mut pending) = (Vec::new(), vec![source.parse::<TokenStream>().ok()?]);
+    while let Some(tokens) = pending.pop() {
+        for token in tokens {
+            match token {
+                TokenTree::Ident(word) => words.push(word.to_string()),
+                TokenTree::Group(group) => pending.push(group.stream()),
+                _ => {}
+            }
+        }
+    }
+    Some(words)
 }

@@ -10,10 +10,11 @@ use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::files;
 use torch_link_guard_core::install::{self, Libtorch};
 use torch_link_guard_core::problem::Problem;
+use torch_link_guard_core::problem::machine::StaleKernelModule;
 use torch_link_guard_core::problem::misfit::{Misfit, NothingFits};
 use torch_link_guard_core::problem::replacement::Selection;
-use torch_link_guard_core::problem::setup::NoGpuToChooseFor;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_core::problem::setup::{GpusLeftOut, HalfKnown, NoGpuToChooseFor};
+use torch_link_guard_core::version::{Capability, Version};
 
 use super::cache::Cache;
 use super::examination::{Examined, examine};
@@ -72,6 +73,19 @@ pub fn decide(
     cache: &Cache,
     may_reuse: bool,
 ) -> anyhow::Result<Decision> {
+    let may_use_cuda = situation.settings.backend.accepts(Backend::Cuda);
+    let stale = situation
+        .machine
+        .as_ref()
+        .filter(|own| may_use_cuda && own.has_stale_module());
+    if let Some(complaint) = stale.and_then(|machine| machine.complaint.clone()) {
+        // There is a GPU, and nothing tells which.
+        return Ok(Decision {
+            diagnostics: vec![StaleKernelModule { complaint }.diagnostic()],
+            ..Decision::default()
+        });
+    }
+    let all_gpus = situation.conditions.gpus.clone();
     let (releases, flavour) = (releases(situation)?, flavour(situation));
     if let Some(flavour) = flavour {
         let is_served = |conditions: &Conditions| {
@@ -118,11 +132,10 @@ pub fn decide(
             release,
             origin,
         };
-        if choice.cuda().is_some() && !situation.knows_a_gpu() {
-            let complaint = situation.complaint.clone();
+        if let Some(cuda) = choice.cuda() {
             decision
                 .diagnostics
-                .push(NoGpuToChooseFor { complaint }.diagnostic());
+                .extend(doubts(cuda, situation, all_gpus));
         }
         decision.choice = Some(choice);
         return Ok(decision);
@@ -139,6 +152,26 @@ pub fn decide(
         .diagnostics
         .extend(problem.map(|own| own.diagnostic()));
     Ok(decision)
+}
+
+/// What a choice of CUDA could not take into account.
+fn doubts(cuda: &Version, situation: &Situation, mut left_out: Vec<Capability>) -> Vec<Diagnostic> {
+    let conditions = &situation.conditions;
+    let unknown = match (conditions.gpus.is_empty(), conditions.driver.is_none()) {
+        (true, true) => {
+            let complaint = situation
+                .machine
+                .as_ref()
+                .and_then(|own| own.complaint.clone());
+            Some(NoGpuToChooseFor { complaint }.diagnostic())
+        }
+        (true, false) => Some(HalfKnown::Gpu.diagnostic()),
+        (false, true) => Some(HalfKnown::Driver(conditions.driver_for(cuda)).diagnostic()),
+        (false, false) => None,
+    };
+    left_out.retain(|gpu| !conditions.gpus.contains(gpu));
+    let left_out = (!left_out.is_empty()).then(|| GpusLeftOut(left_out).diagnostic());
+    unknown.into_iter().chain(left_out).collect()
 }
 
 /// Each tch that may be taken, newest first, with its libtorch.

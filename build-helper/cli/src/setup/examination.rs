@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::code::Code;
 use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::install::Libtorch;
-use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Os;
+use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::lockfile::TorchSys;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::version::Version;
+use torch_link_guard_core::{pipeline, policy};
 
 use super::situation::Situation;
 
@@ -68,9 +68,16 @@ pub fn examine(root: &Path, tch: &Version, situation: &Situation) -> Verdict {
     let mut request = Request::new(Subject::Install { project, target }, settings);
     request.surroundings.shell = Os::HOST.system().shell(&environment);
     let mut report = pipeline::run(request, &environment);
+    // The choice has spoken of this machine, and no other download would mend it.
     report
-        .diagnostics
-        .retain(|diagnostic| diagnostic.code != Code::DriverMissing);
+        .problems
+        .0
+        .retain(|(scope, _)| *scope != Scope::ThisMachine);
+    report.diagnostics = policy::apply(
+        &report.problems,
+        &report.facts.settings,
+        &report.facts.stage,
+    );
     let has_errors = report.has_errors();
     match report.facts.install.filter(|_| !has_errors) {
         Some(install) => Ok(Examined {

@@ -49,7 +49,7 @@ impl GuardCopy {
         let source = files::real(source.with_context(|| {
             format!(
                 "the guard's source is not in {}: name a clone of it, or its Git URL, with --guard",
-                sources.last().map_or(Path::new(""), |own| own).display()
+                sources.first().map_or(Path::new(""), |own| own).display()
             )
         })?);
         let mut copy = Self {

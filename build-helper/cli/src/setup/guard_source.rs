@@ -45,7 +45,7 @@ fn is_url(flag: &str) -> bool {
 /// The folders in which a copy may find the guard's source.
 pub fn folders(flag: Option<&str>) -> Vec<PathBuf> {
     match flag.filter(|flag| !is_url(flag)).map(Path::new) {
-        Some(folder) => vec![folder.join("build-helper"), folder.to_owned()],
+        Some(folder) => vec![folder.to_owned(), folder.join("build-helper")],
         None => {
             // In a clone this package lies in the guard's, and unpacked packages lie side by side.
             let own = Path::new(env!("CARGO_MANIFEST_DIR"));

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use torch_link_guard_core::choices::BackendChoice;
 use torch_link_guard_core::chooser::Conditions;
 use torch_link_guard_core::compiler::Answer;
 use torch_link_guard_core::diagnostic::Diagnostic;
@@ -17,6 +18,10 @@ use crate::output::{self, Rows};
 pub fn plan(situation: &Situation, report: &Report) -> String {
     let mut rows = Rows::default();
     machine(&mut rows, &situation.conditions);
+    let backend = situation.settings.backend;
+    if matches!(backend, BackendChoice::Cpu | BackendChoice::Auto) {
+        rows.row("backend", format_args!("{backend}, from --backend or TORCH_LINK_GUARD_BACKEND; `--backend gpu` asks for a GPU build"));
+    }
     if situation.pin.is_none() {
         for (tch, misfit) in &report.passed_over {
             rows.row("passed over", format_args!("{}: {misfit}", tch_name(tch)));
@@ -80,7 +85,9 @@ fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
             folder,
             index,
         } => {
-            let needed = situation.conditions.driver_for(build);
+            let needed = choice
+                .cuda()
+                .and_then(|cuda| situation.conditions.driver_for(cuda));
             let needed = needed.map(|driver| format!(", for driver {driver} or later"));
             rows.row("", format_args!("{build}{}", needed.unwrap_or_default()));
             let index = index

@@ -50,7 +50,11 @@ pub fn find(
                     return Ok(Some(Pin::direct(tch.clone())));
                 }
                 _ => {
-                    bail!("Cargo cannot resolve the dependencies, which may pin a tch: {complaint}")
+                    // The rest is about the temporary package.
+                    let cause = complaint.split(" ... ").next().unwrap_or_default();
+                    bail!(
+                        "Cargo cannot resolve the dependencies, which may pin a tch: {cause} Mend them until `cargo tree` passes, which tells more"
+                    )
                 }
             },
         },

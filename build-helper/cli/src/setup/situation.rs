@@ -7,6 +7,7 @@ use cargo_metadata::Metadata;
 use torch_link_guard_core::chooser::Conditions;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::gather::conditions::{conditions, newest_compiler, own_machine};
+use torch_link_guard_core::machine::Machine;
 use torch_link_guard_core::platform::{Platform, Target};
 use torch_link_guard_core::project::Project;
 use torch_link_guard_core::settings::Settings;
@@ -30,8 +31,8 @@ pub struct Situation {
     pub pin: Option<Pin>,
     pub settings: Settings,
     pub conditions: Conditions,
-    /// What `nvidia-smi` said in place of an answer.
-    pub complaint: Option<String>,
+    /// None where another is named.
+    pub machine: Option<Machine>,
 }
 
 impl Situation {
@@ -81,7 +82,7 @@ impl Situation {
         let compiler = newest_compiler(target, &environment);
         Ok(Self {
             conditions: conditions(target, &settings, machine.as_ref(), compiler, &environment),
-            complaint: machine.and_then(|machine| machine.complaint),
+            machine,
             environment,
             libtorch_of_shell,
             config,

@@ -8,7 +8,7 @@ use crate::version::Capability;
 /// Each compute capability with its products, less the words in [`UNTELLING`].
 #[rustfmt::skip]
 const PRODUCTS: &[(u32, &str)] = &[
-    (20, "GTX 480, GTX 570, GTX 580, C2050, C2075, M2090"),
+    (20, "GTX 480, GTX 570, GTX 580, C2050, C2075, M2090, Quadro 4000, Quadro 5000, Quadro 6000"),
     (30, "GTX 650, GTX 660, GTX 670, GTX 680, GTX 690, GTX 760, GTX 770, K10, K520, Quadro K2000, Quadro K4000, Quadro K4200, Quadro K5000"),
     (35, "GT 710, GT 720, GT 730, GTX 780, GTX TITAN, GTX TITAN Black, GTX TITAN Z, K20, K20c, K20m, K20X, K40, K40c, K40m, Quadro K5200, Quadro K6000"),
     (37, "K80"),
@@ -43,7 +43,8 @@ const PRODUCTS: &[(u32, &str)] = &[
 
 /// Brands, form factors and editions, which never change the capability.
 const UNTELLING: &str = "NVIDIA GEFORCE TESLA GRID GPU TI SUPER D V2 LAPTOP MOBILE NOTEBOOK MAX Q WITH DESIGN OEM LHR FE FOUNDERS \
-    GENERATION GEN EDITION WORKSTATION SERVER SFF NVL NVGPU PCIE PCI E DGXS FHHL LS TENSOR CORE GB DEVELOPER KIT";
+    GENERATION GEN EDITION WORKSTATION SERVER SFF NVL NVGPU PCIE PCI E DGXS FHHL LS TENSOR CORE GB DEVELOPER KIT AC \
+    ASUS MSI EVGA GIGABYTE ZOTAC PNY TUF ROG STRIX GAMING OC CORPORATION";
 /// These are often typed without a space before the number.
 const FAMILIES: [&str; 3] = ["RTX", "GTX", "GT"];
 const LONGEST_NAME: usize = 200;
@@ -55,7 +56,7 @@ fn is_fitting(word: &str) -> bool {
     word.starts_with("SXM")
         || word.starts_with("HBM")
         || digits > 0 && matches!(unit, "GB" | "G" | "GIB")
-        || matches!(digits, 1..=2) && matches!(unit, "Q" | "C" | "A" | "B" | "E")
+        || matches!(digits, 1..=2) && matches!(unit, "Q" | "C" | "A" | "B" | "E" | "X")
 }
 
 fn telling_words(name: &str) -> BTreeSet<String> {
@@ -67,12 +68,22 @@ fn telling_words(name: &str) -> BTreeSet<String> {
         .replace("GB 10", " GB10");
     let words = upper.split(|c: char| !c.is_alphanumeric());
     let mut telling = BTreeSet::new();
-    for mut word in words.take_while(|word| !matches!(*word, "MIG" | "UUID")) {
+    for mut word in
+        words.take_while(|word| !matches!(*word, "MIG" | "UUID") && !word.starts_with("PG"))
+    {
+        // The count in `8xH100`.
+        if let [b'1'..=b'9', b'X', _, ..] = word.as_bytes() {
+            word = &word[2..];
+        }
         if let Some(family) = FAMILIES.iter().find(|family| word.starts_with(*family)) {
             telling.insert((*family).to_owned());
             word = &word[family.len()..];
         }
         let word = word.trim_end_matches("SUPER").trim_end_matches("TI");
+        let word = word
+            .strip_suffix('S')
+            .filter(|own| own.len() == 4 && own.parse::<u32>().is_ok())
+            .unwrap_or(word);
         if !word.is_empty() && !is_fitting(word) && !UNTELLING.split(' ').any(|own| own == word) {
             telling.insert(word.to_owned());
         }
@@ -172,16 +183,16 @@ mod tests {
             ),
             (
                 80,
-                "A100 80 GB|NVIDIA A100 80GB PCIe|NVIDIA A100-SXM4-40GB MIG 1g.5gb|GRID A100D-40C",
+                "A100 80 GB|NVIDIA A100 80GB PCIe|NVIDIA A100-SXM4-40GB MIG 1g.5gb|GRID A100D-40C|NVIDIA A100-PG509-200|8xA100",
             ),
             (
                 86,
-                "rtx_3060|NVIDIA GeForce RTX 3050 Ti Laptop GPU|A6000|NVIDIA A10-24Q|RTX 2050|RTXA4000",
+                "rtx_3060|NVIDIA GeForce RTX 3050 Ti Laptop GPU|A6000|NVIDIA A10-24Q|RTX 2050|RTXA4000|2x RTX 3090|ASUS TUF RTX 3080 OC",
             ),
             (87, "Orin (nvgpu)|Jetson Orin Nano Super"),
             (
                 89,
-                "4090|GeForce RTX™ 4070 Ti SUPER|NVIDIA RTX 4000 SFF Ada Generation|NVIDIA GeForce RTX 4090 D",
+                "4090|4070S|GeForce RTX™ 4070 Ti SUPER|NVIDIA RTX 4000 SFF Ada Generation|NVIDIA GeForce RTX 4090 D",
             ),
             (
                 90,

@@ -1,6 +1,6 @@
 //! What is known of the machine that a build is chosen for.
 
-use crate::catalog::{self, Build};
+use crate::catalog;
 use crate::compiler::Compiler;
 use crate::platform::Target;
 use crate::version::{Capability, Version};
@@ -47,10 +47,10 @@ impl Conditions {
         .unwrap_or_else(|| self.clone())
     }
 
-    /// The oldest driver that runs a build on these GPUs.
-    pub fn driver_for(&self, build: &Build) -> Option<Version> {
+    /// The oldest driver that runs this CUDA on these GPUs.
+    pub fn driver_for(&self, cuda: &Version) -> Option<Version> {
         let nvidia = self.target.platform.os.conventions().nvidia;
-        let of_cuda = nvidia.minimum_driver(build.cuda.as_ref()?);
+        let of_cuda = nvidia.minimum_driver(cuda);
         let of_gpus = self.gpus.iter().copied().map(catalog::first_driver_for);
         of_gpus
             .chain([of_cuda])

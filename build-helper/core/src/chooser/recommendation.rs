@@ -38,7 +38,9 @@ pub fn recommend(
                 driver: None,
                 ..served.clone()
             })?;
-            let (needed, own) = served.driver_for(&pair.1).zip(served.driver.as_ref())?;
+            let (needed, own) = served
+                .driver_for(pair.1.cuda.as_ref()?)
+                .zip(served.driver.as_ref())?;
             // A driver that has dropped the GPU is not mended by a later one.
             (Some(own.is_below(&needed).then_some(needed)?), pair)
         }

@@ -82,14 +82,7 @@ impl Replacement {
             _ if !self.is_for_here => format!("{purpose}, and name it in LIBTORCH").into(),
             Self {
                 changes_tch: true, ..
-            } => {
-                let add = self
-                    .tch
-                    .iter()
-                    .map(|tch| format!("cargo add {}", tch_name(tch).replace(' ', "@")));
-                // Shown and not offered, since the code may have to change with its tch.
-                Fix::run(purpose, add.chain([setup])).text.into()
-            }
+} => format!("{purpose}: change the project's tch, and any crate that pins it, and then run\n  {setup}").into(),
             Self {
                 driver: Some(_), ..
             } => format!("{purpose}, which `torch-link-guard setup` installs").into(),

@@ -54,7 +54,9 @@ impl Item for Capability {
             let words = || piece.split_whitespace().map(unquoted);
             let are_many = words().all(|word| word.parse::<Self>().is_ok())
                 || catalog::gpu(piece).is_err()
-                    && words().all(|word| catalog::gpu_named(word).is_ok());
+                    && words().all(|word| {
+                        word.contains(char::is_numeric) && catalog::gpu_named(word).is_ok()
+                    });
             match are_many {
                 true => items.extend(words().map(OsString::from)),
                 false => items.push(piece.into()),
@@ -168,7 +170,7 @@ mod tests {
             assert_eq!(added, [80, 86].map(Capability::from_sm), "{text}");
             assert_eq!(added, replaced);
         }
-        for text in ["", ",", "8,6", "RTX 4000", "A100 86"] {
+        for text in ["", ",", "8,6", "RTX 4000", "A100 86", "A6000 Ada"] {
             assert!(
                 Vec::<Capability>::new().add(text.as_ref()).is_err(),
                 "{text}"

@@ -3,6 +3,8 @@
 use cargo_metadata::DependencyKind;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use torch_link_guard_core::code::Code;
+use torch_link_guard_core::files::read_text;
+use torch_link_guard_core::problem::setup::OldWorkaround;
 use torch_link_guard_core::project::manifest::Manifest;
 
 use super::file::{Change, Files, Outcome};
@@ -34,11 +36,17 @@ pub fn add_call(files: &mut Files, package: &Wanted, function: &str) {
     let has_other_crates =
         dependencies.any(|used| used.kind == DependencyKind::Build && used.name != GUARD);
     let words = format!("call {call} at the start of main");
-    let change = Change::new(words, |text| match obstacle {
+    let mut change = Change::new(words, |text| match obstacle {
         Some(reason) => Err(reason.to_owned()),
         None => with_call(text, &call, has_other_crates),
     });
+    change.sequel =
+        ", and have the script print cargo:rerun-if-changed=PATH for each file that it reads"
+            .to_owned();
     files.edit(&path, Code::GuardNotCalled, change);
+    if read_text(&path).is_some_and(|text| text.contains("--copy-dt-needed-entries")) {
+        files.warn(OldWorkaround(path));
+    }
 }
 
 fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
@@ -55,7 +63,7 @@ fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
         body_of_main(tokens).ok_or("it has no single, unconditional `fn main`")?;
     if !is_empty && may_read_files && !code.contains("rerun-if-") && !code.contains("rerun_if_") {
         return Err("it prints no `cargo:rerun-if-changed`, so Cargo runs it after any change in the package. \
-                    The guard prints some, which ends that: name the script's own inputs too"
+                    The guard prints some, which ends that"
             .to_owned());
     }
     let (before, after) = text.split_at(start);

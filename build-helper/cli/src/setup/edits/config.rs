@@ -34,7 +34,14 @@ pub fn set_variables(
         definitions.extend(CargoConfig::read(folder, &situation.environment)?.definitions);
     }
     for (name, value) in variables(situation, choice, &definitions) {
-        let words = format!("under [env], set {name} = {value}");
+        let old = definitions
+            .iter()
+            .find(|own| own.name == name && files::same_file(&own.file, &path));
+        let old = old.map(|old| format!(", in place of {:?}", old.text));
+        let words = format!(
+            "under [env], set {name} = {value}{}",
+            old.unwrap_or_default()
+        );
         // Cargo refuses to merge a table with a text, and a member's own file wins.
         let rival = definitions.iter().find(|other| {
             let is_nearer = other

@@ -82,6 +82,10 @@ impl Files {
             instruction,
             code,
         };
+        self.warn(problem);
+    }
+
+    pub fn warn(&mut self, problem: impl Problem) {
         self.left_to_user.push(problem.diagnostic());
     }
 
