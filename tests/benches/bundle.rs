@@ -1,4 +1,4 @@
-//! `bundle` on the real CUDA wheel, against `cp` of the same files. Needs GNU time.
+//! `bundle` on the real CUDA wheel, against `cp` of the same files, and again with another program. Needs GNU time.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -18,8 +18,6 @@ fn measure(
     out: &Path,
     arguments: impl FnOnce(&mut Command) -> &mut Command,
 ) -> (f64, u64) {
-    let _ = fs::remove_dir_all(out);
-    fs::create_dir(out).unwrap();
     // Neither may pay for writing back the other's data.
     succeed(command("sync").arg("--file-system").arg(out));
     let start = Instant::now();
@@ -33,20 +31,25 @@ fn measure(
 fn main() {
     tool("time");
     let (torch, folder) = (cuda_wheel(), scratch());
-    let app = c_program(
-        &folder.path().join("app"),
-        &torch,
-        &[KEEP_CUDA, &rpath(&torch.join("lib"))],
-        "",
-    );
-    let out = folder.path().join("dist");
+    let program = |body: &str| {
+        let flags = [KEEP_CUDA, &rpath(&torch.join("lib"))];
+        c_program(&folder.path().join("app"), &torch, &flags, body)
+    };
+    let (app, out) = (program(""), folder.path().join("dist"));
+    let empty_out = || {
+        let _ = fs::remove_dir_all(&out);
+        fs::create_dir(&out).unwrap();
+        let _ = fs::remove_dir_all(folder.path().join("bundles"));
+    };
     let bundle = || {
         measure(cli_path(), &out, |command| {
+            command.env("TORCH_LINK_GUARD_CACHE", folder.path());
             command.arg("bundle").arg(&app).arg("--out")
         })
     };
 
     // This first run also fills the page cache.
+    empty_out();
     bundle();
     let report = answer(cli("check").arg(&app)).json;
     let libraries = report["libraries"]
@@ -55,9 +58,10 @@ fn main() {
         .iter()
         .filter_map(|library| library["path"].as_str());
     let is_bundled = |path: &&Path| out.join(paths::name_of(path)).exists();
+    let top = torch.join("lib/libtorch.so");
     let sources: Vec<&Path> = libraries
         .map(Path::new)
-        .chain([app.as_path()])
+        .chain([app.as_path(), &top])
         .filter(is_bundled)
         .collect();
     assert_eq!(
@@ -70,31 +74,38 @@ fn main() {
         .map(|path| path.metadata().unwrap().len())
         .sum();
 
-    let (mut of_cp, mut of_bundle, mut peak) = (Vec::new(), Vec::new(), 0);
-    for _ in 0..ROUNDS {
+    let (mut of_cp, mut of_bundle, mut of_again, mut peak) =
+        (Vec::new(), Vec::new(), Vec::new(), 0);
+    for round in 0..ROUNDS {
+        empty_out();
         of_cp.push(measure("cp", &out, |command| command.args(&sources)).0);
+        empty_out();
         let (seconds, memory) = bundle();
         of_bundle.push(seconds);
         peak = peak.max(memory);
+        program(&format!("return {round};"));
+        of_again.push(bundle().0);
     }
     println!(
         "{} files, {} MiB, {ROUNDS} rounds",
         sources.len(),
         size >> 20
     );
-    let [cp, bundle] = [("cp", of_cp), ("bundle", of_bundle)].map(|(name, mut seconds)| {
-        seconds.sort_by(f64::total_cmp);
-        println!(
-            "{name:<7} median {:.2} s, from {:.2} to {:.2}",
-            seconds[ROUNDS / 2],
-            seconds[0],
-            seconds[ROUNDS - 1]
-        );
-        seconds[ROUNDS / 2]
-    });
+    let [cp, bundle, again] =
+        [("cp", of_cp), ("bundle", of_bundle), ("again", of_again)].map(|(name, mut seconds)| {
+            seconds.sort_by(f64::total_cmp);
+            println!(
+                "{name:<7} median {:.3} s, from {:.3} to {:.3}",
+                seconds[ROUNDS / 2],
+                seconds[0],
+                seconds[ROUNDS - 1]
+            );
+            seconds[ROUNDS / 2]
+        });
     println!(
-        "ratio   {:.2}\nmemory  {} MiB at peak",
+        "bundle  {:.2} x cp\nagain   {:.3} x the first bundle\nmemory  {} MiB at peak",
         bundle / cp,
+        again / bundle,
         peak >> 10
     );
 }

@@ -77,6 +77,10 @@ fn dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
     );
 
     run(&mut bundle(&app, &dist)).refused("library-not-found", "torch_cuda.dll");
+    let layered = run(bundle(&app, &dist)
+        .args(["--lib-dir=lib", "--library-path"])
+        .arg(&lib));
+    assert!(layered.status == Some(2) && layered.stderr.contains("for Windows"));
     let text = succeed(bundle(&app, &dist).arg("--library-path").arg(&lib)).stdout;
     assert!(
         text.contains("Visual C++ Redistributable") && !text.contains("glibc"),
@@ -347,6 +351,7 @@ fn the_real_macos_wheel() {
         "app",
         "libc10.dylib",
         "libomp.dylib",
+        "libtorch.dylib",
         "libtorch_cpu.dylib",
         "torch-link-guard-bundle.json",
     ];
@@ -359,5 +364,11 @@ fn the_real_macos_wheel() {
             .contains("wheel-macos")
     };
     assert!(reaches_wheel(&app) && !reaches_wheel(&dist.join("app")));
+    assert!(signature_holds(&fs::read(dist.join("app")).unwrap()));
+
+    succeed(bundle(&app, &dist).arg("--lib-dir=lib"));
+    assert!(dist.join("lib/libtorch_cpu.dylib").exists() && !dist.join("libc10.dylib").exists());
+    assert!(load_commands(&dist.join("app")).contains("@loader_path/lib"));
+    assert!(!reaches_wheel(&dist.join("app")));
     assert!(signature_holds(&fs::read(dist.join("app")).unwrap()));
 }

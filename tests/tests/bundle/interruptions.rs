@@ -40,7 +40,7 @@ fn with_fault(
         .envs(variables));
     let log = fs::read_to_string(log).unwrap();
     let is_hit = |line: &str| {
-        line.starts_with(call) && line.ends_with("(INJECTED)")
+        line.starts_with(&format!("{call}(")) && line.ends_with("(INJECTED)")
             || line.starts_with("--- SIGTERM")
             || line.starts_with("+++ killed")
     };
