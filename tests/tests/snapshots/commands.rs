@@ -107,7 +107,21 @@ fn bundle() {
     );
     scene.pin_output("bundle.checked", "check --tree dist/app");
     scene.write("dist/notes.txt", "");
-    let refusals = ["dist", "nvidia", "bin", "bin/nvidia-smi", "."]
+    scene.write("dist/app", "#!/bin/sh\n");
+    scene.pin_output("bundle.again", "bundle app --out dist --lib-dir lib");
+    let printed = scene.run("bundle app --out dist --lib-dir lib --json");
+    let mut json: serde_json::Value = serde_json::from_str(&printed.stdout).unwrap();
+    json["contents"].as_array_mut().unwrap().truncate(1);
+    for host in [
+        "/contents/0/size",
+        "/needs/glibc/set_by",
+        "/needs/glibc/to_lower",
+        "/needs/glibc/version",
+    ] {
+        *json.pointer_mut(host).unwrap() = "[HOST]".into();
+    }
+    scene.pin_text("bundle.json", &format!("{json:#}"));
+    let refusals = ["nvidia", "bin", "bin/nvidia-smi", "."]
         .map(|out| scene.transcript(&format!("bundle app --out {out}")));
     scene.pin_text("bundle.refused-folders", &refusals.join("\n"));
     scene.app("-ltorch_cpu -Wl,--disable-new-dtags,-rpath,@/torch/lib");

@@ -39,6 +39,9 @@ fn line_of(line: &str) -> String {
     {
         return format!("{start}, [GLIBC]");
     }
+    if let Some((start, _)) = line.split_once("xxh128:") {
+        return format!("{start}[DIGEST]");
+    }
     if line.starts_with("guard ") {
         return line.replace(env!("CARGO_PKG_VERSION"), "[VERSION]");
     }

@@ -169,7 +169,7 @@ impl Scene {
     }
 
     /// `line` holds variables, and then the arguments.
-    fn run(&self, line: &str) -> Ran {
+    pub fn run(&self, line: &str) -> Ran {
         let words = self.words(line);
         let variables: Vec<_> = words
             .iter()

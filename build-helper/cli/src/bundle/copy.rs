@@ -1,11 +1,14 @@
 //! Writes the files of a plan. None is a hard link to its source, since patching that would edit the install.
 
+use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{iter, thread};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use torch_link_guard_core::{files, paths};
 
@@ -30,20 +33,42 @@ pub fn all(plan: &Plan, update: &Update, old: &Path, folder: &Path) -> anyhow::R
     let progress = ProgressBar::new(new.map(|member| member.size).sum())
         .with_style(style)
         .with_finish(ProgressFinish::AndClear);
+    let write = |member: &Member| {
+        progress.set_message(output::shown(&member.path));
+        one(member, &folder.join(&member.path), &progress)
+            .with_context(|| format!("cannot copy {}", member.source.display()))
+    };
+    let mut large = Vec::new();
     for (path, entry) in plan.entries() {
         let copy = folder.join(&path);
         match entry {
             _ if update.keeps(&path) => tree::share(&old.join(&path), &copy)?,
-            Entry::Link(target) => tree::link(target, &copy)
+            Entry::Link(target) => fs::create_dir_all(paths::folder_of(&copy))
+                .and_then(|()| tree::link(target, &copy))
                 .with_context(|| format!("cannot make the link {}", path.display()))?,
-            Entry::File(member) => {
-                progress.set_message(output::shown(&path));
-                one(member, &copy, &progress)
-                    .with_context(|| format!("cannot copy {}", member.source.display()))?;
-            }
+            Entry::File(member) if member.size > CHUNK => large.push(member),
+            Entry::File(member) => write(member)?,
         }
     }
-    Ok(())
+    large.sort_by_key(|member| Reverse(member.size));
+    two_at_a_time(&large, write)
+}
+
+/// A copy into the page cache is bound by the CPU. After an error no further one begins.
+fn two_at_a_time(
+    members: &[&Member],
+    write: impl Fn(&Member) -> anyhow::Result<()> + Sync,
+) -> anyhow::Result<()> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        iter::from_fn(|| members.get(next.fetch_add(1, Ordering::Relaxed)))
+            .try_for_each(|member| write(member))
+            .inspect_err(|_| next.store(members.len(), Ordering::Relaxed))
+    };
+    thread::scope(|scope| {
+        let other = thread::Builder::new().spawn_scoped(scope, work)?;
+        work().and(other.join().map_err(|_| anyhow!("the copying failed"))?)
+    })
 }
 
 fn one(member: &Member, path: &Path, progress: &ProgressBar) -> anyhow::Result<()> {
