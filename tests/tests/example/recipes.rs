@@ -26,37 +26,50 @@ fn bundle_example(folder: &Path, arguments: &str) -> Answer {
 fn the_example_runs_its_models_in_an_image_with_a_layer_of_libraries() {
     let scratch = folder_with_example();
     let folder = scratch.path();
-    let package =
-        "x = ramp(1, 3, 32, 32); net = nn.Conv2d(3, 2, 3).eval(); expect('net.pt2', net(x))
-torch._inductor.aoti_compile_and_package(torch.export.export(net, (x,)), package_path='net.pt2')";
+    let compile = |configs: &str| {
+        let program = format!(
+            "x = ramp(1, 3, 32, 32); net = nn.Conv2d(3, 2, 3).eval(); expect('net.pt2', net(x))
+torch._inductor.config.aot_inductor.precompile_headers = torch._inductor.config.cpp.vec_isa_ok = False
+torch._inductor.aoti_compile_and_package(torch.export.export(net, (x,)), package_path='net.pt2', {configs})"
+        );
+        python(folder, &program);
+    };
+    compile("");
     python(
         folder,
-        &format!(
-            "{}\n{}\n{package}",
-            torchscript::SCRIPTED,
-            operators::MODELS
-        ),
+        &format!("{}\n{}", torchscript::SCRIPTED, operators::MODELS),
     );
     bundle_example(folder, "--model detector.pt").fails("model-operator-missing", "torchvision::");
     assert!(!folder.join("dist").exists());
 
     let mut script = script(&["--model", "detector.pt"]);
     build_and_run(script.current_dir(folder), &folder.join("example-app")).ok();
-    let models = ["detector.pt", "net.pt2"];
-    bundle_example(
-        folder,
-        "--model detector.pt --model net.pt2 --allow model-device-baked",
-    )
-    .passes();
-    for model in models {
+    let models = "--model detector.pt --model net.pt2 --allow model-device-baked";
+    bundle_example(folder, models).passes();
+    let check_image = |arguments: &str| {
+        let mut check = cli("check");
+        check.args("--sysroot root root/opt/app".split(' '));
+        answer(check.args(arguments.split(' ')).current_dir(folder))
+    };
+
+    // The root's glibc refuses a package as PyTorch compiles it by default.
+    let ran = in_minimal_root(folder, "--model /opt/app/net.pt2");
+    assert!(ran.stderr.contains("executable stack"), "{ran:?}");
+    let package = "--model root/opt/app/net.pt2 --allow model-device-baked";
+    let refused = check_image(package);
+    refused.fails("library-unloadable", "executable stack");
+    let fix = refused.json["files"][0]["diagnostics"][0]["fix"].as_str();
+    compile(fix.unwrap().split_once(" with ").unwrap().1);
+    bundle_example(folder, models).passes();
+
+    for model in ["detector.pt", "net.pt2"] {
         let ran = in_minimal_root(folder, &format!("--model /opt/app/{model}"));
         assert_pythons_numbers(&ran, folder, model);
         assert!(ran.stdout.contains("/opt/app/lib"), "{ran:?}");
     }
     assert_eq!(in_minimal_root(folder, "--device cuda").status, Some(4));
-    let mut check = cli("check");
-    check.args("--sysroot root --gpu L4 --driver 580.65 root/opt/app".split(' '));
-    answer(check.current_dir(folder)).quiet();
+    check_image("--gpu L4 --driver 580.65").quiet();
+    check_image(package).passes();
 
     // A model that is damaged after it has been bundled is read again.
     let mut bytes = std::fs::read(folder.join("detector.pt")).unwrap();

@@ -11,11 +11,13 @@ use super::refusal::reason;
 use super::{Advice, Problem};
 use crate::code::Code;
 use crate::diagnostic::Severity;
-use crate::obstacle::Refusal;
+use crate::obstacle::{Obstacle, Refusal};
 use crate::platform::Platform;
 use crate::version::{Capability, Version};
 
 const ON_TARGET: &str = "compile it again on the system that will run it";
+/// The weights' assembly file has no stack note. As C++ they compile slowly, unless they are mapped.
+const PLAIN_STACK: &str = "compile it again with inductor_configs={'aot_inductor.use_consts_asm_build': False, 'aot_inductor.force_mmap_weights': True}";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PackageFault {
@@ -109,7 +111,10 @@ impl Problem for PackageUnfit {
                     .or("put that file's folder into its rpath, with -Wl,--disable-new-dtags: a RUNPATH does not serve plug-ins"),
             ),
             LibraryMissing { name, .. } => Advice::error(Code::LibraryNotFound, Fix::from(format!("install {name}, or keep it by its path")).or(ON_TARGET)),
-            Refused(refusal) => Advice::error(Code::LibraryUnloadable, ON_TARGET).lowered_if(!refusal.is_certain, Severity::Warning),
+            Refused(refusal) => {
+                let is_stack = matches!(refusal.obstacle, Obstacle::ExecutableStack(_));
+                Advice::error(Code::LibraryUnloadable, if is_stack { PLAIN_STACK } else { ON_TARGET }).lowered_if(!refusal.is_certain, Severity::Warning)
+            }
             OtherLibtorch { actual, lacking } => {
                 let release = actual.as_ref().map_or("this version of PyTorch".to_owned(), |version| format!("PyTorch {version}"));
                 let fix = Fix::from(format!("compile it again with {release}")).or("use the libtorch that it was compiled with");
