@@ -265,3 +265,16 @@ fn a_bundle_of_the_first_release_is_checked_and_replaced() {
     assert!(!site.at("dist/tool").exists());
     stands_alone(&site.ship().join("app"));
 }
+
+#[test]
+fn check_names_a_file_that_a_bundle_has_lost_and_bundling_again_restores_it() {
+    let site = Site::new();
+    let app = site.release(1);
+    let check = || answer(cli("check").arg(site.at("dist")));
+    succeed(&mut site.bundle(&app));
+    check().quiet();
+    fs::remove_file(site.at("dist/libtorch.so")).unwrap();
+    check().warns("companion-missing", "libtorch.so");
+    succeed(&mut site.bundle(&app));
+    check().quiet();
+}

@@ -56,10 +56,8 @@ torch._inductor.aoti_compile_and_package(torch.export.export(net, (x,)), package
     let ran = in_minimal_root(folder, "--model /opt/app/net.pt2");
     assert!(ran.stderr.contains("executable stack"), "{ran:?}");
     let package = "--model root/opt/app/net.pt2 --allow model-device-baked";
-    let refused = check_image(package);
-    refused.fails("library-unloadable", "executable stack");
-    let fix = refused.json["files"][0]["diagnostics"][0]["fix"].as_str();
-    compile(fix.unwrap().split_once(" with ").unwrap().1);
+    let fix = check_image(package).fails("library-unloadable", "executable stack");
+    compile(fix.split_once(" with ").unwrap().1);
     bundle_example(folder, models).passes();
 
     for model in ["detector.pt", "net.pt2"] {

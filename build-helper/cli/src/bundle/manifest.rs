@@ -62,7 +62,14 @@ impl Manifest {
         }
         let file = match files::open(&folder.join(NAME)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                bail!("it is neither empty nor an earlier bundle")
+                let first = files::names_in(folder)
+                    .into_iter()
+                    .next()
+                    .unwrap_or_default();
+                bail!(
+                    "it is neither empty nor an earlier bundle: it has {}, and no {NAME}",
+                    Path::new(&first).display()
+                )
             }
             file => file.with_context(|| format!("cannot read its {NAME}"))?,
         };
@@ -75,6 +82,12 @@ impl Manifest {
             "its {NAME} has a format that this release does not know"
         );
         Self::deserialize(document).with_context(damaged)
+    }
+
+    /// Those of its files that are no longer in `folder`.
+    pub fn lost(&self, folder: &Path) -> Vec<String> {
+        let is_lost = |name: &&String| matches!(folder.join(name).try_exists(), Ok(false));
+        self.files.iter().filter(is_lost).cloned().collect()
     }
 
     /// The files that were bundled into `folder`. Where it does not say, its programs.

@@ -8,7 +8,11 @@ use std::path::{Path, PathBuf};
 use torch_link_guard_core::diagnostic::has_errors;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::model::Depth;
+use torch_link_guard_core::policy;
+use torch_link_guard_core::problem::bundle::FilesLost;
+use torch_link_guard_core::problem::{Problems, Scope};
 use torch_link_guard_core::process::{Process, Timing};
+use torch_link_guard_core::request::Stage;
 
 use crate::arguments::Check;
 use crate::bundle::manifest::Manifest;
@@ -19,14 +23,14 @@ use crate::output::{self, Outcome};
 pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyhow::Result<Outcome> {
     let inspector = Inspector::new(&arguments.loading, flags, environment, |_| Depth::Whole)?;
     let (mut worst, mut files) = (Outcome::Fine, Vec::new());
-    for path in &arguments
-        .files
-        .iter()
-        .flat_map(|own| files_of(own))
-        .collect::<Vec<_>>()
-    {
+    for (path, lost) in arguments.files.iter().flat_map(|own| files_of(own)) {
+        let path = &path;
         match inspector.file(path) {
-            Ok(inspection) => {
+            Ok(mut inspection) => {
+                let mut problems = Problems::default();
+                problems.add(Scope::Process, lost);
+                let warnings = policy::apply(&problems, &inspector.settings, &Stage::Inspection);
+                inspection.diagnostics.extend(warnings);
                 worst = worst.max(output::outcome(&inspection.diagnostics));
                 if arguments.json {
                     files.push(json::File::new(path, inspection));
@@ -51,13 +55,16 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
     Ok(worst)
 }
 
-/// A bundle stands for the files that it was made of.
-fn files_of(path: &Path) -> Vec<PathBuf> {
+/// A bundle stands for the files that it was made of. The first of them reports what it has lost.
+fn files_of(path: &Path) -> Vec<(PathBuf, Option<FilesLost>)> {
     let manifest = path.is_dir().then(|| Manifest::read(path).ok()).flatten();
-    let inputs = manifest.map(|manifest| manifest.inputs(path));
-    inputs
-        .filter(|inputs| !inputs.is_empty())
-        .unwrap_or_else(|| vec![path.to_owned()])
+    let manifest = manifest.unwrap_or_default();
+    let inputs = manifest.inputs(path);
+    if inputs.is_empty() {
+        return vec![(path.to_owned(), None)];
+    }
+    let mut lost = Some(FilesLost(manifest.lost(path))).filter(|lost| !lost.0.is_empty());
+    inputs.into_iter().map(|own| (own, lost.take())).collect()
 }
 
 pub fn render(path: &Path, inspection: &Inspection) -> String {

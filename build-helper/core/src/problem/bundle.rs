@@ -4,10 +4,21 @@ use std::path::PathBuf;
 
 use thiserror::Error;
 
-use super::evidence::name;
+use super::evidence::{few, name};
 use super::{Advice, Problem};
 use crate::catalog::{Backend, Data};
 use crate::code::Code;
+
+#[derive(Debug, Error)]
+#[error("the bundle has lost {}", few(.0))]
+pub struct FilesLost(pub Vec<String>);
+
+impl Problem for FilesLost {
+    fn advice(&self) -> Advice {
+        let fix = "copy the whole folder again, with its links, or run bundle again";
+        Advice::warning(Code::CompanionMissing, fix)
+    }
+}
 
 #[derive(Debug, Error)]
 #[error("{} reads its kernels from {}, which is not beside it, so the bundle lacks them", name(reader), data.pattern)]
