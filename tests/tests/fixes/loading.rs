@@ -26,6 +26,13 @@ pub fn backend_not_linked(code: &str) {
     let fault = shell.fault(code, ON_GPU, CHECK);
     let flag = fault.flag("-Wl,");
     fault.mend_by_hand("your own link arguments", &format!("{link} {flag}"));
+
+    shell.write("ops, new/ops.c", "int operators;");
+    shell.enter("gcc -shared -fPIC 'ops, new/ops.c' -o 'ops, new/libops.so'");
+    let check = "check --keep 'ops, new/libops.so' app";
+    let fault = shell.fault(code, "./app | grep -q libops", check);
+    let kept = fault.fix.lines().last().unwrap().to_owned();
+    fault.mend_by_hand("Guard::new().keep(", &format!("{link} {flag} {kept}"));
 }
 
 pub fn library_not_found(code: &str) {

@@ -12,7 +12,9 @@ use super::{Advice, Problem};
 use crate::catalog::Backend;
 use crate::choices::BackendChoice;
 use crate::code::Code;
+use crate::paths;
 use crate::platform::Os;
+use crate::script::Script;
 
 #[derive(Debug, Error)]
 #[error("{program} does not load {}, so {}", name(library), match backend {
@@ -32,12 +34,19 @@ pub struct LibraryDropped {
 
 impl Problem for LibraryDropped {
     fn advice(&self) -> Advice {
-        let arguments = self
-            .os
-            .system()
-            .keep_arguments(&self.library, self.anchor.as_deref());
+        let system = self.os.system();
+        let mut arguments = system.keep_arguments(&self.library, self.anchor.as_deref());
+        let call = match self.backend {
+            Some(_) => "link()".to_owned(),
+            None => format!("Guard::new().keep({:?}).link()", self.library),
+        };
+        // A backend lies beside libtorch, where the linker and the loader look already.
+        if self.backend.is_none() && self.os.conventions().rpath.is_some() {
+            let folder = Script::HOST.quote(paths::folder_of(&self.library));
+            arguments.push_str(&format!(" -L {folder} -Xlinker -rpath -Xlinker {folder}"));
+        }
         let mut fix = format!(
-            "call torch_link_guard::link() in build.rs, or add this to your own link arguments:\n{arguments}"
+            "call torch_link_guard::{call} in build.rs, or add this to your own link arguments:\n{arguments}"
         );
         if self.is_plug_in && self.backend.is_some() {
             fix.push_str(
