@@ -137,6 +137,22 @@ pub struct Bundle {
     pub files: Vec<PathBuf>,
 }
 
+impl Bundle {
+    /// `--out dist --lib-dir dist/lib` would make `dist/dist/lib`.
+    pub fn validate(&self) -> anyhow::Result<()> {
+        let out = self.out.strip_prefix(".").unwrap_or(&self.out);
+        let lib_dir = self.lib_dir.as_ref().filter(|_| out.file_name().is_some());
+        match lib_dir.and_then(|own| own.strip_prefix(out).ok()) {
+            Some(rest) if rest.file_name().is_some() => anyhow::bail!(
+                "--lib-dir starts inside the bundle: for {}, give --lib-dir {}",
+                out.join(rest).display(),
+                rest.display()
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// It becomes part of a search path, in which `:` and `$` have meanings.
 fn subfolder(text: &str) -> Result<PathBuf, String> {
     let parts = text.trim().split(['/', '\\']);

@@ -85,6 +85,14 @@ impl<'a> Inspector<'a> {
         )
     }
 
+    /// For a file named by its path inside the sysroot.
+    fn sysroot_hint(&self, path: &Path) -> Option<String> {
+        let inside = path.strip_prefix("/").unwrap_or(path);
+        let meant = self.settings.sysroot.as_ref()?.join(inside);
+        (!path.exists() && meant.exists())
+            .then(|| format!("; for the one in the sysroot, name {}", meant.display()))
+    }
+
     fn inspect(
         &self,
         path: &Path,
@@ -100,9 +108,10 @@ impl<'a> Inspector<'a> {
         let Some(program) = report.facts.program else {
             let reason = report.facts.unreadable.map(|unreadable| unreadable.reason);
             bail!(
-                "cannot check {}: {}",
+                "cannot check {}: {}{}",
                 path.display(),
-                reason.unwrap_or_default()
+                reason.unwrap_or_default(),
+                self.sysroot_hint(path).unwrap_or_default()
             );
         };
         let loads = report

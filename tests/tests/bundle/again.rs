@@ -278,3 +278,28 @@ fn check_names_a_file_that_a_bundle_has_lost_and_bundling_again_restores_it() {
     succeed(&mut site.bundle(&app));
     check().quiet();
 }
+
+#[test]
+fn check_says_why_it_cannot_take_a_folder_for_a_bundle() {
+    let site = Site::new();
+    succeed(&mut site.bundle(&site.release(1)));
+    let refuses = |arguments: &[&str], reason: &str| {
+        let ran = run(cli("check").args(arguments).current_dir(site.at("")));
+        assert!(
+            ran.status == Some(2) && ran.stderr.contains(reason),
+            "{ran:?}"
+        );
+    };
+    refuses(&["--sysroot", "dist", "/libc10.so"], "dist/libc10.so");
+    for (text, reason) in [
+        ("{", "is damaged"),
+        ("{\"format\": 2}", "does not know"),
+        ("{\"format\": 1}", "without a program"),
+    ] {
+        write(site.at("dist").join(MANIFEST), text);
+        refuses(&["dist"], reason);
+    }
+    fs::remove_file(site.at("dist").join(MANIFEST)).unwrap();
+    refuses(&["dist"], &format!("has no {MANIFEST}"));
+    succeed(cli("check").arg(site.at("dist/app")));
+}

@@ -43,6 +43,15 @@ fn the_libraries_can_have_a_folder_of_their_own() {
             "{folder}: {ran:?}"
         );
     }
+    let into = |folder: &str| {
+        run(bundle(&app, "./dist/".as_ref())
+            .args(["--lib-dir", folder])
+            .current_dir(site.at("")))
+    };
+    let twice = into("dist/lib");
+    assert!(twice.status == Some(2) && twice.stderr.contains("give --lib-dir lib"));
+    into("lib").ok();
+    assert!(site.at("dist/lib/libtorch_cuda.so").exists());
 }
 
 #[test]

@@ -47,6 +47,7 @@ pub fn run(
     flags: &Flags,
     environment: &Environment,
 ) -> anyhow::Result<Outcome> {
+    arguments.validate()?;
     let say = |text: &str| match arguments.json {
         true => Ok(()),
         false => output::print(text),

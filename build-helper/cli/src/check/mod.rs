@@ -5,6 +5,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, ensure};
 use torch_link_guard_core::diagnostic::has_errors;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::model::Depth;
@@ -15,7 +16,7 @@ use torch_link_guard_core::process::{Process, Timing};
 use torch_link_guard_core::request::Stage;
 
 use crate::arguments::Check;
-use crate::bundle::manifest::Manifest;
+use crate::bundle::manifest::{self, Manifest};
 use crate::flags::Flags;
 use crate::inspection::{Inspection, Inspector};
 use crate::output::{self, Outcome};
@@ -25,8 +26,8 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
     let (mut worst, mut files) = (Outcome::Fine, Vec::new());
     for (path, lost) in arguments.files.iter().flat_map(|own| files_of(own)) {
         let path = &path;
-        match inspector.file(path) {
-            Ok(mut inspection) => {
+        match lost.and_then(|lost| Ok((inspector.file(path)?, lost))) {
+            Ok((mut inspection, lost)) => {
                 let mut problems = Problems::default();
                 problems.add(Scope::Process, lost);
                 let warnings = policy::apply(&problems, &inspector.settings, &Stage::Inspection);
@@ -56,15 +57,32 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
 }
 
 /// A bundle stands for the files that it was made of. The first of them reports what it has lost.
-fn files_of(path: &Path) -> Vec<(PathBuf, Option<FilesLost>)> {
-    let manifest = path.is_dir().then(|| Manifest::read(path).ok()).flatten();
-    let manifest = manifest.unwrap_or_default();
-    let inputs = manifest.inputs(path);
-    if inputs.is_empty() {
-        return vec![(path.to_owned(), None)];
+fn files_of(path: &Path) -> Vec<(PathBuf, anyhow::Result<Option<FilesLost>>)> {
+    if !path.is_dir() {
+        return vec![(path.to_owned(), Ok(None))];
     }
-    let mut lost = Some(FilesLost(manifest.lost(path))).filter(|lost| !lost.0.is_empty());
-    inputs.into_iter().map(|own| (own, lost.take())).collect()
+    match contents_of(path).with_context(|| format!("cannot check {}", path.display())) {
+        Ok((inputs, mut lost)) => {
+            let inputs = inputs.into_iter();
+            inputs.map(|own| (own, Ok(lost.take()))).collect()
+        }
+        Err(error) => vec![(path.to_owned(), Err(error))],
+    }
+}
+
+fn contents_of(bundle: &Path) -> anyhow::Result<(Vec<PathBuf>, Option<FilesLost>)> {
+    ensure!(
+        bundle.join(manifest::NAME).try_exists()?,
+        "it is a folder, and has no {}: name the files in it",
+        manifest::NAME
+    );
+    let manifest = Manifest::read(bundle)?;
+    let (inputs, lost) = (manifest.inputs(bundle), manifest.lost(bundle));
+    ensure!(
+        !inputs.is_empty(),
+        "it is a bundle without a program: name the files in it"
+    );
+    Ok((inputs, (!lost.is_empty()).then_some(FilesLost(lost))))
 }
 
 pub fn render(path: &Path, inspection: &Inspection) -> String {
