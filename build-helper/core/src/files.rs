@@ -68,6 +68,13 @@ pub fn stamp(path: &Path) -> Option<String> {
     Some(format!("{}-{}", metadata.len(), modified.as_nanos()))
 }
 
+pub fn unless_absent(result: io::Result<()>) -> io::Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
 /// Opens regular files only: opening a FIFO would wait for a writer.
 pub fn open(path: &Path) -> io::Result<File> {
     require_regular(&fs::metadata(path)?)?;

@@ -1,7 +1,7 @@
 //! Paths and file names as text. Nothing here touches the disk.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent()
@@ -11,6 +11,16 @@ pub fn folder_of(path: &Path) -> &Path {
 
 pub fn name_of(path: &Path) -> &OsStr {
     path.file_name().unwrap_or(path.as_os_str())
+}
+
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    OsString::from_iter([path.as_os_str(), suffix.as_ref()]).into()
+}
+
+/// A relative path, spelled alike on every system.
+pub fn with_slashes(path: &Path) -> String {
+    let parts: Vec<_> = path.iter().map(OsStr::to_string_lossy).collect();
+    parts.join("/")
 }
 
 /// A name stored in a binary. Other hosts cannot have files with names that are not Unicode.

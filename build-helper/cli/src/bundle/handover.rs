@@ -4,17 +4,19 @@
 //! the folder itself is brought up to date. So a program that has it open never loses it.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::Context;
-use torch_link_guard_core::paths;
+use torch_link_guard_core::{files, paths};
 
 use super::manifest;
 use super::plan::Plan;
 use super::stamp::Mark;
 use super::tree::{self, Tree};
 use super::update::{Fate, Update};
+
+/// A file on its way into the folder waits beside it, so that the folder never holds a temporary name.
+pub const PASSING: &str = "passing";
 
 /// Gives the twin all that is the user's.
 pub fn share_users_files(update: &Update, folder: &Path, twin: &Path) -> anyhow::Result<()> {
@@ -68,8 +70,7 @@ pub fn catch_up(update: &Update, plan: &Plan, folder: &Path, twin: &Path) -> any
         .entries()
         .map(|(path, _)| path)
         .filter(|path| !update.keeps(path));
-    // Beside both, so that the folder never holds a temporary name.
-    let passing = folder.with_file_name("passing");
+    let passing = folder.with_file_name(PASSING);
     for path in written.chain(is_new.then(|| manifest.to_owned())) {
         if is_as_seen(&path) {
             tree::share(&twin.join(&path), &passing)?;
@@ -92,12 +93,8 @@ pub fn rescue(
             .is_some_and(|old| is_same(&tree::mark(old), &tree::mark(&now)));
         let (from, to) = (discarded.join(&path), folder.join(&path));
         if !now.is_dir() && !is_known {
-            match move_file(&from, &to) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                result => result.with_context(|| {
-                    format!("cannot move {} to {}", from.display(), to.display())
-                })?,
-            }
+            files::unless_absent(move_file(&from, &to))
+                .with_context(|| format!("cannot move {} to {}", from.display(), to.display()))?;
         }
     }
     Ok(())

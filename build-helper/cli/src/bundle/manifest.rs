@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use torch_link_guard_core::binary::{Binary, Kind};
-use torch_link_guard_core::files;
+use torch_link_guard_core::{files, paths};
 
 pub const NAME: &str = "torch-link-guard-bundle.json";
 const FORMAT: u64 = 1;
@@ -27,8 +27,7 @@ pub struct Manifest {
 
 /// A path in the bundle, as the manifest spells it.
 pub fn key(path: &Path) -> String {
-    let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
-    parts.join("/")
+    paths::with_slashes(path)
 }
 
 /// What stands for the digest of a symbolic link.

@@ -11,7 +11,7 @@ use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::files::{self, Identity};
 
 use super::destination::Destination;
-use super::handover;
+use super::handover::{self, PASSING};
 use super::plan::Plan;
 use super::stamp::Mark;
 use super::tree::Tree;
@@ -115,7 +115,7 @@ impl<'a> Staging<'a> {
         if self.old.exists() && !self.destination.path.exists() {
             fs::rename(&self.old, &self.destination.path)?;
         }
-        let _ = fs::remove_file(self.new.with_file_name("passing"));
+        let _ = fs::remove_file(self.new.with_file_name(PASSING));
         [&self.new, &self.old]
             .into_iter()
             .filter(|folder| folder.exists())
@@ -145,7 +145,7 @@ fn lock(work: &Path) -> anyhow::Result<File> {
         ensure!(!work.is_symlink(), "it is a link");
         fs::create_dir_all(work)?;
         let is_ours = |name: &std::ffi::OsString| {
-            matches!(name.to_str(), Some("lock" | "new" | "old" | "passing"))
+            matches!(name.to_str(), Some("lock" | "new" | "old" | PASSING))
         };
         ensure!(
             files::names_in(work).iter().all(is_ours),

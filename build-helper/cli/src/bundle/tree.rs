@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use torch_link_guard_core::paths;
+use torch_link_guard_core::{files, paths};
 
 use super::stamp::{Mark, Stamp};
 
@@ -39,10 +39,8 @@ pub fn read(root: &Path) -> anyhow::Result<Tree> {
             }
             Ok(())
         };
-        match read() {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            result => result.with_context(|| format!("cannot read {}", folder.display()))?,
-        }
+        files::unless_absent(read())
+            .with_context(|| format!("cannot read {}", folder.display()))?;
     }
     Ok(tree)
 }
@@ -54,10 +52,7 @@ pub fn share(from: &Path, to: &Path) -> anyhow::Result<()> {
         if metadata.is_symlink() {
             return link(&from.read_link()?, to);
         }
-        let (mut source, mut copy) = (
-            torch_link_guard_core::files::open(from)?,
-            File::create_new(to)?,
-        );
+        let (mut source, mut copy) = (files::open(from)?, File::create_new(to)?);
         copy.set_permissions(metadata.permissions())?;
         io::copy(&mut source, &mut copy)?;
         copy.set_modified(metadata.modified()?)

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use torch_link_guard_core::binary::Binary;
+use torch_link_guard_core::paths;
 
 use super::digests::Digests;
 use super::manifest::{self, Manifest};
@@ -117,17 +118,12 @@ impl Judge<'_> {
                 is_changed: is_listed,
             });
         };
-        let names = (1..).map(|number| {
-            let mut name = part.as_os_str().to_owned();
-            name.push(if number == 1 {
-                ".yours".to_owned()
-            } else {
-                format!(".yours-{number}")
-            });
-            PathBuf::from(name)
+        let mut names = (1..).map(|number| match number {
+            1 => paths::with_suffix(part, ".yours"),
+            _ => paths::with_suffix(part, &format!(".yours-{number}")),
         });
         let is_free = |name: &PathBuf| !tree.contains_key(name) && !self.wanted.contains_key(name);
-        let mut to = names.into_iter().find(is_free).unwrap_or_default();
+        let mut to = names.find(is_free).unwrap_or_default();
         to.extend(path.strip_prefix(part)?);
         Ok(Fate::SetAside {
             to,

@@ -1,7 +1,6 @@
 //! The installs that projects share. `wheel-VERSION` is whole only while `wheel-VERSION.done` exists.
 
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,12 +15,6 @@ use crate::{interrupt, output, user_cache};
 
 pub struct Cache {
     folder: PathBuf,
-}
-
-fn beside(entry: &Path, suffix: &str) -> PathBuf {
-    let mut path = entry.as_os_str().to_owned();
-    path.push(suffix);
-    path.into()
 }
 
 impl Cache {
@@ -47,7 +40,9 @@ impl Cache {
         let is_entry = paths::name_of(entry)
             .as_encoded_bytes()
             .starts_with(b"wheel-");
-        is_entry && entry.parent() == Some(&self.folder) && !beside(entry, ".done").exists()
+        is_entry
+            && entry.parent() == Some(&self.folder)
+            && !paths::with_suffix(entry, ".done").exists()
     }
 
     /// The download takes its place only after `judge` has passed it.
@@ -58,10 +53,11 @@ impl Cache {
         judge: impl Fn(&Path) -> Verdict,
     ) -> anyhow::Result<Verdict> {
         let entry = self.folder_of(build);
-        let (root, done) = (entry.join("torch"), beside(&entry, ".done"));
+        let (root, done) = (entry.join("torch"), paths::with_suffix(&entry, ".done"));
         let cannot_write = || format!("cannot write in {}", self.folder.display());
         fs::create_dir_all(&self.folder).with_context(cannot_write)?;
-        let _lock = lock(&File::create(beside(&entry, ".lock")).with_context(cannot_write)?)?;
+        let _lock =
+            lock(&File::create(paths::with_suffix(&entry, ".lock")).with_context(cannot_write)?)?;
         // Another run may have installed it in the meantime.
         if let Some(Ok(examined)) = done.exists().then(|| judge(&root)) {
             return Ok(Ok(examined));
@@ -85,8 +81,8 @@ impl Cache {
 
         let commit = || {
             flush(&site)?;
-            unless_absent(fs::remove_file(&done))?;
-            unless_absent(fs::rename(&entry, &old))?;
+            files::unless_absent(fs::remove_file(&done))?;
+            files::unless_absent(fs::rename(&entry, &old))?;
             fs::rename(&site, &entry)?;
             File::create(&done)
         };
@@ -108,13 +104,6 @@ fn lock(file: &File) -> anyhow::Result<File> {
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(100)),
         }
         interrupt::check()?;
-    }
-}
-
-fn unless_absent(result: std::io::Result<()>) -> std::io::Result<()> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        other => other,
     }
 }
 

@@ -11,6 +11,7 @@ use super::{Advice, Problem};
 use crate::code::Code;
 use crate::diagnostic::Severity;
 use crate::obstacle::Obstacle;
+use crate::paths;
 use crate::script::Script;
 
 const MOST_REPEATS: usize = 16;
@@ -116,8 +117,7 @@ impl Unloadable {
 
 /// Works on a copy: the file may be in use, or a hard link into a package cache.
 fn clear_stack_flag(file: &Path, offset: u64) -> [String; 3] {
-    let mut copy = file.as_os_str().to_owned();
-    copy.push(".torch-link-guard");
+    let copy = paths::with_suffix(file, ".torch-link-guard");
     let (file, copy) = (Script::Sh.quote(file), Script::Sh.quote(copy));
     [
         format!("cp -p {file} {copy} && chmod u+w {copy}"),

@@ -40,8 +40,7 @@ pub fn add_guard(source: &InlineTable, manifest: &Path, call: &str) -> Change<'s
     let path = keys.get("path").and_then(Value::as_str);
     if let Some(path) = path.and_then(|path| pathdiff::diff_paths(path, paths::folder_of(manifest)))
     {
-        let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
-        keys.insert("path", parts.join("/").into());
+        keys.insert("path", paths::with_slashes(&path).into());
     }
     let mut change = add("build-dependencies", GUARD, keys.into());
     change.sequel = format!("\nand call torch_link_guard::{call}() in build.rs");
