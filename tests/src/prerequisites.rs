@@ -1,5 +1,5 @@
 //! Things that `tests/setup` installs. Each function panics if its thing is missing, so a test that
-//! calls one is marked `#[ignore = "needs ..."]`: `cargo test` leaves it out, and `tests/run` runs it.
+//! calls one is marked `#[ignore = "tier NAME"]`: `cargo test` leaves it out, and `tests/run NAME` runs it.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,10 @@ pub fn cache() -> PathBuf {
 
 #[track_caller]
 pub fn require(is_present: bool, what: &str) {
-    assert!(is_present, "this needs {what}: run tests/setup");
+    assert!(
+        is_present,
+        "this needs {what}: run the test's tier with tests/run"
+    );
 }
 
 /// A program on `PATH`.
@@ -38,6 +41,10 @@ pub fn tool(name: &str) -> PathBuf {
 /// A folder of the cache, such as `wheel-2.5.1` or `rust-cross`.
 #[track_caller]
 pub fn installed(name: &str) -> PathBuf {
+    if let Ok(names) = std::env::var("TORCH_LINK_GUARD_TEST_INSTALLS") {
+        let is_in_tier = names.lines().any(|line| line == name);
+        assert!(is_in_tier, "this test's tier does not install {name}");
+    }
     let cache = cache();
     require(
         cache.join(format!("{name}.done")).exists(),

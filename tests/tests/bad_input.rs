@@ -180,7 +180,7 @@ fn special_files_in_place_of_a_library_an_interpreter_or_the_cache() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn unreadable_folders_and_files() {
     // In a user namespace without a mapping, not even root may read everything.
     tool("unshare");

@@ -51,7 +51,7 @@ fn dll(lib: &Path, stem: &str, imports: &[&str]) {
 }
 
 #[test]
-#[ignore = "needs clang and lld-link (tests/setup)"]
+#[ignore = "tier windows"]
 fn dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
     tool("clang");
     tool("lld-link");
@@ -100,7 +100,7 @@ fn dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn the_real_windows_wheel() {
     tool("clang");
     tool("lld-link");
@@ -219,7 +219,7 @@ fn mac_program(folder: &Path, cpu: &str, flags: &[&str]) -> PathBuf {
 }
 
 #[test]
-#[ignore = "needs clang and llvm-objdump (tests/setup)"]
+#[ignore = "tier macos"]
 fn absolute_install_names_are_rewritten_and_signed_again() {
     tool("clang");
     tool("llvm-objdump");
@@ -256,7 +256,7 @@ fn absolute_install_names_are_rewritten_and_signed_again() {
 }
 
 #[test]
-#[ignore = "needs clang and llvm-objdump (tests/setup)"]
+#[ignore = "tier macos"]
 fn every_slice_of_a_universal_program_is_rewritten() {
     tool("clang");
     tool("llvm-objdump");
@@ -293,7 +293,7 @@ fn every_slice_of_a_universal_program_is_rewritten() {
 }
 
 #[test]
-#[ignore = "needs clang (tests/setup)"]
+#[ignore = "tier macos"]
 fn a_signature_made_with_a_certificate_is_left_to_codesign() {
     tool("clang");
     let folder = scratch();
@@ -306,7 +306,7 @@ fn a_signature_made_with_a_certificate_is_left_to_codesign() {
 }
 
 #[test]
-#[ignore = "needs clang (tests/setup)"]
+#[ignore = "tier macos"]
 fn load_commands_that_would_overwrite_code_are_refused() {
     tool("clang");
     let folder = scratch();
@@ -335,7 +335,7 @@ fn load_commands_that_would_overwrite_code_are_refused() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn the_real_macos_wheel() {
     tool("clang");
     let (folder, lib) = (scratch(), installed("wheel-macos").join("torch/lib"));

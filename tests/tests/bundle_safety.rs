@@ -226,7 +226,7 @@ fn a_bundle_that_was_moved_aside_comes_back() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn a_full_disk_keeps_the_previous_bundle() {
     let site = Site::new();
     let on_small_disk = |script: &str| {
@@ -262,7 +262,7 @@ fn a_full_disk_keeps_the_previous_bundle() {
 }
 
 #[test]
-#[ignore = "needs user namespaces"]
+#[ignore = "tier tools"]
 fn a_mount_inside_the_bundle_is_refused_and_left_whole() {
     let site = Site::new();
     succeed(&mut site.bundle("in/first", "out/dist"));

@@ -56,31 +56,31 @@ fn raises_no_false_alarm(install: &str, torch: &str, backend: &str) {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn whole_wheel_2_15() {
     raises_no_false_alarm("wheel-2.15.0", "torch", "cuda");
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn whole_wheel_2_5() {
     raises_no_false_alarm("wheel-2.5.1", "torch", "cuda");
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn whole_wheel_1_13() {
     raises_no_false_alarm("wheel-1.13.1", "torch", "cuda");
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn whole_conda_cuda() {
     raises_no_false_alarm("conda-cuda-2.10.0", "", "cuda");
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn whole_conda_cpu() {
     raises_no_false_alarm("conda-cpu-2.14.1", "", "auto");
 }
@@ -145,7 +145,7 @@ fn opens(library: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn a_lost_library_names_its_wheel() {
     let twin = Twin::new("");
     for (file, requirement) in [
@@ -170,7 +170,7 @@ fn a_lost_library_names_its_wheel() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn lost_companions_fail_only_in_use() {
     let compile = [
         "void *program;".to_owned(),
@@ -206,7 +206,7 @@ fn lost_companions_fail_only_in_use() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn an_old_nvjitlink_on_the_library_path() {
     let (torch, folder) = (
         installed("wheel-2.5.1").join("torch"),
@@ -263,7 +263,7 @@ fn an_old_nvjitlink_on_the_library_path() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn cudnn_parts_of_two_releases() {
     let old = installed("wheel-2.5.1").join("nvidia/cudnn/lib");
     let twin = Twin::new(&call("cudnnOpsVersionCheck", "", "== 0"));
@@ -294,7 +294,7 @@ fn cudnn_parts_of_two_releases() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_cudnn_older_than_built_against() {
     let old = installed("wheel-2.5.1").join("nvidia/cudnn/lib");
     let twin = Twin::new(&call("cudnnGetVersion", "", ">= 92600"));
@@ -310,7 +310,7 @@ fn a_cudnn_older_than_built_against() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_cuda_runtime_of_another_release() {
     let twelve = installed("wheel-2.5.1").join("nvidia/cuda_runtime/lib/libcudart.so.12");
     let twin = Twin::new("");
@@ -327,7 +327,7 @@ fn a_cuda_runtime_of_another_release() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn an_older_runtime_of_the_same_major_version_warns() {
     let twin = Twin::new("");
     // The wheel now claims a later CUDA than it ships.
@@ -344,7 +344,7 @@ fn an_older_runtime_of_the_same_major_version_warns() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn the_stub_driver_wherever_it_lies() {
     let stub = installed("cuda-tools").join("targets/x86_64-linux/lib/stubs/libcuda.so");
     const STUB_LIBRARY: u32 = 34;

@@ -160,7 +160,7 @@ fn assert_prevented(app: &Workspace, flags: &str) {
 }
 
 #[test]
-#[ignore = "needs clang and mold (tests/setup)"]
+#[ignore = "tier tools"]
 fn link_prevents_both_kinds_with_every_linker() {
     let folder = scratch();
     let own = shared_library(
@@ -208,7 +208,7 @@ fn a_clash_that_no_link_ends_is_a_warning() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn link_keeps_openblas_out_of_the_real_libtorch() {
     let folder = scratch();
     let source = format!(
@@ -240,7 +240,7 @@ fn link_keeps_openblas_out_of_the_real_libtorch() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_cuda_runtime_of_the_programs_own_is_no_fault() {
     let (shell, torch) = (Shell::default(), cuda_wheel());
     let own = installed("cudart-12").join("nvidia/cuda_runtime/lib");

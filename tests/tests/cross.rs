@@ -31,7 +31,7 @@ fn emulated(app: &Workspace, root: impl AsRef<Path>) -> Command {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier aarch64"]
 fn aarch64_with_the_compilers_own_sysroot() {
     let (cross, app) = workspace("");
     // GNU ld would otherwise keep the backend by accident, through libtorch.so.
@@ -64,7 +64,7 @@ fn aarch64_with_the_compilers_own_sysroot() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier aarch64"]
 fn aarch64_with_libtorch_inside_a_named_sysroot() {
     let (cross, mut app) = workspace("link();");
     let root = app.path("root");
@@ -111,7 +111,7 @@ fn aarch64_with_libtorch_inside_a_named_sysroot() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier aarch64"]
 fn a_libtorch_for_another_cpu_or_system_is_named() {
     let (cross, app) = workspace("link();");
     let for_this_machine = stand_in_libtorch(&app.path("x86_64"), "2.15.0", Some("cuda"));
@@ -127,7 +127,7 @@ fn a_libtorch_for_another_cpu_or_system_is_named() {
 }
 
 #[test]
-#[ignore = "needs musl-gcc (tests/setup)"]
+#[ignore = "tier tools"]
 fn musl_is_told_what_is_wrong_or_unverified() {
     let folder = scratch();
     let doctor = |libtorch: &Path| {
@@ -165,7 +165,7 @@ fn musl_is_told_what_is_wrong_or_unverified() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn the_crates_compile_for_windows_and_macos_hosts() {
     let cross = Cross::find();
     let compiles_quietly = |folder: &Path, arguments: &[&str]| {

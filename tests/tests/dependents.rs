@@ -44,7 +44,7 @@ fn a_program_starts_with_the_backend_whatever_the_library_path() {
 }
 
 #[test]
-#[ignore = "needs clang and mold (tests/setup)"]
+#[ignore = "tier tools"]
 fn so_it_does_with_clang_and_mold() {
     tool("clang");
     tool("mold");
@@ -57,7 +57,7 @@ fn so_it_does_with_clang_and_mold() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn every_real_install_beats_another_on_the_library_path() {
     let wheel = cuda_wheel();
     let older = installed("wheel-2.5.1").join("torch");
@@ -86,7 +86,7 @@ fn every_real_install_beats_another_on_the_library_path() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_program_with_cxx_of_its_own_gets_condas_newer_runtime() {
     let conda = installed("conda-cpu-2.14.1");
     let app = library(CALL, |_| conda.clone());

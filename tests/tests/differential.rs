@@ -155,7 +155,7 @@ impl Case {
 }
 
 #[test]
-#[ignore = "needs clang, lld and mold (tests/setup)"]
+#[ignore = "tier tools"]
 fn the_guard_breaks_no_build_and_every_program_starts() {
     for name in ["clang", "ld.lld", "mold"] {
         tool(name);

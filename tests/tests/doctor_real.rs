@@ -30,7 +30,7 @@ fn kernels_without_headers(libtorch: &Path) -> Value {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn facts_of_each_wheel_are_pytorchs_own() {
     let script = "import json, torch
 v = torch._C._cudnn.getCompileVersion(); r = torch._C._cudnn.getRuntimeVersion()
@@ -55,7 +55,7 @@ print(json.dumps({'libtorch': {'version': torch.__version__.split('+')[0], 'back
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn facts_of_condas_cuda_build_agree_with_cuobjdump() {
     let (prefix, tools) = (installed("conda-cuda-2.10.0"), installed("cuda-tools"));
     let found = answer(doctor(&prefix).args(["--driver", "580"])).passes();
@@ -92,7 +92,7 @@ fn facts_of_condas_cuda_build_agree_with_cuobjdump() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn cpu_builds_of_conda_and_debian() {
     let (conda, debian) = (installed("conda-cpu-2.14.1"), installed("debian"));
     for (root, sysroot, version) in [
@@ -116,7 +116,7 @@ fn cpu_builds_of_conda_and_debian() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn the_old_cpp_abi_needs_its_variable() {
     let root = installed("wheel-2.5.1").join("torch");
     let project = scratch();
@@ -137,7 +137,7 @@ fn the_old_cpp_abi_needs_its_variable() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_newer_cudnn_takes_old_gpus_away() {
     let (old, new) = (installed("wheel-2.5.1"), installed("wheel-2.15.0"));
     answer(doctor(&old.join("torch")).args(["--gpu", "7.0"])).passes();
@@ -155,7 +155,7 @@ fn a_newer_cudnn_takes_old_gpus_away() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn the_page_has_what_a_bug_report_needs() {
     let wheel = cuda_wheel();
     let ran = run(doctor(&wheel).args(["--driver", "535.104", "--gpu", "8.6"]))
@@ -173,7 +173,7 @@ fn the_page_has_what_a_bug_report_needs() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn model_files_are_told_apart() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let export = "import json, torch, zipfile

@@ -25,7 +25,7 @@ fn library(target: &str, path: &Path, source: &str, flags: &[&str]) {
 }
 
 #[test]
-#[ignore = "needs clang and lld (tests/setup)"]
+#[ignore = "tier tools"]
 fn symbols_and_versions_are_looked_up() {
     tool("clang");
     tool("ld.lld");
@@ -67,7 +67,7 @@ fn symbols_and_versions_are_looked_up() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn bundle_rewrites_a_search_path_in_place_or_in_a_new_segment() {
     tool("clang");
     tool("ld.lld");

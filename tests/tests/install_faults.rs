@@ -6,7 +6,7 @@ use torch_link_guard_tests::platforms::windows;
 use torch_link_guard_tests::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn mkl_needs_a_kernel_library() {
     let mut shell = Shell::default();
     shell.set("CONDA", installed("conda-cpu-2.14.1"));
@@ -26,7 +26,7 @@ fn mkl_needs_a_kernel_library() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn an_older_nccl_is_named_with_its_package() {
     let mut shell = Shell::default();
     shell.app_on_wheel_twin("");
@@ -39,7 +39,7 @@ fn an_older_nccl_is_named_with_its_package() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_zip_without_nvidias_libraries_is_one_problem() {
     let mut shell = Shell::default();
     shell.set("WHEEL", cuda_wheel());
@@ -71,7 +71,7 @@ fn a_zip_without_nvidias_libraries_is_one_problem() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_bundled_libgomp_hides_the_systems_newer_one() {
     let (mut shell, torch) = (Shell::default(), installed("wheel-1.13.1").join("torch"));
     let source = "void spin(void) {\n#pragma omp parallel\n#pragma omp for schedule(nonmonotonic: runtime)\nfor (int i = 0; i < 9; i++); }";
@@ -89,7 +89,7 @@ fn a_bundled_libgomp_hides_the_systems_newer_one() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_part_that_a_later_cudnn_left_behind_is_no_fault() {
     let mut shell = Shell::default();
     shell.set("OLD", installed("wheel-2.5.1"));
@@ -105,7 +105,7 @@ fn a_part_that_a_later_cudnn_left_behind_is_no_fault() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_limit_on_address_space_is_named_and_crashes_nothing() {
     let (shell, torch) = (Shell::default(), cuda_wheel());
     c_program(
@@ -125,7 +125,7 @@ fn a_limit_on_address_space_is_named_and_crashes_nothing() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_program_may_link_libtorchs_cudnn_itself() {
     let script = r#"let cudnn = Guard::new().link().unwrap().cudnn.unwrap().path;
         println!("cargo:rustc-link-arg=-Wl,--no-as-needed,{}", cudnn.display());"#;
@@ -135,7 +135,7 @@ fn a_program_may_link_libtorchs_cudnn_itself() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn nvidias_dlls_tell_the_version_of_cudnn() {
     let mut shell = Shell::default();
     let lib = windows::cuda_libtorch(&shell.at("torch")).join("lib");
@@ -174,7 +174,7 @@ fn nvidias_dlls_tell_the_version_of_cudnn() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn no_library_of_a_sound_install_clashes_or_is_refused() {
     for (name, patterns) in [
         ("wheel-2.15.0", ["torch/*.so", "torch/lib/*.so"]),

@@ -82,7 +82,7 @@ fn a_segment_that_strip_has_moved() {
 }
 
 #[test]
-#[ignore = "needs user namespaces (tests/setup)"]
+#[ignore = "tier tools"]
 fn a_noexec_mount() {
     let shell = plug_in("", &[]);
     let on_mount = |options: &str, line: &str| {
@@ -98,7 +98,7 @@ fn a_noexec_mount() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier glibc"]
 fn an_executable_stack_counts_from_glibc_2_41_and_only_under_dlopen() {
     for (system, refuses) in [
         (installed("debian-13"), true),

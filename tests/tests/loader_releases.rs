@@ -75,7 +75,7 @@ fn of_debian_13() -> PathBuf {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier glibc"]
 fn each_release_has_its_own_subfolders() {
     let folders = [
         "",
@@ -115,7 +115,7 @@ fn each_release_has_its_own_subfolders() {
 
 /// As Nix's does, whose cache lies below its own prefix.
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier glibc"]
 fn a_loader_reads_only_the_cache_that_it_names() {
     let mut system = System::new(of_debian_13(), &[""], &[]);
     system.shell.write("root/etc/ld.so.conf", "/opt\n");

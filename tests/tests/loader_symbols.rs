@@ -130,7 +130,7 @@ fn copied_data_and_taken_addresses_need_a_definition_elsewhere() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn every_linker_and_hash_style_is_read() {
     for linker in ["bfd", "gold", "lld", "mold"] {
         tool(&format!("ld.{linker}"));

@@ -84,7 +84,7 @@ fn as_root(program: &str) -> Command {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn the_cache_counts_and_its_configuration_does_not() {
     for format in ["new", "compat", "old"] {
         let image = Image::new();
@@ -104,7 +104,7 @@ fn the_cache_counts_and_its_configuration_does_not() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn the_cache_stands_between_runpath_and_the_default_folders() {
     let image = Image::new();
     let libc = files::expand(&image.0.root, "lib*/*/libc.so.6").into_iter();
@@ -134,7 +134,7 @@ fn the_cache_stands_between_runpath_and_the_default_folders() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn a_pruned_runtime_is_caught_although_it_has_the_version() {
     let image = Image::new();
     let (mut lab, runtime) = (Lab::new(), "opt/first/libstdc++.so.6");
@@ -174,7 +174,7 @@ fn a_pruned_runtime_is_caught_although_it_has_the_version() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn the_cache_prefers_hardware_subfolders() {
     let image = Image::new();
     image.0.program("app", &["liba.so.1"], "");
@@ -198,7 +198,7 @@ fn the_cache_prefers_hardware_subfolders() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn nodeflib_keeps_cache_entries_outside_the_default_folders() {
     let image = Image::new();
     image.library("opt/first/liba.so.1");
@@ -211,7 +211,7 @@ fn nodeflib_keeps_cache_entries_outside_the_default_folders() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn a_damaged_cache_is_ignored() {
     let image = Image::new();
     image.library("opt/first/liba.so.1");
@@ -227,7 +227,7 @@ fn a_damaged_cache_is_ignored() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn absolute_links_and_dots_stay_inside_the_sysroot() {
     let image = Image::new();
     image.library("store/real/liba.so.1.2");
@@ -247,7 +247,7 @@ fn absolute_links_and_dots_stay_inside_the_sysroot() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn an_image_gets_nothing_from_this_machine() {
     let (image, outside) = (Image::new(), Lab::new());
     outside.library("liba.so.1", &[], "");
@@ -270,7 +270,7 @@ fn an_image_gets_nothing_from_this_machine() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn the_systems_preload_list_is_read() {
     let image = Image::new();
     image.library("opt/liba.so.1");

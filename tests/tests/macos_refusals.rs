@@ -22,7 +22,7 @@ fn carry_out(shell: &mut Shell, found: &Answer) {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn a_repeated_rpath_counts_by_the_sdk() {
     let (mac, shell) = (Mac::find(), Shell::default());
     let with_sdk = |sdk: &str, second: &str| {
@@ -53,7 +53,7 @@ fn a_repeated_rpath_counts_by_the_sdk() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn two_copies_of_libomp() {
     let (mac, mut shell) = (Mac::find(), Shell::default());
     let lib = mac.libtorch(&shell.at("torch")).join("lib");

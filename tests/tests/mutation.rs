@@ -128,7 +128,7 @@ fn cross_library(target: &str, extension: &str, flags: &[&str], base: &str) -> V
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn pe() {
     let flags = ["-Wl,/noentry,/export:moved=base.base"];
     survives(
@@ -138,7 +138,7 @@ fn pe() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn mach_o() {
     let thin = cross_library(
         "x86_64-apple-macos11",

@@ -118,7 +118,7 @@ fn build_static(app: &Workspace, modifiers: &str, flags: &[&str]) -> Ran {
 const WHOLE: &str = ":+whole-archive,-bundle";
 
 #[test]
-#[ignore = "needs g++ (tests/setup)"]
+#[ignore = "tier main"]
 fn a_static_backend_must_be_in_the_binary() {
     tool("g++");
     let app = Workspace::new("", |root| static_libtorch(root, "CUDAHooks"));
@@ -138,7 +138,7 @@ fn a_static_backend_must_be_in_the_binary() {
 }
 
 #[test]
-#[ignore = "needs g++ (tests/setup)"]
+#[ignore = "tier main"]
 fn a_static_backend_without_the_known_marker_is_never_passed_in_silence() {
     tool("g++");
     let app = Workspace::new("link();", |root| static_libtorch(root, "Renamed"));

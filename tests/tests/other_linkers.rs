@@ -33,7 +33,7 @@ fn has_backend(app: &Workspace, library_path: &Path) -> bool {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn zig_named_without_a_path_is_verified() {
     let app = Workspace::new("", cuda_stand_in);
     zig_script(&app);
@@ -71,7 +71,7 @@ fn zig_named_without_a_path_is_verified() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn zig_named_by_its_path_links_and_says_what_was_not_verified() {
     let app = Workspace::new("link();", cuda_stand_in);
     let script = zig_script(&app);

@@ -76,7 +76,7 @@ fn set_up_a_newcomer(app: &Workspace) -> String {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn the_packaged_crates_work_outside_the_checkout() {
     tool("tar");
     cuda_wheel();
@@ -143,7 +143,7 @@ fn the_packaged_crates_work_outside_the_checkout() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn the_oldest_supported_rust_builds_and_guards() {
     let toolchain = installed(&format!("rust-{}", env!("CARGO_PKG_RUST_VERSION")));
     tool("mold");

@@ -43,7 +43,7 @@ fn a_cudnn_named_only_by_a_variable_is_found_with_an_empty_environment() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn the_real_wheel_runs_with_its_cudnn_moved_to_a_private_folder() {
     let app = Workspace::new("link();", cuda_wheel_twin);
     std::fs::rename(app.libtorch.join("../nvidia/cudnn"), app.path("private")).unwrap();
@@ -57,7 +57,7 @@ fn the_real_wheel_runs_with_its_cudnn_moved_to_a_private_folder() {
 }
 
 #[test]
-#[ignore = "needs pkg-config (tests/setup)"]
+#[ignore = "tier tools"]
 fn each_convention_leads_to_the_library() {
     tool("pkg-config");
     let folder = scratch();

@@ -271,7 +271,7 @@ fn the_wrong_torch_sys_fails_the_build_script() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn a_machine_that_could_not_run_it_fails_the_build() {
     let wheel = cuda_wheel();
     let app = Workspace::new(
@@ -286,7 +286,7 @@ fn a_machine_that_could_not_run_it_fails_the_build() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn an_incomplete_wheel_fails_the_build_and_names_the_package() {
     let app = Workspace::new("link();", cuda_wheel_twin);
     succeed(&mut app.cargo("build"));
@@ -296,7 +296,7 @@ fn an_incomplete_wheel_fails_the_build_and_names_the_package() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_library_path_that_swaps_cudnn_is_a_warning() {
     let (wheel, older) = (cuda_wheel(), installed("wheel-2.5.1"));
     let app = Workspace::new("link();", |_| wheel);

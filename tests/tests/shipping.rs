@@ -53,7 +53,7 @@ fn an_origin_rpath_is_verified_before_its_folder_exists() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn a_python_extension_finds_the_wheel_beside_it() {
     let wheel = cuda_wheel();
     let app = Workspace::new("link();", |_| wheel);
@@ -148,7 +148,7 @@ fn the_start_up_check_names_a_swapped_libtorch() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn a_crate_without_torch_sys_compiles_its_own_cpp() {
     let wheel = cuda_wheel();
     let script = r#"
@@ -178,7 +178,7 @@ fn a_crate_without_torch_sys_compiles_its_own_cpp() {
 }
 
 #[test]
-#[ignore = "needs cmake (tests/setup)"]
+#[ignore = "tier tools"]
 fn the_cmake_recipe_fails_a_build_that_lost_the_backend() {
     tool("cmake");
     let folder = scratch();

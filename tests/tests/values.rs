@@ -247,7 +247,7 @@ fn the_install_of_the_newest_python_is_offered_first() {
 }
 
 #[test]
-#[ignore = "needs clang and lld (tests/setup)"]
+#[ignore = "tier tools"]
 fn a_cpu_has_one_name_in_triples_and_in_files() {
     tool("clang");
     tool("ld.lld");

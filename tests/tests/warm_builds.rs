@@ -48,7 +48,7 @@ fn a_hook_that_is_deleted_comes_back() {
 }
 
 #[test]
-#[ignore = "needs clang (tests/setup)"]
+#[ignore = "tier tools"]
 fn cc_may_become_clang() {
     let app = Workspace::new("link();", cuda_stand_in);
     let cc = app.path("bin/cc");

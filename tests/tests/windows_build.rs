@@ -12,7 +12,7 @@ use torch_link_guard_tests::platforms::windows::{
 use torch_link_guard_tests::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn the_guard_keeps_the_backend_and_beats_path() {
     let app = Msvc::new("", cuda_libtorch);
     let (gpu, cpu) = (
@@ -61,7 +61,7 @@ fn the_guard_keeps_the_backend_and_beats_path() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_library_crate_keeps_both_halves_of_a_split_build() {
     let app = Msvc::new("", |root| {
         pe(
@@ -85,7 +85,7 @@ fn a_library_crate_keeps_both_halves_of_a_split_build() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn staging_follows_libtorch_and_spares_foreign_files() {
     let app = Msvc::new("Guard::new().backend(Backend::Auto).link();", cuda_libtorch);
     let (folder, cpu) = (
@@ -115,7 +115,7 @@ fn staging_follows_libtorch_and_spares_foreign_files() {
 
 /// Cargo remembers each feature set's build script apart, but they share the staged files.
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn staging_by_another_configuration_is_noticed() {
     let app = Msvc::new("Guard::new().backend(Backend::Auto).link();", cuda_libtorch);
     let other = libtorch(&app.path("other"), 10, &["torch_cuda"]);
@@ -141,7 +141,7 @@ fn staging_by_another_configuration_is_noticed() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_bad_install_or_link_fails_the_build() {
     let app = Msvc::new("link();", cuda_libtorch);
     let lib = app.libtorch.join("lib");
@@ -164,7 +164,7 @@ fn a_bad_install_or_link_fails_the_build() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn the_opt_in_hook_verifies_the_final_file() {
     let app = Msvc::new("link();", cuda_libtorch);
     pe(
@@ -203,7 +203,7 @@ fn the_opt_in_hook_verifies_the_final_file() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn the_start_up_check_catches_a_swapped_libtorch() {
     let app = Msvc::new("Guard::new().rpath(Rpath::None).link();", cuda_libtorch);
     let main = r#"fn main() {
@@ -230,7 +230,7 @@ fn the_start_up_check_catches_a_swapped_libtorch() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn cuda_and_cudnn_are_staged_from_nvidias_layouts() {
     let app = Msvc::new("link();", cuda_libtorch);
     let (cuda, cudnn) = (
@@ -279,7 +279,7 @@ fn cuda_and_cudnn_are_staged_from_nvidias_layouts() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn the_real_wheel_is_linked_and_staged() {
     let wheel = installed("wheel-windows").join("torch");
     let app = Msvc::new("link();", |_| wheel);
@@ -307,7 +307,7 @@ fn windows_gnu_is_refused() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn link_for_dependents_stages_for_the_program() {
     let app = Msvc::new("", cuda_libtorch);
     succeed(&mut app.cargo("build"));
@@ -319,7 +319,7 @@ fn link_for_dependents_stages_for_the_program() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_separate_build_folder_still_gets_the_dlls_beside_the_program() {
     let app = Msvc::new("", cuda_libtorch);
     let artifacts = app.path("artifacts");

@@ -232,7 +232,7 @@ fn a_running_program_keeps_its_code_its_folder_and_its_files() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_bundle_of_the_first_release_is_checked_and_replaced() {
     let site = Site::new();
     let (app, tool) = (

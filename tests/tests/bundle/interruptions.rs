@@ -48,7 +48,7 @@ fn with_fault(
 }
 
 #[test]
-#[ignore = "needs strace (tests/setup)"]
+#[ignore = "tier tools"]
 fn a_fault_at_any_call_leaves_the_old_bundle_or_the_new_one() {
     let site = Site::new();
     let tool = site.program("tool", &[&rpath(&site.lib)], "");
@@ -116,7 +116,7 @@ fn a_fault_at_any_call_leaves_the_old_bundle_or_the_new_one() {
 }
 
 #[test]
-#[ignore = "needs strace (tests/setup)"]
+#[ignore = "tier tools"]
 fn a_file_system_with_reflinks_gets_them_and_one_without_hard_links_gets_copies() {
     let site = Site::new();
     let mut bundle = site.bundle(&site.release(1));
@@ -143,7 +143,7 @@ fn a_file_system_with_reflinks_gets_them_and_one_without_hard_links_gets_copies(
 }
 
 #[test]
-#[ignore = "needs strace (tests/setup)"]
+#[ignore = "tier tools"]
 fn a_file_that_cannot_be_opened_is_never_called_absent() {
     let site = Site::new();
     shared_library(&site.lib.join("libtorch_cuda_linalg.so"), "", &[]);

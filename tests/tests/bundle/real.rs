@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
     let folder = scratch();
     let torch = cuda_wheel_twin(&folder.path().join("install"));
@@ -77,7 +77,7 @@ fn the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_conda_libtorch_multiplies_matrices_with_the_parts_that_mkl_opens() {
     let (folder, prefix) = (scratch(), installed("conda-cpu-2.14.1"));
     let torch = folder.path().join("install");

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn a_dry_run_states_the_requirements_and_writes_nothing() {
     let folder = scratch();
     let torch = cuda_wheel();
@@ -56,7 +56,7 @@ fn the_minimum_glibc_is_the_highest_that_any_file_needs() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier glibc"]
 fn the_file_that_sets_the_minimum_glibc_is_named_and_its_fix_works() {
     let site = Site::new();
     let flags = [

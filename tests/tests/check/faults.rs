@@ -201,7 +201,7 @@ fn symbol_missing() {
 }
 
 #[test]
-#[ignore = "needs g++ (tests/setup)"]
+#[ignore = "tier main"]
 fn a_cxx_program_and_an_old_libstdcxx() {
     tool("g++");
     let setup = Setup::cuda();
@@ -255,7 +255,7 @@ fn driver_missing() {
 }
 
 #[test]
-#[ignore = "needs musl-gcc (tests/setup)"]
+#[ignore = "tier tools"]
 fn verification_unavailable() {
     tool("musl-gcc");
     let folder = tempfile::tempdir().unwrap();

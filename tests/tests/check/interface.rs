@@ -97,7 +97,7 @@ fn the_tree_labels_rules_and_folds_repeats() {
 }
 
 #[test]
-#[ignore = "needs script (tests/setup)"]
+#[ignore = "tier tools"]
 fn colour_follows_the_terminal_and_no_color() {
     tool("script");
     let app = std::env::current_exe().unwrap();

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn runs_with_the_backend_loaded_and_an_empty_environment() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let binary = folder.path().join("example-app");
@@ -44,7 +44,7 @@ fn runs_with_the_backend_loaded_and_an_empty_environment() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn the_wrong_build_is_refused_and_really_has_no_cuda() {
     let folder = scratch();
     let binary = folder.path().join("example-app");
@@ -62,7 +62,7 @@ fn the_wrong_build_is_refused_and_really_has_no_cuda() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn the_bundled_example_runs_after_its_install_is_deleted() {
     let folder = scratch();
     tool("patchelf");

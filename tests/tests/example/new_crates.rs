@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_new_tch_crate_takes_the_guard_from_a_git_url() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let url = git_snapshot(&folder.path().join("guard"));
@@ -46,7 +46,7 @@ fn a_new_tch_crate_takes_the_guard_from_a_git_url() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_library_that_wraps_tch_guards_a_program_without_a_build_script() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let (library, project) = (folder.path().join("wrapper"), folder.path().join("user"));

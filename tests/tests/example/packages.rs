@@ -19,7 +19,7 @@ changed('cuda.pt2', lambda entry, data: data.replace(b'\"cpu\"', b'\"cuda\"') if
 changed('damaged.pt2', lambda entry, data: b'no library' if entry.endswith('.so') else data)";
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_package_gives_pythons_numbers_on_its_own_device_and_shape_only() {
     let scratch = scratch();
     let folder = scratch.path();

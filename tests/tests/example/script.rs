@@ -50,7 +50,7 @@ fn the_guard_gets_the_absolute_path_of_an_existing_model() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn without_a_libtorch_it_asks_setup_and_downloads_nothing_that_cannot_run() {
     let folder = scratch();
     let with_gpu = |gpu: &str, cache: &Path| {

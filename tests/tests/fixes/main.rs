@@ -44,7 +44,7 @@ macro_rules! cases {
         const CASES: &[&str] = &[$($(stringify!($name)),*),*];
         $($(
             #[test]
-            #[ignore = "needs tests/setup"]
+            #[ignore = "tier installs"]
             fn $name() {
                 $module::$name(&stringify!($name).replace('_', "-"));
             }

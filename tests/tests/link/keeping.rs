@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn every_real_install_links_without_a_warning_and_runs() {
     for (name, root, backend) in [
         ("wheel-2.5.1", "torch", "libtorch_cuda.so"),
@@ -161,7 +161,7 @@ fn a_library_crate_keeps_the_backend_in_dependents_and_says_what_it_cannot_do() 
 }
 
 #[test]
-#[ignore = "needs mold (tests/setup)"]
+#[ignore = "tier tools"]
 fn keeps_further_libraries_even_without_exports_or_soname() {
     tool("mold");
     let app = Workspace::new("link();", cuda_stand_in);

@@ -89,14 +89,14 @@ linkers! {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier main"]
 fn real_wheel_with_rust_lld() {
     let wheel = cuda_wheel();
     exercise(Workspace::new("", |_| wheel), "", "LLD");
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn real_wheel_with_mold() {
     tool("mold");
     let wheel = cuda_wheel();
@@ -121,7 +121,7 @@ fn survives_lto_and_strip() {
 }
 
 #[test]
-#[ignore = "needs clang and mold (tests/setup)"]
+#[ignore = "tier tools"]
 fn clang_keeps_a_linker_chosen_too_late_for_the_build_script() {
     tool("clang");
     tool("mold");

@@ -26,7 +26,7 @@ fn cargo(mac: &Mac, app: &Workspace, verb: &str, linker: &str) -> Command {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn a_program_gets_its_rpath_and_keeps_its_libraries() {
     let mac = Mac::find();
     for linker in ["clang", "rust-lld"] {
@@ -61,7 +61,7 @@ fn a_program_gets_its_rpath_and_keeps_its_libraries() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn a_library_crate_keeps_a_library_for_its_dependents() {
     let mac = Mac::find();
     let app = workspace(&mac, |root| mac.libtorch(root));
@@ -77,7 +77,7 @@ fn a_library_crate_keeps_a_library_for_its_dependents() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn the_hook_sees_the_final_file_through_clang() {
     let mac = Mac::find();
     let app = workspace(&mac, |root| mac.libtorch(root));
@@ -105,7 +105,7 @@ fn the_hook_sees_the_final_file_through_clang() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn a_universal_libtorch_suits_both_targets() {
     let (mac, folder) = (Mac::find(), scratch());
     let [intel, arm] = ["x86_64", "arm64"].map(|cpu| {
@@ -132,7 +132,7 @@ fn a_universal_libtorch_suits_both_targets() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn the_real_wheel_is_read_and_linked() {
     let (mac, wheel) = (Mac::find(), installed("wheel-macos").join("torch"));
     let app = workspace(&mac, |_| wheel.clone());
@@ -160,7 +160,7 @@ fn the_real_wheel_is_read_and_linked() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn link_for_dependents_records_libtorch_by_its_path() {
     let mac = Mac::find();
     let app = workspace(&mac, |root| mac.libtorch(root));

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn rpaths_are_tried_from_the_requester_upwards() {
     let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
@@ -39,7 +39,7 @@ fn rpaths_are_tried_from_the_requester_upwards() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn install_names_may_be_relative_to_the_loader_or_the_program() {
     let (mac, folder) = (Mac::find(), scratch());
     for (token, place) in [
@@ -63,7 +63,7 @@ fn install_names_may_be_relative_to_the_loader_or_the_program() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn a_universal_file_needs_the_programs_cpu() {
     let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
@@ -91,7 +91,7 @@ fn a_universal_file_needs_the_programs_cpu() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn a_symbol_must_be_in_its_own_library_or_be_passed_on_by_it() {
     let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
@@ -118,7 +118,7 @@ fn a_symbol_must_be_in_its_own_library_or_be_passed_on_by_it() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn weak_libraries_and_symbols_may_be_absent() {
     let (mac, folder) = (Mac::find(), scratch());
     let other = "int other(void) { return 2; }";
@@ -147,7 +147,7 @@ fn weak_libraries_and_symbols_may_be_absent() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn the_shared_cache_supplies_only_the_systems_libraries() {
     let (mac, folder) = (Mac::find(), scratch());
     for (name, rpath, is_supplied) in [

@@ -87,7 +87,7 @@ fn build(app: &Workspace) -> Ran {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_library_is_kept_while_the_model_needs_it_and_only_then() {
     let app = app(NAMES_MODEL, "plain.pt", |_| cuda_wheel());
     for (model, kept) in [
@@ -115,7 +115,7 @@ fn a_library_is_kept_while_the_model_needs_it_and_only_then() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_guard_that_is_not_told_of_the_model_builds_a_program_that_fails() {
     let app = app("link();", "nms.pt", |_| cuda_wheel());
     build(&app).quiet();
@@ -136,7 +136,7 @@ fn a_guard_that_is_not_told_of_the_model_builds_a_program_that_fails() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_model_that_is_replaced_by_an_older_file_is_noticed() {
     let app = app(NAMES_MODEL, "plain.pt", |_| cuda_wheel());
     let replace = |name: &str| {
@@ -162,7 +162,7 @@ fn a_model_that_is_replaced_by_an_older_file_is_noticed() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn the_programs_own_operator_counts_if_the_linker_has_kept_it() {
     let app = app(NAMES_MODEL, "in_python.pt", |_| cuda_wheel());
     let linking = |library: &str| {
@@ -180,7 +180,7 @@ fn the_programs_own_operator_counts_if_the_linker_has_kept_it() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
     let app = app(NAMES_MODEL, "in_python.pt", |folder| {
         site_with(folder, "wheel-2.15.0", None)
@@ -225,7 +225,7 @@ fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
     let app = app("", "nms.pt", |folder| {
         site_with(folder, "wheel-2.5.1", Some("torchvision-0.20.1"))
@@ -238,7 +238,7 @@ fn an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
     for (wheel, torchvision, wanted) in [
         ("wheel-2.15.0", "torchvision-0.20.1", "torchvision==0.29.2"),
@@ -265,7 +265,7 @@ fn a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_library_crate_keeps_its_models_library_for_its_dependents() {
     let app = app("", "nms.pt", |_| cuda_wheel());
     app.script(

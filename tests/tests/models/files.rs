@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn each_kind_of_file_is_refused_exactly_if_it_does_not_load() {
     let program = &loaders::programs()[0];
     for (name, code, naming) in [
@@ -48,7 +48,7 @@ fn each_kind_of_file_is_refused_exactly_if_it_does_not_load() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn an_old_libtorch_lacks_newer_operators_and_arguments() {
     let folder = scratch();
     let old = installed("wheel-1.13.1");
@@ -79,7 +79,7 @@ fn an_old_libtorch_lacks_newer_operators_and_arguments() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_library_to_keep_one_to_install_and_python_are_told_apart() {
     const CODE: &str = "model-operator-missing";
     let (folder, nms) = (scratch(), sample("nms.pt"));
@@ -103,7 +103,7 @@ fn a_library_to_keep_one_to_install_and_python_are_told_apart() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn the_operators_of_the_other_systems_libtorch_are_read() {
     for (wheel, target) in [
         ("wheel-windows", "x86_64-pc-windows-msvc"),
@@ -132,7 +132,7 @@ fn the_operators_of_the_other_systems_libtorch_are_read() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_name_with_the_lists_separator_is_one_file() {
     let folder = scratch();
     let odd = write(

@@ -75,7 +75,7 @@ fn verdict(program: &Path, name: &str) -> Answer {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_package_is_refused_exactly_if_it_does_not_load() {
     let folder = scratch();
     let program = loader_with_torchvision(folder.path());
@@ -97,7 +97,7 @@ fn a_package_is_refused_exactly_if_it_does_not_load() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_package_needs_its_operators_its_backend_and_libtorch_by_name() {
     let (folder, ignoring) = (scratch(), |program: &Path, name: &str| {
         answer(check(program, &file(name)).args([
@@ -124,7 +124,7 @@ fn a_package_needs_its_operators_its_backend_and_libtorch_by_name() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn kernels_are_held_against_the_gpu_and_instructions_against_the_cpu() {
     const CODE: &str = "gpu-arch-unsupported";
     let on = |name: &str, gpu: &str| {
@@ -159,7 +159,7 @@ fn kernels_are_held_against_the_gpu_and_instructions_against_the_cpu() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_build_keeps_what_a_package_calls_and_refuses_one_for_another_libtorch() {
     let app = Workspace::new("Guard::new().backend(Backend::Cpu).link();", |_| {
         cuda_wheel()

@@ -48,7 +48,7 @@ fn registered(torch: &Path, flag: &str) -> Vec<Operator> {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn no_operator_of_a_real_libtorch_is_missed_and_few_are_imagined() {
     let wheels =
         [("wheel-2.15.0", 1), ("wheel-2.5.1", 0), ("wheel-1.13.1", 0)].map(|(name, abi)| {

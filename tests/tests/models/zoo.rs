@@ -18,7 +18,7 @@ const FAIL_ON_A_GPU: &[&str] = &[
 ];
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn the_verdict_on_each_model_agrees_with_real_loading() {
     let folder = scratch();
     let models = export(folder.path());

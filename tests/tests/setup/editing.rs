@@ -15,7 +15,7 @@ fn own_guard() -> String {
 }
 
 #[test]
-#[ignore = "needs pip, git and the crates that the guard uses"]
+#[ignore = "tier main"]
 fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
     let mut scene = Scene::new();
     scene.publish_newest();
@@ -91,7 +91,7 @@ fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
 }
 
 #[test]
-#[ignore = "needs the crates that the guard uses"]
+#[ignore = "tier main"]
 fn in_a_workspace_each_member_that_uses_tch_gets_its_call() {
     let scene = Scene::with_install();
     scene.run("rm -r src").ok();
@@ -288,7 +288,7 @@ fn the_guard_comes_from_the_project_or_else_from_the_flag() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn a_real_libtorch_with_the_old_abi_gets_its_variable() {
     let mut scene = Scene::new();
     scene.offer_tch("0.18.1");

@@ -26,7 +26,7 @@ fn restore_pip(scene: &Scene) {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier tools"]
 fn pip_and_uv_install_from_the_users_index_and_from_pytorchs() {
     for has_uv_index in [false, true] {
         let mut scene = Scene::new();
@@ -68,7 +68,7 @@ fn pip_and_uv_install_from_the_users_index_and_from_pytorchs() {
 }
 
 #[test]
-#[ignore = "needs pip"]
+#[ignore = "tier tools"]
 fn a_failed_or_interrupted_install_leaves_nothing_that_passes_for_whole() {
     let scene = Scene::new();
     let before = scene.fingerprint();
@@ -107,7 +107,7 @@ fn a_failed_or_interrupted_install_leaves_nothing_that_passes_for_whole() {
 }
 
 #[test]
-#[ignore = "needs pip and user namespaces"]
+#[ignore = "tier tools"]
 fn a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
     let mut scene = Scene::new();
     scene.publish("2.15.0", "13.2", "86", |root| {
@@ -144,7 +144,7 @@ fn a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
 }
 
 #[test]
-#[ignore = "needs pip"]
+#[ignore = "tier tools"]
 fn runs_at_once_share_one_install() {
     let scene = Scene::new();
     scene.publish_newest();
@@ -179,7 +179,7 @@ fn runs_at_once_share_one_install() {
 }
 
 #[test]
-#[ignore = "needs pip"]
+#[ignore = "tier tools"]
 fn a_damaged_or_unmarked_install_is_made_again() {
     let scene = Scene::new();
     scene.publish_newest();
@@ -223,7 +223,7 @@ fn without_an_installer_it_says_how_to_get_one() {
 }
 
 #[test]
-#[ignore = "needs script, of util-linux"]
+#[ignore = "tier tools"]
 fn it_asks_on_a_terminal_and_otherwise_needs_yes() {
     let scene = Scene::with_install();
     let before = scene.fingerprint();

@@ -40,7 +40,7 @@ fn baseline(file: &str) -> Option<String> {
 }
 
 #[test]
-#[ignore = "needs Python and PyPI"]
+#[ignore = "tier installs"]
 fn the_table_has_just_what_pypi_has() {
     let releases = catalog::releases().map(|(_, libtorch)| libtorch.to_string());
     let releases = BTreeSet::from_iter(
@@ -98,7 +98,7 @@ fn the_table_has_just_what_pypi_has() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier installs"]
 fn doctor_reads_from_whole_installs_what_the_table_says() {
     for release in ["2.15.0", "2.5.1", "1.13.1"] {
         let root = installed(&format!("wheel-{release}")).join("torch");

@@ -47,7 +47,7 @@ fn verify_only() {
 }
 
 #[test]
-#[ignore = "needs clang (tests/setup)"]
+#[ignore = "tier tools"]
 fn clang() {
     tool("clang");
     let app = workspace("link();");
@@ -59,7 +59,7 @@ fn clang() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier aarch64"]
 fn aarch64() {
     const GCC: &str = "aarch64-linux-gnu-gcc";
     tool(GCC);
@@ -71,7 +71,7 @@ fn aarch64() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn macos() {
     let mac = Mac::find();
     let app = mac
@@ -101,7 +101,7 @@ fn macos() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn msvc() {
     let app = Msvc::new("link();", cuda_libtorch);
     pin_directives("msvc", &app, &mut app.cargo("build"));

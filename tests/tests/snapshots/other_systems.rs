@@ -25,7 +25,7 @@ fn windows_app(scene: &Scene, body: &str, flags: &[&str]) {
 }
 
 #[test]
-#[ignore = "needs clang and lld-link (tests/setup)"]
+#[ignore = "tier windows"]
 fn windows() {
     tool("clang");
     tool("lld-link");
@@ -54,7 +54,7 @@ fn windows() {
 }
 
 #[test]
-#[ignore = "needs clang and lld-link (tests/setup)"]
+#[ignore = "tier windows"]
 fn windows_runtimes() {
     tool("clang");
     tool("lld-link");
@@ -91,7 +91,7 @@ fn windows_runtimes() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier macos"]
 fn macos() {
     let (mac, scene) = (Mac::find(), Scene::empty());
     let lib = mac.libtorch(&scene.at("torch")).join("lib");

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn exports_are_matched_by_name_and_by_ordinal() {
     let scene = Scene::new();
     let dll = |export: &str| {
@@ -28,7 +28,7 @@ fn exports_are_matched_by_name_and_by_ordinal() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_forwarded_export_loads_its_target() {
     let scene = Scene::new();
     scene.app_importing("front.dll");
@@ -49,7 +49,7 @@ fn a_forwarded_export_loads_its_target() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_delayed_import_is_not_needed_to_start() {
     let scene = Scene::new();
     let helper = "extern \"C\" void *__delayLoadHelper2(void *, void *) { return 0; }";

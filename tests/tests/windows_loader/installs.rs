@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_debug_libtorch_does_not_go_with_a_release_program() {
     let scene = Scene::new();
     let lib = libtorch(&scene.path("torch"), 15, &[]).join("lib");
@@ -55,7 +55,7 @@ fn a_debug_libtorch_does_not_go_with_a_release_program() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn the_real_wheel_is_read() {
     let (wheel, scene) = (installed("wheel-windows").join("torch"), Scene::new());
     let mut doctor = cli("doctor");

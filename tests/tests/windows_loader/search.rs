@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn the_programs_folder_comes_before_path_in_any_letter_case() {
     let scene = Scene::new();
     scene.app_importing("Mixed.dll");
@@ -17,7 +17,7 @@ fn the_programs_folder_comes_before_path_in_any_letter_case() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_dlls_own_folder_has_no_say() {
     let scene = Scene::new();
     scene.dll("first/inner.dll", 1, &[]);
@@ -34,7 +34,7 @@ fn a_dlls_own_folder_has_no_say() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn the_system_supplies_api_sets_and_its_own_dlls() {
     let scene = Scene::new();
     let program = "extern \"C\" { int GetCurrentProcessId(), VerLanguageNameA(int, char *, int); char name[9];
@@ -73,7 +73,7 @@ fn the_system_supplies_api_sets_and_its_own_dlls() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_dll_for_another_cpu_is_passed_over_and_a_damaged_one_is_not() {
     let scene = Scene::new();
     scene.app_importing("part.dll");
@@ -96,7 +96,7 @@ fn a_dll_for_another_cpu_is_passed_over_and_a_damaged_one_is_not() {
 }
 
 #[test]
-#[ignore = "needs tests/setup"]
+#[ignore = "tier windows"]
 fn a_stray_part_beside_the_program_is_blamed_and_not_the_whole_install() {
     let scene = Scene::new();
     let (lib, old) = (

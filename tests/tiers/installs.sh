@@ -1,0 +1,42 @@
+# shellcheck shell=bash disable=SC2154 # tests/setup sets the variables
+# Older wheels, conda's and Debian's libtorch, the oldest Rust, the model zoo, every fix, and the shipping recipes.
+
+# Unpacked, not installed: a system libtorch would change what other builds on this machine find.
+from_debian() {
+    private_apt "$1/packages" update
+    private_apt "$1/packages" install -y --download-only --no-install-recommends libtorch-dev libopenblas0-pthread
+    unpack_packages "$1"
+    # Stands in for the links that the packages' scripts would make.
+    mkdir -p "$1/etc/ld.so.conf.d"
+    printf '%s\n' 'include /etc/ld.so.conf.d/*.conf' /usr/lib/x86_64-linux-gnu/openblas-pthread >"$1/etc/ld.so.conf"
+    unshare -r /sbin/ldconfig -r "$1"
+}
+
+# The command line that wrote the first bundles.
+from_first_release() {
+    mkdir -p "$1/source"
+    git -C "$top" archive b51a059 | tar x -C "$1/source"
+    CARGO_TARGET_DIR=$1/source/target CARGO_PROFILE_DEV_DEBUG=false \
+        cargo install --quiet --debug --locked --root "$1" --path "$1/source/build-helper/cli"
+    rm -r "$1/source"
+}
+
+llvm_tools
+system_packages mold patchelf git util-linux qemu-user libpython3-dev python3-venv
+cached first-release "the first release" from_first_release
+cached maturin "maturin" from_pip maturin==1.17.1
+cached wheel-2.5.1 "PyTorch 2.5.1 (3 GB)" from_pip torch==2.5.1 --python-version 3.11 --only-binary=:all:
+cached torchvision-0.20.1 "torchvision for PyTorch 2.5.1" from_pip --no-deps torchvision==0.20.1 --python-version 3.11 --only-binary=:all:
+cached wheel-1.13.1 "PyTorch 1.13.1 (2 GB)" from_pip torch==1.13.1 --python-version 3.11 --only-binary=:all:
+cached conda-cpu-2.14.1 "conda's CPU libtorch" from_conda 'libtorch=2.14.1=cpu*'
+cached conda-cuda-2.10.0 "conda's CUDA libtorch (3 GB)" from_conda 'libtorch=2.10.0=cuda130*'
+cached cuda-tools "cuobjdump and the stub driver" from_conda cuda-driver-dev cuda-cuobjdump cuda-version=13
+cached rust-1.89 "the oldest supported Rust" from_conda rust=1.89
+cached debian "Debian's libtorch with its dependencies" from_debian
+cached openblas "OpenBLAS" from_conda libopenblas=0.3.30
+cached nccl-2.27 "an older NCCL" from_pip --no-deps nvidia-nccl-cu13==2.27.7
+cached cudart-12 "the CUDA 12 runtime" from_pip --no-deps nvidia-cuda-runtime-cu12==12.4.127
+debian_13
+gcc_10
+windows_wheel
+macos_wheel
