@@ -5,6 +5,7 @@
 )]
 
 mod exercise;
+mod glibc;
 pub mod model_files;
 pub mod platforms;
 mod prerequisites;
@@ -15,6 +16,7 @@ mod wheels;
 mod workspace;
 
 pub use exercise::exercise_readers;
+pub use glibc::Glibc;
 pub use prerequisites::*;
 pub use process::*;
 pub use shell::*;

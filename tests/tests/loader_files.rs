@@ -60,12 +60,16 @@ fn each_spoilt_header_byte_has_the_loaders_effect() {
 #[test]
 fn an_executable_or_a_folder_stops_the_load() {
     let lab = spoilt(|_| ());
-    for kind in ["-pie", "-no-pie"] {
-        lab.program_of("bad/liba.so", &[kind], &[], "");
+    lab.program_of("bad/liba.so", &["-no-pie"], &[], "");
+    lab.stops("app", "library-invalid", "executable");
+    lab.program_of("bad/liba.so", &["-pie"], &[], "");
+    if oracle::is_glibc_2_17() {
+        lab.loads("app", &["bad/liba.so"]);
+    } else {
+        lab.stops("app", "library-invalid", "executable");
+        lab.symlink("bad/liba.so", "../app");
         lab.stops("app", "library-invalid", "executable");
     }
-    lab.symlink("bad/liba.so", "../app");
-    lab.stops("app", "library-invalid", "executable");
     std::fs::create_dir(lab.place("bad/liba.so")).unwrap();
     lab.stops("app", "library-invalid", "folder");
 }
@@ -94,4 +98,10 @@ fn a_dangling_link_is_skipped_and_a_loop_ends_its_list() {
     lab.stops("app", "library-invalid", "loop");
     lab.set("LD_LIBRARY_PATH", "@/good");
     lab.loads("app", &["good/liba.so"]);
+}
+
+#[test]
+#[ignore = "tier glibc"]
+fn so_it_is_with_other_releases() {
+    oracle::again_on_each_release();
 }

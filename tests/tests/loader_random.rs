@@ -128,3 +128,9 @@ fn check_agrees_with_the_loader() {
         "the graphs are too one-sided to prove much"
     );
 }
+
+#[test]
+#[ignore = "tier glibc"]
+fn so_it_is_with_other_releases() {
+    oracle::again_on_each_release();
+}

@@ -100,27 +100,11 @@ fn a_noexec_mount() {
 #[test]
 #[ignore = "tier glibc"]
 fn an_executable_stack_counts_from_glibc_2_41_and_only_under_dlopen() {
-    for (system, refuses) in [
-        (installed("debian-13"), true),
-        (
-            installed("glibc-2.28").join("x86_64-conda-linux-gnu/sysroot"),
-            false,
-        ),
-    ] {
+    for glibc in Glibc::ALL {
         let mut shell = Shell::default();
-        shell.set("SYSTEM", &system);
+        shell.set("SYSTEM", glibc.root());
         shell.enter("cp -al \"$SYSTEM\" root");
-        let sysroot = format!(
-            "--sysroot={}",
-            installed("glibc-2.28")
-                .join("x86_64-conda-linux-gnu/sysroot")
-                .display()
-        );
-        let old_libc = [
-            format!("-B{}/usr/lib64", &sysroot[10..]),
-            format!("-L{}/usr/lib64", &sysroot[10..]),
-            sysroot,
-        ];
+        let old_libc = Glibc(17).link_flags();
         let old_libc = old_libc.each_ref().map(String::as_str);
         shared_library(
             &shell.at("root/stack.so"),
@@ -148,7 +132,7 @@ fn an_executable_stack_counts_from_glibc_2_41_and_only_under_dlopen() {
             format!("{enter} /host /stack.so"),
             format!("{check} root/stack.so"),
         );
-        if refuses {
+        if glibc >= Glibc(41) {
             shell.fault(CODE, &open, &check).mend_by_commands();
         } else {
             shell.is_sound(&open, &check);

@@ -19,7 +19,9 @@ impl System {
     fn new(loader: PathBuf, folders: &[&str], flags: &[&str]) -> Self {
         let mut shell = Shell::default();
         shell.set("ORIGINAL", loader);
-        shell.enter(&format!("mkdir -p root/lib64; cp \"$ORIGINAL\" {LOADER}"));
+        shell.enter(&format!(
+            "mkdir -p root/lib64; cp -L \"$ORIGINAL\" {LOADER}"
+        ));
         let library = |(number, folder): (usize, &&str)| {
             let path = shell.at("root/opt").join(folder).join("liba.so.1");
             shared_library(
@@ -64,16 +66,6 @@ impl System {
     }
 }
 
-fn of_conda(release: &str) -> PathBuf {
-    installed(&format!("glibc-{release}")).join(format!(
-        "x86_64-conda-linux-gnu/sysroot/lib64/ld-{release}.so"
-    ))
-}
-
-fn of_debian_13() -> PathBuf {
-    installed("debian-13").join("usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2")
-}
-
 #[test]
 #[ignore = "tier glibc"]
 fn each_release_has_its_own_subfolders() {
@@ -91,12 +83,14 @@ fn each_release_has_its_own_subfolders() {
         "glibc-hwcaps/x86-64-v3",
         "glibc-hwcaps/x86-64-v4",
     ];
-    for (loader, has_levels, has_legacy) in [
-        (of_conda("2.17"), false, true),
-        (of_conda("2.28"), true, true),
-        (of_debian_13(), true, false),
+    for (minor, has_levels, has_legacy) in [
+        (17, false, true),
+        (28, true, true),
+        (34, true, true),
+        (39, true, false),
+        (41, true, false),
     ] {
-        let system = System::new(loader, &folders, &["-Wl,-rpath,/opt"]);
+        let system = System::new(Glibc(minor).loader(), &folders, &["-Wl,-rpath,/opt"]);
         let mut picked = String::new();
         while let Some(library) = system.picks() {
             picked += library
@@ -117,7 +111,7 @@ fn each_release_has_its_own_subfolders() {
 #[test]
 #[ignore = "tier glibc"]
 fn a_loader_reads_only_the_cache_that_it_names() {
-    let mut system = System::new(of_debian_13(), &[""], &[]);
+    let mut system = System::new(Glibc(41).loader(), &[""], &[]);
     system.shell.write("root/etc/ld.so.conf", "/opt\n");
     system.shell.enter("unshare -r /sbin/ldconfig -r root");
     assert!(system.picks().is_some());

@@ -274,9 +274,16 @@ fn nodeflib_turns_off_the_default_folders_and_their_cache_entries() {
     let lab = Lab::new();
     lab.program("app", A, "-rpath @");
     lab.library("liba.so", &["libresolv.so.2"], "");
-    lab.loads("app", &["liba.so"]);
+    let with_defaults = lab.compare("app");
     lab.library("liba.so", &["libresolv.so.2"], "-z nodefaultlib");
-    lab.stops("app", "library-not-found", "libresolv.so.2");
+    let without = lab.compare("app");
+    // Another release has other default folders, and may be too old for this machine's library.
+    if oracle::other_glibc().is_none() {
+        assert!(with_defaults.is_ok());
+        without
+            .unwrap_err()
+            .fails("library-not-found", "libresolv.so.2");
+    }
 }
 
 #[test]
@@ -339,4 +346,10 @@ fn the_interpreter_must_exist_and_a_static_program_needs_none() {
         );
         lab.loads("app", &[]);
     }
+}
+
+#[test]
+#[ignore = "tier glibc"]
+fn so_it_is_with_other_releases() {
+    oracle::again_on_each_release();
 }

@@ -68,7 +68,11 @@ fn every_kind_of_definition_counts() {
         "__attribute__((weak)) int wanted(void) { return 1; }",
         "__attribute__((visibility(\"protected\"))) int wanted(void) { return 1; }",
         "static void *pick(void) { return pick; } int wanted(void) __attribute__((ifunc(\"pick\")));",
-        "__asm__(\".globl wanted; .set wanted, 0\");",
+        // Loaders before 2.28 overlook a symbol at zero, which is not modelled.
+        &format!(
+            "__asm__(\".globl wanted; .set wanted, {}\");",
+            u8::from(oracle::is_glibc_2_17())
+        ),
         "__asm__(\".data; .globl wanted; .type wanted, %gnu_unique_object; wanted: .long 1\");",
     ] {
         define(&lab, &[source], "");
@@ -176,6 +180,15 @@ fn a_symbol_must_have_the_version_asked_for_or_none() {
     lab.loads("app", BOTH);
 }
 
+#[track_caller]
+fn is_found_in_the_later_library(lab: &Lab) {
+    if oracle::is_glibc_2_17() {
+        lab.stops("app", "symbol-missing", "libdef.so");
+    } else {
+        lab.loads("app", &["libuser.so", "libdef.so", "libnew.so"]);
+    }
+}
+
 #[test]
 fn a_versioned_symbol_may_move_to_another_library() {
     let lab = linked_with(USES, "V1 { *; };");
@@ -186,6 +199,8 @@ fn a_versioned_symbol_may_move_to_another_library() {
         &["libnew.so"],
         "--version-script versions",
     );
+    is_found_in_the_later_library(&lab);
+    lab.program("app", &["libnew.so", "libuser.so"], "-rpath @");
     lab.loads("app", &["libuser.so", "libdef.so", "libnew.so"]);
 }
 
@@ -218,7 +233,7 @@ fn a_library_that_lost_its_versions() {
     // They do so only on finding the symbol in that very library.
     lab.library_of("libnew.so", &[DEFINES], &[], "");
     lab.library_of("libdef.so", &[OTHER], &["libnew.so"], "");
-    lab.loads("app", &["libuser.so", "libdef.so", "libnew.so"]);
+    is_found_in_the_later_library(&lab);
 }
 
 #[test]
@@ -315,4 +330,10 @@ fn many_warnings_hide_no_error() {
         "-rpath @",
     );
     lab.check("plugin.so").fails("symbol-missing", NUM_THREADS);
+}
+
+#[test]
+#[ignore = "tier glibc"]
+fn so_it_is_with_other_releases() {
+    oracle::again_on_each_release();
 }

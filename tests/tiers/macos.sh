@@ -4,3 +4,4 @@
 llvm_tools
 cross_rust
 macos_wheel
+cached apple-tools "Apple's ld64 and otool" from_conda ld64_osx-arm64=956.6 cctools_impl_osx-arm64

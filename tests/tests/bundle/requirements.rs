@@ -82,7 +82,7 @@ fn the_file_that_sets_the_minimum_glibc_is_named_and_its_fix_works() {
             .unwrap()
             .contains("--library-path")
     );
-    let old_system = installed("glibc-2.28").join("x86_64-conda-linux-gnu/sysroot");
+    let old_system = Glibc(28).root();
     let check_on_old_system = || {
         let mut check = cli("check");
         answer(check.arg("--sysroot").arg(&old_system).arg(site.at("dist")))

@@ -74,17 +74,17 @@ linkers! {
     rust_lld: [], "", "LLD";
     gcc_with_bfd: [], "-Clink-arg=-fuse-ld=bfd", "";
     gcc_with_gold: [], "-Clink-arg=-fuse-ld=gold", "gold";
-    #[ignore = "needs lld (tests/setup)"]
+    #[ignore = "tier tools"]
     gcc_with_lld: ["ld.lld"], "-Clinker=gcc -Clink-arg=-fuse-ld=lld", "LLD";
-    #[ignore = "needs mold (tests/setup)"]
+    #[ignore = "tier tools"]
     gcc_with_mold: ["mold"], "-Clink-arg=-fuse-ld=mold", "mold";
-    #[ignore = "needs clang (tests/setup)"]
+    #[ignore = "tier tools"]
     clang_with_bfd: ["clang"], "-Clinker=clang -Clink-arg=-fuse-ld=bfd", "";
-    #[ignore = "needs clang (tests/setup)"]
+    #[ignore = "tier tools"]
     clang_with_gold: ["clang"], "-Clinker=clang -Clink-arg=-fuse-ld=gold", "gold";
-    #[ignore = "needs clang and lld (tests/setup)"]
+    #[ignore = "tier tools"]
     clang_with_lld: ["clang", "ld.lld"], "-Clinker=clang -Clink-arg=-fuse-ld=lld", "LLD";
-    #[ignore = "needs clang and mold (tests/setup)"]
+    #[ignore = "tier tools"]
     clang_with_mold: ["clang", "mold"], "-Clinker=clang -Clink-arg=-fuse-ld=mold", "mold";
 }
 

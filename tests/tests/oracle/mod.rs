@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
+use torch_link_guard_core::environment::Environment;
 use torch_link_guard_tests::*;
 
 /// Prints the real path of each library in the process. Unlike the memory map, it needs no `/proc`.
@@ -43,6 +44,31 @@ fn object(source: &str) -> PathBuf {
         .unwrap();
     }
     path
+}
+
+const RELEASE: &str = "ORACLE_GLIBC";
+
+/// The glibc that programs are given in place of this machine's.
+pub fn other_glibc() -> Option<Glibc> {
+    Environment::of_process()
+        .peek(RELEASE)
+        .map(|minor| Glibc(minor.to_str().unwrap().parse().unwrap()))
+}
+
+pub fn is_glibc_2_17() -> bool {
+    other_glibc() == Some(Glibc(17))
+}
+
+/// Runs the ordinary tests of the calling file once for each other release.
+pub fn again_on_each_release() {
+    let failures = Glibc::ALL.map(|Glibc(minor)| {
+        let mut tests = command(std::env::current_exe().unwrap());
+        let ran = run(tests.env(RELEASE, minor.to_string()));
+        assert!(!ran.stdout.contains("ok. 0 passed"), "{}", ran.stdout);
+        (ran.status != Some(0)).then(|| format!("glibc 2.{minor}: {}", ran.stdout))
+    });
+    let failures: String = failures.into_iter().flatten().collect();
+    assert!(failures.is_empty(), "{failures}");
 }
 
 /// A folder to build in and run from. In every flag and value, `@` stands for it.
@@ -147,7 +173,16 @@ impl Lab {
             .arg(self.place(path))
             .arg(object(MAIN))
             .args(extra);
-        for argument in self.arguments(needs, flags) {
+        let mut by_path = Vec::new();
+        if let Some(glibc) = other_glibc().filter(|_| !flags.contains("--dynamic-linker")) {
+            // What is linked for the oldest runs on all. Named by path, the libraries need no search.
+            gcc.args(Glibc(17).link_flags());
+            gcc.arg(format!("-Wl,-dynamic-linker,{}", glibc.loader().display()));
+            by_path.extend(["libc.so.6", "libdl.so.2"].map(|name| glibc.library(name)));
+        }
+        let by_path = by_path.iter().map(|path| path.to_str().unwrap());
+        let needs: Vec<&str> = needs.iter().copied().chain(by_path).collect();
+        for argument in self.arguments(&needs, flags) {
             gcc.args(["-Xlinker", &argument]);
         }
         succeed(gcc.arg("-ldl").current_dir(&self.root));

@@ -76,10 +76,9 @@ fn an_old_compiler_or_glibc_gets_an_older_pair() {
         installed("gcc-10").join("bin/x86_64-conda-linux-gnu-g++"),
     );
     assert_eq!(scene.choice(NEW_GPU), "0.26 2.13.0 13.0");
-    let sysroot = |name| installed(name).join("x86_64-conda-linux-gnu/sysroot");
-    scene.set("TORCH_LINK_GUARD_SYSROOT", sysroot("glibc-2.28"));
+    scene.set("TORCH_LINK_GUARD_SYSROOT", Glibc(28).root());
     assert_eq!(scene.choice(NEW_GPU), "0.26 2.13.0 13.0");
-    scene.set("TORCH_LINK_GUARD_SYSROOT", sysroot("glibc-2.17"));
+    scene.set("TORCH_LINK_GUARD_SYSROOT", Glibc(17).root());
     assert_eq!(scene.choice(NEW_GPU), "0.19 2.6.0 12.4");
 }
 

@@ -14,6 +14,7 @@ pub enum Stack {
 pub struct Demands {
     pub stack: Stack,
     pub forbids_dlopen: bool,
+    pub has_fixed_address: bool,
     /// Bytes of thread-local variables that must lie at a fixed distance from the thread pointer.
     pub static_tls: u64,
     /// A segment's place in the file does not fit its address.

@@ -103,6 +103,14 @@ impl Loader {
                     provider,
                 });
             }
+            if self.order.stops_at_named_library() {
+                for earlier in
+                    (0..provider).filter(|&other| other != index && self.binary(other).is_some())
+                {
+                    self.take_defined(earlier, &mut imports, drop)?;
+                }
+                missing.append(&mut imports);
+            }
             // ELF lets a versioned symbol move to another library.
             loose.append(&mut imports);
         }

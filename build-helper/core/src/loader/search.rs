@@ -165,7 +165,7 @@ impl Loader {
             Ok(binary) if binary.platform.cpu != platform.cpu => {
                 for_another_cpu(binary.platform.cpu)
             }
-            Ok(binary) if !binary.serves_as_library && !self.order.loads_executables() => {
+            Ok(binary) if !binary.serves_as_library && !self.order.loads_executable(&binary) => {
                 refused("it is an executable, not a library".to_owned())
             }
             Ok(binary) => Attempt::Usable(Box::new(binary)),

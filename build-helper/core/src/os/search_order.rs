@@ -93,7 +93,7 @@ pub trait SearchOrder {
         None
     }
 
-    fn loads_executables(&self) -> bool {
+    fn loads_executable(&self, _executable: &Binary) -> bool {
         false
     }
 
@@ -114,6 +114,11 @@ pub trait SearchOrder {
 
     /// Whether a library without any version table cannot stand in for a versioned one.
     fn demands_version_tables(&self) -> bool {
+        false
+    }
+
+    /// Whether a versioned symbol is looked for only as far as the library that its version names.
+    fn stops_at_named_library(&self) -> bool {
         false
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::root::Root;
 use super::search_order::{Context, Program, SearchOrder};
 use super::system::{Conventions, Lookup, System};
-use crate::binary::{Kind, Linkage};
+use crate::binary::{Binary, Kind, Linkage};
 use crate::catalog::{self, MsvcRuntime};
 use crate::environment::Environment;
 use crate::platform::{Cpu, Platform};
@@ -167,7 +167,7 @@ impl SearchOrder for DllSearch {
         self.is_unseen_system_dll(name) || !self.sees_system && redistributable
     }
 
-    fn loads_executables(&self) -> bool {
+    fn loads_executable(&self, _executable: &Binary) -> bool {
         true
     }
 

@@ -2,7 +2,7 @@
 
 use goblin::container::Endian;
 use goblin::elf::dynamic::{DF_1_NOOPEN, DF_STATIC_TLS, DT_FLAGS, DT_FLAGS_1};
-use goblin::elf::header::{EM_386, EM_X86_64};
+use goblin::elf::header::{EM_386, EM_X86_64, ET_EXEC};
 use goblin::elf::program_header::{
     PF_X, PT_GNU_PROPERTY, PT_GNU_STACK, PT_LOAD, PT_TLS, ProgramHeader,
 };
@@ -30,6 +30,7 @@ pub fn read(elf: &Elf) -> Demands {
     Demands {
         stack: stack(elf),
         forbids_dlopen: has(DT_FLAGS_1, DF_1_NOOPEN),
+        has_fixed_address: elf.header.e_type == ET_EXEC,
         static_tls: if is_static { tls } else { 0 },
         is_misaligned: elf
             .segments_of(PT_LOAD)

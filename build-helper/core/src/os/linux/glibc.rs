@@ -309,8 +309,15 @@ impl SearchOrder for Glibc {
     }
 
     fn demands_version_tables(&self) -> bool {
-        // Checked by running 2.36. Later releases may be more lenient, so they get the benefit of the doubt.
-        self.loader.release <= (2, 36)
+        self.loader.demands_version_tables
+    }
+
+    fn stops_at_named_library(&self) -> bool {
+        self.loader.stops_at_named_library
+    }
+
+    fn loads_executable(&self, executable: &Binary) -> bool {
+        self.loader.loads_pie && !executable.demands().has_fixed_address
     }
 }
 

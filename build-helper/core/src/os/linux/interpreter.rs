@@ -15,6 +15,12 @@ pub struct Interpreter {
     pub has_cpu_levels: bool,
     /// It knows `haswell` and the like: from 2.26.
     pub has_cpu_platforms: bool,
+    /// It takes a position-independent executable for a library: before 2.30.
+    pub loads_pie: bool,
+    /// It gives up on a versioned symbol at the library that should have it: before 2.30.
+    pub stops_at_named_library: bool,
+    /// It aborts on a versioned symbol from a library without version table: before 2.41, if it has assertions.
+    pub demands_version_tables: bool,
     /// Nix and Homebrew have these two elsewhere than in `/etc`.
     pub cache: String,
     pub preload_list: String,
@@ -49,6 +55,10 @@ impl Interpreter {
         facts.folders = default_folders(file).unwrap_or(facts.folders);
         facts.has_cpu_levels = position(file, b"glibc-hwcaps").is_some();
         facts.has_cpu_platforms = facts.release >= (2, 33) || position(file, b"haswell").is_some();
+        // Distributions take such changes into older releases, so each is told by its message.
+        facts.loads_pie = position(file, b"load position-independent executable").is_none();
+        facts.stops_at_named_library = position(file, b" with link time reference").is_some();
+        facts.demands_version_tables = position(file, b"version->filename == NULL").is_some();
         facts.cache = path_ending(file, "ld.so.cache").unwrap_or(facts.cache);
         facts.preload_list = path_ending(file, ".so.preload").unwrap_or(facts.preload_list);
         Some(facts)
@@ -67,6 +77,9 @@ impl Interpreter {
             folders,
             has_cpu_levels: true,
             has_cpu_platforms: true,
+            loads_pie: false,
+            stops_at_named_library: false,
+            demands_version_tables: false,
             cache: "/etc/ld.so.cache".to_owned(),
             preload_list: "/etc/ld.so.preload".to_owned(),
         }
