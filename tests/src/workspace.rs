@@ -25,6 +25,32 @@ pub const MAIN: &str = r#"fn main() {
     print!("{}", std::fs::read_to_string("/proc/self/maps").unwrap_or_default());
 }"#;
 
+/// Has a real libtorch multiply two matrices, through its C interface, and prints [`PRODUCT`]. On Linux its
+/// memory map follows.
+pub const MULTIPLY: &str = r#"type Tensor = *mut u8;
+unsafe extern "C" {
+    fn aoti_torch_dtype_float32() -> i32;
+    fn aoti_torch_create_tensor_from_blob(
+        data: *mut f32, rank: i64, sizes: *const i64, strides: *const i64, offset: i64,
+        kind: i32, device: i32, index: i32, tensor: *mut Tensor,
+    ) -> i32;
+    fn aoti_torch_cpu_mm_out(product: Tensor, left: Tensor, right: Tensor) -> i32;
+}
+fn main() {
+    assert!(bindings::threads() > 0);
+    let mut numbers = [[0.0; 4], [1.0, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]];
+    let [product, left, right] = numbers.each_mut().map(|data| unsafe {
+        let (mut tensor, float) = (std::ptr::null_mut(), aoti_torch_dtype_float32());
+        aoti_torch_create_tensor_from_blob(data.as_mut_ptr(), 2, [2, 2].as_ptr(), [2, 1].as_ptr(), 0, float, 0, -1, &mut tensor);
+        tensor
+    });
+    assert_eq!(unsafe { aoti_torch_cpu_mm_out(product, left, right) }, 0);
+    print!("{:?}", numbers[0]);
+    #[cfg(target_os = "linux")]
+    print!("{}", std::fs::read_to_string("/proc/self/maps").unwrap());
+}"#;
+pub const PRODUCT: &str = "[19.0, 22.0, 43.0, 50.0]";
+
 pub const HOST: &str = "x86_64-unknown-linux-gnu";
 
 pub struct Workspace {

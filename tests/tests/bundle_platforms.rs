@@ -99,33 +99,6 @@ fn dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
     assert!(fs::read(dist.join("app.exe")).unwrap() == fs::read(app).unwrap());
 }
 
-#[test]
-#[ignore = "tier windows"]
-fn the_real_windows_wheel() {
-    tool("clang");
-    tool("lld-link");
-    let (folder, lib) = (scratch(), installed("wheel-windows").join("torch/lib"));
-    let source = r#"int threads(void) __asm__("?get_num_threads@at@@YAHXZ"); int start(void) { return threads(); }"#;
-    let (app, dist) = (
-        pe(&folder.path().join("app.exe"), source, &lib, &["torch_cpu"]),
-        folder.path().join("dist"),
-    );
-    succeed(
-        bundle(&app, &dist)
-            .args(["--backend", "cpu", "--library-path"])
-            .arg(&lib),
-    );
-    answer(cli("check").args(["--backend", "cpu"]).arg(&app))
-        .fails("library-not-found", "torch_cpu.dll");
-    answer(
-        cli("check")
-            .args(["--backend", "cpu"])
-            .arg(dist.join("app.exe")),
-    )
-    .passes();
-    assert!(dist.join("libiomp5md.dll").exists() && !dist.join("torch_python.dll").exists());
-}
-
 /// Has an ad-hoc signature, as the output of Apple's linker does.
 fn mach_o(path: &Path, cpu: &str, source: &str, flags: &[&str]) -> PathBuf {
     let sysroot = succeed(command("rustc").args(["--print", "sysroot"])).stdout;

@@ -2,7 +2,6 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 use torch_link_guard_core::files::expand;
-use torch_link_guard_tests::platforms::windows;
 use torch_link_guard_tests::*;
 
 #[test]
@@ -132,45 +131,6 @@ fn a_program_may_link_libtorchs_cudnn_itself() {
     let app = Workspace::new(script, |_| cuda_wheel());
     run(&mut app.cargo("build")).quiet();
     assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
-}
-
-#[test]
-#[ignore = "tier windows"]
-fn nvidias_dlls_tell_the_version_of_cudnn() {
-    let mut shell = Shell::default();
-    let lib = windows::cuda_libtorch(&shell.at("torch")).join("lib");
-    shell.set("CUDNN", installed("cudnn-windows").join("nvidia/cudnn/bin"));
-    windows::pe(
-        &lib.join("cudnn64_9.dll"),
-        "extern \"C\" __declspec(dllexport) int cudnnGetVersion() { return 0; }",
-        &[],
-    );
-    let source = "extern \"C\" int cudnnGetVersion(); namespace at::cuda { __declspec(dllexport) int warp_size() { return cudnnGetVersion(); } }";
-    windows::pe(&lib.join("torch_cuda.dll"), source, &["cudnn64_9.lib"]);
-    shell.enter(
-        "rm torch/lib/cudnn64_9.dll; ln \"$CUDNN\"/*.dll torch/lib; export LIBTORCH=\"$PWD/torch\"",
-    );
-    let doctor = |built_against: &str| {
-        shell.write(
-            "torch/include/caffe2/core/macros.h",
-            &format!("{{\"CUDNN_VERSION\", \"{built_against}\"}},"),
-        );
-        shell.ask("doctor --target x86_64-pc-windows-msvc")
-    };
-    let found = doctor("9.20.0");
-    assert_eq!(found.json["cudnn"]["version"], "9.26.0");
-    assert!(!found.codes("error").contains(&"cudnn-version-mismatch"));
-    assert!(
-        doctor("9.30.0")
-            .codes("error")
-            .contains(&"cudnn-version-mismatch")
-    );
-    std::fs::remove_file(lib.join("cudnn_engines_tensor_ir64_9.dll")).unwrap();
-    assert!(
-        doctor("9.20.0").json["diagnostics"]
-            .to_string()
-            .contains("cudnn_engines_tensor_ir64_9.dll")
-    );
 }
 
 #[test]

@@ -278,19 +278,6 @@ fn cuda_and_cudnn_are_staged_from_nvidias_layouts() {
     );
 }
 
-#[test]
-#[ignore = "tier windows"]
-fn the_real_wheel_is_linked_and_staged() {
-    let wheel = installed("wheel-windows").join("torch");
-    let app = Msvc::new("link();", |_| wheel);
-    run(&mut app.cargo("build")).refused("libtorch-cpu-only", "CPU-only");
-    quietly(run(app
-        .cargo("build")
-        .env("TORCH_LINK_GUARD_BACKEND", "auto")));
-    answer(cli("check").args(["--backend", "auto"]).arg(app.binary())).passes();
-    assert!(app.output_folder("debug").join("libiomp5md.dll").exists());
-}
-
 /// There is no standard library for it here, so the build script is run as Cargo would run it.
 #[test]
 fn windows_gnu_is_refused() {

@@ -2,6 +2,9 @@
 
 pub mod macos;
 pub mod windows;
+pub mod windows_host;
+pub mod windows_sdk;
+pub mod wine;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use torch_link_guard_tests::platforms::text;
 use torch_link_guard_tests::platforms::windows::{
-    EXPORT, KEEP_CUDA, MSVC, Wine, cuda_libtorch, libtorch, pe, pe_for,
+    EXPORT, KEEP_CUDA, MSVC, cuda_libtorch, libtorch, pe, pe_for,
 };
+use torch_link_guard_tests::platforms::wine::Wine;
 use torch_link_guard_tests::*;
 
 const CALLS_VALUE: &str = "extern \"C\" { int value(); int start() { return value(); } }";

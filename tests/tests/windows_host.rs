@@ -1,0 +1,114 @@
+//! Cargo, the guard, its hook and the command line as Windows programs, under Wine.
+//!
+//! The programs print 151 with the stand-in's backend, and 150 without.
+
+use std::fs;
+
+use torch_link_guard_tests::platforms::quietly;
+use torch_link_guard_tests::platforms::windows::{EXPORT, cuda_libtorch, libtorch, pe};
+use torch_link_guard_tests::platforms::windows_host::{ODD, WindowsHost};
+use torch_link_guard_tests::platforms::wine::on_drive_z;
+use torch_link_guard_tests::*;
+
+#[test]
+#[ignore = "tier windows"]
+fn on_windows_a_good_program_passes_and_a_bad_install_is_refused() {
+    let app = WindowsHost::new("", cuda_libtorch);
+    let lib = app.libtorch.join("lib");
+    succeed(&mut app.cargo("build"));
+    assert_eq!(app.wine.run(&app.binary(), &[&lib]).stdout, "150");
+    let binary = on_drive_z(&app.binary());
+    answer(app.cli("check").arg(&binary)).fails("library-not-found", "torch_cpu.dll");
+    answer(
+        app.cli("check")
+            .args([&binary, "--library-path", &on_drive_z(&lib)]),
+    )
+    .fails("backend-not-linked", "torch_cuda.dll");
+
+    app.script("app", "link();");
+    assert_eq!(quietly(run(&mut app.cargo("run"))).stdout, "151");
+    assert_eq!(app.wine.run(&app.binary(), &[]).stdout, "151");
+    answer(app.cli("check").arg(&binary)).quiet();
+    let again = succeed(app.cargo("build").arg("-v"));
+    assert!(!again.stderr.contains("Running"), "{}", again.stderr);
+
+    let cpu = on_drive_z(&libtorch(&app.path("cpu"), 15, &[]));
+    run(app.cargo("build").env("LIBTORCH", cpu)).refused("libtorch-cpu-only", "CPU-only");
+    fs::remove_file(lib.join("c10.dll")).unwrap();
+    run(&mut app.cargo("build")).refused("library-not-found", ODD);
+}
+
+#[test]
+#[ignore = "tier windows"]
+fn on_windows_the_hook_judges_the_final_file() {
+    let app = WindowsHost::new("link();", cuda_libtorch);
+    let cargo = |verb: &str| {
+        let mut cargo = app.cargo(verb);
+        cargo.env("TORCH_LINK_GUARD_MSVC_HOOK", "on");
+        cargo
+    };
+    assert_eq!(quietly(run(&mut cargo("run"))).stdout, "151");
+
+    let extra = pe(
+        &app.root.join("extra.dll"),
+        &format!("extern \"C\" {EXPORT} void extra() {{}}"),
+        &[],
+    );
+    let library = format!("-Clink-arg={}", on_drive_z(&extra.with_extension("lib")));
+    let late = ["--", "-Clink-arg=/INCLUDE:extra", &library];
+    succeed(app.cargo("rustc").args(late));
+    assert_ne!(app.wine.run(&app.binary(), &[]).status, Some(0));
+    run(cargo("rustc").args(late)).refused("library-not-found", "extra.dll");
+
+    app.script("app", "verify();");
+    run(&mut cargo("build")).refused("backend-not-linked", "torch_cuda.dll");
+}
+
+#[test]
+#[ignore = "tier windows"]
+fn on_windows_a_library_crate_guards_its_dependents() {
+    let app = WindowsHost::new("", cuda_libtorch);
+    app.script("bindings", "link_for_dependents();");
+    quietly(run(&mut app.cargo("build")));
+    assert_eq!(app.wine.run(&app.binary(), &[]).stdout, "151");
+}
+
+#[test]
+#[ignore = "tier windows"]
+fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
+    let app = WindowsHost::new("Guard::new().backend(Backend::Cpu).link();", |site| {
+        fs::create_dir_all(site.parent().unwrap()).unwrap();
+        succeed(
+            command("cp")
+                .arg("-al")
+                .arg(installed("wheel-windows"))
+                .arg(site),
+        );
+        site.join("torch")
+    });
+    app.write("app/src/main.rs", MULTIPLY);
+    answer(app.cli("doctor").args(["--backend", "cuda"])).fails("libtorch-cpu-only", ODD);
+    let found = answer(app.cli("doctor").args(["--backend", "cpu"]))
+        .passes()
+        .json;
+    assert_eq!(found["libtorch"]["version"], "2.15.0");
+    assert_eq!(quietly(run(&mut app.cargo("run"))).stdout, PRODUCT);
+
+    let bundle = || {
+        let mut bundle = app.cli("bundle");
+        succeed(bundle.args([&on_drive_z(&app.binary()), "--backend", "cpu", "--out", ODD]))
+    };
+    let dist = app.root.join("app").join(ODD);
+    bundle();
+    let mine = write(dist.join("notes.txt"), "mine");
+    app.append("app/src/main.rs", "// changed");
+    quietly(run(&mut app.cargo("build")));
+    bundle();
+    assert!(mine.exists());
+    let program = dist.join(app.binary().file_name().unwrap());
+    assert_eq!(app.wine.run(&program, &[]).ok().stdout, PRODUCT);
+    let check = || answer(app.cli("check").args(["--backend", "cpu", ODD]));
+    check().quiet();
+    fs::remove_file(dist.join("uv.dll")).unwrap();
+    assert_eq!(check().status, 1);
+}
