@@ -29,12 +29,19 @@ from_pip() {
         return 1
     fi
     # pip unpacks into the temporary folder, which is often too small for PyTorch.
-    TMPDIR=$cache/scratch python3 -m pip install --quiet --no-compile --no-cache-dir "${@:1:$#-1}" --target "${!#}"
+    PIP_ROOT_USER_ACTION=ignore PIP_DISABLE_PIP_VERSION_CHECK=1 TMPDIR=$cache/scratch \
+        python3 -m pip install --quiet --no-compile --no-cache-dir "${@:1:$#-1}" --target "${!#}"
 }
 
 # from_pip_for PLATFORM ARGUMENT... FOLDER: just the named wheels, for any system.
 from_pip_for() {
     from_pip --no-deps --only-binary=:all: --python-version 3.11 --platform "$@"
+}
+
+# from_pip_without_triton ARGUMENT... FOLDER: a PyTorch with its NVIDIA libraries, less a gigabyte that only Python uses.
+from_pip_without_triton() {
+    from_pip --only-binary=:all: --python-version 3.11 "$@"
+    rm -rf "${!#}"/triton*
 }
 
 # from_conda ARGUMENT... FOLDER

@@ -110,6 +110,74 @@ fn aarch64_with_libtorch_inside_a_named_sysroot() {
     build().refused("library-not-found", "libboard.so");
 }
 
+/// The cross compiler's libraries, and what libtorch reads about the CPU, which QEMU does not emulate.
+fn make_neoverse_root(root: &Path) {
+    write(
+        root.join("proc/cpuinfo"),
+        "processor\t: 0\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU variant\t: 0x4\nCPU part\t: 0xd0c\nCPU revision\t: 1\n\n",
+    );
+    write(
+        root.join("sys/devices/system/cpu/cpu0/regs/identification/midr_el1"),
+        "0x00000000414fd0c1\n",
+    );
+    succeed(
+        command("cp")
+            .arg("-a")
+            .arg(Path::new(C_LIBRARY).join("lib"))
+            .arg(root),
+    );
+}
+
+#[test]
+#[ignore = "tier aarch64"]
+fn the_real_aarch64_wheel_keeps_its_backend_only_with_the_guard() {
+    let (cross, wheel) = (Cross::find(), installed("wheel-aarch64").join("torch"));
+    let app = cross.workspace(AARCH64, "", |_| wheel.clone());
+    let root = app.path("root");
+    make_neoverse_root(&root);
+    app.write("app/src/main.rs", MULTIPLY);
+    let loads_backend = |program: &Path, library_path: &str| {
+        let mut qemu = command("qemu-aarch64");
+        qemu.args(["-cpu", "neoverse-n1", "-L", text(&root)]);
+        qemu.args(["-E", &format!("LD_LIBRARY_PATH={library_path}")]);
+        let printed = succeed(qemu.arg(program)).stdout;
+        assert!(printed.starts_with(PRODUCT), "{printed}");
+        printed.contains("libtorch_cuda.so")
+    };
+    let check = |program: &Path| {
+        let mut check = cli("check");
+        check.args(["--sysroot", text(&root)]).arg(program);
+        check
+    };
+    // gcc looks for the linker under its own prefix.
+    shell_script(app.path("lld/ld.lld"), "exec ld.lld \"$@\"");
+    let with_lld = format!(
+        "println!(\"cargo:rustc-link-arg=-fuse-ld=lld\ncargo:rustc-link-arg=-B{}\");",
+        text(&app.path("lld"))
+    );
+
+    let lib = wheel.join("lib");
+    app.script("app", &with_lld);
+    succeed(&mut cross.cargo(&app, "build", GCC));
+    assert!(!loads_backend(&app.binary(), text(&lib)));
+    answer(check(&app.binary()).arg("--library-path").arg(&lib))
+        .fails("backend-not-linked", "libtorch_cuda.so");
+
+    for linker in [with_lld.as_str(), ""] {
+        app.script("app", &format!("{linker} link();"));
+        quietly(run(&mut cross.cargo(&app, "build", GCC)));
+        assert!(loads_backend(&app.binary(), ""));
+    }
+    // cuDNN needs zlib, which a cross compiler does not bring.
+    answer(&mut check(&app.binary())).fails("companion-missing", "libz.so.1");
+    let zlib = installed("zlib-aarch64").join("lib/libz.so.1");
+    fs::copy(zlib, root.join("lib/libz.so.1")).unwrap();
+    answer(&mut check(&app.binary())).quiet();
+    answer(check(&app.binary()).args(["--gpu", "sm_90", "--driver", "580"])).passes();
+    answer(check(&app.binary()).args(["--gpu", "sm_70", "--driver", "580"]))
+        .fails("gpu-arch-unsupported", "sm_70");
+}
+
 #[test]
 #[ignore = "tier aarch64"]
 fn a_libtorch_for_another_cpu_or_system_is_named() {

@@ -25,7 +25,7 @@ llvm_tools
 system_packages mold patchelf git util-linux qemu-user libpython3-dev python3-venv
 cached first-release "the first release" from_first_release
 cached maturin "maturin" from_pip maturin==1.17.1
-cached wheel-2.5.1 "PyTorch 2.5.1 (3 GB)" from_pip torch==2.5.1 --python-version 3.11 --only-binary=:all:
+cached wheel-2.5.1 "PyTorch 2.5.1 (3 GB)" from_pip_without_triton torch==2.5.1
 cached torchvision-0.20.1 "torchvision for PyTorch 2.5.1" from_pip --no-deps torchvision==0.20.1 --python-version 3.11 --only-binary=:all:
 cached wheel-1.13.1 "PyTorch 1.13.1 (2 GB)" from_pip torch==1.13.1 --python-version 3.11 --only-binary=:all:
 cached conda-cpu-2.14.1 "conda's CPU libtorch" from_conda 'libtorch=2.14.1=cpu*'

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # tests/setup sets the variables
-# Programs for macOS, which are linked and read, and not run.
+# The real macOS wheel, with Apple's linker and otool. Nothing here runs the programs.
 
 llvm_tools
 cross_rust

@@ -99,6 +99,9 @@ pub struct Check {
     /// Show each library with the rule that found it
     #[arg(long, conflicts_with = "json")]
     pub tree: bool,
+    /// The Rust target that the files must be for; of a universal file, its slice is judged
+    #[arg(long, value_name = "TRIPLE", value_parser = target, display_order = 53)]
+    pub target: Option<Target>,
     #[command(flatten)]
     pub loading: Loading,
     /// Executables, shared libraries or bundles, for Linux, Windows or macOS

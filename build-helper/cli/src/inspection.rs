@@ -10,7 +10,7 @@ use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::model::{self, Depth, Model};
 use torch_link_guard_core::model_facts::PartLoad;
 use torch_link_guard_core::pipeline;
-use torch_link_guard_core::platform::Os;
+use torch_link_guard_core::platform::{Os, Platform};
 use torch_link_guard_core::process::Process;
 use torch_link_guard_core::request::{Request, Subject, Surroundings};
 use torch_link_guard_core::settings::Settings;
@@ -22,6 +22,7 @@ pub struct Inspector<'a> {
     pub settings: Settings,
     surroundings: Surroundings,
     models: Vec<Model>,
+    target: Option<Platform>,
     environment: &'a Environment,
 }
 
@@ -60,8 +61,14 @@ impl<'a> Inspector<'a> {
             models: model::read_all(&settings.models, depth)?,
             settings,
             surroundings,
+            target: None,
             environment,
         })
+    }
+
+    pub fn for_target(mut self, target: Option<Platform>) -> Self {
+        self.surroundings.cpu = target.map(|target| target.cpu);
+        Self { target, ..self }
     }
 
     pub fn file(&self, path: &Path) -> anyhow::Result<Inspection> {
@@ -114,6 +121,13 @@ impl<'a> Inspector<'a> {
                 self.sysroot_hint(path).unwrap_or_default()
             );
         };
+        let platform = program.process.platform;
+        if let Some(target) = self.target.filter(|target| !target.may_be(platform)) {
+            bail!(
+                "cannot check {}: it is for {platform}, not {target}",
+                path.display()
+            );
+        }
         let loads = report
             .facts
             .models

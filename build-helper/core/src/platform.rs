@@ -70,6 +70,15 @@ pub enum ByteOrder {
 }
 
 impl Cpu {
+    /// The slice of a universal file that counts where no target is named: a Mac's own, or else Apple silicon's.
+    pub fn usual_slice() -> Self {
+        if Os::HOST == Os::Macos {
+            Self::host()
+        } else {
+            Self::Aarch64
+        }
+    }
+
     pub fn host() -> Self {
         // This constant is the same for both byte orders.
         match (

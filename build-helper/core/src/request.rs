@@ -9,7 +9,7 @@ use crate::catalog::Backend;
 use crate::install::search::Candidate;
 use crate::model::Model;
 use crate::os::Shell;
-use crate::platform::Target;
+use crate::platform::{Cpu, Target};
 use crate::project::Project;
 use crate::settings::Settings;
 
@@ -63,6 +63,9 @@ pub struct Surroundings {
     pub toolchain_sysroot: Option<PathBuf>,
     /// Folders that the program will search although no file says so yet.
     pub assumed_folders: Vec<PathBuf>,
+    /// Picks the slice of a universal file. A linker's output has only one.
+    #[serde(skip)]
+    pub cpu: Option<Cpu>,
 }
 
 /// What a build knows about the libtorch that it links.

@@ -8,9 +8,8 @@ use std::path::Path;
 use torch_link_guard_core::binary::{Binary, Section};
 use torch_link_guard_core::choices::BackendChoice;
 use torch_link_guard_core::facts::Install;
-use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::paths;
-use torch_link_guard_core::platform::Os;
+use torch_link_guard_core::platform::{Cpu, Os};
 
 use crate::cargo::write_file;
 use crate::directive::{Directive, text};
@@ -28,7 +27,7 @@ pub fn generate(
     let os = install.map_or(Os::Linux, |install| install.target.platform.os);
     let modules = target_os::system(os).loaded_files_source();
     let facts = match install.filter(|install| !install.libtorch.is_static) {
-        Some(install) => format!("Some({})", built_against(&install.libtorch, wanted)),
+        Some(install) => format!("Some({})", built_against(install, wanted)),
         None => "None".to_owned(),
     };
     let check = include_str!("check.rs");
@@ -47,7 +46,8 @@ pub fn generate(
     ))
 }
 
-fn built_against(libtorch: &Libtorch, wanted: BackendChoice) -> String {
+fn built_against(install: &Install, wanted: BackendChoice) -> String {
+    let libtorch = &install.libtorch;
     // Up to the version suffix, which differs between a link and the file behind it.
     let name = |path: &Path| {
         paths::name_of(path)
@@ -68,7 +68,7 @@ fn built_against(libtorch: &Libtorch, wanted: BackendChoice) -> String {
         .flat_map(|&backend| libtorch.libraries.backend_libraries(backend))
         .map(name)
         .collect();
-    let (offset, sample) = sample(core).unwrap_or_default();
+    let (offset, sample) = sample(core, install.target.platform.cpu).unwrap_or_default();
     let version = libtorch.version.as_ref().map(|version| version.as_str());
     format!(
         "BuiltAgainst {{ core: {:?}, backend: &{backend:?}, version: {version:?}, offset: {offset}, sample: &{sample:?} }}",
@@ -77,8 +77,8 @@ fn built_against(libtorch: &Libtorch, wanted: BackendChoice) -> String {
 }
 
 /// Bytes from the middle of the code, which stripping, signing and a new rpath all leave in place.
-fn sample(library: &Path) -> Option<(u64, Vec<u8>)> {
-    let binary = Binary::open(library).ok()?;
+fn sample(library: &Path, cpu: Cpu) -> Option<(u64, Vec<u8>)> {
+    let binary = Binary::open_for(library, cpu).ok()?;
     let code = binary.section(Section::Code)?;
     let size = SAMPLE_SIZE.min(code.end - code.start);
     let offset = code.start + (code.end - code.start - size) / 2;

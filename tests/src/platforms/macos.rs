@@ -1,13 +1,13 @@
-//! Stand-in dylibs, and an SDK that holds only a stub of libSystem.
+//! Apple's linker and tools, stand-in dylibs, and an SDK that holds only a stub of libSystem.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{NUM_THREADS, command, succeed, tool, write, write_version};
+use crate::{NUM_THREADS, command, installed, succeed, tool, write, write_version};
 use torch_link_guard_core::files;
 use torch_link_guard_core::paths;
 
-use super::{Cross, text};
+use super::{Cross, lasting, text};
 
 pub const DARWIN: &str = "aarch64-apple-darwin";
 
@@ -36,12 +36,33 @@ pub fn ld64(lld: &Path, cpu: &str, release: &str) -> Command {
     link
 }
 
+/// One of Apple's own tools, such as `otool`.
+pub fn apple(name: &str) -> Command {
+    command(installed("apple-tools").join(format!("bin/arm64-apple-darwin20.0.0-{name}")))
+}
+
 pub struct Mac(pub Cross);
 
 impl Mac {
     pub fn find() -> Self {
         tool("clang");
         Self(Cross::find())
+    }
+
+    /// A folder in which clang finds Apple's linker as `ld`.
+    pub fn toolchain(&self) -> PathBuf {
+        let folder = lasting("apple-toolchain");
+        let _lock = super::lock("apple");
+        if !folder.join("ld").exists() {
+            std::fs::create_dir_all(&folder).unwrap();
+            succeed(
+                command("ln")
+                    .arg("-sf")
+                    .arg(apple("ld").get_program())
+                    .arg(folder.join("ld")),
+            );
+        }
+        folder
     }
 
     /// A program, or a dylib whose install name is `@rpath/` and its file name.
@@ -152,13 +173,8 @@ impl Mac {
         root.to_owned()
     }
 
-    /// The load commands, as LLVM reads them.
+    /// The load commands of every slice.
     pub fn commands(&self, file: &Path) -> String {
-        succeed(
-            command(self.0.llvm("llvm-objdump"))
-                .args(["--macho", "--private-headers"])
-                .arg(file),
-        )
-        .stdout
+        succeed(apple("otool").args(["-arch", "all", "-l"]).arg(file)).stdout
     }
 }

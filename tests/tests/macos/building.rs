@@ -2,29 +2,6 @@
 
 use super::*;
 
-fn workspace(mac: &Mac, libtorch: impl FnOnce(&Path) -> PathBuf) -> Workspace {
-    let app = mac.0.workspace(DARWIN, "", libtorch);
-    mac.sdk(&app.path("MacOSX.sdk"));
-    app
-}
-
-fn cargo(mac: &Mac, app: &Workspace, verb: &str, linker: &str) -> Command {
-    let mut cargo = mac.0.cargo(app, verb, linker);
-    let through_clang = " -Clink-arg=--target=arm64-apple-macos11 -Clink-arg=-fuse-ld=lld";
-    let flags = format!(
-        "-Clink-arg={}",
-        if linker == "clang" {
-            format!("-Wl,-dead_strip_dylibs{through_clang}")
-        } else {
-            "-dead_strip_dylibs".into()
-        }
-    );
-    cargo
-        .env("SDKROOT", app.path("MacOSX.sdk"))
-        .env("RUSTFLAGS", flags);
-    cargo
-}
-
 #[test]
 #[ignore = "tier macos"]
 fn a_program_gets_its_rpath_and_keeps_its_libraries() {
@@ -106,57 +83,40 @@ fn the_hook_sees_the_final_file_through_clang() {
 
 #[test]
 #[ignore = "tier macos"]
-fn a_universal_libtorch_suits_both_targets() {
+fn of_a_universal_file_the_slice_of_the_target_counts() {
+    const INTEL: &str = "x86_64-apple-darwin";
     let (mac, folder) = (Mac::find(), scratch());
-    let [intel, arm] = ["x86_64", "arm64"].map(|cpu| {
-        mac.link_for(
-            cpu,
-            &folder.path().join(cpu).join("libtorch_cpu.dylib"),
-            VALUE,
-            &[],
-        )
+    let at = |path: &str| folder.path().join(path);
+    let slices = ["x86_64", "arm64"].map(|cpu| {
+        // Only the slice for Intel needs a second library.
+        let extra = mac.link_for(cpu, &at(&format!("{cpu}/libextra.dylib")), "", &[]);
+        let own = ["-needed_library", text(&extra), "-rpath", "@loader_path"];
+        let flags: &[&str] = if cpu == "x86_64" { &own } else { &[] };
+        let core = mac.link_for(cpu, &at(&format!("{cpu}/libtorch_cpu.dylib")), VALUE, flags);
+        let flags = [text(&core), "-rpath", "@loader_path/lib"];
+        let app = mac.link_for(cpu, &at(&format!("{cpu}/app")), CALLS_VALUE, &flags);
+        (core, app)
     });
-    write(
-        folder.path().join("lib/libtorch_cpu.dylib"),
-        universal(&[&intel, &arm]),
-    );
-    for target in ["x86_64-apple-darwin", DARWIN] {
-        answer(
-            cli("doctor")
-                .args(["--target", target])
-                .env("LIBTORCH", folder.path())
-                .current_dir(&folder),
-        )
-        .passes();
+    let [intel, arm] = &slices;
+    universal(&[&intel.0, &arm.0], &at("lib/libtorch_cpu.dylib"));
+    let app = universal(&[&intel.1, &arm.1], &at("app"));
+    let verdicts = |target: &str| {
+        let mut doctor = cli("doctor");
+        doctor.env("LIBTORCH", folder.path()).current_dir(&folder);
+        [doctor, check(&app)].map(|mut asking| answer(asking.args(["--target", target])))
+    };
+    assert_eq!(verdicts(DARWIN).map(|verdict| verdict.status), [0, 0]);
+    for verdict in verdicts(INTEL) {
+        verdict.fails("library-not-found", "libextra.dylib");
     }
-}
+    fs::rename(at("x86_64/libextra.dylib"), at("lib/libextra.dylib")).unwrap();
+    assert_eq!(verdicts(INTEL).map(|verdict| verdict.status), [0, 0]);
 
-#[test]
-#[ignore = "tier macos"]
-fn the_real_wheel_is_read_and_linked() {
-    let (mac, wheel) = (Mac::find(), installed("wheel-macos").join("torch"));
-    let app = workspace(&mac, |_| wheel.clone());
-    let facts = answer(
-        cli("doctor")
-            .args(["--target", DARWIN])
-            .env("LIBTORCH", &wheel)
-            .current_dir(app.path("")),
-    )
-    .passes()
-    .json;
-    assert_eq!(
-        (&facts["libtorch"]["version"], &facts["libtorch"]["cpu"]),
-        (&json!("2.15.0"), &json!("aarch64"))
+    let thin = run(check(&arm.1).args(["--target", INTEL]));
+    assert!(
+        thin.status == Some(2) && thin.stderr.contains("not macOS on x86_64"),
+        "{thin:?}"
     );
-    app.script("app", "link();");
-    // Older releases of ld64.lld cannot read its chained fixups.
-    succeed(&mut cargo(&mac, &app, "build", "rust-lld"));
-    assert_loads(
-        cli("check").arg(app.binary()),
-        &wheel.canonicalize().unwrap().join("lib/libomp.dylib"),
-    );
-    run(cargo(&mac, &app, "build", "rust-lld").env("TORCH_LINK_GUARD_BACKEND", "cuda"))
-        .refused("libtorch-cpu-only", "GPU");
 }
 
 #[test]

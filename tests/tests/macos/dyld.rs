@@ -80,12 +80,12 @@ fn a_universal_file_needs_the_programs_cpu() {
     });
     fs::copy(&intel, at("libpart.dylib")).unwrap();
     answer(&mut check(&apps[1])).fails("library-invalid", "built for x86_64");
-    let both = write(at("later/libpart.dylib"), universal(&[&intel, &arm]));
+    let both = universal(&[&intel, &arm], &at("later/libpart.dylib"));
     assert_loads(&mut check(&apps[1]), &both);
     fs::remove_file(at("libpart.dylib")).unwrap();
     assert_loads(&mut check(&apps[0]), &both);
     assert_loads(
-        &mut check(&write(at("app"), universal(&[&apps[0], &apps[1]]))),
+        &mut check(&universal(&[&apps[0], &apps[1]], &at("app"))),
         &both,
     );
 }

@@ -1,14 +1,15 @@
 //! Programs for macOS, linked here and inspected. Nothing can run them, so dyld's manual is the oracle.
 
 mod building;
+mod bundling;
 mod dyld;
+mod real_wheel;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
-use torch_link_guard_tests::platforms::macos::{DARWIN, Mac, stub};
+use torch_link_guard_tests::platforms::macos::{DARWIN, Mac, apple, stub};
 use torch_link_guard_tests::platforms::{quietly, text};
 use torch_link_guard_tests::*;
 
@@ -33,25 +34,44 @@ fn assert_loads(check: &mut Command, file: &Path) {
     );
 }
 
-/// What `lipo -create` makes.
-fn universal(slices: &[&Path]) -> Vec<u8> {
-    const ALIGNMENT: u32 = 14;
-    let (mut words, mut file) = (vec![0xcafe_babe, slices.len() as u32], vec![0]);
-    for slice in slices.iter().map(|path| fs::read(path).unwrap()) {
-        file.resize(file.len().next_multiple_of(1 << ALIGNMENT), 0);
-        let word = |at: usize| u32::from_le_bytes(slice[at..at + 4].try_into().unwrap());
-        words.extend([
-            word(4),
-            word(8),
-            file.len() as u32,
-            slice.len() as u32,
-            ALIGNMENT,
-        ]);
-        file.extend(slice);
-    }
-    file.splice(
-        ..words.len() * 4,
-        words.into_iter().flat_map(u32::to_be_bytes),
+fn universal(slices: &[&Path], path: &Path) -> PathBuf {
+    let draft = tempfile::NamedTempFile::new().unwrap();
+    succeed(
+        apple("lipo")
+            .arg("-create")
+            .args(slices)
+            .arg("-output")
+            .arg(draft.path()),
     );
-    file
+    write(path, fs::read(draft.path()).unwrap())
+}
+
+fn workspace(mac: &Mac, libtorch: impl FnOnce(&Path) -> PathBuf) -> Workspace {
+    let app = mac.0.workspace(DARWIN, "", libtorch);
+    mac.sdk(&app.path("MacOSX.sdk"));
+    app
+}
+
+/// clang runs Apple's linker, as on a Mac.
+fn cargo(mac: &Mac, app: &Workspace, verb: &str, linker: &str) -> Command {
+    let toolchain = format!("-B{}", text(&mac.toolchain()));
+    let flags: &[&str] = match linker {
+        "clang" => &[
+            "-Wl,-dead_strip_dylibs",
+            "--target=arm64-apple-macos14",
+            "-mlinker-version=956",
+            &toolchain,
+        ],
+        _ => &["-dead_strip_dylibs"],
+    };
+    let flags: Vec<String> = flags
+        .iter()
+        .map(|flag| format!("-Clink-arg={flag}"))
+        .collect();
+    let mut cargo = mac.0.cargo(app, verb, linker);
+    cargo
+        .env("SDKROOT", app.path("MacOSX.sdk"))
+        .env("MACOSX_DEPLOYMENT_TARGET", "14.0")
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    cargo
 }

@@ -22,7 +22,8 @@ use crate::inspection::{Inspection, Inspector};
 use crate::output::{self, Outcome};
 
 pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyhow::Result<Outcome> {
-    let inspector = Inspector::new(&arguments.loading, flags, environment, |_| Depth::Whole)?;
+    let inspector = Inspector::new(&arguments.loading, flags, environment, |_| Depth::Whole)?
+        .for_target(arguments.target.map(|target| target.platform));
     let (mut worst, mut files) = (Outcome::Fine, Vec::new());
     for (path, lost) in arguments.files.iter().flat_map(|own| files_of(own)) {
         let path = &path;

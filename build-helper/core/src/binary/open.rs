@@ -12,7 +12,7 @@ use crate::platform::Cpu;
 
 impl Binary {
     pub fn open(path: &Path) -> Result<Self> {
-        Self::open_for(path, Cpu::Aarch64)
+        Self::open_for(path, Cpu::usual_slice())
     }
 
     pub fn open_for(path: &Path, preferred: Cpu) -> Result<Self> {

@@ -9,7 +9,7 @@ use crate::environment::Environment;
 use crate::install::{Layout, Libtorch, companions};
 use crate::loader::Loader;
 use crate::os::{Context, Shell};
-use crate::platform::{Os, Platform};
+use crate::platform::{Cpu, Os, Platform};
 use crate::process::{Failure, Object};
 use crate::request::{Linked, Request, Stage};
 use crate::{catalog, files, paths};
@@ -50,9 +50,10 @@ pub(super) fn shell_context(request: &Request, os: Os) -> Context {
 pub(super) fn with_companions(
     path: &Path,
     sysroot: Option<PathBuf>,
+    slice: Option<Cpu>,
     context: impl FnOnce(Os, &Linkage) -> Context,
 ) -> binary::Result<Loader> {
-    let mut loader = Loader::load_file(path, sysroot.as_deref(), context)?;
+    let mut loader = Loader::load_file(path, sysroot.as_deref(), slice, context)?;
     companions::open_all(&mut loader);
     Ok(loader)
 }
@@ -77,9 +78,8 @@ pub(super) fn planned_program(
 }
 
 pub(super) fn file(request: &Request, path: &Path) -> binary::Result<Loader> {
-    let mut loader = with_companions(path, clean_context(request).sysroot, |os, _| {
-        shell_context(request, os)
-    })?;
+    let (sysroot, slice) = (clean_context(request).sysroot, request.surroundings.cpu);
+    let mut loader = with_companions(path, sysroot, slice, |os, _| shell_context(request, os))?;
     loader.bind(|_| true);
     Ok(loader)
 }
@@ -97,7 +97,7 @@ pub(super) fn linked_file(
             .shell
             .library_path
             .extend(library_path.iter().map(OsString::from));
-        with_companions(path, context.sysroot.clone(), |os, linkage| {
+        with_companions(path, context.sysroot.clone(), None, |os, linkage| {
             // With `verify()`, an `origin:` rpath is the user's to set.
             let is_promised = matches!(request.settings.rpath, Rpath::Origin(_))
                 && os.conventions().rpath.is_some();

@@ -60,7 +60,7 @@ fn unloaded(
         .values()
         .flat_map(|folder| Backend::ALL.map(|backend| folder.libraries.backend_libraries(backend)));
     let describe = |path: &Path| {
-        let binary = Binary::open(path).ok();
+        let binary = Binary::open_for(path, process.platform.cpu).ok();
         Unloaded {
             path: path.to_owned(),
             anchor: binary

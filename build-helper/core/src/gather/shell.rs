@@ -79,16 +79,18 @@ pub(super) fn compare(request: &Request, facts: &Facts, clean: &Process) -> Opti
     }
     let loader = match &request.subject {
         Subject::Install { .. } => facts.install.as_ref()?.layout.simulate_load(&context),
-        Subject::LinkedFile { path, .. } => load::with_companions(path, None, |_, linkage| {
-            // Only a relative DT_RPATH would bring the assumed folders in before the library path.
-            if !linkage.rpath.iter().any(load::is_relative) {
+        Subject::LinkedFile { path, .. } => {
+            load::with_companions(path, None, None, |_, linkage| {
+                // Only a relative DT_RPATH would bring the assumed folders in before the library path.
+                if !linkage.rpath.iter().any(load::is_relative) {
+                    context
+                        .shell
+                        .library_path
+                        .extend(context.assumed_folders.drain(..).map(OsString::from));
+                }
                 context
-                    .shell
-                    .library_path
-                    .extend(context.assumed_folders.drain(..).map(OsString::from));
-            }
-            context
-        }),
+            })
+        }
         Subject::File { .. } | Subject::BundledFile { .. } => return None,
     };
     let loader = loader.ok()?;

@@ -105,7 +105,7 @@ impl Layout {
     /// Loads a program as it would be linked with this layout, with all that it opens later.
     pub fn simulate_load(&self, context: &Context) -> binary::Result<Loader> {
         let name = |path: &PathBuf| {
-            let soname = Binary::open(path)
+            let soname = Binary::open_for(path, self.target.cpu)
                 .ok()
                 .and_then(|binary| binary.linkage.soname);
             soname.unwrap_or_else(|| paths::name_of(path).to_owned())

@@ -19,6 +19,7 @@ impl Loader {
     pub fn load_file(
         path: &Path,
         sysroot: Option<&Path>,
+        slice: Option<Cpu>,
         context: impl FnOnce(Os, &Linkage) -> Context,
     ) -> binary::Result<Self> {
         let (root, budget) = (Root::new(sysroot, path), Budget::default());
@@ -29,7 +30,7 @@ impl Loader {
         };
         let binary = Binary::read(
             MappedFile::open(&root.resolve(&path)?, &budget)?,
-            Cpu::Aarch64,
+            slice.unwrap_or_else(Cpu::usual_slice),
         )?;
         let context = context(binary.platform.os, &binary.linkage);
         let program = Program {

@@ -1,12 +1,9 @@
-//! `bundle` on Windows and macOS binaries, which are linked and inspected on Linux.
-#![cfg(target_os = "linux")]
-
-use std::fs;
-use std::path::{Path, PathBuf};
+//! `bundle` on Mach-O files.
 
 use torch_link_guard_core::files;
 use torch_link_guard_tests::platforms::macos::{ld64, system_stub};
-use torch_link_guard_tests::*;
+
+use super::*;
 
 fn object_file(path: &Path, target: &str, source: &str) -> PathBuf {
     let (code, object) = (
@@ -22,81 +19,6 @@ fn object_file(path: &Path, target: &str, source: &str) -> PathBuf {
             .arg(&object),
     );
     object
-}
-
-/// `imports` are the stems of DLLs in `lib`.
-fn pe(path: &Path, source: &str, lib: &Path, imports: &[&str]) -> PathBuf {
-    let is_dll = path.extension().unwrap() == "dll";
-    let mut link = command("lld-link");
-    link.args(if is_dll {
-        ["/dll", "/noentry"]
-    } else {
-        ["/entry:start", "/subsystem:console"]
-    });
-    link.args(["/nodefaultlib", &format!("/out:{}", path.display())]);
-    link.arg(object_file(path, "x86_64-pc-windows-msvc", source));
-    succeed(link.args(imports.iter().map(|stem| lib.join(format!("{stem}.lib")))));
-    path.to_owned()
-}
-
-fn dll(lib: &Path, stem: &str, imports: &[&str]) {
-    let declarations: String = imports
-        .iter()
-        .map(|name| format!("int {name}(void);"))
-        .collect();
-    let calls: String = imports.iter().map(|name| format!("+ {name}()")).collect();
-    let source =
-        format!("{declarations} __declspec(dllexport) int {stem}(void) {{ return 1 {calls}; }}");
-    pe(&lib.join(format!("{stem}.dll")), &source, lib, imports);
-}
-
-#[test]
-#[ignore = "tier windows"]
-fn dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
-    tool("clang");
-    tool("lld-link");
-    let folder = scratch();
-    let (lib, dist) = (
-        folder.path().join("install/lib"),
-        folder.path().join("dist"),
-    );
-    for stem in ["kernel32", "vcruntime140", "nvcuda", "unused"] {
-        dll(&lib, stem, &[]);
-    }
-    fs::remove_file(lib.join("vcruntime140.dll")).unwrap();
-    dll(&lib, "c10", &["kernel32", "vcruntime140"]);
-    dll(&lib, "torch_cpu", &["c10"]);
-    dll(&lib, "torch_cuda", &["torch_cpu"]);
-    fs::rename(lib.join("c10.dll"), lib.join("C10.DLL")).unwrap();
-    let source = "int torch_cuda(void); int start(void) { return torch_cuda(); }";
-    let app = pe(
-        &folder.path().join("app.exe"),
-        source,
-        &lib,
-        &["torch_cuda"],
-    );
-
-    run(&mut bundle(&app, &dist)).refused("library-not-found", "torch_cuda.dll");
-    let layered = run(bundle(&app, &dist)
-        .args(["--lib-dir=lib", "--library-path"])
-        .arg(&lib));
-    assert!(layered.status == Some(2) && layered.stderr.contains("for Windows"));
-    let text = succeed(bundle(&app, &dist).arg("--library-path").arg(&lib)).stdout;
-    assert!(
-        text.contains("Visual C++ Redistributable") && !text.contains("glibc"),
-        "{text}"
-    );
-    let expected = [
-        "app.exe",
-        "c10.dll",
-        "torch-link-guard-bundle.json",
-        "torch_cpu.dll",
-        "torch_cuda.dll",
-    ];
-    assert_eq!(files::names_in(&dist), expected);
-    fs::remove_dir_all(lib).unwrap();
-    answer(cli("check").arg(dist.join("app.exe"))).passes();
-    assert!(fs::read(dist.join("app.exe")).unwrap() == fs::read(app).unwrap());
 }
 
 /// Has an ad-hoc signature, as the output of Apple's linker does.
@@ -128,7 +50,7 @@ fn code_directory(slice: &[u8]) -> usize {
 }
 
 /// Hashes every page with `sha256sum`.
-fn signature_holds(slice: &[u8]) -> bool {
+pub fn signature_holds(slice: &[u8]) -> bool {
     let (directory, pages) = (
         &slice[code_directory(slice)..],
         tempfile::tempdir().unwrap(),
@@ -153,8 +75,7 @@ fn signature_holds(slice: &[u8]) -> bool {
 }
 
 fn load_commands(file: &Path) -> String {
-    let flags = ["--macho", "--private-headers", "--arch=all"];
-    let text = succeed(command("llvm-objdump").args(flags).arg(file)).stdout;
+    let text = Mac::find().commands(file);
     text.lines()
         .filter(|line| line.contains("(offset "))
         .collect()
@@ -195,7 +116,6 @@ fn mac_program(folder: &Path, cpu: &str, flags: &[&str]) -> PathBuf {
 #[ignore = "tier macos"]
 fn absolute_install_names_are_rewritten_and_signed_again() {
     tool("clang");
-    tool("llvm-objdump");
     let folder = scratch();
     let app = mac_program(
         folder.path(),
@@ -232,24 +152,14 @@ fn absolute_install_names_are_rewritten_and_signed_again() {
 #[ignore = "tier macos"]
 fn every_slice_of_a_universal_program_is_rewritten() {
     tool("clang");
-    tool("llvm-objdump");
     let folder = scratch();
-    let cpus = [("x86_64", 0x0100_0007, 3), ("arm64", 0x0100_000c, 0)];
-    let (mut header, mut body, mut ranges) =
-        (vec![0xcafe_babe_u32, 2], vec![0; 1 << 14], Vec::new());
-    for (cpu, kind, subtype) in cpus {
-        let slice = fs::read(mac_program(folder.path(), cpu, &[])).unwrap();
-        header.extend([kind, subtype, body.len() as u32, slice.len() as u32, 14]);
-        ranges.push(body.len()..body.len() + slice.len());
-        body.extend(slice);
-        body.resize(body.len().next_multiple_of(1 << 14), 0);
-    }
-    body.splice(
-        ..4 * header.len(),
-        header.iter().flat_map(|word| word.to_be_bytes()),
-    );
+    let [intel, arm] = ["x86_64", "arm64"].map(|cpu| {
+        let thin = folder.path().join(cpu);
+        fs::rename(mac_program(folder.path(), cpu, &[]), &thin).unwrap();
+        thin
+    });
     let (app, bundled) = (
-        write(folder.path().join("app"), body),
+        universal(&[&intel, &arm], &folder.path().join("app")),
         folder.path().join("dist/app"),
     );
     succeed(&mut bundle(&app, bundled.parent().unwrap()));
@@ -257,12 +167,16 @@ fn every_slice_of_a_universal_program_is_rewritten() {
         [&app, &bundled].map(|file| load_commands(file).matches("@rpath/libtorch_cpu").count()),
         [0, 2]
     );
-    let bytes = fs::read(bundled).unwrap();
-    assert!(
-        ranges
-            .into_iter()
-            .all(|range| signature_holds(&bytes[range]))
-    );
+    for cpu in ["x86_64", "arm64"] {
+        let thin = folder.path().join(cpu);
+        succeed(
+            apple("lipo")
+                .arg(&bundled)
+                .args(["-thin", cpu, "-output"])
+                .arg(&thin),
+        );
+        assert!(signature_holds(&fs::read(thin).unwrap()));
+    }
 }
 
 #[test]
@@ -305,43 +219,4 @@ fn load_commands_that_would_overwrite_code_are_refused() {
             (Some(status), status == 2, status == 0)
         );
     }
-}
-
-#[test]
-#[ignore = "tier macos"]
-fn the_real_macos_wheel() {
-    tool("clang");
-    let (folder, lib) = (scratch(), installed("wheel-macos").join("torch/lib"));
-    let source = format!("int {NUM_THREADS}(void); int main(void) {{ return {NUM_THREADS}(); }}");
-    let core = lib.join("libtorch_cpu.dylib");
-    let flags = [core.to_str().unwrap(), "-rpath", lib.to_str().unwrap()];
-    let (app, dist) = (
-        mach_o(&folder.path().join("app"), "arm64", &source, &flags),
-        folder.path().join("dist"),
-    );
-    succeed(&mut bundle(&app, &dist));
-    let expected = [
-        "app",
-        "libc10.dylib",
-        "libomp.dylib",
-        "libtorch.dylib",
-        "libtorch_cpu.dylib",
-        "torch-link-guard-bundle.json",
-    ];
-    assert_eq!(files::names_in(&dist), expected);
-    let reaches_wheel = |file: &Path| {
-        answer(cli("check").arg(file))
-            .passes()
-            .json
-            .to_string()
-            .contains("wheel-macos")
-    };
-    assert!(reaches_wheel(&app) && !reaches_wheel(&dist.join("app")));
-    assert!(signature_holds(&fs::read(dist.join("app")).unwrap()));
-
-    succeed(bundle(&app, &dist).arg("--lib-dir=lib"));
-    assert!(dist.join("lib/libtorch_cpu.dylib").exists() && !dist.join("libc10.dylib").exists());
-    assert!(load_commands(&dist.join("app")).contains("@loader_path/lib"));
-    assert!(!reaches_wheel(&dist.join("app")));
-    assert!(signature_holds(&fs::read(dist.join("app")).unwrap()));
 }
