@@ -25,7 +25,7 @@ cached() {
 # from_pip ARGUMENT... FOLDER
 from_pip() {
     if ! python3 -m pip --version >/dev/null 2>&1; then
-        echo "error: this needs Python 3.11 or later with pip (on Debian and Ubuntu: apt install python3-pip)" >&2
+        echo "error: this needs Python with pip (on Debian and Ubuntu: apt install python3-pip)" >&2
         return 1
     fi
     # pip unpacks into the temporary folder, which is often too small for PyTorch.

@@ -173,7 +173,7 @@ fn the_page_has_what_a_bug_report_needs() {
 }
 
 #[test]
-#[ignore = "tier main"]
+#[ignore = "tier installs"]
 fn model_files_are_told_apart() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let export = "import json, torch, zipfile

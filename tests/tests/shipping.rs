@@ -53,7 +53,7 @@ fn an_origin_rpath_is_verified_before_its_folder_exists() {
 }
 
 #[test]
-#[ignore = "tier main"]
+#[ignore = "tier installs"]
 fn a_python_extension_finds_the_wheel_beside_it() {
     let wheel = cuda_wheel();
     let app = Workspace::new("link();", |_| wheel);

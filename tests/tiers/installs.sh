@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # tests/setup sets the variables
-# Older wheels, conda's and Debian's libtorch, the oldest Rust, the model zoo, every fix, and the shipping recipes.
+# Older wheels, conda's and Debian's libtorch, models from Python, every fix, the shipping recipes and the oldest Rust.
 
 # Unpacked, not installed: a system libtorch would change what other builds on this machine find.
 from_debian() {
@@ -21,10 +21,17 @@ from_first_release() {
     rm -r "$1/source"
 }
 
+if ! python3 -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))'; then
+    echo "error: this tier imports the wheels, so python3 must be Python 3.11" >&2
+    exit 1
+fi
 llvm_tools
 system_packages mold patchelf git util-linux qemu-user libpython3-dev python3-venv
 cached first-release "the first release" from_first_release
 cached maturin "maturin" from_pip maturin==1.17.1
+cached torchvision-0.29.2 "torchvision" from_pip --no-deps torchvision==0.29.2 numpy==2.4.6 pillow==13.0.0
+# Beside the wheel itself, since torch-sys would compile again for a twin of it.
+[[ -e $cache/wheel-$torch_version/torchvision ]] || cp -al "$cache"/torchvision-0.29.2/torchvision* "$cache/wheel-$torch_version"
 cached wheel-2.5.1 "PyTorch 2.5.1 (3 GB)" from_pip_without_triton torch==2.5.1
 cached torchvision-0.20.1 "torchvision for PyTorch 2.5.1" from_pip --no-deps torchvision==0.20.1 --python-version 3.11 --only-binary=:all:
 cached wheel-1.13.1 "PyTorch 1.13.1 (2 GB)" from_pip torch==1.13.1 --python-version 3.11 --only-binary=:all:

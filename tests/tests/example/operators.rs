@@ -18,7 +18,7 @@ assert len(found['boxes']) > 0
 expect('detector.pt', *found.values())";
 
 #[test]
-#[ignore = "tier main"]
+#[ignore = "tier installs"]
 fn the_models_name_is_enough_and_without_it_the_operator_is_missing() {
     let (unaware, scratch) = (folder_with_example(), scratch());
     let folder = scratch.path();

@@ -10,7 +10,7 @@ pub const SCRIPTED: &str = "def scripted(name, parameters, result):
     return model";
 
 #[test]
-#[ignore = "tier main"]
+#[ignore = "tier installs"]
 fn models_from_python_give_pythons_numbers() {
     let scratch = folder_with_example();
     let folder = scratch.path();
@@ -41,7 +41,7 @@ expect('kinds.pt', *map(torch.as_tensor, model(ramp(5))))";
 }
 
 #[test]
-#[ignore = "tier main"]
+#[ignore = "tier installs"]
 fn what_cannot_be_run_is_explained_in_one_line() {
     let scratch = folder_with_example();
     let files = "linear = nn.Linear(3, 2)

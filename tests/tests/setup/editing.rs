@@ -15,7 +15,7 @@ fn own_guard() -> String {
 }
 
 #[test]
-#[ignore = "tier main"]
+#[ignore = "tier tools"]
 fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
     let mut scene = Scene::new();
     scene.publish_newest();

@@ -1,0 +1,3 @@
+fn main() {
+    torch_link_guard::link();
+}

@@ -1,0 +1,182 @@
+//! The GPU kit, built and run as far as this machine's missing or hidden GPU allows.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+use torch_link_guard_tests::*;
+
+fn build(version: &str, out: &Path) -> Ran {
+    let mut build = command(repository().join("tests/gpu-kit/build"));
+    run(build
+        .arg(version)
+        .arg(out)
+        .env("TORCH_LINK_GUARD_CACHE", cache()))
+}
+
+/// A kit that has been carried to a machine whose PyTorch lies elsewhere.
+struct Machine {
+    folder: TempDir,
+    python: PathBuf,
+}
+
+impl Machine {
+    fn with_kit(version: &str) -> Self {
+        let folder = scratch();
+        build(version, &folder.path().join("built")).ok();
+        let carry = "test \"$(du -sk built | cut -f1)\" -lt 65536; mv built 'the kit'; chmod -R a-x,a+X 'the kit'; mkdir bin; cp -al \"$0\" site";
+        let wheel = cache().join(format!("wheel-{version}"));
+        succeed(
+            command("sh")
+                .args(["-ec", carry])
+                .arg(wheel)
+                .current_dir(&folder),
+        );
+        let python =
+            succeed(command("python3").args(["-c", "import sys; print(sys.executable, end='')"]));
+        Self {
+            folder,
+            python: python.stdout.into(),
+        }
+    }
+
+    /// With no network, no program on `PATH`, and nothing left of the PyTorch that the kit was built with.
+    fn kit(&self, version: &str) -> Command {
+        let at = |name: &str| self.folder.path().join(name);
+        let hide = format!(
+            "{} -t tmpfs none \"$0\"; exec \"$@\"",
+            tool("mount").display()
+        );
+        let mut kit = command(tool("unshare"));
+        kit.args(["-rmn", "/bin/sh", "-ec", &hide])
+            .arg(cache().join(format!("wheel-{version}")))
+            .args([&self.python, &at("the kit/run")])
+            .env_clear()
+            .env("CUDA_VISIBLE_DEVICES", "")
+            .env("PATH", at("bin"))
+            .env("PYTHONPATH", at("site"))
+            .env("TMPDIR", self.folder.path());
+        kit
+    }
+}
+
+/// The cells after the first.
+#[track_caller]
+fn row<'a>(ran: &'a Ran, what: &str) -> Vec<&'a str> {
+    let line = ran
+        .stdout
+        .lines()
+        .find(|line| line.starts_with(&format!("| {what}")));
+    let line = line.unwrap_or_else(|| panic!("no row {what}: {}{}", ran.stdout, ran.stderr));
+    line.split('|').map(str::trim).skip(2).take(3).collect()
+}
+
+#[track_caller]
+fn assert_stops_at_the_driver(ran: &Ran) {
+    assert_eq!(ran.status, Some(4), "{}{}", ran.stdout, ran.stderr);
+    assert_eq!(
+        row(ran, "check: the example"),
+        ["ok", "backend loaded", "ok"]
+    );
+    assert_eq!(
+        row(ran, "check: the unguarded"),
+        ["backend-not-linked", "backend not loaded, exit 3", "ok"]
+    );
+    assert_eq!(
+        row(ran, "check: the moved bundle"),
+        ["ok", "every model runs on the CPU", "ok"]
+    );
+    assert_eq!(
+        row(ran, "without libc10_cuda"),
+        ["library-not-found", "product failed", "ok"]
+    );
+    for what in [
+        "doctor",
+        "example: convolution",
+        "example: lstm",
+        "bundle: product",
+        "bundle: cholesky",
+        "bundle: bessel",
+    ] {
+        assert_eq!(row(ran, what)[1..], ["", "not run"]);
+    }
+    for library in ["libcudnn_adv", "libnvrtc-builtins", "libtorch_cuda_linalg"] {
+        assert_eq!(
+            row(ran, &format!("without {library}")),
+            ["companion-missing", "", "not run"]
+        );
+    }
+}
+
+#[test]
+#[ignore = "tier gpu-kit"]
+fn the_kit_for_pytorch_2_11_runs_as_far_as_the_driver_and_refuses_another_pytorch() {
+    let machine = Machine::with_kit("2.11.0");
+    assert_stops_at_the_driver(&run(&mut machine.kit("2.11.0")));
+    let other = run(machine.kit("2.11.0").env("LIBTORCH", cuda_wheel()));
+    assert!(
+        other.status == Some(2) && other.stderr.contains("is 2.15.0"),
+        "{other:?}"
+    );
+    let none = run(machine
+        .kit("2.11.0")
+        .env_remove("PYTHONPATH")
+        .env("LIBTORCH", "/absent"));
+    assert!(
+        none.status == Some(2) && none.stderr.contains("no libtorch"),
+        "{none:?}"
+    );
+}
+
+#[test]
+#[ignore = "tier gpu-kit"]
+fn the_kit_for_the_current_pytorch_runs_as_far_as_the_driver_and_can_disagree() {
+    let machine = Machine::with_kit("2.15.0");
+    assert_stops_at_the_driver(&run(&mut machine.kit("2.15.0")));
+
+    // On the CPU no model misses what `check` says it would.
+    let rehearsal = run(machine.kit("2.15.0").args(["--device", "cpu"]));
+    assert_eq!(rehearsal.status, Some(1), "{rehearsal:?}");
+    assert_eq!(
+        row(&rehearsal, "example: lstm")[1..],
+        ["cpu, 0e+00 from the CPU", "ok"]
+    );
+    assert_eq!(row(&rehearsal, "bundle: product")[2], "ok");
+    assert!(row(&rehearsal, "bundle: lstm")[1].ends_with("no libcudnn_adv.so"));
+    assert_eq!(
+        row(&rehearsal, "without libcudnn_adv"),
+        ["companion-missing", "every model ran", "DISAGREES"]
+    );
+
+    // A GPU that `doctor` sees and the program does not get is never merely "not run".
+    shell_script(
+        machine.folder.path().join("bin/nvidia-smi"),
+        "echo '580.65.06, GPU-none, NVIDIA H100, 9.0'",
+    );
+    let unusable = run(machine
+        .kit("2.15.0")
+        .env("CUDA_VISIBLE_DEVICES", "GPU-none"));
+    assert_eq!(unusable.status, Some(1), "{unusable:?}");
+    assert_eq!(
+        row(&unusable, "example: lstm")[1..],
+        ["exit 4", "DISAGREES"]
+    );
+}
+
+#[test]
+fn a_kit_is_refused_for_an_unknown_version_or_over_other_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let mine = write(folder.path().join("mine"), "");
+    for (version, naming) in [
+        ("latest", "not a version"),
+        ("2.99", "no tch"),
+        ("v2.11+cu130", "exists"),
+    ] {
+        let ran = build(version, folder.path());
+        assert!(
+            ran.status == Some(2) && ran.stderr.contains(naming),
+            "{ran:?}"
+        );
+    }
+    assert!(mine.exists());
+}
