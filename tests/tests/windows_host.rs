@@ -3,12 +3,24 @@
 //! The programs print 151 with the stand-in's backend, and 150 without.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use torch_link_guard_tests::platforms::quietly;
 use torch_link_guard_tests::platforms::windows::{EXPORT, cuda_libtorch, libtorch, pe};
 use torch_link_guard_tests::platforms::windows_host::{ODD, WindowsHost};
 use torch_link_guard_tests::platforms::wine::on_drive_z;
 use torch_link_guard_tests::*;
+
+fn real_wheel(site: &Path) -> PathBuf {
+    fs::create_dir_all(site.parent().unwrap()).unwrap();
+    succeed(
+        command("cp")
+            .arg("-al")
+            .arg(installed("wheel-windows"))
+            .arg(site),
+    );
+    site.join("torch")
+}
 
 #[test]
 #[ignore = "tier windows"]
@@ -76,16 +88,7 @@ fn on_windows_a_library_crate_guards_its_dependents() {
 #[test]
 #[ignore = "tier windows"]
 fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
-    let app = WindowsHost::new("Guard::new().backend(Backend::Cpu).link();", |site| {
-        fs::create_dir_all(site.parent().unwrap()).unwrap();
-        succeed(
-            command("cp")
-                .arg("-al")
-                .arg(installed("wheel-windows"))
-                .arg(site),
-        );
-        site.join("torch")
-    });
+    let app = WindowsHost::new("Guard::new().backend(Backend::Cpu).link();", real_wheel);
     app.write("app/src/main.rs", MULTIPLY);
     answer(app.cli("doctor").args(["--backend", "cuda"])).fails("libtorch-cpu-only", ODD);
     let found = answer(app.cli("doctor").args(["--backend", "cpu"]))
@@ -111,4 +114,63 @@ fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
     check().quiet();
     fs::remove_file(dist.join("uv.dll")).unwrap();
     assert_eq!(check().status, 1);
+}
+
+#[test]
+#[ignore = "tier windows"]
+fn on_windows_a_mistyped_libtorch_is_named_as_it_was_typed() {
+    let app = WindowsHost::new("link();", cuda_libtorch);
+    let root = on_drive_z(&app.libtorch);
+    let doctor = |value: &str| run(app.cli("doctor").env("LIBTORCH", value));
+    // cmd.exe keeps the quotes of `set LIBTORCH="…"`.
+    doctor(&format!("\"{root}\"")).refused("libtorch-not-found", "with quotes");
+    doctor(&format!("{root}\\lib")).refused("libtorch-not-found", &format!("is \"{root}\\lib\""));
+    for value in [format!("{root}\\"), root.replace('\\', "/").to_uppercase()] {
+        doctor(&value).ok();
+    }
+}
+
+#[test]
+#[ignore = "tier windows"]
+fn on_windows_setup_plans_for_a_new_project_and_changes_nothing_without_a_junction() {
+    let app = WindowsHost::new("", real_wheel);
+    let project = app.path("new ü");
+    succeed(
+        command("cargo")
+            .args(["new", "--name", "fresh"])
+            .arg(&project),
+    );
+    let compiler = pe(
+        &app.path("tools/cl.exe"),
+        "extern \"C\" int start() { return 0; }",
+        &[],
+    );
+    let setup = || {
+        let mut setup = app.cli("setup");
+        setup.args([
+            "--yes",
+            "--backend",
+            "cpu",
+            "--guard",
+            &on_drive_z(repository()),
+        ]);
+        setup.current_dir(&project);
+        setup
+    };
+    answer(&mut setup()).fails("compiler-unsuitable", "cl.exe");
+    let plan = answer(setup().arg("--dry-run").env("CXX", on_drive_z(&compiler)))
+        .passes()
+        .json;
+    assert_eq!(plan["choice"]["tch"], "0.27");
+    assert_eq!(plan["root"], on_drive_z(&app.libtorch));
+
+    // Wine 10 has no junctions, like exFAT.
+    let manifest = fs::read(project.join("Cargo.toml")).unwrap();
+    let ran = run(setup().env("CXX", on_drive_z(&compiler)));
+    assert!(
+        ran.status == Some(2) && ran.stderr.contains("--install-only"),
+        "{ran:?}"
+    );
+    assert_eq!(fs::read(project.join("Cargo.toml")).unwrap(), manifest);
+    assert!(!project.join("build.rs").exists());
 }

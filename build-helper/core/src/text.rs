@@ -1,6 +1,6 @@
 //! Small pieces of message text.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 
 /// Names come from untrusted files, and must not steer a terminal or Cargo.
 pub fn printable(text: &str) -> String {
@@ -13,6 +13,11 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// A value as the user typed it, in quotes. `Debug` alone would double each backslash of a Windows path.
+pub fn quoted(value: &impl Debug) -> String {
+    format!("{value:?}").replace(r"\\", r"\")
 }
 
 /// Joins items with commas, and counts those past `limit`.

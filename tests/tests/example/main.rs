@@ -25,7 +25,10 @@ fn target() -> PathBuf {
 /// The README's command.
 fn script(arguments: &[&str]) -> Command {
     let mut script = command(repository().join("example-app/run"));
-    script.args(arguments).env("LIBTORCH", cuda_wheel());
+    script
+        .args(arguments)
+        .env("LIBTORCH", cuda_wheel())
+        .env("CARGO_TARGET_DIR", target());
     script
 }
 

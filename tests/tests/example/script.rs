@@ -60,8 +60,7 @@ fn without_a_libtorch_it_asks_setup_and_downloads_nothing_that_cannot_run() {
         script
             .env_remove("LIBTORCH")
             .env("PATH", first_on_path(&folder.path().join("bin")))
-            .env("TORCH_LINK_GUARD_CACHE", cache)
-            .env("CARGO_TARGET_DIR", target());
+            .env("TORCH_LINK_GUARD_CACHE", cache);
         script
     };
     let empty = folder.path().join("cache");

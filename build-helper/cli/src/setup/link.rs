@@ -40,7 +40,12 @@ impl Link {
             replace_link(target, &self.path)?;
             fs::write(setup_folder::stamp(&self.path), "")
         };
-        make().with_context(|| format!("cannot make the link {}", self.path.display()))?;
+        make().with_context(|| {
+            format!(
+                "cannot make the link {} (on a drive without links, `setup --install-only` prints the value for LIBTORCH)",
+                self.path.display()
+            )
+        })?;
         let libtorch = situation.environment.peek("LIBTORCH");
         if libtorch.is_some_and(setup_folder::is_link) {
             forget_builds(situation)?;

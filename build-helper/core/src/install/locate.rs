@@ -274,12 +274,15 @@ fn fault_of(value: &Path) -> PathFault {
     let is_telling = |error: &std::io::Error| {
         !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
     };
-    if let Some(error) = value.join("lib").read_dir().err().filter(is_telling) {
+    let text = value.to_string_lossy();
+    // First, since Windows calls a name with quotes invalid.
+    if text.trim() != text || text.starts_with(['"', '\'']) {
+        return PathFault::Quoted;
+    } else if let Some(error) = value.join("lib").read_dir().err().filter(is_telling) {
         return PathFault::Unreadable(error.to_string());
     }
-    match value.to_string_lossy() {
+    match text {
         text if text.is_empty() => PathFault::Empty,
-        text if text.trim() != text || text.starts_with(['"', '\'']) => PathFault::Quoted,
         text if text.starts_with(['~', '$', '%']) => PathFault::Unexpanded,
         _ if !value.is_absolute() => PathFault::Relative,
         _ if !value.exists() => PathFault::Absent,

@@ -12,6 +12,7 @@ use crate::diagnostic::Severity;
 use crate::platform::Cpu;
 use crate::script::Script;
 use crate::text::listed;
+use crate::text::quoted;
 use crate::version::Version;
 
 #[derive(Clone, Debug, Error)]
@@ -24,7 +25,7 @@ pub enum NoLibtorch {
     NotSet(AtHand),
     #[error("LIBTORCH names {}, a link that `setup` makes on each machine, and it leads to no libtorch", link.display())]
     NotSetUp { link: PathBuf, at_hand: AtHand },
-    #[error("{variable} is {value:?}, {fault}")]
+    #[error("{variable} is {}, {fault}", quoted(value))]
     WrongPath {
         variable: &'static str,
         value: PathBuf,
@@ -34,14 +35,15 @@ pub enum NoLibtorch {
         meant: Option<PathBuf>,
         at_hand: AtHand,
     },
-    #[error("{variable} is {value:?}, which holds only {} libraries", if *.is_static { "static" } else { "shared" })]
+    #[error("{variable} is {}, which holds only {} libraries", quoted(value), if *.is_static { "static" } else { "shared" })]
     OtherKind {
         variable: &'static str,
         value: PathBuf,
         is_static: bool,
     },
     #[error(
-        "{variable} is {value:?}, which is not an absolute path with an include folder below it"
+        "{variable} is {}, which is not an absolute path with an include folder below it",
+        quoted(value)
     )]
     WrongHeaderPath {
         variable: &'static str,
@@ -144,7 +146,7 @@ impl Problem for NoLibtorch {
             }
             Self::NotSet(at_hand) => at_hand
                 .advice()
-                .with("looked at", "LIBTORCH_USE_PYTORCH, LIBTORCH, /usr/lib, torch-sys's download")
+                .with("looked at", "LIBTORCH_USE_PYTORCH, LIBTORCH, /usr/lib on Linux, torch-sys's download")
                 .with("note", "with tch's download-libtorch feature, add torch-sys as a direct dependency, so that it runs first"),
             Self::NotSetUp { at_hand, .. } => not_found(at_hand.download.as_ref().map_or_else(|| run_setup("make it", &[]), |own| own.fix())),
             Self::WrongPath { variable, fault, looked_for, meant, at_hand, .. } => {

@@ -8,9 +8,10 @@ use super::fix::Fix;
 use super::{Advice, Problem};
 use crate::code::Code;
 use crate::platform::Platform;
+use crate::text::quoted;
 
 #[derive(Clone, Debug, Error)]
-#[error("{name} is {text:?}")]
+#[error("{name} is {}", quoted(text))]
 pub struct InvalidValue {
     name: String,
     text: String,
