@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 TIME_LIMIT_SECONDS = 180
+# No signal has this number.
+TIMED_OUT = -1000
 
 
 @dataclass
@@ -18,6 +20,7 @@ class Ran:
     status: int
     stdout: str
     stderr: str
+    # Under the names by which they were asked for.
     loaded: list[Path]
 
     @property
@@ -82,10 +85,13 @@ def run(*command: str | Path, folder: Path, **variables: str) -> Ran:
             timeout=TIME_LIMIT_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        return Ran(-1, "", f"no answer in {TIME_LIMIT_SECONDS} s", [])
+        return Ran(TIMED_OUT, "", f"no answer in {TIME_LIMIT_SECONDS} s", [])
     # glibc starts each line of its trace with the process number.
     loaded = re.findall(r"^ *\d+:\tcalling init: (.+)$", done.stderr, re.MULTILINE)
     own = re.sub(r"(?m)^ *\d+:\t.*\n", "", done.stderr)
     return Ran(
-        done.returncode, done.stdout, own, [Path(path).resolve() for path in loaded]
+        done.returncode,
+        done.stdout,
+        own,
+        [path.parent.resolve() / path.name for path in map(Path, loaded)],
     )

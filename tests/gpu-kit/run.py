@@ -6,12 +6,10 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
-
-from table import DISAGREES, NOT_RUN
-from trial import NO_GPU, Trial
 
 STATUS = "Exit status: 0 all agrees, 1 a disagreement, 2 could not run, 4 no GPU, so some rows were not run."
 
@@ -27,13 +25,28 @@ def find_torch() -> Path:
     return Path(spec.origin).resolve().parent
 
 
+def require_whole(kit: Path) -> None:
+    listed = kit / "files"
+    names = listed.read_text().split() if listed.is_file() else ["files"]
+    if lost := [name for name in names if not (kit / name).is_file()]:
+        raise RuntimeError(
+            f"{kit} lacks {', '.join(lost)}: copy the whole kit that tests/gpu-kit/build makes"
+        )
+
+
 def try_kit(kit: Path, work: Path, device: str) -> int:
+    require_whole(kit)
+    # Only now, so that a lost module is not a traceback.
+    from table import DISAGREES, NOT_RUN
+    from trial import NO_GPU, Trial
+
     torch, version = find_torch(), (kit / "pytorch-version").read_text().strip()
     trial = Trial(kit, torch, work, device)
     doctor = trial.doctor()
     facts = doctor.json()
     if not facts["libtorch"]:
-        raise RuntimeError(f"{torch} holds no libtorch")
+        problem = facts["diagnostics"][0]
+        raise RuntimeError(f"{problem['message']}\nfix: {problem['fix']}")
     if (found := facts["libtorch"]["version"]) != version:
         raise RuntimeError(
             f"this kit is for PyTorch {version}, and {torch} is {found}: build one for that"
@@ -64,9 +77,15 @@ def main() -> int:
         "--device",
         choices=["cuda", "cpu"],
         default="cuda",
-        help="cpu rehearses the GPU's rows, which must then disagree",
+        help="cpu rehearses the GPU's rows; most of those about NVIDIA's libraries then disagree",
     )
     arguments = parser.parse_args()
+    work = arguments.work
+    if work and not (os.path.isdir(work) and os.access(work, os.W_OK)):
+        parser.error(f"--work {work} is not a folder that can be written to")
+    # As an exception, a signal lets the gigabytes in the work folder be removed.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         with tempfile.TemporaryDirectory(prefix="gpu-kit-", dir=arguments.work) as work:
             return try_kit(

@@ -18,7 +18,11 @@ class Table:
     ) -> None:
         print(f"{what}: {observed}", file=sys.stderr, flush=True)
         self.rows.append((what, predicted, observed, AGREES if agrees else DISAGREES))
-        if not agrees and output:
+        if not agrees:
+            self.note(what, output)
+
+    def note(self, what: str, output: str) -> None:
+        if output:
             self.details.append(f"--- {what}\n{output.strip()[-2000:]}")
 
     def leave_out(self, what: str, predicted: str) -> None:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from programs import Ran, environment, run
+from programs import TIMED_OUT, Ran, environment, run
 from table import Table
 
 # Each model with what it goes through on a GPU, and a library that shows it.
@@ -43,6 +43,8 @@ def works(ran: Ran) -> bool:
 def outcome(ran: Ran) -> str:
     if ran.status == 0:
         return f"{ran.value('device')}, {difference(ran):.0e} from the CPU"
+    if ran.status == TIMED_OUT:
+        return "no answer"
     return f"exit {ran.status}" if ran.status > 0 else "killed"
 
 
@@ -87,6 +89,23 @@ class Trial:
             folder=self.work,
             **variables,
         )
+
+    def in_bundle(self, models: list[str], device: str = "") -> list[Ran]:
+        """All at once, since each spends seconds on starting CUDA."""
+        program = self.bundle / "example-app"
+        with ThreadPoolExecutor() as pool:
+            return list(
+                pool.map(lambda name: self.model(program, name, device), models)
+            )
+
+    def from_elsewhere(self, runs: list[Ran], names: list[str]) -> list[Path]:
+        """The files of these names that were not the bundle's."""
+        loaded = (path for ran in runs for path in ran.loaded)
+        return [
+            path
+            for path in loaded
+            if path.name in names and self.bundle not in path.parents
+        ]
 
     def doctor(self) -> Ran:
         return self.guard("doctor", LIBTORCH=str(self.torch))
@@ -172,74 +191,54 @@ class Trial:
 
     def try_bundle(self) -> list[str]:
         """The models that work in it."""
-        program, working = self.bundle / "example-app", []
         check = self.guard("check", self.bundle)
-        on_cpu = [self.model(program, name, "cpu") for name in MODELS]
+        on_cpu = self.in_bundle(list(MODELS), "cpu")
         failed = next((ran for ran in on_cpu if not works(ran)), None)
         observed = outcome(failed) if failed else "every model runs on the CPU"
         output = check.output + (failed.output if failed else "")
+        agrees = check.status == 0 and not failed
         self.table.add(
-            "check: the moved bundle",
-            verdict(check),
-            observed,
-            check.status == 0 and not failed,
-            output,
+            "check: the moved bundle", verdict(check), observed, agrees, output
         )
-        bundled = os.listdir(self.bundle / "lib")
+
+        runs = (
+            dict(zip(MODELS, self.in_bundle(list(MODELS)))) if self.has_device else {}
+        )
         for name, (library, start) in MODELS.items():
-            what, predicted = f"bundle: {name}", f"through its own {library}"
-            if not self.has_device:
+            what, predicted = f"bundle: {name}", f"with its own {library}"
+            if not (ran := runs.get(name)):
                 self.table.leave_out(what, predicted)
                 continue
-            ran = self.model(program, name)
-            is_own = any(
-                self.bundle in path.parents and path.name.startswith(start)
-                for path in ran.loaded
-            )
-            strays = [
-                path
-                for path in ran.loaded
-                if self.bundle not in path.parents and path.name in bundled
-            ]
-            observed = (
-                outcome(ran)
-                + ("" if is_own else f", no {start}so")
-                + (f", {strays[0]}" if strays else "")
-            )
+            strays = self.from_elsewhere([ran], os.listdir(self.bundle / "lib"))
+            faults = [f"with {path}" for path in strays[:1]]
+            if not any(path.name.startswith(start) for path in ran.loaded):
+                faults.append(f"no {start}so")
+            observed = ", ".join([outcome(ran), *faults])
             self.table.add(
-                what,
-                predicted,
-                observed,
-                works(ran) and is_own and not strays,
-                ran.output,
+                what, predicted, observed, works(ran) and not faults, ran.output
             )
-            if works(ran):
-                working.append(name)
-        return working
+        return [name for name, ran in runs.items() if works(ran)]
 
     def try_without(self, library: str, models: list[str], device: str = "") -> None:
-        file, aside, program = (
-            self.bundle / library,
-            self.work / "aside",
-            self.bundle / "example-app",
-        )
+        file, aside = self.bundle / library, self.work / "aside"
         what = f"without {file.name}"
         file.rename(aside)
-        check = self.guard("check", program)
-        with ThreadPoolExecutor() as pool:
-            runs = list(
-                pool.map(lambda name: self.model(program, name, device), models)
-            )
+        check = self.guard("check", self.bundle / "example-app")
+        runs = self.in_bundle(models, device)
         aside.rename(file)
         if not runs:
             self.table.leave_out(what, verdict(check))
             return
-        failed = [name for name, ran in zip(models, runs) if not works(ran)]
+        failed = {name: ran for name, ran in zip(models, runs) if not works(ran)}
         observed = f"{', '.join(failed)} failed" if failed else "every model ran"
-        output = next((ran.output for ran in runs if not works(ran)), "")
-        self.table.add(
-            what, verdict(check), observed, bool(check.errors()) == bool(failed), output
-        )
+        for path in self.from_elsewhere(runs, [file.name])[:1]:
+            observed += f", with {path}"
+        # A hang proves nothing about the library.
+        is_conclusive = all(ran.status != TIMED_OUT for ran in runs)
+        agrees = is_conclusive and bool(check.errors()) == bool(failed)
+        self.table.add(what, verdict(check), observed, agrees)
+        for ran in list(failed.values())[:1]:
+            self.table.note(what, ran.stderr or ran.stdout)
 
     def try_all(self, doctor: Ran, version: str) -> None:
         self.try_example(doctor)

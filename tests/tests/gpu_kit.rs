@@ -123,8 +123,14 @@ fn the_kit_for_pytorch_2_11_runs_as_far_as_the_driver_and_refuses_another_pytorc
         .env_remove("PYTHONPATH")
         .env("LIBTORCH", "/absent"));
     assert!(
-        none.status == Some(2) && none.stderr.contains("no libtorch"),
+        none.status == Some(2) && none.stderr.contains("LIBTORCH"),
         "{none:?}"
+    );
+    std::fs::remove_file(machine.folder.path().join("the kit/table.py")).unwrap();
+    let lost = run(&mut machine.kit("2.11.0"));
+    assert!(
+        lost.status == Some(2) && lost.stderr.contains("lacks table.py"),
+        "{lost:?}"
     );
 }
 
@@ -147,6 +153,8 @@ fn the_kit_for_the_current_pytorch_runs_as_far_as_the_driver_and_can_disagree() 
         row(&rehearsal, "without libcudnn_adv"),
         ["companion-missing", "every model ran", "DISAGREES"]
     );
+
+    assert!(rehearsal.stdout.contains("--- without libc10_cuda.so\n"));
 
     // A GPU that `doctor` sees and the program does not get is never merely "not run".
     shell_script(
