@@ -8,6 +8,8 @@ from_wine_10() {
     for program in "$1"/usr/lib/wine/{wine64,wineserver64}; do
         patchelf --set-interpreter "$lib/ld-linux-x86-64.so.2" --force-rpath --set-rpath "$lib" "$program"
     done
+    # Its server looks for the code pages one level too deep.
+    ln -s . "$1/usr/share/wine/wine"
     # The package's own script would add this DLL, marked as one of Wine's.
     cp "$1/usr/x86_64-w64-mingw32/lib/zlib1.dll" "$lib/wine/x86_64-windows"
     printf 'Wine builtin DLL\0' | dd of="$lib/wine/x86_64-windows/zlib1.dll" bs=32 seek=2 conv=notrunc,sync status=none

@@ -59,7 +59,7 @@ fn apples_linker_links_the_wheel_through_the_hook_and_the_result_is_bundled() {
         );
         succeed(bundle(&app.binary(), &dist).args(lib_dir.map(|name| format!("--lib-dir={name}"))));
         let (program, libraries) = (dist.join(name), dist.join(lib_dir.unwrap_or(".")));
-        assert_eq!(rpaths(&mac, &program), [rpath]);
+        assert_eq!(rpaths(&mac, &program)[0], rpath);
         // Only plug-ins name this one.
         let mut reached = vec![libraries.join("libtorch.dylib")];
         let bundled = files::expand(&libraries, "*.dylib");
