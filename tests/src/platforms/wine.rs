@@ -44,8 +44,9 @@ impl Wine {
             status.unwrap().success()
         };
         std::fs::create_dir_all(&self.prefix).unwrap();
-        // This fails if a server is running. A new one leaves when it has been idle for so many seconds.
-        if succeeds("wineserver64", &["-p30"]) {
+        // This fails if a server is running. A new one leaves when it has been idle for so many seconds,
+        // and kills a program that starts just then, so that must be longer than any build between two programs.
+        if succeeds("wineserver64", &["-p300"]) {
             assert!(
                 succeeds("wine64", &["cmd", "/c", "exit"]),
                 "Wine cannot start"
