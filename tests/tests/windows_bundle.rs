@@ -5,23 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::files;
+use torch_link_guard_tests::platforms::object_file;
 use torch_link_guard_tests::*;
-
-fn object_file(path: &Path, target: &str, source: &str) -> PathBuf {
-    let (code, object) = (
-        write(path.with_extension("c"), source),
-        path.with_extension("o"),
-    );
-    succeed(
-        command("clang")
-            .arg(format!("--target={target}"))
-            .arg("-c")
-            .arg(code)
-            .arg("-o")
-            .arg(&object),
-    );
-    object
-}
 
 /// `imports` are the stems of DLLs in `lib`.
 fn pe(path: &Path, source: &str, lib: &Path, imports: &[&str]) -> PathBuf {
@@ -33,7 +18,11 @@ fn pe(path: &Path, source: &str, lib: &Path, imports: &[&str]) -> PathBuf {
         ["/entry:start", "/subsystem:console"]
     });
     link.args(["/nodefaultlib", &format!("/out:{}", path.display())]);
-    link.arg(object_file(path, "x86_64-pc-windows-msvc", source));
+    link.arg(object_file(
+        &path.with_extension("c"),
+        "x86_64-pc-windows-msvc",
+        source,
+    ));
     succeed(link.args(imports.iter().map(|stem| lib.join(format!("{stem}.lib")))));
     path.to_owned()
 }

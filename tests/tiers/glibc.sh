@@ -4,7 +4,7 @@
 system_packages patchelf util-linux
 cached glibc-2.17 "CentOS 7's glibc" from_conda sysroot_linux-64=2.17
 cached glibc-2.28 "AlmaLinux 8's glibc" from_conda sysroot_linux-64=2.28
-cached glibc-2.34 "the glibc of AlmaLinux 9" from_conda sysroot_linux-64=2.34
-cached glibc-2.39 "the glibc of Rocky Linux 10" from_conda sysroot_linux-64=2.39
+cached glibc-2.34 "glibc 2.34" from_conda sysroot_linux-64=2.34
+cached glibc-2.39 "glibc 2.39" from_conda sysroot_linux-64=2.39
 debian_13
 gcc_10

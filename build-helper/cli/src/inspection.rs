@@ -22,7 +22,6 @@ pub struct Inspector<'a> {
     pub settings: Settings,
     surroundings: Surroundings,
     models: Vec<Model>,
-    target: Option<Platform>,
     environment: &'a Environment,
 }
 
@@ -61,14 +60,13 @@ impl<'a> Inspector<'a> {
             models: model::read_all(&settings.models, depth)?,
             settings,
             surroundings,
-            target: None,
             environment,
         })
     }
 
     pub fn for_target(mut self, target: Option<Platform>) -> Self {
-        self.surroundings.cpu = target.map(|target| target.cpu);
-        Self { target, ..self }
+        self.surroundings.target = target;
+        self
     }
 
     pub fn file(&self, path: &Path) -> anyhow::Result<Inspection> {
@@ -122,7 +120,11 @@ impl<'a> Inspector<'a> {
             );
         };
         let platform = program.process.platform;
-        if let Some(target) = self.target.filter(|target| !target.may_be(platform)) {
+        if let Some(target) = self
+            .surroundings
+            .target
+            .filter(|target| !target.may_be(platform))
+        {
             bail!(
                 "cannot check {}: it is for {platform}, not {target}",
                 path.display()

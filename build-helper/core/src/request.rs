@@ -9,7 +9,7 @@ use crate::catalog::Backend;
 use crate::install::search::Candidate;
 use crate::model::Model;
 use crate::os::Shell;
-use crate::platform::{Cpu, Target};
+use crate::platform::{Platform, Target};
 use crate::project::Project;
 use crate::settings::Settings;
 
@@ -65,7 +65,7 @@ pub struct Surroundings {
     pub assumed_folders: Vec<PathBuf>,
     /// Picks the slice of a universal file. A linker's output has only one.
     #[serde(skip)]
-    pub cpu: Option<Cpu>,
+    pub target: Option<Platform>,
 }
 
 /// What a build knows about the libtorch that it links.

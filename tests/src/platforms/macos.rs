@@ -7,7 +7,7 @@ use crate::{NUM_THREADS, command, installed, succeed, tool, write, write_version
 use torch_link_guard_core::files;
 use torch_link_guard_core::paths;
 
-use super::{Cross, lasting, text};
+use super::{Cross, lasting, object_file, text};
 
 pub const DARWIN: &str = "aarch64-apple-darwin";
 
@@ -72,14 +72,10 @@ impl Mac {
 
     pub fn link_for(&self, cpu: &str, path: &Path, source: &str, flags: &[&str]) -> PathBuf {
         let work = tempfile::tempdir().unwrap();
-        let (source, object) = (
-            write(work.path().join("code.c"), source),
-            work.path().join("code.o"),
-        );
-        succeed(
-            command("clang")
-                .arg(format!("--target={cpu}-apple-macos11"))
-                .args(["-c", text(&source), "-o", text(&object)]),
+        let object = object_file(
+            &work.path().join("code.c"),
+            &format!("{cpu}-apple-macos11"),
+            source,
         );
         std::fs::remove_file(write(path, "")).unwrap();
         let mut link = ld64(&self.0.llvm("rust-lld"), cpu, "11.0");

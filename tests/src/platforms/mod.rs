@@ -10,7 +10,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Ran, Workspace, first_on_path, installed, target_folder};
+use crate::{Ran, Workspace, command, first_on_path, installed, succeed, target_folder, write};
 
 /// A folder that outlives the test, for what is slow to make.
 pub fn lasting(name: &str) -> PathBuf {
@@ -27,6 +27,15 @@ pub fn lock(name: &str) -> File {
 
 pub fn text(path: &Path) -> &str {
     path.to_str().unwrap()
+}
+
+/// Compiles `source` for another system. It is saved as `file`, whose extension tells the language.
+pub fn object_file(file: &Path, target: &str, source: &str) -> PathBuf {
+    let object = file.with_extension("o");
+    let mut clang = command("clang");
+    clang.args([&format!("--target={target}"), "-c"]);
+    succeed(clang.arg(write(file, source)).arg("-o").arg(&object));
+    object
 }
 
 /// Asserts that a build succeeded and that the guard had nothing to say.

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use super::windows_sdk::sdk;
 use super::wine::Wine;
-use super::{Cross, lock, text};
+use super::{Cross, lock, object_file, text};
 use crate::{Workspace, command, succeed, write, write_version};
 
 pub const MSVC: &str = "x86_64-pc-windows-msvc";
@@ -15,16 +15,11 @@ pub const KEEP_CUDA: &str = "/include:?warp_size@cuda@at@@YAHXZ";
 pub const EXPORT: &str = "__declspec(dllexport)";
 
 pub(super) fn object(cpu: &str, path: &Path, source: &str) -> PathBuf {
-    let (source, object) = (
-        write(path.with_extension("cpp"), source),
-        path.with_extension("obj"),
-    );
-    succeed(
-        command("clang")
-            .arg(format!("--target={cpu}-pc-windows-msvc"))
-            .args(["-c", text(&source), "-o", text(&object)]),
-    );
-    object
+    object_file(
+        &path.with_extension("cpp"),
+        &format!("{cpu}-pc-windows-msvc"),
+        source,
+    )
 }
 
 /// A DLL with its import library, or a program that begins at `start`. Libraries are looked for beside it.

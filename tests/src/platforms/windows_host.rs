@@ -42,7 +42,7 @@ impl WindowsHost {
         );
         let turn = lock("windows-host");
         prepare_tools();
-        // Those without a hash in their names were staged, and those with one are procedural macros.
+        // An earlier test staged these. A DLL with an import library beside it is a procedural macro.
         for pattern in [
             "debug/*.dll",
             "debug/*/*.dll",

@@ -2,24 +2,9 @@
 
 use torch_link_guard_core::files;
 use torch_link_guard_tests::platforms::macos::{ld64, system_stub};
+use torch_link_guard_tests::platforms::object_file;
 
 use super::*;
-
-fn object_file(path: &Path, target: &str, source: &str) -> PathBuf {
-    let (code, object) = (
-        write(path.with_extension("c"), source),
-        path.with_extension("o"),
-    );
-    succeed(
-        command("clang")
-            .arg(format!("--target={target}"))
-            .arg("-c")
-            .arg(code)
-            .arg("-o")
-            .arg(&object),
-    );
-    object
-}
 
 /// Has an ad-hoc signature, as the output of Apple's linker does.
 fn mach_o(path: &Path, cpu: &str, source: &str, flags: &[&str]) -> PathBuf {
@@ -27,7 +12,11 @@ fn mach_o(path: &Path, cpu: &str, source: &str, flags: &[&str]) -> PathBuf {
     let lld = &files::expand(sysroot.trim().as_ref(), "lib/rustlib/*/bin/rust-lld")[0];
     let mut link = ld64(lld, cpu, "14.0");
     link.arg("-adhoc_codesign");
-    link.arg(object_file(path, &format!("{cpu}-apple-macos14"), source));
+    link.arg(object_file(
+        &path.with_extension("c"),
+        &format!("{cpu}-apple-macos14"),
+        source,
+    ));
     succeed(
         link.arg(system_stub(&path.with_extension("tbd")))
             .args(flags)

@@ -52,14 +52,17 @@ fn apples_linker_links_the_wheel_through_the_hook_and_the_result_is_bundled() {
     assert!(mac.commands(&app.binary()).contains("version 956.6"));
     assert_loads(cli("check").arg(app.binary()), &lib.join("libomp.dylib"));
 
-    for (lib_dir, rpath) in [(None, "@loader_path"), (Some("lib"), "@loader_path/lib")] {
+    for (lib_dir, expected) in [
+        (None, &["@loader_path"][..]),
+        (Some("lib"), &["@loader_path/lib", "@loader_path"]),
+    ] {
         let (dist, name) = (
             app.path("dist"),
             app.binary().file_name().unwrap().to_owned(),
         );
         succeed(bundle(&app.binary(), &dist).args(lib_dir.map(|name| format!("--lib-dir={name}"))));
         let (program, libraries) = (dist.join(name), dist.join(lib_dir.unwrap_or(".")));
-        assert_eq!(rpaths(&mac, &program)[0], rpath);
+        assert_eq!(rpaths(&mac, &program), expected);
         // Only plug-ins name this one.
         let mut reached = vec![libraries.join("libtorch.dylib")];
         let bundled = files::expand(&libraries, "*.dylib");

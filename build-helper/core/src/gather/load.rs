@@ -78,7 +78,8 @@ pub(super) fn planned_program(
 }
 
 pub(super) fn file(request: &Request, path: &Path) -> binary::Result<Loader> {
-    let (sysroot, slice) = (clean_context(request).sysroot, request.surroundings.cpu);
+    let sysroot = clean_context(request).sysroot;
+    let slice = request.surroundings.target.map(|target| target.cpu);
     let mut loader = with_companions(path, sysroot, slice, |os, _| shell_context(request, os))?;
     loader.bind(|_| true);
     Ok(loader)

@@ -11,8 +11,7 @@ use crate::code::Code;
 use crate::diagnostic::Severity;
 use crate::platform::Cpu;
 use crate::script::Script;
-use crate::text::listed;
-use crate::text::quoted;
+use crate::text::{listed, quoted};
 use crate::version::Version;
 
 #[derive(Clone, Debug, Error)]
