@@ -46,6 +46,16 @@ impl Report {
     /// For a problem that the entry point met by itself.
     pub fn add(&mut self, scope: Scope, problem: impl Problem) {
         self.problems.add(scope, [problem]);
+        self.apply_policy();
+    }
+
+    /// For a scope that the entry point has judged by itself.
+    pub fn leave_out(&mut self, scope: Scope) {
+        self.problems.0.retain(|(own, _)| *own != scope);
+        self.apply_policy();
+    }
+
+    fn apply_policy(&mut self) {
         self.diagnostics = policy::apply(&self.problems, &self.facts.settings, &self.facts.stage);
     }
 }

@@ -4,7 +4,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use torch_link_guard_core::binary::Binary;
+use torch_link_guard_core::binary::{Binary, Linkage};
 use torch_link_guard_core::catalog::{self, Backend, DATA, Data};
 use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::problem::bundle::{
@@ -36,29 +36,13 @@ pub fn add_top_library(
     if plan.has_stem("torch") {
         return Ok(());
     }
-    let linkage = Binary::open_for(path, process.platform.cpu).map(|own| own.linkage);
-    let obstacle = match &linkage {
-        Err(error) => Some(error.to_string()),
-        Ok(linkage) => linkage.needs.iter().find_map(|need| {
-            let (stem, name) = (catalog::stem(&need.name), need.name.to_string_lossy());
-            let is_systems = process.names(&need.name)
-                || catalog::is_glibc(&stem)
-                || catalog::is_in_dyld_cache(&name);
-            // Windows has its own DLLs, and a part of libtorch that the program does without is patched out.
-            let is_met = plan.has_stem(&stem)
-                || is_systems
-                || catalog::is_torch(&stem)
-                || name.to_lowercase().ends_with(".dll");
-            (!is_met).then(|| format!("it needs {name}, which the program does not"))
-        }),
-    };
-    let (None, Ok(linkage)) = (&obstacle, linkage) else {
-        let path = path.to_owned();
-        problems.add(
-            Scope::Process,
-            obstacle.map(|reason| TopLibraryLeftOut { path, reason }),
-        );
-        return Ok(());
+    let linkage = match met_linkage(path, plan, process) {
+        Ok(linkage) => linkage,
+        Err(reason) => {
+            let path = path.to_owned();
+            problems.add(Scope::Process, [TopLibraryLeftOut { path, reason }]);
+            return Ok(());
+        }
     };
     let source = Source {
         file: &files::real(path),
@@ -67,6 +51,26 @@ pub fn add_top_library(
     };
     let name = linkage.soname.as_deref().map_or(path, Path::new);
     plan.add_binary(paths::name_of(name), source)
+}
+
+/// The error says why the library would not load from the bundle.
+fn met_linkage(path: &Path, plan: &Plan, process: &Process) -> Result<Linkage, String> {
+    let binary = Binary::open_for(path, process.platform.cpu).map_err(|error| error.to_string())?;
+    for need in &binary.linkage.needs {
+        let (stem, name) = (catalog::stem(&need.name), need.name.to_string_lossy());
+        let is_systems = process.names(&need.name)
+            || catalog::is_glibc(&stem)
+            || catalog::is_in_dyld_cache(&name);
+        // Windows has its own DLLs, and a part of libtorch that the program does without is patched out.
+        let is_met = plan.has_stem(&stem)
+            || is_systems
+            || catalog::is_torch(&stem)
+            || name.to_lowercase().ends_with(".dll");
+        if !is_met {
+            return Err(format!("it needs {name}, which the program does not"));
+        }
+    }
+    Ok(binary.linkage)
 }
 
 pub fn add_data(

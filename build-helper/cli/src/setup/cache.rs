@@ -57,7 +57,7 @@ impl Cache {
         let cannot_write = || format!("cannot write in {}", self.folder.display());
         fs::create_dir_all(&self.folder).with_context(cannot_write)?;
         let _lock =
-            lock(&File::create(paths::with_suffix(&entry, ".lock")).with_context(cannot_write)?)?;
+            lock(File::create(paths::with_suffix(&entry, ".lock")).with_context(cannot_write)?)?;
         // Another run may have installed it in the meantime.
         if let Some(Ok(examined)) = done.exists().then(|| judge(&root)) {
             return Ok(Ok(examined));
@@ -92,11 +92,11 @@ impl Cache {
 }
 
 /// The system frees the lock when this process ends, however it does.
-fn lock(file: &File) -> anyhow::Result<File> {
+fn lock(file: File) -> anyhow::Result<File> {
     let mut has_told = false;
     loop {
         match file.try_lock() {
-            Ok(()) => return Ok(file.try_clone()?),
+            Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the cache"),
             Err(TryLockError::WouldBlock) if !std::mem::replace(&mut has_told, true) => {
                 output::inform("Waiting for another run, which is installing the same build.\n");

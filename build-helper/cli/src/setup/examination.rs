@@ -4,6 +4,7 @@ use std::path::Path;
 
 use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::install::Libtorch;
+use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::project::Project;
@@ -11,7 +12,6 @@ use torch_link_guard_core::project::lockfile::TorchSys;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::version::Version;
-use torch_link_guard_core::{pipeline, policy};
 
 use super::situation::Situation;
 
@@ -69,15 +69,7 @@ pub fn examine(root: &Path, tch: &Version, situation: &Situation) -> Verdict {
     request.surroundings.shell = Os::HOST.system().shell(&environment);
     let mut report = pipeline::run(request, &environment);
     // The choice has spoken of this machine, and no other download would mend it.
-    report
-        .problems
-        .0
-        .retain(|(scope, _)| *scope != Scope::ThisMachine);
-    report.diagnostics = policy::apply(
-        &report.problems,
-        &report.facts.settings,
-        &report.facts.stage,
-    );
+    report.leave_out(Scope::ThisMachine);
     let has_errors = report.has_errors();
     match report.facts.install.filter(|_| !has_errors) {
         Some(install) => Ok(Examined {

@@ -54,11 +54,13 @@ impl<'a> Installer<'a> {
         ]
         .iter()
         .any(|name| environment.path(name).is_some());
+        if uv_has_index && let Some(uv) = uv {
+            return Ok(uv);
+        }
         let modules = ["python3", "python", "py"].map(|name| found(name, &["-m", "pip"]));
         let programs = ["pip3", "pip"].map(|name| found(name, &[]));
         let mut pips = modules.into_iter().chain(programs).flatten();
-        let pip =
-            pips.find(|pip| !(uv.is_some() && uv_has_index) && pip.ask(&["--version"]).is_some());
+        let pip = pips.find(|pip| pip.ask(&["--version"]).is_some());
         let has_index = |pip: &Self| {
             let settings = pip.ask(&["config", "list"]).unwrap_or_default();
             ["index-url=", "no-index=", "proxy="]
