@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # What more than one tier installs.
 
-torch_version=2.15.0
+# shellcheck disable=SC2154 # tests/setup sets `top`
+torch_version=$(sed -n 's/^pub const TORCH: &str = "\(.*\)";$/\1/p' "$top/tests/src/current.rs")
 
 llvm_tools() { system_packages build-essential clang lld llvm; }
 

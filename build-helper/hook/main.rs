@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 use std::time::SystemTime;
 
 use torch_link_guard_core::diagnostic::{framed, has_errors};
@@ -26,14 +26,20 @@ use torch_link_guard_core::{files, paths};
 
 type Result<T> = std::result::Result<T, HookFault>;
 
-fn main() -> ExitCode {
-    run().unwrap_or_else(|fault| {
+/// An exit status, in full: link.exe exits with the number of its error, such as 1120.
+type Status = i32;
+const SUCCESS: Status = 0;
+/// rustc tells the user to repair Visual Studio when link.exe fails with a status outside 1000 to 9999.
+const FAILURE: Status = if cfg!(windows) { 1000 } else { 1 };
+
+fn main() {
+    std::process::exit(run().unwrap_or_else(|fault| {
         eprintln!("{}", framed(&[HookBroken(fault).diagnostic()]));
-        ExitCode::FAILURE
-    })
+        FAILURE
+    }))
 }
 
-fn run() -> Result<ExitCode> {
+fn run() -> Result<Status> {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     let itself = std::env::current_exe()?;
     match files::read_text(&itself.with_file_name(PLAN_FILE)) {
@@ -47,13 +53,13 @@ fn run() -> Result<ExitCode> {
     }
 }
 
-fn hand_over(itself: &Path) -> Result<ExitCode> {
+fn hand_over(itself: &Path) -> Result<Status> {
     let out_dir = Environment::of_process()
         .path("OUT_DIR")
         .ok_or(HookFault::NoOutDir)?;
     std::fs::write(out_dir.join("hook"), std::fs::read(itself)?)?;
     println!("cargo:rerun-if-changed=hook/main.rs");
-    Ok(ExitCode::SUCCESS)
+    Ok(SUCCESS)
 }
 
 /// Cargo watches the plan.
@@ -64,7 +70,7 @@ fn rerun_build_script(itself: &Path) {
     let _ = plan.and_then(|plan| plan.set_modified(SystemTime::now()));
 }
 
-fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<ExitCode> {
+fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
     let (environment, folder) = (Environment::of_process(), paths::folder_of(itself));
     let words = arguments::expand(arguments);
     let output = command::output(&words);
@@ -89,26 +95,23 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<ExitCode> 
         linker: linker.clone(),
         cause,
     })?;
-    let status = status
-        .code()
-        .and_then(|code| u8::try_from(code).ok())
-        .unwrap_or(1);
+    let status = status.code().unwrap_or(FAILURE);
     // A program started by `cargo run` may use the same linker for its own purposes.
     if is_probe
         || plan.relay.route == Route::Path && !words.iter().any(|word| word.contains(HOOK_FOLDER))
     {
-        return Ok(status.into());
+        return Ok(status);
     }
     if let Some(error) = &plan.without_libtorch {
         if status == 0 && !output.is_some_and(|output| plan.needs_libtorch(&output, &environment)) {
-            return Ok(ExitCode::SUCCESS);
+            return Ok(SUCCESS);
         }
         eprintln!("{error}");
         // torch-sys may have finished its download since the script ran.
         rerun_build_script(itself);
-        return Ok(ExitCode::FAILURE);
+        return Ok(FAILURE);
     } else if status != 0 {
-        return Ok(status.into());
+        return Ok(status);
     }
     if plan.has_replaced_model() {
         rerun_build_script(itself);
@@ -121,11 +124,11 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<ExitCode> 
     };
     if has_errors(&diagnostics) {
         eprintln!("{}", framed(&diagnostics));
-        return Ok(ExitCode::FAILURE);
+        return Ok(FAILURE);
     } else if !diagnostics.is_empty() {
         warn(&framed(&diagnostics));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(SUCCESS)
 }
 
 /// rustc hides what a successful linker prints, but Cargo shows whatever is on rustc's own

@@ -11,8 +11,8 @@ use torch_link_guard_core::paths;
 use torch_link_guard_core::platform::{Os, Target};
 use torch_link_guard_core::problem::build::CannotWrite;
 use torch_link_guard_core::problem::settings::{NotRunByCargo, UnknownTarget};
+use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::manifest::Manifest;
-use torch_link_guard_core::project::{Project, lockfile};
 
 use crate::directive::text;
 use crate::error::Error;
@@ -149,11 +149,9 @@ impl<'a> Build<'a> {
     pub fn project(&self) -> Project {
         let workspace = self.workspace.as_ref();
         Project {
-            named_tch: None,
+            is_tch_unresolved: false,
             folder: self.manifest_dir.clone(),
-            torch_sys: workspace.and_then(|workspace| {
-                lockfile::torch_sys(&workspace.root.join("Cargo.lock"), Some(&self.package))
-            }),
+            torch_sys: workspace.and_then(|workspace| workspace.torch_sys.clone()),
             is_lock_advisory: workspace.is_some_and(|workspace| workspace.is_lock_advisory),
             build_folders: self
                 .profile_dir()

@@ -39,6 +39,7 @@ mod directive;
 mod error;
 mod family;
 mod guard;
+mod invocation;
 mod libtorch;
 mod link;
 mod linker;

@@ -8,7 +8,7 @@ use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::facts::Install;
 use torch_link_guard_core::pipeline::{self, Report};
 use torch_link_guard_core::problem::Scope;
-use torch_link_guard_core::problem::locate::{LibtorchDeferred, NoLibtorch};
+use torch_link_guard_core::problem::locate::LibtorchDeferred;
 use torch_link_guard_core::problem::settings::CalledTwice;
 use torch_link_guard_core::request::{Mode, Surroundings};
 use torch_link_guard_core::settings::Settings;
@@ -96,8 +96,8 @@ fn guard(
                     .flat_map(|model| watch::of_model(model)),
             );
         }
-        (None, Some(NoLibtorch::NotSet(at_hand))) if if_unset == IfUnset::Warn => {
-            messages.report([LibtorchDeferred(at_hand.clone())])?;
+        (None, Some(cause)) if cause.is_unset() && if_unset == IfUnset::Warn => {
+            messages.report([LibtorchDeferred(cause.clone())])?;
             if mode != Mode::Dependents && facts.settings.verify != Verify::Off {
                 directives = verification::without_libtorch(build, &linker, &report)?;
             }
@@ -144,14 +144,15 @@ fn with_install(
     messages: &mut Messages,
 ) -> Result<Vec<Directive>, Error> {
     let settings = &report.facts.settings;
-    let link = (mode != Mode::Verify)
+    let mut link = (mode != Mode::Verify)
         .then(|| link::link(build, linker, settings, install, mode, messages))
         .transpose()?;
-    if link.is_some()
+    if let Some(link) = &mut link
         && build.target.platform.os.conventions().rpath.is_none()
         && settings.rpath != Rpath::None
     {
         messages.report(staging::stage(build, &report.facts, install)?)?;
+        link.directives.extend(staging::for_doctests(build)?);
     }
     let mut directives = if mode == Mode::Dependents {
         Vec::new()

@@ -12,6 +12,8 @@ use torch_link_guard_core::problem::shadowing::InTheWayOfStaging;
 use torch_link_guard_core::{catalog, files, paths};
 
 use crate::cargo::{Build, LONG_AGO};
+use crate::directive::{Directive, text};
+use crate::error::Error;
 
 const RECORD: &str = ".torch-link-guard-staged";
 
@@ -33,6 +35,16 @@ pub fn folders(build: &Build) -> Vec<PathBuf> {
         .into_iter()
         .chain(with_examples)
         .collect()
+}
+
+/// A doctest runs in a temporary folder. Under the build layout of Cargo 1.100, the only staged
+/// folder that Cargo puts on its `PATH` is one that a build script names for the linker.
+pub fn for_doctests(build: &Build) -> Result<Option<Directive>, Error> {
+    let folder = build
+        .artifact_dir()
+        .or(build.profile_dir().map(Path::to_owned));
+    let search = |folder: PathBuf| Ok(Directive::LinkSearch(text(&folder)?.to_owned()));
+    folder.map(search).transpose()
 }
 
 /// What the program is known to load, and whatever else libtorch ships and may open later.

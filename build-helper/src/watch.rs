@@ -21,13 +21,11 @@ pub fn of_install(facts: &Facts, install: &Install) -> Vec<PathBuf> {
     paths.extend(
         ["build-version", "version.py", "share/cmake/Torch"].map(|file| libtorch.root.join(file)),
     );
-    paths.extend(
-        facts
-            .project
-            .torch_sys
-            .iter()
-            .map(|torch_sys| torch_sys.lockfile.clone()),
-    );
+    if let Some(torch_sys) = &facts.project.torch_sys {
+        paths.push(torch_sys.named_in.clone());
+        let script = torch_sys.script.as_ref().filter(|_| torch_sys.is_local);
+        paths.extend(script.map(|script| script.path.clone()));
+    }
     let link = install.variables.link_of_setup.as_deref();
     paths.extend(link.map(setup_folder::stamp));
     // Cargo notices only newer times. A folder's own time also shows files that were added, or

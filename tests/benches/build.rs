@@ -32,7 +32,9 @@ fn relink(app: &Workspace, flags: &[&str]) -> Command {
 /// The wall seconds of cold builds of a tch program, without the guard and with it, taken in turn.
 fn cold_builds(wheel: &Path, rounds: usize) -> Vec<[f64; 2]> {
     let folder = scratch();
-    let head = "[package]\nname = \"cold\"\nversion = \"0.1.0\"\nedition = \"2024\"\n[dependencies]\ntch = \"0.27\"\n[build-dependencies]";
+    let head = format!(
+        "[package]\nname = \"cold\"\nversion = \"0.1.0\"\nedition = \"2024\"\n[dependencies]\ntch = \"{TCH}\"\n[build-dependencies]"
+    );
     write(
         folder.path().join("Cargo.lock"),
         std::fs::read(repository().join("Cargo.lock")).unwrap(),
@@ -112,7 +114,7 @@ fn main() {
     write(project.path().join("src/main.rs"), "fn main() {}");
     write(
         project.path().join("Cargo.toml"),
-        "[package]\nname = 'resolved'\nedition = '2024'\n[dependencies]\ntch = '0.27'\n",
+        &format!("[package]\nname = 'resolved'\nedition = '2024'\n[dependencies]\ntch = '{TCH}'\n"),
     );
     succeed(
         command("cargo")

@@ -157,7 +157,7 @@ fn main() {
         Job::new("ldd (no symbols)", "ldd", &[], &app),
     ];
     jobs.push(Job::new("libtree (no symbols)", tool("libtree"), &[], &app));
-    compare("PyTorch 2.15.0 wheel", &mut jobs);
+    compare(&format!("PyTorch {TORCH} wheel"), &mut jobs);
     let libraries = chain(folder.path(), 500);
     let of = |count: usize| {
         Job::new(

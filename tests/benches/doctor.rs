@@ -21,7 +21,7 @@ fn chain(root: &Path, length: usize) {
     for index in 0..length {
         let folder = root.join("crates").join(name(index));
         let mut manifest = format!(
-            "[package]\nname = '{}'\nversion = '0.27.0'\nedition = '2024'\n",
+            "[package]\nname = '{}'\nversion = '{TCH}.0'\nedition = '2024'\n",
             name(index)
         );
         if let Some(used) = index.checked_sub(1).map(name) {

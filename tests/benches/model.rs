@@ -42,7 +42,7 @@ fn milliseconds(command: &mut Command) -> f64 {
 }
 
 fn python(folder: &Path, script: &str) -> Command {
-    let packages = ["wheel-2.15.0", "torchvision-0.29.2"].map(installed);
+    let packages = [&current_wheel(), "torchvision-0.29.2"].map(installed);
     let mut python = command("python3");
     python.args(["-B", "-c", script]).current_dir(folder);
     python.env("PYTHONPATH", std::env::join_paths(packages).unwrap());

@@ -4,6 +4,7 @@
     reason = "tests have no rerun triggers to record"
 )]
 
+mod current;
 mod exercise;
 mod glibc;
 pub mod model_files;
@@ -12,14 +13,18 @@ mod prerequisites;
 mod process;
 mod shell;
 mod stand_in;
+mod stand_in_tch;
+pub mod tables;
 mod wheels;
 mod workspace;
 
+pub use current::*;
 pub use exercise::exercise_readers;
 pub use glibc::Glibc;
 pub use prerequisites::*;
 pub use process::*;
 pub use shell::*;
 pub use stand_in::*;
+pub use stand_in_tch::*;
 pub use wheels::*;
 pub use workspace::*;

@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::current_wheel;
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -56,13 +57,13 @@ pub fn installed(name: &str) -> PathBuf {
 /// The `torch` folder of the real CUDA wheel.
 #[track_caller]
 pub fn cuda_wheel() -> PathBuf {
-    installed("wheel-2.15.0").join("torch")
+    installed(&current_wheel()).join("torch")
 }
 
 /// A hard-linked twin of the CUDA wheel below `folder`. Delete or replace its files, never edit them.
 #[track_caller]
 pub fn cuda_wheel_twin(folder: &Path) -> PathBuf {
-    let (site, twin) = (installed("wheel-2.15.0"), folder.join("site-packages"));
+    let (site, twin) = (installed(&current_wheel()), folder.join("site-packages"));
     std::fs::create_dir_all(&twin).unwrap();
     let parts = ["torch", "nvidia", "*.dist-info"]
         .map(|pattern| torch_link_guard_core::files::expand(&site, pattern));

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::TORCH;
 use crate::{command, succeed, write};
 
 /// `at::get_num_threads()`, which the real libtorch_cpu exports too.
@@ -77,7 +78,7 @@ pub fn stand_in_libtorch(root: &Path, version: &str, backend: Option<&str>) -> P
 }
 
 pub fn cuda_stand_in(root: &Path) -> PathBuf {
-    stand_in_libtorch(root, "2.15.0", Some("cuda"))
+    stand_in_libtorch(root, TORCH, Some("cuda"))
 }
 
 pub fn stand_in_libtorch_by(

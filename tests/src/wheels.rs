@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{command, succeed, write};
 
-/// Packs a folder that is named like `torch-2.15.0` into a wheel in `index`.
+/// Packs a folder that is named like `torch-2.13.0` into a wheel in `index`.
 pub fn pack_wheel(folder: &Path, requires: &[&str], index: &Path) -> PathBuf {
     let title = folder.file_name().unwrap().to_str().unwrap();
     let (name, version) = title.split_once('-').unwrap();

@@ -20,7 +20,7 @@ struct Site(TempDir);
 impl Site {
     fn new() -> Self {
         let site = Self(scratch());
-        let torch = stand_in_libtorch(&site.at("in/torch"), "2.15.0", Some("cuda"));
+        let torch = stand_in_libtorch(&site.at("in/torch"), TORCH, Some("cuda"));
         let first = c_program(
             &site.at("in/first"),
             &torch,

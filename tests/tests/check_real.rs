@@ -58,7 +58,7 @@ fn raises_no_false_alarm(install: &str, torch: &str, backend: &str) {
 #[test]
 #[ignore = "tier main"]
 fn whole_wheel_2_15() {
-    raises_no_false_alarm("wheel-2.15.0", "torch", "cuda");
+    raises_no_false_alarm(&current_wheel(), "torch", "cuda");
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_lost_library_names_its_wheel() {
             "nvidia-nvshmem-cu13==3.7.2",
         ),
         ("nvidia/cu13/lib/libcufft.so.12", "nvidia-cufft==12."),
-        ("torch/lib/libc10_cuda.so", "torch==2.15.0"),
+        ("torch/lib/libc10_cuda.so", &format!("torch=={TORCH}")),
     ] {
         twin.with(file, None, || {
             assert!(!twin.starts());
@@ -193,7 +193,7 @@ fn lost_companions_fail_only_in_use() {
     for file in [
         "nvidia/cudnn/lib/libcudnn_graph.so.9",
         "nvidia/cudnn/lib/libcudnn_ops.so.9",
-        "nvidia/cu13/lib/libnvrtc-builtins.so.13.2",
+        &format!("nvidia/cu13/lib/libnvrtc-builtins.so.{CUDA}"),
         "nvidia/cu13/lib/libcusolver.so.12",
         "torch/lib/libtorch_cuda_linalg.so",
     ] {
@@ -274,8 +274,8 @@ fn cudnn_parts_of_two_releases() {
             assert!(twin.starts() && !twin.works());
             assert!(
                 twin.check()
-                    .fails("cudnn-version-mismatch", "9.26.0 and 9.1.0")
-                    .contains("nvidia-cudnn-cu13==9.26")
+                    .fails("cudnn-version-mismatch", &format!("{CUDNN} and 9.1.0"))
+                    .contains(&format!("nvidia-cudnn-cu13=={CUDNN}"))
             );
         },
     );
@@ -305,7 +305,7 @@ fn a_cudnn_older_than_built_against() {
     assert!(!twin.works());
     twin.check().fails(
         "cudnn-version-mismatch",
-        "9.1.0 is loaded, but libtorch was built against 9.26.0",
+        &format!("9.1.0 is loaded, but libtorch was built against {CUDNN}"),
     );
 }
 
@@ -321,7 +321,7 @@ fn a_cuda_runtime_of_another_release() {
         assert!(
             twin.check()
                 .fails("cuda-version-mismatch", "libcudart.so.12")
-                .contains("nvidia-cuda-runtime==13.2")
+                .contains(&format!("nvidia-cuda-runtime=={CUDA}"))
         );
     });
 }
@@ -336,11 +336,11 @@ fn an_older_runtime_of_the_same_major_version_warns() {
         &macros,
         fs::read_to_string(&macros)
             .unwrap()
-            .replace("\"13.2\"", "\"13.9\""),
+            .replace(&format!("{CUDA:?}"), "\"13.9\""),
     );
     assert!(twin.starts());
     twin.check()
-        .warns("cuda-version-mismatch", "CUDA 13.2 runtime");
+        .warns("cuda-version-mismatch", &format!("CUDA {CUDA} runtime"));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn workspace(script: &str) -> (Cross, Workspace) {
     tool("qemu-aarch64");
     let cross = Cross::find();
     let app = cross.workspace(AARCH64, script, |root| {
-        stand_in_libtorch_by(GCC, root, "2.15.0", Some("cuda"))
+        stand_in_libtorch_by(GCC, root, TORCH, Some("cuda"))
     });
     (cross, app)
 }
@@ -182,7 +182,7 @@ fn the_real_aarch64_wheel_keeps_its_backend_only_with_the_guard() {
 #[ignore = "tier aarch64"]
 fn a_libtorch_for_another_cpu_or_system_is_named() {
     let (cross, app) = workspace("link();");
-    let for_this_machine = stand_in_libtorch(&app.path("x86_64"), "2.15.0", Some("cuda"));
+    let for_this_machine = stand_in_libtorch(&app.path("x86_64"), TORCH, Some("cuda"));
     let build = |libtorch: &Path| run(cross.cargo(&app, "build", GCC).env("LIBTORCH", libtorch));
     build(&for_this_machine).refused(
         "wrong-platform",
@@ -206,7 +206,7 @@ fn musl_is_told_what_is_wrong_or_unverified() {
                 .current_dir(&folder),
         )
     };
-    let usual = stand_in_libtorch(&folder.path().join("glibc"), "2.15.0", Some("cuda"));
+    let usual = stand_in_libtorch(&folder.path().join("glibc"), TORCH, Some("cuda"));
     assert!(
         doctor(&usual)
             .fails("wrong-platform", "needs glibc")
@@ -214,12 +214,7 @@ fn musl_is_told_what_is_wrong_or_unverified() {
     );
 
     tool("musl-gcc");
-    let own = stand_in_libtorch_by(
-        "musl-gcc",
-        &folder.path().join("musl"),
-        "2.15.0",
-        Some("cuda"),
-    );
+    let own = stand_in_libtorch_by("musl-gcc", &folder.path().join("musl"), TORCH, Some("cuda"));
     doctor(&own).warns("loader-unknown", "musl");
     let lib = own.join("lib");
     let app = compile(

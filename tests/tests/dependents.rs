@@ -153,7 +153,7 @@ fn it_survives_lto() {
 
 #[test]
 fn the_backend_is_auto_and_the_install_is_still_judged() {
-    let app = library(CALL, |root| stand_in_libtorch(root, "2.15.0", None));
+    let app = library(CALL, |root| stand_in_libtorch(root, TORCH, None));
     run(&mut app.cargo("build")).quiet();
     assert!(mapped(&app.binary(), &[]).is_some());
     run(app.cargo("build").env("TORCH_LINK_GUARD_BACKEND", "cuda"))

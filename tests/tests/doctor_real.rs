@@ -37,7 +37,7 @@ v = torch._C._cudnn.getCompileVersion(); r = torch._C._cudnn.getRuntimeVersion()
 print(json.dumps({'libtorch': {'version': torch.__version__.split('+')[0], 'backend': 'cuda', 'debug': torch.version.debug,
     'cxx11_abi': torch._C._GLIBCXX_USE_CXX11_ABI, 'cuda_version': torch.version.cuda, 'cudnn_version': '%d.%d.%d' % v,
     'gpu_archs': torch._C._cuda_getArchFlags().split(), 'ptx_archs': []}, 'cudnn': '%d.%d.%d' % r}))";
-    for name in ["wheel-2.15.0", "wheel-2.5.1", "wheel-1.13.1"] {
+    for name in [&current_wheel(), "wheel-2.5.1", "wheel-1.13.1"] {
         let site = installed(name);
         let own: Value = serde_json::from_str(&succeed(&mut python(&site, script)).stdout).unwrap();
         let found = answer(doctor(&site.join("torch")).args(["--driver", "999"])).passes();
@@ -139,7 +139,7 @@ fn the_old_cpp_abi_needs_its_variable() {
 #[test]
 #[ignore = "tier installs"]
 fn a_newer_cudnn_takes_old_gpus_away() {
-    let (old, new) = (installed("wheel-2.5.1"), installed("wheel-2.15.0"));
+    let (old, new) = (installed("wheel-2.5.1"), installed(&current_wheel()));
     answer(doctor(&old.join("torch")).args(["--gpu", "7.0"])).passes();
     let site = scratch();
     succeed(
@@ -150,8 +150,10 @@ fn a_newer_cudnn_takes_old_gpus_away() {
     );
     std::fs::remove_dir_all(site.path().join("nvidia/cudnn")).unwrap();
     std::os::unix::fs::symlink(new.join("nvidia/cudnn"), site.path().join("nvidia/cudnn")).unwrap();
-    answer(doctor(&site.path().join("torch")).args(["--gpu", "7.0"]))
-        .fails("gpu-arch-unsupported", "cuDNN 9.26.0 needs sm_75");
+    answer(doctor(&site.path().join("torch")).args(["--gpu", "7.0"])).fails(
+        "gpu-arch-unsupported",
+        &format!("cuDNN {CUDNN} needs sm_75"),
+    );
 }
 
 #[test]
@@ -161,10 +163,10 @@ fn the_page_has_what_a_bug_report_needs() {
     let ran = run(doctor(&wheel).args(["--driver", "535.104", "--gpu", "8.6"]))
         .refused("driver-too-old", "580");
     for text in [
-        "2.15.0 (CUDA), wheel layout",
+        &format!("{TORCH} (CUDA), wheel layout"),
         "chosen by  LIBTORCH",
         "sm_75 sm_80",
-        "cuDNN        9.26.0",
+        &format!("cuDNN        {CUDNN}"),
         "sm_86 (named)",
         "result: 1 error",
     ] {

@@ -45,11 +45,14 @@ fn only_the_lock_file_that_cargo_uses_counts() {
     ] {
         app.script("app", "");
         app.script(caller, call);
-        app.name_torch_sys("0.27.0");
+        app.name_torch_sys(&torch_sys());
         app.write(&format!("{caller}/Cargo.lock"), &stale(package, "0.24.0"));
         run(&mut app.cargo("build")).quiet();
         app.name_torch_sys("0.24.0");
-        app.write(&format!("{caller}/Cargo.lock"), &stale(package, "0.27.0"));
+        app.write(
+            &format!("{caller}/Cargo.lock"),
+            &stale(package, &torch_sys()),
+        );
         run(&mut app.cargo("build")).refused("version-mismatch", "2.11.0");
     }
 }
@@ -61,7 +64,7 @@ fn a_dependency_outside_the_workspace_goes_by_the_workspaces_lock_file() {
     library.script("bindings", "link_for_dependents();");
     run(&mut library.cargo("build")).refused("version-mismatch", "2.11.0");
     // Its own lock file now says 0.24, while the user's resolves anew.
-    library.name_torch_sys("0.27.0");
+    library.name_torch_sys(&torch_sys());
     let app = Workspace::new("", |_| library.libtorch.clone());
     let dependency = format!(
         "package = \"{}_bindings\", path = {:?}",
@@ -181,7 +184,7 @@ fn a_libtorch_that_torch_sys_downloaded_is_found_in_either_layout() {
             "download"
         });
         let _ = std::fs::remove_dir_all(app.target.join(HOST));
-        app.name_torch_sys("0.27.0");
+        app.name_torch_sys(&torch_sys());
         let script = std::fs::read_to_string(app.root.join("sys/build.rs")).unwrap();
         let download = format!(
             r#"let out = std::env::var("OUT_DIR").unwrap(); let root = format!("{{out}}/libtorch/libtorch");

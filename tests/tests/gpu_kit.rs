@@ -115,7 +115,7 @@ fn the_kit_for_pytorch_2_11_runs_as_far_as_the_driver_and_refuses_another_pytorc
     assert_stops_at_the_driver(&run(&mut machine.kit("2.11.0")));
     let other = run(machine.kit("2.11.0").env("LIBTORCH", cuda_wheel()));
     assert!(
-        other.status == Some(2) && other.stderr.contains("is 2.15.0"),
+        other.status == Some(2) && other.stderr.contains(&format!("is {TORCH}")),
         "{other:?}"
     );
     let none = run(machine
@@ -137,11 +137,11 @@ fn the_kit_for_pytorch_2_11_runs_as_far_as_the_driver_and_refuses_another_pytorc
 #[test]
 #[ignore = "tier gpu-kit"]
 fn the_kit_for_the_current_pytorch_runs_as_far_as_the_driver_and_can_disagree() {
-    let machine = Machine::with_kit("2.15.0");
-    assert_stops_at_the_driver(&run(&mut machine.kit("2.15.0")));
+    let machine = Machine::with_kit(TORCH);
+    assert_stops_at_the_driver(&run(&mut machine.kit(TORCH)));
 
     // On the CPU no model misses what `check` says it would.
-    let rehearsal = run(machine.kit("2.15.0").args(["--device", "cpu"]));
+    let rehearsal = run(machine.kit(TORCH).args(["--device", "cpu"]));
     assert_eq!(rehearsal.status, Some(1), "{rehearsal:?}");
     assert_eq!(
         row(&rehearsal, "example: lstm")[1..],
@@ -161,9 +161,7 @@ fn the_kit_for_the_current_pytorch_runs_as_far_as_the_driver_and_can_disagree() 
         machine.folder.path().join("bin/nvidia-smi"),
         "echo '580.65.06, GPU-none, NVIDIA H100, 9.0'",
     );
-    let unusable = run(machine
-        .kit("2.15.0")
-        .env("CUDA_VISIBLE_DEVICES", "GPU-none"));
+    let unusable = run(machine.kit(TORCH).env("CUDA_VISIBLE_DEVICES", "GPU-none"));
     assert_eq!(unusable.status, Some(1), "{unusable:?}");
     assert_eq!(
         row(&unusable, "example: lstm")[1..],

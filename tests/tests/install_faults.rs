@@ -42,7 +42,7 @@ fn an_older_nccl_is_named_with_its_package() {
 fn a_zip_without_nvidias_libraries_is_one_problem() {
     let mut shell = Shell::default();
     shell.set("WHEEL", cuda_wheel());
-    shell.write("libtorch/build-version", "2.15.0+cu132\n");
+    shell.write("libtorch/build-version", &format!("{TORCH}+cu132\n"));
     shell.enter("cp -al \"$WHEEL\"/lib \"$WHEEL\"/share \"$WHEEL\"/include libtorch; export LIBTORCH=\"$PWD/libtorch\"");
     let found = shell.ask("doctor --driver 999");
     assert_eq!(found.codes("error"), ["library-not-found"]);
@@ -92,7 +92,7 @@ fn a_bundled_libgomp_hides_the_systems_newer_one() {
 fn a_part_that_a_later_cudnn_left_behind_is_no_fault() {
     let mut shell = Shell::default();
     shell.set("OLD", installed("wheel-2.5.1"));
-    shell.set("NEW", installed("wheel-2.15.0"));
+    shell.set("NEW", installed(&current_wheel()));
     shell.enter("cp -al \"$OLD\"/torch \"$OLD\"/nvidia .; ln \"$NEW\"/nvidia/cudnn/lib/*tensor_ir* nvidia/cudnn/lib");
     c_program(
         &shell.at("app"),
@@ -137,7 +137,7 @@ fn a_program_may_link_libtorchs_cudnn_itself() {
 #[ignore = "tier installs"]
 fn no_library_of_a_sound_install_clashes_or_is_refused() {
     for (name, patterns) in [
-        ("wheel-2.15.0", ["torch/*.so", "torch/lib/*.so"]),
+        (&*current_wheel(), ["torch/*.so", "torch/lib/*.so"]),
         ("wheel-2.5.1", ["torch/*.so", "torch/lib/*.so"]),
         ("wheel-1.13.1", ["torch/*.so", "torch/lib/*.so"]),
         ("conda-cpu-2.14.1", ["bin/torch*", "lib/libtorch*.so"]),

@@ -4,6 +4,7 @@
 use torch_link_guard_tests::*;
 
 const TOO_OLD: &str = "driver-too-old";
+const UNVERIFIED: &str = "machine-unverified";
 const NO_KERNELS: &str = "gpu-arch-unsupported";
 
 /// With `LIBTORCH` at a stand-in that has these kernels, and an `app` that links it.
@@ -181,7 +182,7 @@ for os.environ['CUDA_VISIBLE_DEVICES'] in sys.argv[1:]:
         command("python3")
             .args(["-B", "-c", script])
             .args(lists)
-            .env("PYTHONPATH", installed("wheel-2.15.0")),
+            .env("PYTHONPATH", installed(&current_wheel())),
     )
     .stdout;
     assert_eq!(own.lines().count(), lists.len());
@@ -198,4 +199,128 @@ for os.environ['CUDA_VISIBLE_DEVICES'] in sys.argv[1:]:
             "{list:?}"
         );
     }
+}
+
+#[test]
+fn a_driver_goes_by_its_branch_and_by_the_gpus_that_it_lists() {
+    let shell = build("12.6", "sm_60");
+    for driver in ["580.65", "581.57", "582.16"] {
+        shell
+            .ask(&format!("doctor --gpu 'GTX 1060' --driver {driver}"))
+            .quiet();
+    }
+    shell
+        .ask("doctor --gpu 'GTX 1060' --driver 591.44")
+        .fails(NO_KERNELS, "branch 580");
+    install_gpus(&shell, "591.44", &["NVIDIA GeForce GTX 1060, 6.1"]);
+    shell.ask("doctor").quiet();
+}
+
+#[test]
+fn nvrtc_must_know_the_gpu() {
+    for gpu in ["B300", "GB10"] {
+        let judge =
+            |cuda| build(cuda, "sm_100,sm_120").ask(&format!("doctor --gpu {gpu} --driver 580"));
+        judge("12.8").fails(NO_KERNELS, "NVRTC of CUDA 12.8");
+        judge("12.9").quiet();
+    }
+    // With an NVRTC this old, PyTorch asks for an older architecture by itself.
+    build("11.7", "sm_86")
+        .ask("doctor --gpu L4 --driver 580")
+        .quiet();
+}
+
+#[test]
+fn what_nvidia_smi_leaves_out_is_unverified() {
+    let shell = build("12.6", "sm_87");
+    for row in ["Orin (nvgpu), 8.7", "Orin (nvgpu), [N/A]"] {
+        install_gpus(&shell, "N/A", &[row]);
+        let found = shell.ask("doctor");
+        assert_eq!(found.json["gpus"][0]["arch"], "sm_87");
+        assert!(
+            !found.json["diagnostics"]
+                .to_string()
+                .contains("driver-missing")
+        );
+    }
+    install_gpus(&shell, "580.65.06", &["Unheard Of, [N/A]"]);
+    shell.ask("doctor").warns(UNVERIFIED, "Unheard Of");
+}
+
+#[test]
+fn a_value_past_the_end_of_a_table_is_never_ok() {
+    for (cuda, kernels, flags, naming) in [
+        (
+            "13.0",
+            "sm_80",
+            "--gpu A100 --driver 999",
+            "driver 999 is newer",
+        ),
+        ("13.0", "compute_80", "--gpu sm_150", "GPU is newer"),
+        (
+            "13.0",
+            "sm_150",
+            "--gpu sm_150 --driver 580",
+            "GPU is newer",
+        ),
+        (
+            "13.99",
+            "compute_80",
+            "--gpu H100 --driver 620",
+            "PTX of CUDA 13.99",
+        ),
+        (
+            "99.0",
+            "sm_80",
+            "--gpu A100 --driver 620",
+            "driver 620 was not checked",
+        ),
+    ] {
+        build(cuda, kernels)
+            .ask(&format!("doctor {flags}"))
+            .warns(UNVERIFIED, naming);
+    }
+    // The machine and the files settle these.
+    let shell = build("13.99", "sm_80,sm_150");
+    install_gpus(&shell, "999.1", &["Next Year, 15.0", "NVIDIA A100, 8.0"]);
+    shell.ask("doctor").quiet();
+}
+
+#[test]
+fn a_later_cudnn_or_libtorch_is_asked_for_its_parts() {
+    let shell = build("13.0", "sm_80");
+    let library = |name: &str, source: &str, flags: &[&str]| {
+        shared_library(
+            &shell.at("torch/lib").join(name),
+            source,
+            &[&[ORIGIN], flags].concat(),
+        )
+    };
+    let release = |cudnn_minor: u32, libtorch: &str| {
+        let stamp = format!("const char cudnn_graph_version[4] = {{0, {cudnn_minor}, 9}};");
+        library(
+            "libcudnn.so.9",
+            &format!("{stamp} const char *part = \"libcudnn_next.so\";"),
+            &[],
+        );
+        let backend = "int _ZN2at4cuda9warp_sizeEv; const char *own = \"libtorch_cuda_next.so\";";
+        library(
+            "libtorch_cuda.so",
+            backend,
+            &["-ltorch_cpu", "-l:libcudnn.so.9"],
+        );
+        write_version(&shell.at("torch"), libtorch);
+    };
+    release(20, TORCH);
+    shell.ask("check app --gpu A100").quiet();
+    release(99, "2.99.0");
+    shell
+        .ask("check app --gpu A100")
+        .warns(UNVERIFIED, "cuDNN 9.99.0");
+    for part in ["libcudnn_next.so.9", "libtorch_cuda_next.so"] {
+        shell.ask("check app").warns("companion-missing", part);
+        library(part, "", &[]);
+    }
+    shell.ask("check app").quiet();
+    shell.run("torch-link-guard bundle app --out dist; ls dist/libcudnn_next.so.9 dist/libtorch_cuda_next.so").ok();
 }

@@ -8,7 +8,7 @@ use torch_link_guard_tests::*;
 #[test]
 fn rocm_and_xpu_are_kept_like_cuda() {
     for (suffix, word, title) in [("hip", "rocm", "ROCm"), ("xpu", "xpu", "XPU")] {
-        let app = Workspace::new("", |root| stand_in_libtorch(root, "2.15.0", Some(suffix)));
+        let app = Workspace::new("", |root| stand_in_libtorch(root, TORCH, Some(suffix)));
         let (lib, backend) = (app.libtorch.join("lib"), format!("libtorch_{suffix}.so"));
         succeed(&mut app.cargo("build"));
         assert!(
@@ -41,7 +41,7 @@ fn rocm_and_xpu_are_kept_like_cuda() {
 #[test]
 fn the_rocm_runtime_is_found_through_rocm_path() {
     let app = Workspace::new("link();", |root| {
-        stand_in_libtorch(root, "2.15.0", Some("hip"))
+        stand_in_libtorch(root, TORCH, Some("hip"))
     });
     let runtime = shared_library(&app.path("rocm/lib/libamdhip64.so.7"), "", &[]);
     shared_library(
@@ -88,7 +88,7 @@ fn static_libtorch(root: &Path, hooks: &str) -> PathBuf {
         void {hooks}::init() {{}} {hooks} hooks; }}"
     );
     archive(root, "torch_cuda", &backend);
-    write_version(root, "2.15.0");
+    write_version(root, TORCH);
     root.to_owned()
 }
 

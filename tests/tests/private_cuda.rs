@@ -6,7 +6,7 @@ use torch_link_guard_tests::*;
 
 /// A libtorch whose backend needs a cuDNN that lies in `private/lib64` beside it.
 fn libtorch_with(search_path: &str, root: &Path) -> PathBuf {
-    stand_in_libtorch(root, "2.15.0", Some("cuda"));
+    stand_in_libtorch(root, TORCH, Some("cuda"));
     let private = root.with_file_name("private");
     let cudnn = shared_library(
         &private.join("lib64/libcudnn.so.9"),

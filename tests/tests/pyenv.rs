@@ -15,7 +15,7 @@ const FROM_PYTHON: &str = r#"println!("cargo:rerun-if-env-changed=LIBTORCH_USE_P
 /// `app.libtorch` is the global Python's, and the app's folder selects another.
 fn project() -> Workspace {
     let app = Workspace::new("link();", |site| cuda_stand_in(&site.join("torch")));
-    let own = stand_in_libtorch(&app.path("own/torch"), "2.15.1", Some("cuda"));
+    let own = stand_in_libtorch(&app.path("own/torch"), &next_patch(), Some("cuda"));
     for torch in [&app.libtorch, &own] {
         write(torch.join("__init__.py"), "");
     }
@@ -31,7 +31,7 @@ fn project() -> Workspace {
         app.path("shims/python3"),
         &format!("PYTHONPATH={site} exec {} \"$@\"", python.trim()),
     );
-    app.name_torch_sys("0.27.0");
+    app.name_torch_sys(&torch_sys());
     let script = std::fs::read_to_string(app.root.join("sys/build.rs")).unwrap();
     let from_variable = "let Ok(root) = std::env::var(\"LIBTORCH\") else { return };";
     app.write("sys/build.rs", &script.replace(from_variable, FROM_PYTHON));

@@ -19,7 +19,7 @@ fn the_backend_variable_beats_the_builder() {
     assert!(loads_cuda(&app.binary()));
     run(app.cargo("build").env("TORCH_LINK_GUARD_BACKEND", "rocm"))
         .refused("libtorch-cpu-only", "built for CUDA");
-    app.libtorch = stand_in_libtorch(&app.path("cpu"), "2.15.0", None);
+    app.libtorch = stand_in_libtorch(&app.path("cpu"), TORCH, None);
     run(app.cargo("build").env("TORCH_LINK_GUARD_BACKEND", "gpu"))
         .refused("libtorch-cpu-only", "BACKEND=auto");
     succeed(app.cargo("build").env("TORCH_LINK_GUARD_BACKEND", "auto"));

@@ -93,7 +93,7 @@ fn each_spelling_means_what_the_plain_one_does() {
 #[test]
 fn each_invalid_variable_is_reported_and_the_others_hold() {
     let folder = tempfile::tempdir().unwrap();
-    let libtorch = stand_in_libtorch(folder.path(), "2.15.0", None);
+    let libtorch = stand_in_libtorch(folder.path(), TORCH, None);
     let bad = [
         ("TORCH_LINK_GUARD_GPU", "4099"),
         ("TORCH_LINK_GUARD_DRIVER", "12.4"),

@@ -70,7 +70,9 @@ fn on_windows_the_hook_judges_the_final_file() {
     let late = ["--", "-Clink-arg=/INCLUDE:extra", &library];
     succeed(app.cargo("rustc").args(late));
     assert_ne!(app.wine.run(&app.binary(), &[]).status, Some(0));
-    run(cargo("rustc").args(late)).refused("library-not-found", "extra.dll");
+    let refused = run(cargo("rustc").args(late)).refused("library-not-found", "extra.dll");
+    // rustc would tell the user to repair Visual Studio.
+    assert!(!refused.stderr.contains("unexpected error"), "{refused:?}");
 
     app.script("app", "verify();");
     run(&mut cargo("build")).refused("backend-not-linked", "torch_cuda.dll");
@@ -83,6 +85,20 @@ fn on_windows_a_library_crate_guards_its_dependents() {
     app.script("bindings", "link_for_dependents();");
     quietly(run(&mut app.cargo("build")));
     assert_eq!(app.wine.run(&app.binary(), &[]).stdout, "151");
+
+    // Under the build layout of Cargo 1.100, `deps` is not on a doctest's PATH.
+    let doctest = r#"
+        //! ```
+        //! let path = std::env::var_os("PATH").unwrap();
+        //! let mut folders = std::env::split_paths(&path).filter(|own| !own.ends_with("deps"));
+        //! assert!(folders.any(|own| own.join("torch_cuda.dll").exists()));
+        //! ```"#;
+    app.write("app/src/lib.rs", doctest);
+    assert!(
+        succeed(app.cargo("test").arg("--doc"))
+            .stdout
+            .contains("1 passed")
+    );
 }
 
 #[test]
@@ -94,7 +110,7 @@ fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
     let found = answer(app.cli("doctor").args(["--backend", "cpu"]))
         .passes()
         .json;
-    assert_eq!(found["libtorch"]["version"], "2.15.0");
+    assert_eq!(found["libtorch"]["version"], TORCH);
     assert_eq!(quietly(run(&mut app.cargo("run"))).stdout, PRODUCT);
 
     let bundle = || {
@@ -161,7 +177,7 @@ fn on_windows_setup_plans_for_a_new_project_and_changes_nothing_without_a_juncti
     let plan = answer(setup().arg("--dry-run").env("CXX", on_drive_z(&compiler)))
         .passes()
         .json;
-    assert_eq!(plan["choice"]["tch"], "0.27");
+    assert_eq!(plan["choice"]["tch"], TCH);
     assert_eq!(plan["root"], on_drive_z(&app.libtorch));
 
     // Wine 10 has no junctions, like exFAT.

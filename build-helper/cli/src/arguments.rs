@@ -8,6 +8,7 @@ use torch_link_guard_core::platform::Target;
 use torch_link_guard_core::settings;
 
 use crate::flags::{self, Flags};
+use crate::named_torch::NamedTorch;
 
 /// Finds out whether a libtorch program will really use the GPU, without running it.
 #[derive(Parser)]
@@ -80,6 +81,9 @@ pub struct Setup {
     /// Show the plan, and write nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// The release of libtorch to install, such as 2.13.0, or one build of it, such as 2.13.0+cu126
+    #[arg(long, value_name = "VERSION", display_order = 100)]
+    pub torch: Option<NamedTorch>,
     /// A clone of the guard or its Git URL, for a project that names none yet
     #[arg(long, value_name = "SOURCE", display_order = 101)]
     pub guard: Option<String>,

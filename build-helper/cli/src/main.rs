@@ -8,6 +8,7 @@ mod doctor;
 mod flags;
 mod inspection;
 mod interrupt;
+mod named_torch;
 mod output;
 mod setup;
 mod user_cache;

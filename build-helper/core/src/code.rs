@@ -35,6 +35,8 @@ codes! {
     WrongPlatform = "wrong-platform",
     /// torch-sys expects another libtorch version.
     VersionMismatch = "version-mismatch",
+    /// The guard cannot tell whether libtorch is the release that torch-sys needs.
+    VersionUnverified = "version-unverified",
     /// The C++ ABI or C runtime differs from libtorch's.
     AbiMismatch = "abi-mismatch",
     /// torch-sys will not compile with this C++ compiler.
@@ -134,6 +136,7 @@ impl Code {
                 | FileUnverified
                 | StaticBackendUnverified
                 | MachineUnverified
+                | VersionUnverified
                 | CannotWrite
         );
         is_unverified.then_some(VerificationUnavailable)

@@ -98,6 +98,12 @@ impl Environment {
         which::which_in(name, self.peek("PATH"), ".").ok()
     }
 
+    /// The Cargo that started this program, or else the one on `PATH`.
+    pub fn cargo(&self) -> Option<PathBuf> {
+        let named = self.peek("CARGO").filter(|path| !path.is_empty());
+        named.map(PathBuf::from).or_else(|| self.program("cargo"))
+    }
+
     /// What a tool prints. A wedged driver can hang `nvidia-smi`, hence the time limit.
     pub fn ask<A: AsRef<OsStr>>(&self, program: &Path, arguments: &[A]) -> Result<String, String> {
         self.ask_in_full(program, arguments).map_err(last_line)

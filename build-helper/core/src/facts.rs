@@ -8,6 +8,7 @@ use crate::catalog::Backend;
 use crate::choices::BackendChoice;
 use crate::chooser::Conditions;
 use crate::compiler::Compiler;
+use crate::fitness::CudaBuild;
 use crate::install::extensions::Extension;
 use crate::install::nvidia::Loaded;
 use crate::install::{
@@ -326,6 +327,26 @@ impl Facts {
         of_install
             .or_else(of_program)
             .filter(|(libtorch, _)| libtorch.backend == Some(Backend::Cuda))
+    }
+
+    /// The same build, with the NVIDIA libraries that it would really load.
+    pub fn cuda_fitness(&self) -> Option<CudaBuild<'_>> {
+        let (libtorch, kernels) = self.cuda_build()?;
+        let cudnn = self.cudnn().and_then(|cudnn| cudnn.version.as_ref());
+        let built_against = libtorch.built_against.cudnn.as_ref();
+        Some(CudaBuild {
+            title: libtorch.title(),
+            kernels: kernels.cloned(),
+            cuda: self.cuda_version(),
+            cuda_release: self.cuda_release(),
+            nvrtc: self
+                .program
+                .as_ref()
+                .and_then(|own| own.nvidia.nvrtc.as_ref()),
+            cudnn,
+            is_own_cudnn: cudnn.map(Version::series) == built_against.map(Version::series),
+            nvidia: libtorch.os.conventions().nvidia,
+        })
     }
 
     /// The CUDA release that decides which driver the install needs.

@@ -35,6 +35,7 @@ pub mod policy;
 pub mod problem;
 pub mod process;
 pub mod project;
+pub mod recognition;
 pub mod request;
 pub mod rules;
 pub mod script;

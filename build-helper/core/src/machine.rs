@@ -1,5 +1,6 @@
 //! This machine's NVIDIA driver and GPUs.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -27,6 +28,37 @@ pub struct Machine {
     pub visible_devices: Option<String>,
     /// The list has indices, and CUDA may number these GPUs otherwise than `nvidia-smi` does.
     pub is_order_unknown: bool,
+}
+
+/// The driver under which a GPU is to run.
+#[derive(Clone, Copy)]
+pub struct Driver<'a> {
+    pub version: &'a Version,
+    /// `nvidia-smi` lists the GPU under this very driver, which outranks what the tables say of the two.
+    pub lists_gpu: bool,
+}
+
+/// Why a libcuda does not suit the kernel module.
+#[derive(Debug, PartialEq, Eq)]
+pub enum LibraryFault {
+    Older,
+    /// Only some GPUs take a newer libcuda, and this one is not known to.
+    Newer {
+        gpu: String,
+        is_certain: bool,
+    },
+}
+
+impl LibraryFault {
+    pub fn is_certain(&self) -> bool {
+        !matches!(
+            self,
+            Self::Newer {
+                is_certain: false,
+                ..
+            }
+        )
+    }
 }
 
 /// Whether this is known not to be a CPU with an instruction set, as AOTInductor names it.
@@ -60,17 +92,19 @@ impl Machine {
         };
         let in_wsl =
             || environment.program(Path::new(catalog::WSL_DRIVER_FOLDER).join("nvidia-smi"));
-        match environment.program("nvidia-smi").or_else(in_wsl) {
-            Some(tool) => machine.ask(environment, &tool),
-            // A container sees its host's kernel module even when it was given no GPU.
-            None if Path::new("/dev/nvidiactl").exists() => {
-                let text =
-                    files::read_text(Path::new("/proc/driver/nvidia/version")).unwrap_or_default();
-                machine.driver = text
-                    .split_whitespace()
-                    .find_map(|word| Version::of_driver(word).ok());
-            }
-            None => {}
+        let tool = environment.program("nvidia-smi").or_else(in_wsl);
+        if let Some(tool) = &tool {
+            machine.ask(environment, tool);
+        }
+        // A container sees its host's kernel module even when it was given no GPU.
+        let has_gpu =
+            !machine.gpus.is_empty() || tool.is_none() && Path::new("/dev/nvidiactl").exists();
+        if has_gpu && machine.driver.is_none() {
+            let text =
+                files::read_text(Path::new("/proc/driver/nvidia/version")).unwrap_or_default();
+            machine.driver = text
+                .split_whitespace()
+                .find_map(|word| Version::of_driver(word).ok());
         }
         machine.apply_visibility(
             environment
@@ -111,8 +145,12 @@ impl Machine {
             let [driver, uuid, name, rest @ ..] = fields.as_slice() else {
                 continue;
             };
-            let Ok(driver) = driver.parse() else { continue };
-            self.driver = Some(driver);
+            match driver.parse() {
+                Ok(driver) => self.driver = Some(driver),
+                // A Jetson states no version.
+                Err(_) if matches!(driver.trim_matches(['[', ']']), "N/A" | "Not Supported") => {}
+                Err(_) => continue,
+            }
             let stated = rest.last().and_then(|text| text.parse().ok());
             self.gpus.push(Gpu {
                 name: (*name).to_owned(),
@@ -128,6 +166,37 @@ impl Machine {
         let all_count = self.is_order_unknown || self.gpus.iter().all(|gpu| !gpu.is_visible);
         let usable = self.gpus.iter().filter(|gpu| gpu.is_visible || all_count);
         usable.filter_map(|gpu| gpu.capability).collect()
+    }
+
+    /// NVIDIA's forward-compatibility package puts a newer libcuda in front of the driver's.
+    pub fn library_fault(&self, libcuda: &Version) -> Option<LibraryFault> {
+        match libcuda.numbers().cmp(&self.driver.as_ref()?.numbers()) {
+            Ordering::Equal => None,
+            Ordering::Less => Some(LibraryFault::Older),
+            Ordering::Greater => {
+                let mut visible = self.gpus.iter().filter(|gpu| gpu.is_visible);
+                let takes_it = |gpu: &Gpu| catalog::is_forward_compatible(&gpu.name);
+                let doubtful = visible.clone().find(|gpu| takes_it(gpu) != Some(true))?;
+                Some(LibraryFault::Newer {
+                    gpu: doubtful.name.clone(),
+                    is_certain: visible.all(|gpu| takes_it(gpu) == Some(false)),
+                })
+            }
+        }
+    }
+
+    /// The driver that counts for CUDA: that of a libcuda which may stand in for the module's own.
+    pub fn driver_with<'a>(&'a self, libcuda: Option<&'a Version>) -> Option<Driver<'a>> {
+        let module = self.driver.as_ref()?;
+        let may_work = |own: &&Version| {
+            self.library_fault(own)
+                .is_none_or(|fault| !fault.is_certain())
+        };
+        let version = libcuda.filter(may_work).unwrap_or(module);
+        Some(Driver {
+            version,
+            lists_gpu: version.numbers() == module.numbers(),
+        })
     }
 
     /// As after an update of the driver without a reboot.

@@ -31,6 +31,18 @@ pub fn name_from_bytes(bytes: &[u8]) -> OsString {
     return String::from_utf8_lossy(bytes).into_owned().into();
 }
 
+/// The path that a `file:` URL names. None for any other text.
+pub fn from_file_url(url: &str) -> Option<PathBuf> {
+    let rest = url.strip_prefix("file://")?.split('#').next()?;
+    let bytes: Vec<u8> = percent_encoding::percent_decode_str(rest).collect();
+    let path = match bytes.strip_prefix(b"localhost").unwrap_or(&bytes) {
+        with_drive @ [b'/', _, b':', ..] if cfg!(windows) => with_drive[1..].to_vec(),
+        local @ [b'/', ..] => local.to_vec(),
+        on_server => [b"//", on_server].concat(),
+    };
+    Some(name_from_bytes(&path).into())
+}
+
 /// Splits like `str::split`, for text that need not be Unicode.
 pub fn split(text: &OsStr, separators: &[u8]) -> Vec<OsString> {
     text.as_encoded_bytes()

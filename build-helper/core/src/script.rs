@@ -145,6 +145,13 @@ impl Script {
         }
     }
 
+    pub fn remove_folder(self, folder: &Path) -> String {
+        match self {
+            Self::Sh => format!("rm -r {}", self.quote(folder)),
+            Self::PowerShell => format!("Remove-Item -Recurse -LiteralPath {}", self.quote(folder)),
+        }
+    }
+
     pub fn rename(self, from: &Path, to: &Path) -> String {
         let (from, to) = (self.quote(from), self.quote(to));
         match self {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::TORCH;
 use crate::{NUM_THREADS, command, installed, succeed, tool, write, write_version};
 use torch_link_guard_core::files;
 use torch_link_guard_core::paths;
@@ -119,7 +120,7 @@ impl Mac {
             "",
             &["-ltorch_cpu", "-rpath", "@loader_path"],
         );
-        write_version(root, "2.15.0");
+        write_version(root, TORCH);
         root.to_owned()
     }
 

@@ -87,7 +87,7 @@ fn a_plug_in_finds_libtorch_so_which_brings_in_no_backend_that_the_program_lacks
 fn rocm_site() -> (Site, PathBuf) {
     let site = Site::new();
     fs::remove_dir_all(&site.torch).unwrap();
-    stand_in_libtorch(&site.torch, "2.15.0", Some("hip"));
+    stand_in_libtorch(&site.torch, TORCH, Some("hip"));
     for (name, file) in [
         ("rocblas", "rocblas/library/gfx90a.dat"),
         ("hipblaslt", "hipblaslt/library/gfx90a.co"),

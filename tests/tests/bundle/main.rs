@@ -29,7 +29,7 @@ struct Site {
 impl Site {
     fn new() -> Self {
         let folder = scratch();
-        let torch = stand_in_libtorch(&folder.path().join("install/torch"), "2.15.0", Some("cuda"));
+        let torch = stand_in_libtorch(&folder.path().join("install/torch"), TORCH, Some("cuda"));
         Self {
             lib: torch.join("lib"),
             torch,

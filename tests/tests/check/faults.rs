@@ -29,7 +29,7 @@ fn libtorch_cpu_only() {
     let fix = answer(&mut check(&app)).fails("libtorch-cpu-only", setup.lib.to_str().unwrap());
     assert!(fix.contains("TORCH_LINK_GUARD_BACKEND=auto"));
     is_clean(check(&app).env("TORCH_LINK_GUARD_BACKEND", "auto"));
-    stand_in_libtorch(&setup.torch, "2.15.0", Some("hip"));
+    stand_in_libtorch(&setup.torch, TORCH, Some("hip"));
     is_clean(&mut check(&app));
     answer(check(&app).args(["--backend", "cuda"])).fails("libtorch-cpu-only", "ROCm");
 }
@@ -105,7 +105,7 @@ fn library_invalid() {
 
 #[test]
 fn shadowed_through_the_library_path() {
-    for (version, backend) in [("2.15.0", None), ("2.10.0", Some("cuda"))] {
+    for (version, backend) in [(TORCH, None), ("2.10.0", Some("cuda"))] {
         let setup = Setup::cuda();
         let (app, other) = (
             setup.app(&[THROUGH_LIBTORCH, &runpath(&setup.lib)]),
@@ -196,7 +196,7 @@ fn symbol_missing() {
     );
     assert!(mapped(&app, &[]).is_none());
     answer(&mut check(&app)).fails("symbol-missing", NUM_THREADS);
-    stand_in_libtorch(&setup.torch, "2.15.0", Some("cuda"));
+    stand_in_libtorch(&setup.torch, TORCH, Some("cuda"));
     is_clean(&mut check(&app));
 }
 

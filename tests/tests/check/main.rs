@@ -23,7 +23,7 @@ impl Setup {
     fn new(backend: Option<&str>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let torch = stand_in_libtorch(&root.join("torch"), "2.15.0", backend);
+        let torch = stand_in_libtorch(&root.join("torch"), TORCH, backend);
         Self {
             lib: torch.join("lib"),
             root,

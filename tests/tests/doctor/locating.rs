@@ -17,7 +17,7 @@ fn near_misses_get_the_right_path() {
         "venv/lib/python3.11/site-packages/torch",
     );
     // With a second install at hand, the fix must come from the path that was typed.
-    let at_hand = stand_in_libtorch(&desk.path("conda"), "2.15.0", Some("cuda"));
+    let at_hand = stand_in_libtorch(&desk.path("conda"), TORCH, Some("cuda"));
     for typed in [
         format!("{right}/lib"),
         format!("{right}/lib/libtorch.so"),
@@ -91,7 +91,7 @@ fn the_download_of_torch_sys_is_found_in_the_zip_layout() {
 #[test]
 fn cargo_configuration_is_read_as_cargo_reads_it() {
     let desk = Desk::new();
-    let other = stand_in_libtorch(&desk.path("project/vendor"), "2.15.0", Some("cuda"));
+    let other = stand_in_libtorch(&desk.path("project/vendor"), TORCH, Some("cuda"));
     write(
         desk.path("project/Cargo.toml"),
         "[package]\nname = \"seen\"\nversion = \"0.1.0\"\nedition = \"2024\"\n",

@@ -21,7 +21,7 @@ impl Desk {
             &folder
                 .path()
                 .join("venv/lib/python3.11/site-packages/torch"),
-            "2.15.0",
+            TORCH,
             Some("cuda"),
         );
         std::fs::create_dir(folder.path().join("project")).unwrap();

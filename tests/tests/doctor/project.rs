@@ -17,18 +17,12 @@ fn the_lock_file_is_held_against_libtorch() {
     assert!(
         lock("0.22.0", "")
             .fails("version-mismatch", "2.9.0")
-            .contains("tch 0.27")
+            .contains(&format!("tch {TCH}"))
     );
     answer(desk.doctor().env("LIBTORCH_BYPASS_VERSION_CHECK", "1")).passes();
     lock("0.22.0", "source = \"git+file:///tch-rs#0\"").warns("version-mismatch", "2.9.0");
-    for version in ["0.27.0", "0.99.0"] {
-        assert!(
-            !lock(version, "")
-                .passes()
-                .codes("warning")
-                .contains(&"version-mismatch")
-        );
-    }
+    lock(&torch_sys(), "").quiet();
+    lock("0.99.0", "").warns("version-unverified", "0.99.0");
 }
 
 #[test]
@@ -36,7 +30,7 @@ fn a_project_that_never_calls_the_guard_is_noticed() {
     let desk = Desk::new();
     write(
         desk.path("project/Cargo.toml"),
-        "[package]\nname = \"app\"\n[dependencies]\ntch = \"0.27\"\n",
+        &format!("[package]\nname = \"app\"\n[dependencies]\ntch = \"{TCH}\"\n"),
     );
     answer(&mut desk.doctor()).warns("guard-not-called", "does not call");
     let misplaced = write(
@@ -63,7 +57,9 @@ fn in_a_workspace_the_final_program_needs_the_call() {
             &format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n{rest}"),
         );
     };
-    let shared = "torch = { package = \"tch\", version = \"0.27\" }\nmodel.path = \"crates/model\"";
+    let shared = format!(
+        "torch = {{ package = \"tch\", version = \"{TCH}\" }}\nmodel.path = \"crates/model\""
+    );
     put(
         "Cargo.toml",
         &format!("[workspace]\nmembers = [\"crates/*\"]\n[workspace.dependencies]\n{shared}"),

@@ -28,8 +28,9 @@ fn torch_sys_is_seen_behind_a_git_dependency_where_cargo_links_it() {
 #[test]
 fn a_library_may_guard_its_dependents() {
     const BY_PATH: &str = "[dependencies]\nwrapper.path = '../git/crates/wrapper'";
-    const PATCHED: &str =
-        "[dependencies]\nmodel = '0.27'\n[patch.crates-io]\nmodel.path = '../git/crates/model'";
+    let patched = &format!(
+        "[dependencies]\nmodel = '{TCH}'\n[patch.crates-io]\nmodel.path = '../git/crates/model'"
+    );
     for (script, expected) in [(LINK, &["app"][..]), (FOR_DEPENDENTS, &[])] {
         let desk = Desk::new();
         desk.repository(script);
@@ -38,7 +39,7 @@ fn a_library_may_guard_its_dependents() {
             "[source]\ncrates-io.replace-with = 'none'\nnone.directory = 'cargo-home/none'",
         );
         desk.shell("", "mkdir cargo-home/none");
-        for dependency in [BY_PATH, PATCHED, &from_git("dependencies", "wrapper")] {
+        for dependency in [BY_PATH, patched, &from_git("dependencies", "wrapper")] {
             assert!(desk.app(dependency));
             assert_eq!(desk.unguarded("app"), expected, "{dependency}");
             let relative = unguarded(
@@ -79,17 +80,17 @@ fn a_registry_package_is_read_where_cargo_unpacked_it() {
         let publish = |name: &str, used: &[(&str, &str, &str)]| {
             let tables = used
                 .iter()
-                .map(|(name, table, _)| format!("[{table}]\n{name} = '0.27'\n"));
+                .map(|(name, table, _)| format!("[{table}]\n{name} = '{TCH}'\n"));
             desk.package(name, "lib.rs", &tables.collect::<String>());
-            let archive = format!("registry/{name}-0.27.0.crate");
+            let archive = format!("registry/{name}-{TCH}.0.crate");
             let sum = desk.shell("", &format!(
-                "mkdir -p registry; mv {name} {name}-0.27.0; tar czf {archive} {name}-0.27.0; sha256sum {archive}"
+                "mkdir -p registry; mv {name} {name}-{TCH}.0; tar czf {archive} {name}-{TCH}.0; sha256sum {archive}"
             ));
             let used = used.iter().map(|(name, _, kind)| serde_json::json!({
-                "name": name, "req": "0.27", "kind": kind, "features": [], "optional": false, "default_features": true
+                "name": name, "req": TCH, "kind": kind, "features": [], "optional": false, "default_features": true
             }));
             let entry = serde_json::json!({
-                "name": name, "vers": "0.27.0", "cksum": &sum[..64], "features": {}, "deps": used.collect::<Vec<_>>()
+                "name": name, "vers": &torch_sys(), "cksum": &sum[..64], "features": {}, "deps": used.collect::<Vec<_>>()
             });
             desk.put(
                 &format!("registry/index/{}/{}/{name}", &name[..2], &name[2..4]),
@@ -110,7 +111,7 @@ fn a_registry_package_is_read_where_cargo_unpacked_it() {
             "cargo-home/config.toml",
             "[source]\ncrates-io.replace-with = 'mine'\nmine.local-registry = '@registry'",
         );
-        assert!(desk.app("[dependencies]\nmodel = '0.27'"));
+        assert!(desk.app(&format!("[dependencies]\nmodel = '{TCH}'")));
         assert_eq!(desk.unguarded("app"), expected);
         desk.shell("", "rm -r cargo-home/registry");
         assert_eq!(desk.unguarded("app"), NONE);

@@ -39,7 +39,7 @@ impl Desk {
         self.put(&format!("{folder}/src/{source}"), "");
         self.put(
             &format!("{folder}/Cargo.toml"),
-            &format!("[package]\nname = '{name}'\nversion = '0.27.0'\nedition = '2021'\n{rest}"),
+            &format!("[package]\nname = '{name}'\nversion = '{TCH}.0'\nedition = '2021'\n{rest}"),
         );
     }
 

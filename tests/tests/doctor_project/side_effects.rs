@@ -29,12 +29,12 @@ fn no_file_changes_and_no_server_is_asked() {
     desk.package(
         "app",
         "main.rs",
-        &(from_git("dependencies", "wrapper") + "tch = '0.27'"),
+        &(from_git("dependencies", "wrapper") + &format!("tch = '{TCH}'")),
     );
     desk.package(
         "new",
         "main.rs",
-        "[dependencies]\ntch = '0.27'\nmodel.path = '../git/crates/model'",
+        &format!("[dependencies]\ntch = '{TCH}'\nmodel.path = '../git/crates/model'"),
     );
     let state = || {
         let mut all = BTreeMap::new();

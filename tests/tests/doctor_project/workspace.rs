@@ -9,7 +9,7 @@ fn the_members_are_those_that_cargo_lists() {
         "ws/Cargo.toml",
         "[workspace]\nmembers = ['app?', 'tools/[a-c]*', 'deep/*/x*']\nexclude = ['tools/bad']",
     );
-    let uses_tch = "[dependencies]\ntch = '0.27'\n";
+    let uses_tch = &format!("[dependencies]\ntch = '{TCH}'\n");
     for folder in [
         "app10",
         "tools/cut",
@@ -60,8 +60,8 @@ fn only_the_workspaces_own_lock_file_counts() {
         with_cargo
     };
     assert!(seen("ws/app").is_null());
-    lock("ws", "0.27.0");
-    assert_eq!(seen("ws/app"), "0.27.0");
+    lock("ws", &torch_sys());
+    assert_eq!(seen("ws/app"), torch_sys());
     assert!(seen("ws/apart").is_null());
     lock("ws/apart", "0.22.0");
     assert_eq!(seen("ws/apart"), "0.22.0");
@@ -121,7 +121,11 @@ fn the_download_is_found_in_the_folders_that_cargo_builds_in() {
 fn a_bad_manifest_is_reported_with_its_cause() {
     let desk = Desk::new();
     desk.put("ws/Cargo.toml", "[workspace]\nmembers = ['app', 'other']");
-    desk.package("ws/app", "main.rs", "[dependencies]\ntch = '0.27'");
+    desk.package(
+        "ws/app",
+        "main.rs",
+        &format!("[dependencies]\ntch = '{TCH}'"),
+    );
     desk.package("ws/other", "lib.rs", "");
     let sound = answer(&mut desk.doctor("ws/app")).passes();
     assert!(!sound.codes("warning").contains(&"invalid-setting"));

@@ -73,7 +73,7 @@ def ramp(*shape): return torch.linspace(-1, 1, torch.Size(shape).numel()).reshap
 def expect(name, *outputs):
     with open(name + '.json', 'w') as file:
         json.dump([[list(y.shape), y.flatten()[:16].double().tolist()] for y in outputs], file)";
-    let packages = [installed("wheel-2.15.0"), installed("torchvision-0.29.2")];
+    let packages = [installed(&current_wheel()), installed("torchvision-0.29.2")];
     succeed(
         command("python3")
             .args(["-W", "ignore", "-B", "-c", &format!("{prelude}\n{program}")])

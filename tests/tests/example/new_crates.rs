@@ -8,7 +8,9 @@ fn a_new_tch_crate_takes_the_guard_from_a_git_url() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let url = git_snapshot(&folder.path().join("guard"));
     let project = folder.path().join("newcomer");
-    let manifest = "[package]\nname = \"newcomer\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\ntch = \"0.27\"\n";
+    let manifest = format!(
+        "[package]\nname = \"newcomer\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\ntch = \"{TCH}\"\n"
+    );
     write(
         project.join("Cargo.toml"),
         format!("{manifest}[build-dependencies]\ntorch-link-guard = {{ git = {url:?} }}\n"),
@@ -57,7 +59,7 @@ fn a_library_that_wraps_tch_guards_a_program_without_a_build_script() {
     write(
         library.join("Cargo.toml"),
         format!(
-            "{}[dependencies]\ntch = \"0.27\"\n[build-dependencies]\ntorch-link-guard = {{ git = {guard:?} }}\n",
+            "{}[dependencies]\ntch = \"{TCH}\"\n[build-dependencies]\ntorch-link-guard = {{ git = {guard:?} }}\n",
             package("wrapper")
         ),
     );

@@ -106,7 +106,7 @@ fn a_maturin_wheel_shares_the_torch_of_the_environment() {
     let mut shell = Shell::default();
     let manifest = format!(
         "[package]\nname = 'fast'\nversion = '0.1.0'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']\n\
-         [dependencies]\npyo3 = '0.30'\ntch = '0.27'\n\
+         [dependencies]\npyo3 = '0.30'\ntch = '{TCH}'\n\
          [build-dependencies]\ntorch-link-guard.path = {:?}\n",
         repository().join("build-helper")
     );
@@ -134,7 +134,7 @@ fn a_maturin_wheel_shares_the_torch_of_the_environment() {
             .contains("cannot open shared object")
     );
 
-    shell.set("TORCH", installed("wheel-2.15.0"));
+    shell.set("TORCH", installed(&current_wheel()));
     shell.enter(
         "cp -aln \"$TORCH\"/* env/lib/*/site-packages || [ -d env/lib/*/site-packages/torch ]",
     );

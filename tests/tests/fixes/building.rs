@@ -31,7 +31,7 @@ pub fn invalid_setting(code: &str) {
 
 pub fn guard_not_called(code: &str) {
     let app = Workspace::new("", cuda_stand_in);
-    app.name_torch_sys("0.27.0");
+    app.name_torch_sys(&torch_sys());
     fs::remove_file(app.root.join("app/build.rs")).unwrap();
     let doctor = || {
         answer(

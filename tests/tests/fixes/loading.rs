@@ -155,7 +155,8 @@ pub fn companion_missing(code: &str) {
         if (create(&source, \"\", \"empty.cu\", 0, NULL, NULL) || compile(source, 0, NULL)) return 2;",
     );
     // As in the official zips before 2.12.
-    shell.enter("cd \"$SITE\"/nvidia/cu13/lib; mv libnvrtc-builtins.so.13.2 libnvrtc-builtins.so");
+    shell
+        .enter("cd \"$SITE\"/nvidia/cu13/lib; mv libnvrtc-builtins.so.[0-9]* libnvrtc-builtins.so");
     shell
         .fault(code, "./app", CHECK)
         .naming("ln -s")

@@ -11,8 +11,10 @@ const BUILD: &str = "cargo check --offline";
 /// A project that uses the real torch-sys. Its C++ is only preprocessed, which saves minutes.
 fn project(compiler: &str) -> Shell {
     let mut shell = Shell::default();
-    let manifest = "[package]\nname = \"user\"\nedition = \"2024\"\n[dependencies]\ntorch-sys = \"0.27\"\n[workspace]";
-    shell.write("Cargo.toml", manifest);
+    let manifest = format!(
+        "[package]\nname = \"user\"\nedition = \"2024\"\n[dependencies]\ntorch-sys = \"{TCH}\"\n[workspace]"
+    );
+    shell.write("Cargo.toml", &manifest);
     shell.write(
         "Cargo.lock",
         &read_to_string(repository().join("Cargo.lock")).unwrap(),
@@ -54,8 +56,11 @@ pub fn libtorch_not_found(code: &str) {
 pub fn version_mismatch(code: &str) {
     let mut shell = project("g++");
     let torch = cuda_wheel_twin(&shell.root);
-    write(torch.join("build-version"), "2.15.1+cu132\n");
-    write_version(&torch, "2.15.1");
+    write(
+        torch.join("build-version"),
+        &format!("{}+cu132\n", next_patch()),
+    );
+    write_version(&torch, &next_patch());
     shell.set("LIBTORCH", torch);
     shell.fault(code, BUILD, DOCTOR).mend_by_commands();
 }
@@ -128,7 +133,7 @@ pub fn libtorch_conflict(code: &str) {
 }
 
 pub fn wrong_platform(code: &str) {
-    let (mut shell, build) = cxx_user("wheel-macos", "0.27.0");
+    let (mut shell, build) = cxx_user("wheel-macos", &torch_sys());
     shell.set("FOR_LINUX", cuda_wheel());
     shell.fault(code, build, DOCTOR).mend_by_hand(
         "set LIBTORCH to a build for Linux",

@@ -36,6 +36,7 @@ const EXCEPTIONS: &[(Code, &str)] = &[
     (Code::FileUnverified, FORETELLS_NOTHING),
     (Code::StaticBackendUnverified, FORETELLS_NOTHING),
     (Code::MachineUnverified, FORETELLS_NOTHING),
+    (Code::VersionUnverified, FORETELLS_NOTHING),
 ];
 
 /// Makes a test of each function, which is named after its code and is given it.

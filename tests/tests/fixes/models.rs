@@ -14,7 +14,7 @@ fn export(statement: &str) -> String {
 fn shell_after(statement: &str) -> Shell {
     let mut shell = Shell::default();
     shell.set("LIBTORCH", cuda_wheel());
-    shell.set("PYTHONPATH", installed("wheel-2.15.0"));
+    shell.set("PYTHONPATH", installed(&current_wheel()));
     shell.set("PYTHONDONTWRITEBYTECODE", "1");
     shell.enter(&export(statement));
     shell
@@ -111,7 +111,7 @@ pub fn model_operator_missing(code: &str) {
     let torch = cuda_wheel_twin(&shell.root);
     let sites = [
         torch.parent().unwrap().to_owned(),
-        installed("wheel-2.15.0"),
+        installed(&current_wheel()),
     ];
     shell.set("PYTHONPATH", std::env::join_paths(sites).unwrap());
     shell.set("LIBTORCH", torch);

@@ -34,7 +34,7 @@ fn for_each_install(test: impl Fn(&mut Shell)) {
     wheel(
         &shell,
         "torch",
-        "2.15.0",
+        TORCH,
         &["nvidia-nccl-cu13==2.29.7", "nvidia-cuda-runtime==13.2.51"],
         |root| {
             let search = "-Wl,--disable-new-dtags,-rpath,$ORIGIN:$ORIGIN/../../nvidia/nccl/lib:$ORIGIN/../../nvidia/cu13/lib";
@@ -50,15 +50,17 @@ fn for_each_install(test: impl Fn(&mut Shell)) {
             );
         },
     );
-    wheel(&shell, "torch", "2.15.0+cpu", &[], |root| {
+    wheel(&shell, "torch", &format!("{TORCH}+cpu"), &[], |root| {
         drop(write(
-            stand_in_libtorch(&root.join("torch"), "2.15.0", None).join("cpu-only.txt"),
+            stand_in_libtorch(&root.join("torch"), TORCH, None).join("cpu-only.txt"),
             "",
         ))
     });
     for setup in [
-        "python3 -m venv venv; export SITE=\"$(echo \"$PWD\"/venv/lib/*/site-packages)\"; venv/bin/pip install torch===2.15.0",
-        "export SITE=\"$PWD/site\"; python3 -m pip install --target site torch===2.15.0",
+        &format!(
+            "python3 -m venv venv; export SITE=\"$(echo \"$PWD\"/venv/lib/*/site-packages)\"; venv/bin/pip install torch==={TORCH}"
+        ),
+        &format!("export SITE=\"$PWD/site\"; python3 -m pip install --target site torch==={TORCH}"),
     ] {
         shell.enter(setup);
         let site = shell.run("printf %s \"$SITE\"").stdout;
@@ -85,7 +87,7 @@ fn swap(shell: &mut Shell, folder: &str, name: &str, version: &str) {
 
 pub fn libtorch_cpu_only(code: &str) {
     for_each_install(|shell| {
-        swap(shell, "torch", "torch", "2.15.0+cpu");
+        swap(shell, "torch", "torch", &format!("{TORCH}+cpu"));
         shell.enter("export LIBTORCH=\"$SITE/torch\"");
         shell.fault(code, APP, "doctor").mend_by_commands();
         shell

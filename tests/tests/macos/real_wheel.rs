@@ -98,7 +98,7 @@ fn the_wheel_is_read_and_serves_rust_lld_and_a_library_crate() {
     let mut doctor = cli("doctor");
     doctor.args(["--target", DARWIN]).env("LIBTORCH", &wheel);
     let facts = answer(doctor.current_dir(app.path(""))).passes().json;
-    assert_eq!(facts["libtorch"]["version"], "2.15.0");
+    assert_eq!(facts["libtorch"]["version"], TORCH);
     assert_eq!(facts["libtorch"]["cpu"], "aarch64");
     for (package, call, linker) in [
         ("app", "link();", "rust-lld"),

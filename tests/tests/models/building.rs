@@ -183,7 +183,7 @@ fn the_programs_own_operator_counts_if_the_linker_has_kept_it() {
 #[ignore = "tier installs"]
 fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
     let app = app(NAMES_MODEL, "in_python.pt", |folder| {
-        site_with(folder, "wheel-2.15.0", None)
+        site_with(folder, &current_wheel(), None)
     });
     let library = |path: PathBuf| {
         let search = format!("-L{}/lib", app.libtorch.display());
@@ -241,7 +241,11 @@ fn an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
 #[ignore = "tier installs"]
 fn a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
     for (wheel, torchvision, wanted) in [
-        ("wheel-2.15.0", "torchvision-0.20.1", "torchvision==0.29.2"),
+        (
+            &*current_wheel(),
+            "torchvision-0.20.1",
+            "torchvision==0.29.2",
+        ),
         ("wheel-2.5.1", "torchvision-0.29.2", "torchvision==0.20.1"),
     ] {
         let app = app(NAMES_MODEL, "nms.pt", |folder| {

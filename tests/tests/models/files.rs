@@ -83,7 +83,7 @@ fn an_old_libtorch_lacks_newer_operators_and_arguments() {
 fn a_library_to_keep_one_to_install_and_python_are_told_apart() {
     const CODE: &str = "model-operator-missing";
     let (folder, nms) = (scratch(), sample("nms.pt"));
-    let bare = site_with(folder.path(), "wheel-2.15.0", None);
+    let bare = site_with(folder.path(), &current_wheel(), None);
     answer(&mut doctor(&bare, &nms)).fails(CODE, "install torchvision==0.29.2");
     answer(&mut doctor(&bare, &sample("in_python.pt"))).fails(CODE, "only in Python");
 

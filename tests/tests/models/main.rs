@@ -30,7 +30,7 @@ fn shared_folder(name: &str) -> PathBuf {
 
 /// Has PyTorch and torchvision.
 fn python(folder: &Path) -> Command {
-    let packages = ["wheel-2.15.0", "torchvision-0.29.2"].map(installed);
+    let packages = [&current_wheel(), "torchvision-0.29.2"].map(installed);
     let mut python = command("python3");
     python.args(["-B", "-W", "ignore"]).current_dir(folder);
     python.env("PYTHONPATH", std::env::join_paths(packages).unwrap());

@@ -50,14 +50,18 @@ fn registered(torch: &Path, flag: &str) -> Vec<Operator> {
 #[test]
 #[ignore = "tier installs"]
 fn no_operator_of_a_real_libtorch_is_missed_and_few_are_imagined() {
-    let wheels =
-        [("wheel-2.15.0", 1), ("wheel-2.5.1", 0), ("wheel-1.13.1", 0)].map(|(name, abi)| {
-            let torch = installed(name).join("torch");
-            (
-                registered(&torch, &format!("-D_GLIBCXX_USE_CXX11_ABI={abi}")),
-                torch,
-            )
-        });
+    let wheels = [
+        (&*current_wheel(), 1),
+        ("wheel-2.5.1", 0),
+        ("wheel-1.13.1", 0),
+    ]
+    .map(|(name, abi)| {
+        let torch = installed(name).join("torch");
+        (
+            registered(&torch, &format!("-D_GLIBCXX_USE_CXX11_ABI={abi}")),
+            torch,
+        )
+    });
     let script =
         "import torch, torchvision, torch._inductor.lowering, torch.ao.quantization.fx._decomposed
 print(*(schema.name for schema in torch._C._jit_get_all_schemas()))";

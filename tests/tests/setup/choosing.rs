@@ -7,17 +7,23 @@ use crate::scene::*;
 #[test]
 fn the_newest_pair_is_chosen_and_each_newer_one_gets_its_reason() {
     let scene = Scene::new();
-    assert_eq!(scene.choice(NEW_GPU), "0.27 2.15.0 13.2");
+    assert_eq!(scene.choice(NEW_GPU), format!("{TCH} {TORCH} {CUDA}"));
     assert_eq!(scene.choice(OLD_GPU), "0.26 2.13.0 12.6");
-    assert_eq!(scene.choice("--backend cpu"), "0.27 2.15.0 none");
+    assert_eq!(scene.choice("--backend cpu"), format!("{TCH} {TORCH} none"));
     let page = scene.run("torch-link-guard setup --dry-run --gpu 'rtx 5090' --driver 570.86");
     let reasons = Vec::from_iter(
         page.stdout
             .lines()
             .filter(|line| line.starts_with("passed over")),
     );
-    assert_eq!(reasons.len(), 2, "{page:?}");
-    assert!(reasons[1].contains("tch 0.26: CUDA 13.0 needs driver 580"));
+    assert!(reasons[0].contains(&format!("tch {TCH}: ")), "{page:?}");
+    assert!(
+        reasons
+            .last()
+            .unwrap()
+            .contains("tch 0.27: CUDA 13.0 needs driver 580")
+    );
+    assert!(page.stdout.contains("libtorch 2.13.0 (CUDA 12.9)"));
     assert!(page.stdout.contains("about 4.1 GB"));
 }
 
@@ -33,7 +39,10 @@ fn this_machines_gpus_count_where_none_is_named() {
         // An old driver tells only the name.
         ("Tesla V100-SXM2-16GB", "0.26 2.13.0 12.6"),
         ("GTX 1080, 6.1\nRTX 4090, 8.9", "0.26 2.13.0 12.6"),
-        ("GTX 1080, 6.1\nRTX 5090, 12.0", "0.27 2.15.0 13.2"),
+        (
+            "GTX 1080, 6.1\nRTX 5090, 12.0",
+            &format!("{TCH} {TORCH} {CUDA}"),
+        ),
     ] {
         scene.has_gpus(gpus);
         assert_eq!(scene.choice(""), expected, "{gpus}");
@@ -87,7 +96,7 @@ fn a_tch_that_the_project_names_is_kept_and_its_fix_works() {
     let scene = Scene::new();
     scene.write(
         "Cargo.toml",
-        &manifest("app", "[dependencies]\ntch = '0.27'\n"),
+        &manifest("app", &format!("[dependencies]\ntch = '{TCH}'\n")),
     );
     scene.run("cargo generate-lockfile").ok();
     let fix = scene
@@ -106,7 +115,7 @@ fn a_tch_that_the_project_names_is_kept_and_its_fix_works() {
     assert_eq!(scene.choice(OLD_GPU), "0.26 2.13.0 12.6");
     assert_eq!(scene.choice(NEW_GPU), "0.26 2.13.0 13.0");
     scene.write("Cargo.toml", &manifest("app", ""));
-    assert_eq!(scene.choice(NEW_GPU), "0.27 2.15.0 13.2");
+    assert_eq!(scene.choice(NEW_GPU), format!("{TCH} {TORCH} {CUDA}"));
 }
 
 #[test]
@@ -123,9 +132,12 @@ fn a_tch_that_rust_bert_pins_is_found_without_a_lock_file() {
     assert!(
         answer
             .fails("gpu-arch-unsupported", "rust-bert")
-            .contains("tch 0.27")
+            .contains(&format!("tch {TCH}"))
     );
-    scene.write("Cargo.toml", &(scene.read("Cargo.toml") + "tch = '0.27'\n"));
+    scene.write(
+        "Cargo.toml",
+        &(scene.read("Cargo.toml") + &format!("tch = '{TCH}'\n")),
+    );
     let conflict = scene.run("torch-link-guard setup --dry-run");
     assert!(
         conflict.status == Some(2) && conflict.stderr.contains("torch-sys"),
@@ -143,8 +155,8 @@ fn an_install_is_reused_only_where_it_fits() {
         assert!(root(flags).is_null(), "{flags}");
     }
     // No published build of this release has kernels for Volta.
-    libtorch(&scene.plain("own/torch"), "2.15.0", "12.6", "70");
-    assert_eq!(scene.choice(OLD_GPU), "0.27 2.15.0 12.6");
+    libtorch(&scene.plain("own/torch"), TORCH, "12.6", "70");
+    assert_eq!(scene.choice(OLD_GPU), format!("{TCH} {TORCH} 12.6"));
     std::fs::remove_file(scene.plain("own/torch/lib/libc10.so")).unwrap();
     assert_eq!(scene.choice(OLD_GPU), "0.26 2.13.0 12.6");
 }
@@ -155,7 +167,7 @@ fn doctor_and_the_build_name_the_pair_that_setup_takes() {
     let pair = "libtorch 2.13.0 (CUDA 12.6) with tch 0.26";
     let doctor = format!("doctor {OLD_GPU}");
     // This one is at hand, and would not run there.
-    libtorch(&scene.at("libtorch"), "2.15.0", "13.2", "80");
+    libtorch(&scene.at("libtorch"), TORCH, CUDA, "80");
     scene.ask(&doctor).fails("libtorch-not-found", pair);
     scene
         .ask(&format!("doctor {NEW_GPU}"))
@@ -216,4 +228,49 @@ fn what_the_choice_could_not_take_into_account_is_said() {
     scene.ask("setup --yes").fails("driver-too-old", "reboot");
     assert!(scene.cached().is_empty() && !scene.at("build.rs").exists());
     scene.ask(&format!("setup --yes {NEW_GPU}")).quiet();
+}
+
+#[test]
+fn the_choice_fits_real_machines() {
+    let mut scene = Scene::new();
+    assert_eq!(
+        scene.choice("--gpu 'GTX 1060' --driver 581.57"),
+        "0.26 2.13.0 12.6"
+    );
+    assert_eq!(
+        scene.choice("--gpu B300 --driver 580.95 --torch 2.9"),
+        "0.22 2.9.0 13.0"
+    );
+    assert_eq!(
+        scene.choice("--gpu 'RTX 5090' --driver 575"),
+        "0.26 2.13.0 12.9"
+    );
+    let nvidia_smi = |scene: &Scene, row: &str| {
+        shell_script(scene.plain("tools/nvidia-smi"), &format!("echo '{row}'"))
+    };
+
+    // A driver that lists a GPU drives it, whatever the table says. That holds for the files too.
+    nvidia_smi(&scene, "590.44, GPU-1, Tesla V100, 7.0");
+    let root = libtorch(&scene.plain("own/torch"), "2.13.0", "12.6", "70");
+    scene.set("LIBTORCH", &root);
+    assert_eq!(
+        scene.ask("setup --dry-run").quiet().json["root"],
+        root.to_str().unwrap()
+    );
+
+    scene.enter("unset LIBTORCH");
+    nvidia_smi(&scene, "535.104.05, GPU-1, NVIDIA A100-SXM4-40GB, 8.0");
+    assert_eq!(scene.choice(""), "0.26 2.13.0 12.6");
+    shared_library(&scene.plain("compat/libcuda.so.580.65.06"), "", &[]);
+    scene.enter(
+        "cd ../compat; ln -s libcuda.so.580.65.06 libcuda.so.1; export LD_LIBRARY_PATH=$PWD",
+    );
+    assert_eq!(scene.choice(""), format!("{TCH} {TORCH} {CUDA}"));
+    nvidia_smi(&scene, "535.104.05, GPU-1, NVIDIA GeForce RTX 3090, 8.6");
+    assert_eq!(scene.choice(""), "0.26 2.13.0 12.6");
+
+    nvidia_smi(&scene, "N/A, N/A, Orin (nvgpu), 8.7");
+    let plan = scene.ask("setup --dry-run");
+    plan.warns("machine-unverified", "the driver is not known");
+    assert!(!plan.codes("warning").contains(&"driver-missing"));
 }

@@ -31,7 +31,7 @@ fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
     assert!(
         scene
             .build_and_run(".")
-            .contains("wheel-2.15.0/torch/lib/libtorch_cuda.so")
+            .contains(&format!("wheel-{TORCH}/torch/lib/libtorch_cuda.so"))
     );
 
     scene
@@ -59,26 +59,26 @@ fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
         ["torch-link-guard setup --yes --gpu sm_86 --driver 580.65"]
     );
     fault.mend_by_commands();
-    assert!(
-        scene
-            .build_and_run(".")
-            .contains("colleague/wheel-2.15.0/torch/lib/libtorch_cuda.so")
-    );
+    assert!(scene.build_and_run(".").contains(&format!(
+        "colleague/wheel-{TORCH}/torch/lib/libtorch_cuda.so"
+    )));
     assert_eq!(scene.run("git status --porcelain").ok().stdout, "");
 
     // Cargo sees the same LIBTORCH before and after each of these.
-    scene.publish("2.15.0+cpu", "", "", |_| {});
+    scene.publish(&format!("{TORCH}+cpu"), "", "", |_| {});
     scene.run("torch-link-guard setup --yes --backend cpu").ok();
     let maps = scene.build_and_run(".");
-    assert!(maps.contains("2.15.0+cpu/torch/lib/libtorch_cpu.so") && !maps.contains("cuda"));
+    assert!(
+        maps.contains(&format!("{TORCH}+cpu/torch/lib/libtorch_cpu.so")) && !maps.contains("cuda")
+    );
     assert_eq!(scene.ask("setup").quiet().json["changed"], false);
     scene.run(&format!("{SET_UP} --backend gpu")).ok();
     assert!(
         scene
             .build_and_run(".")
-            .contains("wheel-2.15.0/torch/lib/libtorch_cuda.so")
+            .contains(&format!("wheel-{TORCH}/torch/lib/libtorch_cuda.so"))
     );
-    let other = libtorch(&scene.plain("other/torch"), "2.15.0", "12.6", "70");
+    let other = libtorch(&scene.plain("other/torch"), TORCH, "12.6", "70");
     scene.set("LIBTORCH", other);
     scene
         .run(&format!("torch-link-guard setup --yes {OLD_GPU}"))
@@ -136,7 +136,7 @@ fn in_a_workspace_each_member_that_uses_tch_gets_its_call() {
 
     scene.write(
         "crates/tool/Cargo.toml",
-        &manifest("tool", "[dependencies]\ntch = '0.27'\n"),
+        &manifest("tool", &format!("[dependencies]\ntch = '{TCH}'\n")),
     );
     scene.run(SET_UP).ok();
     assert!(
@@ -176,7 +176,7 @@ fn what_the_user_wrote_stays_byte_for_byte() {
             )
         };
         assert_eq!(
-            without("Cargo.toml", "tch = \"0.27\""),
+            without("Cargo.toml", &format!("tch = \"{TCH}\"")),
             save(&manifest("app", &rest))
         );
         assert_eq!(
@@ -243,7 +243,7 @@ fn a_setting_that_would_undo_the_work_is_named() {
         .ask(&setup)
         .fails("libtorch-not-found", outer.to_str().unwrap());
     scene.run("cargo metadata --no-deps").ok();
-    scene.offer_tch("0.27.0");
+    scene.offer_tch(&torch_sys());
     scene.enter("export LIBTORCH_LIB=/old");
     let answer = scene.ask(&setup);
     answer.fails("libtorch-conflict", "unset LIBTORCH_LIB");
@@ -310,7 +310,7 @@ fn a_call_in_a_comment_is_none_and_the_old_workaround_is_named() {
     let scene = Scene::with_install();
     scene.write(
         "Cargo.toml",
-        &manifest("app", "[dependencies]\ntch = '0.27'\n"),
+        &manifest("app", &format!("[dependencies]\ntch = '{TCH}'\n")),
     );
     let workaround = "println!(\"cargo:rustc-link-arg=-Wl,--copy-dt-needed-entries\");";
     scene.write(

@@ -6,7 +6,9 @@ use torch_link_guard_tests::*;
 
 use crate::scene::*;
 
-const WHOLE: &str = "wheel-2.15.0 wheel-2.15.0.done";
+fn whole() -> String {
+    format!("wheel-{TORCH} wheel-{TORCH}.done")
+}
 
 /// Runs `body` where pip would install, with `$PIP` for the real one and `$SITE` for its target.
 fn around_pip(scene: &Scene, body: &str) {
@@ -33,7 +35,7 @@ fn pip_and_uv_install_from_the_users_index_and_from_pytorchs() {
         scene.publish_newest();
         scene.publish("2.13.0+cu126", "12.6", "60 70", |_| {});
         // A build with a label must not pass for PyPI's.
-        scene.publish("2.15.0+cpu", "", "", |_| {});
+        scene.publish(&format!("{TORCH}+cpu"), "", "", |_| {});
         let (uv, cpu) = (
             installed("uv").join("bin"),
             scene.plain("pytorch/cpu/torch"),
@@ -44,10 +46,17 @@ fn pip_and_uv_install_from_the_users_index_and_from_pytorchs() {
             cpu.display()
         ));
         scene.enter("export UV_CACHE_DIR=\"$PWD/../uv\" PIP_REQUIRE_VIRTUALENV=1 PIP_USER=1");
+        // NVIDIA's containers pin their own torch, and other machines send pip elsewhere.
+        write(scene.plain("pins.txt"), "torch==2.9.0a0\nhelper==9\n");
+        write(
+            scene.plain("pip.conf"),
+            "[global]\nrequire-hashes = true\n[install]\nroot = /nowhere\n",
+        );
+        scene.enter("cd ..; export PIP_CONSTRAINT=$PWD/pins.txt UV_CONSTRAINT=$PWD/pins.txt PIP_PREFIX=$PWD/prefix PIP_NO_DEPS=1 PIP_CONFIG_FILE=$PWD/pip.conf");
         if has_uv_index {
             scene.enter("export UV_DEFAULT_INDEX=$PIP_INDEX_URL UV_TORCH_BACKEND=cpu");
         }
-        for (flags, version) in [(NEW_GPU, "2.15.0"), (OLD_GPU, "2.13.0+cu126")] {
+        for (flags, version) in [(NEW_GPU, TORCH), (OLD_GPU, "2.13.0+cu126")] {
             let before = scene.fingerprint();
             let ran = scene
                 .run(&format!(
@@ -83,7 +92,7 @@ fn a_failed_or_interrupted_install_leaves_nothing_that_passes_for_whole() {
         assert!(plan.json["root"].is_null());
     };
     refuses(Some(2), "could not install");
-    scene.publish("2.15.0", "13.2", "86", |root| {
+    scene.publish(TORCH, CUDA, "86", |root| {
         drop(write(root.join("lib/libc10.so"), "cut"))
     });
     refuses(Some(1), "library-invalid");
@@ -100,17 +109,17 @@ fn a_failed_or_interrupted_install_leaves_nothing_that_passes_for_whole() {
     }
     around_pip(&scene, "\"$PIP\" \"$@\"; kill -KILL $PPID");
     refuses(None, "Successfully installed");
-    assert!(scene.cached().contains("partial"));
+    assert!(scene.cached().contains('~'));
     restore_pip(&scene);
     scene.run(SET_UP).ok();
-    assert_eq!(scene.cached(), WHOLE);
+    assert_eq!(scene.cached(), whole());
 }
 
 #[test]
 #[ignore = "tier tools"]
 fn a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
     let mut scene = Scene::new();
-    scene.publish("2.15.0", "13.2", "86", |root| {
+    scene.publish(TORCH, CUDA, "86", |root| {
         drop(write(root.join("large"), vec![0; 1 << 22]))
     });
     let before = scene.fingerprint();
@@ -127,7 +136,9 @@ fn a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
         on_disk("1m", "$TORCH_LINK_GUARD_CACHE", &install),
     );
     assert!(
-        ran.stdout.ends_with("status 2\nwheel-2.15.0.lock\n") && ran.stderr.contains("No space"),
+        ran.stdout
+            .ends_with(&format!("status 2\nwheel-{TORCH}.lock\n"))
+            && ran.stderr.contains("No space"),
         "{ran:?}"
     );
     assert_eq!(scene.fingerprint(), before);
@@ -171,8 +182,9 @@ fn runs_at_once_share_one_install() {
             scene.run("cat ../installs.*")
         );
     }
-    assert_eq!(std::fs::read_to_string(log).unwrap(), "\n");
-    assert_eq!(scene.cached(), WHOLE);
+    // One install is two runs of pip: for torch, and for what it needs.
+    assert_eq!(std::fs::read_to_string(log).unwrap(), "\n\n");
+    assert_eq!(scene.cached(), whole());
     for file in ["Cargo.toml", "build.rs", ".gitignore", ".cargo/config.toml"] {
         assert_eq!(scene.read(file), scene.read(&format!("../other/{file}")));
     }
@@ -185,9 +197,9 @@ fn a_damaged_or_unmarked_install_is_made_again() {
     scene.publish_newest();
     for damage in [
         "true",
-        "rm wheel-2.15.0/torch/lib/libc10.so",
-        "rm wheel-2.15.0.done",
-        "rm -r wheel-2.15.0",
+        &format!("rm wheel-{TORCH}/torch/lib/libc10.so"),
+        &format!("rm wheel-{TORCH}.done"),
+        &format!("rm -r wheel-{TORCH}"),
     ] {
         scene
             .run(&format!(
@@ -202,7 +214,7 @@ fn a_damaged_or_unmarked_install_is_made_again() {
                 .contains("Successfully installed"),
             "{damage}"
         );
-        assert_eq!(scene.cached(), WHOLE);
+        assert_eq!(scene.cached(), whole());
         scene.ask(&format!("doctor {NEW_GPU}")).quiet();
     }
     assert_eq!(scene.run(SET_UP).ok().stderr, "");
@@ -242,4 +254,15 @@ fn it_asks_on_a_terminal_and_otherwise_needs_yes() {
     }
     assert_eq!(scene.fingerprint(), before);
     assert!(answer("Y").ok().stdout.contains("Go ahead?") && scene.at("build.rs").exists());
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn the_paths_of_an_unfinished_install_are_no_longer_than_its_final_ones() {
+    let scene = Scene::new();
+    scene.publish_newest();
+    around_pip(&scene, "printf %s \"$SITE\" >../site; exec \"$PIP\" \"$@\"");
+    let root = scene.run(&format!("{SET_UP} --install-only")).ok().stdout;
+    let site = scene.read("../site");
+    assert!(format!("{site}/torch\n").len() <= root.len(), "{site}");
 }

@@ -5,5 +5,7 @@
 mod choosing;
 mod editing;
 mod installing;
+mod later_releases;
 mod published;
 mod scene;
+mod torch_sys_source;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use torch_link_guard_core::catalog::{self, Build, Index, WheelPlatform};
 use torch_link_guard_core::version::Version;
+use torch_link_guard_tests::tables::Registries;
 use torch_link_guard_tests::*;
 
 const PLATFORMS: [(WheelPlatform, &str, &str); 5] = [
@@ -100,7 +101,7 @@ fn the_table_has_just_what_pypi_has() {
 #[test]
 #[ignore = "tier installs"]
 fn doctor_reads_from_whole_installs_what_the_table_says() {
-    for release in ["2.15.0", "2.5.1", "1.13.1"] {
+    for release in [TORCH, "2.5.1", "1.13.1"] {
         let root = installed(&format!("wheel-{release}")).join("torch");
         let read =
             answer(cli("doctor").env("LIBTORCH", root).current_dir("/")).json["libtorch"].take();
@@ -108,5 +109,58 @@ fn doctor_reads_from_whole_installs_what_the_table_says() {
         assert_eq!(read["gpu_archs"], kernels(&build));
         assert_eq!(read["cxx11_abi"], json!(build.has_new_abi()));
         assert_eq!(read["cuda_version"], build.cuda.unwrap().as_str());
+    }
+}
+
+#[test]
+#[ignore = "tier installs"]
+fn the_maintainers_command_lists_just_what_the_tables_lack() {
+    let mirror = scratch();
+    let links = format!(
+        "torch-{TORCH}%2Bcu999-cp311-cp311-manylinux_2_28_x86_64.whl torch-2.13.0+cu126-cp311-cp311-linux_x86_64.whl"
+    );
+    write(mirror.path().join("torch/index.html"), links);
+    let mut registries = Registries::read(&format!(
+        "file://{}",
+        mirror.path().join("torch/index.html?").display()
+    ))
+    .unwrap();
+    for (releases, known) in [
+        (&mut registries.torch_sys, &*torch_sys()),
+        (&mut registries.torch, TORCH),
+        (&mut registries.torchvision, "0.29.2"),
+        (&mut registries.cuda, "13.2.2"),
+        (&mut registries.cudnn, CUDNN),
+    ] {
+        // What has come out since must not fail this test.
+        let index = releases.iter().position(|own| own.as_str() == known);
+        releases.truncate(index.unwrap() + 1);
+    }
+    assert_eq!(
+        registries.missing_rows(),
+        [format!("builds.rs lacks PyTorch {TORCH}+cu999.")]
+    );
+    let later = || vec![Version::new(99, 0, 0)];
+    let all_later = Registries {
+        torch_sys: later(),
+        torch: later(),
+        torchvision: later(),
+        cuda: later(),
+        cudnn: later(),
+        variants: None,
+    };
+    assert_eq!(all_later.missing_rows().len(), 5);
+}
+
+#[test]
+fn the_example_and_the_tables_are_on_the_current_release() {
+    let (tch, libtorch) = catalog::choosable_releases().next().unwrap();
+    assert_eq!((tch.to_string(), libtorch.as_str()), (torch_sys(), TORCH));
+    for package in ["example-app", "tests/gpu-kit"] {
+        let manifest = std::fs::read_to_string(repository().join(package).join("Cargo.toml"));
+        assert!(
+            manifest.unwrap().contains(&format!("tch = {TCH:?}")),
+            "{package}"
+        );
     }
 }

@@ -67,7 +67,7 @@ impl Scene {
         shell.enter("unset PIP_FIND_LINKS PIP_EXTRA_INDEX_URL; export PIP_CONFIG_FILE=/dev/null");
         let mut scene = Self(shell);
         scene.has_gpus("");
-        scene.offer_tch("0.27.0");
+        scene.offer_tch(&torch_sys());
         scene
     }
 
@@ -84,28 +84,7 @@ impl Scene {
 
     /// Puts stand-ins of this release in the place of the registry's.
     pub fn offer_tch(&self, version: &str) {
-        let head = |name: &str| manifest(name, "").replace("0.1.0", version);
-        let folder = self.plain(&format!("crates-{version}"));
-        write(
-            folder.join("sys/Cargo.toml"),
-            head("torch-sys") + "links = 'tch'\n",
-        );
-        write(folder.join("sys/build.rs"), SYS_BUILD);
-        write(
-            folder.join("sys/src/lib.rs"),
-            format!(
-                "unsafe extern \"C\" {{ #[link_name = \"{NUM_THREADS}\"] pub safe fn threads() -> i32; }}"
-            ),
-        );
-        write(
-            folder.join("tch/Cargo.toml"),
-            head("tch") + "[dependencies]\ntorch-sys.path = '../sys'\n",
-        );
-        write(folder.join("tch/src/lib.rs"), "pub use torch_sys::threads;");
-        write(
-            self.plain(".cargo/config.toml"),
-            format!("[patch.crates-io]\ntch.path = {:?}\n", folder.join("tch")),
-        );
+        offer_tch(&self.plain(""), version, "");
     }
 
     /// `version` may have a label, which puts the wheel on PyTorch's index.
@@ -119,7 +98,11 @@ impl Scene {
         let helper = self.plain("made/helper-1.0");
         write(helper.join("helper.py"), "");
         for (folder, requires, page) in [
-            (folder, &["helper"][..], format!("{index}/torch")),
+            (
+                folder,
+                &["helper", "triton==3.9"][..],
+                format!("{index}/torch"),
+            ),
             (helper, &[], "pypi/helper".to_owned()),
         ] {
             pack_wheel(&folder, requires, &self.plain(&page));
@@ -134,13 +117,13 @@ impl Scene {
     }
 
     pub fn publish_newest(&self) {
-        self.publish("2.15.0", "13.2", "75 80 86 90", |_| {});
+        self.publish(TORCH, CUDA, "75 80 86 90", |_| {});
     }
 
     /// An install that the shell names, so that nothing is downloaded.
     pub fn with_install() -> Self {
         let mut scene = Self::new();
-        let root = libtorch(&scene.plain("own/torch"), "2.15.0", "13.2", "75 80 86 90");
+        let root = libtorch(&scene.plain("own/torch"), TORCH, CUDA, "75 80 86 90");
         scene.set("LIBTORCH", root);
         scene
     }

@@ -66,7 +66,7 @@ fn other_companions() {
     let scene = scene();
     scene.library(
         "torch/lib/libnvrtc.so.13",
-        "const char name[] = \"libnvrtc-builtins.so.13.2\";",
+        "const char name[] = \"libnvrtc-builtins.so.13.1\";",
         "",
     );
     scene.backend("@/torch/lib/libnvrtc.so.13");

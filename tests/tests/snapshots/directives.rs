@@ -65,7 +65,7 @@ fn aarch64() {
     tool(GCC);
     let cross = Cross::find();
     let app = cross.workspace("aarch64-unknown-linux-gnu", "link();", |root| {
-        stand_in_libtorch_by(GCC, root, "2.15.0", Some("cuda"))
+        stand_in_libtorch_by(GCC, root, TORCH, Some("cuda"))
     });
     pin_directives("aarch64", &app, &mut cross.cargo(&app, "build", GCC));
 }

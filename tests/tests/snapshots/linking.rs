@@ -34,12 +34,12 @@ fn backend_not_linked() {
 #[test]
 fn other_backends() {
     let scene = Scene::empty();
-    stand_in_libtorch(&scene.at("torch"), "2.15.0", None);
+    stand_in_libtorch(&scene.at("torch"), TORCH, None);
     scene.app(&format!("-ltorch_cpu {RPATH}"));
     scene.pin("libtorch-cpu-only.check", "check app");
     scene.pin("libtorch-cpu-only.doctor", "LIBTORCH=@/torch doctor");
     scene.pin_output("check.cpu-accepted", "check --backend auto app");
-    stand_in_libtorch(&scene.at("torch"), "2.15.0", Some("hip"));
+    stand_in_libtorch(&scene.at("torch"), TORCH, Some("hip"));
     scene.pin("backend-not-linked.rocm", "check app");
     scene.pin(
         "libtorch-cpu-only.other-backend",

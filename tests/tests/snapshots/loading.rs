@@ -85,8 +85,8 @@ fn a_wheel_names_its_package() {
         scene.install(&torch);
         scene.add_glibc();
         scene.write(
-            &format!("{site}/torch-2.15.0.dist-info/METADATA"),
-            "Version: 2.15.0\nRequires-Dist: nvidia-nccl-cu13==2.29.7\nRequires-Dist: cuda-toolkit[cublas]==13.2.1\n",
+            &format!("{site}/torch-{TORCH}.dist-info/METADATA"),
+            &format!("Version: {TORCH}\nRequires-Dist: nvidia-nccl-cu13==2.29.7\nRequires-Dist: cuda-toolkit[cublas]==13.1.1\n"),
         );
         scene.library("away/libnccl.so.2", "", "");
         scene.library("away/libcublas.so.13", "", "");

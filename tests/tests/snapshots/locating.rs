@@ -23,7 +23,7 @@ fn nothing_is_set() {
         &format!("LIBTORCH=@/torhc {doctor}"),
     );
     scene.pin_output("doctor.json-without-libtorch", &format!("{doctor} --json"));
-    lock(&scene, "0.27.0", "");
+    lock(&scene, &torch_sys(), "");
     scene.pin("libtorch-not-found.unset-with-torch-sys", doctor);
 }
 
@@ -80,7 +80,7 @@ fn headers() {
         "libtorch-conflict.headers",
         &format!("LIBTORCH_INCLUDE=@/other {DOCTOR}"),
     );
-    lock(&scene, "0.27.0", "");
+    lock(&scene, &torch_sys(), "");
     scene.remove("torch/include/torch");
     scene.pin("libtorch-not-found.no-headers", DOCTOR);
 }
@@ -108,9 +108,34 @@ fn version_mismatch() {
     scene.pin("version-mismatch.other-series", DOCTOR);
     lock(&scene, "0.22.0", "source = \"git+file:///tch-rs#0\"");
     scene.pin("version-mismatch.from-git", DOCTOR);
-    lock(&scene, "0.27.0", "");
-    write_version(&scene.at("torch"), "2.15.1");
+    lock(&scene, &torch_sys(), "");
+    write_version(&scene.at("torch"), &next_patch());
     scene.pin("version-mismatch.other-patch", DOCTOR);
+}
+
+#[test]
+fn version_unverified() {
+    let scene = Scene::new();
+    lock(
+        &scene,
+        "0.99.0",
+        "source = \"registry+https://example.org\"",
+    );
+    scene.pin("version-unverified.not-fetched", DOCTOR);
+    let source = "home/.cargo/registry/src/example/torch-sys-0.99.0";
+    scene.write(
+        &format!("{source}/Cargo.toml"),
+        "package.name = 'torch-sys'",
+    );
+    scene.write(&format!("{source}/build.rs"), "fn main() {}");
+    scene.pin("version-unverified.script-silent", DOCTOR);
+    scene.write(
+        &format!("{source}/build.rs"),
+        "const TORCH_VERSION: &str = \"2.99.0\";",
+    );
+    scene.pin("version-mismatch.read-from-source", DOCTOR);
+    scene.remove("torch/share");
+    scene.pin("version-unverified.libtorch-silent", DOCTOR);
 }
 
 #[test]
@@ -129,7 +154,7 @@ fn cxx_abi() {
     );
     c10_taking("Ss");
     scene.pin("abi-mismatch.old-without-torch-sys", DOCTOR);
-    lock(&scene, "0.27.0", "");
+    lock(&scene, &torch_sys(), "");
     scene.pin("abi-mismatch.old", DOCTOR);
 }
 
@@ -158,7 +183,7 @@ fn guard_not_called() {
     let scene = Scene::new();
     scene.write(
         "Cargo.toml",
-        "[package]\nname = \"app\"\n[dependencies]\ntch = \"0.27\"\n",
+        &format!("[package]\nname = \"app\"\n[dependencies]\ntch = \"{TCH}\"\n"),
     );
     scene.pin("guard-not-called.no-script", DOCTOR);
     scene.write("src/build.rs", "fn main() { torch_link_guard::link(); }");
@@ -182,7 +207,7 @@ fn bad_manifest() {
 #[test]
 fn compiler_unsuitable() {
     let scene = Scene::new();
-    lock(&scene, "0.27.0", "");
+    lock(&scene, &torch_sys(), "");
     scene.pin(
         "compiler-unsuitable.absent",
         &format!("CXX=g++-13 {DOCTOR}"),

@@ -1,15 +1,23 @@
-//! Takes out of a text whatever differs between machines or runs.
+//! Takes out of a text whatever differs between machines, runs or releases of tch.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
-use torch_link_guard_tests::repository;
+use torch_link_guard_tests::{CUDA, TCH, TORCH, next_patch, repository};
 
 /// `folders` become their placeholders, in the order given.
 pub fn text(text: &str, folders: &[(&Path, &str)]) -> String {
     let mut text = text.to_owned();
     for (folder, placeholder) in [folders, &[(repository(), "[REPOSITORY]")]].concat() {
         text = text.replace(folder.to_str().unwrap(), placeholder);
+    }
+    for (release, placeholder) in [
+        (TORCH, "[TORCH]"),
+        (&next_patch(), "[NEXT PATCH]"),
+        (TCH, "[TCH]"),
+        (CUDA, "[CUDA]"),
+    ] {
+        text = text.replace(release, placeholder);
     }
     // These are searched only where a CUDA toolkit is installed.
     for source in [", nvcc on PATH", ", pkg-config", ", standard prefixes"] {

@@ -55,7 +55,7 @@ impl Scene {
         scene
     }
 
-    /// With libtorch 2.15.0 for CUDA 13.2 in `torch`.
+    /// With a stand-in for the current libtorch in `torch`.
     pub fn new() -> Self {
         let scene = Self::empty();
         scene.install("torch");
@@ -66,7 +66,7 @@ impl Scene {
         let root = libtorch(&self.at(folder));
         write(
             root.join("include/caffe2/core/macros.h"),
-            r#"{"CUDA_VERSION", "13.2"}, {"CUDNN_VERSION", "9.20.0"},"#,
+            format!(r#"{{"CUDA_VERSION", "{CUDA}"}}, {{"CUDNN_VERSION", "9.20.0"}},"#),
         );
         write(
             root.join("include/ATen/cuda/CUDAConfig.h"),

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use torch_link_guard_tests::offer_tch;
+
 use crate::scene::{Scene, script};
 
 fn project() -> Scene {
@@ -9,7 +11,7 @@ fn project() -> Scene {
     let tools = Path::new(env!("CARGO")).parent().unwrap().display();
     script(
         &scene.at("bin/cargo"),
-        &format!("RUSTC='{tools}/rustc' exec '{tools}/cargo' \"$@\""),
+        &format!("CARGO_NET_OFFLINE=true RUSTC='{tools}/rustc' exec '{tools}/cargo' \"$@\""),
     );
     scene.write("Cargo.toml", "[package]\nname = 'app'\nedition = '2024'\n");
     scene.write("src/main.rs", "");
@@ -19,7 +21,9 @@ fn project() -> Scene {
 #[test]
 fn plans() {
     let scene = project();
-    let download = "TORCH_LINK_GUARD_TORCH_INDEX=https://example.org/whl/ setup --dry-run --gpu B200 --driver 570";
+    // With this as Cargo's newest, the plans do not grow with each release of tch.
+    offer_tch(&scene.root, "0.26.0", "");
+    let download = "TORCH_LINK_GUARD_TORCH_INDEX=https://example.org/whl/ setup --dry-run --gpu T4 --driver 470";
     scene.pin_output("setup.download", download);
     scene.pin_output("setup.download-json", &format!("{download} --json"));
     scene.pin(
@@ -28,6 +32,18 @@ fn plans() {
     );
     scene.nvidia_smi("exit 9");
     scene.pin("setup.no-gpu", "setup --dry-run");
+}
+
+#[test]
+fn releases_that_the_tables_lack() {
+    let scene = project();
+    offer_tch(&scene.root, "0.99.0", "");
+    scene.pin("version-unverified.setup", "setup --dry-run");
+    offer_tch(&scene.root, "0.26.0", "");
+    scene.pin(
+        "version-mismatch.named-release",
+        "setup --dry-run --torch 2.14",
+    );
 }
 
 #[test]

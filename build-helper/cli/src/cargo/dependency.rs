@@ -1,9 +1,10 @@
 //! Dependencies as Cargo reports them, and as a manifest spells them.
 
 use cargo_metadata::semver::{self, VersionReq};
-use cargo_metadata::{Dependency, Metadata};
+use cargo_metadata::{Dependency, Metadata, Package};
 use toml_edit::InlineTable;
 use torch_link_guard_core::catalog;
+use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::version::Version;
 
 pub const TCH_CRATES: [&str; 2] = ["tch", "torch-sys"];
@@ -14,18 +15,48 @@ pub fn all(workspace: &Metadata) -> impl Iterator<Item = &Dependency> {
     packages.flat_map(|package| &package.dependencies)
 }
 
-/// The newest known release that every member's own requirement accepts.
-pub fn named_tch(workspace: &Metadata) -> Option<Version> {
-    let requirements: Vec<&VersionReq> = all(workspace)
-        .filter(|used| TCH_CRATES.contains(&used.name.as_str()) && is_from_registry(used))
-        .map(|used| &used.req)
-        .collect();
+/// Each dependency on a registry's tch or torch-sys, with the member that has it.
+pub fn registry_tch(workspace: &Metadata) -> impl Iterator<Item = (&Package, &Dependency)> {
+    let members = workspace.packages.iter();
+    members
+        .flat_map(|member| member.dependencies.iter().map(move |used| (member, used)))
+        .filter(|(_, used)| TCH_CRATES.contains(&used.name.as_str()) && is_from_registry(used))
+}
+
+/// Whether a member asks for another release of tch than the lock file has.
+pub fn outdates_tch(workspace: &Metadata, lockfile: &Lockfile) -> bool {
+    registry_tch(workspace).any(|(_, used)| {
+        let locked = lockfile.packages.iter().filter(|own| own.name == used.name);
+        let versions: Vec<semver::Version> =
+            locked.filter_map(|own| own.version.parse().ok()).collect();
+        !versions.is_empty() && !versions.iter().any(|own| used.req.matches(own))
+    })
+}
+
+/// The newest release that all the requirements accept, among those that they or the table name.
+pub fn newest_tch(requirements: &[&VersionReq]) -> Option<Version> {
+    let bounds = requirements
+        .iter()
+        .flat_map(|own| &own.comparators)
+        .filter_map(|bound| {
+            let numbers = [
+                bound.major,
+                bound.minor.unwrap_or(0),
+                bound.patch.unwrap_or(0),
+            ];
+            let [major, minor, patch] = numbers.map(|number| u32::try_from(number).ok());
+            Some(Version::new(major?, minor?, patch?))
+        });
     let is_accepted = |release: &Version| {
         let [major, minor, patch] = release.numbers().map(u64::from);
         let release = semver::Version::new(major, minor, patch);
-        !requirements.is_empty() && requirements.iter().all(|own| own.matches(&release))
+        requirements.iter().all(|own| own.matches(&release))
     };
-    catalog::releases().map(|(tch, _)| tch).rfind(is_accepted)
+    let listed = catalog::releases().map(|(tch, _)| tch);
+    listed
+        .chain(bounds)
+        .filter(is_accepted)
+        .max_by_key(Version::numbers)
 }
 
 fn is_from_registry(dependency: &Dependency) -> bool {

@@ -19,9 +19,7 @@ pub struct Cargo<'a> {
 impl<'a> Cargo<'a> {
     pub fn new(working_folder: &'a Path, environment: &Environment) -> Self {
         Self {
-            program: environment
-                .path("CARGO")
-                .or_else(|| environment.program("cargo")),
+            program: environment.cargo(),
             working_folder,
         }
     }
@@ -49,13 +47,6 @@ impl<'a> Cargo<'a> {
         not_toml.or(refused).map_or(Ok(None), Err)
     }
 
-    /// Brings the lock file in `folder` up to date, and changes as little in it as it can.
-    pub fn resolve(&self, folder: &Path) -> Result<(), String> {
-        let manifest = folder.join("Cargo.toml");
-        let words = ["update", "--workspace", "--manifest-path"].map(OsStr::new);
-        self.run(words.into_iter().chain([manifest.as_os_str()]))
-    }
-
     /// Removes what was built of a package in one folder, such as `debug`.
     pub fn clean(
         &self,
@@ -75,7 +66,8 @@ impl<'a> Cargo<'a> {
         self.run(words.into_iter().chain([profile]).chain(target))
     }
 
-    fn run<'w>(&self, words: impl Iterator<Item = &'w OsStr>) -> Result<(), String> {
+    /// The error is Cargo's complaint.
+    pub fn run<'w>(&self, words: impl Iterator<Item = &'w OsStr>) -> Result<(), String> {
         let output = Command::new(self.program.as_ref().ok_or("there is no cargo")?)
             .args(words)
             .arg("--color=never")

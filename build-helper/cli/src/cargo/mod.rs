@@ -4,7 +4,7 @@ pub mod config;
 pub mod dependency;
 pub mod metadata;
 mod packages;
+pub mod probe;
 pub mod project;
-mod sources;
 
 pub use packages::GUARD;

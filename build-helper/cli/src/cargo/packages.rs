@@ -8,14 +8,15 @@ use cargo_metadata::{CrateType, DependencyKind, Metadata};
 use proc_macro2::{TokenStream, TokenTree};
 use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::project::Package;
+use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::{files, paths};
 
 use super::metadata::Cargo;
-use super::sources::Sources;
 
-const TORCH_CRATES: [&str; 5] = ["tch", "torch-sys", "rust-bert", "burn-tch", "pyo3-tch"];
+pub(super) const TORCH_CRATES: [&str; 5] =
+    ["tch", "torch-sys", "rust-bert", "burn-tch", "pyo3-tch"];
 pub const GUARD: &str = "torch-link-guard";
 
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl Graph {
         nearest: &Path,
         workspace: Option<Metadata>,
         lockfile: &Lockfile,
-        sources: &Sources,
+        sources: &CargoFiles,
         cargo: &Cargo,
     ) -> Self {
         let mut reader = Reader::new(lockfile, sources, cargo);
@@ -72,7 +73,7 @@ impl Graph {
 
 struct Reader<'a> {
     lockfile: &'a Lockfile,
-    sources: &'a Sources,
+    sources: &'a CargoFiles<'a>,
     cargo: &'a Cargo<'a>,
     /// By their folders.
     known: HashMap<PathBuf, cargo_metadata::Package>,
@@ -84,7 +85,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(lockfile: &'a Lockfile, sources: &'a Sources, cargo: &'a Cargo<'a>) -> Self {
+    fn new(lockfile: &'a Lockfile, sources: &'a CargoFiles<'a>, cargo: &'a Cargo<'a>) -> Self {
         let mut locked_by_path: HashMap<&str, Vec<usize>> = HashMap::new();
         for (index, locked) in lockfile.packages.iter().enumerate() {
             if locked.source.is_empty() {

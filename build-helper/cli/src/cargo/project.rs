@@ -7,14 +7,15 @@ use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::files;
 use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::project::Project;
+use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::project::torch_sys::TorchSys;
 
 use super::config::CargoConfig;
 use super::dependency;
 use super::metadata::Cargo;
-use super::packages::Graph;
-use super::sources::Sources;
+use super::packages::{Graph, TORCH_CRATES};
 
 pub fn read(
     folder: &Path,
@@ -35,23 +36,43 @@ pub fn read(
             .unwrap_or(folder)
             .to_owned(),
     };
-    let lock_path = root.join("Cargo.lock");
-    let lockfile = Lockfile::read(&lock_path).unwrap_or_default();
+    let files = config.files_of(&root, folder, environment);
+    let lockfile = Lockfile::read(&files.lockfile_path()).unwrap_or_default();
     let mut project = Project {
         folder: folder.to_owned(),
-        torch_sys: lockfile.torch_sys(&lock_path, None),
+        torch_sys: torch_sys(metadata.as_ref(), &lockfile, &files),
         build_folders: build_folders(folder, metadata.as_ref(), config),
-        named_tch: metadata.as_ref().and_then(dependency::named_tch),
-        is_lock_advisory: false,
-        packages: Vec::new(),
+        ..Project::default()
     };
     if let Some(nearest) = nearest {
-        let sources = Sources::new(config, &root);
-        let graph = Graph::read(nearest, metadata.clone(), &lockfile, &sources, &cargo);
+        let graph = Graph::read(nearest, metadata.clone(), &lockfile, &files, &cargo);
         project.packages = graph.packages;
         problems.extend(graph.problems);
     }
+    let mut locked = lockfile.packages.iter();
+    project.is_tch_unresolved = project.torch_sys.is_none()
+        && project.packages.iter().any(|package| package.names_tch)
+        && !locked.any(|own| TORCH_CRATES.contains(&own.name.as_str()));
     (project, metadata, problems)
+}
+
+/// The one in the lock file, unless the next build will take another for the manifests' sake.
+fn torch_sys(
+    workspace: Option<&Metadata>,
+    lockfile: &Lockfile,
+    files: &CargoFiles,
+) -> Option<TorchSys> {
+    let is_outdated = workspace.is_some_and(|own| dependency::outdates_tch(own, lockfile));
+    let locked = (!is_outdated).then(|| files.torch_sys(lockfile, None));
+    locked.flatten().or_else(|| {
+        let (member, named) = dependency::registry_tch(workspace?).next()?;
+        let requirements = dependency::registry_tch(workspace?).map(|(_, used)| &used.req);
+        let version = dependency::newest_tch(&Vec::from_iter(requirements))?;
+        Some(TorchSys {
+            can_download: named.features.iter().any(|own| own == "download-libtorch"),
+            ..files.unlocked_torch_sys(version, member.manifest_path.clone().into())
+        })
+    })
 }
 
 /// Where a build starts its relative paths: at the package whose script calls the guard.

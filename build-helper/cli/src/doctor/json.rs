@@ -22,8 +22,6 @@ pub(super) struct Document<'a> {
     driver: Option<Driver<'a>>,
     gpus: Vec<Gpu<'a>>,
     torch_sys: Option<&'a str>,
-    /// The first of `models`.
-    model: Option<Model<'a>>,
     models: Vec<Model<'a>>,
 }
 
@@ -107,7 +105,6 @@ pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Docume
             .torch_sys
             .as_ref()
             .map(|torch_sys| torch_sys.version.as_str()),
-        model: facts.models.first().map(model),
         models: facts.models.iter().map(model).collect(),
     }
 }

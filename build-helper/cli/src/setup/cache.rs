@@ -64,15 +64,17 @@ impl Cache {
         }
 
         // Each run has a folder of its own, since the installer of a killed one may still be writing.
-        let prefix = format!("{}.partial-", paths::name_of(&entry).display());
+        // Its name is short, because PyTorch's own paths leave little of Windows's 260 characters.
+        let prefix = format!("{}~", build.wheel_version());
         for abandoned in files::expand(&self.folder, &format!("{prefix}*")) {
             let _ = fs::remove_dir_all(abandoned);
         }
         let partial = tempfile::Builder::new()
             .prefix(&prefix)
+            .rand_bytes(3)
             .tempdir_in(&self.folder)
             .with_context(cannot_write)?;
-        let [site, scratch, old] = ["site", "scratch", "old"].map(|name| partial.path().join(name));
+        let [site, scratch, old] = ["n", "t", "o"].map(|name| partial.path().join(name));
         fs::create_dir(&scratch).with_context(cannot_write)?;
         installer.install(build, &site, &scratch)?;
         if let Err(diagnostics) = judge(&site.join("torch")) {

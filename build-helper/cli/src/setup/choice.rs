@@ -2,27 +2,32 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use torch_link_guard_core::catalog::{self, Backend, Build};
 use torch_link_guard_core::choices::BackendChoice;
-use torch_link_guard_core::chooser::{self, Conditions, Flavour};
+use torch_link_guard_core::chooser::{Conditions, Flavour};
 use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::files;
 use torch_link_guard_core::install::{self, Libtorch};
 use torch_link_guard_core::problem::Problem;
+use torch_link_guard_core::problem::install::VersionUnverified;
 use torch_link_guard_core::problem::machine::StaleKernelModule;
-use torch_link_guard_core::problem::misfit::{Misfit, NothingFits};
-use torch_link_guard_core::problem::replacement::Selection;
-use torch_link_guard_core::problem::setup::{GpusLeftOut, HalfKnown, NoGpuToChooseFor};
+use torch_link_guard_core::problem::misfit::Misfit;
+use torch_link_guard_core::problem::setup::{
+    GpusLeftOut, HalfKnown, NamedReleaseUnfit, NoGpuToChooseFor, NoReleaseToInstall,
+};
+use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::version::{Capability, Version};
 
 use super::cache::Cache;
 use super::examination::{Examined, examine};
 use super::installer;
+use super::misfit::nothing_fits;
+use super::published::Published;
 use super::situation::Situation;
 
 pub struct Choice {
-    pub tch: Version,
+    pub torch_sys: TorchSys,
     pub release: Version,
     pub origin: Origin,
 }
@@ -34,6 +39,8 @@ pub enum Origin {
         folder: PathBuf,
         /// None for the installer's own.
         index: Option<String>,
+        /// What is not known of the build until its files are here.
+        doubts: Vec<Diagnostic>,
     },
 }
 
@@ -42,6 +49,15 @@ pub struct Decision {
     pub choice: Option<Choice>,
     pub passed_over: Vec<(Version, Misfit)>,
     pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Decision {
+    fn refusal(problem: impl Problem) -> Self {
+        Self {
+            diagnostics: vec![problem.diagnostic()],
+            ..Self::default()
+        }
+    }
 }
 
 impl Choice {
@@ -80,32 +96,32 @@ pub fn decide(
         .filter(|own| may_use_cuda && own.has_stale_module());
     if let Some(complaint) = stale.and_then(|machine| machine.complaint.clone()) {
         // There is a GPU, and nothing tells which.
-        return Ok(Decision {
-            diagnostics: vec![StaleKernelModule { complaint }.diagnostic()],
-            ..Decision::default()
-        });
+        return Ok(Decision::refusal(StaleKernelModule { complaint }));
     }
-    let all_gpus = situation.conditions.gpus.clone();
-    let (releases, flavour) = (releases(situation)?, flavour(situation));
+    let pairs = match pairs(situation) {
+        Ok(pairs) => pairs,
+        Err(refusal) => return Ok(*refusal),
+    };
+    let (all_gpus, flavour) = (situation.conditions.gpus.clone(), flavour(situation));
+    let published = Published::new(situation);
     if let Some(flavour) = flavour {
         let is_served = |conditions: &Conditions| {
-            let mut releases = releases.iter();
-            releases.any(|(_, release)| chooser::build_of(release, flavour, conditions).is_ok())
+            let mut pairs = pairs.iter();
+            pairs.any(|(_, release)| published.best(release, flavour, conditions).is_ok())
         };
         situation.conditions = situation.conditions.narrowed(is_served);
     }
     let situation = &*situation;
     let installs = installs(situation, cache, may_reuse);
     let mut decision = Decision::default();
-    for (tch, release) in releases {
+    for (torch_sys, release) in &pairs {
         let of_release = installs.iter().filter(|install| {
             let has_release =
                 install.version.as_ref().map(Version::numbers) == Some(release.numbers());
             has_release && has_wanted_backend(install, situation)
         });
-        let mut sound = of_release.filter_map(|own| examine(&own.root, &tch, situation).ok());
-        let published = flavour.map(|own| chooser::build_of(&release, own, &situation.conditions));
-        let origin = match (sound.next(), published) {
+        let mut sound = of_release.filter_map(|own| examine(&own.root, torch_sys, situation).ok());
+        let origin = match (sound.next(), flavour) {
             (
                 Some(Examined {
                     libtorch,
@@ -116,20 +132,27 @@ pub fn decide(
                 decision.diagnostics = diagnostics;
                 Origin::Here(libtorch)
             }
-            (None, Some(Ok(build))) => Origin::Download {
-                folder: cache.folder_of(&build),
-                index: installer::index_of(&build, &situation.environment),
-                build,
-            },
-            (None, Some(Err(misfit))) => {
-                decision.passed_over.push((tch, *misfit));
-                continue;
+            (None, Some(flavour)) => {
+                match published.best(release, flavour, &situation.conditions) {
+                    Ok((build, doubts)) => Origin::Download {
+                        folder: cache.folder_of(&build),
+                        index: installer::index_of(&build, &situation.environment),
+                        build,
+                        doubts,
+                    },
+                    Err(misfit) => {
+                        decision
+                            .passed_over
+                            .push((torch_sys.version.clone(), *misfit));
+                        continue;
+                    }
+                }
             }
             (None, None) => continue,
         };
         let choice = Choice {
-            tch,
-            release,
+            torch_sys: torch_sys.clone(),
+            release: release.clone(),
             origin,
         };
         if let Some(cuda) = choice.cuda() {
@@ -147,10 +170,14 @@ pub fn decide(
             situation.settings.backend
         );
     };
-    let problem = nothing_fits(&decision.passed_over, flavour, situation);
-    decision
-        .diagnostics
-        .extend(problem.map(|own| own.diagnostic()));
+    // The cause is that of the release which comes nearest to running.
+    let misfits = decision.passed_over.iter().rev().map(|(_, misfit)| misfit);
+    if let Some(misfit) = misfits.max_by_key(|misfit| misfit.nearness()) {
+        let is_fixed = situation.pin.is_some() || situation.named_torch.is_some();
+        let tried = pairs.first().filter(|_| is_fixed).map(|(own, _)| own);
+        let problem = nothing_fits(tried, misfit.clone(), flavour, situation);
+        decision.diagnostics.push(problem.diagnostic());
+    }
     Ok(decision)
 }
 
@@ -174,25 +201,58 @@ fn doubts(cuda: &Version, situation: &Situation, mut left_out: Vec<Capability>) 
     unknown.into_iter().chain(left_out).collect()
 }
 
-/// Each tch that may be taken, newest first, with its libtorch.
-fn releases(situation: &Situation) -> anyhow::Result<Vec<(Version, Version)>> {
-    let Some(pin) = &situation.pin else {
-        return Ok(catalog::choosable_releases().collect());
+/// Each torch-sys that may be taken, newest first, with the libtorch to install for it.
+fn pairs(situation: &Situation) -> Result<Vec<(TorchSys, Version)>, Box<Decision>> {
+    let candidates = &situation.candidates;
+    let Some(named) = &situation.named_torch else {
+        let with_release = |own: &TorchSys| {
+            let release = own.libtorch().or_else(|| release_in_use(situation));
+            let refusal = || Decision::refusal(NoReleaseToInstall(VersionUnverified::of(own)));
+            Ok((own.clone(), release.ok_or_else(refusal)?))
+        };
+        return candidates.iter().map(with_release).collect();
     };
-    let release = catalog::libtorch_for_torch_sys(&pin.tch).with_context(|| {
-        format!(
-            "the project has torch-sys {}, whose libtorch this release of torch-link-guard does not know: \
-             update torch-link-guard, or set LIBTORCH yourself",
-            pin.tch
+    let may_fit = |own: &&TorchSys| {
+        let wanted = own.libtorch().filter(|_| own.is_libtorch_certain());
+        wanted.is_none_or(|wanted| wanted.series() == named.release.series())
+    };
+    let Some(torch_sys) = candidates.iter().find(may_fit) else {
+        let pinned = situation.pin.as_ref().map(|pin| &pin.torch_sys);
+        return Err(Box::new(Decision::refusal(NamedReleaseUnfit {
+            named: named.release.clone(),
+            pinned: pinned.and_then(|own| Some((own.version.clone(), own.libtorch()?))),
+            served: candidates.iter().filter_map(TorchSys::libtorch).collect(),
+        })));
+    };
+    let wanted = torch_sys
+        .libtorch()
+        .filter(|own| own.series() == named.release.series());
+    Ok(vec![(
+        torch_sys.clone(),
+        named.release_for(wanted.as_ref()),
+    )])
+}
+
+/// The release of the libtorch that the user has chosen for the project.
+fn release_in_use(situation: &Situation) -> Option<Version> {
+    let (environment, target) = (&situation.environment, situation.conditions.target);
+    let of_shell = || {
+        Libtorch::at(
+            situation.libtorch_of_shell.as_ref()?,
+            target.platform,
+            false,
         )
-    })?;
-    Ok(vec![(pin.tch.clone(), release)])
+    };
+    let located = install::locate(environment, &situation.project, target).ok();
+    located.or_else(of_shell)?.version
 }
 
 /// None where no published build is known.
 fn flavour(situation: &Situation) -> Option<Flavour> {
     let conventions = situation.conditions.target.platform.os.conventions();
     match situation.settings.backend {
+        _ if situation.named_variant() == Some("cpu") => Some(Flavour::Plain),
+        _ if situation.named_variant().is_some() => Some(Flavour::Cuda),
         BackendChoice::Cpu => Some(Flavour::Plain),
         BackendChoice::Gpu | BackendChoice::Auto if conventions.gpu_is_built_in => {
             Some(Flavour::Plain)
@@ -203,6 +263,11 @@ fn flavour(situation: &Situation) -> Option<Flavour> {
 }
 
 fn has_wanted_backend(install: &Libtorch, situation: &Situation) -> bool {
+    if let Some(variant) = situation.named_variant() {
+        let cuda = install.built_against.cuda.as_ref();
+        return cuda.is_some() == install.backend.is_some()
+            && catalog::variant_name(cuda) == variant;
+    }
     match (situation.settings.backend, flavour(situation)) {
         (BackendChoice::Cpu, _) => install.backend.is_none(),
         (_, Some(Flavour::Cuda)) if situation.knows_a_gpu() => {
@@ -246,31 +311,4 @@ fn installs(situation: &Situation, cache: &Cache, may_reuse: bool) -> Vec<Libtor
         installs.extend((is_new && !cache.is_unfinished(&install.root)).then_some(install));
     }
     installs
-}
-
-/// The cause is that of the release which comes nearest to running.
-fn nothing_fits(
-    passed_over: &[(Version, Misfit)],
-    flavour: Flavour,
-    situation: &Situation,
-) -> Option<NothingFits> {
-    let misfits = passed_over.iter().rev().map(|(_, misfit)| misfit);
-    let pin = situation.pin.as_ref();
-    let replacement = pin.and_then(|pin| {
-        let present = catalog::libtorch_for_torch_sys(&pin.tch);
-        let (conditions, selection) = (&situation.conditions, Selection::default());
-        chooser::recommend(
-            present.as_ref(),
-            Some(&pin.tch),
-            flavour,
-            conditions,
-            selection,
-        )
-    });
-    Some(NothingFits {
-        pinned: pin.map(|pin| pin.tch.clone()),
-        pinned_by: pin.map(|pin| pin.through.clone()).unwrap_or_default(),
-        misfit: misfits.max_by_key(|misfit| misfit.nearness())?.clone(),
-        replacement,
-    })
 }

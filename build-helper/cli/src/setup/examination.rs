@@ -2,17 +2,19 @@
 
 use std::path::Path;
 
+use torch_link_guard_core::catalog;
+use torch_link_guard_core::chooser::{self, Flavour};
 use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::project::Project;
-use torch_link_guard_core::project::lockfile::TorchSys;
+use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
-use torch_link_guard_core::version::Version;
 
+use super::misfit::nothing_fits;
 use super::situation::Situation;
 
 /// These win over `LIBTORCH`, or change what it means.
@@ -31,7 +33,7 @@ pub struct Examined {
 
 pub type Verdict = Result<Examined, Vec<Diagnostic>>;
 
-pub fn examine(root: &Path, tch: &Version, situation: &Situation) -> Verdict {
+pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verdict {
     let (conditions, mut environment) = (&situation.conditions, situation.environment.clone());
     let target = conditions.target;
     for name in OVERRIDING
@@ -46,13 +48,7 @@ pub fn examine(root: &Path, tch: &Version, situation: &Situation) -> Verdict {
     environment.set("LIBTORCH_CXX11_ABI", if has_old_abi { "0" } else { "1" });
     let project = Project {
         folder: situation.project.folder.clone(),
-        torch_sys: Some(TorchSys {
-            version: tch.clone(),
-            from_git: false,
-            is_local: false,
-            can_download: false,
-            lockfile: "Cargo.lock".into(),
-        }),
+        torch_sys: Some(torch_sys.clone()),
         ..Project::default()
     };
     // Models and kept libraries are the program's matter, and say nothing against an install.
@@ -70,6 +66,30 @@ pub fn examine(root: &Path, tch: &Version, situation: &Situation) -> Verdict {
     let mut report = pipeline::run(request, &environment);
     // The choice has spoken of this machine, and no other download would mend it.
     report.leave_out(Scope::ThisMachine);
+    // The chooser judges the files as it judged the published build, with all that it knows of the machine.
+    report.leave_out(Scope::NamedMachine);
+    let (misfit, doubts) = report
+        .facts
+        .cuda_fitness()
+        .map_or_else(Default::default, |build| {
+            (
+                chooser::judge(&build, conditions),
+                chooser::doubts(&build, conditions),
+            )
+        });
+    if let Some(misfit) = misfit {
+        let mut problem = nothing_fits(Some(torch_sys), misfit, Flavour::Cuda, situation);
+        // The table would offer this very build again.
+        let facts = &report.facts;
+        problem.replacement.take_if(|own| {
+            Some(&own.build.libtorch) == facts.libtorch_version()
+                && own.build.variant() == catalog::variant_name(facts.cuda_version())
+        });
+        report.add(Scope::NamedMachine, problem);
+    }
+    for doubt in doubts {
+        report.add(Scope::NamedMachine, doubt);
+    }
     let has_errors = report.has_errors();
     match report.facts.install.filter(|_| !has_errors) {
         Some(install) => Ok(Examined {

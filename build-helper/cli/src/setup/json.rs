@@ -20,7 +20,7 @@ pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
         "schema": 1,
         "diagnostics": diagnostics,
         "choice": choice.map(|choice| json!({
-            "tch": series(&choice.tch),
+            "tch": series(&choice.torch_sys.version),
             "libtorch": choice.release.as_str(),
             "cuda": choice.cuda().map(series),
         })),
@@ -31,9 +31,9 @@ pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
         "root": choice.and_then(|choice| Some(choice.libtorch()?.root.to_string_lossy())),
         "download": choice.and_then(|choice| match &choice.origin {
             Origin::Here(_) => None,
-            Origin::Download { build, folder, index } => Some(json!({
+            Origin::Download { build, folder, index, .. } => Some(json!({
                 "version": build.wheel_version(),
-                "index": index.as_deref().map(super::page::without_password),
+                "index": index.as_deref().map(super::installer::without_password),
                 "megabytes": build.megabytes,
                 "folder": folder.to_string_lossy(),
             })),

@@ -6,11 +6,15 @@ mod edits;
 mod examination;
 mod guard_copy;
 mod guard_source;
+mod index;
 mod installer;
 mod json;
 mod link;
+mod misfit;
+mod newest_tch;
 mod page;
 mod pin;
+mod published;
 mod report;
 mod situation;
 
@@ -32,7 +36,7 @@ use report::{Report, Stage};
 use situation::Situation;
 
 pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow::Result<Outcome> {
-    let mut situation = Situation::read(flags, environment, !arguments.install_only)?;
+    let mut situation = Situation::read(arguments, flags, environment)?;
     let cache = Cache::new(&situation.environment)?;
     let decision = choice::decide(&mut situation, &cache, !arguments.no_reuse)?;
     let mut report = Report {
@@ -74,7 +78,7 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
         let mut news = Vec::new();
         if let (Some(installer), Origin::Download { build, .. }) = (installer, &choice.origin) {
             let judge =
-                |root: &std::path::Path| examination::examine(root, &choice.tch, &situation);
+                |root: &std::path::Path| examination::examine(root, &choice.torch_sys, &situation);
             match cache.install(build, &installer, judge)? {
                 Ok(examined) => {
                     news = examined.diagnostics;

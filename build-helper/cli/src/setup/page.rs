@@ -11,6 +11,7 @@ use torch_link_guard_core::text::listed;
 
 use super::choice::{Choice, Origin};
 use super::edits::Edits;
+use super::installer::without_password;
 use super::report::{Report, Stage};
 use super::situation::Situation;
 use crate::output::{self, Rows};
@@ -20,9 +21,9 @@ pub fn plan(situation: &Situation, report: &Report) -> String {
     machine(&mut rows, &situation.conditions);
     let backend = situation.settings.backend;
     if matches!(backend, BackendChoice::Cpu | BackendChoice::Auto) {
-        rows.row("backend", format_args!("{backend}, from --backend or TORCH_LINK_GUARD_BACKEND; `--backend gpu` asks for a GPU build"));
+        rows.row("backend", format_args!("{backend}, from --backend, --torch or TORCH_LINK_GUARD_BACKEND; `--backend gpu` asks for a GPU build"));
     }
-    if situation.pin.is_none() {
+    if situation.pin.is_none() && situation.named_torch.is_none() {
         for (tch, misfit) in &report.passed_over {
             rows.row("passed over", format_args!("{}: {misfit}", tch_name(tch)));
         }
@@ -63,13 +64,14 @@ fn machine(rows: &mut Rows, conditions: &Conditions) {
 
 fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
     let reason = match &situation.pin {
+        None if situation.named_torch.is_some() => "for the libtorch that --torch names".to_owned(),
         None => "the newest that runs there".to_owned(),
         Some(pin) if pin.through.is_empty() => "the project's own".to_owned(),
         Some(pin) => format!("pinned by {}", listed(&pin.through, 3)),
     };
     rows.row(
         "choice",
-        format_args!("{}, {reason}", tch_name(&choice.tch)),
+        format_args!("{}, {reason}", tch_name(&choice.torch_sys.version)),
     );
     match &choice.origin {
         Origin::Here(libtorch) => {
@@ -84,6 +86,7 @@ fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
             build,
             folder,
             index,
+            ..
         } => {
             let needed = choice
                 .cuda()
@@ -127,14 +130,6 @@ fn edits(rows: &mut Rows, edits: &Edits, root: &Path) {
     }
 }
 
-pub fn without_password(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
-    match rest.split('/').next().and_then(|host| host.rfind('@')) {
-        Some(at) => format!("{scheme}://****{}", &rest[at..]),
-        None => url.to_owned(),
-    }
-}
-
 pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool) -> String {
     let is_finished = report.edits.left_to_user.is_empty();
     let outcome = match report.stage {
@@ -150,18 +145,4 @@ pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool
         }
     };
     format!("result: {}; {outcome}\n", output::verdict(diagnostics))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_password;
-
-    #[test]
-    fn an_index_is_shown_without_its_credentials() {
-        assert_eq!(
-            without_password("https://me:p@ss@host/a"),
-            "https://****@host/a"
-        );
-        assert_eq!(without_password("file:///a@b"), "file:///a@b");
-    }
 }

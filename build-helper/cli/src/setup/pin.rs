@@ -1,26 +1,24 @@
 //! The release of tch that a project has already, by name or through a dependency.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
 
-use anyhow::{Context, bail};
-use cargo_metadata::{Dependency, Metadata};
-use toml_edit::{Array, DocumentMut, Item, Table, value};
-use torch_link_guard_core::environment::Environment;
+use anyhow::bail;
+use cargo_metadata::{Dependency, Metadata, Package};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Value};
 use torch_link_guard_core::files;
 use torch_link_guard_core::project::Project;
+use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::{Locked, Lockfile};
+use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::project::torch_sys::{BuildScript, TorchSys};
 use torch_link_guard_core::version::Version;
 
 use crate::cargo::GUARD;
 use crate::cargo::dependency::{self, TCH_CRATES};
-use crate::cargo::metadata::Cargo;
-
-const PROBE: &str = "torch-link-guard-probe";
+use crate::cargo::probe::{self, Resolved};
 
 pub struct Pin {
-    pub tch: Version,
+    pub torch_sys: TorchSys,
     /// The dependencies that bring it, beside tch itself.
     pub through: Vec<String>,
 }
@@ -28,36 +26,52 @@ pub struct Pin {
 pub fn find(
     workspace: &Metadata,
     project: &Project,
-    environment: &Environment,
+    files: &CargoFiles,
 ) -> anyhow::Result<Option<Pin>> {
-    if outside_dependencies(workspace).next().is_none() {
-        // A member may be a fork of torch-sys.
-        let member = workspace
-            .packages
-            .iter()
-            .find(|own| own.name == "torch-sys");
-        let tch = member.and_then(|own| Version::leading(&own.version.to_string()));
-        return Ok(tch.map(Pin::direct));
+    // A member may be a fork of torch-sys.
+    if let Some(member) = workspace
+        .packages
+        .iter()
+        .find(|own| own.name == "torch-sys")
+    {
+        return Ok(of_member(member).map(Pin::direct));
     }
-    let path = workspace.workspace_root.as_std_path().join("Cargo.lock");
-    let lockfile = match Lockfile::read(&path).filter(|lockfile| is_current(lockfile, workspace)) {
-        Some(lockfile) => lockfile,
-        None => match resolve(workspace, &Cargo::new(&project.folder, environment))? {
-            Ok(lockfile) => lockfile,
-            // Without a network, the manifests still tell.
-            Err(complaint) => match &project.named_tch {
-                Some(tch) if !complaint.contains("failed to select a version for `") => {
-                    return Ok(Some(Pin::direct(tch.clone())));
-                }
-                _ => {
-                    // The rest is about the temporary package.
-                    let cause = complaint.split(" ... ").next().unwrap_or_default();
-                    bail!(
-                        "Cargo cannot resolve the dependencies, which may pin a tch: {cause} Mend them until `cargo tree` passes, which tells more"
-                    )
-                }
-            },
-        },
+    let mut dependencies =
+        Vec::from_iter(outside_dependencies(workspace).map(|used| keys_of(used, workspace)));
+    let unused = unused_workspace_tch(workspace, files);
+    let current = Lockfile::read(&files.lockfile_path()).filter(|lockfile| {
+        unused.is_none()
+            && is_current(lockfile, workspace)
+            && !project
+                .torch_sys
+                .as_ref()
+                .is_some_and(probe::needs_fetching)
+    });
+    dependencies.extend(unused);
+    let resolved = match current {
+        _ if dependencies.is_empty() => return Ok(None),
+        Some(lockfile) => Ok(Resolved {
+            torch_sys: project.torch_sys.clone(),
+            lockfile,
+        }),
+        None => probe::resolve(dependencies, files, &[])?,
+    };
+    let Resolved {
+        lockfile,
+        torch_sys,
+    } = match (resolved, &project.torch_sys) {
+        (Ok(resolved), _) => resolved,
+        // Without a network, the manifests or the old lock file still tell.
+        (Err(complaint), Some(own)) if !complaint.contains("failed to select a version for `") => {
+            return Ok(Some(Pin::direct(own.clone())));
+        }
+        (Err(complaint), _) => {
+            // The rest is about the temporary package.
+            let cause = complaint.split(" ... ").next().unwrap_or_default();
+            bail!(
+                "Cargo cannot resolve the dependencies, which may pin a tch: {cause} Mend them until `cargo tree` passes, which tells more"
+            )
+        }
     };
     let leads = lockfile.leads_to(|name| name == "torch-sys");
     let leading = lockfile
@@ -70,19 +84,68 @@ pub fn find(
             && outside_dependencies(workspace).any(|used| used.name == *name)
     };
     let through = leading.map(|(locked, _)| locked.name.clone());
-    Ok(lockfile.torch_sys(&path, None).map(|torch_sys| Pin {
-        tch: torch_sys.version,
+    Ok(torch_sys.map(|torch_sys| Pin {
+        torch_sys,
         through: through.filter(is_wrapper).collect(),
     }))
 }
 
 impl Pin {
-    fn direct(tch: Version) -> Self {
+    fn direct(torch_sys: TorchSys) -> Self {
         Self {
-            tch,
+            torch_sys,
             through: Vec::new(),
         }
     }
+}
+
+fn of_member(member: &Package) -> Option<TorchSys> {
+    let manifest = Manifest::read(member.manifest_path.parent()?.as_std_path())?;
+    Some(TorchSys {
+        is_local: true,
+        named_in: member.manifest_path.clone().into(),
+        script: BuildScript::read(&manifest),
+        ..TorchSys::of_release(Version::leading(&member.version.to_string())?)
+    })
+}
+
+/// As in a lock file, every feature counts that a member's own features can turn on.
+fn keys_of(used: &Dependency, workspace: &Metadata) -> InlineTable {
+    let name = used.rename.as_ref().unwrap_or(&used.name);
+    let users = workspace
+        .packages
+        .iter()
+        .filter(|own| own.dependencies.contains(used));
+    let entries = users.flat_map(|member| member.features.values().flatten());
+    let optional = entries.filter_map(|entry| {
+        let (dependency, feature) = entry.split_once('/')?;
+        (dependency.trim_end_matches('?') == name).then_some(feature)
+    });
+    let features = used.features.iter().map(String::as_str).chain(optional);
+    let mut keys = dependency::source_keys(used);
+    keys.insert("package", used.name.as_str().into());
+    keys.insert("default-features", used.uses_default_features.into());
+    keys.insert("features", Array::from_iter(features).into());
+    keys
+}
+
+/// The tch under `[workspace.dependencies]`, while no member has one. `setup` gives a member this one.
+fn unused_workspace_tch(workspace: &Metadata, files: &CargoFiles) -> Option<InlineTable> {
+    if dependency::all(workspace).any(|used| used.name == "tch") {
+        return None;
+    }
+    let root = files.workspace_root;
+    let manifest: DocumentMut = files::read_text(&root.join("Cargo.toml"))?.parse().ok()?;
+    let entry: &Item = manifest.get("workspace")?.get("dependencies")?.get("tch")?;
+    let mut keys = match entry.clone().into_value().ok()? {
+        Value::InlineTable(keys) => keys,
+        version => InlineTable::from_iter([("version", version)]),
+    };
+    keys.get_or_insert("package", "tch");
+    if let Some(path) = keys.get("path").and_then(Value::as_str) {
+        keys.insert("path", root.join(path).to_str()?.into());
+    }
+    Some(keys)
 }
 
 /// The guard pins no tch, and its copy is absent from a new clone.
@@ -124,47 +187,4 @@ fn is_current(lockfile: &Lockfile, workspace: &Metadata) -> bool {
                 .clone()
                 .all(|own| named.clone().any(|used| is_meant(used, own)))
     })
-}
-
-/// Even `cargo update --dry-run` writes a missing lock file. So Cargo resolves a package in a
-/// temporary folder, which has all the workspace's dependencies. The inner error is its complaint.
-fn resolve(workspace: &Metadata, cargo: &Cargo) -> anyhow::Result<Result<Lockfile, String>> {
-    let (root, folder) = (workspace.workspace_root.as_std_path(), tempfile::tempdir()?);
-    let mut manifest: DocumentMut = format!(
-        "[workspace]\n[package]\nname = '{PROBE}'\nedition = '2021'\n[lib]\npath = 'lib.rs'\n"
-    )
-    .parse()?;
-    for (index, used) in outside_dependencies(workspace).enumerate() {
-        let mut keys = dependency::source_keys(used);
-        keys.insert("package", used.name.as_str().into());
-        keys.insert("default-features", used.uses_default_features.into());
-        keys.insert("features", Array::from_iter(&used.features).into());
-        manifest["dependencies"][&format!("dependency{index}")] = value(keys);
-    }
-    manifest["patch"] = Item::Table(patches(root).unwrap_or_default());
-    let at = |name: &str| folder.path().join(name);
-    fs::write(at("Cargo.toml"), manifest.to_string())?;
-    fs::write(at("lib.rs"), "")?;
-    if Lockfile::read(&root.join("Cargo.lock")).is_some() {
-        fs::write(at("Cargo.lock"), fs::read(root.join("Cargo.lock"))?)?;
-    }
-    Ok(match cargo.resolve(folder.path()) {
-        Ok(()) => Ok(Lockfile::read(&at("Cargo.lock")).context("Cargo wrote no lock file")?),
-        Err(complaint) => Err(complaint),
-    })
-}
-
-/// With absolute paths.
-fn patches(root: &Path) -> Option<Table> {
-    let mut manifest: DocumentMut = files::read_text(&root.join("Cargo.toml"))?.parse().ok()?;
-    let mut sources = manifest.remove("patch")?.into_table().ok()?;
-    let tables = sources
-        .iter_mut()
-        .filter_map(|(_, own)| own.as_table_like_mut());
-    for (_, patch) in tables.flat_map(|table| table.iter_mut()) {
-        if let Some(path) = patch.get("path").and_then(Item::as_str) {
-            patch["path"] = value(root.join(path).to_str()?);
-        }
-    }
-    Some(sources)
 }

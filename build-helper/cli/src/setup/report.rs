@@ -4,7 +4,7 @@ use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::problem::misfit::Misfit;
 use torch_link_guard_core::version::Version;
 
-use super::choice::Choice;
+use super::choice::{Choice, Origin};
 use super::edits::Edits;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,11 @@ impl Report {
     }
 
     pub fn all_diagnostics(&self) -> Vec<Diagnostic> {
-        let mut all = [&self.diagnostics[..], &self.edits.left_to_user].concat();
+        let doubts = match self.choice.as_ref().map(|choice| &choice.origin) {
+            Some(Origin::Download { doubts, .. }) if self.stage == Stage::Planned => &doubts[..],
+            _ => &[],
+        };
+        let mut all = [&self.diagnostics, doubts, &self.edits.left_to_user].concat();
         all.sort_by_key(|diagnostic| diagnostic.severity);
         all
     }

@@ -4,19 +4,25 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use cargo_metadata::Metadata;
+use torch_link_guard_core::catalog::Backend;
+use torch_link_guard_core::choices::BackendChoice;
 use torch_link_guard_core::chooser::Conditions;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::gather::conditions::{conditions, newest_compiler, own_machine};
 use torch_link_guard_core::machine::Machine;
 use torch_link_guard_core::platform::{Platform, Target};
 use torch_link_guard_core::project::Project;
+use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::setup_folder;
 
+use super::newest_tch;
 use super::pin::{self, Pin};
+use crate::arguments::Setup;
 use crate::cargo::config::CargoConfig;
 use crate::cargo::project;
 use crate::flags::{Flags, settings_of};
+use crate::named_torch::NamedTorch;
 use crate::output;
 
 pub struct Situation {
@@ -29,6 +35,9 @@ pub struct Situation {
     /// None outside a project.
     pub workspace: Option<Metadata>,
     pub pin: Option<Pin>,
+    /// The torch-sys of each tch that may be taken, newest first.
+    pub candidates: Vec<TorchSys>,
+    pub named_torch: Option<NamedTorch>,
     pub settings: Settings,
     pub conditions: Conditions,
     /// None where another is named.
@@ -37,9 +46,9 @@ pub struct Situation {
 
 impl Situation {
     pub fn read(
+        arguments: &Setup,
         flags: &Flags,
         mut environment: Environment,
-        needs_project: bool,
     ) -> anyhow::Result<Self> {
         let folder = std::env::current_dir().context("cannot read the current folder")?;
         let config = CargoConfig::read(&folder, &environment)?;
@@ -47,7 +56,7 @@ impl Situation {
         if let Some(problem) = problems.first() {
             bail!(output::as_error(problem));
         }
-        if workspace.is_none() && needs_project {
+        if workspace.is_none() && !arguments.install_only {
             ensure!(
                 project.packages.is_empty(),
                 "cannot run cargo: install Rust, or put cargo on PATH"
@@ -56,14 +65,29 @@ impl Situation {
                 "there is no Cargo.toml here or above: make a project with `cargo new`, and run this in it"
             );
         }
+        let root = workspace
+            .as_ref()
+            .map_or(&*folder, |own| own.workspace_root.as_std_path());
+        let files = config.files_of(root, &folder, &environment);
         let pin = match &workspace {
-            Some(workspace) => pin::find(workspace, &project, &environment)?,
+            Some(workspace) => pin::find(workspace, &project, &files)?,
             None => None,
+        };
+        let candidates = match &pin {
+            Some(pin) => vec![pin.torch_sys.clone()],
+            None => newest_tch::candidates(&files, config.is_offline)?,
         };
         let libtorch_of_shell = environment.path("LIBTORCH");
         config.apply(&mut environment);
         let mut settings = flags.apply(settings_of(&environment)?);
         settings.resolve_paths(project::calling_package(&project));
+        if let Some(variant) = arguments
+            .torch
+            .as_ref()
+            .and_then(|own| own.variant.as_deref())
+        {
+            settings.backend = backend_for(variant, settings.backend)?;
+        }
 
         let mut targets = config.targets.iter().copied();
         let target = match targets.clone().next() {
@@ -89,6 +113,8 @@ impl Situation {
             project,
             workspace,
             pin,
+            candidates,
+            named_torch: arguments.torch.clone(),
             settings,
         })
     }
@@ -98,7 +124,24 @@ impl Situation {
         Some(root.as_std_path().join(setup_folder::LINK))
     }
 
+    /// The variant that `--torch` names, such as `cu126`.
+    pub fn named_variant(&self) -> Option<&str> {
+        self.named_torch.as_ref()?.variant.as_deref()
+    }
+
     pub fn knows_a_gpu(&self) -> bool {
         !self.conditions.gpus.is_empty() || self.conditions.driver.is_some()
+    }
+}
+
+/// A build that is named outright decides between CUDA and the CPU, unless a setting says the opposite.
+fn backend_for(variant: &str, backend: BackendChoice) -> anyhow::Result<BackendChoice> {
+    match (variant, backend) {
+        ("cpu", BackendChoice::Gpu | BackendChoice::Cpu) => Ok(BackendChoice::Cpu),
+        (_, BackendChoice::Auto) => Ok(backend),
+        _ if variant != "cpu" && backend.accepts(Backend::Cuda) => Ok(backend),
+        _ => bail!(
+            "--torch names the {variant} build, but --backend or TORCH_LINK_GUARD_BACKEND says {backend}: add `--backend gpu`, or name another build"
+        ),
     }
 }

@@ -79,6 +79,15 @@ pub const PREFERRED_ANCHORS: [&str; 7] = [
     "__gcc_personality_v0",
 ];
 
+/// A top library that needs no other part exports one of these: `at::get_num_threads` where it holds
+/// all the code, or the placeholder that is all there is in Windows's torch.dll.
+pub const TOP_LIBRARY_EXPORTS: [&str; 4] = [
+    "_ZN2at15get_num_threadsEv",
+    "__ZN2at15get_num_threadsEv",
+    "?get_num_threads@at@@YAHXZ",
+    "?ignore_this_library_placeholder@@YAHXZ",
+];
+
 /// `c10::detail::torchCheckFail(…, const std::string&)` under the new and the old C++ ABI.
 pub const ABI_WITNESSES: [(&str, bool); 2] = [
     (

@@ -16,7 +16,7 @@ pub enum WheelPlatform {
     MacX86,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Index {
     Pypi,
     /// Its own, where a version carries a label such as `+cu126`.
@@ -34,6 +34,7 @@ const MAXWELL_TO_90: &[u32] = &[50, 60, 70, 75, 80, 86, 90];
 const VOLTA_TO_120: &[u32] = &[70, 75, 80, 86, 90, 100, 120];
 const TURING_TO_120: &[u32] = &[75, 80, 86, 90, 100, 120];
 const ARM_CUDA_13: &[u32] = &[80, 90, 100, 110, 120];
+const LINUX: &[WheelPlatform] = &[LinuxX86, LinuxArm];
 const X86: &[WheelPlatform] = &[LinuxX86, Windows];
 
 /// Releases (213 is 2.13), platforms, CUDA, cuDNN, machine code, index, the oldest glibc or macOS,
@@ -51,6 +52,13 @@ type Row = (
 
 #[rustfmt::skip]
 const BUILDS: &[Row] = &[
+    (216..=216, &[LinuxX86], "13.2", "9.28", TURING_TO_120, Pypi,    "2.28", 2800),
+    (216..=216, &[LinuxArm], "13.2", "9.28", ARM_CUDA_13,   Pypi,    "2.28", 3000),
+    (216..=216, &[Windows],  "13.2", "9.28", TURING_TO_120, Pytorch, "",     3000),
+    (216..=216, LINUX,       "",     "",     &[],           Pytorch, "2.28", 200),
+    (216..=216, &[Windows],  "",     "",     &[],           Pypi,    "",     200),
+    (216..=216, &[MacArm],   "",     "",     &[],           Pypi,    "14.0", 100),
+
     (215..=215, &[LinuxX86], "13.2", "9.26", TURING_TO_120, Pypi,    "2.28", 3000),
     (211..=214, &[LinuxX86], "13.0", "9.19", TURING_TO_120, Pypi,    "2.28", 2700),
     (208..=210, &[LinuxX86], "12.8", "9.10", VOLTA_TO_120,  Pypi,    "2.28", 4100),
@@ -67,6 +75,7 @@ const BUILDS: &[Row] = &[
     (208..=210, X86,         "12.8", "9.10", VOLTA_TO_120,  Pytorch, "2.28", 4100),
     (207..=207, X86,         "12.8", "9.7",  TURING_TO_120, Pytorch, "2.28", 4100),
     (208..=214, X86,         "12.6", "9.10", MAXWELL_TO_90, Pytorch, "2.28", 3500),
+    (213..=213, &[LinuxX86], "12.9", "9.20", TURING_TO_120, Pytorch, "2.28", 4100),
     (206..=207, X86,         "12.6", "9.5",  MAXWELL_TO_90, Pytorch, "2.28", 3000),
     (204..=206, X86,         "12.4", "9.1",  MAXWELL_TO_90, Pytorch, "2.17", 3000),
     (204..=205, X86,         "12.1", "9.1",  MAXWELL_TO_90, Pytorch, "2.17", 2800),
@@ -83,6 +92,7 @@ const BUILDS: &[Row] = &[
     (209..=211, &[LinuxArm], "12.8", "9.10", &[80, 90, 100, 120], Pytorch, "2.28", 4100),
     (207..=207, &[LinuxArm], "12.8", "9.7",  &[90, 100, 120],     Pytorch, "2.28", 3000),
     (209..=214, &[LinuxArm], "12.6", "9.10", &[80, 90],     Pytorch, "2.28", 3500),
+    (213..=213, &[LinuxArm], "12.9", "9.20", &[80, 90, 100, 120], Pytorch, "2.28", 4100),
     (206..=206, &[LinuxArm], "12.6", "9.5",  &[90],         Pytorch, "2.28", 2500),
 
     (207..=215, &[LinuxX86], "",     "",     &[],           Pytorch, "2.28", 200),
@@ -103,15 +113,19 @@ pub struct Build {
     pub cuda: Option<Version>,
     /// The oldest among the releases of its row.
     pub cudnn: Option<Version>,
-    /// Without PTX, which few builds have and which takes minutes to compile at each start.
-    pub machine_code: &'static [u32],
+    /// Without PTX, which few builds have and which takes minutes to compile at each start. Empty where
+    /// it is not known.
+    pub machine_code: Vec<u32>,
     pub index: Index,
     /// The oldest glibc or macOS.
     pub baseline: Option<Version>,
     pub megabytes: u32,
+    /// The release of Python whose wheel is installed.
+    pub python: String,
 }
 
-/// PyPI's comes first, and then the newest CUDA.
+/// In the order of preference: PyPI's, and then the newest CUDA. 2.13's for 12.9 comes after its
+/// regular builds.
 pub fn builds(libtorch: &Version, platform: WheelPlatform) -> Vec<Build> {
     let (major, minor) = libtorch.series();
     let number = major.saturating_mul(100).saturating_add(minor);
@@ -126,23 +140,40 @@ pub fn builds(libtorch: &Version, platform: WheelPlatform) -> Vec<Build> {
                 platform,
                 cuda,
                 cudnn: Version::leading(cudnn),
-                machine_code,
+                machine_code: machine_code.to_vec(),
                 index: *index,
                 baseline: Version::leading(baseline).filter(|_| platform != Windows),
                 megabytes: *megabytes,
+                python: WHEEL_PYTHON.to_owned(),
             });
         }
     }
     builds
 }
 
+/// PyTorch's name for the build with this CUDA, or with none: `cu126` or `cpu`.
+pub fn variant_name(cuda: Option<&Version>) -> String {
+    match cuda.map(Version::series) {
+        Some((major, minor)) => format!("cu{major}{minor}"),
+        None => "cpu".to_owned(),
+    }
+}
+
+/// The 12.6 of `cu126`.
+pub fn cuda_of_variant(variant: &str) -> Option<Version> {
+    let number: u32 = variant.strip_prefix("cu")?.parse().ok()?;
+    Version::leading(&format!("{}.{}", number / 10, number % 10))
+}
+
 impl Build {
-    /// Such as `cu126`. None on PyPI.
+    /// Such as `cu126` or `cpu`.
+    pub fn variant(&self) -> String {
+        variant_name(self.cuda.as_ref())
+    }
+
+    /// The variant as the wheel's version carries it. None on PyPI.
     pub fn label(&self) -> Option<String> {
-        (self.index == Pytorch).then(|| match &self.cuda {
-            Some(cuda) => format!("cu{}", cuda.as_str().replace('.', "")),
-            None => "cpu".to_owned(),
-        })
+        (self.index == Pytorch).then(|| self.variant())
     }
 
     /// Such as `2.13.0+cu126`.
@@ -185,7 +216,13 @@ mod tests {
     fn pypis_build_comes_first_and_each_build_once() {
         assert_eq!(
             versions("2.13.0", LinuxX86),
-            ["2.13.0", "2.13.0+cu132", "2.13.0+cu126", "2.13.0+cpu"]
+            [
+                "2.13.0",
+                "2.13.0+cu132",
+                "2.13.0+cu126",
+                "2.13.0+cu129",
+                "2.13.0+cpu"
+            ]
         );
         assert_eq!(
             versions("2.15.0", Windows),
@@ -199,7 +236,7 @@ mod tests {
     #[test]
     fn every_release_that_can_be_chosen_has_its_builds() {
         for (_, libtorch) in choosable_releases() {
-            for (platform, least) in [(LinuxX86, 3), (Windows, 3), (LinuxArm, 1), (MacArm, 1)] {
+            for (platform, least) in [(LinuxX86, 2), (Windows, 2), (LinuxArm, 1), (MacArm, 1)] {
                 assert!(builds(&libtorch, platform).len() >= least, "{libtorch}");
             }
         }

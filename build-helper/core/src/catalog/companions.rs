@@ -68,7 +68,11 @@ pub fn choices_ending_in(stem: &str) -> Option<&'static [&'static str]> {
     Some(list.stems)
 }
 
-/// Each list covers every release. An absent companion counts only if its opener names it.
+pub fn is_listed_companion(stem: &str) -> bool {
+    COMPANIONS.iter().any(|list| list.stems.contains(&stem))
+}
+
+/// Each list covers every release in the tables. An absent companion counts only if its opener names it.
 pub const COMPANIONS: &[Companions] = &[
     needed(
         "torch_cuda",

@@ -34,6 +34,7 @@ const RELEASES: &[([u32; 3], [u32; 3])] = &[
     ([0, 25, 0], [2, 12, 0]),
     ([0, 26, 0], [2, 13, 0]),
     ([0, 27, 0], [2, 15, 0]),
+    ([0, 28, 0], [2, 16, 0]),
 ];
 
 /// Series that tch's changelog lists and the registry lacks, so that only Git has them.
@@ -56,6 +57,17 @@ pub fn libtorch_for_torch_sys(torch_sys: &Version) -> Option<Version> {
         false => releases().rfind(|(row, _)| covers(row)),
     };
     row.map(|(_, libtorch)| libtorch)
+}
+
+/// The newest release of libtorch in the tables.
+pub fn newest_libtorch() -> Version {
+    let [major, minor, patch] = RELEASES[RELEASES.len() - 1].1;
+    Version::new(major, minor, patch)
+}
+
+/// Whether a release of libtorch came after the tables, so that they say nothing about it.
+pub fn is_unlisted_libtorch(libtorch: &Version) -> bool {
+    libtorch.series() > newest_libtorch().series()
 }
 
 pub fn predates_table(torch_sys: &Version) -> bool {
@@ -86,7 +98,7 @@ pub fn checks_version(torch_sys: &Version) -> bool {
     torch_sys.series() >= (0, 14)
 }
 
-/// The C++ standard that it compiles with: the 17 of `-std=c++17`.
+/// The C++ standard that a torch-sys compiles with, for where its source is not here: the 17 of `-std=c++17`.
 pub fn cxx_standard(torch_sys: &Version) -> u32 {
     match torch_sys.series() {
         (0, ..14) => 14,
@@ -95,7 +107,8 @@ pub fn cxx_standard(torch_sys: &Version) -> u32 {
     }
 }
 
-/// The `__cplusplus`, GCC and Clang that a release's headers need.
+/// The `__cplusplus`, GCC and Clang that a release's headers need. A release after the tables
+/// needs no less than their last, and its own headers are read once it is here.
 pub fn compiler_demands(libtorch: &Version) -> (u32, u32, u32) {
     match libtorch.series() {
         (..2, _) | (2, 0) => (201_402, 5, 4),

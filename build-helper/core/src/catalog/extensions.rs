@@ -2,6 +2,7 @@
 //! tables only say what to install where none is there.
 
 use super::backends::is_torch_symbol;
+use super::compatibility::is_unlisted_libtorch;
 use crate::version::Version;
 
 /// A namespace and its package on PyPI.
@@ -44,12 +45,13 @@ pub fn is_for_mobile(namespace: &str) -> bool {
 
 /// The release of a package that goes with a libtorch, as pip spells it. From each wheel's own
 /// requirement: torchvision pinned one torch up to 0.29.0, and takes any from 2.14 since.
+/// None for a libtorch that came after the tables.
 pub fn release_for_libtorch(package: &str, libtorch: &Version) -> Option<String> {
     match (package, libtorch.numbers()) {
         ("torchvision", [1, 13, patch]) => Some(format!("==0.14.{patch}")),
         ("torchvision", [2, 0, patch]) => Some(format!("==0.15.{}", patch + 1)),
         ("torchvision", [2, minor @ ..14, patch]) => Some(format!("==0.{}.{patch}", minor + 15)),
-        ("torchvision", [2, ..]) => Some("==0.29.2".to_owned()),
+        ("torchvision", [2, ..]) if !is_unlisted_libtorch(libtorch) => Some("==0.29.2".to_owned()),
         _ => None,
     }
 }

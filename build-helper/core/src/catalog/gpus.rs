@@ -10,7 +10,7 @@ pub(super) const WINDOWS_DRIVERS: &[(u32, &str)] = &[(11, "452.39"), (12, "527.4
 const TOOLKIT_DRIVERS: &[(u32, &[u32])] = &[
     (11, &[450, 455, 460, 465, 470, 495, 510, 515, 520]),
     (12, &[525, 530, 535, 545, 550, 555, 560, 565, 570, 575]),
-    (13, &[580, 590, 595, 610, 615]),
+    (13, &[580, 590, 595, 610, 615, 620]),
 ];
 
 fn number(gpu: Capability) -> u32 {
@@ -23,33 +23,78 @@ fn branch(number: u32) -> Option<Version> {
 
 /// The oldest driver that compiles the PTX of this toolkit. A later toolkit than the table's needs no less than its last.
 pub fn driver_for_ptx(cuda: &Version) -> Option<Version> {
-    let (_, branches) = TOOLKIT_DRIVERS
-        .iter()
-        .find(|(major, _)| *major == cuda.major())?;
+    let branches = toolkit_drivers(cuda)?;
     branch(*branches.get(cuda.series().1 as usize).or(branches.last())?)
+}
+
+fn toolkit_drivers(cuda: &Version) -> Option<&'static [u32]> {
+    let row = TOOLKIT_DRIVERS
+        .iter()
+        .find(|(major, _)| *major == cuda.major());
+    row.map(|&(_, branches)| branches)
+}
+
+/// Whether the table lacks the driver that came with this toolkit.
+pub fn is_unlisted_cuda(cuda: &Version) -> bool {
+    toolkit_drivers(cuda).is_none_or(|branches| cuda.series().1 as usize >= branches.len())
+}
+
+/// Whether a driver is of a later branch than the tables know. A branch has up to five numbers.
+pub fn is_unlisted_driver(driver: &Version) -> bool {
+    let mut branches = TOOLKIT_DRIVERS.iter().flat_map(|(_, branches)| *branches);
+    branches.all(|branch| driver.major() >= branch + 5)
+}
+
+/// Each GPU from Turing on, with the first driver branch and the first CUDA that know it.
+const FIRST_SUPPORT: &[(u32, u32, &str)] = &[
+    (75, 410, "10.0"),
+    (80, 450, "11.0"),
+    (86, 455, "11.1"),
+    // A Jetson's driver comes with JetPack, and has numbers of its own.
+    (87, 0, "11.4"),
+    (89, 520, "11.8"),
+    (90, 520, "11.8"),
+    (100, 570, "12.8"),
+    (101, 570, "12.8"),
+    (103, 575, "12.9"),
+    (110, 580, "13.0"),
+    (120, 570, "12.8"),
+    (121, 575, "12.9"),
+];
+
+fn first_support(gpu: Capability) -> Option<(u32, &'static str)> {
+    let row = FIRST_SUPPORT.iter().find(|(own, ..)| *own == number(gpu));
+    row.map(|&(_, driver, cuda)| (driver, cuda))
+}
+
+/// Whether a GPU came after the tables.
+pub fn is_unlisted_gpu(gpu: Capability) -> bool {
+    number(gpu) > 75 && first_support(gpu).is_none()
 }
 
 /// The first driver that knows a GPU.
 pub fn first_driver_for(gpu: Capability) -> Option<Version> {
-    branch(match number(gpu) {
-        75 => 410,
-        80 => 450,
-        86 => 455,
-        89 | 90 => 520,
-        100 | 101 | 120 => 570,
-        103 | 121 => 575,
-        110 => 580,
-        _ => return None,
-    })
+    branch(first_support(gpu).filter(|&(driver, _)| driver > 0)?.0)
 }
 
-/// The last branch that drives a GPU which later ones have dropped.
-pub fn last_driver_for(gpu: Capability) -> Option<u32> {
-    match number(gpu) {
-        30..50 => Some(470),
-        50..75 => Some(580),
-        _ => None,
-    }
+/// The release of NVRTC that a GPU needs, where this one refuses it. PyTorch passes NVRTC the GPU's
+/// own architecture, except that it asks one before 11.8 for an architecture that it knows.
+pub fn later_nvrtc_for(gpu: Capability, nvrtc: &Version) -> Option<Version> {
+    let first = Version::leading(first_support(gpu)?.1)?;
+    ((11, 8)..first.series())
+        .contains(&nvrtc.series())
+        .then_some(first)
+}
+
+/// The last branch that drives a GPU, where this driver is of a later one. On Windows a branch
+/// runs on past its own number: 581.57 is of branch 580, and 475.14 of branch 470.
+pub fn dropped_after_branch(gpu: Capability, driver: &Version) -> Option<u32> {
+    let (last_branch, next_branch) = match number(gpu) {
+        30..50 => (470, 495),
+        50..75 => (580, 590),
+        _ => return None,
+    };
+    (driver.major() >= next_branch).then_some(last_branch)
 }
 
 /// CUDA 13 renamed sm_101 to sm_110.
@@ -87,12 +132,20 @@ pub fn is_forward_compatible(name: &str) -> Option<bool> {
     (is_server_series || model == "TESLA" || name.contains("SERVER EDITION")).then_some(true)
 }
 
+/// The newest cuDNN whose parts and oldest GPU the tables hold.
+const NEWEST_CUDNN: (u32, u32) = (9, 28);
+
+pub fn is_unlisted_cudnn(cudnn: &Version) -> bool {
+    cudnn.series() > NEWEST_CUDNN
+}
+
+/// A later cuDNN than the tables' needs no less than their last.
 pub fn minimum_gpu_for_cudnn(cudnn: &Version) -> Option<Capability> {
     match cudnn.series() {
+        (..8, _) => None,
         (8, _) => Some(Capability::from_sm(35)),
         (9, ..11) => Some(Capability::from_sm(50)),
-        (9, _) => Some(Capability::from_sm(75)),
-        _ => None,
+        _ => Some(Capability::from_sm(75)),
     }
 }
 
@@ -123,7 +176,7 @@ mod tests {
                 needed(13, 9),
                 needed(10, 2)
             ],
-            [Some(520), Some(550), Some(570), Some(595), Some(615), None]
+            [Some(520), Some(550), Some(570), Some(595), Some(620), None]
         );
     }
 

@@ -117,6 +117,12 @@ impl NvidiaLayout {
             .find(|(major, _)| *major == cuda.major())?;
         Version::leading(driver)
     }
+
+    /// For a CUDA that came after the table, which needs no less than the table's last.
+    pub fn least_driver_for_later(&self, cuda: &Version) -> Option<Version> {
+        let (last, driver) = self.minimum_drivers.last()?;
+        Version::leading(driver).filter(|_| cuda.major() > *last)
+    }
 }
 
 pub const NVIDIA_ON_LINUX: NvidiaLayout = NvidiaLayout {

@@ -4,10 +4,9 @@ use super::conditions::Conditions;
 use crate::catalog::{self, Build};
 use crate::compiler::Levels;
 use crate::fitness::{CudaBuild, compiler_fault};
-use crate::install::Kernels;
-use crate::platform::Toolchain;
+use crate::machine::Driver;
 use crate::problem::machine::GpuFault;
-use crate::problem::misfit::Misfit;
+use crate::problem::misfit::{MachineUnverified, Misfit};
 use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,34 +26,39 @@ pub fn demands_of(libtorch: &Version) -> Levels {
     }
 }
 
-/// What stands against running a CUDA build on these GPUs with this driver.
-pub fn judge(build: &CudaBuild, conditions: &Conditions) -> Option<Misfit> {
-    let driver = conditions.driver.as_ref();
-    let of_gpus = conditions.gpus.iter().filter_map(|&gpu| {
-        let fault = build.gpu_fault(gpu, driver)?;
-        (fault != GpuFault::Unchecked).then_some(Misfit::Gpu(gpu, fault))
+/// All that stands against running a CUDA build on these GPUs with this driver, or is in doubt.
+fn findings(build: &CudaBuild, conditions: &Conditions) -> Vec<Misfit> {
+    let driver = conditions.driver.as_ref().map(|version| Driver {
+        version,
+        lists_gpu: conditions.driver_lists_gpus,
     });
-    let of_driver = driver
-        .filter(|_| build.minimum_driver.is_some())
-        .and_then(|driver| build.driver_fault(driver));
-    of_gpus
-        .chain(of_driver.map(Misfit::Driver))
+    let gpus = conditions.gpus.iter();
+    let of_gpus = gpus.filter_map(|&gpu| Some(Misfit::Gpu(gpu, build.gpu_fault(gpu, driver)?)));
+    let of_driver = driver.and_then(|driver| build.driver_fault(driver.version));
+    of_gpus.chain(of_driver.map(Misfit::Driver)).collect()
+}
+
+/// What is known to keep a CUDA build from running on these GPUs with this driver.
+pub fn judge(build: &CudaBuild, conditions: &Conditions) -> Option<Misfit> {
+    let findings = findings(build, conditions).into_iter();
+    findings
+        .filter(|own| !own.is_doubt())
         .min_by_key(Misfit::nearness)
+}
+
+/// What could not be checked about running it there.
+pub fn doubts(build: &CudaBuild, conditions: &Conditions) -> Vec<MachineUnverified> {
+    let findings = findings(build, conditions).into_iter();
+    findings
+        .filter(Misfit::is_doubt)
+        .map(MachineUnverified)
+        .collect()
 }
 
 fn misfit(build: &Build, conditions: &Conditions) -> Option<Misfit> {
     let conventions = conditions.target.platform.os.conventions();
-    let of_machine = build.cuda.as_ref().and_then(|cuda| {
-        let published = CudaBuild {
-            title: build.to_string(),
-            kernels: Some(&Kernels::with_machine_code(build.machine_code)),
-            cuda: Some(cuda),
-            cudnn: build.cudnn.as_ref(),
-            cuda_release: Some(cuda.clone()),
-            minimum_driver: conventions.nvidia.minimum_driver(cuda),
-        };
-        judge(&published, conditions)
-    });
+    let of_machine = CudaBuild::published(build, conventions.nvidia)
+        .and_then(|published| judge(&published, conditions));
     let of_system = || {
         let (present, needed) = conditions.baseline.clone().zip(build.baseline.clone())?;
         present.is_below(&needed).then_some(Misfit::System {
@@ -76,23 +80,36 @@ fn misfit(build: &Build, conditions: &Conditions) -> Option<Misfit> {
     of_machine.or_else(of_system).or_else(of_compiler)
 }
 
-/// Where no build runs, the error is that of the one which comes nearest.
+/// The best of the builds that the table has for a release.
 pub fn build_of(
     libtorch: &Version,
     flavour: Flavour,
     conditions: &Conditions,
 ) -> Result<Build, Box<Misfit>> {
-    let target = conditions.target;
-    let mut platforms = target.platform.os.conventions().wheel_platforms.iter();
-    let (_, platform) = platforms
-        .find(|(cpu, _)| *cpu == target.platform.cpu && target.toolchain == Toolchain::Usual)
-        .ok_or(Misfit::Target(target))?;
+    let platform = conditions
+        .wheel_platform()
+        .ok_or(Misfit::Target(conditions.target))?;
+    best_among(
+        catalog::builds(libtorch, platform),
+        libtorch,
+        flavour,
+        conditions,
+    )
+}
+
+/// The first of a release's builds that runs. Where none does, the error is that of the one which comes nearest.
+pub fn best_among(
+    builds: Vec<Build>,
+    libtorch: &Version,
+    flavour: Flavour,
+    conditions: &Conditions,
+) -> Result<Build, Box<Misfit>> {
     let mut nearest = Misfit::Unpublished {
         libtorch: libtorch.clone(),
         with_cuda: flavour == Flavour::Cuda,
-        platform: target.platform,
+        platform: conditions.target.platform,
     };
-    let builds = catalog::builds(libtorch, *platform).into_iter();
+    let builds = builds.into_iter();
     for build in builds.filter(|build| build.cuda.is_some() == (flavour == Flavour::Cuda)) {
         match misfit(&build, conditions) {
             None => return Ok(build),
@@ -146,20 +163,25 @@ mod tests {
 
     #[test]
     fn known_machines_get_the_pair_that_pytorchs_release_notes_give() {
+        let (tch, libtorch) = catalog::choosable_releases().next().unwrap();
+        let newest = &*format!("{tch} {libtorch}");
         let (linux, arm) = ("x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu");
         for (triple, gpus, driver, baseline, expected) in [
-            (linux, "", "", "", "0.27.0 2.15.0"),
+            (linux, "", "", "", newest),
             (linux, "86", "550", "2.36", "0.26.0 2.13.0+cu126"),
             (linux, "61", "580", "", "0.26.0 2.13.0+cu126"),
-            (linux, "120", "570", "", "0.24.0 2.11.0+cu128"),
+            (linux, "120", "570", "", "0.26.0 2.13.0+cu129"),
+            (linux, "103", "575", "", "0.26.0 2.13.0+cu129"),
+            (linux, "61", "581.57", "", "0.26.0 2.13.0+cu126"),
+            (linux, "37", "475.14", "", "0.16.0 2.3.0+cu118"),
             (linux, "70 120", "580", "", "0.23.0 2.10.0"),
-            (linux, "61 120", "580", "", "0.27.0 2.15.0"),
+            (linux, "61 120", "580", "", newest),
             (linux, "75", "470", "", "0.20.0 2.7.0+cu118"),
             (linux, "37", "470", "", "0.16.0 2.3.0+cu118"),
             (linux, "80", "580", "2.17", "0.19.0 2.6.0"),
             (linux, "70", "590", "", ""),
             (linux, "120", "550", "", ""),
-            (arm, "87", "580", "", "0.27.0 2.15.0"),
+            (arm, "87", "580", "", newest),
             (arm, "87", "540", "", ""),
             (arm, "90", "550", "", "0.26.0 2.13.0+cu126"),
             (
@@ -167,7 +189,7 @@ mod tests {
                 "89",
                 "581",
                 "",
-                "0.27.0 2.15.0+cu132",
+                &format!("{newest}+cu132"),
             ),
             (
                 "x86_64-pc-windows-msvc",

@@ -1,8 +1,8 @@
 //! What is known of the machine that a build is chosen for.
 
-use crate::catalog;
+use crate::catalog::{self, WheelPlatform};
 use crate::compiler::Compiler;
-use crate::platform::Target;
+use crate::platform::{Target, Toolchain};
 use crate::version::{Capability, Version};
 
 /// What is None or empty rules out no build.
@@ -11,6 +11,8 @@ pub struct Conditions {
     pub target: Target,
     pub gpus: Vec<Capability>,
     pub driver: Option<Version>,
+    /// `nvidia-smi` lists the GPUs under this very driver.
+    pub driver_lists_gpus: bool,
     /// The user has named them, so every GPU must be served.
     pub are_named: bool,
     /// The release of its glibc or macOS.
@@ -25,6 +27,7 @@ impl Conditions {
             target,
             gpus: Vec::new(),
             driver: None,
+            driver_lists_gpus: false,
             are_named: false,
             baseline: None,
             compiler: None,
@@ -40,11 +43,22 @@ impl Conditions {
             gpus: vec![gpu],
             ..self.clone()
         };
-        match self.are_named || is_served(self) {
+        match self.are_named || self.gpus.len() < 2 || is_served(self) {
             true => None,
             false => newest_first.into_iter().map(with_only).find(is_served),
         }
         .unwrap_or_else(|| self.clone())
+    }
+
+    /// The kind of wheel that runs there. None where PyTorch publishes none.
+    pub fn wheel_platform(&self) -> Option<WheelPlatform> {
+        let Target {
+            platform,
+            toolchain,
+        } = self.target;
+        let mut known = platform.os.conventions().wheel_platforms.iter();
+        let found = known.find(|(cpu, _)| *cpu == platform.cpu && toolchain == Toolchain::Usual);
+        found.map(|&(_, wheel_platform)| wheel_platform)
     }
 
     /// The oldest driver that runs this CUDA on these GPUs.

@@ -5,6 +5,6 @@ mod choice;
 mod conditions;
 mod recommendation;
 
-pub use choice::{Flavour, build_of, demands_of, judge, newest_pair};
+pub use choice::{Flavour, best_among, build_of, demands_of, doubts, judge, newest_pair};
 pub use conditions::Conditions;
 pub use recommendation::recommend;

@@ -86,15 +86,16 @@ pub(super) fn complete(
 }
 
 fn may_run(install: &Libtorch, conditions: &Conditions) -> bool {
-    let (kernels, built_against) = (Kernels::of(install), &install.built_against);
-    let (cuda, nvidia) = (built_against.cuda.as_ref(), install.os.conventions().nvidia);
+    let built_against = &install.built_against;
     let build = CudaBuild {
         title: install.title(),
-        kernels: kernels.as_ref(),
-        cuda,
+        kernels: Kernels::of(install),
+        cuda: built_against.cuda.as_ref(),
+        cuda_release: built_against.cuda.clone(),
+        nvrtc: None,
         cudnn: built_against.cudnn.as_ref(),
-        cuda_release: cuda.cloned(),
-        minimum_driver: cuda.and_then(|cuda| nvidia.minimum_driver(cuda)),
+        is_own_cudnn: true,
+        nvidia: install.os.conventions().nvidia,
     };
     let fits = |conditions: &Conditions| chooser::judge(&build, conditions).is_none();
     fits(&conditions.narrowed(fits))

@@ -44,7 +44,7 @@ pub(super) fn read(
         compiler: torch_sys.and_then(|torch_sys| {
             Compiler::probe(
                 target,
-                catalog::cxx_standard(&torch_sys.version),
+                torch_sys.cxx_standard(),
                 Some(&libtorch.include_root),
                 environment,
             )

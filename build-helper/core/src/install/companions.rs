@@ -1,12 +1,16 @@
 //! Adds to a process the libraries that its members open on first use.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
+use super::libtorch::Libtorch;
 use super::nvidia;
-use crate::binary::Binary;
-use crate::catalog::{COMPANIONS, Naming};
+use crate::binary::{Binary, Section, position};
+use crate::catalog::{self, COMPANIONS, Naming};
 use crate::loader::Loader;
+use crate::paths;
 use crate::process::{Object, Timing};
+use crate::version::Version;
 
 pub fn open_all(loader: &mut Loader) {
     let conventions = loader.process().platform.os.conventions();
@@ -79,8 +83,63 @@ pub fn open_all(loader: &mut Loader) {
                 loader.open(opener, &names, timing, is_expected);
             }
         }
+        open_unlisted(loader, opener, own_release.as_ref());
         opener += 1;
     }
+}
+
+/// A release that came after the tables may open parts that they lack, so the opener itself is
+/// asked. Nothing tells whether it manages without such a part.
+fn open_unlisted(loader: &mut Loader, opener: usize, cudnn: Option<&Version>) {
+    let object = &loader.process().objects[opener];
+    let is_later_libtorch = || {
+        let release = Libtorch::version_at(paths::prefix_of(object.folder()));
+        release.is_some_and(|release| catalog::is_unlisted_libtorch(&release))
+    };
+    let (family, naming) = match object.stem.as_str() {
+        _ if cudnn.is_some_and(catalog::is_unlisted_cudnn) => ("cudnn_", Naming::LikeOpener),
+        "torch_cuda" if is_later_libtorch() => ("torch_", Naming::Plain),
+        _ => return,
+    };
+    let Some(binary) = loader.binary(opener) else {
+        return;
+    };
+    let unlisted = stems_named_in(binary, family)
+        .into_iter()
+        .filter(|stem| !catalog::is_listed_companion(stem) && !catalog::is_torch(stem));
+    let names =
+        Vec::from_iter(unlisted.filter_map(|stem| file_name(object, binary, naming, &stem)));
+    for name in names {
+        loader.open(opener, &[name.into()], Timing::Optional, |_| true);
+    }
+}
+
+/// The stems of all libraries whose names start with `family` and stand among the constants.
+fn stems_named_in(opener: &Binary, family: &str) -> BTreeSet<String> {
+    const MOST_STEMS: usize = 32;
+    const LONGEST_NAME: usize = 64;
+    let conventions = opener.platform.os.conventions();
+    let start = format!("{}{family}", conventions.library_prefix);
+    let (mut rest, mut stems) = (opener.section_bytes(Section::Constants), BTreeSet::new());
+    while let Some(at) = position(rest, start.as_bytes()).filter(|_| stems.len() < MOST_STEMS) {
+        let text = rest[at..]
+            .iter()
+            .take(LONGEST_NAME)
+            .map(|&byte| char::from(byte));
+        let name: String = text
+            .take_while(|&own| own.is_ascii_alphanumeric() || "_.".contains(own))
+            .collect();
+        if opener
+            .platform
+            .os
+            .system()
+            .is_library_name(name.trim_end_matches('.'))
+        {
+            stems.insert(catalog::stem(name.as_ref()));
+        }
+        rest = &rest[at + start.len()..];
+    }
+    stems
 }
 
 /// Whether `stem` stands among the constants as a file name, and not just within some symbol.

@@ -2,9 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::binary::Binary;
 use crate::catalog::{self, Backend};
-use crate::files;
 use crate::platform::Os;
+use crate::recognition::is_libtorch;
+use crate::{files, paths};
+
+/// Whether a file that is named like libtorch is another library. A damaged one is taken for libtorch.
+pub fn is_other_torch(path: &Path) -> bool {
+    match Binary::open(path) {
+        Ok(binary) => !is_libtorch(&binary),
+        // A static libtorch always has libc10 beside it.
+        Err(_) => Os::ALL.iter().any(|os| {
+            let name = paths::name_of(path).as_encoded_bytes();
+            name.ends_with(os.conventions().archive_suffix.as_bytes())
+        }),
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct LibraryFolder {
@@ -27,12 +41,15 @@ impl LibraryFolder {
     fn read(path: &Path, is_library: impl Fn(&str) -> bool) -> Self {
         let names = files::names_in(path);
         let is_dedicated = files::is_dedicated(path, &names);
-        let libraries = names
+        let mut libraries: Vec<(String, PathBuf)> = names
             .iter()
             .filter(|name| is_library(&name.to_string_lossy().to_ascii_lowercase()))
             .map(|name| (catalog::stem(name), path.join(name)))
             .filter(|(stem, _)| catalog::is_torch(stem))
             .collect();
+        if libraries.iter().all(|(stem, _)| stem == "torch") {
+            libraries.retain(|(_, path)| !is_other_torch(path));
+        }
         Self {
             path: path.to_owned(),
             libraries,

@@ -1,5 +1,7 @@
 //! The GPU architectures that a libtorch has code for.
 
+use std::path::Path;
+
 use super::libtorch::Libtorch;
 use crate::binary::fatbin::{self, Kernel, Reach};
 use crate::binary::{Binary, Section};
@@ -11,13 +13,29 @@ use crate::version::{Capability, Version};
 pub struct Kernels(pub(crate) Vec<Kernel>);
 
 impl Kernels {
+    pub const HEADER: &str = "include/ATen/cuda/CUDAConfig.h";
+
     pub fn of(libtorch: &Libtorch) -> Option<Self> {
         libtorch
             .backend
             .filter(|&backend| backend == Backend::Cuda)?;
-        from_header(libtorch)
-            .or_else(|| from_fatbin(libtorch))
-            .map(Self)
+        Self::in_headers(&libtorch.root).or_else(|| from_fatbin(libtorch).map(Self))
+    }
+
+    /// Those that the headers of the install at `root` list.
+    pub fn in_headers(root: &Path) -> Option<Self> {
+        from_nvcc_flags(&files::read_text(&root.join(Self::HEADER))?).map(Self)
+    }
+
+    /// The 86 of each `sm_86` that serves its whole family.
+    pub fn general_machine_code(&self) -> Vec<u32> {
+        let general = self
+            .0
+            .iter()
+            .filter(|own| !own.is_ptx && own.reach != Reach::Exact);
+        general
+            .map(|own| own.capability.major * 10 + own.capability.minor)
+            .collect()
     }
 
     pub fn with_machine_code(numbers: &[u32]) -> Self {
@@ -65,12 +83,6 @@ impl Kernels {
     pub fn names(&self) -> String {
         [self.machine_code(), self.ptx()].concat().join(" ")
     }
-}
-
-fn from_header(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
-    from_nvcc_flags(&files::read_text(
-        &libtorch.root.join("include/ATen/cuda/CUDAConfig.h"),
-    )?)
 }
 
 fn from_nvcc_flags(text: &str) -> Option<Vec<Kernel>> {

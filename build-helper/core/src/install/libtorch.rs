@@ -41,24 +41,26 @@ pub struct BuiltAgainst {
 }
 
 impl BuiltAgainst {
+    pub const HEADER: &str = "include/caffe2/core/macros.h";
+
     pub fn read(root: &Path) -> Self {
-        let macros = read_text(&root.join("include/caffe2/core/macros.h")).unwrap_or_default();
+        let macros = read_text(&root.join(Self::HEADER)).unwrap_or_default();
         let from_python = || Version::after(&python_constant(root, "cuda")?, "");
         // Official zips have only a label such as `2.5.1+cu124`.
         let from_label = || {
-            let number: u32 = read_text(&root.join("build-version"))?
-                .split_once("+cu")?
-                .1
-                .trim()
-                .parse()
-                .ok()?;
-            Version::leading(&format!("{}.{}", number / 10, number % 10))
+            let version = read_text(&root.join("build-version"))?;
+            catalog::cuda_of_variant(version.split_once('+')?.1.trim())
+        };
+        let from_toolkit = || {
+            let pin = Version::after(&Wheel::at(root)?.toolkit_pin()?, "==")?;
+            Version::leading(&format!("{}.{}", pin.major(), pin.series().1))
         };
         let from_pin = || Version::after(&Wheel::at(root)?.requirement_for("cudnn")?, "==");
         Self {
             cuda: Version::after(&macros, "\"CUDA_VERSION\"")
                 .or_else(from_python)
-                .or_else(from_label),
+                .or_else(from_label)
+                .or_else(from_toolkit),
             cudnn: Version::after(&macros, "\"CUDNN_VERSION\"").or_else(from_pin),
         }
     }

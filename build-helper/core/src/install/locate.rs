@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::discover::{installs_at_hand, near_miss};
+use super::folder::is_other_torch;
 use super::libtorch::Libtorch;
 use crate::environment::Environment;
 use crate::platform::{Platform, Target, Toolchain};
@@ -91,13 +92,18 @@ impl Locator<'_> {
             ),
             (_, _, Some(lib), ..) => self.named_by("LIBTORCH_LIB", lib)?,
             (.., Some(root), _) => self.named_by("LIBTORCH", root)?,
-            (.., Some(folder)) => Err(NoLibtorch::PublishedEmpty {
-                folder: folder.to_owned(),
-                at_hand: self.at_hand(),
+            (.., Some(folder)) => {
+                Err(self
+                    .why_no_default()
+                    .unwrap_or_else(|| NoLibtorch::PublishedEmpty {
+                        folder: folder.to_owned(),
+                        at_hand: self.at_hand(),
+                    }))?
+            }
+            _ => self.by_default().ok_or_else(|| {
+                self.why_no_default()
+                    .unwrap_or_else(|| NoLibtorch::NotSet(self.at_hand()))
             })?,
-            _ => self
-                .by_default()
-                .ok_or_else(|| NoLibtorch::NotSet(self.at_hand()))?,
         };
         if let Some(headers) = include
             .or(root.filter(|_| lib.is_some()))
@@ -153,6 +159,12 @@ impl Locator<'_> {
                 is_static,
             }
             .into());
+        }
+        let named = path
+            .join("lib")
+            .join(self.target.os.system().library_name("torch"));
+        if let Some(problem) = self.other_library(&named, true) {
+            return Err(problem.into());
         }
         Err(Box::new(NoLibtorch::WrongPath {
             variable,
@@ -244,6 +256,28 @@ impl Locator<'_> {
             .iter()
             .find_map(|root| Libtorch::at(root, self.target, self.is_static))?;
         Some(chosen(downloaded, "torch-sys's download"))
+    }
+
+    fn other_library(&self, file: &Path, is_named: bool) -> Option<NoLibtorch> {
+        (file.is_absolute() && is_other_torch(file)).then(|| NoLibtorch::OtherLibrary {
+            file: file.to_owned(),
+            is_named,
+            at_hand: self.at_hand(),
+        })
+    }
+
+    /// What misleads torch-sys where no variable names a libtorch.
+    fn why_no_default(&self) -> Option<NoLibtorch> {
+        let has_system_folder = self.target.os.conventions().package_prefix.is_some();
+        let of_system =
+            has_system_folder.then(|| self.other_library(catalog::SYSTEM_LIBTORCH.as_ref(), false));
+        of_system.flatten().or_else(|| {
+            let folders = self.project.unfinished_downloads();
+            (!folders.is_empty()).then(|| NoLibtorch::DownloadUnfinished {
+                folders,
+                at_hand: self.at_hand(),
+            })
+        })
     }
 
     fn at_hand(&self) -> AtHand {

@@ -20,9 +20,14 @@ pub struct Wheel {
     pub toolkit_requirements: Vec<String>,
 }
 
-fn requirements(metadata: &str) -> Vec<String> {
+/// The requirements in a wheel's `METADATA` as they are written, with their conditions.
+pub fn declared_requirements(metadata: &str) -> impl Iterator<Item = &str> {
     let headers = metadata.lines().take_while(|line| !line.is_empty());
-    let values = headers.filter_map(|line| line.strip_prefix("Requires-Dist:")?.split(';').next());
+    headers.filter_map(|line| Some(line.strip_prefix("Requires-Dist:")?.trim()))
+}
+
+fn requirements(metadata: &str) -> Vec<String> {
+    let values = declared_requirements(metadata).filter_map(|value| value.split(';').next());
     values
         .map(|value| value.replace([' ', '(', ')'], ""))
         .collect()
@@ -100,6 +105,13 @@ impl Wheel {
         }
     }
 
+    /// The `==13.2.2` of its requirement on `cuda-toolkit`.
+    pub fn toolkit_pin(&self) -> Option<String> {
+        let mut requirements = self.requirements.iter();
+        let rest = requirements.find_map(|own| own.strip_prefix("cuda-toolkit"))?;
+        Some(rest.rsplit(']').next()?.to_owned())
+    }
+
     /// Such as `nvidia-nvshmem-cu13==3.7.2`.
     pub fn requirement_for(&self, stem: &str) -> Option<String> {
         if catalog::is_torch(stem) {
@@ -115,11 +127,7 @@ impl Wheel {
             })
         };
         let through_toolkit = || {
-            let toolkit = self
-                .requirements
-                .iter()
-                .find(|requirement| requirement.starts_with("cuda-toolkit["))?;
-            let (extra, pin) = (component.toolkit_extra, toolkit.split_once(']')?.1);
+            let (extra, pin) = (component.toolkit_extra, self.toolkit_pin()?);
             let exact = self
                 .toolkit_requirements
                 .iter()

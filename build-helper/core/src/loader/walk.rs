@@ -12,6 +12,7 @@ use crate::platform::{Cpu, Os, Platform};
 use crate::process::{
     BlindSpot, Cause, Failure, FoundBy, Link, Object, Process, Resolution, Step, Timing,
 };
+use crate::recognition::is_libtorch;
 use crate::{catalog, files, paths};
 
 impl Loader {
@@ -304,6 +305,9 @@ impl Loader {
         if let Some(binary) = &binary {
             if index > 0 || self.order.knows_program_file(binary.kind) {
                 self.by_identity.insert(binary.identity().clone(), index);
+            }
+            if object.stem == "torch" && !is_libtorch(binary) {
+                object.stem = object.file_name();
             }
             let folder = object.folder();
             let real_folder = self

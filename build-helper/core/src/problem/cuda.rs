@@ -122,3 +122,19 @@ impl Problem for RuntimeOlder {
         .with("loaded", &self.runtime.library)
     }
 }
+
+#[derive(Debug, Error)]
+#[error("{} names {name}, which is not found; that release is newer than the guard's tables, so it is not known whether it needs the file", opener.name())]
+pub struct UnlistedPartMissing {
+    pub name: String,
+    pub opener: Provenance,
+    pub reinstall: Option<Reinstall>,
+}
+
+impl Problem for UnlistedPartMissing {
+    fn advice(&self) -> Advice {
+        let fix = reinstall_or(&self.reinstall, "install that release again")
+            .or("allow companion-missing, if a whole install lacks the file too");
+        Advice::warning(Code::CompanionMissing, fix).with("loaded", &self.opener)
+    }
+}

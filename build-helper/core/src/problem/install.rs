@@ -12,6 +12,7 @@ use crate::catalog;
 use crate::code::Code;
 use crate::diagnostic::Severity;
 use crate::platform::{Cpu, Platform};
+use crate::project::torch_sys::TorchSys;
 use crate::script::Script;
 use crate::version::Version;
 
@@ -131,7 +132,7 @@ impl Problem for NoHeaders {
 }
 
 #[derive(Debug, Error)]
-#[error("torch-sys {torch_sys} is written for libtorch {wanted}{}, but this is {actual}", if catalog::predates_table(torch_sys) { " or older" } else { "" })]
+#[error("torch-sys {torch_sys} is written for libtorch {wanted}{}, but this is {actual}", if stated_in.is_none() && catalog::predates_table(torch_sys) { " or older" } else { "" })]
 pub struct VersionMismatch {
     pub libtorch: Chosen,
     pub torch_sys: Version,
@@ -139,7 +140,10 @@ pub struct VersionMismatch {
     pub actual: Version,
     /// Another series of torch-sys, which is written for `actual`.
     pub fitting_torch_sys: Option<Version>,
-    pub lockfile: PathBuf,
+    /// The lock file or manifest that names this torch-sys.
+    pub named_in: PathBuf,
+    /// Its build script, where `wanted` was read from that.
+    pub stated_in: Option<PathBuf>,
     pub replacement: Option<Replacement>,
     pub is_bypassed: bool,
     pub is_certain: bool,
@@ -166,9 +170,68 @@ impl Problem for VersionMismatch {
         let note = self.is_bypassed.then_some("LIBTORCH_BYPASS_VERSION_CHECK silences torch-sys, but its C++ seldom compiles against another release");
         Advice::error(Code::VersionMismatch, fix)
             .lowered_if(!self.is_certain, Severity::Warning)
-            .with("lock file", self.lockfile.display())
+            .with("named in", self.named_in.display())
+            .with_any(
+                "read from",
+                self.stated_in.as_ref().map(|path| path.display()),
+            )
             .with("libtorch", &self.libtorch)
             .with_any("note", note)
+    }
+}
+
+#[derive(Debug, Error)]
+pub enum VersionUnverified {
+    #[error(
+        "the release of libtorch was not checked, because no lock file says which torch-sys this project uses"
+    )]
+    Unresolved,
+    #[error(
+        "it is not known which libtorch torch-sys {0} needs, because Cargo has not fetched its source"
+    )]
+    NotFetched(Version),
+    #[error(
+        "it is not known which libtorch torch-sys {torch_sys} needs, because its build script states no TORCH_VERSION"
+    )]
+    ScriptSilent { torch_sys: Version, script: PathBuf },
+    #[error(
+        "torch-sys is written for libtorch {wanted}, and this libtorch does not state its release"
+    )]
+    LibtorchSilent { libtorch: Chosen, wanted: Version },
+}
+
+impl VersionUnverified {
+    /// For a torch-sys whose libtorch is not certain.
+    pub fn of(torch_sys: &TorchSys) -> Self {
+        match &torch_sys.script {
+            None => Self::NotFetched(torch_sys.version.clone()),
+            Some(script) => Self::ScriptSilent {
+                torch_sys: torch_sys.version.clone(),
+                script: script.path.clone(),
+            },
+        }
+    }
+}
+
+impl Problem for VersionUnverified {
+    fn advice(&self) -> Advice {
+        const SILENCE: &str =
+            "and then silence this with TORCH_LINK_GUARD_ALLOW=version-unverified";
+        let warning = |fix: Fix| Advice::warning(Code::VersionUnverified, fix);
+        match self {
+            Self::Unresolved | Self::NotFetched(_) => warning(Fix::run(
+                "have Cargo fetch the dependencies",
+                ["cargo fetch".to_owned()],
+            )),
+            Self::ScriptSilent { script, .. } => warning(
+                format!("use the libtorch that this tch's README names, which `torch-link-guard setup --torch VERSION` installs,\n{SILENCE}").into(),
+            )
+            .with("script", script.display()),
+            Self::LibtorchSilent { libtorch, wanted } => {
+                warning(format!("make sure that it is libtorch {wanted},\n{SILENCE}").into())
+                    .with("libtorch", libtorch)
+            }
+        }
     }
 }
 

@@ -22,6 +22,20 @@ pub enum NoLibtorch {
     MingwTarget(Cpu),
     #[error("no libtorch is set")]
     NotSet(AtHand),
+    #[error(
+        "torch-sys's download of libtorch is unfinished, and it never downloads again while the remains are there"
+    )]
+    DownloadUnfinished {
+        folders: Vec<PathBuf>,
+        at_hand: AtHand,
+    },
+    #[error("{} is not PyTorch's libtorch, but torch-sys takes it for that", file.display())]
+    OtherLibrary {
+        file: PathBuf,
+        /// A variable names its prefix.
+        is_named: bool,
+        at_hand: AtHand,
+    },
     #[error("LIBTORCH names {}, a link that `setup` makes on each machine, and it leads to no libtorch", link.display())]
     NotSetUp { link: PathBuf, at_hand: AtHand },
     #[error("{variable} is {}, {fault}", quoted(value))]
@@ -124,9 +138,24 @@ impl AtHand {
 }
 
 impl NoLibtorch {
+    /// Whether no setting names a libtorch, which matters only once something is linked.
+    pub fn is_unset(&self) -> bool {
+        matches!(
+            self,
+            Self::NotSet(_)
+                | Self::DownloadUnfinished { .. }
+                | Self::OtherLibrary {
+                    is_named: false,
+                    ..
+                }
+        )
+    }
+
     pub fn at_hand(&mut self) -> Option<&mut AtHand> {
         match self {
             Self::NotSet(at_hand)
+            | Self::DownloadUnfinished { at_hand, .. }
+            | Self::OtherLibrary { at_hand, .. }
             | Self::NotSetUp { at_hand, .. }
             | Self::WrongPath { at_hand, .. }
             | Self::PublishedEmpty { at_hand, .. } => Some(at_hand),
@@ -147,6 +176,13 @@ impl Problem for NoLibtorch {
                 .advice()
                 .with("looked at", "LIBTORCH_USE_PYTORCH, LIBTORCH, /usr/lib on Linux, torch-sys's download")
                 .with("note", "with tch's download-libtorch feature, add torch-sys as a direct dependency, so that it runs first"),
+            Self::DownloadUnfinished { folders, .. } => not_found(
+                Fix::run("unless a build is downloading now, remove the remains, and build again", folders.iter().map(|own| Script::HOST.remove_folder(own)))
+                    .or("have `torch-link-guard setup` install libtorch, if the download fails again"),
+            ),
+            Self::OtherLibrary { at_hand, .. } => at_hand
+                .advice()
+                .with("cause", "it exports none of libtorch's functions; Debian's libtorch3 packages hold Torch3, an unrelated library"),
             Self::NotSetUp { at_hand, .. } => not_found(at_hand.download.as_ref().map_or_else(|| run_setup("make it", &[]), |own| own.fix())),
             Self::WrongPath { variable, fault, looked_for, meant, at_hand, .. } => {
                 let mut advice = at_hand.advice().with("looked for", looked_for.display());
@@ -174,15 +210,19 @@ impl Problem for NoLibtorch {
 
 /// As under `cargo check`, or with an optional tch that is off.
 #[derive(Debug, Error)]
-#[error("no libtorch is set, so a program that uses it will not link")]
-pub struct LibtorchDeferred(pub AtHand);
+#[error("{}, so a program that uses it will not link", match .0 {
+    NoLibtorch::DownloadUnfinished { .. } => "torch-sys has not finished its download of libtorch",
+    _ => "no libtorch is set",
+})]
+pub struct LibtorchDeferred(pub NoLibtorch);
 
 impl Problem for LibtorchDeferred {
     fn advice(&self) -> Advice {
-        Advice {
-            severity: Severity::Warning,
-            ..self.0.advice()
-        }
+        let advice = match &self.0 {
+            NoLibtorch::NotSet(at_hand) => at_hand.advice(),
+            other => other.advice(),
+        };
+        advice.lowered_if(true, Severity::Warning)
     }
 }
 

@@ -9,10 +9,11 @@ use super::{Advice, Problem};
 use crate::catalog;
 use crate::code::Code;
 use crate::diagnostic::Severity;
+use crate::machine::LibraryFault;
 use crate::process::FoundBy;
 use crate::version::{Capability, Version};
 
-const TRY_IT: &str = "run the program on that machine";
+pub(super) const TRY_IT: &str = "run the program on that machine";
 
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum DriverFault {
@@ -88,7 +89,30 @@ pub enum GpuFault {
         minimum: Version,
         cuda: Version,
     },
-    Unchecked,
+    UnknownToNvrtc {
+        nvrtc: Version,
+        minimum: Version,
+    },
+    Unchecked(Doubt),
+}
+
+/// Why it is not known whether a build runs on a GPU.
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+pub enum Doubt {
+    #[error("this libtorch does not tell which GPUs it has kernels for")]
+    Kernels,
+    #[error(
+        "the GPU is newer than the guard's tables, so it is not known which driver and CUDA it needs"
+    )]
+    Gpu,
+    #[error("driver {0} is newer than the guard's tables, and may have dropped that GPU")]
+    Driver(Version),
+    #[error(
+        "libtorch has only PTX for that GPU, and it is not known which driver compiles the PTX of CUDA {0}"
+    )]
+    Ptx(Version),
+    #[error("cuDNN {0} is newer than the guard's tables, and may have dropped that GPU")]
+    Cudnn(Version),
 }
 
 impl GpuFault {
@@ -111,9 +135,10 @@ impl GpuFault {
             } => format!(
                 "only PTX serves {gpu}, and that of CUDA {cuda} needs driver {minimum} or later; the driver is {driver}"
             ),
-            Self::Unchecked => format!(
-                "{gpu} was not checked: this libtorch does not tell which GPUs it has kernels for"
+            Self::UnknownToNvrtc { nvrtc, minimum } => format!(
+                "the NVRTC of CUDA {nvrtc} refuses {gpu}, so operators such as prod will fail; that GPU needs CUDA {minimum} or later"
             ),
+            Self::Unchecked(doubt) => format!("{gpu} was not checked: {doubt}"),
         }
     }
 }
@@ -143,7 +168,11 @@ impl Problem for GpuUnfit {
             ),
             GpuFault::UnknownToDriver { minimum, .. } => newer_driver(minimum, &None),
             GpuFault::PtxTooNew { minimum, .. } => newer_driver(minimum, &self.replacement),
-            GpuFault::Unchecked => Advice::warning(Code::MachineUnverified, TRY_IT),
+            GpuFault::UnknownToNvrtc { minimum, .. } => {
+                let words = format!("use a libtorch that is built for CUDA {minimum} or later");
+                Advice::error(Code::GpuArchUnsupported, replace(words, replacement))
+            }
+            GpuFault::Unchecked(_) => Advice::warning(Code::MachineUnverified, TRY_IT),
         };
         let note = "CUDA_VISIBLE_DEVICES may select it: without CUDA_DEVICE_ORDER=PCI_BUS_ID, CUDA counts from the fastest GPU";
         advice
@@ -167,27 +196,14 @@ pub struct DriverLibraryUnfit {
     pub fault: LibraryFault,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum LibraryFault {
-    Older,
-    Newer { gpu: String, is_certain: bool },
-}
-
 impl Problem for DriverLibraryUnfit {
     fn advice(&self) -> Advice {
         let fix = match self.library.found_by {
             FoundBy::Cache | FoundBy::SystemFolder => format!("remove the package of that libcuda, such as cuda-compat, and run ldconfig; or reinstall driver {}", self.module).into(),
             _ => self.library.removal(),
         };
-        let is_doubtful = matches!(
-            self.fault,
-            LibraryFault::Newer {
-                is_certain: false,
-                ..
-            }
-        );
         Advice::error(Code::DriverTooOld, fix)
-            .lowered_if(is_doubtful, Severity::Warning)
+            .lowered_if(!self.fault.is_certain(), Severity::Warning)
             .with("loaded", &self.library)
     }
 }
@@ -202,6 +218,22 @@ impl Problem for StaleKernelModule {
     fn advice(&self) -> Advice {
         let fix = "reboot, which loads the module of the updated driver; in a container, remove the image's own driver libraries";
         Advice::error(Code::DriverTooOld, fix).with("nvidia-smi", &self.complaint)
+    }
+}
+
+/// What `nvidia-smi` leaves out, as it does the driver's version on a Jetson.
+#[derive(Debug, Error)]
+pub enum Unreported {
+    #[error("the driver was not checked: nvidia-smi does not state its version")]
+    Driver,
+    #[error("{0} was not checked: nvidia-smi does not state its compute capability")]
+    Capability(String),
+}
+
+impl Problem for Unreported {
+    fn advice(&self) -> Advice {
+        let fix = "run the program here, or describe this machine with --gpu and --driver";
+        Advice::warning(Code::MachineUnverified, fix)
     }
 }
 

@@ -7,7 +7,7 @@ use thiserror::Error;
 
 use super::compiler::{CompilerFault, how_to_get_compiler};
 use super::fix::Fix;
-use super::machine::{DriverFault, GpuFault};
+use super::machine::{DriverFault, GpuFault, TRY_IT};
 use super::replacement::{Replacement, tch_name};
 use super::{Advice, Problem};
 use crate::code::Code;
@@ -45,13 +45,23 @@ pub enum Misfit {
 }
 
 impl Misfit {
+    /// Whether it says only that something could not be checked.
+    pub fn is_doubt(&self) -> bool {
+        matches!(
+            self,
+            Self::Gpu(_, GpuFault::Unchecked(_)) | Self::Driver(DriverFault::Unchecked(_))
+        )
+    }
+
     /// Higher for a build that is nearer to running: first by what is at fault, and then by how
     /// little it asks.
     pub fn nearness(&self) -> (u8, Reverse<[u32; 3]>) {
         let (stage, needed) = match self {
             Self::Target(_) | Self::Unpublished { .. } => (0, [0; 3]),
             Self::Gpu(_, GpuFault::NoKernels { .. }) => (1, [0; 3]),
-            Self::Gpu(_, GpuFault::DroppedByCudnn { .. }) => (2, [0; 3]),
+            Self::Gpu(_, GpuFault::DroppedByCudnn { .. } | GpuFault::UnknownToNvrtc { .. }) => {
+                (2, [0; 3])
+            }
             Self::Gpu(_, GpuFault::UnknownToDriver { minimum, .. })
             | Self::Driver(DriverFault::TooOld { minimum, .. }) => (4, minimum.numbers()),
             Self::Gpu(..) | Self::Driver(_) => (3, [0; 3]),
@@ -101,12 +111,26 @@ impl Misfit {
 }
 
 #[derive(Debug, Error)]
-#[error("{}: {misfit}", match pinned {
-    Some(tch) => format!("the project's {} cannot run on the machine", tch_name(tch)),
+#[error(transparent)]
+pub struct MachineUnverified(pub Misfit);
+
+impl Problem for MachineUnverified {
+    fn advice(&self) -> Advice {
+        Advice::warning(Code::MachineUnverified, TRY_IT)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{}: {misfit}", match tch {
+    Some(tch) if *is_pinned => format!("the project's {} cannot run on the machine", tch_name(tch)),
+    Some(tch) => format!("this libtorch for {} cannot run on the machine", tch_name(tch)),
     None => "no release of tch runs on the machine".to_owned(),
 })]
 pub struct NothingFits {
-    pub pinned: Option<Version>,
+    /// None where every release was tried.
+    pub tch: Option<Version>,
+    /// The project has that tch already.
+    pub is_pinned: bool,
     /// The crates through which the project gets that tch, where it does not name it.
     pub pinned_by: Vec<String>,
     pub misfit: Misfit,
@@ -116,10 +140,12 @@ pub struct NothingFits {
 impl Problem for NothingFits {
     fn advice(&self) -> Advice {
         let (code, remedy) = self.misfit.remedy();
-        let replacement = self.replacement.as_ref().filter(|own| own.changes_tch);
-        let fix = match replacement {
-            Some(replacement) => replacement.fix().or(remedy),
-            None => Fix::from(remedy),
+        let fix = match &self.replacement {
+            Some(replacement) if replacement.changes_tch && self.is_pinned => {
+                replacement.fix().or(remedy)
+            }
+            Some(replacement) if replacement.driver.is_none() => replacement.by_name().or(remedy),
+            _ => Fix::from(remedy),
         };
         let pinned_by = (!self.pinned_by.is_empty()).then(|| {
             format!(

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::fix::Fix;
 use super::packages::{Installer, python, with_index};
-use crate::catalog::{Build, WHEEL_PYTHON};
+use crate::catalog::Build;
 use crate::script::Script;
 use crate::version::Version;
 
@@ -93,6 +93,13 @@ impl Replacement {
         }
     }
 
+    /// For a `setup` that was told another build, or took one that does not run.
+    pub(super) fn by_name(&self) -> Fix {
+        let version = format!("{}+{}", self.build.libtorch, self.build.variant());
+        let flags = [&self.setup_flags[..], &["--torch".to_owned(), version]].concat();
+        run_setup(format!("use {}", self.build), &flags)
+    }
+
     fn commands(&self) -> Vec<String> {
         let (selection, version) = (&self.selection, self.build.wheel_version());
         let mut commands = match &selection.wheel {
@@ -125,7 +132,7 @@ impl Replacement {
             "pip",
             "install",
             "--only-binary=:all:",
-            &format!("--python-version={WHEEL_PYTHON}"),
+            &format!("--python-version={}", self.build.python),
         ]
         .map(str::to_owned);
         let download = format!(

@@ -5,8 +5,12 @@ use std::path::PathBuf;
 use thiserror::Error;
 
 use super::fix::Fix;
+use super::install::VersionUnverified;
+use super::replacement::tch_name;
 use super::{Advice, Problem};
+use crate::catalog;
 use crate::code::Code;
+use crate::diagnostic::Severity;
 use crate::script::Script;
 use crate::text::listed;
 use crate::version::{Capability, Version};
@@ -39,6 +43,68 @@ impl Problem for HalfKnown {
         let fix =
             "give both --gpu and --driver; with either one, this machine's own are not looked at";
         Advice::warning(Code::MachineUnverified, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "{build} was not checked before its download: it is not in the tables, and its index could not be read"
+)]
+pub struct BuildAssumed {
+    pub build: String,
+    pub reason: String,
+}
+
+impl Problem for BuildAssumed {
+    fn advice(&self) -> Advice {
+        let fix = "go ahead: `setup` judges the real files after the download, and keeps them only if they run there";
+        Advice::warning(Code::MachineUnverified, fix).with("cause", &self.reason)
+    }
+}
+
+/// `setup` does not download gigabytes on a guess.
+#[derive(Debug, Error)]
+#[error(transparent)]
+pub struct NoReleaseToInstall(pub VersionUnverified);
+
+impl Problem for NoReleaseToInstall {
+    fn advice(&self) -> Advice {
+        let fix =
+            "name the release that this tch's README gives: torch-link-guard setup --torch VERSION";
+        Advice {
+            severity: Severity::Error,
+            fix: match self.0 {
+                VersionUnverified::NotFetched(_) => self.0.advice().fix.or(fix),
+                _ => fix.into(),
+            },
+            ..self.0.advice()
+        }
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("--torch names libtorch {named}, and {}", match pinned {
+    Some((tch, wanted)) => format!("the project's {} is written for {wanted}", tch_name(tch)),
+    None => "no release of tch is written for it".to_owned(),
+})]
+pub struct NamedReleaseUnfit {
+    pub named: Version,
+    /// The project's tch, with its libtorch.
+    pub pinned: Option<(Version, Version)>,
+    /// The releases of libtorch that have a tch, newest first.
+    pub served: Vec<Version>,
+}
+
+impl Problem for NamedReleaseUnfit {
+    fn advice(&self) -> Advice {
+        let fix = Fix::from(format!(
+            "leave out --torch, or name {}",
+            listed(&self.served, 6)
+        ));
+        let fitting =
+            catalog::torch_sys_for_libtorch(&self.named).filter(|_| self.pinned.is_some());
+        let other_tch = fitting.map(|tch| format!("change the project to {}", tch_name(&tch)));
+        Advice::error(Code::VersionMismatch, fix.or_any(other_tch))
     }
 }
 

@@ -10,11 +10,11 @@ use super::fix::Fix;
 use super::install::age;
 use super::packages::{Reinstall, reinstall_or};
 use super::{Advice, Problem};
-use crate::catalog;
 use crate::code::Code;
 use crate::diagnostic::Severity;
 use crate::process::FoundBy;
 use crate::script::Script;
+use crate::{catalog, paths};
 
 /// The library that is likely too old for its user.
 #[derive(Debug)]
@@ -155,6 +155,45 @@ impl Problem for OtherCxxAbi {
             .with("libtorch", &self.libtorch)
             .with("needed by", &self.user)
             .following(Code::LibraryShadowed)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} is a part of another glibc, and does not work with this system's", parts[0].name())]
+pub struct StrayGlibcParts {
+    /// At least one.
+    pub parts: Vec<Provenance>,
+    /// The program has to search their folder for other libraries.
+    pub is_folder_needed: bool,
+    pub user: Chain,
+    /// The versions or symbols that `user` lacks.
+    pub names: Vec<String>,
+    pub lacks_versions: bool,
+}
+
+impl Problem for StrayGlibcParts {
+    fn advice(&self) -> Advice {
+        let put_aside = |part: &Provenance| {
+            Script::HOST.rename(&part.path, &paths::with_suffix(&part.path, ".stray"))
+        };
+        let fix = match self.is_folder_needed {
+            true => Fix::run(
+                "move it away, so that the system's own is loaded",
+                self.parts.iter().map(put_aside),
+            ),
+            false => self.parts[0].removal(),
+        };
+        let code = match self.lacks_versions {
+            true => Code::SymbolVersionMissing,
+            false => Code::SymbolMissing,
+        };
+        let loaded = self.parts.iter();
+        loaded
+            .fold(Advice::error(code, fix), |advice, part| {
+                advice.with("loaded", part)
+            })
+            .with("lacking", few_symbols(&self.names))
+            .with("needed by", &self.user)
     }
 }
 

@@ -6,22 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::files;
-use crate::version::Version;
-
-#[derive(Clone, Debug)]
-pub struct TorchSys {
-    pub version: Version,
-    /// A Git checkout can want another libtorch than the release with its number.
-    pub from_git: bool,
-    /// A path dependency, which Cargo has not downloaded.
-    pub is_local: bool,
-    /// Its `download-libtorch` feature is on.
-    pub can_download: bool,
-    pub lockfile: PathBuf,
-}
 
 #[derive(Default, Deserialize)]
 pub struct Lockfile {
+    #[serde(skip)]
+    pub path: PathBuf,
     #[serde(default, rename = "package")]
     pub packages: Vec<Locked>,
 }
@@ -41,17 +30,6 @@ pub struct Locked {
     pub dependencies: Vec<usize>,
 }
 
-/// Reads exactly that file. With `package`, only a torch-sys that this package depends on counts.
-pub fn torch_sys(lockfile: &Path, package: Option<&str>) -> Option<TorchSys> {
-    Lockfile::read(lockfile)?.torch_sys(lockfile, package)
-}
-
-/// Whether that file holds this release of the package, from any source.
-pub fn lists(lockfile: &Path, package: &str, version: &str) -> bool {
-    let is_it = |locked: &Locked| locked.name == package && locked.version == version;
-    Lockfile::read(lockfile).is_some_and(|lockfile| lockfile.packages.iter().any(is_it))
-}
-
 impl Locked {
     /// The commit, for a package from a Git repository.
     pub fn commit(&self) -> Option<&str> {
@@ -69,7 +47,16 @@ impl Locked {
 
 impl Lockfile {
     pub fn read(path: &Path) -> Option<Self> {
-        Self::parse(&files::read_text(path)?)
+        Some(Self {
+            path: path.to_owned(),
+            ..Self::parse(&files::read_text(path)?)?
+        })
+    }
+
+    /// Whether it holds this release of the package, from any source.
+    pub fn lists(&self, package: &str, version: &str) -> bool {
+        let is_it = |locked: &Locked| locked.name == package && locked.version == version;
+        self.packages.iter().any(is_it)
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -91,7 +78,10 @@ impl Lockfile {
             let dependencies = packages[index].entries.iter().filter_map(resolve).collect();
             packages[index].dependencies = dependencies;
         }
-        Some(Self { packages })
+        Some(Self {
+            packages,
+            ..Self::default()
+        })
     }
 
     /// For each package, whether it has a wanted name or depends on one that has, however remotely.
@@ -113,8 +103,8 @@ impl Lockfile {
         leads
     }
 
-    /// `path` is where this was read from.
-    pub fn torch_sys(&self, path: &Path, package: Option<&str>) -> Option<TorchSys> {
+    /// With `package`, only a torch-sys that this package depends on counts.
+    pub fn torch_sys(&self, package: Option<&str>) -> Option<&Locked> {
         let is_start =
             |&index: &usize| package.is_none_or(|name| self.packages[index].name == name);
         let mut pending: Vec<usize> = (0..self.packages.len()).filter(is_start).collect();
@@ -122,16 +112,7 @@ impl Lockfile {
         while let Some(index) = pending.pop() {
             let locked = &self.packages[index];
             if locked.name == "torch-sys" {
-                return Some(TorchSys {
-                    version: Version::leading(&locked.version)?,
-                    from_git: locked.source.starts_with("git+"),
-                    is_local: locked.source.is_empty(),
-                    can_download: locked
-                        .dependencies
-                        .iter()
-                        .any(|&used| matches!(&*self.packages[used].name, "ureq" | "curl")),
-                    lockfile: path.to_owned(),
-                });
+                return Some(locked);
             }
             if !std::mem::replace(&mut is_reached[index], true) {
                 pending.extend(&locked.dependencies);
@@ -158,9 +139,9 @@ mod tests {
     #[test]
     fn torch_sys_counts_only_for_the_packages_that_reach_it() {
         let lockfile = Lockfile::parse(LOCK).unwrap();
-        let for_package = |package| lockfile.torch_sys(Path::new(""), package);
+        let for_package = |package| lockfile.torch_sys(package);
         let torch_sys = for_package(Some("app")).unwrap();
-        assert!(torch_sys.from_git && torch_sys.version.as_str() == "0.27.0");
+        assert!(torch_sys.commit().is_some() && torch_sys.version == "0.27.0");
         assert!(for_package(Some("tool")).is_none() && for_package(None).is_some());
         assert_eq!(lockfile.packages[1].dependencies, [2, 4]);
     }
@@ -170,9 +151,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [path, below] = ["Cargo.lock", "app/Cargo.lock"].map(|name| folder.path().join(name));
         std::fs::write(&path, LOCK).unwrap();
-        assert!(torch_sys(&path, None).is_some() && torch_sys(&below, None).is_none());
-        assert!(lists(&path, "app", "0.1.0"));
-        assert!(!lists(&path, "app", "0.27.0") && !lists(&below, "app", "0.1.0"));
+        let lockfile = Lockfile::read(&path).unwrap();
+        assert!(lockfile.lists("app", "0.1.0") && !lockfile.lists("app", "0.27.0"));
+        assert!(Lockfile::read(&below).is_none());
     }
 
     #[test]

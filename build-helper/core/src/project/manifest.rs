@@ -88,22 +88,6 @@ impl Manifest {
             .any(|key| self.value("lib", key) == Some(&Value::Boolean(true)))
     }
 
-    /// The folders that `[patch]` names.
-    pub fn patches(&self) -> Vec<PathBuf> {
-        let sources = self
-            .table
-            .get("patch")
-            .and_then(Value::as_table)
-            .into_iter()
-            .flatten();
-        let entries = sources
-            .filter_map(|(_, patches)| patches.as_table())
-            .flatten();
-        entries
-            .filter_map(|(_, entry)| Some(self.folder.join(entry.get("path")?.as_str()?)))
-            .collect()
-    }
-
     /// Whether the package builds a program, a macro or a library for other languages.
     pub fn is_final(&self) -> bool {
         let crate_types = self

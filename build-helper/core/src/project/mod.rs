@@ -1,20 +1,23 @@
 //! The Rust project that is being built or examined, as Cargo's files describe it.
 
+pub mod cargo_files;
+pub mod config;
 pub mod lockfile;
 pub mod manifest;
+pub mod torch_sys;
 
 use std::path::PathBuf;
 
+use crate::files;
 use crate::version::Version;
-use crate::{catalog, files};
-use lockfile::TorchSys;
+use torch_sys::TorchSys;
 
 #[derive(Clone, Debug, Default)]
 pub struct Project {
     pub folder: PathBuf,
     pub torch_sys: Option<TorchSys>,
-    /// The newest known tch that the manifests accept, for where no lock file has one.
-    pub named_tch: Option<Version>,
+    /// The project uses tch, and neither a lock file nor a manifest tells which torch-sys that brings.
+    pub is_tch_unresolved: bool,
     /// `cargo install` may pick other versions than the lock file holds.
     pub is_lock_advisory: bool,
     /// Folders that hold the output of build scripts, such as `target/debug/build`.
@@ -45,13 +48,12 @@ pub struct Package {
 
 impl Project {
     pub fn tch(&self) -> Option<&Version> {
-        let locked = self.torch_sys.as_ref().map(|torch_sys| &torch_sys.version);
-        locked.or(self.named_tch.as_ref())
+        self.torch_sys.as_ref().map(|torch_sys| &torch_sys.version)
     }
 
     /// The release that its tch is written for.
     pub fn libtorch(&self) -> Option<Version> {
-        catalog::libtorch_for_torch_sys(self.tch()?)
+        self.torch_sys.as_ref()?.libtorch()
     }
 
     /// For each package, whether it is one that `is_start` or depends on such a one.
@@ -89,19 +91,28 @@ impl Project {
         is_reached
     }
 
-    /// What torch-sys's `download-libtorch` feature has unpacked, newest first.
-    pub(crate) fn downloads(&self) -> Vec<PathBuf> {
+    /// The folders into which torch-sys's `download-libtorch` feature downloads.
+    fn download_folders(&self) -> impl Iterator<Item = PathBuf> {
         // Cargo's old layout of build folders, and its new one.
-        let patterns = [
-            "torch-sys-*/out/libtorch/libtorch",
-            "torch-sys/*/out/libtorch/libtorch",
-        ];
-        let unpacked = |folder: &PathBuf| {
-            patterns
-                .map(|pattern| files::expand(folder, pattern))
-                .concat()
-        };
-        let mut roots: Vec<PathBuf> = self.build_folders.iter().flat_map(unpacked).collect();
+        let patterns = ["torch-sys-*/out/libtorch", "torch-sys/*/out/libtorch"];
+        let below = move |folder: &PathBuf| patterns.map(|own| files::expand(folder, own));
+        self.build_folders.iter().flat_map(below).flatten()
+    }
+
+    /// torch-sys downloads only where its folder is absent, so it never finishes one of these.
+    pub(crate) fn unfinished_downloads(&self) -> Vec<PathBuf> {
+        let is_unpacked = |folder: &PathBuf| folder.join("libtorch/lib").exists();
+        self.download_folders()
+            .filter(|own| !is_unpacked(own))
+            .collect()
+    }
+
+    /// What that feature has unpacked, newest first.
+    pub(crate) fn downloads(&self) -> Vec<PathBuf> {
+        let roots = self
+            .download_folders()
+            .map(|folder| folder.join("libtorch"));
+        let mut roots: Vec<PathBuf> = roots.filter(|root| root.exists()).collect();
         roots.sort_by_key(|root| {
             std::cmp::Reverse(
                 root.metadata()

@@ -48,14 +48,14 @@ fn passes(tch: &Version, build: &Build, conditions: &Conditions, gcc: u32) -> bo
     install.libtorch.cpu = None;
     install.libtorch.os = conditions.target.platform.os;
     install.libtorch.built_against.cuda.clone_from(&build.cuda);
-    install.kernels = Some(Kernels::with_machine_code(build.machine_code));
+    install.kernels = Some(Kernels::with_machine_code(&build.machine_code));
     let demanded = demands_of(&build.libtorch);
     install.compiler = Some(compiler(gcc, catalog::cxx_standard(tch), demanded));
     let mut problems = crate::problem::Problems::default();
     super::machine::check(&facts, &mut problems);
     super::compiler::check(&facts, &mut problems);
     let both = conditions.baseline.as_ref().zip(build.baseline.as_ref());
-    !problems.has_any_in(Scope::NamedMachine)
+    !problems.has_errors_in(Scope::NamedMachine)
         && !problems.has_any_in(Scope::Install)
         && both.is_none_or(|(present, needed)| present.numbers() >= needed.numbers())
 }

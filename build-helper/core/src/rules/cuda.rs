@@ -1,11 +1,14 @@
 //! Are the CUDA libraries that would be loaded the right ones?
 
 use super::reinstall::reinstall;
+use crate::catalog;
 use crate::facts::{Facts, Program};
-use crate::problem::cuda::{CudnnMixed, CudnnUnsuitable, RuntimeOlder, StubDriver, Unwanted};
+use crate::problem::cuda::{
+    CudnnMixed, CudnnUnsuitable, RuntimeOlder, StubDriver, UnlistedPartMissing, Unwanted,
+};
 use crate::problem::evidence::Provenance;
 use crate::problem::{Problems, Scope};
-use crate::process::{Object, Process};
+use crate::process::{Failure, Object, Process, Timing};
 use crate::version::Version;
 
 pub(super) fn check(facts: &Facts, problems: &mut Problems) {
@@ -15,6 +18,7 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
         None => problems.add(Scope::Process, cudnn_suits_libtorch(facts)),
     }
     problems.add(Scope::Process, runtime_is_new_enough(facts));
+    problems.add(Scope::Process, unlisted_parts_are_found(facts));
     problems.add(Scope::Shell, shell_brings_no_stub(facts));
 }
 
@@ -85,6 +89,37 @@ fn runtime_is_new_enough(facts: &Facts) -> Option<RuntimeOlder> {
         loaded,
         wanted,
     })
+}
+
+/// An optional library counts as missing only if it is a last resort, or unknown to the tables.
+fn unlisted_parts_are_found(facts: &Facts) -> Vec<UnlistedPartMissing> {
+    let Some(program @ Program { process, .. }) = facts.examined_program() else {
+        return Vec::new();
+    };
+    let is_unlisted = |failure: &&Failure| {
+        let opener = &process.objects[failure.requester];
+        failure.timing == Timing::Optional
+            && catalog::is_gpu_stack(&opener.stem)
+            && !catalog::is_listed_companion(&failure.stem)
+            && opener
+                .links
+                .iter()
+                .any(|link| link.opened && link.name == failure.name)
+    };
+    let describe = |failure: &Failure| {
+        let opener = &process.objects[failure.requester];
+        UnlistedPartMissing {
+            name: failure.name.to_string_lossy().into_owned(),
+            opener: Provenance::of(process, opener),
+            reinstall: reinstall(program, &opener.name),
+        }
+    };
+    process
+        .failures
+        .iter()
+        .filter(is_unlisted)
+        .map(describe)
+        .collect()
 }
 
 fn stub(facts: &Facts, process: &Process, index: usize) -> StubDriver {

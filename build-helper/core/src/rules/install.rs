@@ -7,7 +7,7 @@ use crate::facts::{Facts, Install};
 use crate::problem::backend::{Whereabouts, WrongBackend};
 use crate::problem::install::{
     Chosen, DebugBuild, ForeignHeaders, NeedsGlibc, NoHeaders, VariableIgnored, VersionMismatch,
-    WrongCxxAbi, WrongPlatform,
+    VersionUnverified, WrongCxxAbi, WrongPlatform,
 };
 use crate::problem::{Problems, Scope};
 
@@ -20,7 +20,10 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Install, headers_fit_libraries(facts));
     problems.add(Scope::Install, variable_is_followed(facts));
     problems.add(Scope::Install, has_headers(facts));
-    problems.add(Scope::Install, version_fits_torch_sys(facts));
+    match version_fits_torch_sys(facts) {
+        Some(problem) => problems.add(Scope::Install, [problem]),
+        None => problems.add(Scope::Install, both_versions_are_known(facts)),
+    }
     problems.add(Scope::Install, is_release_build(facts));
     problems.add(Scope::Install, cxx_abi_fits(facts));
 }
@@ -107,7 +110,7 @@ fn has_headers(facts: &Facts) -> Option<NoHeaders> {
 fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
     let (install, torch_sys) = (facts.install.as_ref()?, facts.project.torch_sys.as_ref()?);
     let actual = install.libtorch.version.clone()?;
-    let wanted = catalog::libtorch_for_torch_sys(&torch_sys.version)?;
+    let wanted = torch_sys.libtorch()?;
     let (is_bypassed, is_other_series) = (
         install.variables.bypasses_version_check,
         wanted.series() != actual.series(),
@@ -135,13 +138,36 @@ fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
         libtorch: chosen(install),
         torch_sys: torch_sys.version.clone(),
         fitting_torch_sys: fitting.filter(|release| release.series() != torch_sys.version.series()),
-        lockfile: torch_sys.lockfile.clone(),
+        named_in: torch_sys.named_in.clone(),
+        stated_in: torch_sys
+            .stated_libtorch()
+            .and(torch_sys.script.as_ref())
+            .map(|script| script.path.clone()),
         replacement: replacement(facts, install.libtorch.backend),
         is_bypassed,
-        is_certain: will_fail && !torch_sys.from_git && !facts.project.is_lock_advisory,
+        is_certain: will_fail && torch_sys.is_libtorch_certain() && !facts.project.is_lock_advisory,
         wanted,
         actual,
     })
+}
+
+fn both_versions_are_known(facts: &Facts) -> Option<VersionUnverified> {
+    let (install, project) = (facts.install.as_ref()?, &facts.project);
+    match &project.torch_sys {
+        None => project
+            .is_tch_unresolved
+            .then_some(VersionUnverified::Unresolved),
+        Some(torch_sys) if !torch_sys.is_libtorch_certain() => {
+            Some(VersionUnverified::of(torch_sys))
+        }
+        Some(torch_sys) if install.libtorch.version.is_none() => {
+            Some(VersionUnverified::LibtorchSilent {
+                libtorch: chosen(install),
+                wanted: torch_sys.libtorch()?,
+            })
+        }
+        Some(_) => None,
+    }
 }
 
 fn is_release_build(facts: &Facts) -> Option<DebugBuild> {
@@ -171,17 +197,14 @@ mod tests {
     use super::*;
     use crate::choices::BackendChoice;
     use crate::platform::{Cpu, Os, Toolchain};
-    use crate::project::lockfile::TorchSys;
+    use crate::project::torch_sys::TorchSys;
     use crate::rules::fixture::*;
 
     fn with_torch_sys(release: &str, from_git: bool) -> Facts {
         let mut facts = cuda_install();
         facts.project.torch_sys = Some(TorchSys {
-            version: version(release),
             from_git,
-            is_local: false,
-            can_download: false,
-            lockfile: "Cargo.lock".into(),
+            ..TorchSys::of_release(version(release))
         });
         facts
     }
@@ -235,6 +258,17 @@ mod tests {
         for release in ["0.27.3", "0.99.0"] {
             assert!(version_fits_torch_sys(&with_torch_sys(release, false)).is_none());
         }
+    }
+
+    #[test]
+    fn a_version_that_nothing_confirms_is_unverified() {
+        let is_unverified = |facts: &Facts| both_versions_are_known(facts).is_some();
+        assert!(is_unverified(&with_torch_sys("0.99.0", false)));
+        assert!(is_unverified(&with_torch_sys("0.27.0", true)));
+        let mut facts = with_torch_sys("0.27.0", false);
+        assert!(!is_unverified(&facts));
+        facts.install().libtorch.version = None;
+        assert!(is_unverified(&facts));
     }
 
     #[test]

@@ -1,14 +1,14 @@
 //! Will the install run on the driver and GPUs that were named, or on this machine's?
 
 use super::reinstall::replacement;
-use crate::catalog::{self, Backend};
+use crate::catalog::Backend;
 use crate::facts::Facts;
-use crate::fitness::CudaBuild;
 use crate::install::Kernels;
+use crate::machine::Driver;
 use crate::problem::evidence::Provenance;
 use crate::problem::machine::{
-    DriverLibraryUnfit, DriverUnfit, GpuUnfit, GpusHidden, LibraryFault, NoDriver,
-    StaleKernelModule,
+    DriverLibraryUnfit, DriverUnfit, GpuFault, GpuUnfit, GpusHidden, NoDriver, StaleKernelModule,
+    Unreported,
 };
 use crate::problem::{Problems, Scope};
 use crate::version::{Capability, Version};
@@ -22,6 +22,10 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
         Scope::NamedMachine,
         named_driver.and_then(|driver| driver_fits(facts, driver)),
     );
+    let named_driver = named_driver.map(|version| Driver {
+        version,
+        lists_gpu: false,
+    });
     problems.add(
         Scope::NamedMachine,
         named_gpus.filter_map(|&gpu| gpu_fits(facts, gpu, named_driver)),
@@ -34,8 +38,9 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::ThisMachine, library_suits_module(facts));
     problems.add(
         Scope::ThisMachine,
-        own_driver(facts).and_then(|driver| driver_fits(facts, &driver)),
+        own_driver(facts).and_then(|driver| driver_fits(facts, driver.version)),
     );
+    problems.add(Scope::ThisMachine, machine_is_reported(facts));
     problems.add(Scope::ThisMachine, a_gpu_is_visible(facts));
     problems.add(Scope::ThisMachine, visible_gpus_fit(facts));
 }
@@ -51,73 +56,50 @@ fn module_is_current(facts: &Facts) -> Option<StaleKernelModule> {
 }
 
 /// The libcuda that this shell would give the program, with its release.
-fn driver_library(facts: &Facts) -> Option<(Provenance, Version)> {
+fn driver_library(facts: &Facts) -> Option<(Provenance, &Version)> {
     let program = facts.program.as_ref()?;
     let (process, library) = match &program.in_shell {
         Some(in_shell) => (&in_shell.process, &in_shell.driver_library),
         None => (&program.process, &program.nvidia.driver_library),
     };
-    let (index, release) = library.clone()?;
-    Some((Provenance::of(process, &process.objects[index]), release))
+    let (index, release) = library.as_ref()?;
+    Some((Provenance::of(process, &process.objects[*index]), release))
 }
 
-/// NVIDIA's forward-compatibility package puts a newer libcuda in front of the driver's.
 fn library_suits_module(facts: &Facts) -> Option<DriverLibraryUnfit> {
     let (machine, (library, release)) = (facts.machine.as_ref()?, driver_library(facts)?);
-    let module = machine
-        .driver
-        .clone()
-        .filter(|module| module.numbers() != release.numbers())?;
-    let fault = if release.numbers() < module.numbers() {
-        LibraryFault::Older
-    } else {
-        let verdicts = machine
-            .gpus
-            .iter()
-            .filter(|gpu| gpu.is_visible)
-            .map(|gpu| (gpu, catalog::is_forward_compatible(&gpu.name)));
-        let (gpu, _) = verdicts
-            .clone()
-            .find(|(_, verdict)| *verdict != Some(true))?;
-        LibraryFault::Newer {
-            gpu: gpu.name.clone(),
-            is_certain: verdicts
-                .into_iter()
-                .all(|(_, verdict)| verdict == Some(false)),
-        }
-    };
     Some(DriverLibraryUnfit {
+        fault: machine.library_fault(release)?,
+        module: machine.driver.clone()?,
+        release: release.clone(),
         library,
-        release,
-        module,
-        fault,
     })
 }
 
-/// The release that counts for CUDA: that of a libcuda which may stand in for the module's own.
-fn own_driver(facts: &Facts) -> Option<Version> {
-    let module = facts.machine.as_ref()?.driver.clone()?;
-    let will_fail = library_suits_module(facts).is_some_and(|problem| {
-        !matches!(
-            problem.fault,
-            LibraryFault::Newer {
-                is_certain: false,
-                ..
-            }
-        )
-    });
-    Some(
-        driver_library(facts)
-            .filter(|_| !will_fail)
-            .map_or(module, |(_, release)| release),
-    )
+fn own_driver(facts: &Facts) -> Option<Driver<'_>> {
+    let libcuda = driver_library(facts).map(|(_, release)| release);
+    facts.machine.as_ref()?.driver_with(libcuda)
+}
+
+fn machine_is_reported(facts: &Facts) -> Vec<Unreported> {
+    let Some(machine) = facts.machine.as_ref().filter(|own| !own.gpus.is_empty()) else {
+        return Vec::new();
+    };
+    let unknown = machine
+        .gpus
+        .iter()
+        .filter(|gpu| gpu.is_visible && gpu.capability.is_none());
+    let of_gpus = unknown.map(|gpu| Unreported::Capability(gpu.name.clone()));
+    of_gpus
+        .chain(machine.driver.is_none().then_some(Unreported::Driver))
+        .collect()
 }
 
 fn has_driver(facts: &Facts) -> Option<NoDriver> {
     let machine = facts
         .machine
         .as_ref()
-        .filter(|machine| machine.driver.is_none())?;
+        .filter(|machine| machine.driver.is_none() && machine.gpus.is_empty())?;
     let has_library = facts.program.as_ref().is_some_and(|program| {
         program.process.with_stem("cuda").is_some() && program.nvidia.stub_driver.is_none()
     });
@@ -128,34 +110,22 @@ fn has_driver(facts: &Facts) -> Option<NoDriver> {
     })
 }
 
-fn cuda_build(facts: &Facts) -> Option<CudaBuild<'_>> {
-    let (libtorch, kernels) = facts.cuda_build()?;
-    Some(CudaBuild {
-        title: libtorch.title(),
-        kernels,
-        cuda: facts.cuda_version(),
-        cudnn: facts.cudnn().and_then(|cudnn| cudnn.version.as_ref()),
-        cuda_release: facts.cuda_release(),
-        minimum_driver: facts.minimum_driver(),
-    })
-}
-
 fn driver_fits(facts: &Facts, driver: &Version) -> Option<DriverUnfit> {
     Some(DriverUnfit {
-        fault: cuda_build(facts)?.driver_fault(driver)?,
+        fault: facts.cuda_fitness()?.driver_fault(driver)?,
         replacement: replacement(facts, Some(Backend::Cuda)),
     })
 }
 
-fn gpu_fits(facts: &Facts, gpu: Capability, driver: Option<&Version>) -> Option<GpuUnfit> {
+fn gpu_fits(facts: &Facts, gpu: Capability, driver: Option<Driver>) -> Option<GpuUnfit> {
     Some(GpuUnfit {
         gpu,
-        reason: cuda_build(facts)?.gpu_fault(gpu, driver)?,
+        reason: facts.cuda_fitness()?.gpu_fault(gpu, driver)?,
         name: None,
         another_fits: false,
         is_order_unknown: false,
         replacement: replacement(facts, Some(Backend::Cuda)).filter(|own| {
-            let kernels = Kernels::with_machine_code(own.build.machine_code);
+            let kernels = Kernels::with_machine_code(&own.build.machine_code);
             kernels.for_gpu(gpu, own.build.cuda.as_ref()).is_some()
         }),
     })
@@ -184,11 +154,16 @@ fn visible_gpus_fit(facts: &Facts) -> Vec<GpuUnfit> {
         .map(|gpu| {
             Some(GpuUnfit {
                 name: Some(gpu.name.clone()),
-                ..gpu_fits(facts, gpu.capability?, driver.as_ref())?
+                ..gpu_fits(facts, gpu.capability?, driver)?
             })
         })
         .collect();
-    let another_fits = verdicts.iter().any(Option::is_none);
+    let may_fit = |verdict: &Option<GpuUnfit>| {
+        verdict
+            .as_ref()
+            .is_none_or(|own| matches!(own.reason, GpuFault::Unchecked(_)))
+    };
+    let another_fits = verdicts.iter().any(may_fit);
     verdicts
         .into_iter()
         .flatten()

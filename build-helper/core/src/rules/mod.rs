@@ -10,6 +10,7 @@ mod embedded;
 mod extensions;
 #[cfg(test)]
 mod fixture;
+mod glibc;
 mod install;
 mod link;
 mod loading;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::extensions::is_for_other_libtorch;
+use super::glibc::{glibc_is_one_release, is_about_stray, stray_glibc_parts};
 use super::reinstall::reinstall;
 use super::remedy::loaded_later;
 use crate::binary::Kind;
@@ -28,7 +29,9 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
     };
     let (process, mut errors, mut warnings) = (&program.process, 0, 0);
     let mut of_other_abi = HashSet::new();
-    for &Unbound {
+    let strays = stray_glibc_parts(process);
+    problems.add(Scope::Process, glibc_is_one_release(process, &strays));
+    for unbound @ &Unbound {
         object,
         ref gap,
         suspect,
@@ -41,6 +44,7 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
         }
         let user = || Chain::to(process, object);
         match *gap {
+            _ if is_about_stray(unbound, &strays) => continue,
             Gap::Symbols { .. } if of_other_abi.contains(&object) => continue,
             Gap::Symbols {
                 ref names,

@@ -63,7 +63,7 @@ impl Edits {
                 files.edit(
                     path,
                     Code::CannotWrite,
-                    manifest::add_tch(&choice.tch, &root_manifest),
+                    manifest::add_tch(&choice.torch_sys.version, &root_manifest),
                 );
             }
             let Some(call) = package.call else { continue };

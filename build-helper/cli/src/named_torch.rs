@@ -1,0 +1,88 @@
+//! The value of `setup --torch`.
+
+use std::str::FromStr;
+
+use torch_link_guard_core::catalog;
+use torch_link_guard_core::version::Version;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamedTorch {
+    /// With two numbers, it stands for the patch release that tch wants.
+    pub release: Version,
+    /// Such as `cu126` or `cpu`.
+    pub variant: Option<String>,
+}
+
+impl NamedTorch {
+    /// The release to install for a tch that is written for `wanted`.
+    pub fn release_for(&self, wanted: Option<&Version>) -> Version {
+        let [major, minor, patch] = self.release.numbers();
+        let of_tch = wanted.filter(|_| self.release.precision() < 3);
+        of_tch
+            .cloned()
+            .unwrap_or_else(|| Version::new(major, minor, patch))
+    }
+}
+
+impl FromStr for NamedTorch {
+    type Err = String;
+
+    /// Takes a version as pip and `torch.__version__` write it.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text
+            .to_ascii_lowercase()
+            .replace([' ', '"', '\''], "")
+            .replace("%2b", "+");
+        let text = text.trim_start_matches("lib").trim_start_matches("torch");
+        let mut parts = text.trim_start_matches(['=', '-', 'v']).splitn(2, '+');
+        let release = parts.next().and_then(|own| own.parse().ok());
+        let release = release
+            .filter(|own: &Version| own.precision() > 1 && own.major() > 0)
+            .ok_or(
+                "expected a release of PyTorch such as 2.13.0, or a build such as 2.13.0+cu126",
+            )?;
+        let variant = parts.next().map(|label| {
+            let cuda = catalog::cuda_of_variant(&label.replace('.', "")).filter(|own| own.major() >= 9);
+            (cuda.is_some() || label == "cpu")
+                .then(|| catalog::variant_name(cuda.as_ref()))
+                .ok_or("expected +cpu, or a CUDA such as +cu126; install any other build yourself, and name it in LIBTORCH")
+        });
+        Ok(Self {
+            release,
+            variant: variant.transpose()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_is_read_as_people_write_it() {
+        for text in [
+            " 2.13.0+cu126",
+            "v2.13.0+CU126",
+            "torch==2.13.0+cu12.6",
+            "'2.13.0%2Bcu126'",
+        ] {
+            let expected = NamedTorch {
+                release: Version::new(2, 13, 0),
+                variant: Some("cu126".to_owned()),
+            };
+            assert_eq!(text.parse(), Ok(expected), "{text}");
+        }
+        for text in [
+            "",
+            "2",
+            "0.28",
+            "2,13",
+            "2.13.0+",
+            "2.13.0+cu12",
+            "2.13.0+rocm7.2",
+            "2.13.0.dev1",
+        ] {
+            assert!(text.parse::<NamedTorch>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The error for a tch whose libtorch does not run on the machine.
+
+use torch_link_guard_core::chooser::{self, Flavour};
+use torch_link_guard_core::problem::misfit::{Misfit, NothingFits};
+use torch_link_guard_core::problem::replacement::Selection;
+use torch_link_guard_core::project::torch_sys::TorchSys;
+
+use super::situation::Situation;
+
+/// Without `torch_sys`, every release of tch was tried.
+pub fn nothing_fits(
+    torch_sys: Option<&TorchSys>,
+    misfit: Misfit,
+    flavour: Flavour,
+    situation: &Situation,
+) -> NothingFits {
+    let replacement = torch_sys.and_then(|own| {
+        let (present, conditions) = (own.libtorch(), &situation.conditions);
+        let tch = Some(&own.version);
+        chooser::recommend(
+            present.as_ref(),
+            tch,
+            flavour,
+            conditions,
+            Selection::default(),
+        )
+    });
+    let pin = situation.pin.as_ref();
+    NothingFits {
+        tch: torch_sys.map(|own| own.version.clone()),
+        is_pinned: pin.is_some(),
+        pinned_by: pin.map(|pin| pin.through.clone()).unwrap_or_default(),
+        misfit,
+        replacement,
+    }
+}

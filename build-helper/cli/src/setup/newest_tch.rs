@@ -1,0 +1,33 @@
+//! The releases of tch that a project without one may get.
+
+use toml_edit::InlineTable;
+use torch_link_guard_core::catalog;
+use torch_link_guard_core::project::cargo_files::CargoFiles;
+use torch_link_guard_core::project::torch_sys::TorchSys;
+
+use crate::cargo::probe;
+
+/// The table serves where the registry does not answer, so Cargo is not to wait long for it.
+const IMPATIENT: [&str; 2] = ["net.retry=0", "http.timeout=10"];
+
+/// The newest that Cargo offers, and then the older ones in the table.
+pub fn candidates(files: &CargoFiles, is_offline: bool) -> anyhow::Result<Vec<TorchSys>> {
+    let any_tch = InlineTable::from_iter([("package", "tch"), ("version", "*")]);
+    let answer = probe::resolve(vec![any_tch], files, &IMPATIENT)?;
+    let offered = answer.ok().and_then(|resolved| resolved.torch_sys);
+    let mut listed =
+        Vec::from_iter(catalog::choosable_releases().map(|(tch, _)| TorchSys::of_release(tch)));
+    // Offline, Cargo knows of the registry only what it happens to have downloaded.
+    let is_outdated = |offered: &TorchSys| {
+        let is_patch = offered.is_local || offered.from_git;
+        is_offline && !is_patch && offered.version.numbers() < listed[0].version.numbers()
+    };
+    // A release in a registry that names no libtorch cannot be served, and the table's can.
+    let is_usable =
+        |offered: &TorchSys| offered.is_local || offered.from_git || offered.libtorch().is_some();
+    if let Some(offered) = offered.filter(|own| !is_outdated(own) && is_usable(own)) {
+        listed.retain(|own| own.version.series() < offered.version.series());
+        listed.insert(0, offered);
+    }
+    Ok(listed)
+}

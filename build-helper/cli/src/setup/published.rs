@@ -1,0 +1,141 @@
+//! The builds of a release of libtorch: from the table, or else from the package indexes.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+
+use torch_link_guard_core::catalog::{self, Build, Index, WheelPlatform};
+use torch_link_guard_core::chooser::{self, Conditions, Flavour};
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::fitness::CudaBuild;
+use torch_link_guard_core::problem::Problem;
+use torch_link_guard_core::problem::misfit::Misfit;
+use torch_link_guard_core::problem::setup::BuildAssumed;
+use torch_link_guard_core::version::Version;
+
+use super::index::{Indexes, Listing};
+use super::situation::Situation;
+
+/// The error says why the index could not be read.
+type Answer = Result<Listing, String>;
+
+pub struct Published {
+    environment: Environment,
+    named_variant: Option<String>,
+    indexes: OnceCell<Indexes>,
+    /// An index is asked only once about a release.
+    answers: RefCell<HashMap<([u32; 3], Index), Answer>>,
+}
+
+impl Published {
+    pub fn new(situation: &Situation) -> Self {
+        Self {
+            environment: situation.environment.clone(),
+            named_variant: situation.named_variant().map(str::to_owned),
+            indexes: OnceCell::new(),
+            answers: RefCell::default(),
+        }
+    }
+
+    /// The build to download, with what could not be checked about it.
+    pub fn best(
+        &self,
+        release: &Version,
+        flavour: Flavour,
+        conditions: &Conditions,
+    ) -> Result<(Build, Vec<Diagnostic>), Box<Misfit>> {
+        let platform = conditions
+            .wheel_platform()
+            .ok_or(Misfit::Target(conditions.target))?;
+        let best = |builds: &[Build]| {
+            let builds = builds.iter().filter(|own| self.is_wanted(own)).cloned();
+            chooser::best_among(builds.collect(), release, flavour, conditions)
+        };
+        let listed = catalog::builds(release, platform);
+        let is_listed = match self.named_variant {
+            Some(_) => listed.iter().any(|own| self.is_wanted(own)),
+            None => !catalog::is_unlisted_libtorch(release),
+        };
+        if is_listed {
+            return best(&listed).map(|build| with_doubts(build, conditions));
+        }
+
+        let (mut builds, mut is_released) = (Vec::new(), true);
+        for index in [Index::Pypi, Index::Pytorch] {
+            let unreadable = match self.ask(index, release, platform) {
+                Ok(listing) => {
+                    is_released = listing.has_release;
+                    builds.extend(listing.builds);
+                    None
+                }
+                // Every release is on PyPI, so one that is not there is not assumed to be elsewhere.
+                Err(_) if !is_released => None,
+                Err(reason) => {
+                    builds.extend(self.assumed(index, release, platform));
+                    Some(reason)
+                }
+            };
+            match (best(&builds), unreadable) {
+                (Ok(build), None) => return Ok(with_doubts(build, conditions)),
+                (Ok(build), Some(reason)) => {
+                    let doubt = BuildAssumed {
+                        build: build.to_string(),
+                        reason,
+                    };
+                    return Ok((build, vec![doubt.diagnostic()]));
+                }
+                (Err(_), _) => {}
+            }
+        }
+        best(&builds).map(|build| with_doubts(build, conditions))
+    }
+
+    fn is_wanted(&self, build: &Build) -> bool {
+        self.named_variant
+            .as_ref()
+            .is_none_or(|own| *own == build.variant())
+    }
+
+    fn ask(&self, index: Index, release: &Version, platform: WheelPlatform) -> Answer {
+        let indexes = self.indexes.get_or_init(|| Indexes::new(&self.environment));
+        let mut answers = self.answers.borrow_mut();
+        let answer = answers
+            .entry((release.numbers(), index))
+            .or_insert_with(|| {
+                let variant = self.named_variant.as_deref();
+                indexes.list(index, release, platform, variant)
+            });
+        answer.clone()
+    }
+
+    /// A release is taken to have the builds of the newest one in the table, and the one that is named.
+    fn assumed(&self, index: Index, release: &Version, platform: WheelPlatform) -> Vec<Build> {
+        let mut builds = catalog::builds(&catalog::newest_libtorch(), platform);
+        let named = self
+            .named_variant
+            .as_deref()
+            .and_then(catalog::cuda_of_variant);
+        let with_cuda = builds.iter().find(|own| own.cuda.is_some()).cloned();
+        if let Some((cuda, like)) = named.zip(with_cuda) {
+            builds = vec![Build {
+                cuda: Some(cuda),
+                cudnn: None,
+                machine_code: Vec::new(),
+                index: Index::Pytorch,
+                ..like
+            }];
+        }
+        builds.retain(|build| build.index == index);
+        builds
+            .iter_mut()
+            .for_each(|build| build.libtorch = release.clone());
+        builds
+    }
+}
+
+fn with_doubts(build: Build, conditions: &Conditions) -> (Build, Vec<Diagnostic>) {
+    let nvidia = conditions.target.platform.os.conventions().nvidia;
+    let doubts = CudaBuild::published(&build, nvidia)
+        .map_or_else(Vec::new, |own| chooser::doubts(&own, conditions));
+    (build, doubts.iter().map(Problem::diagnostic).collect())
+}

@@ -1,0 +1,147 @@
+//! Where Cargo keeps a workspace's lock file, and the sources of the packages in it. Nothing is
+//! fetched or unpacked.
+
+use std::path::{Path, PathBuf};
+
+use super::config::ConfigFiles;
+use super::lockfile::{Locked, Lockfile};
+use super::manifest::Manifest;
+use super::torch_sys::{BuildScript, TorchSys};
+use crate::environment::Environment;
+use crate::version::Version;
+use crate::{files, paths};
+
+/// How far below the top of a repository its packages are looked for.
+const DEEPEST_PACKAGE: usize = 5;
+const LOCKFILE_VARIABLE: &str = "CARGO_RESOLVER_LOCKFILE_PATH";
+
+pub struct CargoFiles<'a> {
+    pub workspace_root: &'a Path,
+    /// The folder in which Cargo is run.
+    pub working_folder: &'a Path,
+    /// The `--config` and `-Z` options with which Cargo is run.
+    pub options: &'a [String],
+    pub config: &'a ConfigFiles,
+    pub environment: &'a Environment,
+}
+
+impl CargoFiles<'_> {
+    pub fn lockfile_path(&self) -> PathBuf {
+        let of_variable = self.environment.peek(LOCKFILE_VARIABLE);
+        let configured = of_variable
+            .map(|path| self.working_folder.join(path))
+            .or_else(|| self.config.lockfile_path());
+        configured
+            .filter(|_| self.honours_lockfile_path())
+            .unwrap_or_else(|| self.workspace_root.join("Cargo.lock"))
+    }
+
+    /// Before 1.97, Cargo ignores the setting unless an unstable flag is on. A Cargo that honours
+    /// it refuses a name other than `Cargo.lock`.
+    fn honours_lockfile_path(&self) -> bool {
+        let bad_name = "--config=resolver.lockfile-path='no-lock-file'";
+        let question = ["metadata", "--no-deps", "--format-version=1", bad_name];
+        self.ask(&question).is_none()
+    }
+
+    /// None where Cargo fails, or is not installed.
+    fn ask(&self, question: &[&str]) -> Option<String> {
+        let mut environment = self.environment.clone();
+        environment.set("RUSTUP_AUTO_INSTALL", "0");
+        let manifest = self.workspace_root.join("Cargo.toml");
+        let mut words = vec![question[0]];
+        words.extend(self.options.iter().map(String::as_str));
+        words.extend(&question[1..]);
+        words.extend(["--offline", "--manifest-path", manifest.to_str()?]);
+        let cargo = environment.cargo()?;
+        environment.ask_in(self.working_folder, &cargo, &words).ok()
+    }
+
+    /// With `dependent`, only a torch-sys that the package of that name depends on counts.
+    pub fn torch_sys(&self, lockfile: &Lockfile, dependent: Option<&str>) -> Option<TorchSys> {
+        let locked = lockfile.torch_sys(dependent)?;
+        let mut used = locked.dependencies.iter();
+        Some(TorchSys {
+            version: Version::leading(&locked.version)?,
+            from_git: locked.commit().is_some(),
+            is_local: locked.source.is_empty(),
+            can_download: used.any(|&own| matches!(&*lockfile.packages[own].name, "ureq" | "curl")),
+            named_in: lockfile.path.clone(),
+            script: self
+                .manifest(locked)
+                .and_then(|own| BuildScript::read(&own)),
+        })
+    }
+
+    /// A release from a registry, which `named_in` asks for and no lock file holds yet.
+    pub fn unlocked_torch_sys(&self, version: Version, named_in: PathBuf) -> TorchSys {
+        let folders = self.config.vendor_folders().chain(self.registries());
+        let manifest = find_among(folders, "torch-sys", version.as_str());
+        TorchSys {
+            named_in,
+            script: manifest.and_then(|own| BuildScript::read(&own)),
+            ..TorchSys::of_release(version)
+        }
+    }
+
+    pub fn manifest(&self, package: &Locked) -> Option<Manifest> {
+        let (name, version) = (&package.name, &package.version);
+        if package.source.is_empty() {
+            // The lock file holds no paths, and a `[patch]` may stand in any configuration.
+            let answer = self.ask(&["pkgid", &format!("{name}@{version}")])?;
+            let url = answer.lines().find_map(|line| line.strip_prefix("path+"))?;
+            return Manifest::read(&paths::from_file_url(url)?);
+        }
+        let vendored = find_among(self.config.vendor_folders(), name, version);
+        vendored.or_else(|| match package.commit() {
+            Some(commit) => self
+                .folders_of_commit(commit)
+                .find_map(|folder| read_package(&folder, name, version)),
+            None => find_among(self.registries(), name, version),
+        })
+    }
+
+    fn registries(&self) -> impl Iterator<Item = PathBuf> {
+        self.in_home("registry/src/*")
+    }
+
+    fn in_home(&self, pattern: &str) -> impl Iterator<Item = PathBuf> {
+        let home = self.config.home.iter();
+        home.flat_map(move |home| files::expand(home, pattern))
+    }
+
+    /// Level by level, so that a package is found before any test fixture with its name.
+    fn folders_of_commit(&self, commit: &str) -> impl Iterator<Item = PathBuf> {
+        // Each checkout is named for the start of its commit.
+        let is_checkout = |folder: &PathBuf| {
+            let name = folder.file_name().and_then(|name| name.to_str());
+            name.is_some_and(|name| commit.starts_with(name))
+        };
+        let top: Vec<PathBuf> = self
+            .in_home("git/checkouts/*/*")
+            .filter(is_checkout)
+            .collect();
+        let is_plain_folder =
+            |path: &PathBuf| path.is_dir() && !path.is_symlink() && !path.ends_with(".git");
+        let levels = std::iter::successors(Some(top), move |level| {
+            let below = level.iter().flat_map(|folder| files::expand(folder, "*"));
+            Some(below.filter(is_plain_folder).collect())
+        });
+        levels.take(DEEPEST_PACKAGE + 1).flatten()
+    }
+}
+
+fn read_package(folder: &Path, name: &str, version: &str) -> Option<Manifest> {
+    Manifest::read(folder).filter(|found| found.describes(name, version))
+}
+
+/// Each of the folders holds packages side by side.
+fn find_among(
+    folders: impl Iterator<Item = PathBuf>,
+    name: &str,
+    version: &str,
+) -> Option<Manifest> {
+    let mut places =
+        folders.flat_map(|own| [own.join(format!("{name}-{version}")), own.join(name)]);
+    places.find_map(|folder| read_package(&folder, name, version))
+}

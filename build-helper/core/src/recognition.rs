@@ -1,0 +1,13 @@
+//! Tells PyTorch's libtorch from other libraries of that name, such as Torch3 in Debian's old packages.
+
+use crate::binary::Binary;
+use crate::catalog;
+
+/// Whether a file that is named like the top library exports what libtorch does, or needs a part of libtorch.
+pub fn is_libtorch(binary: &Binary) -> bool {
+    let mut needs = binary.linkage.needs.iter();
+    needs.any(|need| catalog::is_torch(&catalog::stem(&need.name)))
+        || catalog::TOP_LIBRARY_EXPORTS
+            .iter()
+            .any(|name| binary.exports(name))
+}

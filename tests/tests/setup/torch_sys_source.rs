@@ -1,0 +1,164 @@
+//! torch-sys's own build script says which libtorch it wants, wherever Cargo keeps it.
+
+use torch_link_guard_tests::*;
+
+use crate::scene::*;
+
+/// A project that calls the guard, with this after its `[dependencies]`.
+fn guarded(scene: &mut Scene, dependencies: &str) {
+    let guard = repository().join("build-helper");
+    let rest = format!(
+        "[build-dependencies]\ntorch-link-guard.path = {guard:?}\n[dependencies]\n{dependencies}\n"
+    );
+    scene.write(
+        "Cargo.toml",
+        &(manifest("app", "") + "[profile.dev]\ndebug = false\nincremental = false\n" + &rest),
+    );
+    scene.write("build.rs", "fn main() { torch_link_guard::link(); }");
+    scene.set("CARGO_TARGET_DIR", platforms::lasting("torch-sys-source"));
+}
+
+/// Asserts that the build, `doctor` and `setup` all learn that torch-sys wants this release.
+#[track_caller]
+fn assert_wants(scene: &Scene, libtorch: &str) {
+    let _turn = platforms::lock("torch-sys-source");
+    scene
+        .run("touch build.rs; cargo check")
+        .refused("version-mismatch", libtorch);
+    scene
+        .ask(&format!("doctor {NEW_GPU}"))
+        .fails("version-mismatch", libtorch);
+    assert!(scene.choice(NEW_GPU).contains(libtorch));
+}
+
+#[test]
+fn a_patch_outranks_the_table_and_a_silent_one_is_unverified() {
+    let mut scene = Scene::with_install();
+    guarded(&mut scene, "tch = '*'");
+    offer_tch(&scene.plain(""), &torch_sys(), "2.11.0");
+    assert_wants(&scene, "2.11.0");
+
+    let (doctor, _turn) = (
+        format!("doctor {NEW_GPU}"),
+        platforms::lock("torch-sys-source"),
+    );
+    offer_tch(&scene.plain(""), "0.99.0", TORCH);
+    scene.run("cargo check").quiet();
+    scene.ask(&doctor).quiet();
+    offer_tch(&scene.plain(""), "0.99.0", "");
+    scene.run("cargo check").warned("version-unverified");
+    scene
+        .run("TORCH_LINK_GUARD_VERIFY=strict cargo check")
+        .refused("version-unverified", "0.99.0");
+    scene
+        .ask(&doctor)
+        .warns("version-unverified", "TORCH_VERSION");
+    scene
+        .ask(&format!("setup --dry-run {NEW_GPU}"))
+        .warns("version-unverified", "0.99.0");
+    scene.enter("unset LIBTORCH");
+    let fix = scene
+        .ask(&format!("setup --yes {NEW_GPU}"))
+        .fails("version-unverified", "0.99.0");
+    assert!(fix.contains("--torch"), "{fix}");
+    assert_eq!(
+        scene.choice(&format!("{NEW_GPU} --torch 2.13")),
+        "0.99 2.13.0 13.0"
+    );
+}
+
+#[test]
+fn a_git_or_vendored_torch_sys_is_read_and_an_unfetched_one_is_unverified() {
+    let mut scene = Scene::with_install();
+    stand_in_tch(&scene.plain("tch-rs"), "0.99.0", "2.11.0");
+    let url = git_commit(&scene.plain("tch-rs"));
+    // A home of its own, with this machine's crates, so that no checkout is left behind.
+    scene.enter("mkdir ../home; ln -s \"${CARGO_HOME:-$HOME/.cargo}\"/registry ../home; export CARGO_HOME=$(cd ../home; pwd)");
+    scene.run("rm -r ../.cargo").ok();
+    let tch = format!("tch.git = {url:?}");
+    scene.write(
+        "Cargo.toml",
+        &manifest("app", &format!("[dependencies]\n{tch}")),
+    );
+    let doctor = format!("doctor {NEW_GPU}");
+    let fetch = "CARGO_NET_OFFLINE=false cargo fetch";
+    assert!(
+        scene
+            .ask(&doctor)
+            .warns("version-unverified", "no lock file")
+            .ends_with("cargo fetch")
+    );
+    scene.run(&format!("{fetch}; rm -r ../home/git")).ok();
+    scene
+        .ask(&doctor)
+        .warns("version-unverified", "not fetched");
+    scene.run(fetch).ok();
+    scene.run("cargo vendor -q ../vendor").ok();
+    guarded(&mut scene, &tch);
+    assert_wants(&scene, "2.11.0");
+
+    let config = format!(
+        "[source.tch]\ngit = {url:?}\nreplace-with = 'here'\n[source.here]\ndirectory = 'vendor'\n"
+    );
+    write(scene.plain(".cargo/config.toml"), config);
+    scene.run("rm -r ../home/git ../tch-rs").ok();
+    assert_wants(&scene, "2.11.0");
+}
+
+#[test]
+fn a_lock_file_that_is_kept_elsewhere_is_read_and_never_written() {
+    let mut scene = Scene::with_install();
+    guarded(&mut scene, "tch = '*'");
+    offer_tch(&scene.plain(""), "0.99.0", "2.11.0");
+    scene.write(
+        ".cargo/config.toml",
+        "[resolver]\nlockfile-path = 'locks/Cargo.lock'\n",
+    );
+    // These switch the setting on before Cargo 1.97.
+    scene.enter("export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_LOCKFILE_PATH=true");
+    assert_wants(&scene, "2.11.0");
+    assert!(scene.at("locks/Cargo.lock").exists() && !scene.at("Cargo.lock").exists());
+    // Now `setup` has to resolve, and `choice` compares every file.
+    scene.write("Cargo.toml", &(scene.read("Cargo.toml") + "cc = '1'\n"));
+    assert_eq!(scene.choice(NEW_GPU), "0.99 2.11.0 13.0");
+}
+
+#[test]
+fn the_manifest_counts_where_the_lock_file_is_absent_or_out_of_date() {
+    let scene = Scene::with_install();
+    let (doctor, with_tch) = (format!("doctor {NEW_GPU}"), |tch: &str| {
+        manifest("app", &format!("[dependencies]\ntch = '{tch}'\n"))
+    });
+    scene.write("Cargo.toml", &with_tch("0.24"));
+    scene.ask(&doctor).fails("version-mismatch", "2.11.0");
+    scene.write("Cargo.toml", &with_tch(TCH));
+    scene.run("cargo generate-lockfile").ok();
+    scene.ask(&doctor).passes();
+    scene.write("Cargo.toml", &with_tch("0.24"));
+    scene.ask(&doctor).fails("version-mismatch", "2.11.0");
+    scene.write("Cargo.toml", &with_tch("0.99"));
+    scene.ask(&doctor).warns("version-unverified", "0.99.0");
+}
+
+#[test]
+fn without_a_lock_file_setup_still_finds_the_projects_own_tch() {
+    let optional = "[dependencies]\ntch = { path = '../own/tch', optional = true }\n";
+    for rest in [
+        "[dependencies]\ntch.path = '../own/tch'\n",
+        "[workspace.dependencies]\ntch.path = '../own/tch'\n",
+        "[workspace]\n[dependencies]\ncc = '1'\ntch.path = 'fork/tch'\n",
+        "[features]\ngpu = ['wrapper/tch']\n[dependencies]\nwrapper.path = '../wrapper'\n",
+    ] {
+        let scene = Scene::new();
+        for folder in [scene.plain("own"), scene.at("fork")] {
+            stand_in_tch(&folder, "0.24.0", "2.11.0");
+        }
+        write(
+            scene.plain("wrapper/Cargo.toml"),
+            manifest("wrapper", optional),
+        );
+        write(scene.plain("wrapper/src/lib.rs"), "");
+        scene.write("Cargo.toml", &manifest("app", rest));
+        assert_eq!(scene.choice(NEW_GPU), "0.24 2.11.0 13.0", "{rest}");
+    }
+}
