@@ -21,3 +21,9 @@ pub fn next_patch() -> String {
 pub fn current_wheel() -> String {
     format!("wheel-{TORCH}")
 }
+
+/// [`CUDNN`] as `cudnnGetVersion` returns it.
+pub fn cudnn_number() -> u32 {
+    let numbers = CUDNN.split('.').map(|own| own.parse::<u32>().unwrap());
+    numbers.fold(0, |number, next| number * 100 + next)
+}

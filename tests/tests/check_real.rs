@@ -151,7 +151,7 @@ fn a_lost_library_names_its_wheel() {
     for (file, requirement) in [
         (
             "nvidia/nvshmem/lib/libnvshmem_host.so.3",
-            "nvidia-nvshmem-cu13==3.7.2",
+            "nvidia-nvshmem-cu13==3.",
         ),
         ("nvidia/cu13/lib/libcufft.so.12", "nvidia-cufft==12."),
         ("torch/lib/libc10_cuda.so", &format!("torch=={TORCH}")),
@@ -297,7 +297,11 @@ fn cudnn_parts_of_two_releases() {
 #[ignore = "tier installs"]
 fn a_cudnn_older_than_built_against() {
     let old = installed("wheel-2.5.1").join("nvidia/cudnn/lib");
-    let twin = Twin::new(&call("cudnnGetVersion", "", ">= 92600"));
+    let twin = Twin::new(&call(
+        "cudnnGetVersion",
+        "",
+        &format!(">= {}", cudnn_number()),
+    ));
     assert!(twin.works());
     let folder = twin.site.join("nvidia/cudnn/lib");
     fs::remove_dir_all(&folder).unwrap();

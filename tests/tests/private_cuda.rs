@@ -53,7 +53,10 @@ fn the_real_wheel_runs_with_its_cudnn_moved_to_a_private_folder() {
         fn main() { assert!(bindings::threads() > 0); print!("{}", unsafe { dlsym(0, c"cudnnGetVersion".as_ptr()) }()); }"#;
     app.write("app/src/main.rs", main);
     succeed(app.cargo("build").env("CUDNN_ROOT", app.path("private")));
-    assert_eq!(succeed(command(app.binary()).env_clear()).stdout, "92600");
+    assert_eq!(
+        succeed(command(app.binary()).env_clear()).stdout,
+        cudnn_number().to_string()
+    );
 }
 
 #[test]

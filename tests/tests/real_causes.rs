@@ -70,7 +70,9 @@ fn torch3_is_no_libtorch() {
         &[],
     );
     for command in ["doctor", "check app"] {
-        shell.ask(command).fails("libtorch-cpu-only", "CPU");
+        shell
+            .ask(command)
+            .fails("libtorch-cpu-only", "no GPU backend");
     }
 }
 

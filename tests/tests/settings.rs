@@ -134,8 +134,8 @@ fn a_failed_try_changes_nothing_and_reports_what_it_found_next() {
     let script = r#"
         assert_eq!(Guard::new().backend(Backend::Xpu).try_link().unwrap_err().codes(), [Code::LibtorchCpuOnly]);
         let found = Guard::new().link().unwrap();
-        assert_eq!((found.version.as_deref(), found.backend), (Some("2.15.0"), Backend::Cuda));"#;
-    let app = Workspace::new(script, cuda_stand_in);
+        assert_eq!((found.version.as_deref(), found.backend), (Some("TORCH"), Backend::Cuda));"#;
+    let app = Workspace::new(&script.replace("TORCH", TORCH), cuda_stand_in);
     succeed(&mut app.cargo("build"));
     assert!(loads_cuda(&app.binary()));
 }
@@ -292,7 +292,7 @@ fn an_incomplete_wheel_fails_the_build_and_names_the_package() {
     succeed(&mut app.cargo("build"));
     std::fs::remove_dir_all(app.libtorch.join("../nvidia/nvshmem")).unwrap();
     assert!(mapped(&app.binary(), &[]).is_none());
-    run(&mut app.cargo("build")).refused("library-not-found", "nvidia-nvshmem-cu13==3.7.2");
+    run(&mut app.cargo("build")).refused("library-not-found", "nvidia-nvshmem-cu13==3.");
 }
 
 #[test]

@@ -26,7 +26,7 @@ if ! python3 -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))'; then
     exit 1
 fi
 llvm_tools
-system_packages mold patchelf git util-linux qemu-user libpython3-dev python3-venv
+system_packages mold patchelf git util-linux qemu-user libpython3-dev python3-venv curl
 cached first-release "the first release" from_first_release
 cached maturin "maturin" from_pip maturin==1.17.1
 cached torchvision-0.29.2 "torchvision" from_pip --no-deps torchvision==0.29.2 numpy==2.4.6 pillow==13.0.0

@@ -13,7 +13,10 @@ fn the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
         folder,
     };
     // Both open further libraries by name, and both work without a GPU.
-    let cudnn = r#"if (((long (*)(void)) dlsym(0, "cudnnGetVersion"))() != 92600) return 2;"#;
+    let cudnn = &format!(
+        r#"if (((long (*)(void)) dlsym(0, "cudnnGetVersion"))() != {}) return 2;"#,
+        cudnn_number()
+    );
     let nvrtc = r#"void *kernel;
         int (*create)(void **, const char *, const char *, int, void *, void *) = dlsym(0, "nvrtcCreateProgram");
         int (*compile)(void *, int, void *) = dlsym(0, "nvrtcCompileProgram");

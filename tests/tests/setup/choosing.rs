@@ -21,7 +21,7 @@ fn the_newest_pair_is_chosen_and_each_newer_one_gets_its_reason() {
         reasons
             .last()
             .unwrap()
-            .contains("tch 0.27: CUDA 13.0 needs driver 580")
+            .contains("tch 0.27: CUDA 13.2 needs driver 580")
     );
     assert!(page.stdout.contains("libtorch 2.13.0 (CUDA 12.9)"));
     assert!(page.stdout.contains("about 4.1 GB"));
@@ -114,7 +114,10 @@ fn a_tch_that_the_project_names_is_kept_and_its_fix_works() {
     );
     assert_eq!(scene.choice(OLD_GPU), "0.26 2.13.0 12.6");
     assert_eq!(scene.choice(NEW_GPU), "0.26 2.13.0 13.0");
+    // Without a tch of its own, the project gets the newest that Cargo offers.
     scene.write("Cargo.toml", &manifest("app", ""));
+    assert_eq!(scene.choice(NEW_GPU), "0.26 2.13.0 13.0");
+    scene.offer_tch(&torch_sys());
     assert_eq!(scene.choice(NEW_GPU), format!("{TCH} {TORCH} {CUDA}"));
 }
 

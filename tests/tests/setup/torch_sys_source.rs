@@ -15,7 +15,16 @@ fn guarded(scene: &mut Scene, dependencies: &str) {
         &(manifest("app", "") + "[profile.dev]\ndebug = false\nincremental = false\n" + &rest),
     );
     scene.write("build.rs", "fn main() { torch_link_guard::link(); }");
-    scene.set("CARGO_TARGET_DIR", platforms::lasting("torch-sys-source"));
+    // With the folder, profile, target and versions of the other tests, the guard is not compiled again.
+    scene.set("CARGO_TARGET_DIR", target_folder().join("tmp/workspaces"));
+    scene.set("CARGO_BUILD_TARGET", HOST);
+    let versions = std::fs::read_to_string(repository().join("Cargo.lock")).unwrap();
+    scene.write(
+        "Cargo.lock",
+        &versions
+            .replace("\"tch\"", "\"unused\"")
+            .replace("\"torch-sys\"", "\"unused-sys\""),
+    );
 }
 
 /// Asserts that the build, `doctor` and `setup` all learn that torch-sys wants this release.
@@ -72,8 +81,6 @@ fn a_git_or_vendored_torch_sys_is_read_and_an_unfetched_one_is_unverified() {
     let mut scene = Scene::with_install();
     stand_in_tch(&scene.plain("tch-rs"), "0.99.0", "2.11.0");
     let url = git_commit(&scene.plain("tch-rs"));
-    // A home of its own, with this machine's crates, so that no checkout is left behind.
-    scene.enter("mkdir ../home; ln -s \"${CARGO_HOME:-$HOME/.cargo}\"/registry ../home; export CARGO_HOME=$(cd ../home; pwd)");
     scene.run("rm -r ../.cargo").ok();
     let tch = format!("tch.git = {url:?}");
     scene.write(
@@ -88,21 +95,27 @@ fn a_git_or_vendored_torch_sys_is_read_and_an_unfetched_one_is_unverified() {
             .warns("version-unverified", "no lock file")
             .ends_with("cargo fetch")
     );
-    scene.run(&format!("{fetch}; rm -r ../home/git")).ok();
-    scene
-        .ask(&doctor)
-        .warns("version-unverified", "not fetched");
     scene.run(fetch).ok();
+    let elsewhere = format!("CARGO_HOME=/nowhere torch-link-guard {doctor}");
+    assert!(
+        scene
+            .run(&elsewhere)
+            .ok()
+            .stdout
+            .contains("has not fetched its source")
+    );
     scene.run("cargo vendor -q ../vendor").ok();
     guarded(&mut scene, &tch);
+    scene.run(fetch).ok();
     assert_wants(&scene, "2.11.0");
 
     let config = format!(
         "[source.tch]\ngit = {url:?}\nreplace-with = 'here'\n[source.here]\ndirectory = 'vendor'\n"
     );
     write(scene.plain(".cargo/config.toml"), config);
-    scene.run("rm -r ../home/git ../tch-rs").ok();
-    assert_wants(&scene, "2.11.0");
+    // Only the vendored copy names this release.
+    scene.enter("cd ../vendor/torch-sys; sed -i s/2.11.0/2.13.0/ build.rs; echo '{\"files\": {}}' >.cargo-checksum.json");
+    assert_wants(&scene, "2.13.0");
 }
 
 #[test]
@@ -114,8 +127,9 @@ fn a_lock_file_that_is_kept_elsewhere_is_read_and_never_written() {
         ".cargo/config.toml",
         "[resolver]\nlockfile-path = 'locks/Cargo.lock'\n",
     );
-    // These switch the setting on before Cargo 1.97.
-    scene.enter("export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_LOCKFILE_PATH=true");
+    scene.run("mkdir locks; mv Cargo.lock locks").ok();
+    // These switch the setting on before Cargo 1.97. RUSTC_BOOTSTRAP would compile the guard again.
+    scene.enter("export __CARGO_TEST_CHANNEL_OVERRIDE_DO_NOT_USE_THIS=nightly CARGO_UNSTABLE_LOCKFILE_PATH=true");
     assert_wants(&scene, "2.11.0");
     assert!(scene.at("locks/Cargo.lock").exists() && !scene.at("Cargo.lock").exists());
     // Now `setup` has to resolve, and `choice` compares every file.

@@ -191,5 +191,10 @@ fn symbol_versions() {
     versioned("libm.so.6", DEFINES_EXTRA, "GLIBC_2.99");
     app("libm.so.6");
     versioned("libm.so.6", DEFINES_EXTRA, "GLIBC_2.17");
+    scene.pin(
+        "symbol-version-missing.stray-part-of-glibc",
+        "check --backend auto app",
+    );
+    scene.remove("libm.so.6");
     scene.pin("symbol-version-missing.glibc", "check --backend auto app");
 }

@@ -2,7 +2,7 @@
 
 use torch_link_guard_core::chooser::{self, Flavour};
 use torch_link_guard_core::problem::misfit::{Misfit, NothingFits};
-use torch_link_guard_core::problem::replacement::Selection;
+use torch_link_guard_core::problem::replacement::{Replacement, Selection};
 use torch_link_guard_core::project::torch_sys::TorchSys;
 
 use super::situation::Situation;
@@ -17,13 +17,18 @@ pub fn nothing_fits(
     let replacement = torch_sys.and_then(|own| {
         let (present, conditions) = (own.libtorch(), &situation.conditions);
         let tch = Some(&own.version);
-        chooser::recommend(
+        let replacement = chooser::recommend(
             present.as_ref(),
             tch,
             flavour,
             conditions,
             Selection::default(),
-        )
+        )?;
+        // The index has been asked already, so the way out is a release in the tables.
+        Some(Replacement {
+            unlisted: None,
+            ..replacement
+        })
     });
     let pin = situation.pin.as_ref();
     NothingFits {

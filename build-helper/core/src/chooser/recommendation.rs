@@ -54,6 +54,9 @@ pub fn recommend(
     selection.wheel.take_if(|_| is_other_release);
     Some(Replacement {
         changes_tch: is_other_release && has_tch,
+        unlisted: present
+            .filter(|own| catalog::is_unlisted_libtorch(own))
+            .cloned(),
         is_for_here: conditions.target.platform == Platform::host(),
         build,
         tch,

@@ -39,6 +39,8 @@ pub struct Replacement {
     pub build: Build,
     pub tch: Option<Version>,
     pub changes_tch: bool,
+    /// The project's own release, where it came after the tables. Only the index knows its builds.
+    pub unlisted: Option<Version>,
     /// The machine needs this driver first.
     pub driver: Option<Version>,
     pub is_for_here: bool,
@@ -81,8 +83,12 @@ impl Replacement {
             }
             _ if !self.is_for_here => format!("{purpose}, and name it in LIBTORCH").into(),
             Self {
+                unlisted: Some(release),
+                ..
+            } => format!("have a fitting build of libtorch {release} looked up and installed:\n  {setup}").into(),
+            Self {
                 changes_tch: true, ..
-} => format!("{purpose}: change the project's tch, and any crate that pins it, and then run\n  {setup}").into(),
+            } => format!("{purpose}: change the project's tch, and any crate that pins it, and then run\n  {setup}").into(),
             Self {
                 driver: Some(_), ..
             } => format!("{purpose}, which `torch-link-guard setup` installs").into(),
@@ -174,6 +180,7 @@ mod tests {
             build: builds(&Version::new(2, 15, 0), WheelPlatform::LinuxX86).remove(0),
             tch: None,
             changes_tch: false,
+            unlisted: None,
             driver: None,
             is_for_here: true,
             selection: Selection {

@@ -157,7 +157,11 @@ fn both_versions_are_known(facts: &Facts) -> Option<VersionUnverified> {
         None => project
             .is_tch_unresolved
             .then_some(VersionUnverified::Unresolved),
-        Some(torch_sys) if !torch_sys.is_libtorch_certain() => {
+        // A Git checkout that is not fetched yet may want another release than its number says.
+        Some(torch_sys)
+            if torch_sys.libtorch().is_none()
+                || torch_sys.from_git && torch_sys.script.is_none() =>
+        {
             Some(VersionUnverified::of(torch_sys))
         }
         Some(torch_sys) if install.libtorch.version.is_none() => {

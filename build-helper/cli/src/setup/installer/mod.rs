@@ -175,6 +175,8 @@ impl<'a> Installer<'a> {
         if rest.is_empty() {
             return Ok(());
         }
+        // These are torch's own scripts, such as torchrun. pip would warn that it cannot add to them.
+        let _ = std::fs::remove_dir_all(site.join("bin"));
         let mut command = self.command(build, site, scratch);
         self.run(
             command.arg("--").args(rest),
