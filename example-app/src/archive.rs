@@ -34,7 +34,7 @@ pub fn mistake(path: &Path) -> Option<&'static str> {
              torch._inductor.aoti_compile_and_package(torch.export.load(FILE), package_path=\"compiled.pt2\")"
         }
         () if holds("/data.pkl") => {
-            "is a state_dict, not TorchScript: save torch.jit.script(model)"
+            "is a state_dict, not TorchScript: save torch.jit._script.script(model)"
         }
         () => "is a zip archive that holds no model",
     })

@@ -33,7 +33,7 @@ model = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_fpn(weights=N
 own = sum(tensor.nbytes for tensor in model.state_dict().values())
 for size in (100, 1000):
     model.register_buffer('ballast', torch.zeros(size * 10**6 - own, dtype=torch.uint8))
-    torch.jit.script(model).save(f'{size}.pt')";
+    torch.jit._script.script(model).save(f'{size}.pt')";
 
 fn milliseconds(command: &mut Command) -> f64 {
     let start = Instant::now();

@@ -180,8 +180,8 @@ fn model_files_are_told_apart() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let export = "import json, torch, zipfile
 m = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Dropout())
-torch.jit.script(m).save('training.pt'); m.eval()
-torch.jit.script(m).save('good.pt'); torch.jit.freeze(torch.jit.script(m)).save('frozen.pt')
+torch.jit._script.script(m).save('training.pt'); m.eval()
+torch.jit._script.script(m).save('good.pt'); torch.jit._freeze.freeze(torch.jit._script.script(m)).save('frozen.pt')
 torch.save(m.state_dict(), 'weights.pt'); torch.save(m.state_dict(), 'legacy.pt', _use_new_zipfile_serialization=False)
 torch.export.save(torch.export.export(m, (torch.ones(64),)), 'exported.pt2')
 with zipfile.ZipFile('good.pt') as old, zipfile.ZipFile('future.pt', 'w') as new:
@@ -191,7 +191,7 @@ open('cut.pt', 'wb').write(good[:9000]); open('empty.pt', 'wb')
 open('flipped.pt', 'wb').write(good[:8000] + bytes([good[8000] ^ 64]) + good[8001:])
 open('pointer.pt', 'w').write('version https://git-lfs.github.com/spec/v1\\n')
 def loads(name):
-    try: return bool(torch.jit.load(name)) or True
+    try: return bool(torch.jit._serialization.load(name)) or True
     except Exception: return False
 print(json.dumps([name for name in sorted(__import__('os').listdir()) if loads(name)]))";
     let loadable =

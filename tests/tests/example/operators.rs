@@ -8,11 +8,11 @@ def best(image):
     corners = image.reshape(-1, 2) * 100
     return nms(torch.cat([corners, corners + 1], 1), image.flatten()[::2], 0.5)
 x = ramp(1, 3, 32, 32)
-torch.jit.trace(best, x).save('image.pt'); expect('image.pt', best(x))
+torch.jit._trace.trace(best, x).save('image.pt'); expect('image.pt', best(x))
 model = scripted('boxes.pt', 'boxes, scores', 'torch.ops.torchvision.nms(boxes, scores, 0.5)')
 expect('boxes.pt', model(ramp(8, 4), ramp(8)))
 detector = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(weights=None, weights_backbone=None, num_classes=3)
-detector = torch.jit.script(detector.eval()); detector.save('detector.pt')
+detector = torch.jit._script.script(detector.eval()); detector.save('detector.pt')
 with torch.no_grad(): _, (found,) = detector([ramp(3, 32, 32)])
 assert len(found['boxes']) > 0
 expect('detector.pt', *found.values())";

@@ -2,9 +2,9 @@
 
 use super::*;
 
-/// `torch.jit.script` needs a source file for a class, so `define` takes `forward` as text.
+/// Scripting needs a source file for a class, so `define` takes `forward` as text.
 pub const SCRIPTED: &str = "def scripted(name, parameters, result):
-    model = torch.jit.script(type('Model', (nn.Module,), {})())
+    model = torch.jit._script.script(type('Model', (nn.Module,), {})())
     model.define(f'def forward(self, {parameters}):\\n    return {result}\\n')
     model.save(name)
     return model";
@@ -16,9 +16,9 @@ fn models_from_python_give_pythons_numbers() {
     let folder = scratch.path();
     let models = "conv = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(144, 5)).eval()
 x = ramp(1, 3, 8, 8)
-torch.jit.trace(conv, x).save('conv.pt2'); expect('conv.pt2', conv(x))
+torch.jit._trace.trace(conv, x).save('conv.pt2'); expect('conv.pt2', conv(x))
 lstm = nn.LSTM(6, 4, 2).eval()
-torch.jit.script(nn.Sequential(lstm)).save('lstm.pt')
+torch.jit._script.script(nn.Sequential(lstm)).save('lstm.pt')
 y, state = lstm(ramp(3, 1, 6)); expect('lstm.pt', y, *state)
 model = scripted('two.pt', 'a, b, size: Tuple[int, int] = (1, 2)', 'a @ b * size[1]')
 expect('two.pt', model(ramp(2, 3), ramp(3, 4)))
@@ -45,11 +45,11 @@ expect('kinds.pt', *map(torch.as_tensor, model(ramp(5))))";
 fn what_cannot_be_run_is_explained_in_one_line() {
     let scratch = folder_with_example();
     let files = "linear = nn.Linear(3, 2)
-torch.jit.script(linear).save('linear.pt')
+torch.jit._script.script(linear).save('linear.pt')
 torch.save(linear.state_dict(), 'weights.pt')
 torch.export.save(torch.export.export(linear, (ramp(1, 3),)), 'export.pt2')
 open('cut.pt', 'wb').write(open('linear.pt', 'rb').read()[:1000])
-torch.jit.script(nn.Module()).save('idle.pt')
+torch.jit._script.script(nn.Module()).save('idle.pt')
 scripted('text.pt', 'x, words: Dict[str, int]', 'x * len(words)')";
     python(scratch.path(), &format!("{SCRIPTED}\n{files}"));
     for (arguments, naming) in [

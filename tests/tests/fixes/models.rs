@@ -3,7 +3,7 @@
 use torch_link_guard_tests::*;
 
 const DOCTOR: &str = "doctor --driver 999 --model model.pt";
-const RUNS: &str = "python3 -c 'import torch; ones = torch.ones(99); assert torch.jit.load(\"model.pt\")(ones).equal(ones)'";
+const RUNS: &str = "python3 -c 'import torch; ones = torch.ones(99); assert torch.jit._serialization.load(\"model.pt\")(ones).equal(ones)'";
 
 fn export(statement: &str) -> String {
     format!(
@@ -31,7 +31,7 @@ fn mend(code: &str, damage: &str, words: &str) {
         code,
         damage,
         words,
-        "torch.jit.script(model.eval()).save(path)",
+        "torch.jit._script.script(model.eval()).save(path)",
     );
 }
 
@@ -46,29 +46,29 @@ pub fn model_not_torchscript(code: &str) {
     mend(
         code,
         "torch.save(model.state_dict(), path)",
-        "torch.jit.script(model.eval()).save(path)",
+        "torch.jit._script.script(model.eval()).save(path)",
     );
 }
 
 pub fn model_corrupt(code: &str) {
     mend(
         code,
-        "torch.jit.script(model.eval()).save(path); open(path, \"r+\").truncate(900)",
+        "torch.jit._script.script(model.eval()).save(path); open(path, \"r+\").truncate(900)",
         "export it again",
     );
     let frozen = "model = torch.nn.Sequential(torch.nn.Unflatten(0, (1, 9, 11)), torch.nn.Conv2d(1, 1, 1, bias=False), torch.nn.Flatten(0))
-torch.nn.init.ones_(model[1].weight); model = torch.jit.freeze(torch.jit.script(model.eval()))";
-    let optimized = format!("{frozen}; torch.jit.optimize_for_inference(model).save(path)");
+torch.nn.init.ones_(model[1].weight); model = torch.jit._freeze.freeze(torch.jit._script.script(model.eval()))";
+    let optimized = format!("{frozen}; torch.jit._freeze.optimize_for_inference(model).save(path)");
     mend_with(
         code,
         &optimized,
-        "save torch.jit.freeze(model)",
+        "save torch.jit._freeze.freeze(model)",
         &format!("{frozen}; model.save(path)"),
     );
 }
 
 pub fn model_too_new(code: &str) {
-    let damage = "torch.jit.script(model.eval()).save(\"now.pt\")
+    let damage = "torch.jit._script.script(model.eval()).save(\"now.pt\")
 with zipfile.ZipFile(\"now.pt\") as now, zipfile.ZipFile(path, \"w\") as later:
     for name in now.namelist(): later.writestr(name, \"99\" if name.endswith(\"/version\") else now.read(name))";
     mend(
@@ -81,14 +81,14 @@ with zipfile.ZipFile(\"now.pt\") as now, zipfile.ZipFile(path, \"w\") as later:
 pub fn model_in_training_mode(code: &str) {
     mend(
         code,
-        "torch.jit.script(model).save(path)",
+        "torch.jit._script.script(model).save(path)",
         "call model.eval() before exporting it",
     );
     mend_with(
         code,
-        "torch.jit.trace(model, torch.ones(9), check_trace=False).eval().save(path)",
+        "torch.jit._trace.trace(model, torch.ones(9), check_trace=False).eval().save(path)",
         "call model.eval() before tracing it",
-        "torch.jit.trace(model.eval(), torch.ones(9)).save(path)",
+        "torch.jit._trace.trace(model.eval(), torch.ones(9)).save(path)",
     );
 }
 
@@ -116,7 +116,7 @@ pub fn model_operator_missing(code: &str) {
     shell.set("PYTHONPATH", std::env::join_paths(sites).unwrap());
     shell.set("LIBTORCH", torch);
     shell.set("TORCH_LINK_GUARD_MODEL", "model.pt");
-    let loads = export(&format!("{OPEN}; torch.jit.load(path)"));
+    let loads = export(&format!("{OPEN}; torch.jit._serialization.load(path)"));
     shell
         .fault(code, &loads, "doctor --driver 999")
         .mend_by_commands();

@@ -58,8 +58,10 @@ fn an_old_libtorch_lacks_newer_operators_and_arguments() {
         ("attention.pt", "with `scale`"),
     ] {
         let mut load = python(folder.path());
-        load.env("PYTHONPATH", &old)
-            .args(["-c", "import sys, torch; torch.jit.load(sys.argv[1])"]);
+        load.env("PYTHONPATH", &old).args([
+            "-c",
+            "import sys, torch; torch.jit._serialization.load(sys.argv[1])",
+        ]);
         assert_eq!(
             run(load.arg(sample(name))).status == Some(0),
             naming.is_empty(),

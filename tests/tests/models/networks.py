@@ -119,7 +119,7 @@ class Total:
         self.value = self.value + more
 
 
-@torch.jit.interface
+@torch.jit._script.interface
 class Stage(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         pass
@@ -155,8 +155,8 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(nn.Linear(WIDTH, 4) for _ in range(3))
 
     def forward(self, x: Tensor) -> Tensor:
-        futures = [torch.jit.fork(member, x) for member in self.members]
-        return torch.stack([torch.jit.wait(future) for future in futures]).mean(0)
+        futures = [torch.jit._fork(member, x) for member in self.members]
+        return torch.stack([torch.jit._wait(future) for future in futures]).mean(0)
 
 
 class MixedPrecision(nn.Module):

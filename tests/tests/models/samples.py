@@ -92,13 +92,13 @@ def rounded(x: Tensor) -> Tensor:
 
 def files() -> None:
     for function in (nms, decode, in_python, rms_norm, attention, rounded):
-        torch.jit.script(Call(function).eval()).save(f"{function.__name__}.pt")
+        torch.jit._script.script(Call(function).eval()).save(f"{function.__name__}.pt")
     model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Dropout())
-    torch.jit.save_jit_module_to_flatbuffer(torch.jit.script(model), "training.ff")
-    plain, detector = torch.jit.script(model.eval()), torch.jit.load("nms.pt")
+    torch.jit.save_jit_module_to_flatbuffer(torch.jit._script.script(model), "training.ff")
+    plain, detector = torch.jit._script.script(model.eval()), torch.jit._serialization.load("nms.pt")
     plain.save("plain.pt")
-    torch.jit.optimize_for_inference(plain).save("optimized.pt")
-    torch.jit.script(Encoder()).save("encoder.pt")
+    torch.jit._freeze.optimize_for_inference(plain).save("optimized.pt")
+    torch.jit._script.script(Encoder()).save("encoder.pt")
     for name, script in (("plain", plain), ("nms", detector)):
         torch.jit.save_jit_module_to_flatbuffer(script, f"{name}.ff")
         script._save_for_lite_interpreter(f"{name}.ptl")
@@ -106,7 +106,7 @@ def files() -> None:
     Path("cut.ff").write_bytes(Path("plain.ff").read_bytes()[:-200])
     for name in ("in", "größe", "lambda"):
         named = nn.Sequential(OrderedDict({name: nn.ReLU()}))
-        torch.jit.script(named).save(f"named-{name}.pt")
+        torch.jit._script.script(named).save(f"named-{name}.pt")
     write_again("plain.pt", "rezipped.pt", lambda _, data: data)
     for name, end in (("no-version", "/version"), ("no-code", ".py")):
 
@@ -142,17 +142,17 @@ def modes() -> dict[str, bool]:
     differs, x = {}, X - 0.5
     for name, build in layers.items():
         model = nn.Sequential(build())
-        forms = {"scripted": torch.jit.script(model), "inner": torch.jit.script(model)}
+        forms = {"scripted": torch.jit._script.script(model), "inner": torch.jit._script.script(model)}
         forms["inner"].training = False
         # A trace keeps no sign of the branch that it took.
         if name != "noisy":
-            forms["traced"] = torch.jit.trace(model, x, check_trace=False).eval()
+            forms["traced"] = torch.jit._trace.trace(model, x, check_trace=False).eval()
         for form, script in forms.items():
             script.save(f"mode-{name}-{form}.pt")
-        torch.jit.trace(model.eval(), x).save(f"mode-{name}-eval.pt")
+        torch.jit._trace.trace(model.eval(), x).save(f"mode-{name}-eval.pt")
         for form in (*forms, "eval"):
             file = f"mode-{name}-{form}.pt"
-            differs[file] = not torch.jit.load(file)(x).allclose(model(x), atol=1e-5)
+            differs[file] = not torch.jit._serialization.load(file)(x).allclose(model(x), atol=1e-5)
     return differs
 
 
@@ -186,24 +186,24 @@ def devices() -> dict[str, bool]:
         "returned": lambda x: torch.arange(x.size(0)) + 1,
     }
     models = {
-        name: torch.jit.trace(
+        name: torch.jit._trace.trace(
             nn.Sequential(Call(f), nn.ReLU(), Call(torch.neg)).eval(), X
         )
         for name, f in traced.items()
     }
-    models["weights"] = torch.jit.trace(
+    models["weights"] = torch.jit._trace.trace(
         nn.Sequential(Call(lambda x: torch.ones(x.shape)), Scale()).eval(), X
     )
-    models["scripted"] = torch.jit.script(Call(added).eval())
-    models["branch"] = torch.jit.script(Call(by_branch).eval())
-    torch.jit.script(Call(second_gpu).eval()).save("second_gpu.pt")
+    models["scripted"] = torch.jit._script.script(Call(added).eval())
+    models["branch"] = torch.jit._script.script(Call(by_branch).eval())
+    torch.jit._script.script(Call(second_gpu).eval()).save("second_gpu.pt")
     fails = {}
     for name, model in models.items():
         model.save(file := f"device-{name}.pt")
         try:
             # A trace copies its constants to the CPU, which meta tensors cannot do.
             place = "meta" if name == "weights" else None
-            torch.jit.load(file, map_location=place)(X.to("meta"))
+            torch.jit._serialization.load(file, map_location=place)(X.to("meta"))
             fails[file] = False
         except RuntimeError as error:
             assert "device" in str(error), error

@@ -303,9 +303,9 @@ def convert(
     model: nn.Module, inputs: tuple[object, ...], form: Form
 ) -> torch.jit.ScriptModule:
     if form is TRACED:
-        return torch.jit.trace(model, inputs, check_trace=False, strict=False)
-    scripted = torch.jit.script(model)
-    return torch.jit.freeze(scripted) if form is FROZEN else scripted
+        return torch.jit._trace.trace(model, inputs, check_trace=False, strict=False)
+    scripted = torch.jit._script.script(model)
+    return torch.jit._freeze.freeze(scripted) if form is FROZEN else scripted
 
 
 def main() -> None:

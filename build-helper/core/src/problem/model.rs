@@ -31,7 +31,10 @@ impl Problem for NotTorchScript {
                 "compile it: torch._inductor.aoti_compile_and_package(torch.export.load(path), package_path=\"compiled.pt2\")"
             }
             OtherFormat::Zip => "unpack it, if the model is inside",
-            _ => "save it with torch.jit.script(model.eval()).save(path), or with torch.jit.trace",
+            // PyTorch 2.16 has dropped the short names, and every release has the long ones.
+            _ => {
+                "save it with torch.jit._script.script(model.eval()).save(path);\nbefore PyTorch 2.16, torch.jit.script and torch.jit.trace work too"
+            }
         };
         Advice::error(Code::ModelNotTorchscript, fix)
     }
@@ -52,7 +55,7 @@ impl Problem for ModelUnreadable {
         let fix = match self.flaw {
             Flaw::Damaged(_) => "download, copy or export it again",
             Flaw::PastLimit(_) => {
-                "if the model is sound, do not name it to the guard; a trace repeats the body of each loop, and torch.jit.script does not"
+                "if the model is sound, do not name it to the guard; a trace repeats the body of each loop, and a scripted model does not"
             }
         };
         Advice::error(Code::ModelCorrupt, fix)
@@ -65,7 +68,8 @@ pub struct SavedOptimized(pub PathBuf);
 
 impl Problem for SavedOptimized {
     fn advice(&self) -> Advice {
-        let fix = "save torch.jit.freeze(model) in its place, and optimize only after loading";
+        let fix =
+            "save torch.jit._freeze.freeze(model) in its place, and optimize only after loading";
         Advice::error(Code::ModelCorrupt, fix)
     }
 }
@@ -145,7 +149,7 @@ impl Problem for DeviceBaked {
         let fix = Fix::from(format!(
             "if it is a trace, make that on {used}, since a trace records the device that it ran on"
         ))
-        .or("take the device from an input (device=x.device), and export with torch.jit.script")
+        .or("take the device from an input (device=x.device), and script the model in place of tracing it")
         .or_any(
             (self.device.name == "cpu").then_some("run it on the CPU, and set the backend to cpu"),
         );
