@@ -114,7 +114,7 @@ fn main() {
     write(project.path().join("src/main.rs"), "fn main() {}");
     write(
         project.path().join("Cargo.toml"),
-        &format!("[package]\nname = 'resolved'\nedition = '2024'\n[dependencies]\ntch = '{TCH}'\n"),
+        format!("[package]\nname = 'resolved'\nedition = '2024'\n[dependencies]\ntch = '{TCH}'\n"),
     );
     succeed(
         command("cargo")

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::paths;
+
 pub const NAME: &str = ".torch-link-guard";
 /// The link that `LIBTORCH` names, from the workspace's root.
 pub const LINK: &str = ".torch-link-guard/libtorch";
@@ -13,4 +15,9 @@ pub fn is_link(path: impl AsRef<Path>) -> bool {
 /// Written whenever the link is pointed elsewhere. To watch the link itself, Cargo would walk all of libtorch.
 pub fn stamp(link: &Path) -> PathBuf {
     link.with_extension("stamp")
+}
+
+/// The file that marks a folder in `setup`'s cache as a whole install.
+pub fn done_mark(cache_entry: &Path) -> PathBuf {
+    paths::with_suffix(cache_entry, ".done")
 }

@@ -30,7 +30,7 @@ fn a_project_that_never_calls_the_guard_is_noticed() {
     let desk = Desk::new();
     write(
         desk.path("project/Cargo.toml"),
-        &format!("[package]\nname = \"app\"\n[dependencies]\ntch = \"{TCH}\"\n"),
+        format!("[package]\nname = \"app\"\n[dependencies]\ntch = \"{TCH}\"\n"),
     );
     answer(&mut desk.doctor()).warns("guard-not-called", "does not call");
     let misplaced = write(

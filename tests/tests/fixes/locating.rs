@@ -58,7 +58,7 @@ pub fn version_mismatch(code: &str) {
     let torch = cuda_wheel_twin(&shell.root);
     write(
         torch.join("build-version"),
-        &format!("{}+cu132\n", next_patch()),
+        format!("{}+cu132\n", next_patch()),
     );
     write_version(&torch, &next_patch());
     shell.set("LIBTORCH", torch);

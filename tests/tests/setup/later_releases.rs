@@ -135,7 +135,6 @@ fn torch_names_a_release_or_a_build() {
     let scene = Scene::with_install();
     for (flag, expected) in [
         ("2.11", "0.24 2.11.0 13.0"),
-        ("2.9.1", "0.22 2.9.1 12.8"),
         ("2.5", "0.18 2.5.1 12.4"),
         ("2.13.0+cu126", "0.26 2.13.0 12.6"),
         ("2.13.0+cu130", "0.26 2.13.0 13.0"),
@@ -169,6 +168,45 @@ fn torch_names_a_release_or_a_build() {
         );
     }
     assert!(!scene.at("build.rs").exists());
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn a_patch_release_that_no_tch_names_is_looked_up() {
+    let scene = Scene::new();
+    scene.publish("2.9.1", "12.8", "80", |_| {});
+    let choice = scene.choice(&format!("{NEW_GPU} --torch 2.9.1"));
+    assert_eq!(choice, "0.22 2.9.1 12.8");
+    let fix = scene
+        .ask(&format!("setup --dry-run {NEW_GPU} --torch 2.9.7"))
+        .fails("libtorch-not-found", "has no PyTorch 2.9.7");
+    assert!(
+        fix.contains("--torch 2.9.0") && !fix.contains("cpu"),
+        "{fix}"
+    );
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn a_fix_puts_no_other_build_into_a_folder_of_the_cache() {
+    let mut scene = Scene::new();
+    scene.publish_newest();
+    let install = format!("torch-link-guard setup --yes --install-only {NEW_GPU}");
+    let root = scene.run(&install).ok().stdout;
+    scene.set("LIBTORCH", root.trim());
+    scene.offer_tch("0.24.0");
+    scene.write(
+        "Cargo.toml",
+        &manifest("app", "[dependencies]\ntch = '0.24'"),
+    );
+    let fix = || {
+        let report = scene.ask(&format!("doctor {NEW_GPU}"));
+        report.fails("version-mismatch", "2.11.0")
+    };
+    assert!(!fix().contains("the cache") && fix().contains("torch-link-guard setup"));
+    // Without its mark, the folder is one like any other.
+    scene.run(r#"rm "$TORCH_LINK_GUARD_CACHE"/*.done"#).ok();
+    assert!(fix().contains("the cache"));
 }
 
 /// The folder of a command line that was built from this source, less the rows of the current tch,

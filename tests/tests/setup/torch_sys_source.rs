@@ -70,10 +70,55 @@ fn a_patch_outranks_the_table_and_a_silent_one_is_unverified() {
         .ask(&format!("setup --yes {NEW_GPU}"))
         .fails("version-unverified", "0.99.0");
     assert!(fix.contains("--torch"), "{fix}");
-    assert_eq!(
-        scene.choice(&format!("{NEW_GPU} --torch 2.13")),
-        "0.99 2.13.0 13.0"
+    let named = format!("{NEW_GPU} --torch 2.13");
+    assert_eq!(scene.choice(&named), "0.99 2.13.0 13.0");
+    scene
+        .ask(&format!("setup --dry-run {named}"))
+        .warns("version-unverified", "0.99.0");
+}
+
+#[test]
+fn a_fork_counts_before_the_lock_file_knows_of_it() {
+    let tch = format!("[dependencies]\ntch = '{TCH}'\n");
+    let patch = format!("{tch}[patch.crates-io]\ntorch-sys.path = '../fork/sys'\n");
+    let path = "[dependencies]\ntch.path = '../fork/tch'\n";
+    for (with_fork, is_locked) in [(&*patch, true), (&patch, false), (path, true)] {
+        let scene = Scene::with_install();
+        let doctor = format!("doctor {NEW_GPU}");
+        stand_in_tch(&scene.plain("fork"), &torch_sys(), "2.11.0");
+        scene.run("rm -r ../.cargo").ok();
+        scene.write("Cargo.toml", &manifest("app", &tch));
+        if is_locked {
+            scene.run("cargo generate-lockfile").ok();
+        }
+        scene.ask(&doctor).quiet();
+
+        scene.write("Cargo.toml", &manifest("app", with_fork));
+        scene.ask(&doctor).fails("version-mismatch", "fork/sys");
+        assert_eq!(scene.choice(NEW_GPU), format!("{TCH} 2.11.0 13.0"));
+    }
+}
+
+#[test]
+fn a_patch_that_is_not_fetched_is_unverified_and_an_unused_one_does_not_count() {
+    let scene = Scene::with_install();
+    let (doctor, tch) = (
+        format!("doctor {NEW_GPU}"),
+        manifest("app", &format!("[dependencies]\ntch = '{TCH}'\n")),
     );
+    scene.write("Cargo.toml", &tch);
+    scene.run("rm -r ../.cargo; cargo generate-lockfile").ok();
+    stand_in_tch(&scene.plain("fork"), "0.1.0", "2.11.0");
+    let url = git_commit(&scene.plain("fork"));
+    scene.write(
+        "Cargo.toml",
+        &format!("{tch}[patch.crates-io]\ntorch-sys.git = {url:?}\n"),
+    );
+    scene
+        .ask(&doctor)
+        .warns("version-unverified", "cargo fetch");
+    scene.run("CARGO_NET_OFFLINE=false cargo fetch").ok();
+    scene.ask(&doctor).quiet();
 }
 
 #[test]

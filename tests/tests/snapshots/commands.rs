@@ -14,7 +14,7 @@ fn sound() -> Scene {
     let scene = Scene::new();
     scene.write(
         "torch/version.py",
-        &format!("__version__ = '{TORCH}+cu132'\ndebug = False\ncuda = '{CUDA}'\n"),
+        format!("__version__ = '{TORCH}+cu132'\ndebug = False\ncuda = '{CUDA}'\n"),
     );
     scene.write(
         "torch/include/caffe2/core/macros.h",
@@ -75,7 +75,7 @@ fn doctor() {
     let scene = sound();
     scene.write(
         "Cargo.lock",
-        &format!("[[package]]\nname = \"torch-sys\"\nversion = \"{TCH}.0\"\n"),
+        format!("[[package]]\nname = \"torch-sys\"\nversion = \"{TCH}.0\"\n"),
     );
     scene.write(
         ".cargo/config.toml",

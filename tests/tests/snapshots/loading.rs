@@ -86,7 +86,7 @@ fn a_wheel_names_its_package() {
         scene.add_glibc();
         scene.write(
             &format!("{site}/torch-{TORCH}.dist-info/METADATA"),
-            &format!("Version: {TORCH}\nRequires-Dist: nvidia-nccl-cu13==2.29.7\nRequires-Dist: cuda-toolkit[cublas]==13.1.1\n"),
+            format!("Version: {TORCH}\nRequires-Dist: nvidia-nccl-cu13==2.29.7\nRequires-Dist: cuda-toolkit[cublas]==13.1.1\n"),
         );
         scene.library("away/libnccl.so.2", "", "");
         scene.library("away/libcublas.so.13", "", "");

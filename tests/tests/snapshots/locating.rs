@@ -183,7 +183,7 @@ fn guard_not_called() {
     let scene = Scene::new();
     scene.write(
         "Cargo.toml",
-        &format!("[package]\nname = \"app\"\n[dependencies]\ntch = \"{TCH}\"\n"),
+        format!("[package]\nname = \"app\"\n[dependencies]\ntch = \"{TCH}\"\n"),
     );
     scene.pin("guard-not-called.no-script", DOCTOR);
     scene.write("src/build.rs", "fn main() { torch_link_guard::link(); }");

@@ -4,7 +4,8 @@ use cargo_metadata::semver::{self, VersionReq};
 use cargo_metadata::{Dependency, Metadata, Package};
 use toml_edit::InlineTable;
 use torch_link_guard_core::catalog;
-use torch_link_guard_core::project::lockfile::Lockfile;
+use torch_link_guard_core::project::cargo_files::CargoFiles;
+use torch_link_guard_core::project::lockfile::{Lockfile, OwnSource};
 use torch_link_guard_core::version::Version;
 
 pub const TCH_CRATES: [&str; 2] = ["tch", "torch-sys"];
@@ -31,6 +32,18 @@ pub fn outdates_tch(workspace: &Metadata, lockfile: &Lockfile) -> bool {
             locked.filter_map(|own| own.version.parse().ok()).collect();
         !versions.is_empty() && !versions.iter().any(|own| used.req.matches(own))
     })
+}
+
+/// Whether tch or torch-sys now comes from a path or from Git, and the lock file does not know that yet.
+pub fn redirects_tch(workspace: &Metadata, lockfile: &Lockfile, files: &CargoFiles) -> bool {
+    let direct = all(workspace).filter(|used| !is_from_registry(used));
+    let direct = direct.map(|used| match used.path {
+        Some(_) => (used.name.clone(), OwnSource::Path),
+        None => (used.name.clone(), OwnSource::Git),
+    });
+    direct
+        .chain(files.patches())
+        .any(|(name, source)| TCH_CRATES.contains(&&*name) && !lockfile.has_seen(&name, source))
 }
 
 /// The newest release that all the requirements accept, among those that they or the table name.

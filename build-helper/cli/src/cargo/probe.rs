@@ -6,12 +6,14 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Context;
-use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
+use cargo_metadata::{Dependency, Metadata};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::{catalog, files};
 
+use super::dependency;
 use super::metadata::Cargo;
 
 const MANIFEST: &str = "[workspace]\n[package]\nname = 'torch-link-guard-probe'\nedition = '2021'\n[lib]\npath = 'lib.rs'\n";
@@ -25,6 +27,27 @@ pub struct Resolved {
 pub fn needs_fetching(torch_sys: &TorchSys) -> bool {
     let is_listed = catalog::releases().any(|(listed, _)| listed == torch_sys.version);
     torch_sys.script.is_none() && (torch_sys.from_git || !is_listed)
+}
+
+/// A member's dependency, as [`resolve`] takes it. As in a lock file, every feature counts that
+/// the member's own features can turn on.
+pub fn keys_of(used: &Dependency, workspace: &Metadata) -> InlineTable {
+    let name = used.rename.as_ref().unwrap_or(&used.name);
+    let users = workspace
+        .packages
+        .iter()
+        .filter(|own| own.dependencies.contains(used));
+    let entries = users.flat_map(|member| member.features.values().flatten());
+    let optional = entries.filter_map(|entry| {
+        let (dependency, feature) = entry.split_once('/')?;
+        (dependency.trim_end_matches('?') == name).then_some(feature)
+    });
+    let features = used.features.iter().map(String::as_str).chain(optional);
+    let mut keys = dependency::source_keys(used);
+    keys.insert("package", used.name.as_str().into());
+    keys.insert("default-features", used.uses_default_features.into());
+    keys.insert("features", Array::from_iter(features).into());
+    keys
 }
 
 /// Resolves as `project` would: with its configuration, its patches and its locked versions.

@@ -13,9 +13,10 @@ use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 
 use super::config::CargoConfig;
-use super::dependency;
+use super::dependency::{self, TCH_CRATES};
 use super::metadata::Cargo;
 use super::packages::{Graph, TORCH_CRATES};
+use super::probe;
 
 pub fn read(
     folder: &Path,
@@ -38,9 +39,15 @@ pub fn read(
     };
     let files = config.files_of(&root, folder, environment);
     let lockfile = Lockfile::read(&files.lockfile_path()).unwrap_or_default();
+    let redirecting = metadata
+        .as_ref()
+        .filter(|own| dependency::redirects_tch(own, &lockfile, &files));
     let mut project = Project {
         folder: folder.to_owned(),
-        torch_sys: torch_sys(metadata.as_ref(), &lockfile, &files),
+        torch_sys: match redirecting {
+            Some(workspace) => resolve_offline(workspace, &files),
+            None => torch_sys(metadata.as_ref(), &lockfile, &files),
+        },
         build_folders: build_folders(folder, metadata.as_ref(), config),
         ..Project::default()
     };
@@ -52,7 +59,7 @@ pub fn read(
     let mut locked = lockfile.packages.iter();
     project.is_tch_unresolved = project.torch_sys.is_none()
         && project.packages.iter().any(|package| package.names_tch)
-        && !locked.any(|own| TORCH_CRATES.contains(&own.name.as_str()));
+        && (redirecting.is_some() || !locked.any(|own| TORCH_CRATES.contains(&own.name.as_str())));
     (project, metadata, problems)
 }
 
@@ -73,6 +80,14 @@ fn torch_sys(
             ..files.unlocked_torch_sys(version, member.manifest_path.clone().into())
         })
     })
+}
+
+/// The torch-sys that the members' own tch brings, if Cargo can tell without the network.
+fn resolve_offline(workspace: &Metadata, files: &CargoFiles) -> Option<TorchSys> {
+    let named = dependency::all(workspace).filter(|used| TCH_CRATES.contains(&used.name.as_str()));
+    let dependencies = named.map(|used| probe::keys_of(used, workspace)).collect();
+    let answer = probe::resolve(dependencies, files, &["net.offline=true"]).ok()?;
+    answer.ok()?.torch_sys
 }
 
 /// Where a build starts its relative paths: at the package whose script calls the guard.

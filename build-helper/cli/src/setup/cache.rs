@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use torch_link_guard_core::catalog::Build;
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_core::{files, paths, setup_folder};
 
 use super::examination::Verdict;
 use super::installer::Installer;
@@ -40,9 +40,7 @@ impl Cache {
         let is_entry = paths::name_of(entry)
             .as_encoded_bytes()
             .starts_with(b"wheel-");
-        is_entry
-            && entry.parent() == Some(&self.folder)
-            && !paths::with_suffix(entry, ".done").exists()
+        is_entry && entry.parent() == Some(&self.folder) && !setup_folder::done_mark(entry).exists()
     }
 
     /// The download takes its place only after `judge` has passed it.
@@ -53,7 +51,7 @@ impl Cache {
         judge: impl Fn(&Path) -> Verdict,
     ) -> anyhow::Result<Verdict> {
         let entry = self.folder_of(build);
-        let (root, done) = (entry.join("torch"), paths::with_suffix(&entry, ".done"));
+        let (root, done) = (entry.join("torch"), setup_folder::done_mark(&entry));
         let cannot_write = || format!("cannot write in {}", self.folder.display());
         fs::create_dir_all(&self.folder).with_context(cannot_write)?;
         let _lock =

@@ -138,7 +138,7 @@ pub fn decide(
                         folder: cache.folder_of(&build),
                         index: installer::index_of(&build, &situation.environment),
                         build,
-                        doubts,
+                        doubts: doubts.into_iter().chain(unverified(torch_sys)).collect(),
                     },
                     Err(misfit) => {
                         decision
@@ -181,6 +181,12 @@ pub fn decide(
     Ok(decision)
 }
 
+/// The warning for a release that was not chosen on torch-sys's word.
+fn unverified(torch_sys: &TorchSys) -> Option<Diagnostic> {
+    let is_unknown = torch_sys.is_libtorch_unknown();
+    is_unknown.then(|| VersionUnverified::of(torch_sys).diagnostic())
+}
+
 /// What a choice of CUDA could not take into account.
 fn doubts(cuda: &Version, situation: &Situation, mut left_out: Vec<Capability>) -> Vec<Diagnostic> {
     let conditions = &situation.conditions;
@@ -221,6 +227,7 @@ fn pairs(situation: &Situation) -> Result<Vec<(TorchSys, Version)>, Box<Decision
         return Err(Box::new(Decision::refusal(NamedReleaseUnfit {
             named: named.release.clone(),
             pinned: pinned.and_then(|own| Some((own.version.clone(), own.libtorch()?))),
+            stated_in: pinned.and_then(TorchSys::stated_in),
             served: candidates.iter().filter_map(TorchSys::libtorch).collect(),
         })));
     };

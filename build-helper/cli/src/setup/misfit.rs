@@ -35,6 +35,9 @@ pub fn nothing_fits(
         tch: torch_sys.map(|own| own.version.clone()),
         is_pinned: pin.is_some(),
         pinned_by: pin.map(|pin| pin.through.clone()).unwrap_or_default(),
+        stated_in: torch_sys
+            .filter(|own| own.is_fork())
+            .and_then(TorchSys::stated_in),
         misfit,
         replacement,
     }

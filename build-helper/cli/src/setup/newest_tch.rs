@@ -19,12 +19,10 @@ pub fn candidates(files: &CargoFiles, is_offline: bool) -> anyhow::Result<Vec<To
         Vec::from_iter(catalog::choosable_releases().map(|(tch, _)| TorchSys::of_release(tch)));
     // Offline, Cargo knows of the registry only what it happens to have downloaded.
     let is_outdated = |offered: &TorchSys| {
-        let is_patch = offered.is_local || offered.from_git;
-        is_offline && !is_patch && offered.version.numbers() < listed[0].version.numbers()
+        is_offline && !offered.is_fork() && offered.version.numbers() < listed[0].version.numbers()
     };
     // A release in a registry that names no libtorch cannot be served, and the table's can.
-    let is_usable =
-        |offered: &TorchSys| offered.is_local || offered.from_git || offered.libtorch().is_some();
+    let is_usable = |offered: &TorchSys| offered.is_fork() || offered.libtorch().is_some();
     if let Some(offered) = offered.filter(|own| !is_outdated(own) && is_usable(own)) {
         listed.retain(|own| own.version.series() < offered.version.series());
         listed.insert(0, offered);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::bail;
 use cargo_metadata::{Dependency, Metadata, Package};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Value};
+use toml_edit::{DocumentMut, InlineTable, Item, Value};
 use torch_link_guard_core::files;
 use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
@@ -37,11 +37,12 @@ pub fn find(
         return Ok(of_member(member).map(Pin::direct));
     }
     let mut dependencies =
-        Vec::from_iter(outside_dependencies(workspace).map(|used| keys_of(used, workspace)));
+        Vec::from_iter(outside_dependencies(workspace).map(|used| probe::keys_of(used, workspace)));
     let unused = unused_workspace_tch(workspace, files);
     let current = Lockfile::read(&files.lockfile_path()).filter(|lockfile| {
         unused.is_none()
             && is_current(lockfile, workspace)
+            && !dependency::redirects_tch(workspace, lockfile, files)
             && !project
                 .torch_sys
                 .as_ref()
@@ -107,26 +108,6 @@ fn of_member(member: &Package) -> Option<TorchSys> {
         script: BuildScript::read(&manifest),
         ..TorchSys::of_release(Version::leading(&member.version.to_string())?)
     })
-}
-
-/// As in a lock file, every feature counts that a member's own features can turn on.
-fn keys_of(used: &Dependency, workspace: &Metadata) -> InlineTable {
-    let name = used.rename.as_ref().unwrap_or(&used.name);
-    let users = workspace
-        .packages
-        .iter()
-        .filter(|own| own.dependencies.contains(used));
-    let entries = users.flat_map(|member| member.features.values().flatten());
-    let optional = entries.filter_map(|entry| {
-        let (dependency, feature) = entry.split_once('/')?;
-        (dependency.trim_end_matches('?') == name).then_some(feature)
-    });
-    let features = used.features.iter().map(String::as_str).chain(optional);
-    let mut keys = dependency::source_keys(used);
-    keys.insert("package", used.name.as_str().into());
-    keys.insert("default-features", used.uses_default_features.into());
-    keys.insert("features", Array::from_iter(features).into());
-    keys
 }
 
 /// The tch under `[workspace.dependencies]`, while no member has one. `setup` gives a member this one.

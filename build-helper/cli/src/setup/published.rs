@@ -52,10 +52,9 @@ impl Published {
             chooser::best_among(builds.collect(), release, flavour, conditions)
         };
         let listed = catalog::builds(release, platform);
-        let is_listed = match self.named_variant {
-            Some(_) => listed.iter().any(|own| self.is_wanted(own)),
-            None => !catalog::is_unlisted_libtorch(release),
-        };
+        // The table has the builds of a series, and vouches only for the patch release that a tch names.
+        let is_listed = catalog::releases().any(|(_, own)| own.numbers() == release.numbers())
+            && (self.named_variant.is_none() || listed.iter().any(|own| self.is_wanted(own)));
         if is_listed {
             return best(&listed).map(|build| with_doubts(build, conditions));
         }
@@ -64,7 +63,7 @@ impl Published {
         for index in [Index::Pypi, Index::Pytorch] {
             let unreadable = match self.ask(index, release, platform) {
                 Ok(listing) => {
-                    is_released = listing.has_release;
+                    is_released &= listing.has_release || index != Index::Pypi;
                     builds.extend(listing.builds);
                     None
                 }
@@ -87,6 +86,9 @@ impl Published {
                 (Err(_), _) => {}
             }
         }
+        if !is_released && builds.is_empty() {
+            return Err(Box::new(Misfit::Unreleased(release.clone())));
+        }
         best(&builds).map(|build| with_doubts(build, conditions))
     }
 
@@ -108,15 +110,20 @@ impl Published {
         answer.clone()
     }
 
-    /// A release is taken to have the builds of the newest one in the table, and the one that is named.
+    /// A release is taken to have the builds of its series, or else of the newest one in the table.
+    /// A build that is named is taken to exist.
     fn assumed(&self, index: Index, release: &Version, platform: WheelPlatform) -> Vec<Build> {
-        let mut builds = catalog::builds(&catalog::newest_libtorch(), platform);
+        let mut builds = match catalog::is_unlisted_libtorch(release) {
+            true => catalog::builds(&catalog::newest_libtorch(), platform),
+            false => catalog::builds(release, platform),
+        };
         let named = self
             .named_variant
             .as_deref()
             .and_then(catalog::cuda_of_variant);
         let with_cuda = builds.iter().find(|own| own.cuda.is_some()).cloned();
-        if let Some((cuda, like)) = named.zip(with_cuda) {
+        let is_absent = !builds.iter().any(|own| self.is_wanted(own));
+        if let Some((cuda, like)) = named.zip(with_cuda).filter(|_| is_absent) {
             builds = vec![Build {
                 cuda: Some(cuda),
                 cudnn: None,

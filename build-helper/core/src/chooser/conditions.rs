@@ -64,7 +64,9 @@ impl Conditions {
     /// The oldest driver that runs this CUDA on these GPUs.
     pub fn driver_for(&self, cuda: &Version) -> Option<Version> {
         let nvidia = self.target.platform.os.conventions().nvidia;
-        let of_cuda = nvidia.minimum_driver(cuda);
+        let of_cuda = nvidia
+            .minimum_driver(cuda)
+            .or_else(|| nvidia.least_driver_for_later(cuda));
         let of_gpus = self.gpus.iter().copied().map(catalog::first_driver_for);
         of_gpus
             .chain([of_cuda])

@@ -58,8 +58,9 @@ impl PackageManager {
         })
     }
 
+    /// The wheel, if a fix may put another build in its place.
     pub fn in_place(&self) -> Option<InPlace> {
-        let wheel = self.wheel.as_ref()?;
+        let wheel = self.wheel.as_ref().filter(|wheel| !wheel.is_cached)?;
         Some(InPlace {
             installer: self.installer.clone(),
             version: wheel.version.clone()?,

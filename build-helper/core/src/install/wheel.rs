@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use crate::version::Version;
-use crate::{catalog, files, paths};
+use crate::{catalog, files, paths, setup_folder};
 
 #[derive(Clone, Debug, Default)]
 pub struct Wheel {
     /// The folder that holds `torch`.
     pub site: PathBuf,
+    /// The site is in `setup`'s cache, where other projects rely on its holding this very build.
+    pub is_cached: bool,
     pub version: Option<String>,
     /// Its own `.dist-info` folder.
     pub record: PathBuf,
@@ -70,6 +72,7 @@ impl Wheel {
         Some(Self {
             record: wheel.record,
             records: wheel.records,
+            is_cached: setup_folder::done_mark(site).exists(),
             ..parsed
         })
     }

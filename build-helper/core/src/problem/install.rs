@@ -224,7 +224,7 @@ impl Problem for VersionUnverified {
                 ["cargo fetch".to_owned()],
             )),
             Self::ScriptSilent { script, .. } => warning(
-                format!("use the libtorch that this tch's README names, which `torch-link-guard setup --torch VERSION` installs,\n{SILENCE}").into(),
+                format!("make sure that libtorch is the release that this tch's README names (`torch-link-guard setup --torch VERSION` installs one),\n{SILENCE}").into(),
             )
             .with("script", script.display()),
             Self::LibtorchSilent { libtorch, wanted } => {

@@ -149,7 +149,7 @@ impl Problem for GpuUnfit {
         let advice = match &self.reason {
             GpuFault::NoKernels { kernels, .. } => {
                 let words = format!(
-                    "use a libtorch with kernels for {}; `torch-link-guard setup --dry-run` says why no published one runs there",
+                    "use a libtorch with kernels for {}; `torch-link-guard setup --dry-run`, with any --gpu and --driver that you gave here, says why no published one runs there",
                     self.gpu
                 );
                 Advice::error(Code::GpuArchUnsupported, replace(words, replacement))

@@ -24,6 +24,8 @@ pub enum Misfit {
         with_cuda: bool,
         platform: Platform,
     },
+    #[error("the package index has no PyTorch {0}")]
+    Unreleased(Version),
     #[error("{}", .1.about(*.0))]
     Gpu(Capability, GpuFault),
     #[error(transparent)]
@@ -57,7 +59,7 @@ impl Misfit {
     /// little it asks.
     pub fn nearness(&self) -> (u8, Reverse<[u32; 3]>) {
         let (stage, needed) = match self {
-            Self::Target(_) | Self::Unpublished { .. } => (0, [0; 3]),
+            Self::Target(_) | Self::Unreleased(_) | Self::Unpublished { .. } => (0, [0; 3]),
             Self::Gpu(_, GpuFault::NoKernels { .. }) => (1, [0; 3]),
             Self::Gpu(_, GpuFault::DroppedByCudnn { .. } | GpuFault::UnknownToNvrtc { .. }) => {
                 (2, [0; 3])
@@ -82,7 +84,9 @@ impl Misfit {
             Self::Unpublished {
                 with_cuda: true, ..
             } => (Code::LibtorchNotFound, for_gpu),
-            Self::Unpublished { .. } => (Code::LibtorchNotFound, FROM_SOURCE.to_owned()),
+            Self::Unreleased(_) | Self::Unpublished { .. } => {
+                (Code::LibtorchNotFound, FROM_SOURCE.to_owned())
+            }
             Self::Gpu(_, GpuFault::DroppedByDriver { last, .. }) => (
                 Code::GpuArchUnsupported,
                 format!("use a driver of branch {last}"),
@@ -133,6 +137,8 @@ pub struct NothingFits {
     pub is_pinned: bool,
     /// The crates through which the project gets that tch, where it does not name it.
     pub pinned_by: Vec<String>,
+    /// The build script of a patched or forked torch-sys, which names the libtorch.
+    pub stated_in: Option<PathBuf>,
     pub misfit: Misfit,
     pub replacement: Option<Replacement>,
 }
@@ -153,6 +159,11 @@ impl Problem for NothingFits {
                 self.pinned_by.join(", ")
             )
         });
-        Advice::error(code, fix).with_any("pinned by", pinned_by)
+        Advice::error(code, fix)
+            .with_any(
+                "read from",
+                self.stated_in.as_ref().map(|path| path.display()),
+            )
+            .with_any("pinned by", pinned_by)
     }
 }

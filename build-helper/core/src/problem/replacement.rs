@@ -88,7 +88,7 @@ impl Replacement {
             } => format!("have a fitting build of libtorch {release} looked up and installed:\n  {setup}").into(),
             Self {
                 changes_tch: true, ..
-            } => format!("{purpose}: change the project's tch, and any crate that pins it, and then run\n  {setup}").into(),
+            } => format!("{purpose}: change the project's tch, and any crate or patch that pins it, and then run\n  {setup}").into(),
             Self {
                 driver: Some(_), ..
             } => format!("{purpose}, which `torch-link-guard setup` installs").into(),

@@ -85,12 +85,14 @@ impl Problem for NoReleaseToInstall {
 #[derive(Debug, Error)]
 #[error("--torch names libtorch {named}, and {}", match pinned {
     Some((tch, wanted)) => format!("the project's {} is written for {wanted}", tch_name(tch)),
-    None => "no release of tch is written for it".to_owned(),
+    None => "no release of tch that `setup` offers is written for it".to_owned(),
 })]
 pub struct NamedReleaseUnfit {
     pub named: Version,
     /// The project's tch, with its libtorch.
     pub pinned: Option<(Version, Version)>,
+    /// The build script that names that libtorch.
+    pub stated_in: Option<PathBuf>,
     /// The releases of libtorch that have a tch, newest first.
     pub served: Vec<Version>,
 }
@@ -99,12 +101,18 @@ impl Problem for NamedReleaseUnfit {
     fn advice(&self) -> Advice {
         let fix = Fix::from(format!(
             "leave out --torch, or name {}",
-            listed(&self.served, 6)
+            listed(&self.served, self.served.len())
         ));
-        let fitting =
-            catalog::torch_sys_for_libtorch(&self.named).filter(|_| self.pinned.is_some());
-        let other_tch = fitting.map(|tch| format!("change the project to {}", tch_name(&tch)));
-        Advice::error(Code::VersionMismatch, fix.or_any(other_tch))
+        let other_tch = catalog::torch_sys_for_libtorch(&self.named).map(|tch| {
+            format!(
+                "have the project depend on the registry's {}",
+                tch_name(&tch)
+            )
+        });
+        Advice::error(Code::VersionMismatch, fix.or_any(other_tch)).with_any(
+            "read from",
+            self.stated_in.as_ref().map(|path| path.display()),
+        )
     }
 }
 

@@ -3,8 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
+use toml::Value;
+
 use super::config::ConfigFiles;
-use super::lockfile::{Locked, Lockfile};
+use super::lockfile::{Locked, Lockfile, OwnSource};
 use super::manifest::Manifest;
 use super::torch_sys::{BuildScript, TorchSys};
 use crate::environment::Environment;
@@ -55,6 +57,22 @@ impl CargoFiles<'_> {
         words.extend(["--offline", "--manifest-path", manifest.to_str()?]);
         let cargo = environment.cargo()?;
         environment.ask_in(self.working_folder, &cargo, &words).ok()
+    }
+
+    /// The packages that a `[patch]` in the workspace's manifest or in the configuration replaces.
+    pub fn patches(&self) -> Vec<(String, OwnSource)> {
+        let manifest = Manifest::read(self.workspace_root);
+        let of_config = self.config.files.iter().map(|file| &file.table);
+        let tables = manifest.iter().map(Manifest::table).chain(of_config);
+        let registries = tables.filter_map(|table| table.get("patch")?.as_table());
+        let patches = (registries.flatten()).filter_map(|(_, patches)| patches.as_table());
+        let describe = |(key, patch): (&String, &Value)| {
+            let name = patch.get("package").and_then(Value::as_str).unwrap_or(key);
+            let path = patch.get("path").map(|_| OwnSource::Path);
+            let source = path.or(patch.get("git").map(|_| OwnSource::Git))?;
+            Some((name.to_owned(), source))
+        };
+        patches.flatten().filter_map(describe).collect()
     }
 
     /// With `dependent`, only a torch-sys that the package of that name depends on counts.

@@ -13,6 +13,21 @@ pub struct Lockfile {
     pub path: PathBuf,
     #[serde(default, rename = "package")]
     pub packages: Vec<Locked>,
+    #[serde(default)]
+    patch: Patches,
+}
+
+#[derive(Default, Deserialize)]
+struct Patches {
+    /// The patches that Cargo saw and had no use for.
+    unused: Vec<Locked>,
+}
+
+/// Where a package comes from, if not from a registry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OwnSource {
+    Path,
+    Git,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,8 +74,19 @@ impl Lockfile {
         self.packages.iter().any(is_it)
     }
 
+    /// Whether Cargo has seen the package at a source of this kind, as a dependency or as a patch.
+    pub fn has_seen(&self, package: &str, source: OwnSource) -> bool {
+        let all = self.packages.iter().chain(&self.patch.unused);
+        all.filter(|locked| locked.name == package)
+            .any(|locked| match source {
+                OwnSource::Path => locked.source.is_empty(),
+                OwnSource::Git => locked.commit().is_some(),
+            })
+    }
+
     fn parse(text: &str) -> Option<Self> {
-        let mut packages = toml::from_str::<Self>(text).ok()?.packages;
+        let mut lockfile: Self = toml::from_str(text).ok()?;
+        let packages = &mut lockfile.packages;
         let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
         for (index, package) in packages.iter().enumerate() {
             by_name.entry(package.name.clone()).or_default().push(index);
@@ -78,10 +104,7 @@ impl Lockfile {
             let dependencies = packages[index].entries.iter().filter_map(resolve).collect();
             packages[index].dependencies = dependencies;
         }
-        Some(Self {
-            packages,
-            ..Self::default()
-        })
+        Some(lockfile)
     }
 
     /// For each package, whether it has a wanted name or depends on one that has, however remotely.

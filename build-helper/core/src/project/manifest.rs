@@ -40,6 +40,10 @@ impl Manifest {
         })
     }
 
+    pub(super) fn table(&self) -> &Table {
+        &self.table
+    }
+
     /// The folder whose `Cargo.lock` counts for the package in `folder`.
     pub fn workspace_root(folder: &Path) -> PathBuf {
         let named = Self::read(folder)

@@ -48,6 +48,23 @@ impl TorchSys {
         self.script.as_ref()?.libtorch.as_ref()
     }
 
+    /// Its build script, if that names a release of libtorch.
+    pub fn stated_in(&self) -> Option<PathBuf> {
+        let script = self.script.as_ref().filter(|own| own.libtorch.is_some())?;
+        Some(script.path.clone())
+    }
+
+    /// Whether it comes from a path or from Git, and so may differ from the release with its number.
+    pub fn is_fork(&self) -> bool {
+        self.is_local || self.from_git
+    }
+
+    /// Whether nothing tells which libtorch it needs. A Git checkout that is not fetched yet may
+    /// want another release than its number says.
+    pub fn is_libtorch_unknown(&self) -> bool {
+        self.libtorch().is_none() || self.from_git && self.script.is_none()
+    }
+
     /// The release of libtorch that it is written for. Its source outranks the table.
     pub fn libtorch(&self) -> Option<Version> {
         let stated = self.stated_libtorch().cloned();

@@ -139,10 +139,7 @@ fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
         torch_sys: torch_sys.version.clone(),
         fitting_torch_sys: fitting.filter(|release| release.series() != torch_sys.version.series()),
         named_in: torch_sys.named_in.clone(),
-        stated_in: torch_sys
-            .stated_libtorch()
-            .and(torch_sys.script.as_ref())
-            .map(|script| script.path.clone()),
+        stated_in: torch_sys.stated_in(),
         replacement: replacement(facts, install.libtorch.backend),
         is_bypassed,
         is_certain: will_fail && torch_sys.is_libtorch_certain() && !facts.project.is_lock_advisory,
@@ -157,11 +154,7 @@ fn both_versions_are_known(facts: &Facts) -> Option<VersionUnverified> {
         None => project
             .is_tch_unresolved
             .then_some(VersionUnverified::Unresolved),
-        // A Git checkout that is not fetched yet may want another release than its number says.
-        Some(torch_sys)
-            if torch_sys.libtorch().is_none()
-                || torch_sys.from_git && torch_sys.script.is_none() =>
-        {
+        Some(torch_sys) if torch_sys.is_libtorch_unknown() => {
             Some(VersionUnverified::of(torch_sys))
         }
         Some(torch_sys) if install.libtorch.version.is_none() => {
