@@ -176,6 +176,7 @@ fn doctor_and_the_build_name_the_pair_that_setup_takes() {
         .ask(&format!("doctor {NEW_GPU}"))
         .fails("libtorch-not-found", "export LIBTORCH='");
 
+    scene.use_the_registrys_tch();
     scene.write(
         "Cargo.lock",
         "[[package]]\nname = 'torch-sys'\nversion = '0.26.0'\n",

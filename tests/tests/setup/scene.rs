@@ -87,6 +87,10 @@ impl Scene {
         offer_tch(&self.plain(""), version, "");
     }
 
+    pub fn use_the_registrys_tch(&self) {
+        std::fs::remove_dir_all(self.plain(".cargo")).unwrap();
+    }
+
     /// `version` may have a label, which puts the wheel on PyTorch's index.
     pub fn publish(&self, version: &str, cuda: &str, kernels: &str, alter: impl FnOnce(&Path)) {
         let folder = self.plain(&format!("made/torch-{version}"));

@@ -86,12 +86,12 @@ fn a_fork_counts_before_the_lock_file_knows_of_it() {
         let scene = Scene::with_install();
         let doctor = format!("doctor {NEW_GPU}");
         stand_in_tch(&scene.plain("fork"), &torch_sys(), "2.11.0");
-        scene.run("rm -r ../.cargo").ok();
+        scene.use_the_registrys_tch();
         scene.write("Cargo.toml", &manifest("app", &tch));
         if is_locked {
             scene.run("cargo generate-lockfile").ok();
         }
-        scene.ask(&doctor).quiet();
+        scene.ask(&doctor).passes();
 
         scene.write("Cargo.toml", &manifest("app", with_fork));
         scene.ask(&doctor).fails("version-mismatch", "fork/sys");
@@ -107,7 +107,8 @@ fn a_patch_that_is_not_fetched_is_unverified_and_an_unused_one_does_not_count() 
         manifest("app", &format!("[dependencies]\ntch = '{TCH}'\n")),
     );
     scene.write("Cargo.toml", &tch);
-    scene.run("rm -r ../.cargo; cargo generate-lockfile").ok();
+    scene.use_the_registrys_tch();
+    scene.run("cargo generate-lockfile").ok();
     stand_in_tch(&scene.plain("fork"), "0.1.0", "2.11.0");
     let url = git_commit(&scene.plain("fork"));
     scene.write(
@@ -118,7 +119,8 @@ fn a_patch_that_is_not_fetched_is_unverified_and_an_unused_one_does_not_count() 
         .ask(&doctor)
         .warns("version-unverified", "cargo fetch");
     scene.run("CARGO_NET_OFFLINE=false cargo fetch").ok();
-    scene.ask(&doctor).quiet();
+    let report = scene.ask(&doctor).passes().json.to_string();
+    assert!(!report.contains("version-"), "{report}");
 }
 
 #[test]
@@ -126,7 +128,7 @@ fn a_git_or_vendored_torch_sys_is_read_and_an_unfetched_one_is_unverified() {
     let mut scene = Scene::with_install();
     stand_in_tch(&scene.plain("tch-rs"), "0.99.0", "2.11.0");
     let url = git_commit(&scene.plain("tch-rs"));
-    scene.run("rm -r ../.cargo").ok();
+    scene.use_the_registrys_tch();
     let tch = format!("tch.git = {url:?}");
     scene.write(
         "Cargo.toml",
@@ -185,6 +187,7 @@ fn a_lock_file_that_is_kept_elsewhere_is_read_and_never_written() {
 #[test]
 fn the_manifest_counts_where_the_lock_file_is_absent_or_out_of_date() {
     let scene = Scene::with_install();
+    scene.use_the_registrys_tch();
     let (doctor, with_tch) = (format!("doctor {NEW_GPU}"), |tch: &str| {
         manifest("app", &format!("[dependencies]\ntch = '{tch}'\n"))
     });

@@ -56,10 +56,13 @@ pub fn read(
         project.packages = graph.packages;
         problems.extend(graph.problems);
     }
-    let mut locked = lockfile.packages.iter();
+    let is_named = project.packages.iter().any(|package| package.names_tch);
+    let is_locked = (lockfile.packages.iter()).any(|own| TORCH_CRATES.contains(&own.name.as_str()));
     project.is_tch_unresolved = project.torch_sys.is_none()
-        && project.packages.iter().any(|package| package.names_tch)
-        && (redirecting.is_some() || !locked.any(|own| TORCH_CRATES.contains(&own.name.as_str())));
+        && match redirecting {
+            Some(_) => is_named || is_locked,
+            None => is_named && !is_locked,
+        };
     (project, metadata, problems)
 }
 
