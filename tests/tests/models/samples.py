@@ -94,8 +94,13 @@ def files() -> None:
     for function in (nms, decode, in_python, rms_norm, attention, rounded):
         torch.jit._script.script(Call(function).eval()).save(f"{function.__name__}.pt")
     model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Dropout())
-    torch.jit.save_jit_module_to_flatbuffer(torch.jit._script.script(model), "training.ff")
-    plain, detector = torch.jit._script.script(model.eval()), torch.jit._serialization.load("nms.pt")
+    torch.jit.save_jit_module_to_flatbuffer(
+        torch.jit._script.script(model), "training.ff"
+    )
+    plain, detector = (
+        torch.jit._script.script(model.eval()),
+        torch.jit._serialization.load("nms.pt"),
+    )
     plain.save("plain.pt")
     torch.jit._freeze.optimize_for_inference(plain).save("optimized.pt")
     torch.jit._script.script(Encoder()).save("encoder.pt")
@@ -142,7 +147,10 @@ def modes() -> dict[str, bool]:
     differs, x = {}, X - 0.5
     for name, build in layers.items():
         model = nn.Sequential(build())
-        forms = {"scripted": torch.jit._script.script(model), "inner": torch.jit._script.script(model)}
+        forms = {
+            "scripted": torch.jit._script.script(model),
+            "inner": torch.jit._script.script(model),
+        }
         forms["inner"].training = False
         # A trace keeps no sign of the branch that it took.
         if name != "noisy":
@@ -152,7 +160,9 @@ def modes() -> dict[str, bool]:
         torch.jit._trace.trace(model.eval(), x).save(f"mode-{name}-eval.pt")
         for form in (*forms, "eval"):
             file = f"mode-{name}-{form}.pt"
-            differs[file] = not torch.jit._serialization.load(file)(x).allclose(model(x), atol=1e-5)
+            differs[file] = not torch.jit._serialization.load(file)(x).allclose(
+                model(x), atol=1e-5
+            )
     return differs
 
 
