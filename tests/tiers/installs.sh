@@ -26,7 +26,7 @@ if ! python3 -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))'; then
     exit 1
 fi
 llvm_tools
-system_packages mold patchelf git util-linux qemu-user libpython3-dev python3-venv curl
+system_packages mold patchelf git util-linux qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libpython3-dev python3-venv curl
 cached first-release "the first release" from_first_release
 cached maturin "maturin" from_pip maturin==1.17.1
 cached torchvision-0.29.2 "torchvision" from_pip --no-deps torchvision==0.29.2 numpy==2.4.6 pillow==13.0.0
@@ -38,6 +38,7 @@ cached wheel-1.13.1 "PyTorch 1.13.1 (2 GB)" from_pip torch==1.13.1 --python-vers
 cached conda-cpu-2.14.1 "conda's CPU libtorch" from_conda 'libtorch=2.14.1=cpu*'
 cached conda-cuda-2.10.0 "conda's CUDA libtorch (3 GB)" from_conda 'libtorch=2.10.0=cuda130*'
 cached cuda-tools "cuobjdump and the stub driver" from_conda cuda-driver-dev cuda-cuobjdump cuda-version=13
+cached ptxas "NVIDIA's assembler" from_conda --no-deps cuda-nvcc-tools=13
 cached rust-1.89 "the oldest supported Rust" from_conda rust=1.89
 cached debian "Debian's libtorch with its dependencies" from_debian
 cached openblas "OpenBLAS" from_conda libopenblas=0.3.30

@@ -57,7 +57,7 @@ fn sample(name: &str) -> PathBuf {
 
 fn doctor(torch: &Path, model: &Path) -> Command {
     let mut doctor = cli("doctor");
-    doctor.args(["--driver", "999", "--model"]).arg(model);
+    doctor.args(["--driver", "595", "--model"]).arg(model);
     doctor.env("LIBTORCH", torch).current_dir("/");
     doctor
 }

@@ -1,6 +1,7 @@
 """Compiles an AOTInductor package into the current folder, and makes variants of it."""
 
 import json
+import os
 import subprocess
 import zipfile
 from pathlib import Path
@@ -36,8 +37,8 @@ def variant(
 
 
 def cubin(architecture: str) -> bytes:
-    """From the assembler that Triton, and so AOTInductor, uses."""
-    ptxas = Path(torch.__file__).parents[1] / "triton/backends/nvidia/bin/ptxas"
+    """From ptxas, the assembler that Triton, and so AOTInductor, uses."""
+    ptxas = os.environ["PTXAS"]
     Path("kernel.ptx").write_text(
         f".version 8.0\n.target {architecture}\n.address_size 64\n.entry k() {{ ret; }}"
     )

@@ -14,6 +14,7 @@ fn file(name: &str) -> PathBuf {
         succeed(
             python(&folder)
                 .arg(source("packages.py"))
+                .env("PTXAS", installed("ptxas").join("bin/ptxas"))
                 .env("TORCHINDUCTOR_CACHE_DIR", folder.join("cache")),
         );
         let loader = write(folder.join("loader.cpp"), LOADER);

@@ -85,7 +85,8 @@ impl<'a> Registry<'a> {
                 && !operator.is_built_in()
                 && self.has(&format!("\0{name}\0"))
         };
-        !self.has_qualified("aten", name)
+        // ATen's schemas have no namespace either. Only libtorch's private namespaces reuse their names.
+        (namespace.starts_with('_') || !self.has_qualified("aten", name))
             && (self.has_schema(name) || is_rare_word())
             && self.has(namespace)
     }
