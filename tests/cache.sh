@@ -5,8 +5,8 @@
 cache=${TORCH_LINK_GUARD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/torch-link-guard}
 [[ $cache == /* ]] || cache=$PWD/$cache
 
-# cached NAME DESCRIPTION COMMAND...: runs COMMAND with the folder to fill, unless an earlier run finished.
-# Prints NAME.
+# cached NAME DESCRIPTION COMMAND...: runs COMMAND with the folder to fill, unless an earlier run of the same
+# command finished. Prints NAME.
 cached() {
     local folder=$cache/$1 description=$2
     echo "$1"
@@ -14,11 +14,11 @@ cached() {
     mkdir -p "$cache/scratch"
     (
         flock 9
-        [[ -e $folder.done && -d $folder ]] && exit
+        [[ -e $folder.done && -d $folder && $(<"$folder.done") == "$*" ]] && exit
         echo "Installing $description into $folder."
         rm -rf "$folder" "$folder.done"
         "$@" "$folder" 9>&-
-        touch "$folder.done"
+        echo "$*" >"$folder.done"
     ) 9>"$folder.turn" >&2
 }
 

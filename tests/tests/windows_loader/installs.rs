@@ -66,7 +66,7 @@ fn the_real_wheel_is_read() {
     let facts = answer(&mut doctor).passes().json;
     assert_eq!(facts["diagnostics"], json!([]));
     for (fact, value) in [
-        ("version", json!("2.15.0")),
+        ("version", json!(TORCH)),
         ("backend", json!("cpu")),
         ("debug", json!(false)),
         ("cpu", json!("x86_64")),
