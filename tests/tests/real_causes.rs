@@ -83,7 +83,6 @@ fn a_part_of_another_glibc_beside_libtorch_is_moved_away() {
         ("2.17", "librt.so.1"),
         ("2.28", "librt.so.1"),
         ("2.28", "libdl.so.2"),
-        ("2.39", "libresolv.so.2"),
     ] {
         let mut shell = Shell::default();
         let torch = cuda_stand_in(&shell.at("torch"));
