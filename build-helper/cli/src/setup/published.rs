@@ -52,23 +52,26 @@ impl Published {
             chooser::best_among(builds.collect(), release, flavour, conditions)
         };
         let listed = catalog::builds(release, platform);
-        // The table has the builds of a series, and vouches only for the patch release that a tch names.
+        // The table lists builds by series. Only the index can tell whether a patch release exists
+        // that no tch in the table names.
         let is_listed = catalog::releases().any(|(_, own)| own.numbers() == release.numbers())
             && (self.named_variant.is_none() || listed.iter().any(|own| self.is_wanted(own)));
         if is_listed {
             return best(&listed).map(|build| with_doubts(build, conditions));
         }
 
-        let (mut builds, mut is_released) = (Vec::new(), true);
+        let (mut builds, mut pypi_lacks_release) = (Vec::new(), false);
         for index in [Index::Pypi, Index::Pytorch] {
             let unreadable = match self.ask(index, release, platform) {
                 Ok(listing) => {
-                    is_released &= listing.has_release || index != Index::Pypi;
+                    if index == Index::Pypi {
+                        pypi_lacks_release = !listing.has_release;
+                    }
                     builds.extend(listing.builds);
                     None
                 }
                 // Every release is on PyPI, so one that is not there is not assumed to be elsewhere.
-                Err(_) if !is_released => None,
+                Err(_) if pypi_lacks_release => None,
                 Err(reason) => {
                     builds.extend(self.assumed(index, release, platform));
                     Some(reason)
@@ -86,7 +89,7 @@ impl Published {
                 (Err(_), _) => {}
             }
         }
-        if !is_released && builds.is_empty() {
+        if pypi_lacks_release && builds.is_empty() {
             return Err(Box::new(Misfit::Unreleased(release.clone())));
         }
         best(&builds).map(|build| with_doubts(build, conditions))
