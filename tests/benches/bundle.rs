@@ -1,4 +1,5 @@
-//! `bundle` on the real CUDA wheel, against `cp` of the same files, and again with another program. Needs GNU time.
+//! `bundle` on the real CUDA wheel, against `cp` and `sync` of the same files. Then it measures `bundle` again with
+//! another program, and `check` on the folder against reading it. It needs GNU time.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -11,6 +12,8 @@ use torch_link_guard_core::paths;
 use torch_link_guard_tests::*;
 
 const ROUNDS: usize = 5;
+/// How many files the user keeps in the bundle's top, and as many again in a subfolder.
+const USERS_FILES: usize = 50_000;
 
 /// Seconds, and peak memory in KiB.
 fn measure(
@@ -74,38 +77,53 @@ fn main() {
         .map(|path| path.metadata().unwrap().len())
         .sum();
 
-    let (mut of_cp, mut of_bundle, mut of_again, mut peak) =
-        (Vec::new(), Vec::new(), Vec::new(), 0);
+    let shell = |script: &str, files: &[&Path]| {
+        measure("sh", &out, |command| {
+            command.args(["-ec", script, "sh"]).args(files)
+        })
+        .0
+    };
+    let (mut rounds, mut peak) = (Vec::new(), 0);
     for round in 0..ROUNDS {
         empty_out();
-        of_cp.push(measure("cp", &out, |command| command.args(&sources)).0);
+        let cp = shell(r#"cp "$@"; sync"#, &sources);
         empty_out();
-        let (seconds, memory) = bundle();
-        of_bundle.push(seconds);
+        let (first, memory) = bundle();
         peak = peak.max(memory);
         program(&format!("return {round};"));
-        of_again.push(bundle().0);
+        let again = bundle().0;
+        let cat = shell(r#"cat "$1"/* >/dev/null"#, &[]);
+        let check = measure(cli_path(), &out, |command| command.arg("check")).0;
+        fs::create_dir(out.join("data")).unwrap();
+        for number in 0..USERS_FILES {
+            fs::write(out.join(number.to_string()), "").unwrap();
+            fs::write(out.join(format!("data/{number}")), "").unwrap();
+        }
+        program("");
+        rounds.push([cp, first, again, bundle().0, cat, check]);
     }
     println!(
         "{} files, {} MiB, {ROUNDS} rounds",
         sources.len(),
         size >> 20
     );
-    let [cp, bundle, again] =
-        [("cp", of_cp), ("bundle", of_bundle), ("again", of_again)].map(|(name, mut seconds)| {
-            seconds.sort_by(f64::total_cmp);
-            println!(
-                "{name:<7} median {:.3} s, from {:.3} to {:.3}",
-                seconds[ROUNDS / 2],
-                seconds[0],
-                seconds[ROUNDS - 1]
-            );
-            seconds[ROUNDS / 2]
-        });
+    let mut column = 0;
+    let names = ["cp, sync", "bundle", "again", "crowded", "cat", "check"];
+    let [cp, first, again, crowded, cat, check] = names.map(|name| {
+        let mut seconds = Vec::from_iter(rounds.iter().map(|round| round[column]));
+        column += 1;
+        seconds.sort_by(f64::total_cmp);
+        let (median, least, most) = (seconds[ROUNDS / 2], seconds[0], seconds[ROUNDS - 1]);
+        println!("{name:<9} median {median:.3} s, from {least:.3} to {most:.3}");
+        median
+    });
+    println!("bundle    {:.2} x cp and sync", first / cp);
+    println!("again     {:.3} x the first bundle", again / first);
     println!(
-        "bundle  {:.2} x cp\nagain   {:.3} x the first bundle\nmemory  {} MiB at peak",
-        bundle / cp,
-        again / bundle,
-        peak >> 10
+        "crowded   {:.3} x the first bundle, among {} other files",
+        crowded / first,
+        2 * USERS_FILES
     );
+    println!("check     {:.2} x cat", check / cat);
+    println!("memory    {} MiB at peak", peak >> 10);
 }

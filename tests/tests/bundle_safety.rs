@@ -12,7 +12,7 @@ use torch_link_guard_core::files::names_in;
 use torch_link_guard_tests::*;
 
 const MANIFEST: &str = "torch-link-guard-bundle.json";
-const WORK: &str = "out/.dist.torch-link-guard";
+const WORK: &str = "out/dist/.torch-link-guard-update";
 
 /// A libtorch and two programs in `in`, and an empty folder `out`.
 struct Site(TempDir);
@@ -45,7 +45,11 @@ impl Site {
     }
 
     fn runs(&self, program: &str) -> bool {
-        self.at(program).exists() && mapped(&self.at(program), &[]).is_some()
+        let mode = self
+            .at(program)
+            .metadata()
+            .map_or(0, |own| own.permissions().mode());
+        mode & 0o100 != 0 && mapped(&self.at(program), &[]).is_some()
     }
 
     /// Pads `in/second` with a hole, which takes no space until it is copied.
@@ -61,7 +65,7 @@ impl Site {
     /// A run that would replace the bundle of `first`, frozen in the middle of its copy.
     fn frozen_run(&self) -> Child {
         succeed(&mut self.bundle("in/first", "out/dist"));
-        self.inflate(1 << 30);
+        self.inflate(1 << 29);
         let mut child = self
             .bundle("in/second", "out/dist")
             .stdout(Stdio::null())
@@ -155,19 +159,6 @@ fn follows_links_and_creates_parents() {
 }
 
 #[test]
-fn keeps_the_current_folder_in_place() {
-    let site = Site::new();
-    declines(
-        site.bundle("../in/first", ".").current_dir(site.at("out")),
-        "current folder",
-    );
-    succeed(
-        site.bundle("../in/first", "./dist")
-            .current_dir(site.at("out")),
-    );
-}
-
-#[test]
 fn a_kill_keeps_the_previous_bundle_and_the_next_run_cleans_up() {
     let site = Site::new();
     let mut child = site.frozen_run();
@@ -181,8 +172,7 @@ fn a_kill_keeps_the_previous_bundle_and_the_next_run_cleans_up() {
     assert!(site.at(WORK).join("new/second").exists());
     assert!(site.runs("out/dist/first") && !site.at("out/dist/second").exists());
     succeed(&mut site.bundle("in/first", "out/dist"));
-    assert_eq!(names_in(&site.at("out")), ["dist"]);
-    assert!(!site.at("out/dist/second").exists());
+    assert!(!site.at(WORK).exists() && !site.at("out/dist/second").exists());
 }
 
 #[test]
@@ -197,8 +187,7 @@ fn a_request_to_stop_leaves_nothing_behind() {
             ended.status.code() == Some(2)
                 && String::from_utf8_lossy(&ended.stderr).contains("interrupted")
         );
-        assert_eq!(names_in(&site.at("out")), ["dist"]);
-        assert!(site.runs("out/dist/first"));
+        assert!(!site.at(WORK).exists() && site.runs("out/dist/first"));
     }
 }
 
@@ -212,71 +201,18 @@ fn a_file_that_arrives_during_the_copy_is_kept() {
     assert!(model.exists() && site.runs("out/dist/second"));
 }
 
-/// Where folders cannot be exchanged in one step, a kill can fall between two renames.
 #[test]
-fn a_bundle_that_was_moved_aside_comes_back() {
-    let site = Site::new();
-    succeed(&mut site.bundle("in/first", "out/dist"));
-    write(site.at("out/dist/model.pt"), "weights");
-    write(site.at(WORK).join("new/half"), "");
-    fs::rename(site.at("out/dist"), site.at(WORK).join("old")).unwrap();
-    succeed(&mut site.bundle("in/second", "out/dist"));
-    assert!(site.runs("out/dist/second") && site.at("out/dist/model.pt").exists());
-    assert_eq!(names_in(&site.at("out")), ["dist"]);
-}
-
-#[test]
-#[ignore = "tier tools"]
-fn a_full_disk_keeps_the_previous_bundle() {
-    let site = Site::new();
-    let on_small_disk = |script: &str| {
-        let mut shell = command("unshare");
-        shell.args([
-            "-rm",
-            "sh",
-            "-c",
-            &format!("mount -t tmpfs -o size=1m none out || exit\n{script}"),
-        ]);
-        shell.arg(cli_path()).current_dir(site.0.path());
-        shell
-    };
-    let can_mount = on_small_disk("")
-        .output()
-        .is_ok_and(|ended| ended.status.success());
-    require(can_mount, "a mount namespace");
-    site.inflate(2 << 20);
-    let script = r#"
-        "$0" bundle in/first --out out; echo $?
-        "$0" bundle in/first --out out/dist >/dev/null; echo $?
-        "$0" bundle in/second --out out/dist >/dev/null; echo $?
-        "$0" bundle in/second --out out/new/parents/dist >/dev/null; echo $?
-        out/dist/first >/dev/null; echo $?
-        ls -A out"#;
-    let ran = succeed(&mut on_small_disk(script));
-    assert_eq!(ran.stdout, "2\n0\n2\n2\n0\ndist\n", "{}", ran.stderr);
-    assert!(
-        ran.stderr.contains("mount point") && ran.stderr.contains("No space left"),
-        "{}",
-        ran.stderr
-    );
-}
-
-#[test]
-#[ignore = "tier tools"]
-fn a_mount_inside_the_bundle_is_refused_and_left_whole() {
-    let site = Site::new();
-    succeed(&mut site.bundle("in/first", "out/dist"));
-    let mine = write(site.at("data/mine"), "mine");
-    for mount in ["-t tmpfs none", "--bind data"] {
-        let script = format!(
-            "mkdir -p out/dist/data; mount {mount} out/dist/data && \"$0\" bundle in/second --out out/dist"
+fn a_file_that_takes_a_needed_name_during_the_copy_stops_the_update() {
+    for name in ["out/dist/second", "out/dist/first"] {
+        let site = Site::new();
+        let child = site.frozen_run();
+        let mine = write(site.at(name), "mine");
+        signal(&child, "CONT");
+        let ended = child.wait_with_output().unwrap();
+        assert!(
+            String::from_utf8_lossy(&ended.stderr).contains("changed meanwhile"),
+            "{ended:?}"
         );
-        let mut shell = command("unshare");
-        shell.args(["-rm", "sh", "-c", &script]).arg(cli_path());
-        declines(
-            shell.current_dir(site.0.path()),
-            "cannot move with the bundle",
-        );
-        assert!(mine.exists() && site.runs("out/dist/first"));
+        assert!(fs::read(mine).unwrap() == b"mine" && !site.runs("out/dist/second"));
     }
 }

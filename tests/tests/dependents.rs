@@ -254,6 +254,11 @@ fn a_bundle_leaves_the_install_behind() {
     let app = library(CALL, cuda_stand_in);
     succeed(&mut app.cargo("build"));
     succeed(&mut bundle(&app.binary(), &app.path("dist")));
+    let holds_path = |program: &Path| {
+        String::from_utf8_lossy(&std::fs::read(program).unwrap())
+            .contains(app.libtorch.to_str().unwrap())
+    };
+    assert!(holds_path(&app.binary()) && !holds_path(&app.path("dist").join(&app.name)));
     std::fs::remove_dir_all(&app.libtorch).unwrap();
     assert!(mapped(&app.binary(), &[]).is_none());
     answer(cli("check").arg(app.binary())).fails("library-not-found", "libtorch_cpu.so");

@@ -113,20 +113,23 @@ fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
     assert_eq!(found["libtorch"]["version"], TORCH);
     assert_eq!(quietly(run(&mut app.cargo("run"))).stdout, PRODUCT);
 
-    let bundle = || {
+    let bundle = |data: &str| {
         let mut bundle = app.cli("bundle");
-        succeed(bundle.args([&on_drive_z(&app.binary()), "--backend", "cpu", "--out", ODD]))
+        bundle.args(["--include", data, "--backend", "cpu", "--out", ODD]);
+        write(app.root.join("app").join(data), "words");
+        succeed(bundle.arg(on_drive_z(&app.binary())))
     };
     let dist = app.root.join("app").join(ODD);
-    bundle();
+    bundle("one/Vocab.txt");
     let mine = write(dist.join("notes.txt"), "mine");
     app.append("app/src/main.rs", "// changed");
     quietly(run(&mut app.cargo("build")));
-    bundle();
-    assert!(mine.exists());
+    // Windows takes both spellings for one name.
+    bundle("two/vocab.txt");
+    assert!(mine.exists() && dist.join("vocab.txt").exists());
     let program = dist.join(app.binary().file_name().unwrap());
     assert_eq!(app.wine.run(&program, &[]).ok().stdout, PRODUCT);
-    let check = || answer(app.cli("check").args(["--backend", "cpu", ODD]));
+    let check = || answer(app.cli("check").arg(ODD));
     check().quiet();
     fs::remove_file(dist.join("uv.dll")).unwrap();
     assert_eq!(check().status, 1);

@@ -12,22 +12,12 @@ from_debian() {
     unshare -r /sbin/ldconfig -r "$1"
 }
 
-# The command line that wrote the first bundles.
-from_first_release() {
-    mkdir -p "$1/source"
-    git -C "$top" archive b51a059 | tar x -C "$1/source"
-    CARGO_TARGET_DIR=$1/source/target CARGO_PROFILE_DEV_DEBUG=false \
-        cargo install --quiet --debug --locked --root "$1" --path "$1/source/build-helper/cli"
-    rm -r "$1/source"
-}
-
 if ! python3 -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))'; then
     echo "error: this tier imports the wheels, so python3 must be Python 3.11" >&2
     exit 1
 fi
 llvm_tools
-system_packages mold patchelf git util-linux qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libpython3-dev python3-venv curl
-cached first-release "the first release" from_first_release
+system_packages mold patchelf git util-linux qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libpython3-dev python3-venv curl strace
 cached maturin "maturin" from_pip maturin==1.17.1
 cached torchvision-0.29.2 "torchvision" from_pip --no-deps torchvision==0.29.2 numpy==2.4.6 pillow==13.0.0
 # Beside the wheel itself, since torch-sys would compile again for a twin of it.

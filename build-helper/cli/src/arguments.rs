@@ -125,16 +125,22 @@ pub struct Doctor {
 
 #[derive(Args)]
 pub struct Bundle {
-    /// The folder to make. An existing one must be empty, or an earlier bundle
+    /// The folder to make or update. An existing one must be empty, or an earlier bundle
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub out: PathBuf,
     /// Put the libraries into this subfolder of it
     #[arg(long, value_name = "DIR", value_parser = subfolder)]
     pub lib_dir: Option<PathBuf>,
+    /// A further file or folder to ship under its own name, such as a vocabulary or weights; may be repeated
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub include: Vec<PathBuf>,
+    /// List every file
+    #[arg(long, short)]
+    pub verbose: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// List the files and what they need of a machine, and write nothing
+    /// Show what would be bundled and what it needs of a machine, and write nothing
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]

@@ -47,7 +47,14 @@ fn argument(setting: &'static Setting<Settings>, flag: &'static Flag) -> Arg {
 
 /// For a command that cannot run with an invalid variable. Each one is reported.
 pub fn settings_of(environment: &Environment) -> anyhow::Result<Settings> {
-    let mut settings = Settings::default();
+    with_variables(Settings::default(), environment)
+}
+
+/// The same, where the variables are to beat other values than the defaults.
+pub fn with_variables(
+    mut settings: Settings,
+    environment: &Environment,
+) -> anyhow::Result<Settings> {
     let mut invalid = settings.apply_variables(environment);
     let last = invalid.pop();
     for problem in &invalid {

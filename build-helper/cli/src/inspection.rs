@@ -1,27 +1,27 @@
-//! The request that `check` and `bundle` make for each file.
+//! The request that `check` and `bundle` make for each file, and its answer.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{bail, ensure};
-use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::model::{self, Depth, Model};
 use torch_link_guard_core::model_facts::PartLoad;
-use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::{Os, Platform};
-use torch_link_guard_core::process::Process;
+use torch_link_guard_core::process::{Process, Timing};
 use torch_link_guard_core::request::{Request, Subject, Surroundings};
 use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::{files, pipeline};
 
 use crate::arguments::Loading;
-use crate::flags::{Flags, settings_of};
+use crate::output;
 
 pub struct Inspector<'a> {
     pub settings: Settings,
     surroundings: Surroundings,
-    models: Vec<Model>,
+    pub models: Vec<Model>,
     environment: &'a Environment,
 }
 
@@ -36,11 +36,10 @@ pub struct Inspection {
 impl<'a> Inspector<'a> {
     pub fn new(
         loading: &Loading,
-        flags: &Flags,
+        settings: Settings,
         environment: &'a Environment,
-        depth: impl Fn(&Path) -> Depth,
+        depth: impl FnMut(&Path) -> Depth,
     ) -> anyhow::Result<Self> {
-        let settings = flags.apply(settings_of(environment)?);
         if let Some(sysroot) = &settings.sysroot {
             ensure!(
                 sysroot.is_dir(),
@@ -69,6 +68,20 @@ impl<'a> Inspector<'a> {
         self
     }
 
+    /// Adds models that have been read already, unless they are among its own.
+    pub fn add_models(&mut self, models: &[Model]) {
+        for model in models {
+            if !self
+                .models
+                .iter()
+                .any(|own| files::same_file(&own.path, &model.path))
+            {
+                self.settings.models.push(model.path.clone());
+                self.models.push(model.clone());
+            }
+        }
+    }
+
     pub fn file(&self, path: &Path) -> anyhow::Result<Inspection> {
         self.inspect(
             path,
@@ -79,12 +92,13 @@ impl<'a> Inspector<'a> {
         )
     }
 
-    /// As another machine would see it.
-    pub fn bundled_file(&self, path: &Path) -> anyhow::Result<Inspection> {
+    /// Checks a file below the folder `bundle`, as another machine would see it.
+    pub fn bundled_file(&self, path: &Path, bundle: &Path) -> anyhow::Result<Inspection> {
         self.inspect(
             path,
             Subject::BundledFile {
                 path: path.to_owned(),
+                bundle: bundle.to_owned(),
             },
             Surroundings::default(),
         )
@@ -145,4 +159,42 @@ impl<'a> Inspector<'a> {
             diagnostics: report.diagnostics,
         })
     }
+}
+
+/// The diagnostics on a file, and its verdict.
+pub fn render(path: &Path, inspection: &Inspection) -> String {
+    let diagnostics = &inspection.diagnostics;
+    let summary = if has_errors(diagnostics) {
+        String::new()
+    } else {
+        summary(&inspection.program.process)
+    };
+    format!(
+        "{}{}: {}{summary}\n",
+        output::render(diagnostics),
+        output::shown(path),
+        output::verdict(diagnostics)
+    )
+}
+
+fn summary(process: &Process) -> String {
+    let libraries = process.libraries();
+    let at_start = libraries
+        .iter()
+        .filter(|library| library.timing == Timing::Start)
+        .count();
+    let mut text = format!(
+        ", {at_start} libraries at start and {} on demand",
+        libraries.len() - at_start
+    );
+    if let Some(libtorch) = process.libtorch() {
+        let backend = process
+            .backend()
+            .map_or("no separate GPU backend", |backend| backend.names().title);
+        text.push_str(&format!(
+            "\n  libtorch with {backend}, from {}",
+            output::shown(libtorch.folder())
+        ));
+    }
+    text
 }

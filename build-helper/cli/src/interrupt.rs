@@ -1,14 +1,28 @@
 //! Turns a request to stop into an error, so that the usual clean-up runs.
 
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, ensure};
+use signal_hook::consts::signal::*;
 
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+/// The signals that end a process by default and do not report a crash.
+#[cfg(unix)]
+const SIGNALS: &[c_int] = &[
+    SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGXCPU, SIGXFSZ,
+];
+#[cfg(windows)]
+const SIGNALS: &[c_int] = &[SIGINT, SIGTERM, SIGBREAK];
+
+static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 pub fn catch() -> anyhow::Result<()> {
-    ctrlc::set_handler(|| IS_INTERRUPTED.store(true, Ordering::Relaxed))
-        .context("cannot watch for signals")
+    for &signal in SIGNALS {
+        signal_hook::flag::register(signal, Arc::clone(&IS_INTERRUPTED))
+            .context("cannot watch for signals")?;
+    }
+    Ok(())
 }
 
 pub fn check() -> anyhow::Result<()> {

@@ -10,6 +10,7 @@ mod inspection;
 mod interrupt;
 mod named_torch;
 mod output;
+mod parallel;
 mod setup;
 mod user_cache;
 

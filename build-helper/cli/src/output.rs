@@ -98,6 +98,11 @@ pub fn render(diagnostics: &[Diagnostic]) -> String {
     diagnostics.iter().map(one).collect()
 }
 
+/// Such as `1 file` or `2 files`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Such as `ok` or `2 errors, 1 warning`.
 pub fn verdict(diagnostics: &[Diagnostic]) -> String {
     let count = |severity: Severity| match diagnostics
@@ -106,8 +111,7 @@ pub fn verdict(diagnostics: &[Diagnostic]) -> String {
         .count()
     {
         0 => None,
-        1 => Some(format!("1 {}", severity.as_str())),
-        count => Some(format!("{count} {}s", severity.as_str())),
+        count => Some(counted(count, severity.as_str())),
     };
     match (count(Severity::Error), count(Severity::Warning)) {
         (None, None) => format!("{GOOD}ok{GOOD:#}"),

@@ -99,6 +99,14 @@ codes! {
     ModelWithoutForward = "model-without-forward",
     /// A relocatable program names a library by its absolute path.
     NotRelocatable = "not-relocatable",
+    /// A file of a bundle is gone.
+    BundleFileMissing = "bundle-file-missing",
+    /// A file of a bundle is not what was bundled.
+    BundleFileChanged = "bundle-file-changed",
+    /// An update of a bundle was cut short, so its files may be of two releases.
+    BundleUnfinished = "bundle-unfinished",
+    /// A program that is bundled for the CPU still loads a GPU backend.
+    BackendStillLinked = "backend-still-linked",
     /// The call is in a library crate, whose dependents get neither the rpath nor the checks.
     PackageIsLibrary = "package-is-library",
     /// The anchor could not be compiled, so dependents may lose the backend.

@@ -48,8 +48,8 @@ pub enum Subject {
     },
     /// Any file, as it would load in the shell. The others must load without it.
     File { path: PathBuf },
-    /// A file that may load only the machine's own libraries from outside its folder.
-    BundledFile { path: PathBuf },
+    /// A file that may load only the machine's own libraries from outside the folder `bundle`.
+    BundledFile { path: PathBuf, bundle: PathBuf },
 }
 
 /// Where the program will start.

@@ -1,23 +1,11 @@
 //! A bundle over an earlier one.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 
 use super::*;
 
-const MANIFEST: &str = "torch-link-guard-bundle.json";
-
 impl Site {
-    /// A program that differs with `number`.
-    pub fn release(&self, number: u32) -> PathBuf {
-        self.program(
-            "app",
-            &[&rpath(&self.lib)],
-            &format!("puts(\"release {number}\");"),
-        )
-    }
-
     fn dates(&self) -> BTreeMap<PathBuf, (u64, std::time::SystemTime)> {
         let describe = |path: PathBuf| {
             let metadata = self.at("dist").join(&path).symlink_metadata().unwrap();
@@ -41,18 +29,6 @@ impl Site {
             .map(|(path, _)| path.display().to_string())
             .collect()
     }
-}
-
-/// In place, with its size and date as they were.
-fn tamper(path: &Path) {
-    let file = fs::File::options().write(true).open(path).unwrap();
-    let (modified, bytes) = (
-        file.metadata().unwrap().modified().unwrap(),
-        fs::read(path).unwrap(),
-    );
-    let at = bytes.windows(4).position(|own| own == b"GCC:").unwrap();
-    file.write_all_at(b"X", at as u64).unwrap();
-    file.set_modified(modified).unwrap();
 }
 
 #[test]
@@ -164,11 +140,12 @@ fn no_file_of_the_user_is_lost_and_what_goes_is_listed() {
         ])
     );
 
-    let text = succeed(&mut again()).stdout;
+    let text = succeed(again().arg("--verbose")).stdout;
     for words in [
-        "removed            tool\n",
-        "app was changed in the bundle; that file is kept as app.yours-2",
-        "edited is no longer bundled",
+        ", libtorch_cuda.so, tool\n",
+        "app was changed in the bundle; the bundle needs its name, so it is kept as app.yours-2",
+        "edited was changed in the bundle; it is no longer bundled",
+        "yours, kept        app.yours, data/labels.txt, latest\n",
     ] {
         assert!(text.contains(words), "{text}");
     }
@@ -232,74 +209,76 @@ fn a_running_program_keeps_its_code_its_folder_and_its_files() {
 }
 
 #[test]
-#[ignore = "tier installs"]
-fn a_bundle_of_the_first_release_is_checked_and_replaced() {
+fn neither_the_folder_nor_a_file_that_stays_is_moved_or_linked() {
     let site = Site::new();
-    let (app, tool) = (
-        site.release(1),
-        site.program("tool", &[&rpath(&site.lib)], ""),
-    );
-    let mut first = command(installed("first-release").join("bin/torch-link-guard"));
-    succeed(
-        first
-            .arg("bundle")
-            .args([&app, &tool])
-            .arg("--out")
-            .arg(site.at("dist")),
-    );
+    let model = write(site.at("model.pt"), returning("x"));
+    succeed(&mut site.bundle(&site.release(1)));
+    write(site.at("dist/data/state"), "mine");
+    fs::copy(&model, site.at("dist/model.pt")).unwrap();
+    // Linking or renaming a file changes its ctime.
+    let marks = || {
+        let stays = ["data", "data/state", "model.pt", "libtorch_cpu.so"];
+        let stays = stays.map(|name| site.at("dist").join(name).metadata().unwrap());
+        let folder = site.at("dist").metadata().unwrap().ino();
+        (
+            folder,
+            stays.map(|own| (own.ino(), own.ctime(), own.ctime_nsec())),
+        )
+    };
+    let before = marks();
+    tamper(&site.lib.join("libc10.so"));
+    succeed(site.bundle(&site.release(2)).arg("--model").arg(model));
+    assert_eq!(marks(), before);
     assert!(
-        !fs::read_to_string(site.at("dist").join(MANIFEST))
-            .unwrap()
-            .contains("digests")
-    );
-    assert_eq!(
-        succeed(cli("check").arg(site.at("dist")))
+        succeed(&mut command(site.at("dist/app")))
             .stdout
-            .matches(": ok")
-            .count(),
-        2
+            .starts_with("release 2")
     );
-    write(site.at("dist/app"), "#!/bin/sh");
-    let rewritten = site.rewritten_by(&mut site.bundle(&site.release(2)));
-    assert_eq!(rewritten, ["app", "app.yours", "libtorch.so", MANIFEST]);
-    assert!(!site.at("dist/tool").exists());
-    stands_alone(&site.ship().join("app"));
 }
 
 #[test]
-fn check_names_a_file_that_a_bundle_has_lost_and_bundling_again_restores_it() {
+fn a_file_and_a_folder_can_take_each_others_name() {
+    let site = Site::new();
+    let (app, named_lib) = (
+        site.release(1),
+        site.program("lib", &[&rpath(&site.lib)], ""),
+    );
+    for _ in 0..2 {
+        succeed(site.bundle(&app).arg("--lib-dir=lib"));
+        stands_alone(&site.at("dist/app"));
+        succeed(&mut site.bundle(&named_lib));
+        stands_alone(&site.at("dist/lib"));
+    }
+    assert!(!site.at("dist/lib.yours").exists());
+
+    write(site.at("dist/app/settings"), "mine");
+    fs::create_dir(site.at("dist/app/empty")).unwrap();
+    succeed(site.bundle(&app).arg("--lib-dir=lib"));
+    stands_alone(&site.at("dist/app"));
+    assert!(
+        site.text("dist/app.yours/settings") == "mine" && site.at("dist/app.yours/empty").is_dir()
+    );
+    write(site.at("dist/lib/notes"), "mine");
+    succeed(&mut site.bundle(&named_lib));
+    assert_eq!(files::names_in(&site.at("dist/lib.yours")), ["notes"]);
+}
+
+#[test]
+fn nothing_outside_the_folder_is_removed_through_a_link_or_a_manifest() {
     let site = Site::new();
     let app = site.release(1);
-    let check = || answer(cli("check").arg(site.at("dist")));
+    succeed(site.bundle(&app).arg("--lib-dir=lib"));
+    fs::rename(site.at("dist/lib"), site.at("shared")).unwrap();
+    symlink("../shared", site.at("dist/lib")).unwrap();
+    let (shared, manifest) = (
+        contents_of(&site.at("shared")),
+        site.text(&format!("dist/{MANIFEST}")),
+    );
     succeed(&mut site.bundle(&app));
-    check().quiet();
-    fs::remove_file(site.at("dist/libtorch.so")).unwrap();
-    check().warns("companion-missing", "libtorch.so");
-    succeed(&mut site.bundle(&app));
-    check().quiet();
-}
-
-#[test]
-fn check_says_why_it_cannot_take_a_folder_for_a_bundle() {
-    let site = Site::new();
-    succeed(&mut site.bundle(&site.release(1)));
-    let refuses = |arguments: &[&str], reason: &str| {
-        let ran = run(cli("check").args(arguments).current_dir(site.at("")));
-        assert!(
-            ran.status == Some(2) && ran.stderr.contains(reason),
-            "{ran:?}"
-        );
-    };
-    refuses(&["--sysroot", "dist", "/libc10.so"], "dist/libc10.so");
-    for (text, reason) in [
-        ("{", "is damaged"),
-        ("{\"format\": 2}", "does not know"),
-        ("{\"format\": 1}", "without a program"),
-    ] {
-        write(site.at("dist").join(MANIFEST), text);
-        refuses(&["dist"], reason);
-    }
-    fs::remove_file(site.at("dist").join(MANIFEST)).unwrap();
-    refuses(&["dist"], &format!("has no {MANIFEST}"));
-    succeed(cli("check").arg(site.at("dist/app")));
+    write(
+        site.at("dist").join(MANIFEST),
+        manifest.replace("lib/", "../shared/"),
+    );
+    declines(&mut site.bundle(&app), "no path in the bundle");
+    assert!(contents_of(&site.at("shared")) == shared && site.at("dist/lib").is_symlink());
 }

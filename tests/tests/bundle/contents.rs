@@ -68,8 +68,8 @@ fn a_hard_linked_input_is_neither_edited_nor_shared() {
     for file in files::expand(&site.at("dist"), "*") {
         let metadata = file.metadata().unwrap();
         assert_eq!(
-            (metadata.nlink(), metadata.mode() & 0o7200),
-            (1, 0o200),
+            (metadata.nlink(), metadata.mode() & 0o7000),
+            (1, 0),
             "{}",
             file.display()
         );

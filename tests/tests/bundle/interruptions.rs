@@ -1,36 +1,29 @@
 //! strace makes each system call of a run fail in turn, or ends the run there.
 
+use super::writer::{self, Writer};
 use super::*;
 
-const CHANGING_CALLS: [&str; 12] = [
+const CHANGING_CALLS: [&str; 11] = [
     "mkdir",
     "linkat",
     "symlink",
     "rename",
-    "renameat2",
     "unlink",
     "unlinkat",
     "rmdir",
     "chmod",
     "copy_file_range",
     "write",
-    "lseek",
+    "fsync",
 ];
 
-/// Runs `bundle` with a fault at the `count`th such call. None if there are not as many.
-fn with_fault(
-    site: &Site,
-    bundle: &Command,
-    call: &str,
-    fault: &str,
-    also: &[&str],
-) -> Option<Ran> {
-    let (mut strace, log) = (command(tool("strace")), site.at("strace.log"));
+/// Runs `bundle` under strace with these options, and returns the log too.
+fn traced(site: &Site, bundle: &Command, options: &[&str]) -> (Ran, String) {
+    let mut strace = command(tool("strace"));
     strace
-        .arg("-o")
-        .arg(&log)
-        .args(["-e", &format!("inject={call}:{fault}")])
-        .args(also);
+        .args(["-f", "-o"])
+        .arg(site.at("strace.log"))
+        .args(options);
     let variables = bundle
         .get_envs()
         .filter_map(|(name, value)| Some((name, value?)));
@@ -38,108 +31,256 @@ fn with_fault(
         .arg(bundle.get_program())
         .args(bundle.get_args())
         .envs(variables));
-    let log = fs::read_to_string(log).unwrap();
-    let is_hit = |line: &str| {
-        line.starts_with(&format!("{call}(")) && line.ends_with("(INJECTED)")
-            || line.starts_with("--- SIGTERM")
-            || line.starts_with("+++ killed")
-    };
-    log.lines().any(is_hit).then_some(ran)
+    (ran, site.text("strace.log"))
 }
 
-#[test]
-#[ignore = "tier tools"]
-fn a_fault_at_any_call_leaves_the_old_bundle_or_the_new_one() {
-    let site = Site::new();
-    let tool = site.program("tool", &[&rpath(&site.lib)], "");
-    succeed(
-        site.bundle(&site.release(1))
-            .args([&tool, Path::new("--lib-dir=lib")]),
+/// Runs `bundle` with a fault at a call. Returns None if it never made that call.
+fn with_fault(
+    site: &Site,
+    bundle: &Command,
+    call: &str,
+    fault: &str,
+    also: &[&str],
+) -> Option<Ran> {
+    let (trace, inject) = (
+        format!("--trace={call}"),
+        format!("--inject={call}:{fault}"),
     );
-    for name in ["data/labels.txt", "lib/notes.txt", "app"] {
-        write(site.at("dist").join(name), name);
+    let (ran, log) = traced(site, bundle, &[&[trace.as_str(), &inject], also].concat());
+    let signs = ["(INJECTED)", "--- SIG", "+++ killed"];
+    signs.iter().any(|sign| log.contains(sign)).then_some(ran)
+}
+
+/// An update that replaces, adds, removes and sets aside, in a folder that has files of the user's.
+struct Scenario {
+    site: Site,
+    old: Command,
+    new: Command,
+}
+
+impl Scenario {
+    fn new() -> Self {
+        let site = Site::new();
+        let [old, new] = [("1", "tool", "dropped/file"), ("2", "added", "added/file")].map(
+            |(release, tool, data)| {
+                let at = |name: &str| site.at(release).join(name);
+                shared_library(&at("libown.so"), &format!("int release{release};"), &[]);
+                let flags = [
+                    "-L",
+                    &at("").display().to_string(),
+                    "-Wl,--no-as-needed,-lown",
+                    &rpath(&site.lib),
+                    &rpath(&at("")),
+                ];
+                let app = site.program(
+                    &format!("{release}/app"),
+                    &flags,
+                    &format!("puts(\"{release}\");"),
+                );
+                fs::copy(&app, at(tool)).unwrap();
+                write(at("data").join(data), "");
+                write(at("words"), release);
+                let mut bundle = site.bundle(&app);
+                bundle.arg(at(tool)).arg("--lib-dir=lib");
+                bundle
+                    .arg("--include")
+                    .arg(at("data"))
+                    .arg("--include")
+                    .arg(at("words"));
+                bundle
+            },
+        );
+        Self { site, old, new }
     }
-    let (dist, old) = (site.at("dist"), contents_of(&site.at("dist")));
-    fs::rename(&dist, site.at("old")).unwrap();
-    let restore = || {
-        let _ = fs::remove_dir_all(&dist);
-        succeed(command("cp").arg("-a").args([&site.at("old"), &dist]));
-    };
-    shared_library(
-        &site.lib.join("libc10.so"),
-        "int c10(void) { return 1; }",
-        &[],
-    );
-    let mut bundle = site.bundle(&site.release(2));
-    bundle.arg("--lib-dir=lib");
-    restore();
-    succeed(&mut bundle);
-    let (new, mut outcomes) = (contents_of(&dist), BTreeMap::<_, u32>::new());
-    let without_exchange = ["-e", "inject=renameat2:error=EINVAL"];
-    for (fault, also) in [
-        ("signal=KILL", &[][..]),
-        ("signal=TERM", &[]),
-        ("error=ENOSPC", &[]),
-        ("error=EIO", &without_exchange),
-    ] {
-        for call in CHANGING_CALLS
-            .into_iter()
-            .filter(|call| also.is_empty() || *call == "rename")
-        {
+
+    fn restore_old(&mut self) {
+        // A folder that could not be removed would count as the user's.
+        let _ = fs::remove_dir(self.site.at("dist/data/dropped"));
+        succeed(&mut self.old);
+        let _ = fs::remove_file(self.site.at("dist/words.yours"));
+        for name in ["mine/labels.txt", "lib/notes.txt", "words"] {
+            write(self.site.at("dist").join(name), name);
+        }
+    }
+
+    /// Leaves out the writer's files, the work folder, and a folder that could not be removed.
+    fn contents(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let mut contents = contents_of(&self.site.at("dist"));
+        contents.retain(|path, _| {
+            let is_writers = path.to_str().unwrap().contains(writer::PREFIX);
+            !is_writers && !path.starts_with(WORK) && !self.site.at("dist").join(path).is_dir()
+        });
+        contents
+    }
+
+    /// Injects a fault at each of these calls in turn, and counts how often it left which state.
+    fn outcomes(fault: &str, calls: &[&str], also_later: bool) -> BTreeMap<&'static str, u32> {
+        let mut scenario = Self::new();
+        scenario.restore_old();
+        let folders =
+            ["dist", "dist/lib", "dist/data", "dist/mine"].map(|path| scenario.site.at(path));
+        let (writer, old) = (Writer::start(folders.into()), scenario.contents());
+        succeed(&mut scenario.new);
+        let (new, mut outcomes) = (scenario.contents(), BTreeMap::new());
+        for call in calls {
             for count in 1.. {
-                restore();
-                let Some(ran) =
-                    with_fault(&site, &bundle, call, &format!("{fault}:when={count}"), also)
-                else {
+                scenario.restore_old();
+                let fault = format!("{fault}:when={count}{}", if also_later { "+" } else { "" });
+                let Some(ran) = with_fault(&scenario.site, &scenario.new, call, &fault, &[]) else {
                     break;
                 };
-                let now = contents_of(&dist);
-                let point = format!("{fault} at {call} {count}: {ran:?}");
+                let point = format!("{fault} at {call}: {ran:?}");
+                let outcome = match scenario.contents() {
+                    now if now == new => "new",
+                    now if now == old => "old",
+                    _ => "unfinished",
+                };
+                assert!(outcome == "new" || ran.status != Some(0), "{point}");
+                if outcome == "unfinished" {
+                    assert!(also_later || ran.status.is_none(), "{point}");
+                    scenario.site.check().fails("bundle-unfinished", "dist");
+                    answer(cli("check").arg(scenario.site.at("dist/app")))
+                        .fails("bundle-unfinished", "dist");
+                }
+                *outcomes.entry(outcome).or_default() += 1;
+                succeed(&mut scenario.new);
                 assert!(
-                    now == new || now == old && ran.status != Some(0),
-                    "{point}: {:?}",
-                    now.keys()
-                );
-                *outcomes.entry((fault, now == new)).or_default() += 1;
-                succeed(&mut bundle);
-                assert!(
-                    contents_of(&dist) == new && !site.at(".dist.torch-link-guard").exists(),
+                    scenario.contents() == new && !scenario.site.at("dist").join(WORK).exists(),
                     "{point}"
                 );
             }
         }
+        assert!(writer.finish() > 10);
+        outcomes
     }
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn an_error_at_any_call_leaves_the_old_bundle_or_the_new_one() {
+    let outcomes = Scenario::outcomes("error=ENOSPC", &CHANGING_CALLS, false);
     assert!(
-        outcomes.len() >= 7 && outcomes.values().sum::<u32>() > 150,
+        outcomes.keys().eq(&["new", "old"]) && outcomes["old"] > 30,
         "{outcomes:?}"
     );
 }
 
 #[test]
 #[ignore = "tier tools"]
-fn a_file_system_with_reflinks_gets_them_and_one_without_hard_links_gets_copies() {
+fn a_signal_that_can_be_caught_leaves_the_old_bundle_or_the_new_one() {
+    for signal in ["TERM", "QUIT"] {
+        let outcomes =
+            Scenario::outcomes(&format!("signal={signal}"), &["symlink", "rename"], false);
+        assert!(outcomes.keys().eq(&["new", "old"]), "{outcomes:?}");
+    }
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn after_a_kill_at_any_call_check_tells_and_the_next_run_finishes() {
+    let outcomes = Scenario::outcomes("signal=KILL", &CHANGING_CALLS, false);
+    assert!(
+        outcomes.len() == 3 && outcomes["unfinished"] > 10,
+        "{outcomes:?}"
+    );
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn an_update_that_cannot_be_taken_back_is_unfinished() {
+    let outcomes = Scenario::outcomes("error=EIO", &["rename"], true);
+    assert!(outcomes["unfinished"] > 5, "{outcomes:?}");
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn another_release_can_follow_a_killed_update() {
+    let mut scenario = Scenario::new();
+    succeed(&mut scenario.old);
+    let old = scenario.contents();
+    let kill_at = |count: u32| format!("signal=KILL:when={count}");
+    for count in 1.. {
+        if with_fault(
+            &scenario.site,
+            &scenario.new,
+            "rename",
+            &kill_at(count),
+            &[],
+        )
+        .is_none()
+        {
+            assert!(count > 8);
+            break;
+        }
+        with_fault(&scenario.site, &scenario.old, "rename", &kill_at(2), &[]);
+        succeed(&mut scenario.old);
+        assert!(scenario.contents() == old, "{count}");
+    }
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn files_reach_the_disk_before_their_rename_and_libraries_precede_programs() {
+    let mut scenario = Scenario::new();
+    succeed(&mut scenario.old);
+    let (ran, log) = traced(
+        &scenario.site,
+        &scenario.new,
+        &["-y", "--trace=fsync,rename"],
+    );
+    ran.ok();
+    let (mut synced, mut arrived) = (Vec::new(), Vec::new());
+    for line in log.lines() {
+        let Some((call, staged)) = line.split_once(&format!("{WORK}/new/")) else {
+            continue;
+        };
+        let name = staged.split(['"', '>']).next().unwrap();
+        if call.contains("fsync") {
+            synced.push(name);
+        } else {
+            assert!(synced.contains(&name), "{log}");
+            arrived.push(name);
+        }
+    }
+    let expected = [
+        MANIFEST,
+        "words",
+        "data/added/file",
+        "lib/libown.so",
+        "added",
+        "app",
+        MANIFEST,
+    ];
+    assert_eq!(arrived, expected);
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn a_file_system_with_reflinks_gets_them_and_one_without_links_gets_copies() {
     let site = Site::new();
-    let mut bundle = site.bundle(&site.release(1));
-    with_fault(&site, &bundle, "copy_file_range", "error=EXDEV", &[])
-        .unwrap()
-        .ok();
-    let log = fs::read_to_string(site.at("strace.log")).unwrap();
-    assert_eq!(log.matches("FICLONE").count(), 5);
-    write(site.at("dist/mine"), "mine");
-    let (before, date) = (contents_of(&site.at("dist")), || {
-        site.at("dist/libc10.so")
-            .metadata()
-            .unwrap()
-            .modified()
-            .unwrap()
-    });
-    let first_date = date();
-    let without_exchange = ["-e", "inject=renameat2:error=EINVAL"];
-    with_fault(&site, &bundle, "linkat", "error=EPERM", &without_exchange)
-        .unwrap()
-        .ok();
-    assert!(contents_of(&site.at("dist")) == before && date() == first_date);
-    succeed(&mut bundle);
+    let (ran, log) = traced(
+        &site,
+        &site.bundle(&site.release(1)),
+        &["--inject=copy_file_range:error=EXDEV"],
+    );
+    assert!(ran.status == Some(0) && log.matches("FICLONE").count() == 5);
+    let library = || site.at("dist/libc10.so").metadata().unwrap().ino();
+    let before = library();
+    with_fault(
+        &site,
+        &site.bundle(&site.release(2)),
+        "linkat,symlink",
+        "error=EPERM",
+        &[],
+    )
+    .unwrap()
+    .ok();
+    assert!(
+        library() == before
+            && succeed(&mut command(site.at("dist/app")))
+                .stdout
+                .starts_with("release 2")
+    );
 }
 
 #[test]

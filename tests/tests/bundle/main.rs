@@ -2,23 +2,33 @@
 #![cfg(target_os = "linux")]
 
 mod again;
+mod checking;
 mod contents;
+mod data;
 mod extras;
 mod interruptions;
 mod patching;
+mod places;
 mod real;
 mod refusals;
 mod requirements;
+mod stored;
+mod summary;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
 use torch_link_guard_core::files;
+use torch_link_guard_tests::model_files::returning;
 use torch_link_guard_tests::*;
+
+const MANIFEST: &str = "torch-link-guard-bundle.json";
+const WORK: &str = ".torch-link-guard-update";
 
 struct Site {
     folder: TempDir,
@@ -28,7 +38,10 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
-        let folder = scratch();
+        Self::within(scratch())
+    }
+
+    fn within(folder: TempDir) -> Self {
         let torch = stand_in_libtorch(&folder.path().join("install/torch"), TORCH, Some("cuda"));
         Self {
             lib: torch.join("lib"),
@@ -56,6 +69,39 @@ impl Site {
         bundle
     }
 
+    /// A program that differs with `number`.
+    fn release(&self, number: u32) -> PathBuf {
+        let body = format!("puts(\"release {number}\");");
+        self.program("app", &[&rpath(&self.lib)], &body)
+    }
+
+    fn check(&self) -> Answer {
+        answer(cli("check").arg(self.at("dist")))
+    }
+
+    /// Asserts that `check` gives this error. Damage to a file may also show in what it breaks.
+    #[track_caller]
+    fn check_finds(&self, code: &str, naming: &str) {
+        let mut answer = self.check();
+        answer.json["diagnostics"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|found| found["code"] == code);
+        answer.fails(code, naming);
+    }
+
+    fn text(&self, path: &str) -> String {
+        fs::read_to_string(self.at(path)).unwrap()
+    }
+
+    fn mode(&self, path: &str) -> u32 {
+        self.at(path).metadata().unwrap().mode() & 0o7777
+    }
+
+    fn set_mode(&self, path: &str, mode: u32) {
+        fs::set_permissions(self.at(path), fs::Permissions::from_mode(mode)).unwrap();
+    }
+
     /// Deletes the install and moves the bundle.
     fn ship(&self) -> PathBuf {
         fs::remove_dir_all(self.at("install")).unwrap();
@@ -75,6 +121,25 @@ fn contents_of(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         (path.strip_prefix(folder).unwrap().to_owned(), bytes)
     };
     all.concat().into_iter().map(describe).collect()
+}
+
+/// Changes one byte that nothing reads, and keeps the file's size and date.
+fn tamper(path: &Path) {
+    let file = fs::File::options().write(true).open(path).unwrap();
+    let modified = file.metadata().unwrap().modified().unwrap();
+    let bytes = fs::read(path).unwrap();
+    let at = bytes.windows(4).position(|own| own == b"GCC:").unwrap();
+    file.write_all_at(b"X", at as u64).unwrap();
+    file.set_modified(modified).unwrap();
+}
+
+#[track_caller]
+fn declines(command: &mut Command, naming: &str) {
+    let ran = run(command);
+    assert!(
+        ran.status == Some(2) && ran.stderr.contains(naming),
+        "{ran:?}"
+    );
 }
 
 /// Runs a bundled program, which may take nothing but glibc and the driver from elsewhere.

@@ -124,6 +124,8 @@ fn a_library_needed_by_its_path_is_found_by_name() {
     assert!(dynamic_section(&app).contains(&format!("[{}]", library.display())));
     succeed(&mut site.bundle(&app));
     assert!(stands_alone(&site.ship().join("app")).contains_key("libplain.so"));
+    let bytes = String::from_utf8_lossy(&fs::read(site.at("else where/app")).unwrap()).into_owned();
+    assert!(!bytes.contains("/install"));
 }
 
 #[test]
@@ -153,4 +155,35 @@ fn a_library_with_two_names_is_loaded_once_and_never_from_its_old_place() {
         Path::new("libone.so")
     );
     assert!(!stands_alone(&shipped.join("app")).contains_key("libuno.so"));
+}
+
+#[test]
+fn the_bundles_libraries_win_over_the_library_path() {
+    // Like cuDNN, the opener has a RUNPATH, needs one part and opens another.
+    for search_path in ["$ORIGIN", "$ORIGIN:$ORIGIN/../../cublas/lib", "$ORIGIN:"] {
+        let site = Site::new();
+        for folder in [&site.lib, &site.at("other")] {
+            for part in ["libneeded.so", "libtorch_cuda_linalg.so"] {
+                shared_library(&folder.join(part), "", &[]);
+            }
+        }
+        let opener = "void *dlopen(const char *, int); int solve(void) { return !dlopen(\"libtorch_cuda_linalg.so\", 2); }";
+        let flags = [&runpath(search_path.as_ref()), "-ltorch_cpu", "-lneeded"];
+        shared_library(&site.lib.join("libtorch_cuda.so"), opener, &flags);
+        let app = site.program(
+            "app",
+            &[&rpath(&site.lib)],
+            "int solve(void); if (solve()) return 2;",
+        );
+        let from_other = |program: &Path| {
+            let loaded =
+                mapped(program, &[("LD_LIBRARY_PATH", site.at("other").as_ref())]).unwrap();
+            loaded
+                .values()
+                .filter(|path| path.starts_with(site.at("other")))
+                .count()
+        };
+        succeed(&mut site.bundle(&app));
+        assert_eq!([from_other(&app), from_other(&site.at("dist/app"))], [2, 0]);
+    }
 }

@@ -27,9 +27,11 @@ fn a_broken_input_creates_nothing() {
 
 #[test]
 fn a_bundle_that_reaches_outside_itself_is_rejected() {
-    let site = Site::new();
-    // A folder that happens to lie beside the staging area offers a companion that the install lacks.
-    let search_path = "-Wl,-rpath,$ORIGIN:$ORIGIN/../../lure";
+    let mut site = Site::new();
+    site.torch = stand_in_libtorch(&site.at("install/deep/torch"), TORCH, Some("cuda"));
+    site.lib = site.torch.join("lib");
+    // From the work folder, though not from the install, this leads to a further companion.
+    let search_path = "-Wl,-rpath,$ORIGIN:$ORIGIN/../../../lure";
     shared_library(
         &site.lib.join("libtorch_cuda.so"),
         "",

@@ -13,7 +13,9 @@ fn a_dry_run_states_the_requirements_and_writes_nothing() {
         &[KEEP_CUDA, &rpath(&torch.join("lib"))],
         "",
     );
-    let text = succeed(bundle(&app, &folder.path().join("a/dist")).arg("--dry-run")).stdout;
+    let text =
+        succeed(bundle(&app, &folder.path().join("a/dist")).args(["--dry-run", "--verbose"]))
+            .stdout;
     assert_eq!(files::names_in(folder.path()), ["app"]);
     let value = |label: &str| {
         text.lines()

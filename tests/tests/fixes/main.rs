@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod building;
+mod bundling;
 mod loading;
 mod locating;
 mod models;
@@ -60,6 +61,7 @@ cases! {
     loading::{symbol_version_missing, companion_missing, cudnn_version_mismatch, driver_stub};
     building::{invalid_setting, guard_not_called, not_relocatable, package_is_library, anchor_unavailable};
     building::{rpath_weak, cannot_write, library_in_target_folder};
+    bundling::{bundle_file_missing, bundle_file_changed, bundle_unfinished, backend_still_linked};
     models::{model_not_torchscript, model_corrupt, model_too_new, model_in_training_mode};
     models::{model_device_baked, model_operator_missing};
 }

@@ -97,7 +97,10 @@ fn doctor() {
 #[test]
 fn bundle() {
     let scene = sound();
-    scene.pin_output("bundle.dry-run", "bundle app --out dist --dry-run");
+    scene.pin_output(
+        "bundle.dry-run",
+        "bundle app --out dist --dry-run --verbose",
+    );
     let printed = scene.transcript("bundle app --out dist");
     let manifest = fs::read_to_string(scene.at("dist/torch-link-guard-bundle.json")).unwrap();
     let names = names_in(&scene.at("dist"));
@@ -106,8 +109,11 @@ fn bundle() {
         &format!("{printed}\n--- files\n{names:#?}\n--- manifest\n{manifest}"),
     );
     scene.pin_output("bundle.checked", "check --tree dist/app");
+    scene.pin_output("bundle.checked-whole", "check dist");
     scene.write("dist/notes.txt", "");
     scene.write("dist/app", "#!/bin/sh\n");
+    fs::remove_file(scene.at("dist/libtorch.so")).unwrap();
+    scene.pin_output("bundle.damaged", "check dist");
     scene.pin_output("bundle.again", "bundle app --out dist --lib-dir lib");
     let printed = scene.run("bundle app --out dist --lib-dir lib --json");
     let mut json: serde_json::Value = serde_json::from_str(&printed.stdout).unwrap();
@@ -121,6 +127,10 @@ fn bundle() {
         *json.pointer_mut(host).unwrap() = "[HOST]".into();
     }
     scene.pin_text("bundle.json", &format!("{json:#}"));
+    scene.pin_output(
+        "bundle.for-cpu",
+        "bundle app --out cpu --backend cpu --include bin --dry-run",
+    );
     let refusals = ["nvidia", "bin", "bin/nvidia-smi", "."]
         .map(|out| scene.transcript(&format!("bundle app --out {out}")));
     scene.pin_text("bundle.refused-folders", &refusals.join("\n"));

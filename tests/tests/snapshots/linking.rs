@@ -133,23 +133,23 @@ fn shadowed_by_the_system() {
 #[test]
 fn a_bundle_that_reaches_outside_itself() {
     let scene = Scene::empty();
-    scene.install("deep/torch");
-    // From the staging folder, though not from the install, this leads to a companion.
+    scene.install("in/deep/torch");
+    // From the work folder, though not from the install, this leads to a companion.
     scene.library(
-        "deep/torch/lib/libmkl_core.so",
+        "in/deep/torch/lib/libmkl_core.so",
         "",
-        "-Wl,-rpath,$ORIGIN:$ORIGIN/../../lure",
+        "-Wl,-rpath,$ORIGIN:$ORIGIN/../../../lure",
     );
     for kernels in [
-        "deep/torch/lib/libmkl_def.so",
-        "deep/torch/lib/libmkl_vml_def.so",
+        "in/deep/torch/lib/libmkl_def.so",
+        "in/deep/torch/lib/libmkl_vml_def.so",
         "lure/libmkl_avx2.so",
     ] {
         scene.library(kernels, "", "");
     }
     scene.app_for(
-        "deep/torch",
-        &format!("{KEEP_CUDA} -lmkl_core -Wl,--disable-new-dtags,-rpath,@/deep/torch/lib"),
+        "in/deep/torch",
+        &format!("{KEEP_CUDA} -lmkl_core -Wl,--disable-new-dtags,-rpath,@/in/deep/torch/lib"),
     );
     scene.pin_output("library-shadowed.bundle", "bundle app --out dist");
 }

@@ -42,7 +42,7 @@ fn windows() {
     scene.pin_output("check.windows-tree", &format!("{CHECK} --tree"));
     scene.pin_output(
         "bundle.windows",
-        "bundle --library-path @/torch/lib app.exe --out dist --dry-run",
+        "bundle --library-path @/torch/lib app.exe --out dist --dry-run --verbose",
     );
     scene.pin("library-not-found.windows", "check app.exe");
     scene.pin(
@@ -108,7 +108,7 @@ fn macos() {
     scene.pin("library-not-found.macos", "check app");
     app(&["-rpath", text(&lib)]);
     scene.pin_output("check.macos-tree", "check --tree app");
-    scene.pin_output("bundle.macos", "bundle app --out dist --dry-run");
+    scene.pin_output("bundle.macos", "bundle app --out dist --dry-run --verbose");
     scene.pin_output(
         "doctor.macos",
         "LIBTORCH=@/torch doctor --target aarch64-apple-darwin",

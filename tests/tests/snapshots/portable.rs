@@ -62,7 +62,7 @@ fn line_of(line: &str) -> String {
             return line.replace(value.trim(), placeholder);
         }
     }
-    // `bundle` puts a size at the start of a file's line, and at the end of its verdict.
+    // `bundle` puts a size at the start of a file's line, and in its totals.
     match line.split_once(" KiB") {
         Some((before, after)) => {
             let before = before.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');

@@ -1,80 +1,82 @@
-//! Writes the files of a plan. None is a hard link to its source, since patching that would edit the install.
+//! Writes the new files of a plan to the disk. None is a hard link to its source, since patching that would edit the install.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{iter, thread};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use torch_link_guard_core::{files, paths};
 
-use super::patch::Content;
-use super::plan::{Entry, Member, Plan};
-use super::tree;
+use super::access;
+use super::patch::{self, Content, Role};
+use super::plan::{Member, Plan};
 use super::update::Update;
-use crate::interrupt;
-use crate::output;
+use crate::{interrupt, output, parallel};
 
 /// How much the kernel copies between two looks at the progress bar and at signals.
 const CHUNK: u64 = 32 << 20;
 
-/// What `update` finds unchanged is taken from the `old` bundle.
-pub fn all(plan: &Plan, update: &Update, old: &Path, folder: &Path) -> anyhow::Result<()> {
-    let style = ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes} {wide_msg}")?;
-    let new = plan
-        .members
-        .iter()
-        .filter(|member| !update.keeps(&member.path));
-    // It hides itself where stderr is no terminal.
-    let progress = ProgressBar::new(new.map(|member| member.size).sum())
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear);
-    let write = |member: &Member| {
-        progress.set_message(output::shown(&member.path));
-        one(member, &folder.join(&member.path), &progress)
-            .with_context(|| format!("cannot copy {}", member.source.display()))
-    };
-    let mut large = Vec::new();
-    for (path, entry) in plan.entries() {
-        let copy = folder.join(&path);
-        match entry {
-            _ if update.keeps(&path) => tree::share(&old.join(&path), &copy)?,
-            Entry::Link(target) => fs::create_dir_all(paths::folder_of(&copy))
-                .and_then(|()| tree::link(target, &copy))
-                .with_context(|| format!("cannot make the link {}", path.display()))?,
-            Entry::File(member) if member.size > CHUNK => large.push(member),
-            Entry::File(member) => write(member)?,
+/// Several files are written at once, so that the disk works while the next file is copied.
+const THREADS: usize = 4;
+
+/// Fills `staged` with the files that will be put in place, and with what the verification needs of the others.
+pub fn all(plan: &Plan, update: &Update, staged: &Path) -> anyhow::Result<()> {
+    for folder in plan.folders().keys() {
+        access::create_folders(&staged.join(folder), &mut Vec::new())?;
+    }
+    let mut new = Vec::new();
+    for member in &plan.members {
+        for link in member.links() {
+            symlink(paths::name_of(&member.path).as_ref(), &staged.join(&link))
+                .with_context(|| format!("cannot make the link {}", link.display()))?;
+        }
+        if !stands_in(plan, update, member, staged) {
+            new.push(member);
         }
     }
-    large.sort_by_key(|member| Reverse(member.size));
-    two_at_a_time(&large, write)
+    new.sort_by_key(|member| Reverse(member.size));
+    let style = ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes} {wide_msg}")?;
+    // It hides itself where stderr is no terminal.
+    let progress = ProgressBar::new(new.iter().map(|member| member.size).sum())
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
+    parallel::map(&new, THREADS, |member| {
+        progress.set_message(output::shown(&member.path));
+        one(member, &staged.join(&member.path), &progress)
+            .with_context(|| format!("cannot copy {}", member.source.display()))
+    })
+    .map(drop)
 }
 
-/// A copy into the page cache is bound by the CPU. After an error no further one begins.
-fn two_at_a_time(
-    members: &[&Member],
-    write: impl Fn(&Member) -> anyhow::Result<()> + Sync,
-) -> anyhow::Result<()> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        iter::from_fn(|| members.get(next.fetch_add(1, Ordering::Relaxed)))
-            .try_for_each(|member| write(member))
-            .inspect_err(|_| next.store(members.len(), Ordering::Relaxed))
-    };
-    thread::scope(|scope| {
-        let other = thread::Builder::new().spawn_scoped(scope, work)?;
-        work().and(other.join().map_err(|_| anyhow!("the copying failed"))?)
-    })
+/// Lets an unchanged file take part in the verification without a copy. Returns false if it needs one after all.
+fn stands_in(plan: &Plan, update: &Update, member: &Member, staged: &Path) -> bool {
+    let (existing, name) = (update.folder.join(&member.path), staged.join(&member.path));
+    match member.role {
+        _ if !update.keeps(&member.path) => false,
+        Role::Data | Role::Model => true,
+        // A program's search path starts at its real file.
+        Role::Input => false,
+        // A hard link is the second choice, because overlayfs copies a file in order to link it.
+        _ if patch::search_starts_at_link(plan.os) && symlink(&existing, &name).is_ok() => true,
+        _ => !update.borrows(&member.path) && fs::hard_link(&existing, &name).is_ok(),
+    }
+}
+
+fn symlink(target: &Path, path: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(target, path)?;
+    #[cfg(windows)]
+    std::os::windows::fs::symlink_file(target, path)?;
+    access::inherit_owner(path);
+    Ok(())
 }
 
 fn one(member: &Member, path: &Path, progress: &ProgressBar) -> anyhow::Result<()> {
     let source = files::open(&member.source)?;
-    fs::create_dir_all(paths::folder_of(path))?;
-    let (mut copy, is_whole) = create(path, &source, member)?;
+    let (mut copy, is_whole) = create(path, &source)?;
     if is_whole {
         progress.inc(member.size);
     } else {
@@ -93,7 +95,11 @@ fn one(member: &Member, path: &Path, progress: &ProgressBar) -> anyhow::Result<(
         files::stamp(&member.source) == member.stamp,
         "it changed meanwhile"
     );
-    Ok(())
+    access::inherit_owner(path);
+    if let Some(mode) = member.mode {
+        access::set_mode(path, mode)?;
+    }
+    Ok(copy.sync_all()?)
 }
 
 fn transfer(
@@ -115,37 +121,22 @@ fn transfer(
     Ok(())
 }
 
-/// Returns whether the new file shares all the source's blocks already. Only the right to execute
-/// carries over: not a store's read-only bits, and never set-user-ID.
-#[cfg(unix)]
-fn create(path: &Path, source: &File, member: &Member) -> io::Result<(File, bool)> {
-    use std::os::unix::fs::OpenOptionsExt;
-    let mode = if member.is_executable == Some(true) {
-        0o755
-    } else {
-        0o644
-    };
-    let mut options = File::options();
-    options.write(true).mode(mode);
+/// Returns the new file, and whether it shares all the source's blocks already.
+fn create(path: &Path, source: &File) -> io::Result<(File, bool)> {
     #[cfg(target_os = "macos")]
     {
         use rustix::fs::{CWD, CloneFlags, fclonefileat};
         if fclonefileat(source, CWD, path, CloneFlags::NOOWNERCOPY).is_ok() {
-            fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
-            let copy = options.open(path)?;
+            access::set_mode(path, 0o600)?;
+            let copy = File::options().write(true).open(path)?;
             copy.set_modified(std::time::SystemTime::now())?;
             return Ok((copy, true));
         }
     }
-    let copy = options.create_new(true).open(path)?;
+    let copy = File::create_new(path)?;
     #[cfg(target_os = "linux")]
-    if rustix::fs::ioctl_ficlone(&copy, source).is_ok() {
-        return Ok((copy, true));
-    }
-    Ok((copy, false))
-}
-
-#[cfg(not(unix))]
-fn create(path: &Path, _source: &File, _member: &Member) -> io::Result<(File, bool)> {
-    Ok((File::create_new(path)?, false))
+    let is_whole = rustix::fs::ioctl_ficlone(&copy, source).is_ok();
+    #[cfg(not(target_os = "linux"))]
+    let (is_whole, _) = (false, source);
+    Ok((copy, is_whole))
 }

@@ -1,86 +1,24 @@
-//! The output folder, and whether a bundle can take its place.
+//! The output folder, and whether it is safe to write a bundle there.
 
-use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use torch_link_guard_core::files;
-use torch_link_guard_core::paths;
-use torch_link_guard_core::shipping;
+use torch_link_guard_core::{files, paths, shipping};
 
-use super::plan::Plan;
-use super::tree::device;
+use super::patch::Role;
+use super::plan::{Member, Plan};
 use crate::inspection::Inspection;
 
-pub struct Destination {
-    /// With all links resolved, so a link to the bundle stays a link.
-    pub path: PathBuf,
-    /// A hidden sibling, on the same file system so that a rename can finish the job.
-    pub work_folder: PathBuf,
+/// Resolves all links, so that a link to the bundle stays a link.
+pub fn resolve(typed: &Path) -> anyhow::Result<PathBuf> {
+    let path = std::path::absolute(typed).map_err(Into::into);
+    path.and_then(|path| resolved(&path))
+        .with_context(|| format!("cannot use {} as the output folder", typed.display()))
 }
 
-impl Destination {
-    pub fn new(typed: &Path) -> anyhow::Result<Self> {
-        let path = resolved(typed)
-            .with_context(|| format!("cannot use {} as the output folder", typed.display()))?;
-        // A bundle takes the place of the whole folder, which would strand a shell that is in it.
-        let is_current = files::same_file(&path, Path::new("."));
-        for (is_fixed, what) in [
-            (is_current, "the current folder"),
-            (is_mount_point(&path), "a mount point"),
-        ] {
-            let example = typed.join("dist");
-            ensure!(
-                !is_fixed,
-                "{} is {what}; name a folder in it, such as {}",
-                path.display(),
-                example.display()
-            );
-        }
-        let name = OsString::from_iter([
-            ".".as_ref(),
-            paths::name_of(&path),
-            ".torch-link-guard".as_ref(),
-        ]);
-        Ok(Self {
-            work_folder: path.with_file_name(name),
-            path,
-        })
-    }
-
-    pub fn require_apart_from(
-        &self,
-        plan: &Plan,
-        inspections: &[Inspection],
-    ) -> anyhow::Result<()> {
-        let objects = inspections.iter().flat_map(|inspection| {
-            let process = &inspection.program.process;
-            shipping::carried(process)
-                .into_iter()
-                .map(|at| &process.objects[at].path)
-        });
-        for source in plan
-            .members
-            .iter()
-            .map(|member| &member.source)
-            .chain(objects)
-        {
-            for folder in [&self.path, &self.work_folder] {
-                ensure!(
-                    !source.starts_with(folder),
-                    "{} lies in {}, which would be replaced; choose another --out",
-                    source.display(),
-                    folder.display()
-                );
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Resolves the links of a path whose last parts may not exist yet.
+/// The last parts of the path may not exist yet.
 fn resolved(path: &Path) -> anyhow::Result<PathBuf> {
     // Without a trailing slash, which would make a link count as its target.
     let path = path.components().as_path();
@@ -96,9 +34,27 @@ fn resolved(path: &Path) -> anyhow::Result<PathBuf> {
     }
 }
 
-fn is_mount_point(path: &Path) -> bool {
-    let Some(parent) = path.parent() else {
-        return true;
-    };
-    path.is_dir() && device(path) != device(parent)
+/// Refuses a source that the update might replace or remove. A model or data file may already lie in its place.
+pub fn require_sources_outside(
+    folder: &Path,
+    plan: &Plan,
+    inspections: &[Inspection],
+) -> anyhow::Result<()> {
+    let objects = inspections.iter().flat_map(|inspection| {
+        let process = &inspection.program.process;
+        let carried = shipping::carried(process).into_iter();
+        carried.map(|index| &process.objects[index].path)
+    });
+    let is_in_place =
+        |own: &Member| own.role <= Role::Model && own.source == folder.join(&own.path);
+    let members = plan.members.iter().filter(|member| !is_in_place(member));
+    for source in members.map(|member| &member.source).chain(objects) {
+        ensure!(
+            !source.starts_with(folder),
+            "{} lies in {}, where the bundle is to go; choose another --out",
+            source.display(),
+            folder.display()
+        );
+    }
+    Ok(())
 }

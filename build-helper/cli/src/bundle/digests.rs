@@ -2,19 +2,21 @@
 //! that the next run reads only what has changed, and the bundle itself holds no dates or paths.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::model::{Content as ModelContent, Depth, Model};
 use torch_link_guard_core::{files, paths};
 use twox_hash::XxHash3_128;
 
 use super::patch::{Content, Patch};
 use super::stamp::{self, Mark, Stamp};
+use super::{access, manifest};
 use crate::{interrupt, user_cache};
 
 const CHUNK: u64 = 256 << 10;
@@ -24,6 +26,9 @@ struct Record {
     folder: PathBuf,
     /// By a file's stamp, followed by the digest of any patch.
     digests: BTreeMap<String, String>,
+    /// The stamps of the models whose weights matched their checksums.
+    #[serde(default)]
+    sound_models: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -37,6 +42,8 @@ pub struct Digests {
     file: Option<PathBuf>,
     record: Record,
     seen: Mutex<HashMap<(PathBuf, Mark, String), Seen>>,
+    /// The stamp that each model had before this run read it.
+    models: HashMap<PathBuf, String>,
 }
 
 fn text(digest: u128) -> String {
@@ -56,19 +63,42 @@ impl Digests {
             },
             file,
             seen: Mutex::default(),
+            models: HashMap::new(),
         }
     }
 
-    /// Whether this very file went into the last bundle.
-    pub fn has_met(&self, path: &Path) -> bool {
-        let key = path
+    /// Tells how much of a model must be read. Its weights are skipped if the last run found this very file sound.
+    pub fn depth_for(&mut self, model: &Path) -> Depth {
+        let stamp = model
             .metadata()
             .ok()
             .and_then(|own| Stamp::of(&own).settled());
-        key.is_some_and(|key| self.record.digests.contains_key(&key))
+        let is_sound = stamp
+            .as_ref()
+            .is_some_and(|own| self.record.sound_models.contains(own));
+        self.models
+            .extend(stamp.map(|stamp| (model.to_owned(), stamp)));
+        if is_sound { Depth::Code } else { Depth::Whole }
     }
 
-    /// That of the file as it would be with the patch.
+    /// The digest of something in the output folder. A file that is private, being written, or special has none.
+    pub fn of_existing(&self, path: &Path, metadata: &Metadata) -> anyhow::Result<Option<String>> {
+        if metadata.is_symlink() {
+            return Ok(Some(manifest::link_digest(&path.read_link()?)));
+        }
+        let is_as_seen = || {
+            path.metadata()
+                .is_ok_and(|now| Stamp::of(&now).mark == Stamp::of(metadata).mark)
+        };
+        let is_private = |error: &io::Error| error.kind() == ErrorKind::PermissionDenied;
+        match self.of(path, &Patch::default()) {
+            _ if !metadata.is_file() || !is_as_seen() => Ok(None),
+            Err(error) if error.downcast_ref().is_some_and(is_private) => Ok(None),
+            digest => digest.map(Some),
+        }
+    }
+
+    /// The digest of the file as it would be with the patch.
     pub fn of(&self, path: &Path, patch: &Patch) -> anyhow::Result<String> {
         let cannot_read = || format!("cannot read {}", path.display());
         let stamp = Stamp::of(&path.metadata().with_context(cannot_read)?);
@@ -81,7 +111,7 @@ impl Digests {
         let key = stamp.settled().map(|stamp| stamp + &variant);
         let digest = match key.as_ref().and_then(|key| self.record.digests.get(key)) {
             Some(digest) => digest.clone(),
-            None => read(path, patch, stamp.mark).with_context(cannot_read)?,
+            None => read(path, patch).with_context(cannot_read)?,
         };
         let result = digest.clone();
         seen().insert(name, Seen { digest, key });
@@ -89,7 +119,7 @@ impl Digests {
     }
 
     /// `copies` are the bundle's files, each as it was written. A failure costs only time.
-    pub fn save(self, copies: Vec<(PathBuf, Mark, String)>) -> Option<()> {
+    pub fn save(self, copies: Vec<(PathBuf, Mark, String)>, models: &[Model]) -> Option<()> {
         let (file, mut record) = (self.file?, self.record);
         let seen = self.seen.into_inner().ok()?.into_iter();
         let sources = seen.filter(|((path, ..), _)| !path.starts_with(&record.folder));
@@ -101,8 +131,13 @@ impl Digests {
             Some((stamp.settled().filter(|_| stamp.mark == mark)?, digest))
         }));
         record.digests = digests;
+        let is_sound = |model: &&Model| !matches!(model.content, ModelContent::Unreadable(_));
+        let sound = models.iter().filter(is_sound);
+        record.sound_models = sound
+            .filter_map(|model| self.models.get(&model.path).cloned())
+            .collect();
         let folder = paths::folder_of(&file);
-        fs::create_dir_all(folder).ok()?;
+        access::create_folders(folder, &mut Vec::new()).ok()?;
         if !file.exists() {
             let is_orphan =
                 |other: &PathBuf| read_record(other).is_some_and(|own| !own.folder.exists());
@@ -115,6 +150,7 @@ impl Digests {
         }
         let new = tempfile::NamedTempFile::new_in(folder).ok()?;
         fs::write(&new, serde_json::to_vec(&record).ok()?).ok()?;
+        access::inherit_owner(new.path());
         new.persist(file).ok().map(drop)
     }
 }
@@ -132,9 +168,12 @@ fn patch_digest(patch: &Patch) -> String {
     }
 }
 
-fn read(path: &Path, patch: &Patch, mark: Mark) -> anyhow::Result<String> {
+/// Reads the whole file, and returns the digest that it would have with the patch.
+pub fn read(path: &Path, patch: &Patch) -> anyhow::Result<String> {
     let (file, mut hasher) = (files::open(path)?, XxHash3_128::new());
-    let (size, mut buffer) = (patch.size_after(mark.size), vec![0; CHUNK as usize]);
+    let mark = Stamp::of(&file.metadata()?).mark;
+    let size = patch.size_after(mark.size);
+    let mut buffer = vec![0; size.min(CHUNK) as usize];
     for start in (0..size).step_by(CHUNK as usize) {
         interrupt::check()?;
         let end = size.min(start + CHUNK);
@@ -167,7 +206,7 @@ fn read(path: &Path, patch: &Patch, mark: Mark) -> anyhow::Result<String> {
     Ok(text(hasher.finish_128()))
 }
 
-fn read_at(mut file: &File, offset: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+fn read_at(mut file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
     file.seek(SeekFrom::Start(offset))?;
     file.read_exact(buffer)
 }

@@ -3,7 +3,6 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, ensure};
 use torch_link_guard_core::binary::{Binary, Linkage};
 use torch_link_guard_core::catalog::{self, Backend, DATA, Data};
 use torch_link_guard_core::facts::Program;
@@ -16,9 +15,6 @@ use torch_link_guard_core::{files, paths, shipping};
 
 use super::patch::Role;
 use super::plan::{Plan, Source};
-
-/// Links between folders may form a loop.
-const DEEPEST_DATA: usize = 12;
 
 /// Plug-ins and AOTInductor's libraries name it, though it holds no code.
 pub fn add_top_library(
@@ -50,7 +46,7 @@ pub fn add_top_library(
         role: Role::TopLibrary,
     };
     let name = linkage.soname.as_deref().map_or(path, Path::new);
-    plan.add_binary(paths::name_of(name), source)
+    plan.add_binary(paths::name_of(name), source).map(drop)
 }
 
 /// The error says why the library would not load from the bundle.
@@ -100,7 +96,7 @@ pub fn add_data(
             (Some((folder, found)), _) => {
                 for path in &found {
                     let place = place_of(plan, path.strip_prefix(folder)?, data, problems);
-                    add_tree(plan, path, &place, &place)?;
+                    plan.add_data(path, &place)?;
                 }
             }
             (None, Some(reader)) if data.variable.is_some() => {
@@ -142,30 +138,4 @@ fn place_of(plan: &Plan, relative: &Path, data: &'static Data, problems: &mut Pr
         );
     }
     place
-}
-
-fn add_tree(plan: &mut Plan, source: &Path, path: &Path, top: &Path) -> anyhow::Result<()> {
-    if !source.is_dir() {
-        return plan.add_plain(
-            path,
-            source,
-            Role::Data,
-            Some(top).filter(|top| *top != path),
-        );
-    }
-    let depth = path.strip_prefix(top)?.iter().count();
-    ensure!(
-        depth < DEEPEST_DATA,
-        "{} lies in a loop of links",
-        source.display()
-    );
-    let entries = source
-        .read_dir()
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let entries = entries.with_context(|| format!("cannot read {}", source.display()))?;
-    let mut names = Vec::from_iter(entries.iter().map(|entry| entry.file_name()));
-    names.sort();
-    names
-        .iter()
-        .try_for_each(|name| add_tree(plan, &source.join(name), &path.join(name), top))
 }

@@ -1,6 +1,7 @@
 //! `bundle --json`.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
@@ -11,7 +12,7 @@ use super::manifest::key;
 use super::patch::Role;
 use super::plan::Plan;
 use super::requirements::Requirements;
-use super::update::{Fate, Update};
+use super::update::{Action, Origin, Update};
 
 /// `planned` is None where an input is broken.
 pub fn document(
@@ -25,7 +26,7 @@ pub fn document(
             json!({
                 "path": key(&member.path),
                 "source": member.source.to_string_lossy(),
-                "size": member.patch.size_after(member.size),
+                "size": member.size_of_copy(),
                 "kind": match member.role {
                     Role::Input => "input",
                     Role::Model => "model",
@@ -40,17 +41,7 @@ pub fn document(
             })
         })
     });
-    let fates = || planned.iter().flat_map(|(.., update)| &update.fates);
-    let removed = fates().filter(|(_, fate)| **fate == Fate::Removed);
-    let yours = fates().filter_map(|(path, fate)| match fate {
-        Fate::Stays { is_changed } => {
-            Some(json!({"path": key(path), "was": null, "changed": is_changed}))
-        }
-        Fate::SetAside { to, is_changed } => {
-            Some(json!({"path": key(to), "was": key(path), "changed": is_changed}))
-        }
-        _ => None,
-    });
+    let removed = planned.iter().flat_map(|(.., update)| update.removed());
     json!({
         "schema": 1,
         "ok": !has_errors(diagnostics),
@@ -58,10 +49,29 @@ pub fn document(
         "out": out.to_string_lossy(),
         "diagnostics": diagnostics,
         "contents": Vec::from_iter(members),
-        "removed": Vec::from_iter(removed.map(|(path, _)| key(path))),
-        "yours": Vec::from_iter(yours),
+        "removed": Vec::from_iter(removed.map(|path| key(path))),
+        "yours": Vec::from_iter(planned.iter().flat_map(|(plan, _, update)| yours(plan, update))),
         "needs": planned.map(|(_, requirements, _)| needs(requirements)),
     })
+}
+
+fn yours(plan: &Plan, update: &Update) -> Vec<Value> {
+    let mut all = BTreeMap::from_iter(
+        update
+            .other_files(plan)
+            .into_iter()
+            .map(|path| (path, (None, false))),
+    );
+    for (path, existing) in &update.existing {
+        let is_changed = existing.origin == Origin::Changed;
+        match &existing.action {
+            Action::SetAside(name) => all.insert(name.clone(), (Some(key(path)), is_changed)),
+            Action::Leave => all.insert(path.clone(), (None, is_changed)),
+            _ => None,
+        };
+    }
+    let describe = |(path, (was, is_changed)): (PathBuf, _)| json!({"path": key(&path), "was": was, "changed": is_changed});
+    all.into_iter().map(describe).collect()
 }
 
 fn needs(requirements: &Requirements) -> Value {

@@ -1,28 +1,45 @@
 //! The file that marks a folder as a bundle, and tells which of its files are the bundle's own.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::io::{BufReader, ErrorKind};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use torch_link_guard_core::binary::{Binary, Kind};
 use torch_link_guard_core::{files, paths};
+
+use super::work_folder;
 
 pub const NAME: &str = "torch-link-guard-bundle.json";
 const FORMAT: u64 = 1;
 
-/// The first release wrote only `files` and `format`.
-#[derive(Default, Serialize, Deserialize)]
+/// Maps each path, as [`key`] spells it, to a digest.
+pub type DigestTable = BTreeMap<String, String>;
+
+/// Older manifests lack fields. The oldest have only `files` and `format`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
+    /// The value of `--backend` that the bundle was made with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend: Option<String>,
+    /// Every file that the bundle needs, including one that the user had put there first.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub digests: BTreeMap<String, String>,
+    pub digests: DigestTable,
+    /// The files and links that `bundle` wrote.
     pub files: BTreeSet<String>,
-    format: u64,
+    /// The folders that `bundle` created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folders: Option<BTreeSet<String>>,
+    pub format: u64,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    inputs: BTreeSet<String>,
+    pub inputs: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub models: BTreeSet<String>,
+    /// The files that an update is putting in place. It is None once the update is complete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<DigestTable>,
 }
 
 /// A path in the bundle, as the manifest spells it.
@@ -35,13 +52,16 @@ pub fn link_digest(target: &Path) -> String {
     format!("link:{}", target.display())
 }
 
+/// The target that a digest names, if it stands for a link.
+pub fn link_target(digest: &str) -> Option<&Path> {
+    digest.strip_prefix("link:").map(Path::new)
+}
+
 impl Manifest {
-    pub fn new(digests: BTreeMap<String, String>, inputs: BTreeSet<String>) -> Self {
+    pub fn empty() -> Self {
         Self {
-            files: digests.keys().cloned().collect(),
-            digests,
             format: FORMAT,
-            inputs,
+            ..Self::default()
         }
     }
 
@@ -49,65 +69,89 @@ impl Manifest {
         Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
-    /// An empty one for a folder that is empty or missing.
+    /// Returns an empty manifest for a folder that is empty or missing.
     pub fn read(folder: &Path) -> anyhow::Result<Self> {
-        let is_empty = match folder.read_dir() {
-            Err(error) if error.kind() == ErrorKind::NotFound => true,
-            Err(_) if !folder.is_dir() => bail!("it is not a folder"),
-            entries => entries?.next().is_none(),
-        };
-        if is_empty {
-            return Ok(Self::default());
-        }
+        ensure!(folder.is_dir() || !folder.exists(), "it is not a folder");
         let file = match files::open(&folder.join(NAME)) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let first = files::names_in(folder)
-                    .into_iter()
-                    .next()
-                    .unwrap_or_default();
-                bail!(
-                    "it is neither empty nor an earlier bundle: it has {}, and no {NAME}",
-                    Path::new(&first).display()
-                )
+                return require_empty(folder).map(|()| Self::empty());
             }
             file => file.with_context(|| format!("cannot read its {NAME}"))?,
         };
         let damaged = || format!("its {NAME} is damaged");
         // Another format may have any shape, so its number is read first.
         let document: Value =
-            serde_json::from_reader(std::io::BufReader::new(file)).with_context(damaged)?;
+            serde_json::from_reader(BufReader::new(file)).with_context(damaged)?;
         ensure!(
             document["format"] == FORMAT,
             "its {NAME} has a format that this release does not know"
         );
-        Self::deserialize(document).with_context(damaged)
+        let manifest = Self::deserialize(document).with_context(damaged)?;
+        manifest.require_paths_inside().with_context(damaged)?;
+        Ok(manifest)
     }
 
-    /// Those of its files that are no longer in `folder`.
-    pub fn lost(&self, folder: &Path) -> Vec<String> {
-        let is_lost = |name: &&String| matches!(folder.join(name).try_exists(), Ok(false));
-        self.files.iter().filter(is_lost).cloned().collect()
+    fn require_paths_inside(&self) -> anyhow::Result<()> {
+        let others = [&self.inputs, &self.models]
+            .into_iter()
+            .chain(&self.folders);
+        let all = self.written().chain(self.digests.keys());
+        for name in all.chain(others.flatten()) {
+            let mut parts = Path::new(name).components();
+            let is_inside = parts.all(|part| matches!(part, Component::Normal(_)));
+            ensure!(
+                is_inside && !name.is_empty(),
+                "it lists {name:?}, which is no path in the bundle"
+            );
+        }
+        Ok(())
     }
 
-    /// The files that were bundled into `folder`. Where it does not say, its programs.
-    pub fn inputs(&self, folder: &Path) -> Vec<PathBuf> {
-        let is_input = |name: &&String| match self.inputs.is_empty() {
-            true => Binary::open(&folder.join(name)).is_ok_and(|own| own.kind == Kind::Executable),
-            false => self.inputs.contains(*name),
-        };
-        let inputs = self.files.iter().filter(is_input);
-        inputs.map(|name| folder.join(name)).collect()
+    /// The files that `bundle` wrote, or was about to write.
+    pub fn written(&self) -> impl Iterator<Item = &String> {
+        let unfinished = self.unfinished.iter().flat_map(BTreeMap::keys);
+        self.files.iter().chain(unfinished)
+    }
+
+    /// The digests of what `bundle` wrote under this name. An unfinished update may have two.
+    pub fn digests_written(&self, name: &str) -> Vec<&String> {
+        let finished = self.digests.get(name).filter(|_| self.files.contains(name));
+        let unfinished = self.unfinished.as_ref().and_then(|table| table.get(name));
+        finished.into_iter().chain(unfinished).collect()
+    }
+
+    /// The folders that `bundle` created. Where the manifest does not say, they are the folders of its files.
+    pub fn own_folders(&self) -> BTreeSet<PathBuf> {
+        match &self.folders {
+            Some(folders) => folders.iter().map(PathBuf::from).collect(),
+            None => {
+                let parents = self.files.iter().flat_map(|name| parents(name.as_ref()));
+                parents.map(Path::to_owned).collect()
+            }
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// The folders between a path and the bundle's top, innermost first.
+pub fn parents(path: &Path) -> impl Iterator<Item = &Path> {
+    let above = path.ancestors().skip(1);
+    above.filter(|folder| !folder.as_os_str().is_empty())
+}
 
-    #[test]
-    fn a_manifest_of_the_first_release_keeps_its_bytes() {
-        let text = "{\n  \"files\": [\n    \"app\",\n    \"libc10.so\"\n  ],\n  \"format\": 1\n}\n";
-        let manifest: Manifest = serde_json::from_str(text).unwrap();
-        assert_eq!(manifest.text().unwrap(), text);
+fn require_empty(folder: &Path) -> anyhow::Result<()> {
+    // A fresh ext4 volume has `lost+found`.
+    const IGNORED: [&str; 2] = [work_folder::NAME, "lost+found"];
+    if !folder.exists() {
+        return Ok(());
     }
+    for entry in folder.read_dir()? {
+        let name = entry?.file_name();
+        if !IGNORED.iter().any(|ignored| name == *ignored) {
+            bail!(
+                "it is neither empty nor an earlier bundle: it has {}, and no {NAME}",
+                name.display()
+            );
+        }
+    }
+    Ok(())
 }

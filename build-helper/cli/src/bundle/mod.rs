@@ -1,46 +1,47 @@
 //! `bundle`: a folder that still works after the install it came from is gone.
 
+pub mod access;
+mod commit;
 mod copy;
 mod destination;
-mod digests;
+pub mod digests;
 mod extras;
 mod glibc;
-mod handover;
 mod json;
 pub mod manifest;
-mod patch;
+pub mod patch;
 mod plan;
 mod requirements;
-mod staging;
 mod stamp;
 mod summary;
-mod tree;
 mod update;
-mod verify;
+mod work_folder;
 mod writing;
 
 use std::path::Path;
 
+use anyhow::{Context, ensure};
+use torch_link_guard_core::choices::BackendChoice;
+use torch_link_guard_core::code::Code;
 use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::model::Depth;
-use torch_link_guard_core::policy;
-use torch_link_guard_core::problem::Problems;
+use torch_link_guard_core::problem::bundle::BackendStillLinked;
+use torch_link_guard_core::problem::{Problems, Scope};
 use torch_link_guard_core::process::Process;
 use torch_link_guard_core::request::Stage;
+use torch_link_guard_core::{files, paths, policy};
 
 use crate::arguments::Bundle;
-use crate::flags::Flags;
-use crate::inspection::{Inspection, Inspector};
+use crate::flags::{Flags, settings_of};
+use crate::inspection::{self, Inspection, Inspector};
+use crate::interrupt;
 use crate::output::{self, Outcome};
-use crate::{check, interrupt};
-use destination::Destination;
 use digests::Digests;
-use patch::Role;
+use manifest::Manifest;
 use plan::Plan;
 use requirements::Requirements;
-use staging::Staging;
 use update::Update;
+use work_folder::WorkFolder;
 
 pub fn run(
     arguments: &Bundle,
@@ -48,31 +49,19 @@ pub fn run(
     environment: &Environment,
 ) -> anyhow::Result<Outcome> {
     arguments.validate()?;
-    let say = |text: &str| match arguments.json {
-        true => Ok(()),
-        false => output::print(text),
-    };
-    let (out, destination) = (&arguments.out, Destination::new(&arguments.out)?);
-    let digests = Digests::load(&destination.path, environment);
-    // The weights of a model that is in the bundle have had their checksums read.
-    let depth = |model: &Path| {
-        if digests.has_met(model) {
-            Depth::Code
-        } else {
-            Depth::Whole
-        }
-    };
-    let inspector = Inspector::new(&arguments.loading, flags, environment, depth)?;
-    let (mut inspections, mut diagnostics) = (Vec::new(), Vec::<Diagnostic>::new());
-    for path in &arguments.files {
-        let inspection = inspector.file(path)?;
-        say(&match has_errors(&inspection.diagnostics) {
-            true => check::render(path, &inspection),
-            false => output::render(&inspection.diagnostics),
-        })?;
-        diagnostics.extend(inspection.diagnostics.iter().cloned());
-        inspections.push(inspection);
+    let (out, folder) = (&arguments.out, destination::resolve(&arguments.out)?);
+    let mut digests = Digests::load(&folder, environment);
+    let settings = flags.apply(settings_of(environment)?);
+    for model in &settings.models {
+        ensure!(
+            !model.is_dir(),
+            "the model {} is a folder; {USE_INCLUDE}",
+            model.display()
+        );
     }
+    let depth = |model: &Path| digests.depth_for(model);
+    let inspector = Inspector::new(&arguments.loading, settings, environment, depth)?;
+    let (inspections, mut diagnostics) = inspect_inputs(arguments, &inspector)?;
     if has_errors(&diagnostics) {
         if arguments.json {
             output::print_json(&json::document(out, &diagnostics, None, false))?;
@@ -80,45 +69,84 @@ pub fn run(
         return Ok(Outcome::ErrorsFound);
     }
 
-    let (plan, warnings) = plan(arguments, &inspections, &inspector)?;
-    let requirements = Requirements::of(&inspections);
-    destination.require_apart_from(&plan, &inspections)?;
-    let mut update = Update::new(&plan, &destination.path, &digests)?;
-    say(&summary::contents(&plan, &update, &requirements))?;
-    say(&output::render(&warnings))?;
+    let (plan, warnings) = plan(arguments, &folder, &inspections, &inspector)?;
+    say(arguments, &output::render(&warnings))?;
     diagnostics.extend(warnings);
-    let mut is_written = false;
-    if has_errors(&diagnostics) {
-        say(&summary::rejected(out, &[]))?;
-    } else if !arguments.dry_run {
+    destination::require_sources_outside(&folder, &plan, &inspections)?;
+    let refusal = || format!("will not write to {}", folder.display());
+    // A folder that is not ours is refused before anything is created in it.
+    Manifest::read(&folder).with_context(refusal)?;
+    let mut work = None;
+    if !arguments.dry_run && !has_errors(&diagnostics) {
         interrupt::catch()?;
-        let staging = Staging::begin(&destination)?;
-        match writing::write(&plan, staging, digests, &inspector)? {
-            Ok(last) => (update, is_written) = (last, true),
-            Err(errors) => {
-                say(&summary::rejected(out, &errors))?;
-                diagnostics.extend(errors);
-            }
-        }
+        work = Some(WorkFolder::create(&folder)?);
     }
+    let update = Update::new(&plan, &folder, &digests).with_context(refusal)?;
+    let mut errors = Vec::new();
+    if let Some(work) = work {
+        errors = writing::write(&plan, &update, &work, digests, &inspector)?;
+        diagnostics.extend(errors.iter().cloned());
+    }
+
+    let result = (&plan, &Requirements::of(&inspections), &update);
     if arguments.json {
-        let planned = Some((&plan, &requirements, &update));
-        output::print_json(&json::document(out, &diagnostics, planned, is_written))?;
-    } else if !has_errors(&diagnostics) {
-        say(&summary::verdict(out, &plan, &update, arguments.dry_run))?;
+        let is_written = !arguments.dry_run && !has_errors(&diagnostics);
+        output::print_json(&json::document(out, &diagnostics, Some(result), is_written))?;
+    } else if has_errors(&diagnostics) {
+        output::print(&summary::rejected(out, &errors))?;
+    } else {
+        output::print(&summary::report(arguments, result, &diagnostics))?;
     }
     Ok(output::outcome(&diagnostics))
 }
 
-/// With what the plan cannot make sure of.
+const USE_INCLUDE: &str =
+    "to ship weights, a vocabulary or other data, use --include in place of --model";
+
+fn say(arguments: &Bundle, text: &str) -> anyhow::Result<()> {
+    match arguments.json {
+        true => Ok(()),
+        false => output::print(text),
+    }
+}
+
+/// Checks each input, and prints what is wrong with it. A warning that several inputs share is given once.
+fn inspect_inputs(
+    arguments: &Bundle,
+    inspector: &Inspector,
+) -> anyhow::Result<(Vec<Inspection>, Vec<Diagnostic>)> {
+    let (mut inspections, mut diagnostics) = (Vec::new(), Vec::new());
+    for path in &arguments.files {
+        let mut inspection = inspector.file(path)?;
+        let own = &mut inspection.diagnostics;
+        for diagnostic in own
+            .iter_mut()
+            .filter(|own| own.code == Code::ModelNotTorchscript)
+        {
+            diagnostic.fix += &format!("\n{USE_INCLUDE}");
+        }
+        own.retain(|diagnostic| diagnostic.is_error() || !diagnostics.contains(diagnostic));
+        diagnostics.extend(own.iter().cloned());
+        let text = match has_errors(own) {
+            true => inspection::render(path, &inspection),
+            false => output::render(&inspection.diagnostics),
+        };
+        say(arguments, &text)?;
+        inspections.push(inspection);
+    }
+    Ok((inspections, diagnostics))
+}
+
+/// Returns the plan, and warnings about what it cannot make sure of.
 fn plan(
     arguments: &Bundle,
+    folder: &Path,
     inspections: &[Inspection],
     inspector: &Inspector,
 ) -> anyhow::Result<(Plan, Vec<Diagnostic>)> {
     let processes: Vec<&Process> = inspections.iter().map(|own| &own.program.process).collect();
     let mut plan = Plan::new(&processes, arguments.lib_dir.clone().unwrap_or_default())?;
-    let mut problems = Problems::default();
+    let (settings, mut problems) = (&inspector.settings, Problems::default());
     for (process, plug_in) in inspections.iter().flat_map(|own| &own.plug_ins) {
         plan.add_libraries(process, Some(*plug_in))?;
     }
@@ -129,14 +157,24 @@ fn plan(
     {
         extras::add_top_library(&mut plan, &first.program, &mut problems)?;
     }
+    if settings.backend == BackendChoice::Cpu {
+        let still_linked = processes.iter().find_map(|own| BackendStillLinked::of(own));
+        problems.add(Scope::Process, still_linked);
+    }
     extras::add_data(&mut plan, &processes, &mut problems)?;
-    for model in &inspector.settings.models {
-        let name = torch_link_guard_core::paths::name_of(model);
-        plan.add_plain(name.as_ref(), model, Role::Model, None)?;
+    for source in &arguments.include {
+        let real = files::real(source);
+        ensure!(
+            !folder.starts_with(&real),
+            "--include {} holds the bundle itself; name the files or folders in it",
+            source.display()
+        );
+        let name = source.file_name().unwrap_or(paths::name_of(&real));
+        plan.add_data(source, name.as_ref())?;
+    }
+    for model in &settings.models {
+        plan.add_model(model)?;
     }
     plan.finish()?;
-    Ok((
-        plan,
-        policy::apply(&problems, &inspector.settings, &Stage::Inspection),
-    ))
+    Ok((plan, policy::apply(&problems, settings, &Stage::Inspection)))
 }

@@ -1,19 +1,21 @@
 //! Which files go into the bundle, under which names, and with which changes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use torch_link_guard_core::binary::Kind;
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::process::{BlindSpot, Process, Timing};
 use torch_link_guard_core::{catalog, files, paths, shipping};
+use walkdir::WalkDir;
 
+use super::access::{self, Mode};
 use super::digests::Digests;
 use super::patch::{self, Patch, Role};
-use super::{manifest, tree};
+use super::{manifest, work_folder};
 
 /// One real file of the bundle.
 pub struct Member {
@@ -25,7 +27,8 @@ pub struct Member {
     /// Tells whether the source is still the file that `patch` was worked out for.
     pub stamp: Option<String>,
     pub size: u64,
-    pub is_executable: Option<bool>,
+    pub mode: Option<Mode>,
+    pub is_program: bool,
     pub timing: Timing,
     pub role: Role,
     /// The folder of data that it belongs to.
@@ -51,14 +54,18 @@ pub struct Plan {
     pub members: Vec<Member>,
     /// Empty for a flat bundle.
     pub lib_dir: PathBuf,
-    os: Os,
+    pub os: Os,
     /// The binaries.
     by_name: HashMap<OsString, usize>,
+    /// The place and the source of each other file.
+    plain: HashSet<(PathBuf, PathBuf)>,
+    /// The folders that are copied, with their modes.
+    copied_folders: BTreeMap<PathBuf, Option<Mode>>,
 }
 
 impl Member {
     fn new(path: PathBuf, source: Source) -> anyhow::Result<Self> {
-        let metadata = source.file.metadata();
+        let metadata = files::open(source.file).and_then(|file| file.metadata());
         let metadata =
             metadata.with_context(|| format!("cannot read {}", source.file.display()))?;
         Ok(Self {
@@ -67,12 +74,17 @@ impl Member {
             source: source.file.to_owned(),
             stamp: files::stamp(source.file),
             size: metadata.len(),
-            is_executable: tree::is_executable(&metadata),
+            mode: access::mode_of(&metadata),
+            is_program: false,
             timing: source.timing,
             role: source.role,
             group: None,
             patch: Patch::default(),
         })
+    }
+
+    pub fn size_of_copy(&self) -> u64 {
+        self.patch.size_after(self.size)
     }
 
     pub fn links(&self) -> impl Iterator<Item = PathBuf> {
@@ -92,6 +104,9 @@ impl Entry<'_> {
 }
 
 impl Plan {
+    /// The names in a bundle's top that `bundle` needs for itself.
+    pub const RESERVED: [&str; 2] = [manifest::NAME, work_folder::NAME];
+
     /// It has the programs with their libraries, and is whole after [`finish`](Self::finish).
     pub fn new(processes: &[&Process], lib_dir: PathBuf) -> anyhow::Result<Self> {
         let os = common_system(processes)?;
@@ -104,6 +119,8 @@ impl Plan {
             lib_dir,
             os,
             by_name: HashMap::new(),
+            plain: HashSet::new(),
+            copied_folders: BTreeMap::new(),
         };
         for input in processes.iter().map(|process| &process.objects[0]) {
             let source = Source {
@@ -111,7 +128,15 @@ impl Plan {
                 timing: input.timing,
                 role: Role::Input,
             };
-            plan.add_binary(paths::name_of(&input.path), source)?;
+            let member = plan.add_binary(paths::name_of(&input.path), source)?;
+            member.is_program = input.kind == Kind::Executable;
+            // A program that has come through a zip file gets that right back, for all who may read it.
+            if member.is_program && patch::needs_right_to_execute(os) {
+                let lacking = member.mode.filter(|mode| mode & 0o111 == 0);
+                member.mode = lacking
+                    .map(|mode| mode | (mode & 0o444) >> 2)
+                    .or(member.mode);
+            }
         }
         for process in processes {
             plan.add_libraries(process, None)?;
@@ -144,14 +169,19 @@ impl Plan {
     }
 
     fn require_distinct_paths(&self) -> anyhow::Result<()> {
-        let mut owners =
-            HashMap::from([(self.key(manifest::NAME.as_ref()), Path::new("the manifest"))]);
+        let reserved =
+            Self::RESERVED.map(|name| (name.into(), Path::new("a file of the bundle itself")));
+        let mut owners = HashMap::from(reserved);
         let paths = self.members.iter().flat_map(|member| {
             let paths = member.links().chain([member.path.clone()]);
             paths.map(|path| (path, member.source.as_path()))
         });
-        let paths = Vec::from_iter(paths);
-        for (path, source) in &paths {
+        for (path, source) in paths {
+            ensure!(
+                path.to_str().is_some(),
+                "the name of {} is not UTF-8, so the manifest cannot list it; rename it",
+                source.display()
+            );
             if let Some(other) = owners.insert(self.key(path.as_os_str()), source) {
                 bail!(
                     "two different files would both be named {}: {} and {}",
@@ -161,7 +191,7 @@ impl Plan {
                 );
             }
         }
-        for folder in paths.iter().flat_map(|(path, _)| path.ancestors().skip(1)) {
+        for folder in self.folders().keys() {
             if let Some(file) = owners.get(&self.key(folder.as_os_str())) {
                 bail!(
                     "{} cannot be both a folder and the copy of {}",
@@ -184,8 +214,29 @@ impl Plan {
         })
     }
 
-    pub fn size(&self) -> u64 {
-        self.members.iter().map(|member| member.size).sum()
+    /// Lists each path after those that it may need: a library after the libraries that it loads, and the programs last.
+    pub fn entries_in_order_of_arrival(&self) -> impl Iterator<Item = PathBuf> {
+        let mut members = Vec::from_iter(self.members.iter().rev());
+        members.sort_by_key(|member| (member.is_program, member.role == Role::Input));
+        let paths = members.into_iter();
+        paths.flat_map(|member| [member.path.clone()].into_iter().chain(member.links()))
+    }
+
+    /// Every folder below the bundle's top, outermost first. A copied one has its source's mode.
+    pub fn folders(&self) -> BTreeMap<PathBuf, Option<Mode>> {
+        let paths = self.members.iter().map(|member| &member.path);
+        let parents = paths
+            .chain(self.copied_folders.keys())
+            .flat_map(|path| manifest::parents(path));
+        let mut folders = BTreeMap::from_iter(parents.map(|path| (path.to_owned(), None)));
+        folders.extend(self.copied_folders.clone());
+        folders
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Member> {
+        self.members
+            .iter()
+            .filter(move |member| member.role == role)
     }
 
     pub fn has_stem(&self, stem: &str) -> bool {
@@ -226,10 +277,10 @@ impl Plan {
         Ok(())
     }
 
-    pub fn add_binary(&mut self, name: &OsStr, source: Source) -> anyhow::Result<()> {
+    pub fn add_binary(&mut self, name: &OsStr, source: Source) -> anyhow::Result<&mut Member> {
         let (key, file) = (self.key(name), source.file);
         ensure!(
-            Path::new(name).file_name() == Some(name) && key != manifest::NAME,
+            Path::new(name).file_name() == Some(name),
             "{} cannot be bundled under the name {}",
             file.display(),
             name.display()
@@ -272,29 +323,61 @@ impl Plan {
             member.timing.min(source.timing),
             member.role.max(source.role),
         );
+        Ok(member)
+    }
+
+    /// Copies a file as it is, or a folder with all that it holds. Links are followed, since their targets stay behind.
+    pub fn add_data(&mut self, source: &Path, top: &Path) -> anyhow::Result<()> {
+        for entry in WalkDir::new(source).follow_links(true).sort_by_file_name() {
+            let entry = entry.map_err(|error| match (error.path(), error.io_error()) {
+                (Some(path), Some(cause)) => anyhow!("cannot read {}: {cause}", path.display()),
+                _ => anyhow!("{} holds a loop of links: {error}", source.display()),
+            })?;
+            let below = entry.path().strip_prefix(source)?;
+            let path = PathBuf::from_iter(top.iter().chain(below));
+            if entry.file_type().is_dir() {
+                // The owner needs these rights for the next update.
+                let mode = access::mode_of(&entry.path().metadata()?).map(|mode| mode | 0o700);
+                self.copied_folders.insert(path, mode);
+            } else {
+                let group = (path != top).then_some(top);
+                self.add_plain(path, entry.path(), Role::Data, group)?;
+            }
+        }
         Ok(())
     }
 
-    /// A file that is copied as it is.
-    pub fn add_plain(
+    /// Copies a model to the bundle's top, unless it is among the data already.
+    pub fn add_model(&mut self, model: &Path) -> anyhow::Result<()> {
+        let (name, file) = (paths::name_of(model), files::real(model));
+        let is_it = |own: &&mut Member| own.source == file && own.path.ends_with(name);
+        match self.members.iter_mut().find(is_it) {
+            Some(member) => member.role = member.role.max(Role::Model),
+            None => self.add_plain(name.into(), model, Role::Model, None)?,
+        }
+        Ok(())
+    }
+
+    fn add_plain(
         &mut self,
-        path: &Path,
+        path: PathBuf,
         file: &Path,
         role: Role,
         group: Option<&Path>,
     ) -> anyhow::Result<()> {
-        let is_it = |member: &Member| member.path == path && files::same_file(&member.source, file);
-        // Only a model can be named twice, and data has thousands of files.
-        if role == Role::Data || !self.members.iter().any(is_it) {
-            let source = Source {
-                file: &files::real(file),
-                timing: Timing::OnDemand,
-                role,
-            };
-            let group = group.map(Path::to_owned);
+        let source = Source {
+            file: &files::real(file),
+            timing: Timing::OnDemand,
+            role,
+        };
+        let binary = self.by_name.get(&self.key(paths::name_of(&path)));
+        let is_bundled = binary
+            .map(|&index| &self.members[index])
+            .is_some_and(|own| own.source == source.file && own.path.parent() == path.parent());
+        if !is_bundled && self.plain.insert((path.clone(), source.file.to_owned())) {
             self.members.push(Member {
-                group,
-                ..Member::new(path.to_owned(), source)?
+                group: group.map(Path::to_owned),
+                ..Member::new(path, source)?
             });
         }
         Ok(())

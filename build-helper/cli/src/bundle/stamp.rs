@@ -23,12 +23,6 @@ pub struct Stamp {
     changed: SystemTime,
 }
 
-impl Mark {
-    pub fn has_same_inode(&self, other: &Self) -> bool {
-        self.inode == other.inode
-    }
-}
-
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         let modified = metadata.modified().ok();

@@ -3,47 +3,146 @@
 use std::path::Path;
 
 use indicatif::HumanBytes;
-use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::diagnostic::{Diagnostic, Severity};
 use torch_link_guard_core::process::Timing;
 use torch_link_guard_core::text::{listed, printable};
 
 use super::patch::Role;
 use super::plan::{Member, Plan};
 use super::requirements::Requirements;
-use super::update::{Fate, Update};
-use crate::output::{self, BAD, DOUBTFUL, FAINT, GOOD};
+use super::update::{Action, Origin, Update};
+use crate::arguments::Bundle;
+use crate::output::{self, BAD, DOUBTFUL, FAINT, GOOD, counted};
 
-pub fn contents(plan: &Plan, update: &Update, requirements: &Requirements) -> String {
-    let groups = plan
-        .members
-        .chunk_by(|one, other| one.group.is_some() && one.group == other.group);
-    let files: String = groups.map(|members| line(members, update)).collect();
-    let needs = needs(requirements)
-        .into_iter()
-        .map(|(label, text)| format!("{label:<19}{}\n", printable(&text)));
-    format!("{files}\n{}{}", needs.collect::<String>(), signatures(plan))
+/// How many names in a row, or warnings about files, are shown without `--verbose`.
+const FEW: usize = 3;
+
+type Row = (&'static str, String);
+
+/// The report on a bundle that is in place, or would be.
+pub fn report(
+    arguments: &Bundle,
+    (plan, requirements, update): (&Plan, &Requirements, &Update),
+    diagnostics: &[Diagnostic],
+) -> String {
+    let limit = if arguments.verbose { usize::MAX } else { FEW };
+    let (mut text, mut rows) = (String::new(), contents(plan, limit));
+    rows.extend(changes(plan, update, limit, arguments.dry_run));
+    if arguments.verbose {
+        text.extend(groups(&plan.members).map(|members| line(members, update)));
+        text.push('\n');
+        let others = update.other_files(plan);
+        rows.push((
+            "yours, kept",
+            listed(others.iter().map(|path| output::shown(path)), 8),
+        ));
+    }
+    rows.extend(needs(requirements, limit));
+    for (label, value) in rows.iter().filter(|(_, value)| !value.is_empty()) {
+        text += &format!("{label:<19}{}\n", printable(value));
+    }
+
+    let warnings = Vec::from_iter(signatures(plan).into_iter().chain(kept_files(update)));
+    for warning in warnings.iter().take(limit) {
+        text += &format!("{DOUBTFUL}warning{DOUBTFUL:#}: {warning}\n");
+    }
+    if warnings.len() > limit {
+        text += &format!(
+            "{} more files were kept; --verbose shows the warning for each\n",
+            warnings.len() - limit
+        );
+    }
+    let is_warning = |diagnostic: &&Diagnostic| diagnostic.severity == Severity::Warning;
+    let count = warnings.len() + diagnostics.iter().filter(is_warning).count();
+    text + &last_line(arguments, plan, count)
 }
 
-/// For one file, or one folder of data.
+fn last_line(arguments: &Bundle, plan: &Plan, warnings: usize) -> String {
+    let state = match arguments.dry_run {
+        true => "dry run, nothing written".to_owned(),
+        false => format!("{GOOD}ok{GOOD:#}"),
+    };
+    let warnings = match warnings {
+        0 => String::new(),
+        count => format!(", {DOUBTFUL}{}{DOUBTFUL:#}", counted(count, "warning")),
+    };
+    let (out, total) = (output::shown(&arguments.out), amount(plan.members.iter()));
+    format!("{out}: {state}, {total}{warnings}\n")
+}
+
+pub fn rejected(out: &Path, problems: &[Diagnostic]) -> String {
+    let (problems, out) = (output::render(problems), output::shown(out));
+    format!(
+        "{problems}{out}: {BAD}not written{BAD:#}, because the copies would not work on their own\n"
+    )
+}
+
+/// Such as `3 files, 1.20 MiB`.
+fn amount<'a>(members: impl Iterator<Item = &'a Member>) -> String {
+    let sizes = Vec::from_iter(members.map(|member| member.size));
+    format!(
+        "{}, {}",
+        counted(sizes.len(), "file"),
+        HumanBytes(sizes.iter().sum())
+    )
+}
+
+/// Each group is one file, or one folder of data.
+fn groups(members: &[Member]) -> impl Iterator<Item = &[Member]> {
+    members.chunk_by(|one, other| one.group.is_some() && one.group == other.group)
+}
+
+fn contents(plan: &Plan, limit: usize) -> Vec<Row> {
+    let names = |role: Role| listed(plan.with_role(role).map(|own| own.path.display()), limit);
+    let is_library = |member: &&Member| Role::Model < member.role && member.role < Role::Input;
+    let data = groups(&plan.members).filter_map(|members| match &members[0].group {
+        Some(folder) => Some(format!("{} ({})", folder.display(), amount(members.iter()))),
+        None => (members[0].role == Role::Data).then(|| members[0].path.display().to_string()),
+    });
+    vec![
+        ("inputs", names(Role::Input)),
+        ("libraries", amount(plan.members.iter().filter(is_library))),
+        ("models", names(Role::Model)),
+        ("data", listed(data, limit)),
+    ]
+}
+
+/// Says how the bundle differs from an earlier one.
+fn changes(plan: &Plan, update: &Update, limit: usize, is_dry_run: bool) -> Vec<Row> {
+    if update.existing.is_empty() {
+        return Vec::new();
+    }
+    let written = plan
+        .members
+        .iter()
+        .filter(|member| !update.keeps(&member.path));
+    let written = match listed(written.map(|member| member.path.display()), limit) {
+        none if none.is_empty() => "nothing".to_owned(),
+        names => names,
+    };
+    let removed = listed(update.removed().map(|path| path.display()), limit);
+    match is_dry_run {
+        true => vec![("would write", written), ("would remove", removed)],
+        false => vec![("written", written), ("removed", removed)],
+    }
+}
+
+/// The line of `--verbose` for one file, or one folder of data.
 fn line(members: &[Member], update: &Update) -> String {
     let (member, mut remarks) = (&members[0], Vec::new());
     remarks.extend(match member.role {
-        Role::Data if member.group.is_some() => Some(format!("data, {} files", members.len())),
+        _ if member.group.is_some() => Some(format!("data, {}", counted(members.len(), "file"))),
         Role::Data => Some("data".to_owned()),
         Role::Model => Some("model".to_owned()),
         Role::TopLibrary => Some("for plug-ins".to_owned()),
         _ => (member.timing != Timing::Start).then(|| "on demand".to_owned()),
     });
     remarks.extend((!member.patch.edits.is_empty()).then(|| "patched".to_owned()));
-    remarks.extend(
-        member
-            .aliases
-            .iter()
-            .map(|alias| format!("also {}", output::shown(alias.as_ref()))),
-    );
+    let aliases = member.aliases.iter();
+    remarks.extend(aliases.map(|alias| format!("also {}", output::shown(alias.as_ref()))));
     if members.iter().all(|member| update.keeps(&member.path)) {
         remarks.push("unchanged".to_owned());
-    } else if update.fates.get(&member.path) == Some(&Fate::Replaced) {
+    } else if update.action(&member.path) == Some(&Action::Replace) {
         remarks.push("replaced".to_owned());
     }
     let remarks = if remarks.is_empty() {
@@ -58,102 +157,59 @@ fn line(members: &[Member], update: &Update) -> String {
     )
 }
 
-fn needs(requirements: &Requirements) -> Vec<(&'static str, String)> {
-    let mut lines = Vec::new();
+fn needs(requirements: &Requirements, limit: usize) -> Vec<Row> {
+    let mut rows = Vec::new();
     if let Some(glibc) = &requirements.glibc {
-        lines.push(("minimum glibc", glibc.minimum.to_string()));
-        lines.push(("  set by", listed(&glibc.set_by, 4)));
-        lines.push(("  to lower it", glibc.how_to_lower()));
+        rows.push(("minimum glibc", glibc.minimum.to_string()));
+        rows.push(("  set by", listed(&glibc.set_by, limit)));
+        rows.push(("  to lower it", glibc.how_to_lower()));
     }
     if let Some(gpu) = &requirements.gpu {
         let unknown = || "unknown".to_owned();
-        lines.push((
+        let (driver, kernels) = (gpu.driver.as_ref(), gpu.kernels.as_ref());
+        rows.push((
             "minimum driver",
-            gpu.driver
-                .as_ref()
-                .map_or_else(unknown, ToString::to_string),
+            driver.map_or_else(unknown, ToString::to_string),
         ));
-        lines.push((
+        rows.push((
             "GPU architectures",
-            gpu.kernels
-                .as_ref()
-                .map_or_else(unknown, |kernels| kernels.names()),
+            kernels.map_or_else(unknown, |kernels| kernels.names()),
         ));
     }
-    lines.extend(
+    rows.extend(
         requirements
             .others()
             .into_iter()
             .map(|name| ("also needs", name)),
     );
-    lines
+    rows
 }
 
-fn signatures(plan: &Plan) -> String {
+fn signatures(plan: &Plan) -> Option<String> {
     let broken = plan
         .members
         .iter()
         .filter(|member| member.patch.breaks_signature);
-    match listed(broken.map(|member| output::shown(&member.path)), usize::MAX) {
-        names if names.is_empty() => names,
-        names => format!(
-            "{DOUBTFUL}warning{DOUBTFUL:#}: sign these again with `codesign --force`: {names}\n"
-        ),
-    }
+    let names = listed(broken.map(|member| output::shown(&member.path)), usize::MAX);
+    (!names.is_empty()).then(|| format!("sign these again with `codesign --force`: {names}"))
 }
 
-pub fn rejected(out: &Path, problems: &[Diagnostic]) -> String {
-    let (problems, out) = (output::render(problems), output::shown(out));
-    format!(
-        "\n{problems}{out}: {BAD}not written{BAD:#}, because the copies would not work on their own\n"
-    )
-}
-
-/// What becomes of the files that are not part of the new bundle.
-fn other_files(update: &Update) -> String {
-    let (mut text, mut yours) = (String::new(), Vec::new());
-    let warning = format!("{DOUBTFUL}warning{DOUBTFUL:#}");
-    for (path, fate) in &update.fates {
-        let name = output::shown(path);
-        match fate {
-            Fate::Unchanged | Fate::Replaced => {}
-            Fate::Removed => text += &format!("{:<19}{name}\n", "removed"),
-            Fate::Stays { is_changed: false } => yours.push(name),
-            Fate::Stays { .. } => {
-                text += &format!(
-                    "{warning}: {name} is no longer bundled, and stays because it was changed in the bundle\n"
-                );
-            }
-            Fate::SetAside { to, is_changed } => {
-                let why = if *is_changed {
-                    "was changed in the bundle"
-                } else {
-                    "is yours, and the bundle needs its name"
-                };
-                text += &format!(
-                    "{warning}: {name} {why}; that file is kept as {}\n",
-                    output::shown(to)
-                );
-            }
-        }
-    }
-    if !yours.is_empty() {
-        text += &format!("{:<19}{}\n", "yours, kept", listed(yours, 8));
-    }
-    text
-}
-
-pub fn verdict(out: &Path, plan: &Plan, update: &Update, is_dry_run: bool) -> String {
-    let state = if is_dry_run {
-        "dry run, nothing written".to_owned()
-    } else {
-        format!("{GOOD}ok{GOOD:#}")
-    };
-    format!(
-        "{}{}: {state}, {} files, {}\n",
-        other_files(update),
-        output::shown(out),
-        plan.members.len(),
-        HumanBytes(plan.size())
-    )
+/// A warning for each file that would have been replaced or removed if it were the bundle's own.
+fn kept_files<'a>(update: &'a Update) -> impl Iterator<Item = String> + 'a {
+    update.existing.iter().filter_map(|(path, existing)| {
+        let why = match existing.origin {
+            Origin::Changed => "was changed in the bundle",
+            Origin::Unknown => "may have been changed, which the old manifest cannot tell",
+            _ => "is yours",
+        };
+        let outcome = match &existing.action {
+            Action::Leave => "it is no longer bundled, and stays".to_owned(),
+            Action::SetAside(name) => format!(
+                "the bundle needs its name, so it is kept as {}",
+                output::shown(name)
+            ),
+            _ => return None,
+        };
+        Some(format!("{} {why}; {outcome}", output::shown(path)))
+    })
 }

@@ -1,176 +1,224 @@
-//! What becomes of each file that is in the output folder now.
+//! Decides what becomes of the files in the output folder.
+//!
+//! Only the paths that the old manifest or the new plan names are looked at, so the user's other files cost nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-use torch_link_guard_core::binary::Binary;
-use torch_link_guard_core::paths;
+use torch_link_guard_core::{files, paths};
+use walkdir::WalkDir;
 
+use super::access;
 use super::digests::Digests;
 use super::manifest::{self, Manifest};
 use super::patch::Patch;
 use super::plan::{Entry, Plan};
-use super::tree::{self, Tree};
+use super::stamp::{Mark, Stamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fate {
-    /// It is what the new bundle would write.
-    Unchanged,
-    Replaced,
-    Removed,
-    /// The user's own, or one of the old bundle's that the user has changed.
-    Stays {
-        is_changed: bool,
-    },
-    /// The same, where the new bundle needs its name.
-    SetAside {
-        to: PathBuf,
-        is_changed: bool,
-    },
+pub enum Action {
+    /// The file already is what the new bundle would write.
+    Keep,
+    Replace,
+    Remove,
+    /// The new bundle does not need the name, and the file is not ours to delete.
+    Leave,
+    /// The new bundle needs the name, so the file or folder takes this other one.
+    SetAside(PathBuf),
 }
 
-pub struct Update {
-    pub tree: Tree,
-    /// Of all but folders and the manifest.
-    pub fates: BTreeMap<PathBuf, Fate>,
-    /// The folders that hold nothing of the old bundle, and are not in the way.
-    pub users_folders: Vec<PathBuf>,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// `bundle` wrote the file, which still has this digest.
+    Bundle(String),
+    /// `bundle` wrote the file, and it was changed afterwards.
+    Changed,
+    /// The manifest lists the file, and has no digest that would show it to be unchanged.
+    Unknown,
+    User,
 }
 
-struct Judge<'a> {
-    folder: &'a Path,
-    manifest: Manifest,
-    wanted: BTreeMap<PathBuf, Entry<'a>>,
-    wanted_folders: BTreeSet<PathBuf>,
-    digests: &'a Digests,
+/// A file that is in the output folder now.
+pub struct Existing {
+    pub action: Action,
+    pub origin: Origin,
+    pub mark: Mark,
 }
 
-impl Update {
-    pub fn new(plan: &Plan, folder: &Path, digests: &Digests) -> anyhow::Result<Self> {
-        Self::work_out(plan, folder, digests)
-            .with_context(|| format!("will not replace {}", folder.display()))
+pub struct Update<'a> {
+    pub folder: &'a Path,
+    pub old: Manifest,
+    pub existing: BTreeMap<PathBuf, Existing>,
+}
+
+impl<'a> Update<'a> {
+    pub fn new(plan: &Plan, folder: &'a Path, digests: &Digests) -> anyhow::Result<Self> {
+        let mut update = Self {
+            folder,
+            old: Manifest::read(folder)?,
+            existing: BTreeMap::new(),
+        };
+        let wanted = BTreeMap::from_iter(plan.entries());
+        let written = BTreeSet::from_iter(update.old.written().map(PathBuf::from));
+        let (folders, own_folders) = (plan.folders(), update.old.own_folders());
+        // What goes away is decided first, because its name may be wanted for something else.
+        let obsolete = written.iter().filter(|path| !wanted.contains_key(*path));
+        let new_folders = folders.keys().filter(|path| !written.contains(*path));
+        for path in obsolete.chain(wanted.keys()).chain(new_folders) {
+            let Some(metadata) = update.look_up(path)? else {
+                continue;
+            };
+            let entry = wanted.get(path);
+            let (origin, is_current) = match metadata.is_dir() {
+                true if entry.is_none() || update.empties(path, &own_folders) => continue,
+                true => (Origin::User, false),
+                false if update.removes_other_spelling(path) => continue,
+                false => update.examine(path, &metadata, entry, digests)?,
+            };
+            let is_taken = |name: &Path| wanted.contains_key(name) || folders.contains_key(name);
+            let action = match origin {
+                _ if is_current => Action::Keep,
+                Origin::Bundle(_) if entry.is_some() => Action::Replace,
+                Origin::Bundle(_) => Action::Remove,
+                _ if is_taken(path) => Action::SetAside(update.free_name(path, is_taken)),
+                _ => Action::Leave,
+            };
+            let existing = Existing {
+                action,
+                origin,
+                mark: Stamp::of(&metadata).mark,
+            };
+            update.existing.insert(path.clone(), existing);
+        }
+        Ok(update)
     }
 
-    fn work_out(plan: &Plan, folder: &Path, digests: &Digests) -> anyhow::Result<Self> {
-        let wanted = BTreeMap::from_iter(plan.entries());
-        let judge = Judge {
-            folder,
-            manifest: Manifest::read(folder)?,
-            wanted_folders: folders_of(wanted.keys().map(PathBuf::as_path)),
-            wanted,
-            digests,
-        };
-        let tree = tree::read(folder)?;
-        let own_folders = folders_of(judge.manifest.files.iter().map(Path::new));
-        let (mut fates, mut users_folders) = (BTreeMap::new(), Vec::new());
-        for (path, metadata) in tree
-            .iter()
-            .filter(|(path, _)| *path != Path::new(manifest::NAME))
-        {
-            if !metadata.is_dir() {
-                fates.insert(path.clone(), judge.fate(path, metadata, &tree)?);
-            } else if !own_folders.contains(path) && judge.taken_part(path).is_none() {
-                users_folders.push(path.clone());
-            }
-        }
-        Ok(Self {
-            tree,
-            fates,
-            users_folders,
-        })
+    pub fn action(&self, path: &Path) -> Option<&Action> {
+        Some(&self.existing.get(path)?.action)
     }
 
     pub fn keeps(&self, path: &Path) -> bool {
-        self.fates.get(path) == Some(&Fate::Unchanged)
+        self.action(path) == Some(&Action::Keep)
     }
-}
 
-fn folders_of<'a>(paths: impl Iterator<Item = &'a Path>) -> BTreeSet<PathBuf> {
-    let folders = paths.flat_map(|path| path.ancestors().skip(1));
-    folders.map(Path::to_owned).collect()
-}
+    /// Whether the user had put the very file there that the bundle needs. It stays theirs.
+    pub fn borrows(&self, path: &Path) -> bool {
+        self.keeps(path) && !matches!(self.existing[path].origin, Origin::Bundle(_))
+    }
 
-impl Judge<'_> {
-    fn fate(&self, path: &Path, metadata: &Metadata, tree: &Tree) -> anyhow::Result<Fate> {
-        let (wanted, is_listed) = (
-            self.wanted.get(path),
-            self.manifest.files.contains(&manifest::key(path)),
-        );
-        if let Some(entry) = wanted
-            && self.is_as_wanted(path, metadata, entry)?
-        {
-            return Ok(Fate::Unchanged);
+    pub fn removed(&self) -> impl Iterator<Item = &PathBuf> {
+        let paths = self.existing.keys();
+        paths.filter(|path| self.action(path) == Some(&Action::Remove))
+    }
+
+    /// Follows no link, so that nothing outside the folder is ever taken for a part of the bundle.
+    pub fn look_up(&self, path: &Path) -> io::Result<Option<Metadata>> {
+        let (mut reached, mut found) = (self.folder.to_owned(), None::<Metadata>);
+        for part in path {
+            if found.is_some_and(|parent| !parent.is_dir()) {
+                return Ok(None);
+            }
+            reached.push(part);
+            found = match reached.symlink_metadata() {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                metadata => Some(metadata?),
+            };
         }
-        if is_listed && self.is_as_written(path, metadata)? {
-            return Ok(if wanted.is_some() {
-                Fate::Replaced
-            } else {
-                Fate::Removed
-            });
-        }
-        let in_the_way = self
-            .taken_part(path)
-            .or(self.wanted_folders.contains(path).then_some(path));
-        let Some(part) = in_the_way else {
-            return Ok(Fate::Stays {
-                is_changed: is_listed,
-            });
-        };
-        let mut names = (1..).map(|number| match number {
-            1 => paths::with_suffix(part, ".yours"),
-            _ => paths::with_suffix(part, &format!(".yours-{number}")),
-        });
-        let is_free = |name: &PathBuf| !tree.contains_key(name) && !self.wanted.contains_key(name);
-        let mut to = names.find(is_free).unwrap_or_default();
-        to.extend(path.strip_prefix(part)?);
-        Ok(Fate::SetAside {
-            to,
-            is_changed: is_listed,
-        })
+        Ok(found)
     }
 
-    /// The path itself or a folder above it, where the new bundle has a file.
-    fn taken_part<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        path.ancestors()
-            .find(|part| self.wanted.contains_key(*part))
-    }
-
-    fn digest(&self, path: &Path, metadata: &Metadata) -> anyhow::Result<Option<String>> {
-        let file = self.folder.join(path);
-        Ok(match metadata.file_type() {
-            kind if kind.is_symlink() => Some(manifest::link_digest(&file.read_link()?)),
-            kind if kind.is_file() => Some(self.digests.of(&file, &Patch::default())?),
-            _ => None,
-        })
-    }
-
-    fn is_as_wanted(
+    /// Returns where a file came from, and whether it can stay as `wanted`.
+    fn examine(
         &self,
         path: &Path,
         metadata: &Metadata,
-        entry: &Entry,
-    ) -> anyhow::Result<bool> {
-        if let Entry::File(member) = entry {
-            let is_usable =
-                member.is_executable != Some(true) || tree::is_executable(metadata) == Some(true);
-            if metadata.len() != member.patch.size_after(member.size) || !is_usable {
-                return Ok(false);
+        wanted: Option<&Entry>,
+        digests: &Digests,
+    ) -> anyhow::Result<(Origin, bool)> {
+        let name = manifest::key(path);
+        let digest = digests.of_existing(&self.folder.join(path), metadata)?;
+        let is_identical = match wanted {
+            Some(Entry::File(member)) if metadata.len() != member.size_of_copy() => false,
+            Some(entry) => digest == Some(entry.digest(digests)?),
+            None => false,
+        };
+        let is_source = |digest: &String| match wanted {
+            Some(Entry::File(member)) => digests
+                .of(&member.source, &Patch::default())
+                .is_ok_and(|source| source == *digest),
+            _ => false,
+        };
+        let recorded = self.old.digests_written(&name);
+        let has_no_digest = self.old.files.contains(&name) && !self.old.digests.contains_key(&name);
+        let origin = match digest {
+            Some(digest) if recorded.contains(&&digest) => Origin::Bundle(digest),
+            // Nothing is lost with a file whose bytes the source has too.
+            Some(digest) if has_no_digest && (is_identical || is_source(&digest)) => {
+                Origin::Bundle(digest)
             }
-        }
-        Ok(self.digest(path, metadata)? == Some(entry.digest(self.digests)?))
+            _ if has_no_digest => Origin::Unknown,
+            _ if self.old.files.contains(&name) => Origin::Changed,
+            _ => Origin::User,
+        };
+        let has_right_mode = match (wanted, &origin) {
+            (Some(Entry::File(member)), Origin::Bundle(_)) => {
+                member.mode == access::mode_of(metadata)
+            }
+            (Some(Entry::File(member)), _) if member.is_program => {
+                !access::lacks_right_to_execute(metadata)
+            }
+            _ => true,
+        };
+        Ok((origin, is_identical && has_right_mode))
     }
 
-    fn is_as_written(&self, path: &Path, metadata: &Metadata) -> anyhow::Result<bool> {
-        if let Some(recorded) = self.manifest.digests.get(&manifest::key(path)) {
-            return Ok(self.digest(path, metadata)?.as_ref() == Some(recorded));
-        }
-        // The first release kept no digests. It wrote only binaries, and links between them.
-        let file = self.folder.join(path);
-        Ok(match file.read_link() {
-            Ok(target) => self.manifest.files.contains(&manifest::key(&target)),
-            Err(_) => Binary::open(&file).is_ok(),
+    /// Whether a folder goes away with the old bundle, because it holds nothing else.
+    fn empties(&self, path: &Path, own_folders: &BTreeSet<PathBuf>) -> bool {
+        let goes =
+            |path: &Path| own_folders.contains(path) || self.action(path) == Some(&Action::Remove);
+        let mut entries = WalkDir::new(self.folder.join(path)).into_iter();
+        entries.all(|entry| {
+            entry.is_ok_and(|entry| entry.path().strip_prefix(self.folder).is_ok_and(goes))
         })
+    }
+
+    /// Where the file system ignores letter case, a new name may lead to the file of an obsolete one.
+    fn removes_other_spelling(&self, path: &Path) -> bool {
+        !self.old.files.contains(&manifest::key(path))
+            && self.removed().any(|other| {
+                other.as_os_str().eq_ignore_ascii_case(path)
+                    && files::same_file(&self.folder.join(other), &self.folder.join(path))
+            })
+    }
+
+    fn free_name(&self, path: &Path, is_taken: impl Fn(&Path) -> bool) -> PathBuf {
+        let mut names = (1..).map(|number| match number {
+            1 => paths::with_suffix(path, ".yours"),
+            _ => paths::with_suffix(path, &format!(".yours-{number}")),
+        });
+        let exists = |name: &Path| self.folder.join(name).symlink_metadata().is_ok();
+        let free = names.find(|name| !is_taken(name) && !exists(name));
+        free.unwrap_or_default()
+    }
+
+    /// Lists the files that neither bundle names. This reads the whole folder, so only a detailed report asks for it.
+    pub fn other_files(&self, plan: &Plan) -> Vec<PathBuf> {
+        let mut known = BTreeSet::from_iter(Plan::RESERVED.map(PathBuf::from));
+        known.extend(plan.entries().map(|(path, _)| path));
+        for (path, existing) in &self.existing {
+            known.insert(path.clone());
+            if let Action::SetAside(name) = &existing.action {
+                known.insert(name.clone());
+            }
+        }
+        let relative = |path: &Path| path.strip_prefix(self.folder).unwrap_or(path).to_owned();
+        let walk = WalkDir::new(self.folder).sort_by_file_name().into_iter();
+        let entries = walk.filter_entry(|entry| !known.contains(&relative(entry.path())));
+        let files = entries
+            .flatten()
+            .filter(|entry| !entry.file_type().is_dir());
+        files.map(|entry| relative(entry.path())).collect()
     }
 }

@@ -1,89 +1,112 @@
-//! Builds the bundle beside its folder, verifies it, and puts it in place.
+//! Prepares the new files, verifies them, and has them put in place.
 
-use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use torch_link_guard_core::diagnostic::Diagnostic;
 
 use super::digests::Digests;
-use super::manifest::{self, Manifest};
+use super::manifest::{self, DigestTable, Manifest};
 use super::patch::Role;
 use super::plan::Plan;
-use super::staging::Staging;
+use super::stamp::Stamp;
 use super::update::Update;
-use super::{copy, handover, tree, verify};
+use super::work_folder::WorkFolder;
+use super::{commit, copy};
 use crate::inspection::Inspector;
 use crate::interrupt;
 
-/// The inner error says why the copies would not work.
+/// Returns the reasons why the copies would not work on their own. If there are any, the folder is left as it was.
 pub fn write(
     plan: &Plan,
-    staging: Staging,
+    update: &Update,
+    work: &WorkFolder,
     digests: Digests,
     inspector: &Inspector,
-) -> anyhow::Result<Result<Update, Vec<Diagnostic>>> {
-    let (folder, twin) = (staging.destination(), staging.folder());
-    let (update, manifest) = fill(plan, folder, twin, &digests)
-        .with_context(|| format!("{} was left as it was", folder.display()))?;
-    let errors = verify::staged(plan, twin, inspector)?;
+) -> anyhow::Result<Vec<Diagnostic>> {
+    let untouched = || format!("{} was left as it was", update.folder.display());
+    let table = prepare(plan, update, &work.new, &digests).with_context(untouched)?;
+    let errors = verify(plan, update.folder, &work.new, inspector).with_context(untouched)?;
     if !errors.is_empty() {
-        return Ok(Err(errors));
+        return Ok(errors);
     }
-    interrupt::check()?;
-    let built = tree::read(twin)?;
-    staging.commit(&update, plan, &built)?;
-    let copies = plan.members.iter().filter_map(|member| {
-        let digest = manifest.digests.get(&manifest::key(&member.path))?.clone();
-        Some((
-            member.path.clone(),
-            tree::mark(built.get(&member.path)?),
-            digest,
-        ))
-    });
-    digests.save(copies.collect());
-    Ok(Ok(update))
+    let mut copies = Vec::new();
+    for path in plan.members.iter().map(|member| &member.path) {
+        let mark = match update.keeps(path) {
+            true => update.existing[path].mark,
+            false => Stamp::of(&work.new.join(path).metadata()?).mark,
+        };
+        copies.push((path.clone(), mark, table[&manifest::key(path)].clone()));
+    }
+    let manifest = new_manifest(plan, update, table, inspector)?;
+    interrupt::check().with_context(untouched)?;
+    commit::run(plan, update, &manifest, work)?;
+    digests.save(copies, &inspector.models);
+    Ok(Vec::new())
 }
 
-fn fill(
+/// Writes the new files into `staged`, while a second thread works out every digest.
+fn prepare(
     plan: &Plan,
-    folder: &Path,
-    twin: &Path,
+    update: &Update,
+    staged: &Path,
     digests: &Digests,
-) -> anyhow::Result<(Update, Manifest)> {
-    // Only now, under the lock, is no other run changing the folder.
-    let first = Update::new(plan, folder, digests)?;
-    let digest_all = || -> anyhow::Result<BTreeMap<String, String>> {
+) -> anyhow::Result<DigestTable> {
+    let digest_all = || {
         let entries = plan.entries();
         entries
             .map(|(path, entry)| Ok((manifest::key(&path), entry.digest(digests)?)))
             .collect()
     };
-    let all = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         let reading = std::thread::Builder::new().spawn_scoped(scope, digest_all)?;
-        copy::all(plan, &first, folder, twin)?;
+        copy::all(plan, update, staged)?;
         reading
             .join()
             .map_err(|_| anyhow!("the reading of the sources failed"))?
-    })?;
-    let inputs = plan
-        .members
-        .iter()
-        .filter(|member| member.role == Role::Input);
-    let manifest = Manifest::new(all, inputs.map(|own| manifest::key(&own.path)).collect());
-    fs::write(twin.join(manifest::NAME), manifest.text()?)
-        .with_context(|| format!("cannot write {}", manifest::NAME))?;
+    })
+}
 
-    // Files may have arrived or changed while the copy ran.
-    let last = Update::new(plan, folder, digests)?;
-    for path in first.fates.keys().filter(|path| first.keeps(path)) {
-        ensure!(
-            last.keeps(path),
-            "{} changed meanwhile",
-            folder.join(path).display()
+/// Checks the copies as another machine would see them. It returns only errors, since the inputs have had their warnings.
+fn verify(
+    plan: &Plan,
+    folder: &Path,
+    staged: &Path,
+    inspector: &Inspector,
+) -> anyhow::Result<Vec<Diagnostic>> {
+    let mut errors = Vec::new();
+    for input in plan.with_role(Role::Input) {
+        let inspection = inspector.bundled_file(&staged.join(&input.path), folder)?;
+        errors.extend(
+            inspection
+                .diagnostics
+                .into_iter()
+                .filter(Diagnostic::is_error),
         );
     }
-    handover::share_users_files(&last, folder, twin)?;
-    Ok((last, manifest))
+    Ok(errors)
+}
+
+fn new_manifest(
+    plan: &Plan,
+    update: &Update,
+    digests: DigestTable,
+    inspector: &Inspector,
+) -> anyhow::Result<Manifest> {
+    let with_role = |role: Role| plan.with_role(role).map(|own| manifest::key(&own.path));
+    let (own_folders, mut folders) = (update.old.own_folders(), Vec::new());
+    for path in plan.folders().keys() {
+        let is_there = update.look_up(path)?.is_some_and(|found| found.is_dir());
+        folders.extend((own_folders.contains(path) || !is_there).then(|| manifest::key(path)));
+    }
+    let written = digests.keys().filter(|name| !update.borrows(name.as_ref()));
+    Ok(Manifest {
+        backend: Some(inspector.settings.backend.to_string()),
+        files: written.cloned().collect(),
+        folders: Some(folders.into_iter().collect()),
+        inputs: with_role(Role::Input).collect(),
+        models: with_role(Role::Model).collect(),
+        digests,
+        ..Manifest::empty()
+    })
 }

@@ -74,6 +74,17 @@ impl File {
         }
     }
 
+    /// Stands for a bundle none of whose inputs could be checked.
+    pub fn of_bundle(folder: &Path, diagnostics: Vec<Diagnostic>) -> Self {
+        Self {
+            path: folder.display().to_string(),
+            ok: !has_errors(&diagnostics),
+            reading: Reading::Read { backend: None },
+            libraries: Vec::new(),
+            diagnostics,
+        }
+    }
+
     pub fn unreadable(path: &Path, error: &anyhow::Error) -> Self {
         Self {
             path: path.display().to_string(),

@@ -1,124 +1,169 @@
 //! `check`: what would happen if these files were loaded now?
 
+mod bundle;
 mod json;
 mod tree;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, ensure};
-use torch_link_guard_core::diagnostic::has_errors;
+use anyhow::{Context, anyhow, ensure};
+use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::model::Depth;
 use torch_link_guard_core::policy;
-use torch_link_guard_core::problem::bundle::FilesLost;
-use torch_link_guard_core::problem::{Problems, Scope};
-use torch_link_guard_core::process::{Process, Timing};
 use torch_link_guard_core::request::Stage;
+use torch_link_guard_core::settings::Settings;
 
 use crate::arguments::Check;
-use crate::bundle::manifest::{self, Manifest};
-use crate::flags::Flags;
-use crate::inspection::{Inspection, Inspector};
-use crate::output::{self, Outcome};
+use crate::flags::{Flags, settings_of, with_variables};
+use crate::inspection::{Inspection, Inspector, render};
+use crate::output::{self, Outcome, counted};
+use bundle::Bundle;
+
+/// One run of `check`, with its answers so far.
+struct Run<'a> {
+    arguments: &'a Check,
+    flags: &'a Flags,
+    environment: &'a Environment,
+    worst: Outcome,
+    files: Vec<json::File>,
+}
 
 pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyhow::Result<Outcome> {
-    let inspector = Inspector::new(&arguments.loading, flags, environment, |_| Depth::Whole)?
-        .for_target(arguments.target.map(|target| target.platform));
-    let (mut worst, mut files) = (Outcome::Fine, Vec::new());
-    for (path, lost) in arguments.files.iter().flat_map(|own| files_of(own)) {
-        let path = &path;
-        match lost.and_then(|lost| Ok((inspector.file(path)?, lost))) {
-            Ok((mut inspection, lost)) => {
-                let mut problems = Problems::default();
-                problems.add(Scope::Process, lost);
-                let warnings = policy::apply(&problems, &inspector.settings, &Stage::Inspection);
-                inspection.diagnostics.extend(warnings);
-                worst = worst.max(output::outcome(&inspection.diagnostics));
-                if arguments.json {
-                    files.push(json::File::new(path, inspection));
-                } else {
-                    let tree = arguments
-                        .tree
-                        .then(|| tree::render(&inspection.program.process));
-                    output::print(&(tree.unwrap_or_default() + &render(path, &inspection)))?;
-                }
-            }
-            // The other files still get their answer.
-            Err(error) => {
-                worst = Outcome::CouldNotRun;
-                output::complain(&error);
-                files.push(json::File::unreadable(path, &error));
-            }
+    let mut run = Run {
+        arguments,
+        flags,
+        environment,
+        worst: Outcome::Fine,
+        files: Vec::new(),
+    };
+    let inspector = run.inspector(flags.apply(settings_of(environment)?))?;
+    for path in &arguments.files {
+        let result = match path.is_dir() {
+            true => run.bundle(path, &inspector),
+            false => run.file(path, &inspector),
+        };
+        // The other files still get their answer.
+        if let Err(error) = result {
+            run.worst = Outcome::CouldNotRun;
+            output::complain(&error);
+            run.files.push(json::File::unreadable(path, &error));
         }
     }
     if arguments.json {
-        output::print_json(&json::Document { schema: 1, files })?;
+        output::print_json(&json::Document {
+            schema: 1,
+            files: run.files,
+        })?;
     }
-    Ok(worst)
+    Ok(run.worst)
 }
 
-/// A bundle stands for the files that it was made of. The first of them reports what it has lost.
-fn files_of(path: &Path) -> Vec<(PathBuf, anyhow::Result<Option<FilesLost>>)> {
-    if !path.is_dir() {
-        return vec![(path.to_owned(), Ok(None))];
+impl<'a> Run<'a> {
+    fn inspector(&self, settings: Settings) -> anyhow::Result<Inspector<'a>> {
+        let Check {
+            loading, target, ..
+        } = self.arguments;
+        let inspector = Inspector::new(loading, settings, self.environment, |_| Depth::Whole)?;
+        Ok(inspector.for_target(target.map(|target| target.platform)))
     }
-    match contents_of(path).with_context(|| format!("cannot check {}", path.display())) {
-        Ok((inputs, mut lost)) => {
-            let inputs = inputs.into_iter();
-            inputs.map(|own| (own, Ok(lost.take()))).collect()
+
+    fn file(&mut self, path: &Path, inspector: &Inspector) -> anyhow::Result<()> {
+        let mut inspection = inspector.file(path)?;
+        let unfinished = bundle::unfinished_around(path);
+        if !unfinished.0.is_empty() {
+            inspection.diagnostics =
+                policy::apply(&unfinished, &inspector.settings, &Stage::Inspection);
         }
-        Err(error) => vec![(path.to_owned(), Err(error))],
+        self.report(path, inspection, &[])
     }
-}
 
-fn contents_of(bundle: &Path) -> anyhow::Result<(Vec<PathBuf>, Option<FilesLost>)> {
-    ensure!(
-        bundle.join(manifest::NAME).try_exists()?,
-        "it is a folder, and has no {}: name the files in it",
-        manifest::NAME
-    );
-    let manifest = Manifest::read(bundle)?;
-    let (inputs, lost) = (manifest.inputs(bundle), manifest.lost(bundle));
-    ensure!(
-        !inputs.is_empty(),
-        "it is a bundle without a program: name the files in it"
-    );
-    Ok((inputs, (!lost.is_empty()).then_some(FilesLost(lost))))
-}
-
-pub fn render(path: &Path, inspection: &Inspection) -> String {
-    let diagnostics = &inspection.diagnostics;
-    let summary = if has_errors(diagnostics) {
-        String::new()
-    } else {
-        summary(&inspection.program.process)
-    };
-    format!(
-        "{}{}: {}{summary}\n",
-        output::render(diagnostics),
-        output::shown(path),
-        output::verdict(diagnostics)
-    )
-}
-
-fn summary(process: &Process) -> String {
-    let libraries = process.libraries();
-    let at_start = libraries
-        .iter()
-        .filter(|library| library.timing == Timing::Start)
-        .count();
-    let mut text = format!(
-        ", {at_start} libraries at start and {} on demand",
-        libraries.len() - at_start
-    );
-    if let Some(libtorch) = process.libtorch() {
-        let backend = process
-            .backend()
-            .map_or("no separate GPU backend", |backend| backend.names().title);
-        text.push_str(&format!(
-            "\n  libtorch with {backend}, from {}",
-            output::shown(libtorch.folder())
-        ));
+    /// Checks a bundle's files, and then each input with the bundle's models and backend.
+    fn bundle(&mut self, folder: &Path, general: &Inspector) -> anyhow::Result<()> {
+        let cannot_check = || format!("cannot check {}", folder.display());
+        let bundle = Bundle::open(folder).with_context(cannot_check)?;
+        let of_bundle = policy::apply(&bundle.verify()?, &general.settings, &Stage::Inspection);
+        let is_whole = !has_errors(&of_bundle);
+        let inputs = Some(bundle.inputs()).filter(|_| bundle.manifest.unfinished.is_none());
+        let inputs = inputs.unwrap_or_default();
+        ensure!(
+            !inputs.is_empty() || !is_whole,
+            "{}: it is a bundle without a program: name the files in it",
+            cannot_check()
+        );
+        let mut inspector =
+            self.inspector(self.settings_for(&bundle).with_context(cannot_check)?)?;
+        inspector.add_models(&general.models);
+        let (mut all, mut is_reported) = (of_bundle.clone(), false);
+        for path in inputs {
+            match inspector.file(&path) {
+                Ok(inspection) => {
+                    all.extend(inspection.diagnostics.iter().cloned());
+                    self.report(&path, inspection, &of_bundle)?;
+                    is_reported = true;
+                }
+                // The damage to the bundle explains an input that cannot be read.
+                Err(_) if !is_whole => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.worst = self.worst.max(output::outcome(&of_bundle));
+        if self.arguments.json {
+            self.files
+                .extend((!is_reported).then(|| json::File::of_bundle(folder, of_bundle)));
+            return Ok(());
+        }
+        let digests = match of_bundle.is_empty() {
+            true => format!(
+                ", {} as bundled",
+                counted(bundle.manifest.digests.len(), "file")
+            ),
+            false => String::new(),
+        };
+        let (problems, verdict) = (output::render(&of_bundle), output::verdict(&all));
+        output::print(&format!(
+            "{problems}{}: {verdict}{digests}\n",
+            output::shown(folder)
+        ))
     }
-    text
+
+    /// The bundle's own backend applies unless a variable or a flag names another. The models are the bundle's alone.
+    fn settings_for(&self, bundle: &Bundle) -> anyhow::Result<Settings> {
+        let mut recorded = Settings::default();
+        if let Some(word) = &bundle.manifest.backend {
+            let unknown = |_| {
+                anyhow!("its manifest names the backend {word:?}, which this release does not know")
+            };
+            recorded.backend = word.parse().map_err(unknown)?;
+        }
+        Ok(Settings {
+            models: bundle.models().collect(),
+            ..self
+                .flags
+                .apply(with_variables(recorded, self.environment)?)
+        })
+    }
+
+    /// What is wrong with the bundle around a file counts against that file, and is printed once, after all of them.
+    fn report(
+        &mut self,
+        path: &Path,
+        mut inspection: Inspection,
+        of_bundle: &[Diagnostic],
+    ) -> anyhow::Result<()> {
+        self.worst = self.worst.max(output::outcome(&inspection.diagnostics));
+        if self.arguments.json {
+            inspection.diagnostics.extend_from_slice(of_bundle);
+            self.files.push(json::File::new(path, inspection));
+            return Ok(());
+        }
+        if self.arguments.tree {
+            output::print(&tree::render(&inspection.program.process))?;
+        }
+        // No file of a damaged bundle is called ok.
+        match has_errors(of_bundle) && inspection.diagnostics.is_empty() {
+            true => Ok(()),
+            false => output::print(&render(path, &inspection)),
+        }
+    }
 }

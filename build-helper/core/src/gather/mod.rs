@@ -25,7 +25,7 @@ use crate::loader::Loader;
 use crate::model_facts::ModelFacts;
 use crate::problem::locate::NoLibtorch;
 use crate::request::{Mode, Request, Stage, Subject};
-use crate::{binary, files, paths, settings};
+use crate::{binary, files, settings};
 
 /// The outcome of the search for libtorch. None where the subject is a file.
 pub type Location = Option<Result<Libtorch, Box<NoLibtorch>>>;
@@ -100,7 +100,7 @@ fn read(mut request: Request, location: Location, environment: &Environment) -> 
             facts.linked = Some(linked.clone());
             (load_subject(&request, &facts), Some(path))
         }
-        Subject::File { path } | Subject::BundledFile { path } => {
+        Subject::File { path } | Subject::BundledFile { path, .. } => {
             (load_subject(&request, &facts), Some(path))
         }
     };
@@ -129,9 +129,7 @@ fn read(mut request: Request, location: Location, environment: &Environment) -> 
                     program.libtorch_of_torch_sys =
                         link::of_torch_sys(linked, command, program.process.platform.os);
                 }
-                Subject::BundledFile { path } => {
-                    program.bundle = Some(files::real(paths::folder_of(path)))
-                }
+                Subject::BundledFile { bundle, .. } => program.bundle = Some(bundle.clone()),
                 Subject::File { .. } => program.cuda_build = machine::cuda_build(&program, &facts),
             }
             facts.program = Some(program);
@@ -160,6 +158,6 @@ fn load_subject(request: &Request, facts: &Facts) -> binary::Result<Loader> {
             linked,
             command,
         } => load::linked_file(request, path, linked, &link::cargo_folders(linked, command)),
-        Subject::File { path } | Subject::BundledFile { path } => load::file(request, path),
+        Subject::File { path } | Subject::BundledFile { path, .. } => load::file(request, path),
     }
 }

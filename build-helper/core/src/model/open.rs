@@ -33,7 +33,7 @@ pub fn read(path: &Path, depth: Depth) -> io::Result<Model> {
 /// Each file once. The error is for the first that cannot be opened.
 pub fn read_all(
     paths: &[PathBuf],
-    depth: impl Fn(&Path) -> Depth,
+    mut depth: impl FnMut(&Path) -> Depth,
 ) -> Result<Vec<Model>, NoModelFile> {
     let first = paths
         .iter()

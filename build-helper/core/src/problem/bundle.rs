@@ -1,4 +1,4 @@
-//! What a bundle may lack, although its programs start.
+//! What may be wrong with a bundle, although its programs start.
 
 use std::path::PathBuf;
 
@@ -6,8 +6,13 @@ use thiserror::Error;
 
 use super::evidence::{few, name};
 use super::{Advice, Problem};
-use crate::catalog::{Backend, Data};
+use crate::binary::Need;
+use crate::catalog::{self, Backend, Data};
 use crate::code::Code;
+use crate::process::{Object, Process};
+use crate::text::listed;
+
+const RESTORE: &str = "copy the whole folder again with a tool that keeps links and modes, such as tar, or run bundle again";
 
 #[derive(Debug, Error)]
 #[error("the bundle has lost {}", few(.0))]
@@ -15,8 +20,85 @@ pub struct FilesLost(pub Vec<String>);
 
 impl Problem for FilesLost {
     fn advice(&self) -> Advice {
-        let fix = "copy the whole folder again, with its links, or run bundle again";
-        Advice::warning(Code::CompanionMissing, fix)
+        Advice::error(Code::BundleFileMissing, RESTORE)
+    }
+}
+
+/// Each file comes with the way in which it differs.
+#[derive(Debug, Error)]
+#[error("the bundle has a damaged or changed copy of {}", listed(.0.iter().map(|(name, _)| name), 3))]
+pub struct FilesChanged(pub Vec<(String, String)>);
+
+impl Problem for FilesChanged {
+    fn advice(&self) -> Advice {
+        let fix = format!(
+            "{RESTORE}\nif you made the change yourself, as with strip or codesign, pass --allow bundle-file-changed"
+        );
+        let advice = Advice::error(Code::BundleFileChanged, fix);
+        let shown = self.0.iter().take(10);
+        shown.fold(advice, |advice, (name, how)| {
+            advice.with("file", format!("{name}: {how}"))
+        })
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("an update of {} is unfinished, so its files may be of two releases", .0.display())]
+pub struct UpdateUnfinished(pub PathBuf);
+
+impl Problem for UpdateUnfinished {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::BundleUnfinished,
+            "run bundle again, which finishes the update",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("the manifest of this bundle has no digests, so damage to its files would go unnoticed")]
+pub struct NoDigests;
+
+impl Problem for NoDigests {
+    fn advice(&self) -> Advice {
+        Advice::warning(Code::FileUnverified, "run bundle again, which records them")
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{program} loads {} at start, so the bundle holds its libraries despite --backend cpu", backend.names().title)]
+pub struct BackendStillLinked {
+    program: String,
+    backend: Backend,
+    /// The libraries from outside libtorch that need the backend too.
+    other_users: Vec<String>,
+}
+
+impl BackendStillLinked {
+    pub fn of(process: &Process) -> Option<Self> {
+        let backend = process.backend()?;
+        let is_backend = |need: &Need| catalog::stem(&need.name) == backend.names().library;
+        let users = process.libraries().iter().filter(|library| {
+            !catalog::is_torch(&library.stem) && library.linkage.needs.iter().any(is_backend)
+        });
+        Some(Self {
+            program: process.program().file_name(),
+            backend,
+            other_users: users.map(Object::file_name).collect(),
+        })
+    }
+}
+
+impl Problem for BackendStillLinked {
+    fn advice(&self) -> Advice {
+        let mut fix = "set TORCH_LINK_GUARD_BACKEND=cpu for `cargo build`, build the program again, and bundle that".to_owned();
+        if !self.other_users.is_empty() {
+            fix += &format!(
+                "\nalso use a CPU build of {}, which needs the backend too",
+                few(&self.other_users)
+            );
+        }
+        Advice::warning(Code::BackendStillLinked, fix)
     }
 }
 

@@ -1,11 +1,16 @@
-//! Gives an ELF file `DT_RPATH=$ORIGIN`, and turns needed paths into plain names.
+//! Gives an ELF file `DT_RPATH=$ORIGIN`, turns needed paths into plain names, and erases the old paths.
+//!
+//! Every `DT_RUNPATH` becomes a `DT_RPATH`, because only that one outranks `LD_LIBRARY_PATH`.
+
+use std::ops::Range;
 
 use goblin::elf::dynamic::{DT_NEEDED, DT_NULL, DT_RPATH, DT_RUNPATH, Dyn};
-use torch_link_guard_core::binary::elf::{DT_AUXILIARY, DT_FILTER, Elf, needed_versions};
+use torch_link_guard_core::binary::elf::{Elf, needed_versions};
 use torch_link_guard_core::binary::{Error, MappedFile};
 use torch_link_guard_core::{catalog, paths};
 
 use super::edits::{Patch, encode};
+use super::elf_strings::{PlainName, names_library};
 use super::membership::{IsBundled, Role, bundled_leaf};
 use super::{elf_segment, elf_strings};
 
@@ -19,25 +24,49 @@ pub fn patch(
         "" => "$ORIGIN".to_owned(),
         _ => format!("$ORIGIN/{below}:$ORIGIN"),
     };
-    let mut text = [wanted.as_bytes(), b"\0"].concat();
     let (elf, mut patch) = (&Elf::parse(file)?, Patch::default());
-    if !elf.dynamic.iter().any(names_library) {
+    if !elf
+        .dynamic
+        .iter()
+        .any(|entry| names_library(entry) || is_search_path(entry))
+    {
         return Ok(patch);
     }
-    let mut dynamic = with_plain_names(elf, is_bundled, &mut patch)?;
+    // A path ends in the plain name, so pointing further into the same string is enough.
+    let plain = |index: u64| -> anyhow::Result<u64> {
+        let path = elf.text(index)?;
+        let leaf = bundled_leaf(path, is_bundled).unwrap_or(path);
+        Ok(index + (path.len() - leaf.len()) as u64)
+    };
+    let mut dynamic = with_plain_names(elf, &plain, &mut patch)?;
+    let old = elf.value(DT_RUNPATH).or(elf.value(DT_RPATH));
+    let is_rewritten = needs_new_search_path(elf, old, role, &wanted)?;
+    // These strings hold the build machine's paths.
+    let cut_short = elf
+        .dynamic
+        .iter()
+        .zip(&dynamic)
+        .filter(|(before, after)| before != after || is_rewritten && is_search_path(before));
+    let abandoned = Vec::from_iter(cut_short.map(|(before, _)| before.d_val));
+    let erased = elf_strings::unshared(elf, &abandoned, &plain)?;
+    erase(elf.strings_offset()?, &erased, &mut patch);
     if role == Role::TopLibrary {
         drop_absent_parts(elf, &mut dynamic, is_bundled);
     }
-    let old = elf.value(DT_RUNPATH).or(elf.value(DT_RPATH));
-    if needs_rpath(elf, old, role, &wanted)? {
-        let room = old.map_or(Ok(0), |index| elf_strings::room_at(elf, index))?;
-        let Some(index) = old.filter(|_| room >= text.len()) else {
+    if is_rewritten {
+        let text = [wanted.as_bytes(), b"\0"].concat();
+        let fits = |room: &&Range<u64>| {
+            Some(room.start) == old && room.end - room.start >= text.len() as u64
+        };
+        let Some(room) = erased.iter().find(fits) else {
             dynamic.retain(|entry| !is_search_path(entry) && entry.d_tag != DT_NULL);
-            elf_segment::append(elf, dynamic, (DT_RPATH, &text), &mut patch)?;
+            let strings = elf_segment::append(elf, dynamic, (DT_RPATH, &text), &mut patch)?;
+            erase(strings, &erased, &mut patch);
             return Ok(patch);
         };
-        text.resize(room, 0);
-        patch.write(elf.strings_offset()? + index, text);
+        patch.write(elf.strings_offset()? + room.start, text);
+    }
+    if let Some(index) = old {
         for entry in dynamic.iter_mut().filter(|entry| is_search_path(entry)) {
             (entry.d_tag, entry.d_val) = (DT_RPATH, index);
         }
@@ -50,18 +79,18 @@ pub fn patch(
     Ok(patch)
 }
 
+/// Fills these parts of the string table at `offset` with zeros.
+fn erase(offset: u64, parts: &[Range<u64>], patch: &mut Patch) {
+    for part in parts {
+        patch.write(
+            offset + part.start,
+            vec![0; (part.end - part.start) as usize],
+        );
+    }
+}
+
 /// The dynamic entries, with each path to a bundled library cut down to its name.
-fn with_plain_names(
-    elf: &Elf,
-    is_bundled: IsBundled,
-    patch: &mut Patch,
-) -> anyhow::Result<Vec<Dyn>> {
-    // A path ends in the plain name, so pointing further into the same string is enough.
-    let plain = |index: u64| -> anyhow::Result<u64> {
-        let path = elf.text(index)?;
-        let leaf = bundled_leaf(path, is_bundled).unwrap_or(path);
-        Ok(index + (path.len() - leaf.len()) as u64)
-    };
+fn with_plain_names(elf: &Elf, plain: PlainName, patch: &mut Patch) -> anyhow::Result<Vec<Dyn>> {
     let mut dynamic = elf.dynamic.clone();
     for entry in dynamic.iter_mut().filter(|entry| names_library(entry)) {
         entry.d_val = plain(entry.d_val)?;
@@ -89,21 +118,22 @@ fn drop_absent_parts(elf: &Elf, dynamic: &mut Vec<Dyn>, is_bundled: IsBundled) {
     dynamic.resize(length, Dyn::default());
 }
 
-fn names_library(entry: &Dyn) -> bool {
-    matches!(entry.d_tag, DT_NEEDED | DT_FILTER | DT_AUXILIARY)
-}
-
 fn is_search_path(entry: &Dyn) -> bool {
     matches!(entry.d_tag, DT_RPATH | DT_RUNPATH)
 }
 
-fn needs_rpath(elf: &Elf, old: Option<u64>, role: Role, wanted: &str) -> anyhow::Result<bool> {
+fn needs_new_search_path(
+    elf: &Elf,
+    old: Option<u64>,
+    role: Role,
+    wanted: &str,
+) -> anyhow::Result<bool> {
     let Some(index) = old else {
-        return Ok(role > Role::Library);
+        return Ok(role > Role::Library && elf.dynamic.iter().any(names_library));
     };
     let text = String::from_utf8_lossy(elf.text(index)?).replace("${ORIGIN}", "$ORIGIN");
     if role == Role::Input {
-        return Ok(text != wanted || elf.value(DT_RUNPATH).is_some());
+        return Ok(text != wanted);
     }
     let looks_beside_first = matches!(
         text.split(':').next(),

@@ -36,12 +36,13 @@ impl Place {
 }
 
 /// Replaces the dynamic section by `dynamic` and one more entry, whose string ends in a NUL.
+/// Returns the offset of the new string table, which starts with a copy of the old one.
 pub fn append(
     elf: &Elf,
     mut dynamic: Vec<Dyn>,
     (tag, text): (u64, &[u8]),
     patch: &mut Patch,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<u64> {
     let old_size = elf.value(DT_STRSZ);
     let old_size = old_size.ok_or(Error::Damaged("no string table size"))?;
     let old_strings = elf.file.require(elf.strings_offset()?, old_size)?;
@@ -76,7 +77,8 @@ pub fn append(
     patch.write(strings.offset + old_size, text);
     let segments = segments_with(elf, whole.segment(PT_LOAD, alignment), table)?;
     patch.write(elf.header.e_phoff, encode(segments, elf.context)?);
-    move_sections(elf, table, strings, patch)
+    move_sections(elf, table, strings, patch)?;
+    Ok(strings.offset)
 }
 
 /// Past the end of both the file and its image, at the same position within a page.

@@ -3,41 +3,49 @@
 //! Linkers store a string that is the tail of another only once, so a symbol `lib` can live inside
 //! the search path `/opt/lib`.
 
-use goblin::elf::dynamic::{DT_AUDIT, DT_CONFIG, DT_DEPAUDIT, DT_NEEDED, DT_SONAME};
+use std::ops::Range;
+
+use goblin::elf::dynamic::{DT_AUDIT, DT_CONFIG, DT_DEPAUDIT, DT_NEEDED, DT_SONAME, Dyn};
 use goblin::elf::section_header::SHT_DYNSYM;
 use goblin::elf::sym::Sym;
-use torch_link_guard_core::binary::Result;
 use torch_link_guard_core::binary::elf::{
     DT_AUXILIARY, DT_FILTER, Elf, defined_versions, needed_versions,
 };
 
-/// The dynamic entries that hold a string, other than the search path.
-const NAMING_TAGS: [u64; 7] = [
-    DT_NEEDED,
-    DT_SONAME,
-    DT_FILTER,
-    DT_AUXILIARY,
-    DT_AUDIT,
-    DT_DEPAUDIT,
-    DT_CONFIG,
-];
+/// Maps the index of a needed library's path to the index that the copy will use.
+pub type PlainName<'a> = &'a dyn Fn(u64) -> anyhow::Result<u64>;
 
-/// How many bytes of the search path at `index` belong to nothing else, counting its NUL.
-pub fn room_at(elf: &Elf, index: u64) -> Result<usize> {
-    let strings = elf.strings_offset()?;
-    let is_a_tail = index == 0 || elf.file.array(strings.saturating_add(index - 1))? != [0];
+pub fn names_library(entry: &Dyn) -> bool {
+    matches!(entry.d_tag, DT_NEEDED | DT_FILTER | DT_AUXILIARY)
+}
+
+/// Returns the first bytes of each of these strings that nothing in the copy will use, with the NUL if it is free too.
+pub fn unshared(elf: &Elf, strings: &[u64], plain: PlainName) -> anyhow::Result<Vec<Range<u64>>> {
+    let mut parts = Vec::new();
+    for &index in strings.iter().filter(|&&index| index > 0) {
+        let is_a_tail = elf
+            .file
+            .array(elf.strings_offset()?.saturating_add(index - 1))?
+            != [0];
+        if !is_a_tail {
+            parts.push(index..index + elf.text(index)?.len() as u64 + 1);
+        }
+    }
     // Only a section header tells how many symbols there are.
     let sections = elf.section_headers().unwrap_or_default();
     let symbols = sections
         .iter()
         .find(|section| section.sh_type == SHT_DYNSYM);
-    let Some(symbols) = symbols.filter(|_| !is_a_tail) else {
-        return Ok(0);
+    let Some(symbols) = symbols.filter(|_| !parts.is_empty()) else {
+        return Ok(Vec::new());
     };
-    let mut end = index + elf.text(index)?.len() as u64 + 1;
+    // Parts that are no tails do not overlap, so an index can lie only in the last one that starts at or before it.
+    parts.sort_by_key(|part| part.start);
+    parts.dedup();
     let mut avoid = |used: u64| {
-        if (index..end).contains(&used) {
-            end = used;
+        let before = parts.partition_point(|part| part.start <= used);
+        if let Some(part) = parts[..before].last_mut() {
+            part.end = part.end.min(used);
         }
     };
     elf.file.require(symbols.sh_offset, symbols.sh_size)?;
@@ -47,16 +55,18 @@ pub fn room_at(elf: &Elf, index: u64) -> Result<usize> {
         avoid(symbol.st_name as u64);
     }
     for need in needed_versions(elf)? {
-        avoid(need.library);
+        avoid(plain(need.library)?);
         avoid(need.name);
     }
     for version in defined_versions(elf)? {
         avoid(version.name);
     }
     for entry in &elf.dynamic {
-        if NAMING_TAGS.contains(&entry.d_tag) {
+        if names_library(entry) {
+            avoid(plain(entry.d_val)?);
+        } else if matches!(entry.d_tag, DT_SONAME | DT_AUDIT | DT_DEPAUDIT | DT_CONFIG) {
             avoid(entry.d_val);
         }
     }
-    Ok((end - index) as usize)
+    Ok(parts)
 }

@@ -46,3 +46,13 @@ pub fn work_out(
         Os::Windows => Ok(Patch::default()),
     }
 }
+
+/// Whether the search path of a library that is reached through a symbolic link starts at that link. dyld starts at the real file.
+pub fn search_starts_at_link(os: Os) -> bool {
+    os != Os::Macos
+}
+
+/// Whether a program starts only if its file has the right to execute.
+pub fn needs_right_to_execute(os: Os) -> bool {
+    os != Os::Windows
+}

@@ -1,0 +1,169 @@
+//! Holds a bundle's folder against its manifest.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use torch_link_guard_core::binary::{Binary, Kind};
+use torch_link_guard_core::problem::bundle::{
+    FilesChanged, FilesLost, NoDigests, UpdateUnfinished,
+};
+use torch_link_guard_core::problem::{Problems, Scope};
+use torch_link_guard_core::{files, paths};
+
+use crate::bundle::manifest::{self, Manifest};
+use crate::bundle::patch::{self, Patch};
+use crate::bundle::{access, digests};
+use crate::parallel;
+
+pub struct Bundle<'a> {
+    pub folder: &'a Path,
+    pub manifest: Manifest,
+}
+
+enum Condition {
+    Intact,
+    Lost,
+    /// The text says how the file differs.
+    Changed(String),
+}
+
+impl<'a> Bundle<'a> {
+    pub fn open(folder: &'a Path) -> anyhow::Result<Self> {
+        ensure!(
+            folder.join(manifest::NAME).try_exists()?,
+            "it is a folder, and has no {}: name the files in it",
+            manifest::NAME
+        );
+        let manifest = Manifest::read(folder)?;
+        Ok(Self { folder, manifest })
+    }
+
+    /// The files that the bundle was made of. Where the manifest does not say, they are its programs.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let paths = |names| self.paths(names);
+        match self.manifest.inputs.is_empty() {
+            true => paths(&self.manifest.files)
+                .filter(|path| is_program(path))
+                .collect(),
+            false => paths(&self.manifest.inputs).collect(),
+        }
+    }
+
+    /// The models that are still there to be read.
+    pub fn models(&self) -> impl Iterator<Item = PathBuf> {
+        self.paths(&self.manifest.models)
+            .filter(|path| files::open(path).is_ok())
+    }
+
+    fn paths(&self, names: &BTreeSet<String>) -> impl Iterator<Item = PathBuf> {
+        names.iter().map(|name| self.folder.join(name))
+    }
+
+    /// The names of all the files that the bundle needs.
+    pub fn names(&self) -> BTreeSet<&String> {
+        self.manifest
+            .files
+            .iter()
+            .chain(self.manifest.digests.keys())
+            .collect()
+    }
+
+    /// Reads every file. No remembered digest is used, since a failing disk changes no date.
+    pub fn verify(&self) -> anyhow::Result<Problems> {
+        let mut problems = Problems::default();
+        if self.manifest.unfinished.is_some() {
+            problems.add(Scope::Bundle, [UpdateUnfinished(self.folder.to_owned())]);
+            return Ok(problems);
+        }
+        let mut names = Vec::from_iter(self.names());
+        let size = |name: &String| self.folder.join(name).metadata().map_or(0, |own| own.len());
+        names.sort_by_cached_key(|name| Reverse(size(name)));
+        let threads = std::thread::available_parallelism()
+            .map_or(1, NonZero::get)
+            .min(4);
+        let mut all = parallel::map(&names, threads, |&name| {
+            Ok((name.clone(), self.condition(name)))
+        })?;
+        all.sort_by(|one, other| one.0.cmp(&other.0));
+        let (mut lost, mut changed) = (Vec::new(), Vec::new());
+        for (name, condition) in all {
+            match condition {
+                Condition::Intact => {}
+                Condition::Lost => lost.push(name),
+                Condition::Changed(how) => changed.push((name, how)),
+            }
+        }
+        problems.add(
+            Scope::Process,
+            (!lost.is_empty()).then_some(FilesLost(lost)),
+        );
+        problems.add(
+            Scope::Process,
+            (!changed.is_empty()).then_some(FilesChanged(changed)),
+        );
+        problems.add(
+            Scope::Process,
+            self.manifest.digests.is_empty().then_some(NoDigests),
+        );
+        Ok(problems)
+    }
+
+    fn condition(&self, name: &str) -> Condition {
+        let (path, changed) = (self.folder.join(name), |how: &str| {
+            Condition::Changed(how.to_owned())
+        });
+        let metadata = match path.metadata() {
+            Ok(metadata) => metadata,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Condition::Lost;
+            }
+            Err(error) => return changed(&format!("it cannot be read: {error}")),
+        };
+        let is_input = self.manifest.inputs.contains(name);
+        if is_input && access::lacks_right_to_execute(&metadata) && needs_right_to_execute(&path) {
+            return changed("it is not executable, which `chmod +x` cures");
+        }
+        let Some(expected) = self.manifest.digests.get(name) else {
+            return Condition::Intact;
+        };
+        if let Some(target) = manifest::link_target(expected) {
+            return match path.read_link() {
+                Ok(actual) if actual == target => Condition::Intact,
+                _ => changed(&format!("it is no longer a link to {}", target.display())),
+            };
+        }
+        match digests::read(&path, &Patch::default()) {
+            Ok(actual) if actual == *expected => Condition::Intact,
+            Ok(_) => changed("its bytes do not match the manifest's digest"),
+            Err(error) => changed(&format!("it cannot be read: {error}")),
+        }
+    }
+}
+
+/// Reports a file that belongs to a bundle whose update is unfinished.
+pub fn unfinished_around(file: &Path) -> Problems {
+    let (file, mut problems) = (files::real(file), Problems::default());
+    if let Ok(Bundle { folder, manifest }) = Bundle::open(paths::folder_of(&file))
+        && manifest.unfinished.is_some()
+        && manifest.written().any(|name| folder.join(name) == file)
+    {
+        problems.add(Scope::Bundle, [UpdateUnfinished(folder.to_owned())]);
+    }
+    problems
+}
+
+fn is_program(path: &Path) -> bool {
+    Binary::open(path).is_ok_and(|binary| binary.kind == Kind::Executable)
+}
+
+fn needs_right_to_execute(path: &Path) -> bool {
+    Binary::open(path).is_ok_and(|binary| {
+        binary.kind == Kind::Executable && patch::needs_right_to_execute(binary.platform.os)
+    })
+}

@@ -1,0 +1,31 @@
+//! Work on several files at once.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{iter, thread};
+
+use anyhow::anyhow;
+
+/// Begins the items in their order, and returns the results in any order. After an error no further item begins.
+pub fn map<T: Sync, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> anyhow::Result<R> + Sync,
+) -> anyhow::Result<Vec<R>> {
+    let next = AtomicUsize::new(0);
+    let worker = || {
+        iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed)))
+            .map(&work)
+            .collect::<anyhow::Result<Vec<R>>>()
+            .inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
+    };
+    thread::scope(|scope| {
+        // The work also gets done where the system grants no further thread.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, worker).ok();
+        let others = Vec::from_iter((1..threads.min(items.len())).map_while(spawn));
+        let mut results = worker()?;
+        for other in others {
+            results.extend(other.join().map_err(|_| anyhow!("a thread failed"))??);
+        }
+        Ok(results)
+    })
+}
