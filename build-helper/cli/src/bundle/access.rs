@@ -19,20 +19,18 @@ pub fn lacks_right_to_execute(metadata: &Metadata) -> bool {
 }
 
 /// A file system without modes, such as FAT, refuses this call, which is no reason to stop.
-#[cfg(unix)]
-pub fn set_mode(path: &Path, mode: Mode) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    const NO_MODES: [ErrorKind; 2] = [ErrorKind::PermissionDenied, ErrorKind::Unsupported];
-    // A folder in a shared place passes its group on through this bit.
-    let set_group_id = path.metadata()?.permissions().mode() & 0o2000;
-    match fs::set_permissions(path, PermissionsExt::from_mode(mode | set_group_id)) {
-        Err(error) if NO_MODES.contains(&error.kind()) => Ok(()),
-        result => result,
+pub fn set_mode(path: &Path, mode: Option<Mode>) -> io::Result<()> {
+    #[cfg(unix)]
+    if let Some(mode) = mode {
+        use std::os::unix::fs::PermissionsExt;
+        const NO_MODES: [ErrorKind; 2] = [ErrorKind::PermissionDenied, ErrorKind::Unsupported];
+        // A folder in a shared place passes its group on through this bit.
+        let set_group_id = path.metadata()?.permissions().mode() & 0o2000;
+        return fs::set_permissions(path, PermissionsExt::from_mode(mode | set_group_id))
+            .or_else(|error| NO_MODES.contains(&error.kind()).then_some(()).ok_or(error));
     }
-}
-
-#[cfg(not(unix))]
-pub fn set_mode(_path: &Path, _mode: Mode) -> io::Result<()> {
+    #[cfg(not(unix))]
+    let _ = (path, mode);
     Ok(())
 }
 

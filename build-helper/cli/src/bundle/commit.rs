@@ -4,256 +4,179 @@
 //! both the old and the new files, so the run after a crash can tell either from the user's.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
-use torch_link_guard_core::paths;
+use anyhow::Context;
 
 use super::access::{self, Mode};
 use super::manifest::{self, Manifest};
 use super::plan::Plan;
-use super::stamp::{Mark, Stamp};
+use super::stamp::Mark;
 use super::update::{Action, Origin, Update};
 use super::work_folder::WorkFolder;
-
-/// What takes one step back.
-enum Undo {
-    /// It applies only while `guarded`, the name that the bundle uses, is as the step left it.
-    Rename {
-        from: PathBuf,
-        to: PathBuf,
-        guarded: PathBuf,
-        mark: Option<Mark>,
-    },
-    RemoveFolder(PathBuf),
-    RestoreFolder(PathBuf, Option<Mode>),
-}
 
 struct Commit<'a> {
     update: &'a Update<'a>,
     work: &'a WorkFolder,
-    undo: Vec<Undo>,
-    /// The folders whose changed entries may not have reached the disk.
-    unsynced: BTreeSet<PathBuf>,
+    /// Each of these takes one step back.
+    undo: Vec<Box<dyn FnOnce() -> anyhow::Result<()> + 'a>>,
 }
 
 /// Signals are not looked at here, so an update that has begun is completed.
 pub fn run(plan: &Plan, update: &Update, new: &Manifest, work: &WorkFolder) -> anyhow::Result<()> {
-    let mut commit = Commit {
-        update,
-        work,
-        undo: Vec::new(),
-        unsynced: BTreeSet::new(),
-    };
-    let folder = update.folder.display();
-    commit
-        .apply(plan, new)
-        .with_context(|| match commit.roll_back() {
+    let (folder, undo) = (update.folder.display(), Vec::new());
+    let mut commit = Commit { update, work, undo };
+    let result = commit.apply(plan, new);
+    // The way back stops at its first failure, which leaves the manifest marked as unfinished.
+    result.with_context(
+        || match commit.undo.into_iter().rev().try_for_each(|step| step()) {
             Ok(()) => format!("{folder} was left as it was"),
-            Err(_) => {
-                format!("the update of {folder} is unfinished, and the next run will finish it")
-            }
-        })
+            Err(_) => format!("the update of {folder} is unfinished; the next run will finish it"),
+        },
+    )
 }
 
-impl Commit<'_> {
+impl<'a> Commit<'a> {
     fn apply(&mut self, plan: &Plan, new: &Manifest) -> anyhow::Result<()> {
         let (update, folders) = (self.update, plan.folders());
         let arriving = plan.entries_in_order_of_arrival();
         let arriving = Vec::from_iter(arriving.filter(|path| !update.keeps(path)));
-        let is_quiet = arriving.is_empty() && update.old == *new;
-        if !is_quiet {
+        let has_changes = !arriving.is_empty() || update.old != *new;
+        if has_changes {
             self.put_manifest(&unfinished(update, &arriving, new))?;
         }
 
+        // The old programs need their files until they are replaced, so only what is in the way goes first.
         let lowercase = |path: &Path| path.as_os_str().to_ascii_lowercase();
         let new_files = HashSet::<_>::from_iter(arriving.iter().map(|path| lowercase(path)));
-        let is_in_the_way = |path: &&PathBuf| {
-            let mut names = path.ancestors().map(lowercase);
-            folders.contains_key(*path) || names.any(|name| new_files.contains(&name))
-        };
         let mut obsolete_folders = update.old.own_folders();
         obsolete_folders.retain(|path| !folders.contains_key(path));
         let obsolete = update.removed().chain(obsolete_folders.iter().rev());
-        let (early, late): (Vec<_>, Vec<_>) = obsolete.partition(is_in_the_way);
-
-        early.into_iter().try_for_each(|path| self.remove(path))?;
+        let (in_the_way, others): (Vec<_>, Vec<_>) = obsolete.partition(|path| {
+            let mut names = path.ancestors().map(lowercase);
+            folders.contains_key(*path) || names.any(|name| new_files.contains(&name))
+        });
+        in_the_way.iter().try_for_each(|path| self.remove(path))?;
         for (path, existing) in &update.existing {
             if let Action::SetAside(name) = &existing.action {
-                self.require_as_seen(name, None)?;
-                self.move_away(path, self.at(name))?;
+                update.require_mark(name, None)?;
+                self.move_away(path, update.folder.join(name))?;
             }
         }
-        let own_folders = new.own_folders();
-        for (path, &mode) in folders
-            .iter()
-            .filter(|(path, _)| own_folders.contains(*path))
-        {
-            self.make_folder(path, mode)
+        for path in new.own_folders() {
+            self.make_folder(&path, folders[&path])
                 .with_context(|| format!("cannot make the folder {}", path.display()))?;
         }
         for path in &arriving {
-            let replaced = update.existing.get(path);
-            let replaced = replaced.filter(|existing| existing.action == Action::Replace);
-            self.require_as_seen(path, replaced.map(|existing| existing.mark))?;
+            let is_replaced = update.action(path) == Some(&Action::Replace);
+            update.require_mark(path, is_replaced.then(|| update.existing[path].mark))?;
             self.put(path)?;
         }
-        // The old programs needed these until they were replaced.
-        late.into_iter().try_for_each(|path| self.remove(path))?;
-        if !is_quiet {
+        others.iter().try_for_each(|path| self.remove(path))?;
+
+        if has_changes {
+            let changed =
+                BTreeSet::from_iter(arriving.iter().flat_map(|path| path.ancestors().skip(1)));
+            changed
+                .iter()
+                .try_for_each(|path| sync_folder(&update.folder.join(path)))?;
             self.put_manifest(new)?;
         }
         Ok(())
     }
 
-    fn at(&self, path: &Path) -> PathBuf {
-        self.update.folder.join(path)
-    }
-
-    fn mark(&self, path: &Path) -> io::Result<Option<Mark>> {
-        Ok(self
-            .update
-            .look_up(path)?
-            .map(|found| Stamp::of(&found).mark))
-    }
-
-    /// Fails if someone else has written to this name, so that no rename destroys what they wrote.
-    fn require_as_seen(&self, path: &Path, seen: Option<Mark>) -> anyhow::Result<()> {
-        ensure!(
-            self.mark(path)? == seen,
-            "{} changed meanwhile; run the command again",
-            path.display()
-        );
-        Ok(())
-    }
-
-    /// Every earlier step reaches the disk before the manifest does, and the manifest before any later step.
+    /// The manifest is on the disk when this returns.
     fn put_manifest(&mut self, manifest: &Manifest) -> anyhow::Result<()> {
         let path = self.work.new.join(manifest::NAME);
-        let write = || -> io::Result<()> {
-            let mut file = File::create_new(&path)?;
-            access::inherit_owner(&path);
-            file.write_all(manifest.text()?.as_bytes())?;
-            file.sync_all()
-        };
-        write().with_context(|| format!("cannot write {}", manifest::NAME))?;
-        self.sync_folders()?;
+        let mut file = File::create_new(&path)?;
+        access::inherit_owner(&path);
+        file.write_all(manifest.text()?.as_bytes())
+            .and_then(|()| file.sync_all())
+            .with_context(|| format!("cannot write {}", manifest::NAME))?;
         self.put(manifest::NAME.as_ref())?;
-        Ok(self.sync_folders()?)
+        Ok(sync_folder(self.update.folder)?)
     }
 
     /// Moves a prepared file to its place. The name never stands empty, and a running program keeps its old file.
     fn put(&mut self, path: &Path) -> anyhow::Result<()> {
-        let (new, place, backup) = (self.work.new.join(path), self.at(path), self.backup_name());
+        let (update, path) = (self.update, path.to_owned());
+        let (new, place) = (self.work.new.join(&path), update.folder.join(&path));
         let cannot_put = || format!("cannot put {} in place", place.display());
-        let (from, to) = match self.mark(path)? {
-            None => (place.clone(), new.clone()),
-            Some(_) => {
-                fs::hard_link(&place, &backup)
-                    .or_else(|_| fs::copy(&place, &backup).map(drop))
-                    .with_context(cannot_put)?;
-                (backup, place.clone())
-            }
-        };
-        let mark = Stamp::of(&new.symlink_metadata()?).mark;
+        let backup = update.look_up(&path)?.map(|_| self.backup_name());
+        if let Some(backup) = &backup {
+            let copy = |_| fs::copy(&place, backup).map(drop);
+            fs::hard_link(&place, backup)
+                .or_else(copy)
+                .with_context(cannot_put)?;
+        }
+        let mark = Mark::of(&new.symlink_metadata()?);
         fs::rename(&new, &place).with_context(cannot_put)?;
-        self.record(path, Some(mark), from, to);
+        self.on_error(move || {
+            update.require_mark(&path, Some(mark))?;
+            Ok(backup.map_or_else(|| fs::remove_file(&place), |old| fs::rename(old, &place))?)
+        });
         Ok(())
     }
 
     /// Removes an obsolete file, or an obsolete folder if the user keeps nothing in it.
     fn remove(&mut self, path: &Path) -> anyhow::Result<()> {
-        let place = self.at(path);
-        match self.update.look_up(path)? {
-            Some(folder) if folder.is_dir() && fs::remove_dir(&place).is_ok() => {
-                let mode = access::mode_of(&folder);
-                self.undo.push(Undo::RestoreFolder(place, mode));
-            }
-            Some(_) if self.update.action(path) == Some(&Action::Remove) => {
-                self.require_as_seen(path, Some(self.update.existing[path].mark))?;
-                self.move_away(path, self.backup_name())?;
-            }
-            _ => {}
+        let (update, place) = (self.update, self.update.folder.join(path));
+        if update.action(path) == Some(&Action::Remove) {
+            update.require_mark(path, Some(update.existing[path].mark))?;
+            self.move_away(path, self.backup_name())?;
+        } else if let Some(folder) = update.look_up(path)?.filter(Metadata::is_dir)
+            && fs::remove_dir(&place).is_ok()
+        {
+            self.on_error(move || {
+                access::create_folders(&place, &mut Vec::new())?;
+                Ok(access::set_mode(&place, access::mode_of(&folder))?)
+            });
         }
         Ok(())
     }
 
-    fn make_folder(&mut self, path: &Path, mode: Option<Mode>) -> io::Result<()> {
-        let (place, mut created) = (self.at(path), Vec::new());
-        access::create_folders(&place, &mut created)?;
-        for folder in created {
-            self.unsynced.insert(paths::folder_of(&folder).to_owned());
-            self.undo.push(Undo::RemoveFolder(folder));
-        }
-        let before = access::mode_of(&place.metadata()?);
-        if let Some(mode) = mode.filter(|_| mode != before) {
-            access::set_mode(&place, mode)?;
-            self.undo.push(Undo::RestoreFolder(place, before));
-        }
+    fn move_away(&mut self, path: &Path, to: PathBuf) -> anyhow::Result<()> {
+        let (update, path, place) = (self.update, path.to_owned(), self.update.folder.join(path));
+        fs::rename(&place, &to)
+            .with_context(|| format!("cannot move {} to {}", place.display(), to.display()))?;
+        self.on_error(move || {
+            update.require_mark(&path, None)?;
+            Ok(fs::rename(to, place)?)
+        });
         Ok(())
+    }
+
+    fn make_folder(&mut self, path: &Path, mode: Option<Mode>) -> io::Result<()> {
+        let (place, mut created) = (self.update.folder.join(path), Vec::new());
+        access::create_folders(&place, &mut created)?;
+        let before = access::mode_of(&place.metadata()?);
+        let undone = place.clone();
+        self.on_error(move || {
+            // A file that the user has put into a new folder meanwhile keeps it there.
+            if created.is_empty() || fs::remove_dir(&undone).is_err() {
+                access::set_mode(&undone, before)?;
+            }
+            Ok(())
+        });
+        access::set_mode(&place, mode.filter(|_| mode != before))
+    }
+
+    fn on_error(&mut self, step: impl FnOnce() -> anyhow::Result<()> + 'a) {
+        self.undo.push(Box::new(step));
     }
 
     fn backup_name(&self) -> PathBuf {
         self.work.old.join(self.undo.len().to_string())
     }
+}
 
-    fn move_away(&mut self, path: &Path, to: PathBuf) -> anyhow::Result<()> {
-        let place = self.at(path);
-        fs::rename(&place, &to)
-            .with_context(|| format!("cannot move {} to {}", place.display(), to.display()))?;
-        self.record(path, None, to, place);
-        Ok(())
-    }
-
-    /// Notes that a step has left `mark` at `path`, and which rename would take that back.
-    fn record(&mut self, path: &Path, mark: Option<Mark>, from: PathBuf, to: PathBuf) {
-        self.unsynced
-            .insert(paths::folder_of(&self.at(path)).to_owned());
-        let guarded = path.to_owned();
-        self.undo.push(Undo::Rename {
-            from,
-            to,
-            guarded,
-            mark,
-        });
-    }
-
-    fn sync_folders(&mut self) -> io::Result<()> {
-        // Windows cannot open a folder for this, and some network file systems do not know the call.
-        let folders = std::mem::take(&mut self.unsynced).into_iter();
-        for folder in folders.filter(|folder| cfg!(unix) && folder.is_dir()) {
-            match File::open(folder)?.sync_all() {
-                Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
-                result => result?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Stops at the first failure, which leaves the manifest marked as unfinished.
-    fn roll_back(&mut self) -> anyhow::Result<()> {
-        while let Some(step) = self.undo.pop() {
-            match step {
-                Undo::Rename {
-                    from,
-                    to,
-                    guarded,
-                    mark,
-                } => {
-                    self.require_as_seen(&guarded, mark)?;
-                    fs::rename(from, to)?;
-                }
-                // A file that the user has put there meanwhile keeps its folder.
-                Undo::RemoveFolder(path) => drop(fs::remove_dir(path)),
-                Undo::RestoreFolder(path, mode) => {
-                    access::create_folders(&path, &mut Vec::new())?;
-                    mode.map_or(Ok(()), |mode| access::set_mode(&path, mode))?;
-                }
-            }
-        }
-        Ok(())
+/// Windows cannot open a folder for this, and some network file systems do not know the call.
+fn sync_folder(path: &Path) -> io::Result<()> {
+    match cfg!(unix).then(|| File::open(path)?.sync_all()) {
+        Some(Err(error)) if error.kind() != io::ErrorKind::InvalidInput => Err(error),
+        _ => Ok(()),
     }
 }
 

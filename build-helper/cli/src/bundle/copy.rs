@@ -96,9 +96,7 @@ fn one(member: &Member, path: &Path, progress: &ProgressBar) -> anyhow::Result<(
         "it changed meanwhile"
     );
     access::inherit_owner(path);
-    if let Some(mode) = member.mode {
-        access::set_mode(path, mode)?;
-    }
+    access::set_mode(path, member.mode)?;
     Ok(copy.sync_all()?)
 }
 
@@ -127,7 +125,7 @@ fn create(path: &Path, source: &File) -> io::Result<(File, bool)> {
     {
         use rustix::fs::{CWD, CloneFlags, fclonefileat};
         if fclonefileat(source, CWD, path, CloneFlags::NOOWNERCOPY).is_ok() {
-            access::set_mode(path, 0o600)?;
+            access::set_mode(path, Some(0o600))?;
             let copy = File::options().write(true).open(path)?;
             copy.set_modified(std::time::SystemTime::now())?;
             return Ok((copy, true));

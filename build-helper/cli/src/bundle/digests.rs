@@ -88,7 +88,7 @@ impl Digests {
         }
         let is_as_seen = || {
             path.metadata()
-                .is_ok_and(|now| Stamp::of(&now).mark == Stamp::of(metadata).mark)
+                .is_ok_and(|now| Mark::of(&now) == Mark::of(metadata))
         };
         let is_private = |error: &io::Error| error.kind() == ErrorKind::PermissionDenied;
         match self.of(path, &Patch::default()) {
@@ -171,7 +171,7 @@ fn patch_digest(patch: &Patch) -> String {
 /// Reads the whole file, and returns the digest that it would have with the patch.
 pub fn read(path: &Path, patch: &Patch) -> anyhow::Result<String> {
     let (file, mut hasher) = (files::open(path)?, XxHash3_128::new());
-    let mark = Stamp::of(&file.metadata()?).mark;
+    let mark = Mark::of(&file.metadata()?);
     let size = patch.size_after(mark.size);
     let mut buffer = vec![0; size.min(CHUNK) as usize];
     for start in (0..size).step_by(CHUNK as usize) {
@@ -199,10 +199,7 @@ pub fn read(path: &Path, patch: &Patch) -> anyhow::Result<String> {
         }
         hasher.write(chunk);
     }
-    ensure!(
-        Stamp::of(&path.metadata()?).mark == mark,
-        "it changed meanwhile"
-    );
+    ensure!(Mark::of(&path.metadata()?) == mark, "it changed meanwhile");
     Ok(text(hasher.finish_128()))
 }
 

@@ -23,6 +23,12 @@ pub struct Stamp {
     changed: SystemTime,
 }
 
+impl Mark {
+    pub fn of(metadata: &Metadata) -> Self {
+        Stamp::of(metadata).mark
+    }
+}
+
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         let modified = metadata.modified().ok();

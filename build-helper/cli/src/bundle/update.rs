@@ -7,6 +7,7 @@ use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use anyhow::ensure;
 use torch_link_guard_core::{files, paths};
 use walkdir::WalkDir;
 
@@ -15,7 +16,7 @@ use super::digests::Digests;
 use super::manifest::{self, Manifest};
 use super::patch::Patch;
 use super::plan::{Entry, Plan};
-use super::stamp::{Mark, Stamp};
+use super::stamp::Mark;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -88,7 +89,7 @@ impl<'a> Update<'a> {
             let existing = Existing {
                 action,
                 origin,
-                mark: Stamp::of(&metadata).mark,
+                mark: Mark::of(&metadata),
             };
             update.existing.insert(path.clone(), existing);
         }
@@ -127,6 +128,16 @@ impl<'a> Update<'a> {
             };
         }
         Ok(found)
+    }
+
+    /// Fails if someone else has written to this name, so that no rename destroys what they wrote.
+    pub fn require_mark(&self, path: &Path, expected: Option<Mark>) -> anyhow::Result<()> {
+        ensure!(
+            self.look_up(path)?.as_ref().map(Mark::of) == expected,
+            "{} changed meanwhile; run the command again",
+            path.display()
+        );
+        Ok(())
     }
 
     /// Returns where a file came from, and whether it can stay as `wanted`.

@@ -48,7 +48,7 @@ impl WorkFolder {
             files::unless_absent(fs::remove_dir_all(folder))?;
             access::create_folders(folder, &mut Vec::new())?;
             // A file from a private folder must not be readable while it waits here.
-            access::set_mode(folder, 0o700)?;
+            access::set_mode(folder, Some(0o700))?;
         }
         Ok(())
     }

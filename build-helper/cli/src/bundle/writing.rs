@@ -9,7 +9,7 @@ use super::digests::Digests;
 use super::manifest::{self, DigestTable, Manifest};
 use super::patch::Role;
 use super::plan::Plan;
-use super::stamp::Stamp;
+use super::stamp::Mark;
 use super::update::Update;
 use super::work_folder::WorkFolder;
 use super::{commit, copy};
@@ -34,7 +34,7 @@ pub fn write(
     for path in plan.members.iter().map(|member| &member.path) {
         let mark = match update.keeps(path) {
             true => update.existing[path].mark,
-            false => Stamp::of(&work.new.join(path).metadata()?).mark,
+            false => Mark::of(&work.new.join(path).metadata()?),
         };
         copies.push((path.clone(), mark, table[&manifest::key(path)].clone()));
     }

@@ -1,53 +1,23 @@
 //! Which files go into the bundle, under which names, and with which changes.
 
+mod data;
+mod member;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::binary::Kind;
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::process::{BlindSpot, Process, Timing};
 use torch_link_guard_core::{catalog, files, paths, shipping};
-use walkdir::WalkDir;
 
-use super::access::{self, Mode};
-use super::digests::Digests;
-use super::patch::{self, Patch, Role};
+use super::access::Mode;
+use super::patch::{self, Role};
 use super::{manifest, work_folder};
-
-/// One real file of the bundle.
-pub struct Member {
-    /// From the bundle's top.
-    pub path: PathBuf,
-    /// Further names that it is asked for by, in the same folder.
-    pub aliases: Vec<OsString>,
-    pub source: PathBuf,
-    /// Tells whether the source is still the file that `patch` was worked out for.
-    pub stamp: Option<String>,
-    pub size: u64,
-    pub mode: Option<Mode>,
-    pub is_program: bool,
-    pub timing: Timing,
-    pub role: Role,
-    /// The folder of data that it belongs to.
-    pub group: Option<PathBuf>,
-    pub patch: Patch,
-}
-
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
-    pub file: &'a Path,
-    pub timing: Timing,
-    pub role: Role,
-}
-
-/// What a path in the bundle stands for.
-pub enum Entry<'a> {
-    File(&'a Member),
-    Link(&'a Path),
-}
+pub use member::{Entry, Member, Source};
 
 pub struct Plan {
     /// The inputs come first.
@@ -61,46 +31,6 @@ pub struct Plan {
     plain: HashSet<(PathBuf, PathBuf)>,
     /// The folders that are copied, with their modes.
     copied_folders: BTreeMap<PathBuf, Option<Mode>>,
-}
-
-impl Member {
-    fn new(path: PathBuf, source: Source) -> anyhow::Result<Self> {
-        let metadata = files::open(source.file).and_then(|file| file.metadata());
-        let metadata =
-            metadata.with_context(|| format!("cannot read {}", source.file.display()))?;
-        Ok(Self {
-            path,
-            aliases: Vec::new(),
-            source: source.file.to_owned(),
-            stamp: files::stamp(source.file),
-            size: metadata.len(),
-            mode: access::mode_of(&metadata),
-            is_program: false,
-            timing: source.timing,
-            role: source.role,
-            group: None,
-            patch: Patch::default(),
-        })
-    }
-
-    pub fn size_of_copy(&self) -> u64 {
-        self.patch.size_after(self.size)
-    }
-
-    pub fn links(&self) -> impl Iterator<Item = PathBuf> {
-        self.aliases
-            .iter()
-            .map(|alias| self.path.with_file_name(alias))
-    }
-}
-
-impl Entry<'_> {
-    pub fn digest(&self, digests: &Digests) -> anyhow::Result<String> {
-        match self {
-            Self::File(member) => digests.of(&member.source, &member.patch),
-            Self::Link(target) => Ok(manifest::link_digest(target)),
-        }
-    }
 }
 
 impl Plan {
@@ -324,63 +254,6 @@ impl Plan {
             member.role.max(source.role),
         );
         Ok(member)
-    }
-
-    /// Copies a file as it is, or a folder with all that it holds. Links are followed, since their targets stay behind.
-    pub fn add_data(&mut self, source: &Path, top: &Path) -> anyhow::Result<()> {
-        for entry in WalkDir::new(source).follow_links(true).sort_by_file_name() {
-            let entry = entry.map_err(|error| match (error.path(), error.io_error()) {
-                (Some(path), Some(cause)) => anyhow!("cannot read {}: {cause}", path.display()),
-                _ => anyhow!("{} holds a loop of links: {error}", source.display()),
-            })?;
-            let below = entry.path().strip_prefix(source)?;
-            let path = PathBuf::from_iter(top.iter().chain(below));
-            if entry.file_type().is_dir() {
-                // The owner needs these rights for the next update.
-                let mode = access::mode_of(&entry.path().metadata()?).map(|mode| mode | 0o700);
-                self.copied_folders.insert(path, mode);
-            } else {
-                let group = (path != top).then_some(top);
-                self.add_plain(path, entry.path(), Role::Data, group)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Copies a model to the bundle's top, unless it is among the data already.
-    pub fn add_model(&mut self, model: &Path) -> anyhow::Result<()> {
-        let (name, file) = (paths::name_of(model), files::real(model));
-        let is_it = |own: &&mut Member| own.source == file && own.path.ends_with(name);
-        match self.members.iter_mut().find(is_it) {
-            Some(member) => member.role = member.role.max(Role::Model),
-            None => self.add_plain(name.into(), model, Role::Model, None)?,
-        }
-        Ok(())
-    }
-
-    fn add_plain(
-        &mut self,
-        path: PathBuf,
-        file: &Path,
-        role: Role,
-        group: Option<&Path>,
-    ) -> anyhow::Result<()> {
-        let source = Source {
-            file: &files::real(file),
-            timing: Timing::OnDemand,
-            role,
-        };
-        let binary = self.by_name.get(&self.key(paths::name_of(&path)));
-        let is_bundled = binary
-            .map(|&index| &self.members[index])
-            .is_some_and(|own| own.source == source.file && own.path.parent() == path.parent());
-        if !is_bundled && self.plain.insert((path.clone(), source.file.to_owned())) {
-            self.members.push(Member {
-                group: group.map(Path::to_owned),
-                ..Member::new(path, source)?
-            });
-        }
-        Ok(())
     }
 
     fn key(&self, name: &OsStr) -> OsString {
