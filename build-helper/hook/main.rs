@@ -113,6 +113,13 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
     } else if status != 0 {
         return Ok(status);
     }
+    if let (Some(error), Some(output)) = (&plan.without_model, &output)
+        && !command::describe(&words).is_test
+        && plan.needs_libtorch(output, &environment)
+    {
+        eprintln!("{error}");
+        return Ok(FAILURE);
+    }
     if plan.has_replaced_model() {
         rerun_build_script(itself);
     }

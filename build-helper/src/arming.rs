@@ -83,11 +83,9 @@ impl Hook {
             Err(_) => install(build, &path)?,
         }
         // A leading `#` keeps it from describing its edits.
-        let earlier = build.environment.get(VARIABLE).unwrap_or("#".as_ref());
-        let edits = format!(
-            "{} s/^-B(.*{HOOK_FOLDER}).$/--ld-path=\\1/{STAND_BY}/",
-            text(earlier.as_ref())?
-        );
+        let earlier = inherited(build, VARIABLE, ' ')?;
+        let earlier = if earlier.is_empty() { "#" } else { &earlier };
+        let edits = format!("{earlier} s/^-B(.*{HOOK_FOLDER}).$/--ld-path=\\1/{STAND_BY}/");
         self.directives
             .push(Directive::Env(VARIABLE.to_owned(), edits));
         Ok(())
@@ -146,7 +144,8 @@ impl Hook {
                 )
             }
             Route::LdPath => {
-                let name = executable("ld");
+                // `mold -run` would start mold in place of any program that is called `ld`.
+                let name = executable("guard-for-ld-path");
                 let real = linker.path.as_ref().and_then(|driver| {
                     clang::linker(
                         build.environment,
@@ -201,9 +200,30 @@ fn install(build: &Build, program: &Path) -> Result<(), CannotWrite> {
     })
 }
 
+/// Reads a list that the guard exports with an entry of its own, and leaves such entries out.
+///
+/// `cargo run` hands the exported list to the program. If that starts Cargo again, the two values would take turns
+/// for ever, each causing a rebuild. So a variable that comes back is no longer watched.
+fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, Error> {
+    let list = text(
+        build
+            .environment
+            .peek(variable)
+            .unwrap_or_default()
+            .as_ref(),
+    )?;
+    if !list.contains(HOOK_FOLDER) {
+        build.environment.get(variable);
+    }
+    let entries = list
+        .split(separator)
+        .filter(|entry| !entry.contains(HOOK_FOLDER));
+    Ok(Vec::from_iter(entries).join(&separator.to_string()))
+}
+
 fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Error> {
-    let rest = text(build.environment.get("PATH").unwrap_or_default().as_ref())?;
     let (separator, folder) = (if cfg!(windows) { ';' } else { ':' }, text(folder)?);
+    let rest = inherited(build, "PATH", separator)?;
     // The search folder marks our links, since `cargo run` passes this PATH on to the program.
     let mark = if linker.family == Family::Msvc {
         format!("/LIBPATH:{folder}")

@@ -38,7 +38,7 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub fn new(environment: &'a Environment) -> Result<Self, Error> {
+    pub fn new(environment: &'a Environment, workspace: Option<Workspace>) -> Result<Self, Error> {
         let variable = |variable: &'static str| -> Result<String, Error> {
             let value = environment
                 .peek(variable)
@@ -59,7 +59,7 @@ impl<'a> Build<'a> {
             environment,
             triple,
             target,
-            workspace: Workspace::find(environment, &package, &manifest_dir, &out_dir),
+            workspace,
             watched: RefCell::default(),
             package,
             out_dir,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Verify};
 use torch_link_guard_core::code::Code;
 use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::problem::settings::InvalidValue;
 use torch_link_guard_core::request::Mode;
 use torch_link_guard_core::settings::{self, Setting, Settings};
@@ -13,7 +14,8 @@ use crate::error::Error;
 use crate::libtorch::Libtorch;
 use crate::run::{self, IfUnset};
 
-/// The guard's options. The variable named with each method beats it.
+/// The guard's options. A method beats the manifest's `[package.metadata.torch-link-guard]`, and the
+/// variable named with it beats the method.
 ///
 /// A bad value is reported by the final call, before anything is printed:
 ///
@@ -27,7 +29,6 @@ use crate::run::{self, IfUnset};
 #[must_use = "nothing happens until `link` or `verify` is called"]
 pub struct Guard {
     settings: Settings,
-    names_backend: bool,
     /// Values that came as text, each with its name in a message.
     unparsed: Vec<(&'static Setting<Settings>, &'static str, String)>,
 }
@@ -40,15 +41,15 @@ impl Guard {
 
     /// The backend to keep and require. `TORCH_LINK_GUARD_BACKEND`.
     pub fn backend(mut self, backend: Backend) -> Self {
-        (self.settings.backend, self.names_backend) = (backend, true);
-        self
+        self.settings.backend = backend;
+        self.named(&settings::BACKEND)
     }
 
     /// A further shared library to keep and verify, by its path, or by the name of a package
     /// beside libtorch, such as `torchvision`. `TORCH_LINK_GUARD_KEEP`.
     pub fn keep(mut self, library: impl Into<PathBuf>) -> Self {
         self.settings.keep.push(library.into());
-        self
+        self.named(&settings::KEEP)
     }
 
     /// A TorchScript file or AOTInductor package that the program loads. The guard keeps the
@@ -56,32 +57,32 @@ impl Guard {
     /// May be repeated. `TORCH_LINK_GUARD_MODEL`.
     pub fn model(mut self, file: impl Into<PathBuf>) -> Self {
         self.settings.models.push(file.into());
-        self
+        self.named(&settings::MODEL)
     }
 
     /// A folder or prefix to try first for libraries that libtorch cannot find alone.
     /// `TORCH_LINK_GUARD_SEARCH`.
     pub fn search(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.search.push(folder.into());
-        self
+        self.named(&settings::SEARCH)
     }
 
     /// Where the binary looks for libtorch. `TORCH_LINK_GUARD_RPATH`.
     pub fn rpath(mut self, rpath: Rpath) -> Self {
         self.settings.rpath = rpath;
-        self
+        self.named(&settings::RPATH)
     }
 
     /// What a failed check does. `TORCH_LINK_GUARD_VERIFY`.
     pub fn verification(mut self, verify: Verify) -> Self {
         self.settings.verify = verify;
-        self
+        self.named(&settings::VERIFY)
     }
 
     /// Silences one kind of problem. `TORCH_LINK_GUARD_ALLOW`.
     pub fn allow(mut self, code: Code) -> Self {
         self.settings.allow.push(code);
-        self
+        self.named(&settings::ALLOW)
     }
 
     /// A GPU that the program must run on, as `RTX 3060`, `sm_86` or `8.6`. `TORCH_LINK_GUARD_GPU`.
@@ -98,18 +99,18 @@ impl Guard {
     /// The root folder of the target system, for a cross build. `TORCH_LINK_GUARD_SYSROOT`.
     pub fn sysroot(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.sysroot = Some(folder.into());
-        self
+        self.named(&settings::SYSROOT)
     }
 
     /// On MSVC targets, verifies each final file instead of a probe link. This alters the `PATH`
     /// of the compiler and of `cargo run`. `TORCH_LINK_GUARD_MSVC_HOOK`.
     pub fn msvc_hook(mut self, enabled: bool) -> Self {
         self.settings.msvc_hook = enabled;
-        self
+        self.named(&settings::MSVC_HOOK)
     }
 
-    /// Like [`link`](crate::link), and returns what was found. None under `DOCS_RS`, and where no
-    /// libtorch is set: that is an error only for a link that needs one.
+    /// Like [`link`](crate::link), and returns what was found. None under `DOCS_RS`, where tch is
+    /// switched off, and where no libtorch is set: that is an error only for a link that needs one.
     pub fn link(self) -> Option<Libtorch> {
         self.run_or_exit(Mode::Link)
     }
@@ -124,7 +125,7 @@ impl Guard {
         self.run_or_exit(Mode::Verify)
     }
 
-    /// [`link`](Self::link) without the exit, and with an error where no libtorch is set. After an
+    /// [`link`](Self::link) without the exit, and with an error where libtorch or a model is missing. After an
     /// error the link is unchanged, and the guard may be called again with other options.
     pub fn try_link(self) -> Result<Option<Libtorch>, Error> {
         self.run(Mode::Link, IfUnset::Fail)
@@ -154,14 +155,15 @@ impl Guard {
         self.unparsed
             .retain(|(_, earlier, _)| setting.is_list() || *earlier != name);
         self.unparsed.push((setting, name, text));
+        self.named(setting)
+    }
+
+    fn named(mut self, setting: &Setting<Settings>) -> Self {
+        self.settings.set_origin(setting, Origin::Builder);
         self
     }
 
     fn run(mut self, mode: Mode, if_unset: IfUnset) -> Result<Option<Libtorch>, Error> {
-        // A library does not know its users' hardware.
-        if mode == Mode::Dependents && !self.names_backend {
-            self.settings.backend = Backend::Auto;
-        }
         if let Rpath::Origin(folder) = &self.settings.rpath {
             let text = format!("origin:{folder}");
             self = self.parse_later(&settings::RPATH, "the rpath", text);

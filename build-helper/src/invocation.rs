@@ -8,6 +8,7 @@ use torch_link_guard_core::paths;
 /// The options that may stand before the subcommand and take a value.
 const GLOBAL_WITH_VALUE: [&str; 4] = ["--color", "--config", "-C", "-Z"];
 
+#[derive(Clone)]
 pub struct Invocation {
     /// Where Cargo starts to look for a manifest.
     pub project_folder: PathBuf,
@@ -15,6 +16,8 @@ pub struct Invocation {
     pub config_folder: PathBuf,
     pub config_values: Vec<String>,
     unstable_flags: Vec<String>,
+    /// The options that choose packages and features, each as one word. None where the command was not seen.
+    pub selection: Option<Vec<String>>,
     pub is_install: bool,
     pub is_locked: bool,
 }
@@ -31,7 +34,31 @@ impl Invocation {
             .pop()
             .map(|own| working_folder.join(own));
         let config_folder = installed.unwrap_or_else(|| working_folder.to_owned());
+        let with_values = [
+            ("--package", "-p"),
+            ("--features", "-F"),
+            ("--exclude", "--exclude"),
+        ];
+        let chosen = with_values.into_iter().flat_map(|(long, short)| {
+            let all = [values(&words, long), values(&words, short)].concat();
+            all.into_iter().map(move |value| format!("{long}={value}"))
+        });
+        let switches = [
+            "--workspace",
+            "--all",
+            "--all-features",
+            "--no-default-features",
+        ];
+        let switches = switches.into_iter().filter(|switch| words.contains(switch));
+        let switches = switches.map(|switch| {
+            if switch == "--all" {
+                "--workspace"
+            } else {
+                switch
+            }
+        });
         Self {
+            selection: subcommand.map(|_| chosen.chain(switches.map(str::to_owned)).collect()),
             project_folder: match manifest.first() {
                 Some(path) => working_folder.join(paths::folder_of(path.as_ref())),
                 None => config_folder.clone(),
@@ -42,6 +69,19 @@ impl Invocation {
             is_install: subcommand.is_some_and(|pair| pair[1] == "install"),
             is_locked: words.contains(&"--locked") || words.contains(&"--frozen"),
         }
+    }
+
+    /// The features that the command names.
+    pub fn features(&self) -> Vec<String> {
+        let lists = self
+            .selection
+            .iter()
+            .flatten()
+            .filter_map(|own| own.strip_prefix("--features="));
+        lists
+            .flat_map(|list| list.split([',', ' ']))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The options that make another run of Cargo see the project as this one does.

@@ -11,9 +11,6 @@ use crate::error::Error;
 use crate::linker::Linker;
 
 pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request, Error> {
-    let settings = settings
-        .overridden_by(build.environment)?
-        .validated(&build.manifest_dir, build.target.platform)?;
     for path in &settings.models {
         directive_text(path)?;
     }

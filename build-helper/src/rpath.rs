@@ -36,12 +36,7 @@ pub fn on_target(folder: &Path, settings: &Settings) -> Result<String, Error> {
         Some(on_target) => format!("/{}", text(on_target)?),
         None => text(folder)?.to_owned(),
     };
-    if [":", "$ORIGIN", "$LIB", "$PLATFORM", "${"]
-        .iter()
-        .any(|token| entry.contains(token))
-    {
-        return Err(UnfitForRpath(entry).into());
-    }
+    UnfitForRpath::check(&entry)?;
     Ok(entry)
 }
 

@@ -1,16 +1,18 @@
 //! One call of the guard, from the settings to the directives.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use torch_link_guard_core::choices::{Rpath, Verify};
+use torch_link_guard_core::choices::{BackendChoice, Rpath, Verify};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::hook::Plan;
 use torch_link_guard_core::pipeline::{self, Report};
-use torch_link_guard_core::problem::Scope;
-use torch_link_guard_core::problem::locate::LibtorchDeferred;
-use torch_link_guard_core::problem::settings::CalledTwice;
-use torch_link_guard_core::request::{Mode, Surroundings};
+use torch_link_guard_core::platform::Toolchain;
+use torch_link_guard_core::problem::locate::{LibtorchDeferred, NoLibtorch};
+use torch_link_guard_core::problem::settings::{CalledTwice, ModelDeferred, TchSwitchedOn};
+use torch_link_guard_core::problem::{Problem, Scope};
+use torch_link_guard_core::request::Mode;
 use torch_link_guard_core::settings::Settings;
 
 use crate::cargo::Build;
@@ -19,11 +21,13 @@ use crate::error::Error;
 use crate::libtorch::Libtorch;
 use crate::linker::Linker;
 use crate::messages::Messages;
-use crate::{link, pins, request, staging, startup, verification, watch};
+use crate::tch_usage::{self, Usage};
+use crate::workspace::Workspace;
+use crate::{link, pins, request, settings, staging, startup, verification, watch};
 
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
 
-/// What a call does where no libtorch is set.
+/// What a call does where libtorch or a model is not here yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfUnset {
     Fail,
@@ -33,19 +37,16 @@ pub enum IfUnset {
 
 pub fn run(
     environment: &Environment,
-    settings: Settings,
+    builder: Settings,
     mode: Mode,
     if_unset: IfUnset,
 ) -> Result<Option<Libtorch>, Error> {
     if HAS_RUN.load(Ordering::Relaxed) {
         return Err(CalledTwice.into());
     }
-    let (libtorch, mut directives) = if environment.get("DOCS_RS").is_some() {
-        let out_dir = environment.peek("OUT_DIR").map(Path::new);
-        let startup = out_dir.map(|folder| startup::generate(folder, None, settings.backend));
-        (None, Vec::from_iter(startup.transpose()?))
-    } else {
-        guard(&Build::new(environment)?, settings, mode, if_unset)?
+    let (libtorch, mut directives) = match environment.get("DOCS_RS") {
+        Some(_) => (None, stand_aside(environment)?),
+        None => unless_tch_is_off(environment, &builder, mode, if_unset)?,
     };
     directives.extend(
         environment
@@ -58,12 +59,59 @@ pub fn run(
     Ok(libtorch)
 }
 
-fn guard(
-    build: &Build,
-    settings: Settings,
+/// The only directive of a call that does nothing lets the start-up check compile.
+fn stand_aside(environment: &Environment) -> Result<Vec<Directive>, Error> {
+    let out_dir = environment.peek("OUT_DIR").map(Path::new);
+    let startup = out_dir.map(|folder| startup::generate(folder, None, BackendChoice::Cpu));
+    Ok(Vec::from_iter(startup.transpose()?))
+}
+
+fn unless_tch_is_off(
+    environment: &Environment,
+    builder: &Settings,
     mode: Mode,
     if_unset: IfUnset,
 ) -> Result<(Option<Libtorch>, Vec<Directive>), Error> {
+    let workspace = Workspace::find(environment);
+    let usage = tch_usage::of(environment, workspace.as_ref());
+    let build = Build::new(environment, workspace);
+    let can_use_libtorch =
+        (build.as_ref()).is_ok_and(|own| own.target.toolchain != Toolchain::Mingw);
+    if usage == Usage::On || usage == Usage::Possible && can_use_libtorch {
+        return guard(&build?, builder, mode, if_unset);
+    }
+    let mut directives = stand_aside(environment)?;
+    // A change of the manifest may switch tch on without changing a feature.
+    directives.push(Directive::RerunIfChanged("Cargo.toml".to_owned()));
+    if usage == Usage::OffInThisRun && can_use_libtorch {
+        let build = build?;
+        build.watch(
+            build
+                .workspace
+                .iter()
+                .map(|own| own.root.join("Cargo.lock")),
+        );
+        if mode != Mode::Dependents {
+            let (linker, errors) = (Linker::detect(&build, None)?, [TchSwitchedOn.diagnostic()]);
+            directives.extend(verification::without_libtorch(
+                &build, &linker, builder, &errors,
+            )?);
+        }
+        directives.extend(watch::directives(&build, Vec::new()));
+    }
+    Ok((None, directives))
+}
+
+fn guard(
+    build: &Build,
+    builder: &Settings,
+    mode: Mode,
+    if_unset: IfUnset,
+) -> Result<(Option<Libtorch>, Vec<Directive>), Error> {
+    let (mut settings, ignored) = settings::gather(build, builder, mode)?;
+    let is_missing =
+        |path: &mut PathBuf| if_unset == IfUnset::Warn && matches!(path.try_exists(), Ok(false));
+    let missing_models = Vec::from_iter(settings.models.extract_if(.., is_missing));
     let mut request = request::request(build, settings, mode)?;
     let location = pipeline::locate(&request, build.environment);
     let libtorch = location.as_ref().and_then(|located| located.as_ref().ok());
@@ -74,7 +122,11 @@ fn guard(
     let facts = &report.facts;
 
     let mut messages = Messages::new(facts);
+    messages.report(ignored)?;
+    messages.report(missing_models.iter().cloned().map(ModelDeferred))?;
     let (mut directives, mut watched) = (Vec::new(), Vec::new());
+    // Cargo runs the script for as long as one of these is missing, and so notices its arrival.
+    let mut awaited = missing_models.clone();
     match (&facts.install, &facts.no_libtorch) {
         (Some(install), _) => {
             messages.show(report.diagnostics.clone())?;
@@ -84,7 +136,10 @@ fn guard(
                 &report,
                 install,
                 mode,
-                surroundings,
+                Plan {
+                    without_model: verification::error_for(&missing_models, facts),
+                    ..verification::plan(build, &report, install, mode, surroundings)
+                },
                 &mut messages,
             )?;
             watched = watch::of_install(facts, install);
@@ -99,7 +154,15 @@ fn guard(
         (None, Some(cause)) if cause.is_unset() && if_unset == IfUnset::Warn => {
             messages.report([LibtorchDeferred(cause.clone())])?;
             if mode != Mode::Dependents && facts.settings.verify != Verify::Off {
-                directives = verification::without_libtorch(build, &linker, &report)?;
+                directives = verification::without_libtorch(
+                    build,
+                    &linker,
+                    &facts.settings,
+                    &report.diagnostics,
+                )?;
+            }
+            if let NoLibtorch::NotSetUp { link, .. } = cause {
+                awaited.push(link.clone());
             }
         }
         _ => {
@@ -124,6 +187,9 @@ fn guard(
         facts.settings.backend,
     )?);
     directives.extend(watch::directives(build, watched));
+    for path in &awaited {
+        directives.push(Directive::RerunIfChanged(directive::text(path)?.to_owned()));
+    }
     directives.extend(messages.shown.into_iter().map(Directive::Warning));
     Ok((
         facts
@@ -140,7 +206,7 @@ fn with_install(
     report: &Report,
     install: &Install,
     mode: Mode,
-    surroundings: Surroundings,
+    plan: Plan,
     messages: &mut Messages,
 ) -> Result<Vec<Directive>, Error> {
     let settings = &report.facts.settings;
@@ -161,7 +227,6 @@ fn with_install(
     };
     let mut verifying = Vec::new();
     if settings.verify != Verify::Off {
-        let plan = verification::plan(build, report, install, mode, surroundings);
         verifying = verification::arrange(build, linker, plan, mode, link.as_ref(), messages)?;
     }
     directives.extend(

@@ -1,17 +1,20 @@
 //! Arranges for the linked files to be checked: by the hook, or failing that through a probe.
 
+use std::io;
 use std::path::PathBuf;
 
 use torch_link_guard_core::choices::{Rpath, Verify};
-use torch_link_guard_core::diagnostic::framed;
-use torch_link_guard_core::facts::Install;
-use torch_link_guard_core::files;
+use torch_link_guard_core::diagnostic::{Diagnostic, framed, has_errors};
+use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::hook::{Plan, clang, command};
 use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
-use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::problem::build::{NoHook, Unverified};
-use torch_link_guard_core::request::{LinkCommand, Mode, Surroundings};
+use torch_link_guard_core::problem::settings::NoModelFile;
+use torch_link_guard_core::problem::{Problems, Scope};
+use torch_link_guard_core::request::{LinkCommand, Mode, Stage, Surroundings};
+use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::{files, policy};
 
 use crate::arming::Hook;
 use crate::cargo::Build;
@@ -21,6 +24,8 @@ use crate::link::Link;
 use crate::linker::Linker;
 use crate::messages::Messages;
 use crate::{rustc, staging};
+
+const MODEL_IS_MISSING: &str = "torch-link-guard-says-that-a-model-is-missing.o";
 
 pub fn plan(
     build: &Build,
@@ -77,13 +82,25 @@ pub fn plan(
     }
 }
 
+/// The error that a link gets for models that are missing, unless the settings excuse it.
+pub fn error_for(missing_models: &[PathBuf], facts: &Facts) -> Option<String> {
+    let mut problems = Problems::default();
+    let missing = missing_models.iter().map(|path| NoModelFile {
+        path: path.clone(),
+        cause: io::Error::new(io::ErrorKind::NotFound, "there is no such file"),
+    });
+    problems.add(Scope::Model, missing);
+    let diagnostics = policy::apply(&problems, &facts.settings, &Stage::AfterLink);
+    has_errors(&diagnostics).then(|| framed(&diagnostics))
+}
+
 /// Has the hook report the missing libtorch, once a link fails or needs one.
 pub fn without_libtorch(
     build: &Build,
     linker: &Linker,
-    report: &Report,
+    settings: &Settings,
+    diagnostics: &[Diagnostic],
 ) -> Result<Vec<Directive>, Error> {
-    let settings = &report.facts.settings;
     let is_wanted = !build.system().hook_is_optional() || settings.msvc_hook;
     let Some(hook) = is_wanted
         .then(|| Hook::arm(build, linker))
@@ -92,8 +109,7 @@ pub fn without_libtorch(
     else {
         return Ok(Vec::new());
     };
-    let errors: Vec<_> = report
-        .diagnostics
+    let errors: Vec<_> = diagnostics
         .iter()
         .filter(|diagnostic| diagnostic.is_error())
         .cloned()
@@ -139,6 +155,10 @@ pub fn arrange(
             linker: linker.name.clone(),
         }
     };
+    if plan.without_model.is_some() && mode != Mode::Dependents {
+        // Without a hook, only the linker can refuse. It names this file, which it cannot find.
+        return Ok(vec![Directive::LinkArg(MODEL_IS_MISSING.to_owned())]);
+    }
     let Some(link) = link.filter(|_| !plan.linked.is_static) else {
         return messages
             .report([Unverified::Nothing(cause)])

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::hook::ancestors::ancestors;
-use torch_link_guard_core::paths;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::config::ConfigFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::version::Version;
+use torch_link_guard_core::{files, paths, project};
 
 use crate::invocation::Invocation;
 
@@ -19,16 +19,19 @@ pub struct Workspace {
     pub torch_sys: Option<TorchSys>,
     /// `cargo install` may pick other versions than the lock file holds.
     pub is_lock_advisory: bool,
+    pub invocation: Invocation,
+    /// Another package depends on the one whose script is running.
+    pub has_dependents: bool,
+    /// The names of the packages that can bring torch-sys with them.
+    pub leading_to_tch: Vec<String>,
 }
 
 impl Workspace {
     /// None if no lock file that Cargo might be using lists the package.
-    pub fn find(
-        environment: &Environment,
-        package: &str,
-        manifest_dir: &Path,
-        out_dir: &Path,
-    ) -> Option<Self> {
+    pub fn find(environment: &Environment) -> Option<Self> {
+        let package = environment.peek("CARGO_PKG_NAME")?.to_str()?;
+        let manifest_dir = Path::new(environment.peek("CARGO_MANIFEST_DIR")?);
+        let out_dir = Path::new(environment.peek("OUT_DIR")?);
         let cargo = ancestors()
             .next()
             .filter(|parent| parent.name().is_some_and(|name| name.starts_with("cargo")));
@@ -67,13 +70,87 @@ impl Workspace {
             false => files.lockfile_path(),
         })?;
         let version = environment.peek("CARGO_PKG_VERSION")?.to_str()?;
+        let (packages, leads) = (
+            &lockfile.packages,
+            lockfile.leads_to(|name| name == "torch-sys"),
+        );
+        let leading = packages.iter().zip(leads).filter(|(_, leads)| *leads);
+        let mut used = packages.iter().flat_map(|own| &own.dependencies);
         lockfile.lists(package, version).then(|| Self {
+            invocation: invocation.clone(),
+            has_dependents: used.any(|&index| packages[index].name == package),
+            leading_to_tch: leading.map(|(own, _)| own.name.clone()).collect(),
             torch_sys: files.torch_sys(&lockfile, Some(package)),
             is_lock_advisory: invocation.is_install
                 && !invocation.is_locked
                 && !install_follows_lockfile(environment),
             root: root.clone(),
         })
+    }
+
+    pub fn is_at(&self, folder: &Path) -> bool {
+        files::same_file(&self.root, folder)
+    }
+
+    /// Asks Cargo whether its current command builds torch-sys. Returns None where it cannot tell.
+    pub fn builds_torch_sys(&self, environment: &Environment) -> Option<bool> {
+        let target = format!("--target={}", environment.peek("TARGET")?.to_str()?);
+        let question = [
+            "tree",
+            "--locked",
+            "--edges=normal,build",
+            "--prefix=none",
+            &target,
+        ];
+        let selection = self
+            .invocation
+            .selection
+            .as_ref()?
+            .iter()
+            .map(String::as_str);
+        let answer = self.ask(
+            environment,
+            &Vec::from_iter(question.into_iter().chain(selection)),
+        )?;
+        Some(answer.lines().any(|line| line.starts_with("torch-sys v")))
+    }
+
+    /// The folder in which Cargo was started, and then those of the members and the root.
+    pub fn folders(&self, environment: &Environment) -> Vec<PathBuf> {
+        let answer = self.ask(
+            environment,
+            &["metadata", "--no-deps", "--format-version=1", "--quiet"],
+        );
+        let members = project::member_folders(&answer.unwrap_or_default());
+        let start = self.invocation.project_folder.clone();
+        [start]
+            .into_iter()
+            .chain(members)
+            .chain([self.root.clone()])
+            .collect()
+    }
+
+    /// Runs a Cargo command that sees the project as the running one does, and changes nothing.
+    fn ask(&self, environment: &Environment, question: &[&str]) -> Option<String> {
+        let manifest = nearest_manifest(&self.invocation.project_folder)?;
+        let mut words = Vec::from_iter(question.iter().map(|&word| word.to_owned()));
+        words.extend(self.invocation.options());
+        words.extend(
+            [
+                "--offline",
+                "--color=never",
+                "--manifest-path",
+                manifest.to_str()?,
+            ]
+            .map(str::to_owned),
+        );
+        environment
+            .ask_in(
+                &self.invocation.config_folder,
+                &environment.cargo()?,
+                &words,
+            )
+            .ok()
     }
 }
 
@@ -85,11 +162,13 @@ fn install_follows_lockfile(environment: &Environment) -> bool {
     version.is_some_and(|version| version.series() >= (1, 100))
 }
 
+fn nearest_manifest(folder: &Path) -> Option<PathBuf> {
+    let mut paths = folder.ancestors().map(|folder| folder.join("Cargo.toml"));
+    paths.find(|path| path.is_file())
+}
+
 fn root_above(folder: &Path, environment: &Environment) -> Option<PathBuf> {
-    let manifest = folder
-        .ancestors()
-        .map(|folder| folder.join("Cargo.toml"))
-        .find(|path| path.is_file())?;
+    let manifest = nearest_manifest(folder)?;
     let question = [
         "locate-project",
         "--workspace",

@@ -8,7 +8,7 @@ use torch_link_guard_core::platform::Target;
 use torch_link_guard_core::settings;
 
 use crate::flags::{self, Flags};
-use crate::named_torch::NamedTorch;
+use torch_link_guard_core::named_torch::NamedTorch;
 
 /// Finds out whether a libtorch program will really use the GPU, without running it.
 #[derive(Parser)]

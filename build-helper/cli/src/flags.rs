@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint};
 use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::settings::{self, Command, Flag, Setting, Settings};
 
 use crate::output;
@@ -45,12 +46,7 @@ fn argument(setting: &'static Setting<Settings>, flag: &'static Flag) -> Arg {
     argument
 }
 
-/// For a command that cannot run with an invalid variable. Each one is reported.
-pub fn settings_of(environment: &Environment) -> anyhow::Result<Settings> {
-    with_variables(Settings::default(), environment)
-}
-
-/// The same, where the variables are to beat other values than the defaults.
+/// Applies the variables, for a command that cannot run with an invalid one. Each such one is reported.
 pub fn with_variables(
     mut settings: Settings,
     environment: &Environment,
@@ -67,6 +63,18 @@ pub fn with_variables(
 pub struct Flags(pub ArgMatches);
 
 impl Flags {
+    /// The values of a setting's flag, as they were typed.
+    pub fn typed(&self, setting: &Setting<Settings>) -> Vec<String> {
+        let values = setting
+            .flag
+            .as_ref()
+            .and_then(|flag| self.0.try_get_many::<OsString>(flag.long).ok()?);
+        let values = values.into_iter().flatten();
+        values
+            .map(|value| value.to_string_lossy().trim().to_owned())
+            .collect()
+    }
+
     pub fn apply(&self, mut settings: Settings) -> Settings {
         for (setting, flag) in flags() {
             let Ok(Some(values)) = self.0.try_get_many::<OsString>(flag.long) else {
@@ -79,6 +87,7 @@ impl Flags {
                 // The parser has refused any value that would fail here.
                 let _ = setting.add(&mut settings, value);
             }
+            settings.set_origin(setting, Origin::Flag);
         }
         settings
     }

@@ -1,5 +1,6 @@
 //! The `torch-link-guard` command.
 
+mod access;
 mod arguments;
 mod bundle;
 mod cargo;
@@ -8,10 +9,10 @@ mod doctor;
 mod flags;
 mod inspection;
 mod interrupt;
-mod named_torch;
 mod output;
 mod parallel;
 mod setup;
+mod target_folder;
 mod user_cache;
 
 use std::process::ExitCode;

@@ -59,9 +59,16 @@ pub fn inform(text: &str) {
 /// For a problem that keeps a command from running.
 pub fn as_error(problem: &impl Problem) -> anyhow::Error {
     let Diagnostic {
-        code, message, fix, ..
+        code,
+        message,
+        evidence,
+        fix,
+        ..
     } = problem.diagnostic();
-    anyhow::anyhow!("[{code}] {message}: {fix}")
+    let evidence = evidence
+        .iter()
+        .map(|own| format!(" ({}: {})", own.label, own.text));
+    anyhow::anyhow!("[{code}] {message}{}: {fix}", String::from_iter(evidence))
 }
 
 pub fn complain(error: &anyhow::Error) {
@@ -118,5 +125,30 @@ pub fn verdict(diagnostics: &[Diagnostic]) -> String {
         (None, Some(warnings)) => format!("{DOUBTFUL}{warnings}{DOUBTFUL:#}"),
         (Some(errors), None) => format!("{BAD}{errors}{BAD:#}"),
         (Some(errors), Some(warnings)) => format!("{BAD}{errors}{BAD:#}, {warnings}"),
+    }
+}
+
+/// A URL with stars for its user and password. Any other word stays as it is.
+pub fn without_password(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else {
+        return url.to_owned();
+    };
+    match rest.split('/').next().and_then(|host| host.rfind('@')) {
+        Some(at) => format!("{scheme}://****{}", &rest[at..]),
+        None => url.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_password;
+
+    #[test]
+    fn an_index_is_shown_without_its_credentials() {
+        assert_eq!(
+            without_password("https://me:p@ss@host/a"),
+            "https://****@host/a"
+        );
+        assert_eq!(without_password("file:///a@b"), "file:///a@b");
     }
 }

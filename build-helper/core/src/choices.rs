@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Backend;
+use crate::text::with_nearest;
 
 /// Which GPU backend must end up in the binary.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,7 +83,7 @@ fn choose<T: Clone>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
         .find(|(name, _)| name.eq_ignore_ascii_case(word));
     chosen.map(|(_, value)| value.clone()).ok_or_else(|| {
         let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
-        format!("one of {}", names.join(", "))
+        with_nearest(format!("one of {}", names.join(", ")), word, names)
     })
 }
 
@@ -114,7 +115,8 @@ impl BackendChoice {
             || present.is_some_and(|backend| self.accepts(backend))
     }
 
-    pub(crate) fn demands_gpu(self) -> bool {
+    #[doc(hidden)]
+    pub fn demands_gpu(self) -> bool {
         !matches!(self, Self::Auto | Self::Cpu)
     }
 }
@@ -170,7 +172,7 @@ impl FromStr for Rpath {
                 Ok(Self::Origin(folder.to_owned()))
             }
             _ => choose(word, &[("absolute", Self::Absolute), ("none", Self::None)])
-                .map_err(|words| format!("{words}, origin:RELATIVE_DIR")),
+                .map_err(|words| words.replacen("none", "none, origin:RELATIVE_DIR", 1)),
         }
     }
 }

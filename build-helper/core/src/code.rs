@@ -107,6 +107,8 @@ codes! {
     BundleUnfinished = "bundle-unfinished",
     /// A program that is bundled for the CPU still loads a GPU backend.
     BackendStillLinked = "backend-still-linked",
+    /// `setup` took its edits back, because they did more than it had planned, or Cargo refused them.
+    SetupUndone = "setup-undone",
     /// The call is in a library crate, whose dependents get neither the rpath nor the checks.
     PackageIsLibrary = "package-is-library",
     /// The anchor could not be compiled, so dependents may lose the backend.
@@ -164,8 +166,9 @@ impl FromStr for Code {
         let known = Self::ALL
             .iter()
             .find(|code| code.as_str().eq_ignore_ascii_case(&word.replace('_', "-")));
-        known
-            .copied()
-            .ok_or_else(|| "a diagnostic code, such as companion-missing".to_owned())
+        known.copied().ok_or_else(|| {
+            let expected = "a diagnostic code, such as companion-missing".to_owned();
+            crate::text::with_nearest(expected, word, Self::ALL.iter().map(|code| code.as_str()))
+        })
     }
 }

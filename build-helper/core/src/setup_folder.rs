@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::environment::Environment;
 use crate::paths;
 
 pub const NAME: &str = ".torch-link-guard";
@@ -12,7 +13,14 @@ pub fn is_link(path: impl AsRef<Path>) -> bool {
     path.as_ref().ends_with(LINK)
 }
 
-/// Written whenever the link is pointed elsewhere. To watch the link itself, Cargo would walk all of libtorch.
+/// The file of the local choice. `LIBTORCH` leads to it even from a dependency outside the workspace.
+pub fn local_choice(workspace_root: &Path, environment: &Environment) -> PathBuf {
+    let link = environment.peek("LIBTORCH").filter(|path| is_link(path));
+    let link = link.map_or(workspace_root.join(LINK), PathBuf::from);
+    link.with_file_name("local.toml")
+}
+
+/// Written whenever the link or the local choice changes. To watch the link itself, Cargo would walk all of libtorch.
 pub fn stamp(link: &Path) -> PathBuf {
     link.with_extension("stamp")
 }

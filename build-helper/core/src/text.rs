@@ -34,6 +34,28 @@ pub fn listed<T: Display>(items: impl IntoIterator<Item = T>, limit: usize) -> S
     }
 }
 
+/// The known word that a mistyped one most likely stands for.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let scored = known
+        .into_iter()
+        .map(|word| (strsim::jaro_winkler(&typed, word), word));
+    let best = scored.max_by(|one, other| one.0.total_cmp(&other.0));
+    best.filter(|(score, _)| *score > 0.8).map(|(_, word)| word)
+}
+
+/// What was expected of a value, followed by the nearest match if there is one.
+pub fn with_nearest<'a>(
+    expected: String,
+    typed: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> String {
+    match nearest(typed, known) {
+        Some(word) => format!("{expected} (the nearest is {word})"),
+        None => expected,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

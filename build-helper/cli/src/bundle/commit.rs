@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::access::{self, Mode};
 use super::manifest::{self, Manifest};
 use super::plan::Plan;
 use super::stamp::Mark;
 use super::update::{Action, Origin, Update};
 use super::work_folder::WorkFolder;
+use crate::access::{self, Mode};
 
 struct Commit<'a> {
     update: &'a Update<'a>,

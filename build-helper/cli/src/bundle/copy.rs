@@ -10,10 +10,10 @@ use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use torch_link_guard_core::{files, paths};
 
-use super::access;
 use super::patch::{self, Content, Role};
 use super::plan::{Member, Plan};
 use super::update::Update;
+use crate::access;
 use crate::{interrupt, output, parallel};
 
 /// How much the kernel copies between two looks at the progress bar and at signals.

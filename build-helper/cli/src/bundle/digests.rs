@@ -14,9 +14,10 @@ use torch_link_guard_core::model::{Content as ModelContent, Depth, Model};
 use torch_link_guard_core::{files, paths};
 use twox_hash::XxHash3_128;
 
+use super::manifest;
 use super::patch::{Content, Patch};
 use super::stamp::{self, Mark, Stamp};
-use super::{access, manifest};
+use crate::access;
 use crate::{interrupt, user_cache};
 
 const CHUNK: u64 = 256 << 10;

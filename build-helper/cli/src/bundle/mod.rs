@@ -1,6 +1,5 @@
 //! `bundle`: a folder that still works after the install it came from is gone.
 
-pub mod access;
 mod commit;
 mod copy;
 mod destination;
@@ -25,17 +24,19 @@ use torch_link_guard_core::choices::BackendChoice;
 use torch_link_guard_core::code::Code;
 use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::problem::bundle::BackendStillLinked;
 use torch_link_guard_core::problem::{Problems, Scope};
 use torch_link_guard_core::process::Process;
 use torch_link_guard_core::request::Stage;
+use torch_link_guard_core::settings::{self, Settings};
 use torch_link_guard_core::{files, paths, policy};
 
 use crate::arguments::Bundle;
-use crate::flags::{Flags, settings_of};
+use crate::flags::{Flags, with_variables};
 use crate::inspection::{self, Inspection, Inspector};
-use crate::interrupt;
 use crate::output::{self, Outcome};
+use crate::{interrupt, target_folder};
 use digests::Digests;
 use manifest::Manifest;
 use plan::Plan;
@@ -51,7 +52,7 @@ pub fn run(
     arguments.validate()?;
     let (out, folder) = (&arguments.out, destination::resolve(&arguments.out)?);
     let mut digests = Digests::load(&folder, environment);
-    let settings = flags.apply(settings_of(environment)?);
+    let settings = settings(arguments, flags, environment)?;
     for model in &settings.models {
         ensure!(
             !model.is_dir(),
@@ -98,6 +99,26 @@ pub fn run(
         output::print(&summary::report(arguments, result, &diagnostics))?;
     }
     Ok(output::outcome(&diagnostics))
+}
+
+/// The project is that of the first input. What is shipped must suit the project's machine, and not this one.
+fn settings(
+    arguments: &Bundle,
+    flags: &Flags,
+    environment: &Environment,
+) -> anyhow::Result<Settings> {
+    let of_project = target_folder::settings_for(&arguments.files[0])?;
+    let mut settings = flags.apply(with_variables(of_project, environment)?);
+    let origin = settings.origin(&settings::BACKEND);
+    let is_for_this_machine = match origin {
+        Origin::Local(_) => true,
+        Origin::Variable => !settings.gpus.is_empty(),
+        _ => false,
+    };
+    if is_for_this_machine && !settings.backend.demands_gpu() {
+        (settings.backend, settings.backend_left_out_by) = (BackendChoice::Gpu, Some(origin));
+    }
+    Ok(settings)
 }
 
 const USE_INCLUDE: &str =

@@ -11,12 +11,12 @@ use anyhow::ensure;
 use torch_link_guard_core::{files, paths};
 use walkdir::WalkDir;
 
-use super::access;
 use super::digests::Digests;
 use super::manifest::{self, Manifest};
 use super::patch::Patch;
 use super::plan::{Entry, Plan};
 use super::stamp::Mark;
+use crate::access;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use torch_link_guard_core::files::{self, Identity};
 
-use super::access;
+use crate::access;
 
 pub const NAME: &str = ".torch-link-guard-update";
 const LOCK: &str = "lock";

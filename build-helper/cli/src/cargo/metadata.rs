@@ -10,6 +10,8 @@ use torch_link_guard_core::paths;
 use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::project::manifest::Manifest;
 
+use crate::output;
+
 pub struct Cargo<'a> {
     program: Option<PathBuf>,
     /// Decides which configuration and toolchain count.
@@ -45,25 +47,6 @@ impl<'a> Cargo<'a> {
             complaint: in_one_line(text),
         });
         not_toml.or(refused).map_or(Ok(None), Err)
-    }
-
-    /// Removes what was built of a package in one folder, such as `debug`.
-    pub fn clean(
-        &self,
-        package: &str,
-        folder: &OsStr,
-        triple: Option<&OsStr>,
-    ) -> Result<(), String> {
-        let profile = if folder == "debug" {
-            "dev".as_ref()
-        } else {
-            folder
-        };
-        let words = ["clean", "--package", package, "--profile"].map(OsStr::new);
-        let target = triple
-            .into_iter()
-            .flat_map(|triple| ["--target".as_ref(), triple]);
-        self.run(words.into_iter().chain([profile]).chain(target))
     }
 
     /// The error is Cargo's complaint.
@@ -115,6 +98,7 @@ fn in_one_line(complaint: &str) -> String {
             let lines = cause.lines().filter(|line| !is_excerpt(line));
             lines
                 .flat_map(str::split_whitespace)
+                .map(output::without_password)
                 .collect::<Vec<_>>()
                 .join(" ")
         });

@@ -7,16 +7,14 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::{CrateType, DependencyKind, Metadata};
 use proc_macro2::{TokenStream, TokenTree};
 use torch_link_guard_core::problem::settings::BadManifest;
-use torch_link_guard_core::project::Package;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::project::{Package, TORCH_CRATES};
 use torch_link_guard_core::{files, paths};
 
 use super::metadata::Cargo;
 
-pub(super) const TORCH_CRATES: [&str; 5] =
-    ["tch", "torch-sys", "rust-bert", "burn-tch", "pyo3-tch"];
 pub const GUARD: &str = "torch-link-guard";
 
 #[derive(Default)]
@@ -254,7 +252,7 @@ fn is_linked(manifest: &Manifest, name: &str) -> bool {
         manifest
             .dependencies(table)
             .iter()
-            .any(|(_, package)| *package == name)
+            .any(|used| used.package == name)
     };
     is_in("dependencies") || !is_in("build-dependencies") && !is_in("dev-dependencies")
 }
@@ -263,18 +261,18 @@ fn from_manifest(manifest: &Manifest) -> Package {
     let guard = manifest
         .dependencies("build-dependencies")
         .into_iter()
-        .find(|(_, package)| *package == GUARD);
+        .find(|used| used.package == GUARD);
     Package {
         is_final: manifest.is_final(),
         names_tch: manifest
             .dependencies("dependencies")
             .iter()
-            .any(|(_, package)| TORCH_CRATES.contains(package)),
+            .any(|used| TORCH_CRATES.contains(&used.package.as_str())),
         is_proc_macro: manifest.is_proc_macro(),
         ..with_script(
             manifest.folder(),
             manifest.build_script().as_deref(),
-            guard.map(|(key, _)| key),
+            guard.as_ref().map(|used| used.key.as_str()),
         )
     }
 }

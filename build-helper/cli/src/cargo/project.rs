@@ -6,16 +6,16 @@ use cargo_metadata::Metadata;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::files;
 use torch_link_guard_core::problem::settings::BadManifest;
-use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::project::torch_sys::TorchSys;
+use torch_link_guard_core::project::{Project, TORCH_CRATES};
 
 use super::config::CargoConfig;
 use super::dependency::{self, TCH_CRATES};
 use super::metadata::Cargo;
-use super::packages::{Graph, TORCH_CRATES};
+use super::packages::Graph;
 use super::probe;
 
 pub fn read(

@@ -6,17 +6,20 @@ use std::io::ErrorKind;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use torch_link_guard_core::binary::{Binary, Kind};
+use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::problem::bundle::{
     FilesChanged, FilesLost, NoDigests, UpdateUnfinished,
 };
 use torch_link_guard_core::problem::{Problems, Scope};
+use torch_link_guard_core::settings::{self, Settings};
 use torch_link_guard_core::{files, paths};
 
+use crate::access;
+use crate::bundle::digests;
 use crate::bundle::manifest::{self, Manifest};
 use crate::bundle::patch::{self, Patch};
-use crate::bundle::{access, digests};
 use crate::parallel;
 
 pub struct Bundle<'a> {
@@ -40,6 +43,36 @@ impl<'a> Bundle<'a> {
         );
         let manifest = Manifest::read(folder)?;
         Ok(Self { folder, manifest })
+    }
+
+    /// The bundle that wrote this file, if the file lies in its top.
+    pub fn around(file: &'a Path) -> Option<Self> {
+        let bundle = Self::open(paths::folder_of(file)).ok()?;
+        let is_listed = bundle
+            .manifest
+            .written()
+            .any(|name| bundle.folder.join(name) == file);
+        is_listed.then_some(bundle)
+    }
+
+    /// The settings that the bundle was made with.
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        let mut settings = Settings::default();
+        if let Some(word) = &self.manifest.backend {
+            let unknown = |_| {
+                anyhow!("its manifest names the backend {word:?}, which this release does not know")
+            };
+            settings.backend = word.parse().map_err(unknown)?;
+            // `--backend cpu` was given once, and holds against a GPU that a variable names.
+            settings.set_origin(&settings::BACKEND, Origin::Flag);
+        }
+        Ok(settings)
+    }
+
+    pub fn unfinished(&self) -> Option<Problems> {
+        let mut problems = Problems::default();
+        problems.add(Scope::Bundle, [UpdateUnfinished(self.folder.to_owned())]);
+        self.manifest.unfinished.as_ref().map(|_| problems)
     }
 
     /// The files that the bundle was made of. Where the manifest does not say, they are its programs.
@@ -74,11 +107,10 @@ impl<'a> Bundle<'a> {
 
     /// Reads every file. No remembered digest is used, since a failing disk changes no date.
     pub fn verify(&self) -> anyhow::Result<Problems> {
-        let mut problems = Problems::default();
-        if self.manifest.unfinished.is_some() {
-            problems.add(Scope::Bundle, [UpdateUnfinished(self.folder.to_owned())]);
-            return Ok(problems);
+        if let Some(unfinished) = self.unfinished() {
+            return Ok(unfinished);
         }
+        let mut problems = Problems::default();
         let mut names = Vec::from_iter(self.names());
         let size = |name: &String| self.folder.join(name).metadata().map_or(0, |own| own.len());
         names.sort_by_cached_key(|name| Reverse(size(name)));
@@ -144,18 +176,6 @@ impl<'a> Bundle<'a> {
             Err(error) => changed(&format!("it cannot be read: {error}")),
         }
     }
-}
-
-/// Reports a file that belongs to a bundle whose update is unfinished.
-pub fn unfinished_around(file: &Path) -> Problems {
-    let (file, mut problems) = (files::real(file), Problems::default());
-    if let Ok(Bundle { folder, manifest }) = Bundle::open(paths::folder_of(&file))
-        && manifest.unfinished.is_some()
-        && manifest.written().any(|name| folder.join(name) == file)
-    {
-        problems.add(Scope::Bundle, [UpdateUnfinished(folder.to_owned())]);
-    }
-    problems
 }
 
 fn is_program(path: &Path) -> bool {

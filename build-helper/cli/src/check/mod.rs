@@ -6,18 +6,19 @@ mod tree;
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::model::Depth;
-use torch_link_guard_core::policy;
 use torch_link_guard_core::request::Stage;
 use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::{files, policy};
 
 use crate::arguments::Check;
-use crate::flags::{Flags, settings_of, with_variables};
+use crate::flags::{Flags, with_variables};
 use crate::inspection::{Inspection, Inspector, render};
 use crate::output::{self, Outcome, counted};
+use crate::target_folder;
 use bundle::Bundle;
 
 /// One run of `check`, with its answers so far.
@@ -37,7 +38,7 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
         worst: Outcome::Fine,
         files: Vec::new(),
     };
-    let inspector = run.inspector(flags.apply(settings_of(environment)?))?;
+    let inspector = run.inspector(run.overridden(Settings::default())?)?;
     for path in &arguments.files {
         let result = match path.is_dir() {
             true => run.bundle(path, &inspector),
@@ -68,10 +69,27 @@ impl<'a> Run<'a> {
         Ok(inspector.for_target(target.map(|target| target.platform)))
     }
 
-    fn file(&mut self, path: &Path, inspector: &Inspector) -> anyhow::Result<()> {
+    /// Applies the variables and the flags.
+    fn overridden(&self, settings: Settings) -> anyhow::Result<Settings> {
+        Ok(self
+            .flags
+            .apply(with_variables(settings, self.environment)?))
+    }
+
+    /// A file in a project's target folder gets that project's settings, and an input of a bundle gets its backend.
+    fn file(&mut self, path: &Path, general: &Inspector) -> anyhow::Result<()> {
+        let (real, mut own) = (files::real(path), None);
+        let around = Bundle::around(&real);
+        let settings = match &around {
+            Some(bundle) => bundle.settings()?,
+            None => target_folder::settings_for(path)?,
+        };
+        let inspector = match settings == Settings::default() {
+            true => general,
+            false => own.insert(self.inspector(self.overridden(settings)?)?),
+        };
         let mut inspection = inspector.file(path)?;
-        let unfinished = bundle::unfinished_around(path);
-        if !unfinished.0.is_empty() {
+        if let Some(unfinished) = around.and_then(|bundle| bundle.unfinished()) {
             inspection.diagnostics =
                 policy::apply(&unfinished, &inspector.settings, &Stage::Inspection);
         }
@@ -91,8 +109,13 @@ impl<'a> Run<'a> {
             "{}: it is a bundle without a program: name the files in it",
             cannot_check()
         );
-        let mut inspector =
-            self.inspector(self.settings_for(&bundle).with_context(cannot_check)?)?;
+        let mut inspector = self.inspector(Settings {
+            models: bundle.models().collect(),
+            ..self.overridden(bundle.settings().with_context(cannot_check)?)?
+        })?;
+        if !self.arguments.json {
+            output::print(&output::render(&of_bundle))?;
+        }
         inspector.add_models(&general.models);
         let (mut all, mut is_reported) = (of_bundle.clone(), false);
         for path in inputs {
@@ -120,31 +143,11 @@ impl<'a> Run<'a> {
             ),
             false => String::new(),
         };
-        let (problems, verdict) = (output::render(&of_bundle), output::verdict(&all));
-        output::print(&format!(
-            "{problems}{}: {verdict}{digests}\n",
-            output::shown(folder)
-        ))
+        let (folder, verdict) = (output::shown(folder), output::verdict(&all));
+        output::print(&format!("{folder}: {verdict}{digests}\n"))
     }
 
-    /// The bundle's own backend applies unless a variable or a flag names another. The models are the bundle's alone.
-    fn settings_for(&self, bundle: &Bundle) -> anyhow::Result<Settings> {
-        let mut recorded = Settings::default();
-        if let Some(word) = &bundle.manifest.backend {
-            let unknown = |_| {
-                anyhow!("its manifest names the backend {word:?}, which this release does not know")
-            };
-            recorded.backend = word.parse().map_err(unknown)?;
-        }
-        Ok(Settings {
-            models: bundle.models().collect(),
-            ..self
-                .flags
-                .apply(with_variables(recorded, self.environment)?)
-        })
-    }
-
-    /// What is wrong with the bundle around a file counts against that file, and is printed once, after all of them.
+    /// What is wrong with the bundle around a file counts against that file, and is printed once, before all of them.
     fn report(
         &mut self,
         path: &Path,

@@ -3,14 +3,18 @@
 mod json;
 mod page;
 
+use std::path::PathBuf;
+
 use anyhow::Context as _;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::model::{self, Depth};
 use torch_link_guard_core::platform::{Os, Target};
 use torch_link_guard_core::problem::Scope;
+use torch_link_guard_core::problem::settings::ModelDeferred;
+use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
-use torch_link_guard_core::{files, install, pipeline};
+use torch_link_guard_core::{files, install, pipeline, setup_folder};
 
 use crate::arguments::Doctor;
 use crate::cargo::config::CargoConfig;
@@ -29,10 +33,21 @@ pub fn run(
     config.apply(&mut environment);
 
     let mut settings = Settings::default();
+    let package = project::calling_package(&project);
+    let local = setup_folder::local_choice(&Manifest::workspace_root(package), &environment);
+    let bad_tables = [
+        settings.apply_tables(package),
+        settings.apply_local_choice(&local),
+    ];
     let invalid = settings.apply_variables(&environment);
-    settings.resolve_paths(project::calling_package(&project));
+    settings.resolve_paths(package);
     let named_to_build = settings.models.clone();
     let mut settings = flags.apply(settings);
+    // As in a build, a model of the project's that is not here yet is only a warning.
+    let is_missing = |path: &mut PathBuf| {
+        named_to_build.contains(path) && matches!(path.try_exists(), Ok(false))
+    };
+    let missing_models = Vec::from_iter(settings.models.extract_if(.., is_missing));
     let mut models = model::read_all(&settings.models, |_| Depth::Whole)?;
     for model in &mut models {
         model.is_named_to_build = named_to_build
@@ -66,6 +81,12 @@ pub fn run(
     invalid
         .into_iter()
         .for_each(|problem| report.add(Scope::Settings, problem));
+    for problem in bad_tables.into_iter().filter_map(Result::err) {
+        report.add(Scope::Settings, problem);
+    }
+    for path in missing_models {
+        report.add(Scope::Settings, ModelDeferred(path));
+    }
     bad_manifests
         .into_iter()
         .for_each(|problem| report.add(Scope::Settings, problem));

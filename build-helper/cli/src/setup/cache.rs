@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use torch_link_guard_core::catalog::Build;
+use torch_link_guard_core::choices::Rpath;
 use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::problem::settings::UnfitForRpath;
 use torch_link_guard_core::{files, paths, setup_folder};
 
 use super::examination::Verdict;
 use super::installer::Installer;
+use super::situation::Situation;
 use crate::{interrupt, output, user_cache};
 
 pub struct Cache {
@@ -26,6 +29,22 @@ impl Cache {
 
     pub fn folder_of(&self, build: &Build) -> PathBuf {
         self.folder.join(format!("wheel-{}", build.wheel_version()))
+    }
+
+    /// Tells before a download whether a build could name its folder.
+    pub fn fits_into_rpath(&self, situation: &Situation) -> Result<(), UnfitForRpath> {
+        let has_rpath = situation
+            .conditions
+            .target
+            .platform
+            .os
+            .conventions()
+            .rpath
+            .is_some();
+        match has_rpath && situation.settings.rpath == Rpath::Absolute {
+            true => UnfitForRpath::check(&self.folder.to_string_lossy()),
+            false => Ok(()),
+        }
     }
 
     /// The `torch` folder of each whole install.

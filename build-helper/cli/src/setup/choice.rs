@@ -133,6 +133,9 @@ pub fn decide(
                 Origin::Here(libtorch)
             }
             (None, Some(flavour)) => {
+                if let Err(problem) = cache.fits_into_rpath(situation) {
+                    return Ok(Decision::refusal(problem));
+                }
                 match published.best(release, flavour, &situation.conditions) {
                     Ok((build, doubts)) => Origin::Download {
                         folder: cache.folder_of(&build),
@@ -155,7 +158,7 @@ pub fn decide(
             release: release.clone(),
             origin,
         };
-        if let Some(cuda) = choice.cuda() {
+        if let Some(cuda) = choice.cuda().filter(|_| may_use_cuda) {
             decision
                 .diagnostics
                 .extend(doubts(cuda, situation, all_gpus));
@@ -276,7 +279,6 @@ fn has_wanted_backend(install: &Libtorch, situation: &Situation) -> bool {
             && catalog::variant_name(cuda) == variant;
     }
     match (situation.settings.backend, flavour(situation)) {
-        (BackendChoice::Cpu, _) => install.backend.is_none(),
         (_, Some(Flavour::Cuda)) if situation.knows_a_gpu() => {
             install.backend == Some(Backend::Cuda)
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::catalog;
+use torch_link_guard_core::catalog::{self, Backend};
 use torch_link_guard_core::chooser::{self, Flavour};
 use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::install::Libtorch;
@@ -54,6 +54,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
     // Models and kept libraries are the program's matter, and say nothing against an install.
     let settings = Settings {
         backend: situation.settings.backend,
+        rpath: situation.settings.rpath.clone(),
         search: situation.settings.search.clone(),
         sysroot: situation.settings.sysroot.clone(),
         allow: situation.settings.allow.clone(),
@@ -71,6 +72,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
     let (misfit, doubts) = report
         .facts
         .cuda_fitness()
+        .filter(|_| situation.settings.backend.accepts(Backend::Cuda))
         .map_or_else(Default::default, |build| {
             (
                 chooser::judge(&build, conditions),

@@ -2,61 +2,119 @@
 
 use std::path::{Path, PathBuf};
 
-use cargo_metadata::Metadata;
+use anyhow::Context;
+use cargo_metadata::{Dependency, Metadata};
 use toml_edit::{DocumentMut, InlineTable};
-use torch_link_guard_core::files;
+use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::{files, setup_folder};
 
-use super::guard_copy;
 use crate::cargo::{GUARD, dependency};
+use crate::output;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The keys of a new dependency on it, in which a path is absolute. `flag` is a folder or a Git URL.
-pub fn keys(workspace: &Metadata, root_manifest: &DocumentMut, flag: Option<&str>) -> InlineTable {
+/// The folder into which earlier releases copied the guard.
+pub fn old_copy(workspace: &Metadata) -> PathBuf {
+    let root = workspace.workspace_root.as_std_path();
+    root.join(setup_folder::NAME).join("guard")
+}
+
+pub fn names_old_copy(used: &Dependency, workspace: &Metadata) -> bool {
+    let path = used.path.as_ref().filter(|_| used.name == GUARD);
+    path.is_some_and(|path| path.starts_with(old_copy(workspace)))
+}
+
+/// The keys of a new dependency on the guard, in which a path is absolute. `flag` is a folder or a Git URL.
+pub fn keys(
+    workspace: &Metadata,
+    root_manifest: &DocumentMut,
+    flag: Option<&str>,
+) -> anyhow::Result<InlineTable> {
     let in_table = |first: &str, second: &str| root_manifest.get(first)?.get(second)?.get(GUARD);
     let by_version = || InlineTable::from_iter([("version", VERSION)]);
     if in_table("workspace", "dependencies").is_some() {
-        return InlineTable::from_iter([("workspace", true)]);
+        return Ok(InlineTable::from_iter([("workspace", true)]));
     }
-    if let Some(named) = dependency::all(workspace).find(|used| used.name == GUARD) {
-        return dependency::source_keys(named);
+    let mut named = dependency::all(workspace).filter(|used| !names_old_copy(used, workspace));
+    if let Some(named) = named.find(|used| used.name == GUARD) {
+        return Ok(without_secrets(dependency::source_keys(named)));
     }
     if in_table("patch", "crates-io").is_some() {
-        return by_version();
+        return Ok(by_version());
     }
-    let source = match flag {
-        Some(url) if is_url(url) => Some(format!("git+{}", url.trim().trim_start_matches("git+"))),
+    let source = match flag.map(str::trim) {
+        Some(url) if url.contains("://") => Some(format!("git+{}", url.trim_start_matches("git+"))),
         Some(_) => None,
         None => recorded_source().filter(|source| !source.starts_with("path+")),
     };
-    match source {
-        Some(source) => dependency::git_keys(&source).unwrap_or_else(by_version),
+    Ok(match source {
+        Some(source) => dependency::git_keys(&source).map_or_else(by_version, without_secrets),
         None => {
-            let copy = guard_copy::package_folder(workspace);
-            InlineTable::from_iter([("path", copy.as_str()), ("version", VERSION)])
+            let folder = clone_folder(flag)?;
+            let path = folder
+                .to_str()
+                .context("the path of the guard's clone is not UTF-8")?;
+            InlineTable::from_iter([("path", path), ("version", VERSION)])
         }
-    }
+    })
 }
 
-fn is_url(flag: &str) -> bool {
-    flag.contains("://")
+/// A URL may hold a token as its user, its password or a parameter. Only the user of an SSH address is no secret.
+fn without_secrets(mut keys: InlineTable) -> InlineTable {
+    const KNOWN: [&str; 7] = [
+        "git",
+        "branch",
+        "tag",
+        "rev",
+        "path",
+        "registry-index",
+        "version",
+    ];
+    keys.retain(|key, _| KNOWN.contains(&key));
+    for (_, value) in keys.iter_mut() {
+        let Some((scheme, rest)) = value.as_str().and_then(|text| text.split_once("://")) else {
+            continue;
+        };
+        let Some((credentials, _)) = rest
+            .split('/')
+            .next()
+            .and_then(|host| host.rsplit_once('@'))
+        else {
+            continue;
+        };
+        let user = credentials.split(':').next().filter(|_| scheme == "ssh");
+        let user = user.map(|user| format!("{user}@")).unwrap_or_default();
+        *value = format!("{scheme}://{user}{}", &rest[credentials.len() + 1..]).into();
+    }
+    keys
 }
 
-/// The folders in which a copy may find the guard's source.
-pub fn folders(flag: Option<&str>) -> Vec<PathBuf> {
-    match flag.filter(|flag| !is_url(flag)).map(Path::new) {
-        Some(folder) => vec![folder.to_owned(), folder.join("build-helper")],
-        None => {
-            // In a clone this package lies in the guard's, and unpacked packages lie side by side.
-            let own = Path::new(env!("CARGO_MANIFEST_DIR"));
-            let beside = own.with_file_name(format!("{GUARD}-{VERSION}"));
-            own.parent()
-                .map(Path::to_owned)
-                .into_iter()
-                .chain([beside])
-                .collect()
-        }
-    }
+/// The guard's package in the clone that the flag names, or else in the one that this command was built in.
+fn clone_folder(flag: Option<&str>) -> anyhow::Result<PathBuf> {
+    let own = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let folders = match flag.map(Path::new) {
+        Some(folder) => [folder.to_owned(), folder.join("build-helper")],
+        // In a clone this package lies in the guard's, and unpacked packages lie side by side.
+        None => [
+            own.join(".."),
+            own.with_file_name(format!("{GUARD}-{VERSION}")),
+        ],
+    };
+    let is_guard =
+        |folder: &&PathBuf| Manifest::read(folder).is_some_and(|own| own.describes(GUARD, VERSION));
+    let found = folders.iter().find(is_guard).with_context(|| {
+        let place = flag.map_or(
+            "the folder that this command was built in".to_owned(),
+            |flag| {
+                // An address such as `user:password@host:path` is no URL to Cargo, and no folder either.
+                output::without_password(&format!("://{flag}")).replacen("://", "", 1)
+            },
+        );
+        format!(
+            "the guard's source is not in {place}: name a clone of it, or its Git URL, with --guard"
+        )
+    })?;
+    Ok(files::real(found))
 }
 
 /// What `cargo install` noted beside its `bin` folder, such as `git+URL#COMMIT`.

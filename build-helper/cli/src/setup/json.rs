@@ -33,7 +33,7 @@ pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
             Origin::Here(_) => None,
             Origin::Download { build, folder, index, .. } => Some(json!({
                 "version": build.wheel_version(),
-                "index": index.as_deref().map(super::installer::without_password),
+                "index": index.as_deref().map(crate::output::without_password),
                 "megabytes": build.megabytes,
                 "folder": folder.to_string_lossy(),
             })),

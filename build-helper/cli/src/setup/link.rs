@@ -4,21 +4,26 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
-use torch_link_guard_core::{files, paths, setup_folder};
+use torch_link_guard_core::project::Project;
+use torch_link_guard_core::{files, paths};
 
-use super::situation::Situation;
-use crate::cargo::metadata::Cargo;
-use crate::output;
+use crate::access;
 
 pub struct Link {
     pub path: PathBuf,
     /// None until the download has ended.
     pub target: Option<PathBuf>,
+    /// Cargo's records of the runs of torch-sys's build script that went through this link.
+    pub outdated_builds: Vec<PathBuf>,
 }
 
 impl Link {
     /// None where it leads there already.
-    pub fn plan(path: PathBuf, target: Option<&Path>) -> anyhow::Result<Option<Self>> {
+    pub fn plan(
+        path: PathBuf,
+        target: Option<&Path>,
+        project: &Project,
+    ) -> anyhow::Result<Option<Self>> {
         if target.is_some_and(|target| files::same_file(target, &path)) {
             return Ok(None);
         }
@@ -28,28 +33,25 @@ impl Link {
             path.display()
         );
         Ok(Some(Self {
+            outdated_builds: builds_through(&path, project),
             path,
             target: target.map(Path::to_owned),
         }))
     }
 
-    pub fn make(&self, situation: &Situation) -> anyhow::Result<()> {
+    pub fn make(&self) -> anyhow::Result<()> {
         let target = self.target.as_ref().context("libtorch is not installed")?;
-        let make = || {
-            fs::create_dir_all(paths::folder_of(&self.path))?;
-            replace_link(target, &self.path)?;
-            fs::write(setup_folder::stamp(&self.path), "")
-        };
-        make().with_context(|| {
+        for record in &self.outdated_builds {
+            files::unless_absent(fs::remove_file(record))
+                .with_context(|| format!("cannot remove {}", record.display()))?;
+        }
+        replace_link(target, &self.path).with_context(|| {
             format!(
                 "cannot make the link {} (on a drive without links, `setup --install-only` prints the value for LIBTORCH)",
                 self.path.display()
             )
         })?;
-        let libtorch = situation.environment.peek("LIBTORCH");
-        if libtorch.is_some_and(setup_folder::is_link) {
-            forget_builds(situation)?;
-        }
+        access::inherit_owner(&self.path);
         Ok(())
     }
 }
@@ -71,28 +73,24 @@ fn replace_link(target: &Path, link: &Path) -> io::Result<()> {
     junction::create(target, link)
 }
 
-/// torch-sys is built again only when the text of `LIBTORCH` changes, and would go on linking the
-/// libraries of the old install.
-fn forget_builds(situation: &Situation) -> anyhow::Result<()> {
-    let (project, Some(workspace)) = (&situation.project, &situation.workspace) else {
-        return Ok(());
+/// torch-sys is built again only when the text of `LIBTORCH` changes, and would go on linking the libraries of the
+/// old install. Cargo runs a script again when the record of what it printed is gone. Unlike `cargo clean`, removing
+/// that record needs no lock, and spares the builds of other projects in a shared target folder.
+fn builds_through(link: &Path, project: &Project) -> Vec<PathBuf> {
+    // Cargo's old layout of build folders, and its new one.
+    let patterns = [
+        "torch-sys-*/output",
+        "torch-sys/*/output",
+        "torch-sys/*/run/stdout",
+    ];
+    let folders = project.build_folders.iter();
+    let records = folders
+        .flat_map(|folder| patterns.map(|own| files::expand(folder, own)))
+        .flatten();
+    let with_slashes = |text: &str| text.replace('\\', "/");
+    let link = with_slashes(&link.to_string_lossy());
+    let names_link = |record: &PathBuf| {
+        files::read_text(record).is_some_and(|text| with_slashes(&text).contains(&link))
     };
-    let outputs = workspace
-        .build_directory
-        .iter()
-        .chain([&workspace.target_directory]);
-    let cargo = Cargo::new(&project.folder, &situation.environment);
-    let has_torch_sys = |folder: &&PathBuf| !files::expand(folder, "torch-sys*").is_empty();
-    for folder in project.build_folders.iter().filter(has_torch_sys) {
-        let profile = paths::folder_of(folder);
-        let above = paths::folder_of(profile);
-        let triple =
-            (!outputs.clone().any(|output| output == above)).then(|| paths::name_of(above));
-        if let Err(complaint) = cargo.clean("torch-sys", paths::name_of(profile), triple) {
-            output::inform(&format!(
-                "Run `cargo clean` before the next build: torch-sys was built for another libtorch, and {complaint}\n"
-            ));
-        }
-    }
-    Ok(())
+    records.filter(names_link).collect()
 }

@@ -4,7 +4,6 @@ mod cache;
 mod choice;
 mod edits;
 mod examination;
-mod guard_copy;
 mod guard_source;
 mod index;
 mod installer;
@@ -15,6 +14,7 @@ mod newest_tch;
 mod page;
 mod pin;
 mod published;
+mod record;
 mod report;
 mod situation;
 
@@ -30,7 +30,7 @@ use crate::interrupt;
 use crate::output::{self, Outcome};
 use cache::Cache;
 use choice::{Choice, Origin};
-use edits::Edits;
+use edits::{Applied, Edits};
 use installer::Installer;
 use report::{Report, Stage};
 use situation::Situation;
@@ -38,7 +38,7 @@ use situation::Situation;
 pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow::Result<Outcome> {
     let mut situation = Situation::read(arguments, flags, environment)?;
     let cache = Cache::new(&situation.environment)?;
-    let decision = choice::decide(&mut situation, &cache, !arguments.no_reuse)?;
+    let (decision, record) = record::decide(&mut situation, &cache, !arguments.no_reuse)?;
     let mut report = Report {
         passed_over: decision.passed_over,
         diagnostics: decision.diagnostics,
@@ -46,12 +46,17 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
         edits: Edits::default(),
         stage: Stage::Planned,
     };
-    let plan_edits = |choice: &Choice| match arguments.install_only {
+    let plan_edits = |situation: &Situation, choice: &Choice| match arguments.install_only {
         true => Ok(Edits::default()),
-        false => Edits::plan(&situation, choice, arguments.guard.as_deref()),
+        false => Edits::plan(
+            situation,
+            choice,
+            record.as_ref(),
+            arguments.guard.as_deref(),
+        ),
     };
     if let Some(choice) = &report.choice {
-        report.edits = plan_edits(choice)?;
+        report.edits = plan_edits(&situation, choice)?;
     }
     // The script that asks for the folder reads only that.
     let say = |text: &str| {
@@ -90,10 +95,19 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
         report.stage = Stage::Refused;
         if choice.libtorch().is_some() {
             // The user may have edited the project during the download.
-            report.edits = plan_edits(choice)?;
+            situation.describe_again()?;
+            report.edits = plan_edits(&situation, choice)?;
             interrupt::check()?;
-            report.edits.apply(&situation)?;
             report.stage = Stage::Done;
+            if report.edits.has_work() {
+                match edits::apply(&report.edits, &situation, choice)? {
+                    Applied::Kept { warning } => news.extend(warning),
+                    Applied::Undone(problem) => {
+                        report.stage = Stage::Undone;
+                        news.push(problem);
+                    }
+                }
+            }
         }
         if !arguments.json {
             say(&output::render(&news))?;

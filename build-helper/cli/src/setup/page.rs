@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::choices::BackendChoice;
 use torch_link_guard_core::chooser::Conditions;
 use torch_link_guard_core::compiler::Answer;
 use torch_link_guard_core::diagnostic::Diagnostic;
@@ -11,17 +10,20 @@ use torch_link_guard_core::text::listed;
 
 use super::choice::{Choice, Origin};
 use super::edits::Edits;
-use super::installer::without_password;
 use super::report::{Report, Stage};
 use super::situation::Situation;
-use crate::output::{self, Rows};
+use crate::output::{self, Rows, without_password};
 
 pub fn plan(situation: &Situation, report: &Report) -> String {
     let mut rows = Rows::default();
     machine(&mut rows, &situation.conditions);
     let backend = situation.settings.backend;
-    if matches!(backend, BackendChoice::Cpu | BackendChoice::Auto) {
-        rows.row("backend", format_args!("{backend}, from --backend, --torch or TORCH_LINK_GUARD_BACKEND; `--backend gpu` asks for a GPU build"));
+    if !backend.demands_gpu() {
+        let reach = match backend == situation.committed.backend {
+            true => "for everyone, as the project's table says",
+            false => "for this machine alone; `--backend gpu` ends that",
+        };
+        rows.row("backend", format_args!("{backend}, {reach}"));
     }
     if situation.pin.is_none() && situation.named_torch.is_none() {
         for (tch, misfit) in &report.passed_over {
@@ -64,6 +66,7 @@ fn machine(rows: &mut Rows, conditions: &Conditions) {
 
 fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
     let reason = match &situation.pin {
+        None if situation.follows_record => "for the libtorch that the project records".to_owned(),
         None if situation.named_torch.is_some() => "for the libtorch that --torch names".to_owned(),
         None => "the newest that runs there".to_owned(),
         Some(pin) if pin.through.is_empty() => "the project's own".to_owned(),
@@ -73,6 +76,15 @@ fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
         "choice",
         format_args!("{}, {reason}", tch_name(&choice.torch_sys.version)),
     );
+    if let Some(recorded) = &situation.committed.recorded_libtorch {
+        let state = match situation.follows_record
+            && situation.settings.recorded_libtorch.as_ref() == Some(recorded)
+        {
+            true => "",
+            false => ", which --torch, the project's tch or its machine now rules out",
+        };
+        rows.row("recorded", format_args!("libtorch {recorded}{state}"));
+    }
     match &choice.origin {
         Origin::Here(libtorch) => {
             let title = match choice.cuda() {
@@ -119,14 +131,38 @@ fn edits(rows: &mut Rows, edits: &Edits, root: &Path) {
             format_args!("{} to that libtorch", short(&link.path)),
         );
     }
-    if let Some(copy) = &edits.guard_copy {
-        let (from, to) = (copy.source.display(), short(&copy.folder));
-        rows.row("copy", format_args!("the guard from {from} to {to}"));
+    for record in edits.link.iter().flat_map(|link| &link.outdated_builds) {
+        rows.row(
+            "remove",
+            format_args!("{}, so that Cargo builds torch-sys again", short(record)),
+        );
+    }
+    if let Some(copy) = &edits.old_copy {
+        rows.row(
+            "remove",
+            format_args!("{}, the old copy of the guard", short(copy)),
+        );
     }
     for file in &edits.files {
         for change in &file.changes {
             rows.row("edit", format_args!("{}: {change}", short(&file.path)));
         }
+    }
+    if let Some(lockfile) = &edits.lockfile {
+        rows.row(
+            "update",
+            format_args!("{}: Cargo adds the new dependencies", short(lockfile)),
+        );
+    }
+    if let Some(clone) = &edits.guard_clone {
+        rows.row(
+            "guard",
+            format_args!(
+                "from {}. Colleagues and CI need a clone at that very path;",
+                clone.display()
+            ),
+        );
+        rows.row("", "to spare them that, pass the guard's Git URL with --guard, or write it into Cargo.toml");
     }
 }
 
@@ -136,6 +172,7 @@ pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool
         Stage::Refused => {
             "the download does not pass `doctor`, so it was removed and nothing was changed"
         }
+        Stage::Undone => "the project was left as it was",
         Stage::Planned if report.choice.is_none() || report.has_work() => "nothing was changed",
         _ if is_install_only => "libtorch is installed",
         _ if !is_finished => "the rest is for you to do, as said above",
@@ -144,5 +181,14 @@ pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool
             "next, `cargo run`. The first build compiles torch-sys, which takes a few minutes"
         }
     };
-    format!("result: {}; {outcome}\n", output::verdict(diagnostics))
+    let undo = match report.stage == Stage::Done && !is_install_only {
+        true => {
+            "To undo this, restore the files above from version control, and delete .torch-link-guard.\n"
+        }
+        false => "",
+    };
+    format!(
+        "{undo}result: {}; {outcome}\n",
+        output::verdict(diagnostics)
+    )
 }

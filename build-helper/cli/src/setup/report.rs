@@ -12,6 +12,8 @@ pub enum Stage {
     Planned,
     /// The download did not pass its examination.
     Refused,
+    /// The edits were made and taken back.
+    Undone,
     Done,
 }
 

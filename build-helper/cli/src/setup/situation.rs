@@ -1,6 +1,6 @@
 //! The project, the settings and the machine that `setup` finds.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use cargo_metadata::Metadata;
@@ -13,7 +13,7 @@ use torch_link_guard_core::machine::Machine;
 use torch_link_guard_core::platform::{Platform, Target};
 use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::torch_sys::TorchSys;
-use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::settings::{self, Settings};
 use torch_link_guard_core::setup_folder;
 
 use super::newest_tch;
@@ -21,9 +21,9 @@ use super::pin::{self, Pin};
 use crate::arguments::Setup;
 use crate::cargo::config::CargoConfig;
 use crate::cargo::project;
-use crate::flags::{Flags, settings_of};
-use crate::named_torch::NamedTorch;
+use crate::flags::{Flags, with_variables};
 use crate::output;
+use torch_link_guard_core::named_torch::NamedTorch;
 
 pub struct Situation {
     /// The shell's, with Cargo's configuration applied.
@@ -38,7 +38,16 @@ pub struct Situation {
     /// The torch-sys of each tch that may be taken, newest first.
     pub candidates: Vec<TorchSys>,
     pub named_torch: Option<NamedTorch>,
+    /// `named_torch` is the build that the project records, and not that of `--torch`.
+    pub follows_record: bool,
+    /// The settings of the project's tables alone, which hold for everyone.
+    pub committed: Settings,
     pub settings: Settings,
+    /// The values of `--gpu` and `--driver`, as they were typed.
+    pub typed_gpus: Vec<String>,
+    pub typed_driver: Option<String>,
+    /// A file of Cargo's configuration in the project that chooses the backend, which is not the place for that.
+    pub config_with_backend: Option<PathBuf>,
     pub conditions: Conditions,
     /// None where another is named.
     pub machine: Option<Machine>,
@@ -78,9 +87,35 @@ impl Situation {
             None => newest_tch::candidates(&files, config.is_offline)?,
         };
         let libtorch_of_shell = environment.path("LIBTORCH");
+        let has_own_backend = environment.path(settings::BACKEND.variable).is_some();
         config.apply(&mut environment);
-        let mut settings = flags.apply(settings_of(&environment)?);
-        settings.resolve_paths(project::calling_package(&project));
+
+        let (package, mut committed) = (project::calling_package(&project), Settings::default());
+        committed
+            .apply_tables(package)
+            .map_err(|problem| output::as_error(&problem))?;
+        let (mut settings, local) = (
+            committed.clone(),
+            setup_folder::local_choice(root, &Environment::default()),
+        );
+        settings
+            .apply_local_choice(&local)
+            .map_err(|problem| output::as_error(&problem))?;
+        let config_with_backend =
+            config_with_backend(&config, root).filter(|_| !arguments.install_only);
+        let typed_gpus = flags.typed(&settings::GPU);
+        // One person's choice in a committed file gives way to the machine that the program is for.
+        let names_gpu = !typed_gpus.is_empty() || !committed.gpus.is_empty();
+        if config_with_backend.is_some() && !has_own_backend && names_gpu {
+            environment.remove(settings::BACKEND.variable);
+        }
+        let mut settings = flags.apply(with_variables(settings, &environment)?);
+        settings.resolve_paths(package);
+        ensure!(
+            committed.backend != BackendChoice::Cpu || !names_gpu,
+            "a GPU is named, but {} says backend = \"cpu\": remove one of the two",
+            committed.origin(&settings::BACKEND)
+        );
         if let Some(variant) = arguments
             .torch
             .as_ref()
@@ -115,8 +150,23 @@ impl Situation {
             pin,
             candidates,
             named_torch: arguments.torch.clone(),
+            follows_record: false,
+            committed,
             settings,
+            typed_gpus,
+            typed_driver: flags.typed(&settings::DRIVER).pop(),
+            config_with_backend,
         })
+    }
+
+    /// Has Cargo describe the project as it is now.
+    pub fn describe_again(&mut self) -> anyhow::Result<()> {
+        let (project, workspace, problems) =
+            project::read(&self.project.folder, &self.config, &self.environment);
+        (self.project, self.workspace) = (project, workspace);
+        problems
+            .first()
+            .map_or(Ok(()), |problem| Err(output::as_error(problem)))
     }
 
     pub fn link(&self) -> Option<PathBuf> {
@@ -134,6 +184,16 @@ impl Situation {
     }
 }
 
+fn config_with_backend(config: &CargoConfig, root: &Path) -> Option<PathBuf> {
+    use BackendChoice::{Auto, Cpu, Gpu};
+    let found = config.definitions.iter().find(|own| {
+        own.name == settings::BACKEND.variable
+            && own.file.parent() == Some(&root.join(".cargo"))
+            && matches!(own.text.trim().parse(), Ok(Auto | Cpu | Gpu))
+    });
+    Some(found?.file.clone())
+}
+
 /// A build that is named outright decides between CUDA and the CPU, unless a setting says the opposite.
 fn backend_for(variant: &str, backend: BackendChoice) -> anyhow::Result<BackendChoice> {
     match (variant, backend) {
@@ -141,7 +201,7 @@ fn backend_for(variant: &str, backend: BackendChoice) -> anyhow::Result<BackendC
         (_, BackendChoice::Auto) => Ok(backend),
         _ if variant != "cpu" && backend.accepts(Backend::Cuda) => Ok(backend),
         _ => bail!(
-            "--torch names the {variant} build, but --backend or TORCH_LINK_GUARD_BACKEND says {backend}: add `--backend gpu`, or name another build"
+            "--torch names the {variant} build, but the backend is set to {backend}: add `--backend gpu`, or name another build"
         ),
     }
 }

@@ -19,6 +19,8 @@ use crate::{catalog, files, pipeline, policy};
 /// Below the caller's `OUT_DIR`. It holds the hook, its plan and the probe.
 pub const HOOK_FOLDER: &str = "torch-link-guard-hook";
 pub const PLAN_FILE: &str = "torch-link-guard.plan";
+/// Below the caller's `OUT_DIR`. It holds the origin of a setting that leaves the backend out, for `check` to name.
+pub const BACKEND_RECORD: &str = "torch-link-guard-backend.json";
 /// The hook writes this when it sees the probe being linked.
 pub const PROOF_FILE: &str = "hook-ran";
 
@@ -63,6 +65,8 @@ pub struct Plan {
     pub reported: Vec<String>,
     /// The error for a link that needs libtorch, where none was set.
     pub without_libtorch: Option<String>,
+    /// The error for a program that uses libtorch, where a model was missing.
+    pub without_model: Option<String>,
     /// The link arguments are the guard's, so the hook may add to them.
     pub may_separate: bool,
 }

@@ -6,15 +6,20 @@ use std::path::PathBuf;
 use thiserror::Error;
 
 use super::evidence::{Provenance, name};
+use super::fix::Fix;
 use super::install::Chosen;
-use super::replacement::{Replacement, replace};
+use super::replacement::{Replacement, replace, run_setup};
 use super::{Advice, Problem};
 use crate::catalog::Backend;
 use crate::choices::BackendChoice;
 use crate::code::Code;
+use crate::diagnostic::Severity;
+use crate::origin::Origin;
 use crate::paths;
 use crate::platform::Os;
 use crate::script::Script;
+use crate::text::listed;
+use crate::version::Capability;
 
 #[derive(Debug, Error)]
 #[error("{program} does not load {}, so {}", name(library), match backend {
@@ -60,6 +65,89 @@ impl Problem for LibraryDropped {
     }
 }
 
+/// The step that makes the setting from `origin` stop leaving the backend out.
+fn ask_for_gpu(origin: &Origin) -> Fix {
+    match origin {
+        Origin::Variable => Fix::unset("TORCH_LINK_GUARD_BACKEND"),
+        Origin::Local(_) => run_setup(
+            "end the local choice",
+            &["--backend", "gpu"].map(String::from),
+        ),
+        Origin::Flag => "leave out --backend".into(),
+        Origin::Default => {
+            "use a libtorch with CUDA, which `torch-link-guard setup` installs".into()
+        }
+        _ => format!("remove the backend from {origin}").into(),
+    }
+}
+
+fn setting_of(origin: &Origin) -> String {
+    match origin {
+        Origin::Variable => "TORCH_LINK_GUARD_BACKEND".to_owned(),
+        Origin::Flag => "--backend".to_owned(),
+        _ => origin.to_string(),
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "the program is meant for a GPU ({}), but has no GPU backend",
+    listed(gpus, 4)
+)]
+pub struct GpuWithoutBackend {
+    pub gpus: Vec<Capability>,
+    pub gpu_origin: Origin,
+    pub backend: BackendChoice,
+    pub backend_origin: Origin,
+    /// This machine's choice overrides the project's, as on a laptop.
+    pub is_overridden: bool,
+}
+
+impl Problem for GpuWithoutBackend {
+    fn advice(&self) -> Advice {
+        let mut fix = ask_for_gpu(&self.backend_origin);
+        if self.backend == BackendChoice::Auto && self.backend_origin != Origin::Default {
+            fix.text += "\nand use a libtorch with CUDA";
+        }
+        let fix = match self.is_overridden {
+            true => fix.or("go on, if this build is only for this machine"),
+            false => fix.or("name no GPU, if the program is for the CPU; in a package's table, that is gpu = []"),
+        };
+        Advice::error(Code::BackendNotLinked, fix)
+            .lowered_if(self.is_overridden, Severity::Warning)
+            .with(
+                "backend",
+                format!(
+                    "{}, from {}",
+                    self.backend,
+                    setting_of(&self.backend_origin)
+                ),
+            )
+            .with("GPU", format!("from {}", self.gpu_origin))
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "{program} has no GPU backend, because {} left it out",
+    setting_of(origin)
+)]
+pub struct BackendLeftOut {
+    pub program: String,
+    pub origin: Origin,
+}
+
+impl Problem for BackendLeftOut {
+    fn advice(&self) -> Advice {
+        let fix = format!(
+            "{}\nand build the program again",
+            ask_for_gpu(&self.origin).text
+        );
+        let fix = Fix::from(fix).or("pass --backend cpu, if this program is for the CPU");
+        Advice::error(Code::BackendNotLinked, fix).following(Code::LibraryShadowed)
+    }
+}
+
 #[derive(Debug, Error)]
 #[error("{}", match present {
     Some(backend) => format!("this libtorch is built for {}, but the backend asked for is {wanted}", backend.names().title),
@@ -70,6 +158,8 @@ pub struct WrongBackend {
     pub present: Option<Backend>,
     pub wanted: BackendChoice,
     pub replacement: Option<Replacement>,
+    /// A GPU is named, so doing without a backend is no way out.
+    pub names_gpu: bool,
     pub os: Os,
 }
 
@@ -96,7 +186,7 @@ impl Problem for WrongBackend {
             "use a libtorch built for your GPU",
             self.replacement.as_ref(),
         )
-        .or("accept this one with TORCH_LINK_GUARD_BACKEND=auto");
+        .or_any((!self.names_gpu).then_some("accept this one with TORCH_LINK_GUARD_BACKEND=auto"));
         let was_loaded = !matches!(self.libtorch, Whereabouts::Chosen(_));
         Advice::error(Code::LibtorchCpuOnly, fix)
             .with("libtorch", &self.libtorch)

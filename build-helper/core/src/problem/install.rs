@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use thiserror::Error;
 
 use super::fix::Fix;
+use super::replacement::run_setup;
 use super::replacement::{Replacement, replace};
 use super::{Advice, Problem};
 use crate::catalog;
 use crate::code::Code;
 use crate::diagnostic::Severity;
+use crate::named_torch::NamedTorch;
 use crate::platform::{Cpu, Platform};
 use crate::project::torch_sys::TorchSys;
 use crate::script::Script;
@@ -269,5 +271,23 @@ impl Problem for WrongCxxAbi {
         )
         .lowered_if(!self.matters, Severity::Note)
         .with("libtorch", &self.libtorch)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("the project records libtorch {recorded}, and this is another build")]
+pub struct NotAsRecorded {
+    pub recorded: NamedTorch,
+    pub libtorch: Chosen,
+}
+
+impl Problem for NotAsRecorded {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::VersionMismatch,
+            run_setup("install the recorded build", &[]),
+        )
+        .with("libtorch", &self.libtorch)
+        .following(Code::VersionMismatch)
     }
 }

@@ -138,11 +138,12 @@ impl AtHand {
 }
 
 impl NoLibtorch {
-    /// Whether no setting names a libtorch, which matters only once something is linked.
+    /// Whether libtorch is only not here yet, which matters only once something is linked.
     pub fn is_unset(&self) -> bool {
         matches!(
             self,
             Self::NotSet(_)
+                | Self::NotSetUp { .. }
                 | Self::DownloadUnfinished { .. }
                 | Self::OtherLibrary {
                     is_named: false,
@@ -208,10 +209,11 @@ impl Problem for NoLibtorch {
     }
 }
 
-/// As under `cargo check`, or with an optional tch that is off.
+/// As under `cargo check`.
 #[derive(Debug, Error)]
 #[error("{}, so a program that uses it will not link", match .0 {
     NoLibtorch::DownloadUnfinished { .. } => "torch-sys has not finished its download of libtorch",
+    NoLibtorch::NotSetUp { .. } => "`torch-link-guard setup` has not installed libtorch here",
     _ => "no libtorch is set",
 })]
 pub struct LibtorchDeferred(pub NoLibtorch);

@@ -150,6 +150,9 @@ impl Problem for DeviceBaked {
             "if it is a trace, make that on {used}, since a trace records the device that it ran on"
         ))
         .or("take the device from an input (device=x.device), and script the model in place of tracing it")
+        .or_any((self.device.name == "cpu").then_some(
+            "for a Hugging Face model, trace it with a 4-D attention mask: see \"Exporting a Hugging Face model\" in docs/teams.md",
+        ))
         .or_any(
             (self.device.name == "cpu").then_some("run it on the CPU, and set the backend to cpu"),
         );

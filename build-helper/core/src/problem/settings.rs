@@ -7,6 +7,7 @@ use thiserror::Error;
 use super::fix::Fix;
 use super::{Advice, Problem};
 use crate::code::Code;
+use crate::origin::Origin;
 use crate::platform::Platform;
 use crate::text::quoted;
 
@@ -31,6 +32,61 @@ impl InvalidValue {
 impl Problem for InvalidValue {
     fn advice(&self) -> Advice {
         Advice::error(Code::InvalidSetting, format!("set it to {}", self.expected))
+    }
+}
+
+/// A table of settings that cannot be used.
+#[derive(Debug, Error)]
+pub enum BadTable {
+    #[error("{} is not a setting, in {origin}", quoted(key))]
+    UnknownKey {
+        key: String,
+        origin: Origin,
+        nearest: Option<String>,
+        known: Vec<String>,
+    },
+    #[error("{key} is {value}, in {origin}")]
+    Value {
+        key: String,
+        value: String,
+        origin: Origin,
+        expected: String,
+    },
+    #[error("{0} is not a table")]
+    NoTable(Origin),
+    #[error("{} is not valid TOML, at line {line}", path.display())]
+    NotToml { path: PathBuf, line: usize },
+}
+
+impl Problem for BadTable {
+    fn advice(&self) -> Advice {
+        let fix = match self {
+            Self::UnknownKey {
+                nearest: Some(key), ..
+            } => format!("write {key}, if that is what you meant"),
+            Self::UnknownKey { known, .. } => format!("use one of {}", known.join(", ")),
+            Self::Value { expected, .. } => format!("set it to {expected}"),
+            Self::NoTable(_) => "give it keys, such as gpu = [\"L4\"]".to_owned(),
+            Self::NotToml { .. } => "correct that line, or delete the file".to_owned(),
+        };
+        Advice::error(Code::InvalidSetting, fix)
+    }
+}
+
+/// A variable reaches every package that calls the guard, and its path may be meant for another of them.
+#[derive(Debug, Error)]
+#[error("{variable} names {}, which no package of this workspace has, so this dependency does without it", path.display())]
+pub struct PathIgnored {
+    pub variable: &'static str,
+    pub path: PathBuf,
+}
+
+impl Problem for PathIgnored {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::InvalidSetting,
+            "correct the path, or make it absolute",
+        )
     }
 }
 
@@ -126,6 +182,29 @@ impl Problem for NoModelFile {
     }
 }
 
+/// As under `cargo check` in a job that fetches no models.
+#[derive(Debug, Error)]
+#[error("the model {} is missing, so a program that uses libtorch will not link", .0.display())]
+pub struct ModelDeferred(pub PathBuf);
+
+impl Problem for ModelDeferred {
+    fn advice(&self) -> Advice {
+        let fix = "fetch or export the model before `cargo build`, or correct its path";
+        Advice::warning(Code::InvalidSetting, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("this link needs libtorch, but tch was switched off when the build script ran")]
+pub struct TchSwitchedOn;
+
+impl Problem for TchSwitchedOn {
+    fn advice(&self) -> Advice {
+        let fix = "build again, which runs the script again; if the linker's own message is about something else, mend that";
+        Advice::error(Code::BackendNotLinked, fix)
+    }
+}
+
 /// A line break would start another directive.
 #[derive(Debug, Error)]
 #[error("{0:?} cannot be passed to Cargo: it is not UTF-8, has a line break, or ends in a space")]
@@ -142,7 +221,17 @@ impl Problem for UnfitForCargo {
 
 #[derive(Debug, Error)]
 #[error("{0} cannot go into an rpath, where `:` and `$` have a meaning")]
-pub struct UnfitForRpath(pub String);
+pub struct UnfitForRpath(String);
+
+impl UnfitForRpath {
+    pub fn check(entry: &str) -> Result<(), Self> {
+        let tokens = [":", "$ORIGIN", "$LIB", "$PLATFORM", "${"];
+        match tokens.iter().any(|token| entry.contains(token)) {
+            true => Err(Self(entry.to_owned())),
+            false => Ok(()),
+        }
+    }
+}
 
 impl Problem for UnfitForRpath {
     fn advice(&self) -> Advice {

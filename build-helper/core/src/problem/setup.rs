@@ -170,3 +170,44 @@ impl Problem for EditByHand {
         }
     }
 }
+
+#[derive(Debug, Error)]
+pub enum EditsUndone {
+    #[error("Cargo refuses the project after these edits, so they were undone")]
+    Refused { complaint: String },
+    #[error("these edits would also change {0}, so they were undone")]
+    SideEffect(String),
+}
+
+impl Problem for EditsUndone {
+    fn advice(&self) -> Advice {
+        match self {
+            Self::Refused { complaint } => {
+                let fix = "mend what Cargo names, and run `setup` again; for vendored sources and `members = [\"*\"]`, see docs/setup.md";
+                Advice::error(Code::SetupUndone, fix).with("Cargo says", complaint)
+            }
+            Self::SideEffect(_) => {
+                let fix = "make the edits of Cargo.toml that the plan lists by hand, and run `setup` again";
+                Advice::error(Code::SetupUndone, fix)
+            }
+        }
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "Cargo cannot resolve the dependencies, with or without the edits, so those are not verified"
+)]
+pub struct EditsUnverified {
+    pub complaint: String,
+}
+
+impl Problem for EditsUnverified {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::FileUnverified,
+            "mend what Cargo names, until `cargo tree` passes",
+        )
+        .with("Cargo says", &self.complaint)
+    }
+}

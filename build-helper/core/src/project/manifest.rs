@@ -18,6 +18,14 @@ pub struct Manifest {
     table: Table,
 }
 
+pub struct Dependency {
+    /// The name by which the manifest and its features know it.
+    pub key: String,
+    pub package: String,
+    pub is_optional: bool,
+    pub is_for_some_targets: bool,
+}
+
 impl Manifest {
     pub fn read(folder: &Path) -> Option<Self> {
         Self::try_read(folder)?.ok()
@@ -76,6 +84,24 @@ impl Manifest {
         self.table.contains_key("workspace") && (lists("members") || !lists("exclude"))
     }
 
+    /// The `metadata` table of the `package` or the `workspace` section.
+    pub fn metadata(&self, section: &str) -> Option<&Table> {
+        self.value(section, "metadata")?.as_table()
+    }
+
+    pub fn package_name(&self) -> Option<&str> {
+        self.value("package", "name")?.as_str()
+    }
+
+    /// Each feature, with what it turns on.
+    pub fn features(&self) -> impl Iterator<Item = (&String, Vec<&str>)> {
+        let table = self.table.get("features").and_then(Value::as_table);
+        table.into_iter().flatten().map(|(name, entries)| {
+            let entries = entries.as_array().into_iter().flatten();
+            (name, entries.filter_map(Value::as_str).collect())
+        })
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -118,25 +144,38 @@ impl Manifest {
         (named != Some(&Value::Boolean(false))).then(|| self.folder.join(path))
     }
 
-    /// The key and the package of each entry in every table of that name, for any target.
-    pub fn dependencies(&self, table: &str) -> Vec<(&str, &str)> {
-        let targets = self
-            .table
-            .get("target")
-            .and_then(Value::as_table)
+    /// The entries of every table of that name, for any target.
+    pub fn dependencies(&self, table: &str) -> Vec<Dependency> {
+        let targets = self.table.get("target").and_then(Value::as_table);
+        let for_targets = targets
             .into_iter()
-            .flatten();
-        let for_targets = targets.filter_map(|(_, tables)| tables.get(table));
-        let tables = self.table.get(table).into_iter().chain(for_targets);
-        let entries = tables.filter_map(Value::as_table).flatten();
-        entries
-            .map(|(key, entry)| {
-                (
-                    key.as_str(),
-                    entry.get("package").and_then(Value::as_str).unwrap_or(key),
-                )
-            })
-            .collect()
+            .flatten()
+            .filter_map(|(_, own)| Some((own.as_table()?, true)));
+        let (mut dependencies, mut workspace) = (Vec::new(), None);
+        for (section, is_for_some_targets) in [(&self.table, false)].into_iter().chain(for_targets)
+        {
+            let entries = section.get(table).or(section.get(&table.replace('-', "_")));
+            for (key, entry) in entries.and_then(Value::as_table).into_iter().flatten() {
+                let is_set = |name: &str| entry.get(name) == Some(&Value::Boolean(true));
+                if is_set("workspace") && workspace.is_none() {
+                    workspace = Self::read(&Self::workspace_root(&self.folder));
+                }
+                let inherited = workspace.as_ref().filter(|_| is_set("workspace"));
+                let inherited =
+                    inherited.and_then(|own| own.value("workspace", "dependencies")?.get(key));
+                let package = inherited
+                    .unwrap_or(entry)
+                    .get("package")
+                    .and_then(Value::as_str);
+                dependencies.push(Dependency {
+                    key: key.clone(),
+                    package: package.unwrap_or(key).to_owned(),
+                    is_optional: is_set("optional"),
+                    is_for_some_targets,
+                });
+            }
+        }
+        dependencies
     }
 
     fn value(&self, table: &str, key: &str) -> Option<&Value> {
@@ -173,9 +212,13 @@ mod tests {
     fn a_renamed_dependency_goes_by_its_package() {
         let manifest =
             manifest("dependencies.a = '1'\ntarget.'cfg(unix)'.dependencies.torch.package = 'tch'");
+        let all = manifest.dependencies("dependencies");
+        let all = all
+            .iter()
+            .map(|own| (&*own.key, &*own.package, own.is_for_some_targets));
         assert_eq!(
-            manifest.dependencies("dependencies"),
-            [("a", "a"), ("torch", "tch")]
+            Vec::from_iter(all),
+            [("a", "a", false), ("torch", "tch", true)]
         );
     }
 }

@@ -8,9 +8,12 @@ pub mod torch_sys;
 
 use std::path::PathBuf;
 
-use crate::files;
 use crate::version::Version;
+use crate::{files, paths};
 use torch_sys::TorchSys;
+
+/// tch, and the crates that always bring it.
+pub const TORCH_CRATES: [&str; 5] = ["tch", "torch-sys", "rust-bert", "burn-tch", "pyo3-tch"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Project {
@@ -44,6 +47,16 @@ pub struct Package {
     pub is_script_misplaced: bool,
     /// Indices into [`Project::packages`].
     pub dependencies: Vec<usize>,
+}
+
+/// The folders of the packages in the answer of `cargo metadata`.
+pub fn member_folders(metadata: &str) -> Vec<PathBuf> {
+    let metadata: serde_json::Value = serde_json::from_str(metadata).unwrap_or_default();
+    let packages = metadata["packages"].as_array().into_iter().flatten();
+    let manifests = packages.filter_map(|package| package["manifest_path"].as_str());
+    manifests
+        .map(|path| paths::folder_of(path.as_ref()).to_owned())
+        .collect()
 }
 
 impl Project {

@@ -6,16 +6,62 @@ use crate::binary::Kind;
 use crate::catalog::{self, Backend};
 use crate::choices::BackendChoice;
 use crate::facts::{Facts, Program, Unloaded};
-use crate::problem::backend::{LibraryDropped, LibtorchUnused, Whereabouts, WrongBackend};
+use crate::origin::Origin;
+use crate::problem::backend::{
+    BackendLeftOut, GpuWithoutBackend, LibraryDropped, LibtorchUnused, Whereabouts, WrongBackend,
+};
 use crate::problem::evidence::Provenance;
 use crate::problem::{Problems, Scope};
 use crate::process::{Object, Timing};
+use crate::settings;
 
 pub(super) fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Process, uses_libtorch(facts));
     problems.add(Scope::Process, kept_libraries_are_loaded(facts));
-    problems.add(Scope::Process, backend_is_loaded(facts));
-    problems.add(Scope::Process, libtorch_has_backend(facts));
+    if let Some(problem) = no_setting_left_backend_out(facts) {
+        problems.add(Scope::Process, [problem]);
+    } else {
+        problems.add(Scope::Process, backend_is_loaded(facts));
+        problems.add(Scope::Process, libtorch_has_backend(facts));
+    }
+    problems.add(Scope::NamedMachine, named_gpu_has_backend(facts));
+}
+
+fn no_setting_left_backend_out(facts: &Facts) -> Option<BackendLeftOut> {
+    let (process, origin) = (
+        &facts.examined_program()?.process,
+        facts.settings.backend_left_out_by.clone()?,
+    );
+    let is_faulty = backend_is_loaded(facts).is_some() || libtorch_has_backend(facts).is_some();
+    (is_faulty && process.backend().is_none()).then(|| BackendLeftOut {
+        program: process.program().file_name(),
+        origin,
+    })
+}
+
+fn named_gpu_has_backend(facts: &Facts) -> Option<GpuWithoutBackend> {
+    let (program, settings) = (facts.examined_program()?, &facts.settings);
+    let process = &program.process;
+    // macOS has no separate backend for `auto` to find.
+    let has_own_gpu = process.platform.os.conventions().gpu_is_built_in
+        && settings.backend == BackendChoice::Auto;
+    let lacks_backend =
+        program.uses_libtorch() && facts.device() == Some("cpu") && process.backend().is_none();
+    let (backend_origin, gpu_origin) = (
+        settings.origin(&settings::BACKEND),
+        settings.origin(&settings::GPU),
+    );
+    let is_overridden = !backend_origin.is_committed() && backend_origin > gpu_origin;
+    let is_asked_for = is_overridden && backend_origin == Origin::Flag;
+    (!settings.gpus.is_empty() && lacks_backend && !has_own_gpu && !is_asked_for).then(|| {
+        GpuWithoutBackend {
+            gpus: settings.gpus.clone(),
+            gpu_origin,
+            backend: settings.backend,
+            backend_origin,
+            is_overridden,
+        }
+    })
 }
 
 fn uses_libtorch(facts: &Facts) -> Option<LibtorchUnused> {
@@ -83,6 +129,7 @@ fn libtorch_has_backend(facts: &Facts) -> Option<WrongBackend> {
         present,
         wanted,
         replacement: None,
+        names_gpu: !facts.settings.gpus.is_empty(),
         os,
     })
 }

@@ -2,14 +2,18 @@
 
 use super::reinstall::replacement;
 use crate::catalog::{self, Backend};
+use crate::choices::Rpath;
 use crate::compiler::Compiler;
 use crate::facts::{Facts, Install};
 use crate::problem::backend::{Whereabouts, WrongBackend};
 use crate::problem::install::{
-    Chosen, DebugBuild, ForeignHeaders, NeedsGlibc, NoHeaders, VariableIgnored, VersionMismatch,
-    VersionUnverified, WrongCxxAbi, WrongPlatform,
+    Chosen, DebugBuild, ForeignHeaders, NeedsGlibc, NoHeaders, NotAsRecorded, VariableIgnored,
+    VersionMismatch, VersionUnverified, WrongCxxAbi, WrongPlatform,
 };
+use crate::problem::settings::UnfitForRpath;
 use crate::problem::{Problems, Scope};
+use crate::request::Stage;
+use crate::settings;
 
 pub(super) fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Settings, facts.unknown_variables.clone());
@@ -24,6 +28,8 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
         Some(problem) => problems.add(Scope::Install, [problem]),
         None => problems.add(Scope::Install, both_versions_are_known(facts)),
     }
+    problems.add(Scope::Install, is_as_recorded(facts));
+    problems.add(Scope::Install, fits_into_rpath(facts));
     problems.add(Scope::Install, is_release_build(facts));
     problems.add(Scope::Install, cxx_abi_fits(facts));
 }
@@ -33,6 +39,42 @@ pub(super) fn chosen(install: &Install) -> Chosen {
         root: install.libtorch.root.clone(),
         by: install.libtorch.chosen_by,
     }
+}
+
+/// A program without a GPU backend may use any build, as a laptop's local choice does.
+fn is_as_recorded(facts: &Facts) -> Option<NotAsRecorded> {
+    let (install, recorded) = (
+        facts.install.as_ref()?,
+        facts.settings.recorded_libtorch.as_ref()?,
+    );
+    let (libtorch, settings) = (&install.libtorch, &facts.settings);
+    let is_for_same_machine = [&settings::GPU, &settings::DRIVER]
+        .iter()
+        .all(|own| settings.origin(own).is_committed());
+    let is_compared = is_for_same_machine
+        && settings.backend.demands_gpu()
+        && libtorch.backend == Some(Backend::Cuda);
+    let is_met = recorded.is_met_by(
+        libtorch.version.as_ref()?,
+        Some(libtorch.built_against.cuda.as_ref()?),
+    );
+    (is_compared && !is_met).then(|| NotAsRecorded {
+        recorded: recorded.clone(),
+        libtorch: chosen(install),
+    })
+}
+
+/// The build finds this out for itself, when it writes the rpath.
+fn fits_into_rpath(facts: &Facts) -> Option<UnfitForRpath> {
+    let (layout, settings) = (&facts.install.as_ref()?.layout, &facts.settings);
+    let is_written = settings.rpath == Rpath::Absolute
+        && settings.sysroot.is_none()
+        && layout.target.os.conventions().rpath.is_some();
+    let mut folders = layout
+        .folders
+        .iter()
+        .filter(|_| is_written && matches!(facts.stage, Stage::Inspection));
+    folders.find_map(|folder| UnfitForRpath::check(&folder.to_string_lossy()).err())
 }
 
 fn platform_fits(facts: &Facts) -> Option<WrongPlatform> {
@@ -71,6 +113,7 @@ fn has_wanted_backend(facts: &Facts) -> Option<WrongBackend> {
         libtorch: Whereabouts::Chosen(chosen(install)),
         present,
         wanted,
+        names_gpu: !facts.settings.gpus.is_empty(),
         os,
     })
 }

@@ -1,5 +1,6 @@
 //! Every setting, with its type, its variable and its flag.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,8 @@ use super::setting::Command::{Bundle, Check, Doctor, Setup};
 use super::setting::{Flag, Setting};
 use crate::choices::{BackendChoice, Rpath, Verify};
 use crate::code::Code;
+use crate::named_torch::NamedTorch;
+use crate::origin::Origin;
 use crate::version::{Capability, Version};
 
 /// `NAME` gives both the constant and the variable `TORCH_LINK_GUARD_NAME`.
@@ -16,12 +19,20 @@ macro_rules! settings {
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         pub struct Settings {
             $(pub $field: $type,)*
+            /// The origin of each setting that has been given a value, by its variable's name. The
+            /// recorded build goes by its key.
+            pub origins: BTreeMap<String, Origin>,
+            /// The build that `setup` chose, as the manifest records it.
+            pub recorded_libtorch: Option<NamedTorch>,
+            /// The setting that kept the GPU backend out of a finished program, where that is known.
+            pub backend_left_out_by: Option<Origin>,
         }
 
         $(pub const $name: Setting<Settings> = Setting {
             variable: concat!("TORCH_LINK_GUARD_", stringify!($name)),
             flag: $flag,
             field: |settings| &mut settings.$field,
+            copy: |from, to| to.$field = from.$field.clone(),
         };)*
 
         pub const ALL: &[Setting<Settings>] = &[$($name,)*];
@@ -97,6 +108,28 @@ settings! {
 }
 
 impl Settings {
+    pub fn origin(&self, setting: &Setting<Self>) -> Origin {
+        self.origins
+            .get(setting.variable)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    pub fn set_origin(&mut self, setting: &Setting<Self>, origin: Origin) {
+        self.origins.insert(setting.variable.to_owned(), origin);
+    }
+
+    /// Takes every value that `other` has been given. A list is replaced as a whole.
+    pub fn overlay(&mut self, other: &Self) {
+        for setting in ALL
+            .iter()
+            .filter(|own| other.origins.contains_key(own.variable))
+        {
+            (setting.copy)(other, self);
+            self.set_origin(setting, other.origin(setting));
+        }
+    }
+
     pub fn names_a_machine(&self) -> bool {
         self.driver.is_some() || !self.gpus.is_empty()
     }

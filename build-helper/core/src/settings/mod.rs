@@ -1,13 +1,15 @@
-//! The guard's options. Each is declared once, in `declarations.rs`; the variables, the flags,
+//! The guard's options. Each is declared once, in `declarations.rs`; the tables, the variables, the flags,
 //! the builder and the hook's plan all work from that.
 
 mod declarations;
 mod field;
 mod paths;
 mod setting;
+mod table;
 mod variables;
 
 pub use declarations::*;
 pub use paths::{directive_text, is_package_name};
 pub use setting::{Command, Flag, Setting};
+pub use table::{LIBTORCH_KEY, TABLE, is_spelling_of};
 pub use variables::unknown_variables;

@@ -29,9 +29,19 @@ pub struct Setting<S> {
     pub variable: &'static str,
     pub flag: Option<Flag>,
     pub(super) field: fn(&mut S) -> &mut dyn Field,
+    pub(super) copy: fn(&S, &mut S),
 }
 
+pub(super) const PREFIX: &str = "TORCH_LINK_GUARD_";
+
 impl<S: Default> Setting<S> {
+    /// Its name in a manifest's table, such as `msvc-hook`.
+    pub fn key(&self) -> String {
+        self.variable[PREFIX.len()..]
+            .to_lowercase()
+            .replace('_', "-")
+    }
+
     /// Replaces a value, or adds to a list. The error says what was expected.
     pub fn add(&self, settings: &mut S, item: &OsStr) -> Result<(), String> {
         (self.field)(settings).add(item)

@@ -1,12 +1,12 @@
-//! The `TORCH_LINK_GUARD_*` variables, which override the builder.
+//! The `TORCH_LINK_GUARD_*` variables, which override the builder and the files.
 
 use super::declarations::{ALL, Settings};
 use super::field::bare;
-use super::setting::Setting;
+use super::setting::{PREFIX, Setting};
 use crate::environment::Environment;
+use crate::origin::Origin;
 use crate::problem::settings::{InvalidValue, UnknownVariable};
 
-const PREFIX: &str = "TORCH_LINK_GUARD_";
 /// Set by the guard itself, or read only by `setup`.
 const NOT_SETTINGS: [&str; 3] = ["STARTUP", "CACHE", "TORCH_INDEX"];
 
@@ -23,7 +23,10 @@ impl Settings {
             let text = environment
                 .get(setting.variable)
                 .filter(|text| !bare(text).is_empty())?;
-            let expected = (setting.field)(self).replace(text).err()?;
+            let Err(expected) = (setting.field)(self).replace(text) else {
+                self.set_origin(setting, Origin::Variable);
+                return None;
+            };
             Some(InvalidValue::new(
                 setting.variable,
                 &text.to_string_lossy(),

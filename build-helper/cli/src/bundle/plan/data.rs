@@ -8,7 +8,7 @@ use torch_link_guard_core::{files, paths};
 use walkdir::WalkDir;
 
 use super::{Member, Plan, Source};
-use crate::bundle::access;
+use crate::access;
 use crate::bundle::patch::Role;
 
 impl Plan {

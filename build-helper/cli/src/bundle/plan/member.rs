@@ -7,7 +7,7 @@ use anyhow::Context;
 use torch_link_guard_core::files;
 use torch_link_guard_core::process::Timing;
 
-use crate::bundle::access::{self, Mode};
+use crate::access::{self, Mode};
 use crate::bundle::digests::Digests;
 use crate::bundle::manifest;
 use crate::bundle::patch::{Patch, Role};

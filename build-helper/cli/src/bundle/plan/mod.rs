@@ -14,9 +14,9 @@ use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::process::{BlindSpot, Process, Timing};
 use torch_link_guard_core::{catalog, files, paths, shipping};
 
-use super::access::Mode;
 use super::patch::{self, Role};
 use super::{manifest, work_folder};
+use crate::access::Mode;
 pub use member::{Entry, Member, Source};
 
 pub struct Plan {

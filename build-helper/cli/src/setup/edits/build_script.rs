@@ -1,47 +1,54 @@
 //! The call of the guard in a build script.
 
-use cargo_metadata::DependencyKind;
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use std::path::Path;
+
+use cargo_metadata::{DependencyKind, Metadata};
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use torch_link_guard_core::code::Code;
-use torch_link_guard_core::files::read_text;
+use torch_link_guard_core::files::{read_text, real, same_file};
 use torch_link_guard_core::problem::setup::OldWorkaround;
 use torch_link_guard_core::project::manifest::Manifest;
 
 use super::file::{Change, Files, Outcome};
-use super::packages::Wanted;
+use super::packages::{Wanted, script_of};
 use crate::cargo::GUARD;
 
-pub fn add_call(files: &mut Files, package: &Wanted, function: &str) {
+pub fn add_call(files: &mut Files, package: &Wanted, function: &str, workspace: &Metadata) {
     let (folder, guard) = (package.folder(), package.guard());
     let name = guard
         .and_then(|guard| guard.rename.as_deref())
         .unwrap_or(GUARD);
     let call = format!("{}::{function}();", name.replace('-', "_"));
-    let mut targets = package.metadata.targets.iter();
-    let script = targets.find(|target| target.is_custom_build());
-    let path = script.map_or_else(
-        || folder.join("build.rs"),
-        |own| own.src_path.clone().into(),
+    let path = package
+        .script()
+        .map_or_else(|| folder.join("build.rs"), Path::to_owned);
+    let scripts = workspace.packages.iter().filter_map(script_of);
+    let is_shared = scripts.filter(|own| same_file(own, &path)).count() > 1;
+    let helpers = package.metadata.dependencies.iter();
+    let helpers = Vec::from_iter(
+        helpers.filter(|used| used.kind == DependencyKind::Build && used.name != GUARD),
     );
+    let is_own =
+        |source: Option<&cargo_metadata::Source>| source.is_none_or(|own| !own.is_crates_io());
     let obstacle = if guard.is_some_and(|guard| guard.optional || guard.target.is_some()) {
         Some("the guard is a dependency only for some features or targets")
     } else if Manifest::read(folder).is_some_and(|manifest| manifest.build_script().is_none()) {
         Some("Cargo.toml has `build = false`, which has to go")
-    } else if !path.starts_with(folder) || path.components().any(|part| part.as_os_str() == "..") {
-        Some("it lies outside the package, and others may share it")
+    } else if is_shared || path.exists() && !real(&path).starts_with(real(folder)) {
+        Some("other packages use it too, or may do so")
+    } else if path.exists() && helpers.iter().any(|used| is_own(used.source.as_ref())) {
+        Some("one of its own build-dependencies may call the guard already")
     } else {
         None
     };
-    let mut dependencies = package.metadata.dependencies.iter();
-    let has_other_crates =
-        dependencies.any(|used| used.kind == DependencyKind::Build && used.name != GUARD);
+    let has_other_crates = !helpers.is_empty();
     let words = format!("call {call} at the start of main");
     let mut change = Change::new(words, |text| match obstacle {
         Some(reason) => Err(reason.to_owned()),
         None => with_call(text, &call, has_other_crates),
     });
     change.sequel =
-        ", and have the script print cargo:rerun-if-changed=PATH for each file that it reads"
+        " unless the script calls the guard already,\nand have it print cargo:rerun-if-changed=PATH for each file that it reads"
             .to_owned();
     files.edit(&path, Code::GuardNotCalled, change);
     if read_text(&path).is_some_and(|text| text.contains("--copy-dt-needed-entries")) {
@@ -58,14 +65,29 @@ fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
     if code.contains(call) {
         return Ok(None);
     }
-    let may_read_files = has_other_crates || reaches_files(tokens.clone());
-    let (start, is_empty) =
-        body_of_main(tokens).ok_or("it has no single, unconditional `fn main`")?;
-    if !is_empty && may_read_files && !code.contains("rerun-if-") && !code.contains("rerun_if_") {
-        return Err("it prints no `cargo:rerun-if-changed`, so Cargo runs it after any change in the package. \
+    if mentions(tokens.clone(), &["mod", "include"]) {
+        return Err("it takes code from other files, which may call the guard already".to_owned());
+    }
+    // Without these, code that has only the standard library can read nothing but variables.
+    let outside = [
+        "fs",
+        "process",
+        "path",
+        "os",
+        "net",
+        "time",
+        "extern",
+        "current_dir",
+        "current_exe",
+    ];
+    let may_read_files = has_other_crates || mentions(tokens.clone(), &outside);
+    let body = body_of_main(tokens).ok_or("it has no single, unconditional `fn main`")?;
+    if !body.stream().is_empty() && may_read_files && !always_prints_trigger(body.stream()) {
+        return Err("it does not always print `cargo:rerun-if-changed`, so Cargo may run it after any change in the package. \
                     The guard prints some, which ends that"
             .to_owned());
     }
+    let start = body.span_open().byte_range().end;
     let (before, after) = text.split_at(start);
     let (rest_of_line, below) = after.split_once('\n').unwrap_or((after, ""));
     Ok(Some(match rest_of_line.trim() {
@@ -83,27 +105,33 @@ fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
     }))
 }
 
-/// Without these, code that has only the standard library can read nothing but variables.
-fn reaches_files(tokens: TokenStream) -> bool {
-    const WORDS: [&str; 8] = [
-        "fs",
-        "process",
-        "path",
-        "mod",
-        "include",
-        "extern",
-        "current_dir",
-        "current_exe",
-    ];
+fn mentions(tokens: TokenStream, words: &[&str]) -> bool {
     tokens.into_iter().any(|token| match token {
-        TokenTree::Ident(word) => WORDS.iter().any(|own| word == own),
-        TokenTree::Group(group) => reaches_files(group.stream()),
+        TokenTree::Ident(word) => words.iter().any(|own| word == own),
+        TokenTree::Group(group) => mentions(group.stream(), words),
         _ => false,
     })
 }
 
-/// Where a statement can be put, and whether there is none yet.
-fn body_of_main(tokens: TokenStream) -> Option<(usize, bool)> {
+/// Whether a plain statement of `main` prints a trigger, before anything can end the script with success.
+fn always_prints_trigger(body: TokenStream) -> bool {
+    let tokens = Vec::from_iter(body);
+    let statements =
+        tokens.split(|token| matches!(token, TokenTree::Punct(own) if own.as_char() == ';'));
+    let mut reached = statements
+        .map(|tokens| TokenStream::from_iter(tokens.iter().cloned()))
+        .take_while(|statement| !mentions(statement.clone(), &["return", "exit"]));
+    reached.any(|statement| {
+        let code = statement
+            .to_string()
+            .replace(' ', "")
+            .replace("cargo::", "cargo:");
+        code.starts_with("println!(\"cargo:rerun-if-")
+    })
+}
+
+/// The body of `main`, if a statement can be put at its start.
+fn body_of_main(tokens: TokenStream) -> Option<Group> {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     let is_braces = |token: &TokenTree| matches!(token, TokenTree::Group(own) if own.delimiter() == Delimiter::Brace);
     let is_word =
@@ -133,8 +161,7 @@ fn body_of_main(tokens: TokenStream) -> Option<(usize, bool)> {
         .map(|own| own.to_string())
         .collect();
     // An inner attribute has to come first.
-    (!is_conditional && first != "#!")
-        .then(|| (body.span_open().byte_range().end, first.is_empty()))
+    (!is_conditional && first != "#!").then(|| body.clone())
 }
 
 #[cfg(test)]
@@ -147,8 +174,8 @@ mod tests {
             ("", "fn main() {\n    g();\n}\n"),
             ("fn main() {}\n", "fn main() {\n    g();\n}\n"),
             (
-                "// é fn main() {\nmod a { fn main() {} }\nfn main() -> R<()> { // why\n\tfs::read(rerun_if_changed(\"{\"))\n}\n",
-                "// é fn main() {\nmod a { fn main() {} }\nfn main() -> R<()> { // why\n\tg();\n\tfs::read(rerun_if_changed(\"{\"))\n}\n",
+                "// é fn main() {\nfn a() { fn main() {} }\nfn main() -> R<()> { // why\n\tprintln!(\"cargo::rerun-if-changed={{\");\n\tfs::read(a)\n}\n",
+                "// é fn main() {\nfn a() { fn main() {} }\nfn main() -> R<()> { // why\n\tg();\n\tprintln!(\"cargo::rerun-if-changed={{\");\n\tfs::read(a)\n}\n",
             ),
             (
                 "fn main() { p!(\"cargo:rustc-cfg=a\"); }\n",
@@ -164,7 +191,20 @@ mod tests {
     fn a_script_that_could_change_its_meaning_is_refused() {
         for (text, reason) in [
             ("fn main() {", "not valid"),
-            ("include!(\"main.rs\");", "no single"),
+            ("include!(\"main.rs\");", "other files"),
+            ("mod gpu; fn main() { gpu::link(); }", "other files"),
+            (
+                "fn main() { #[cfg(windows)] println!(\"cargo:rerun-if-changed=a\"); fs::read(b); }",
+                "any change",
+            ),
+            (
+                "fn main() { if a { println!(\"cargo:rerun-if-changed=a\"); } fs::read(b); }",
+                "any change",
+            ),
+            (
+                "fn main() { if fs::exists(a) { return; } b(); println!(\"cargo:rerun-if-changed=a\"); }",
+                "any change",
+            ),
             ("#[cfg(unix)] fn main() {}", "no single"),
             (
                 "#[cfg(unix)] fn main() {} #[cfg(windows)] fn main() {}",

@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use toml_edit::{InlineTable, Value};
-use torch_link_guard_core::choices::BackendChoice;
 use torch_link_guard_core::code::Code;
 use torch_link_guard_core::{files, settings, setup_folder};
 
 use super::file::{Change, Files};
 use super::toml_text;
-use crate::cargo::config::{CargoConfig, Definition};
+use crate::cargo::config::CargoConfig;
 use crate::setup::choice::Choice;
 use crate::setup::situation::Situation;
 
@@ -33,7 +32,7 @@ pub fn set_variables(
     {
         definitions.extend(CargoConfig::read(folder, &situation.environment)?.definitions);
     }
-    for (name, value) in variables(situation, choice, &definitions) {
+    for (name, value) in variables(situation, choice) {
         let old = definitions
             .iter()
             .find(|own| own.name == name && files::same_file(&own.file, &path));
@@ -67,20 +66,25 @@ pub fn set_variables(
             ),
             None => {
                 let change = Change::new(words, |text| {
-                    toml_text::in_table(text, "env", |table| Ok(toml_text::set(table, name, value)))
+                    toml_text::in_table(text, &["env"], |table| toml_text::set(table, name, value))
                 });
                 files.edit(&path, Code::LibtorchNotFound, change);
             }
         }
     }
+    if let Some(file) = &situation.config_with_backend {
+        let name = settings::BACKEND.variable;
+        let words =
+            format!("under [env], remove {name}, so that one machine's choice is not committed");
+        let change = Change::new(words, |text| {
+            toml_text::in_table(text, &["env"], |table| toml_text::remove(table, name))
+        });
+        files.edit(file, Code::CannotWrite, change);
+    }
     Ok(())
 }
 
-fn variables(
-    situation: &Situation,
-    choice: &Choice,
-    definitions: &[Definition],
-) -> Vec<(&'static str, Value)> {
+fn variables(situation: &Situation, choice: &Choice) -> Vec<(&'static str, Value)> {
     // A value that an old shell profile exports must not win over the project's.
     let forced = |value: &str, is_relative: bool| {
         let mut keys = InlineTable::from_iter([("value", value)]);
@@ -93,15 +97,6 @@ fn variables(
         (Some(false), _) => variables.push((ABI, forced("0", false))),
         (Some(true), Some(value)) if value != "1" => variables.push((ABI, forced("1", false))),
         _ => {}
-    }
-    let (name, backend) = (settings::BACKEND.variable, situation.settings.backend);
-    let configured = definitions.iter().find(|own| own.name == name);
-    let is_default_enough = !matches!(backend, BackendChoice::Cpu | BackendChoice::Auto);
-    let is_settled = configured.map_or(is_default_enough, |own| {
-        own.text.trim().parse() == Ok(backend)
-    });
-    if !is_settled {
-        variables.push((name, backend.to_string().into()));
     }
     variables
 }

@@ -1,16 +1,14 @@
-//! Edits of text files, which keep a file's line endings, byte order mark, links and permissions.
+//! Planned edits of text files, which keep a file's line endings and byte order mark.
 
-use std::io::{ErrorKind, Read, Write};
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use anyhow::Context;
-use tempfile::NamedTempFile;
 use torch_link_guard_core::code::Code;
 use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::files;
 use torch_link_guard_core::problem::Problem;
 use torch_link_guard_core::problem::setup::EditByHand;
-use torch_link_guard_core::{files, paths};
 
 const BOM: &str = "\u{feff}";
 
@@ -39,9 +37,10 @@ impl<'a> Change<'a> {
 pub struct FileEdit {
     pub path: PathBuf,
     pub changes: Vec<String>,
+    /// The file as it is now.
+    saved: String,
+    /// The new text, with plain newlines and no byte order mark.
     text: String,
-    has_bom: bool,
-    has_crlf: bool,
 }
 
 #[derive(Default)]
@@ -105,8 +104,6 @@ impl Files {
     }
 }
 
-pub struct Staged(NamedTempFile, PathBuf);
-
 impl FileEdit {
     fn read(path: &Path) -> io::Result<Self> {
         let mut saved = String::new();
@@ -115,53 +112,36 @@ impl FileEdit {
             Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {}
             Err(error) => return Err(error),
         }
-        // A file with both kinds of line ending keeps them as they are.
-        let has_crlf =
-            saved.contains("\r\n") && saved.matches("\r\n").count() == saved.matches('\n').count();
-        let mut text = saved.strip_prefix(BOM).unwrap_or(&saved).to_owned();
-        if has_crlf {
-            text = text.replace("\r\n", "\n");
-        }
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
+        let lines = saved.trim_start_matches(BOM).lines();
         Ok(Self {
             path: path.to_owned(),
             changes: Vec::new(),
-            text,
-            has_bom: saved.starts_with(BOM),
-            has_crlf,
+            text: lines.flat_map(|line| [line, "\n"]).collect(),
+            saved,
         })
     }
 
-    /// Writes the new text beside the file.
-    pub(super) fn stage(&self) -> anyhow::Result<Staged> {
-        let path = files::real(&self.path);
-        let stage = || -> io::Result<NamedTempFile> {
-            let folder = paths::folder_of(&path);
-            fs::create_dir_all(folder)?;
-            // Unlike a temporary file, this gets the permissions of any new file.
-            let mut file =
-                tempfile::Builder::new().make_in(folder, |own| fs::File::create_new(own))?;
-            if let Ok(metadata) = path.metadata() {
-                file.as_file().set_permissions(metadata.permissions())?;
-            }
-            let text = self
-                .text
-                .replace('\n', if self.has_crlf { "\r\n" } else { "\n" });
-            write!(file, "{}{text}", if self.has_bom { BOM } else { "" })?;
-            file.as_file().sync_all()?;
-            Ok(file)
-        };
-        let file = stage().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Staged(file, path))
-    }
-}
-
-impl Staged {
-    pub fn commit(self) -> anyhow::Result<()> {
-        let Self(file, path) = self;
-        let result = file.persist(&path).map(drop);
-        result.with_context(|| format!("cannot write {}", path.display()))
+    /// The new contents. Each old line keeps its own ending, and a new line gets that of the line before it.
+    pub fn contents(&self) -> String {
+        let saved = self.saved.trim_start_matches(BOM);
+        let mut endings: HashMap<&str, VecDeque<&str>> = HashMap::new();
+        for (line, whole) in saved.lines().zip(saved.split_inclusive('\n')) {
+            endings
+                .entry(line)
+                .or_default()
+                .push_back(&whole[line.len()..]);
+        }
+        let is_crlf = saved
+            .split_inclusive('\n')
+            .next()
+            .is_some_and(|first| first.ends_with("\r\n"));
+        let mut ending = if is_crlf { "\r\n" } else { "\n" };
+        let mut contents = self.saved[..self.saved.len() - saved.len()].to_owned();
+        for line in self.text.lines() {
+            let own = endings.get_mut(line).and_then(VecDeque::pop_front);
+            ending = own.filter(|own| !own.is_empty()).unwrap_or(ending);
+            contents.extend([line, ending]);
+        }
+        contents
     }
 }

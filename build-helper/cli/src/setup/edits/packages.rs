@@ -4,9 +4,12 @@ use std::path::Path;
 
 use anyhow::bail;
 use cargo_metadata::{Dependency, DependencyKind, Metadata};
+use torch_link_guard_core::code::Code;
+use torch_link_guard_core::project::TORCH_CRATES;
 use torch_link_guard_core::text::listed;
 use torch_link_guard_core::{files, paths};
 
+use super::file::Files;
 use crate::cargo::GUARD;
 use crate::setup::situation::Situation;
 
@@ -22,9 +25,51 @@ impl Wanted<'_> {
         paths::folder_of(self.metadata.manifest_path.as_std_path())
     }
 
+    pub fn script(&self) -> Option<&Path> {
+        script_of(self.metadata)
+    }
+
     pub fn guard(&self) -> Option<&Dependency> {
         let mut dependencies = self.metadata.dependencies.iter();
         dependencies.find(|used| used.name == GUARD && used.kind == DependencyKind::Build)
+    }
+}
+
+pub fn script_of(package: &cargo_metadata::Package) -> Option<&Path> {
+    let script = package
+        .targets
+        .iter()
+        .find(|target| target.is_custom_build())?;
+    Some(script.src_path.as_std_path())
+}
+
+/// Whether a package names tch only for its tests or its build script.
+fn keeps_tch_out(package: &cargo_metadata::Package) -> bool {
+    let mut named = package
+        .dependencies
+        .iter()
+        .filter(|used| TORCH_CRATES.contains(&used.name.as_str()))
+        .peekable();
+    named.peek().is_some() && named.all(|used| used.kind != DependencyKind::Normal)
+}
+
+/// The guard's call cannot serve the tests alone, so that choice is the user's.
+pub fn warn_of_tch_for_tests(files: &mut Files, situation: &Situation, workspace: &Metadata) {
+    let uses_tch = situation.project.depending_on(|package| package.names_tch);
+    let members = workspace
+        .packages
+        .iter()
+        .zip(&situation.project.packages)
+        .zip(uses_tch);
+    for ((metadata, package), uses_tch) in members {
+        if package.is_selected && !package.calls_guard && !uses_tch && keeps_tch_out(metadata) {
+            files.leave(
+                metadata.manifest_path.as_std_path(),
+                Code::GuardNotCalled,
+                "tch is not among its [dependencies], and the guard would link libtorch into all that it builds".to_owned(),
+                "if that is acceptable, add the guard to [build-dependencies], and call torch_link_guard::link() in build.rs".to_owned(),
+            );
+        }
     }
 }
 
@@ -48,7 +93,10 @@ pub fn wanted<'a>(
             .filter(|&index| is_meant(index));
         meant.next().filter(|_| meant.next().is_none())
     };
-    let newcomer = match selected.iter().any(|&(index, _)| uses_tch[index]) {
+    let mut members = selected.iter();
+    let newcomer = match members
+        .any(|&(index, (metadata, _))| uses_tch[index] || keeps_tch_out(metadata))
+    {
         true => None,
         false => {
             let root = workspace.workspace_root.as_std_path();

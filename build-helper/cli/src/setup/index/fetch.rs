@@ -11,7 +11,8 @@ use rawzip::{FileReader, ReaderAt};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::{files, paths};
 
-use crate::setup::installer::{Sources, without_password};
+use crate::output::without_password;
+use crate::setup::installer::Sources;
 
 const BLOCK: u64 = 1 << 20;
 /// A server that ignores ranges would send the whole wheel.

@@ -12,7 +12,7 @@ use torch_link_guard_core::paths;
 
 use super::fetch::Fetcher;
 use super::page::WheelLink;
-use crate::setup::installer::without_password;
+use crate::output::without_password;
 
 const LONGEST_FILE: usize = 1 << 20;
 

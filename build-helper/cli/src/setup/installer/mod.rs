@@ -70,14 +70,6 @@ pub fn index_of(build: &Build, environment: &Environment) -> Option<String> {
     Some(format!("{}/{}", pytorch_index(environment), build.label()?))
 }
 
-pub fn without_password(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
-    match rest.split('/').next().and_then(|host| host.rfind('@')) {
-        Some(at) => format!("{scheme}://****{}", &rest[at..]),
-        None => url.to_owned(),
-    }
-}
-
 impl<'a> Installer<'a> {
     /// uv is faster, but it does not read pip's settings. So pip wins where only it has been given an index.
     pub fn find(environment: &'a Environment) -> anyhow::Result<Self> {
@@ -252,19 +244,5 @@ impl<'a> Installer<'a> {
             hint.unwrap_or_default()
         );
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_password;
-
-    #[test]
-    fn an_index_is_shown_without_its_credentials() {
-        assert_eq!(
-            without_password("https://me:p@ss@host/a"),
-            "https://****@host/a"
-        );
-        assert_eq!(without_password("file:///a@b"), "file:///a@b");
     }
 }

@@ -1,11 +1,13 @@
-//! The value of `setup --torch`.
+//! A release or a build of libtorch, as `setup --torch` and the `libtorch` key of a manifest name it.
 
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use torch_link_guard_core::catalog;
-use torch_link_guard_core::version::Version;
+use crate::catalog;
+use crate::version::Version;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamedTorch {
     /// With two numbers, it stands for the patch release that tch wants.
     pub release: Version,
@@ -14,6 +16,13 @@ pub struct NamedTorch {
 }
 
 impl NamedTorch {
+    /// Whether a libtorch of this release, built against this CUDA, is the one that is named.
+    pub fn is_met_by(&self, release: &Version, cuda: Option<&Version>) -> bool {
+        let count = self.release.precision().min(3);
+        self.release.numbers()[..count] == release.numbers()[..count]
+            && (self.variant.as_ref()).is_none_or(|own| *own == catalog::variant_name(cuda))
+    }
+
     /// The release to install for a tch that is written for `wanted`.
     pub fn release_for(&self, wanted: Option<&Version>) -> Version {
         let [major, minor, patch] = self.release.numbers();
@@ -21,6 +30,15 @@ impl NamedTorch {
         of_tch
             .cloned()
             .unwrap_or_else(|| Version::new(major, minor, patch))
+    }
+}
+
+impl Display for NamedTorch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.variant {
+            Some(variant) => write!(f, "{}+{variant}", self.release),
+            None => self.release.fmt(f),
+        }
     }
 }
 

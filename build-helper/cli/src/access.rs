@@ -1,4 +1,4 @@
-//! The modes and owners of what `bundle` creates. Windows has neither, and lets files inherit their rights.
+//! The modes and owners of what the commands create. Windows has neither, and lets files inherit their rights.
 
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};

@@ -1,0 +1,131 @@
+//! Makes the edits, has Cargo judge the result, and undoes them unless it is exactly what was planned.
+
+use std::ffi::OsStr;
+use std::fs;
+
+use anyhow::Context;
+use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::problem::Problem;
+use torch_link_guard_core::problem::settings::BadManifest;
+use torch_link_guard_core::problem::setup::{EditsUndone, EditsUnverified};
+use torch_link_guard_core::project::lockfile::Lockfile;
+use torch_link_guard_core::version::Version;
+use torch_link_guard_core::{files, setup_folder};
+
+use super::originals::Originals;
+use super::plan::Edits;
+use crate::cargo::metadata::Cargo;
+use crate::interrupt;
+use crate::setup::choice::Choice;
+use crate::setup::situation::Situation;
+
+/// How the edits ended, where no file operation failed.
+pub enum Applied {
+    Kept { warning: Option<Diagnostic> },
+    Undone(Diagnostic),
+}
+
+pub fn apply(edits: &Edits, situation: &Situation, choice: &Choice) -> anyhow::Result<Applied> {
+    let complaint = match attempt(edits, situation, Some(choice))? {
+        None => return Ok(Applied::Kept { warning: None }),
+        Some(EditsUndone::Refused { complaint }) if is_unresolvable(edits, situation)? => complaint,
+        Some(problem) => return Ok(Applied::Undone(problem.diagnostic())),
+    };
+    // The edits are not to blame. Without a network, for one, they can still be checked in part.
+    Ok(match attempt(edits, situation, None)? {
+        None => Applied::Kept {
+            warning: Some(EditsUnverified { complaint }.diagnostic()),
+        },
+        Some(problem) => Applied::Undone(problem.diagnostic()),
+    })
+}
+
+/// Returns why the edits were undone, if they were. With `choice`, the dependencies must resolve to its tch.
+fn attempt(
+    edits: &Edits,
+    situation: &Situation,
+    choice: Option<&Choice>,
+) -> anyhow::Result<Option<EditsUndone>> {
+    let mut originals = Originals::default();
+    let mut steps = || {
+        for file in &edits.files {
+            originals.write(&file.path, &file.contents())?;
+        }
+        let link = situation.link().context("there is no project")?;
+        if edits.link.is_some() || edits.changes_local_choice {
+            let target = edits.link.as_ref().and_then(|link| link.target.as_ref());
+            originals.write(&setup_folder::stamp(&link), &format!("{target:?}\n"))?;
+        }
+        let mut problem = compare(edits, situation)?;
+        if let (None, Some(lockfile), Some(choice)) = (&problem, &edits.lockfile, choice) {
+            originals.remember(lockfile)?;
+            problem = match resolve(situation) {
+                Ok(()) => other_tch(Lockfile::read(lockfile), choice),
+                Err(complaint) => Some(EditsUndone::Refused { complaint }),
+            };
+        }
+        interrupt::check()?;
+        if let (None, Some(link)) = (&problem, &edits.link) {
+            link.make()?;
+        }
+        anyhow::Ok(problem)
+    };
+    let result = steps();
+    if !matches!(result, Ok(None)) {
+        originals.restore()?;
+        return result.context("the project was left as it was");
+    }
+    originals.keep();
+    if let Some(copy) = &edits.old_copy {
+        files::unless_absent(fs::remove_dir_all(copy))
+            .with_context(|| format!("cannot remove {}", copy.display()))?;
+    }
+    Ok(None)
+}
+
+fn compare(edits: &Edits, situation: &Situation) -> anyhow::Result<Option<EditsUndone>> {
+    let before = situation
+        .workspace
+        .as_ref()
+        .context("there is no project")?;
+    let cargo = Cargo::new(&situation.project.folder, &situation.environment);
+    let complaint = match cargo.describe(before.workspace_root.as_std_path()) {
+        Ok(after) => {
+            let after = after.context("cannot run cargo")?;
+            return Ok(edits
+                .planned
+                .first_surprise(before, &after)
+                .map(EditsUndone::SideEffect));
+        }
+        Err(BadManifest::Refused { complaint, .. }) => complaint,
+        Err(other) => other.to_string(),
+    };
+    Ok(Some(EditsUndone::Refused { complaint }))
+}
+
+/// Brings the lock file up to date, and keeps every locked version that can stay.
+fn resolve(situation: &Situation) -> Result<(), String> {
+    let cargo = Cargo::new(&situation.project.folder, &situation.environment);
+    cargo.run(["update", "--workspace"].into_iter().map(OsStr::new))
+}
+
+/// Whether Cargo cannot resolve the project as it was.
+fn is_unresolvable(edits: &Edits, situation: &Situation) -> anyhow::Result<bool> {
+    let Some(lockfile) = &edits.lockfile else {
+        return Ok(false);
+    };
+    let mut originals = Originals::default();
+    originals.remember(lockfile)?;
+    let result = resolve(situation);
+    originals.restore().map(|()| result.is_err())
+}
+
+fn other_tch(lockfile: Option<Lockfile>, choice: &Choice) -> Option<EditsUndone> {
+    let locked = Version::leading(&lockfile?.torch_sys(None)?.version)?;
+    let chosen = &choice.torch_sys.version;
+    (locked.series() != chosen.series()).then(|| {
+        EditsUndone::SideEffect(format!(
+            "torch-sys to {locked}, although libtorch was chosen for {chosen}"
+        ))
+    })
+}

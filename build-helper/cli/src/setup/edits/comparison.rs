@@ -1,0 +1,78 @@
+//! Compares Cargo's description of a project before and after the edits.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use cargo_metadata::{DependencyKind, Metadata};
+use serde_json::Value;
+use torch_link_guard_core::settings::{TABLE, is_spelling_of};
+
+/// The differences that the edits are meant to make. Each path is that of a package's manifest.
+#[derive(Default)]
+pub struct Planned {
+    pub dependencies: Vec<(PathBuf, &'static str, DependencyKind)>,
+    pub new_scripts: Vec<PathBuf>,
+}
+
+impl Planned {
+    /// Names the first thing that differs and was not planned to, or that was planned and is not there.
+    pub fn first_surprise(&self, before: &Metadata, after: &Metadata) -> Option<String> {
+        let is_absent = |(manifest, name, kind): &&(PathBuf, &str, DependencyKind)| {
+            let packages = after
+                .packages
+                .iter()
+                .filter(|own| own.manifest_path == **manifest);
+            let mut all = packages.flat_map(|own| &own.dependencies);
+            !all.any(|used| used.name == *name && used.kind == *kind)
+        };
+        if let Some((manifest, name, _)) = self.dependencies.iter().find(is_absent) {
+            return Some(format!(
+                "nothing, since Cargo does not see {name} in {}",
+                manifest.display()
+            ));
+        }
+        let (before, after) = (self.rest_of(before), self.rest_of(after));
+        let mut subjects = before.keys().chain(after.keys());
+        subjects
+            .find(|&own| before.get(own) != after.get(own))
+            .cloned()
+    }
+
+    /// Maps each subject, such as "the features of app", to what Cargo says of it, less what is planned.
+    fn rest_of(&self, workspace: &Metadata) -> BTreeMap<String, Value> {
+        let members = workspace.workspace_members.iter().map(ToString::to_string);
+        let mut rest = BTreeMap::from([
+            ("the members of the workspace".to_owned(), members.collect()),
+            (
+                "the metadata of the workspace".to_owned(),
+                without_our_table(&workspace.workspace_metadata),
+            ),
+        ]);
+        for mut package in workspace.packages.clone() {
+            let manifest = PathBuf::from(&package.manifest_path);
+            package.dependencies.retain(|used| {
+                let mut planned = self.dependencies.iter();
+                !planned.any(|(path, name, kind)| {
+                    *path == manifest && used.name == *name && used.kind == *kind
+                })
+            });
+            package.targets.retain(|target| {
+                !(target.is_custom_build() && self.new_scripts.contains(&manifest))
+            });
+            package.metadata = without_our_table(&package.metadata);
+            if let Ok(Value::Object(fields)) = serde_json::to_value(&package) {
+                let subject = |(field, value)| (format!("the {field} of {}", package.name), value);
+                rest.extend(fields.into_iter().map(subject));
+            }
+        }
+        rest
+    }
+}
+
+fn without_our_table(metadata: &Value) -> Value {
+    let tables = metadata.as_object().into_iter().flatten();
+    let others = tables.filter(|(name, _)| !is_spelling_of(TABLE, name));
+    others
+        .map(|(name, table)| (name.clone(), table.clone()))
+        .collect()
+}

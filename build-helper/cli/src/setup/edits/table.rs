@@ -1,0 +1,92 @@
+//! What goes into the committed table of settings, and what stays on this machine.
+
+use std::path::{Path, PathBuf};
+
+use toml_edit::{Array, DocumentMut, Value};
+use torch_link_guard_core::code::Code;
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::named_torch::NamedTorch;
+use torch_link_guard_core::origin::Origin;
+use torch_link_guard_core::settings::{self, LIBTORCH_KEY, TABLE};
+use torch_link_guard_core::setup_folder;
+
+use super::file::{Change, Files};
+use super::toml_text;
+use crate::setup::situation::Situation;
+
+/// Records the machine that the flags name, and the build for it. A value that means the same stays as it is spelled.
+pub fn record(
+    files: &mut Files,
+    situation: &Situation,
+    build: Option<&NamedTorch>,
+    root: &Path,
+    root_manifest: &DocumentMut,
+) {
+    let (committed, settings) = (&situation.committed, &situation.settings);
+    let mut values: Vec<(String, Value, Origin)> = Vec::new();
+    if !situation.typed_gpus.is_empty() && settings.gpus != committed.gpus {
+        let gpus = Array::from_iter(&situation.typed_gpus);
+        values.push((
+            settings::GPU.key(),
+            gpus.into(),
+            committed.origin(&settings::GPU),
+        ));
+    }
+    if let Some(driver) = situation
+        .typed_driver
+        .as_ref()
+        .filter(|_| settings.driver != committed.driver)
+    {
+        values.push((
+            settings::DRIVER.key(),
+            driver.into(),
+            committed.origin(&settings::DRIVER),
+        ));
+    }
+    if let Some(build) = build.filter(|&build| Some(build) != committed.recorded_libtorch.as_ref())
+    {
+        let origin = committed
+            .origins
+            .get(LIBTORCH_KEY)
+            .cloned()
+            .unwrap_or_default();
+        values.push((LIBTORCH_KEY.to_owned(), build.to_string().into(), origin));
+    }
+    for (key, value, origin) in values {
+        // A workspace has one libtorch, so its table is the place, unless a package's would hide the value.
+        let (section, path) = match origin {
+            Origin::PackageTable(path) => ("package", path),
+            _ if root_manifest.contains_key("workspace") => ("workspace", root.join("Cargo.toml")),
+            _ => ("package", root.join("Cargo.toml")),
+        };
+        let words = format!("under [{section}.metadata.{TABLE}], set {key} = {value}");
+        let change = Change::new(words, |text| {
+            toml_text::in_table(text, &[section, "metadata", TABLE], |table| {
+                toml_text::set(table, &key, value)
+            })
+        });
+        files.edit(&path, Code::CannotWrite, change);
+    }
+}
+
+/// Keeps a backend that differs from the project's in the folder that Git ignores. Returns that file.
+pub fn keep_local_choice(files: &mut Files, situation: &Situation, root: &Path) -> PathBuf {
+    let path = setup_folder::local_choice(root, &Environment::default());
+    let (key, backend) = (settings::BACKEND.key(), situation.settings.backend);
+    let change = match backend == situation.committed.backend {
+        true => Change::new(
+            format!("remove {key}, which ends the local choice"),
+            |text| toml_text::in_table(text, &[], |table| toml_text::remove(table, &key)),
+        ),
+        false => Change::new(
+            format!("set {key} = \"{backend}\", for this machine alone"),
+            |text| {
+                toml_text::in_table(text, &[], |table| {
+                    toml_text::set(table, &key, backend.to_string().into())
+                })
+            },
+        ),
+    };
+    files.edit(&path, Code::CannotWrite, change);
+    path
+}

@@ -1,0 +1,51 @@
+//! Where the value of a setting came from.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A later origin beats an earlier one. Each path is that of the file which holds the value.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Origin {
+    #[default]
+    Default,
+    WorkspaceTable(PathBuf),
+    PackageTable(PathBuf),
+    Builder,
+    /// The choice that `setup` keeps for this machine alone.
+    Local(PathBuf),
+    Variable,
+    Flag,
+}
+
+impl Origin {
+    /// A path that is not Unicode gives an empty text, which reads back as nothing.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub fn from_json(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
+    }
+
+    /// Whether the value is the same for everyone who builds the project.
+    pub fn is_committed(&self) -> bool {
+        *self <= Self::Builder
+    }
+}
+
+impl Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (place, path) = match self {
+            Self::Default => return f.write_str("the default"),
+            Self::Builder => return f.write_str("the call in build.rs"),
+            Self::Variable => return f.write_str("a variable"),
+            Self::Flag => return f.write_str("a flag"),
+            Self::WorkspaceTable(path) => ("[workspace.metadata.torch-link-guard]", path),
+            Self::PackageTable(path) => ("[package.metadata.torch-link-guard]", path),
+            Self::Local(path) => ("the local choice", path),
+        };
+        write!(f, "{place} in {}", path.display())
+    }
+}

@@ -1,0 +1,124 @@
+//! The settings in TOML files: the tables that a project commits, and the local choice that it does not.
+
+use std::path::Path;
+
+use toml::{Table, Value};
+
+use super::declarations::{ALL, Settings};
+use super::setting::Setting;
+use crate::origin::Origin;
+use crate::problem::settings::BadTable;
+use crate::project::manifest::{Manifest, line_of};
+use crate::{files, paths, text};
+
+/// The name of the table below `package.metadata` or `workspace.metadata`.
+pub const TABLE: &str = "torch-link-guard";
+/// The key that records the build of libtorch. It is the only one that is no setting.
+pub const LIBTORCH_KEY: &str = "libtorch";
+
+/// Letter case does not matter in a key, and `_` stands for `-`.
+pub fn is_spelling_of(key: &str, typed: &str) -> bool {
+    typed.replace('_', "-").eq_ignore_ascii_case(key)
+}
+
+impl Settings {
+    /// Applies the workspace's table, and then that of the package in `package`.
+    pub fn apply_tables(&mut self, package: &Path) -> Result<(), BadTable> {
+        let root = Manifest::workspace_root(package);
+        let origins = [
+            (
+                "workspace",
+                &*root,
+                Origin::WorkspaceTable(root.join("Cargo.toml")),
+            ),
+            (
+                "package",
+                package,
+                Origin::PackageTable(package.join("Cargo.toml")),
+            ),
+        ];
+        for (section, folder, origin) in origins {
+            let manifest = Manifest::read(folder);
+            let tables = manifest
+                .iter()
+                .filter_map(|own| own.metadata(section))
+                .flatten();
+            for (_, value) in tables.filter(|(name, _)| is_spelling_of(TABLE, name)) {
+                let table = value.as_table().ok_or(BadTable::NoTable(origin.clone()))?;
+                self.apply_table(table, folder, &origin)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies the file in `setup`'s folder, if there is one.
+    pub fn apply_local_choice(&mut self, file: &Path) -> Result<(), BadTable> {
+        let text = files::read_text(file).unwrap_or_default();
+        let table = text.parse().map_err(|error| BadTable::NotToml {
+            path: file.to_owned(),
+            line: line_of(&error, &text),
+        })?;
+        let root = paths::folder_of(paths::folder_of(file));
+        self.apply_table(&table, root, &Origin::Local(file.to_owned()))
+    }
+
+    /// Relative paths start at `folder`.
+    fn apply_table(
+        &mut self,
+        table: &Table,
+        folder: &Path,
+        origin: &Origin,
+    ) -> Result<(), BadTable> {
+        let mut layer = Self::default();
+        for (key, value) in table {
+            let invalid = |item: &Value, expected: String| BadTable::Value {
+                key: key.clone(),
+                value: text_of(item).map_or(format!("a TOML {}", item.type_str()), |own| {
+                    text::quoted(&own)
+                }),
+                origin: origin.clone(),
+                expected,
+            };
+            if is_spelling_of(LIBTORCH_KEY, key) {
+                let named = text_of(value).and_then(|text| text.parse());
+                let named =
+                    named.map_err(|why| invalid(value, why.replacen("expected ", "", 1)))?;
+                self.recorded_libtorch = Some(named);
+                self.origins.insert(LIBTORCH_KEY.to_owned(), origin.clone());
+                continue;
+            }
+            let setting = ALL.iter().find(|own| is_spelling_of(&own.key(), key));
+            let setting = setting.ok_or_else(|| unknown_key(key, origin))?;
+            let items = value.as_array().filter(|_| setting.is_list());
+            for item in items.map_or(std::slice::from_ref(value), Vec::as_slice) {
+                let added = text_of(item).and_then(|text| setting.add(&mut layer, text.as_ref()));
+                added.map_err(|expected| invalid(item, expected))?;
+            }
+            layer.set_origin(setting, origin.clone());
+        }
+        layer.resolve_paths(folder);
+        self.overlay(&layer);
+        Ok(())
+    }
+}
+
+/// A number with a point is refused, since TOML reads driver 535.10 as 535.1.
+fn text_of(value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Integer(number) => Ok(number.to_string()),
+        Value::Boolean(is_on) => Ok(is_on.to_string()),
+        _ => Err("one value in quotes".to_owned()),
+    }
+}
+
+fn unknown_key(key: &str, origin: &Origin) -> BadTable {
+    let keys = ALL.iter().map(Setting::key);
+    let known = Vec::from_iter(keys.chain([LIBTORCH_KEY.to_owned()]));
+    BadTable::UnknownKey {
+        key: key.to_owned(),
+        origin: origin.clone(),
+        nearest: text::nearest(key, known.iter().map(String::as_str)).map(str::to_owned),
+        known,
+    }
+}
