@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# The download cache of the tests, which `setup` and the example use too. It lies outside the checkout, at
-# a fixed path, because torch-sys compiles again whenever the text of LIBTORCH changes.
+# The download cache of the tests, which is not that of `setup`: tests change and delete what is in it. It lies
+# outside the checkout, at a fixed path, because torch-sys compiles again whenever the text of LIBTORCH changes.
 
-cache=${TORCH_LINK_GUARD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/torch-link-guard}
+cache=${TORCH_LINK_GUARD_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/torch-link-guard-tests}
 [[ $cache == /* ]] || cache=$PWD/$cache
 
 # cached NAME DESCRIPTION COMMAND...: runs COMMAND with the folder to fill, unless an earlier run of the same

@@ -17,7 +17,7 @@ pub fn cache() -> PathBuf {
     let base = || {
         variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache"))
     };
-    variable("TORCH_LINK_GUARD_CACHE").unwrap_or_else(|| base().join("torch-link-guard"))
+    variable("TORCH_LINK_GUARD_TEST_CACHE").unwrap_or_else(|| base().join("torch-link-guard-tests"))
 }
 
 #[track_caller]

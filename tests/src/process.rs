@@ -38,6 +38,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
             command.env_remove(name);
         }
     }
+    // The developer's own cache holds the installs that their projects link to.
+    command.env("TORCH_LINK_GUARD_CACHE", crate::cache());
     command.stdin(Stdio::null());
     command
 }

@@ -46,6 +46,7 @@ impl Default for Shell {
             variables,
             folder,
         };
+        shell.set("TORCH_LINK_GUARD_CACHE", crate::cache());
         shell.set("PATH", first_on_path(cli_path().parent().unwrap()));
         shell
     }

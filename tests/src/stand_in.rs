@@ -154,3 +154,21 @@ pub fn c_program(path: &Path, torch: &Path, flags: &[&str], body: &str) -> PathB
         &[&["-fuse-ld=gold", &search, "-Wl,--as-needed"], flags].concat(),
     )
 }
+
+/// A libtorch that tells its CUDA and its kernels as the real one does.
+pub fn libtorch(root: &Path, version: &str, cuda: &str, kernels: &str) -> PathBuf {
+    stand_in_libtorch(root, version, Some("cuda").filter(|_| !cuda.is_empty()));
+    write(
+        root.join("version.py"),
+        format!("__version__ = '{version}'\ncuda = '{cuda}'\n"),
+    );
+    let flags: String = kernels
+        .split(' ')
+        .map(|own| format!("code=sm_{own};"))
+        .collect();
+    write(
+        root.join("include/ATen/cuda/CUDAConfig.h"),
+        format!("#define NVCC_FLAGS_EXTRA \"{flags}\""),
+    );
+    root.to_owned()
+}

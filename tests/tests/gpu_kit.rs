@@ -11,7 +11,7 @@ fn build(version: &str, out: &Path) -> Ran {
     run(build
         .arg(version)
         .arg(out)
-        .env("TORCH_LINK_GUARD_CACHE", cache()))
+        .env("TORCH_LINK_GUARD_TEST_CACHE", cache()))
 }
 
 /// A kit that has been carried to a machine whose PyTorch lies elsewhere.

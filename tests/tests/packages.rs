@@ -47,12 +47,16 @@ fn set_up_a_newcomer(app: &Workspace) -> String {
     let project = cache().join("scratch/newcomer");
     let _ = std::fs::remove_dir_all(&project);
     succeed(command("cargo").arg("new").arg(&project));
+    // The guard's core is in no registry yet.
+    write(
+        project.join(".cargo/config.toml"),
+        std::fs::read(app.path(".cargo/config.toml")).unwrap(),
+    );
     let in_project = |program: &Path, arguments: &[&str]| {
         let mut command = command(program);
         command
             .args(arguments)
             .current_dir(&project)
-            .env("TORCH_LINK_GUARD_CACHE", cache())
             .env("CARGO_TARGET_DIR", cache().join("target-newcomer"))
             .env("CARGO_PROFILE_DEV_DEBUG", "false");
         succeed(&mut command)
@@ -136,7 +140,8 @@ fn the_packaged_crates_work_outside_the_checkout() {
             .contains_key("libtorch_cuda.so")
     );
     install_and_check(&app, &["--path", cli.to_str().unwrap()]);
-    assert!(set_up_a_newcomer(&app).contains("path = \".torch-link-guard/"));
+    assert!(set_up_a_newcomer(&app).contains(&format!("path = {guard:?}")));
+    write(app.path(".cargo/config.toml"), "");
     let url = git_snapshot(&app.path("git"));
     install_and_check(&app, &["--force", "--git", &url, "torch-link-guard-cli"]);
     assert!(set_up_a_newcomer(&app).contains(&format!("git = {url:?}")));

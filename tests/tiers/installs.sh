@@ -18,6 +18,7 @@ if ! python3 -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))'; then
 fi
 llvm_tools
 system_packages mold patchelf git util-linux qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross libpython3-dev python3-venv curl strace
+cached transformers "Hugging Face's transformers" from_pip transformers==5.27.1
 cached maturin "maturin" from_pip maturin==1.17.1
 cached torchvision-0.29.2 "torchvision" from_pip --no-deps torchvision==0.29.2 numpy==2.4.6 pillow==13.0.0
 # Beside the wheel itself, since torch-sys would compile again for a twin of it.

@@ -4,12 +4,12 @@ use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-/// The bits for reading, writing and executing. Set-user-ID and its like are left out.
+/// The bits for reading, writing and executing, and the sticky bit. Set-user-ID and set-group-ID are left out.
 pub type Mode = u32;
 
 pub fn mode_of(metadata: &Metadata) -> Option<Mode> {
     #[cfg(unix)]
-    return Some(std::os::unix::fs::MetadataExt::mode(metadata) & 0o777);
+    return Some(std::os::unix::fs::MetadataExt::mode(metadata) & 0o1777);
     #[cfg(not(unix))]
     return Some(metadata).and(None);
 }
@@ -43,8 +43,8 @@ pub fn inherit_owner(path: &Path) {
         && own.uid() == 0
         && folder.uid() != 0
     {
-        // A container's root may be unable to name that owner, and then keeps the file.
-        let _ = lchown(path, Some(folder.uid()), Some(folder.gid()));
+        // The group stays, so that nobody else gains a right. A container's root may be unable to name the owner.
+        let _ = lchown(path, Some(folder.uid()), None);
     }
 }
 

@@ -282,3 +282,15 @@ fn nothing_outside_the_folder_is_removed_through_a_link_or_a_manifest() {
     declines(&mut site.bundle(&app), "no path in the bundle");
     assert!(contents_of(&site.at("shared")) == shared && site.at("dist/lib").is_symlink());
 }
+
+#[test]
+fn a_file_of_the_users_that_breaks_the_program_is_an_error() {
+    let site = Site::new();
+    let app = site.release(1);
+    succeed(&mut site.bundle(&app));
+    let stray = write(site.at("dist/libc.so.6"), "junk");
+    assert!(mapped(&site.at("dist/app"), &[]).is_none());
+    answer(&mut site.bundle(&app)).fails("library-invalid", "libc.so.6");
+    fs::remove_file(stray).unwrap();
+    succeed(&mut site.bundle(&app));
+}

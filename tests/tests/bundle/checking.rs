@@ -75,6 +75,7 @@ fn the_backend_is_the_one_that_the_bundle_was_made_for() {
     );
     succeed(site.bundle(&app).args(["--backend", "cpu"]));
     site.check().quiet();
+    answer(cli("check").arg(site.at("dist/app"))).quiet();
     answer(
         cli("check")
             .arg(site.at("dist"))

@@ -79,6 +79,36 @@ fn files_and_folders_keep_their_modes() {
 }
 
 #[test]
+fn an_update_opens_nothing_that_was_private() {
+    let site = Site::new();
+    site.release(1);
+    write(site.at("data/words"), "1");
+    let modes = || ["dist/data", "dist/data/words"].map(|path| site.mode(path));
+    succeed(&mut site.bundle_with("--include data"));
+    site.set_mode("dist/data", 0o700);
+    site.set_mode("dist/data/words", 0o600);
+    write(site.at("data/words"), "2");
+    succeed(&mut site.bundle_with("--include data"));
+    assert!(modes() == [0o700, 0o600] && site.text("dist/data/words") == "2");
+    site.set_mode("data/words", 0o664);
+    succeed(&mut site.bundle_with("--include data"));
+    assert_eq!(modes(), [0o700, 0o600]);
+
+    write(site.at("keys/key"), "secret");
+    site.set_mode("keys", 0o700);
+    fs::create_dir(site.at("dist/keys")).unwrap();
+    site.set_mode("dist/keys", 0o755);
+    declines(&mut site.bundle_with("--include keys"), "the mode 700");
+    site.set_mode("dist/keys", 0o700);
+    succeed(&mut site.bundle_with("--include keys"));
+    write(site.at("other/keys/more"), "");
+    declines(
+        &mut site.bundle_with("--include keys --include other/keys"),
+        "two different folders",
+    );
+}
+
+#[test]
 fn a_file_or_folder_that_the_user_put_there_first_stays_theirs() {
     for model in ["model.pt", "dist/model.pt"] {
         let site = Site::new();

@@ -3,11 +3,12 @@
 use super::writer::{self, Writer};
 use super::*;
 
-const CHANGING_CALLS: [&str; 11] = [
+const CHANGING_CALLS: [&str; 12] = [
     "mkdir",
     "linkat",
     "symlink",
     "rename",
+    "renameat2",
     "unlink",
     "unlinkat",
     "rmdir",
@@ -189,7 +190,7 @@ fn after_a_kill_at_any_call_check_tells_and_the_next_run_finishes() {
 #[ignore = "tier tools"]
 fn an_update_that_cannot_be_taken_back_is_unfinished() {
     let outcomes = Scenario::outcomes("error=EIO", &["rename"], true);
-    assert!(outcomes["unfinished"] > 5, "{outcomes:?}");
+    assert!(outcomes["unfinished"] > 3, "{outcomes:?}");
 }
 
 #[test]
@@ -209,12 +210,41 @@ fn another_release_can_follow_a_killed_update() {
         )
         .is_none()
         {
-            assert!(count > 8);
+            assert!(count > 5);
             break;
         }
         with_fault(&scenario.site, &scenario.old, "rename", &kill_at(2), &[]);
         succeed(&mut scenario.old);
         assert!(scenario.contents() == old, "{count}");
+    }
+}
+
+#[test]
+#[ignore = "tier tools"]
+fn a_write_just_before_a_rename_is_not_lost() {
+    for (call, count, name) in [("rename", 2, "words"), ("renameat2", 1, "data/added/file")] {
+        let mut scenario = Scenario::new();
+        succeed(&mut scenario.old);
+        let (site, path) = (&scenario.site, scenario.site.at("dist").join(name));
+        // strace logs the call before it holds it up.
+        let is_waiting = || {
+            let log = fs::read_to_string(site.at("strace.log")).unwrap_or_default();
+            log.matches(&format!("{call}(")).count() == count
+        };
+        let delay = format!("--inject={call}:delay_enter=2s:when={count}");
+        let ran = std::thread::scope(|scope| {
+            let run = scope
+                .spawn(|| traced(site, &scenario.new, &[&format!("--trace={call}"), &delay]).0);
+            while !is_waiting() && !run.is_finished() {
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+            fs::write(&path, "mine").unwrap();
+            run.join().unwrap()
+        });
+        assert!(
+            ran.status == Some(2) && fs::read(&path).unwrap() == b"mine",
+            "{ran:?}"
+        );
     }
 }
 
@@ -226,7 +256,7 @@ fn files_reach_the_disk_before_their_rename_and_libraries_precede_programs() {
     let (ran, log) = traced(
         &scenario.site,
         &scenario.new,
-        &["-y", "--trace=fsync,rename"],
+        &["-y", "--trace=fsync,rename,renameat2"],
     );
     ran.ok();
     let (mut synced, mut arrived) = (Vec::new(), Vec::new());

@@ -199,3 +199,19 @@ pub fn library_in_target_folder(code: &str) {
     assert!(has_backend(&bundled, &[]));
     answer(cli("check").arg(bundled)).quiet();
 }
+
+pub fn setup_undone(code: &str) {
+    let mut shell = Shell::default();
+    offer_tch(&shell.plain(""), &torch_sys(), "");
+    shell.set(
+        "LIBTORCH",
+        libtorch(&shell.plain("torch"), TORCH, CUDA, "86"),
+    );
+    shell.enter("export CARGO_NET_OFFLINE=true; cargo new --vcs none app; printf '[workspace]\nmembers = [\"*\"]\n' >Cargo.toml");
+    let setup = "setup --yes --gpu sm_86 --driver 580.65";
+    let fault = shell.fault(code, &format!("torch-link-guard {setup}"), setup);
+    fault.mend_by_hand(
+        "docs/setup.md",
+        r#"echo 'exclude = [".cargo", ".torch-link-guard"]' >>Cargo.toml"#,
+    );
+}

@@ -44,7 +44,7 @@ pub fn bundle_unfinished(code: &str) {
     tool("strace");
     let mut shell = with_bundle();
     shell.enter(&format!(
-        "rm -r dist; ! strace -o log --inject=rename:signal=KILL:when=3 {BUNDLE}"
+        "rm -r dist; ! strace -o log --inject=renameat2:signal=KILL:when=3 {BUNDLE}"
     ));
     shell
         .fault(code, "dist/app", "check dist")

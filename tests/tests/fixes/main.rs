@@ -60,7 +60,7 @@ cases! {
     loading::{backend_not_linked, library_not_found, library_unloadable, library_shadowed, symbol_clash};
     loading::{symbol_version_missing, companion_missing, cudnn_version_mismatch, driver_stub};
     building::{invalid_setting, guard_not_called, not_relocatable, package_is_library, anchor_unavailable};
-    building::{rpath_weak, cannot_write, library_in_target_folder};
+    building::{rpath_weak, cannot_write, library_in_target_folder, setup_undone};
     bundling::{bundle_file_missing, bundle_file_changed, bundle_unfinished, backend_still_linked};
     models::{model_not_torchscript, model_corrupt, model_too_new, model_in_training_mode};
     models::{model_device_baked, model_operator_missing};

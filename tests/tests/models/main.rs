@@ -4,6 +4,7 @@
 mod behaviour;
 mod building;
 mod files;
+mod hugging_face;
 mod limits;
 mod loaders;
 mod packages;

@@ -4,16 +4,6 @@ use torch_link_guard_tests::*;
 
 use crate::scene::*;
 
-const COMMIT: &str = "git init -q; git add -A; git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm all";
-
-/// Names the checkout's guard, as a project may do already.
-fn own_guard() -> String {
-    format!(
-        "torch-link-guard = {{ path = {:?} }}\n",
-        repository().join("build-helper")
-    )
-}
-
 #[test]
 #[ignore = "tier tools"]
 fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
@@ -46,9 +36,10 @@ fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
             ".cargo/config.toml .gitignore Cargo.lock Cargo.toml build.rs src/main.rs\n"
         )
     );
-    for folder in [&scene.plain(""), repository()] {
-        assert!(!committed.contains(folder.to_str().unwrap()), "{committed}");
-    }
+    assert!(
+        !committed.contains(scene.plain("").to_str().unwrap()),
+        "{committed}"
+    );
     scene.root = scene.plain("deep/clone");
     let cache = scene.plain("colleague");
     scene.set("TORCH_LINK_GUARD_CACHE", cache);
@@ -66,8 +57,11 @@ fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
 
     // Cargo sees the same LIBTORCH before and after each of these.
     scene.publish(&format!("{TORCH}+cpu"), "", "", |_| {});
-    scene.run("torch-link-guard setup --yes --backend cpu").ok();
-    let maps = scene.build_and_run(".");
+    scene
+        .run(&format!("torch-link-guard setup --yes --torch {TORCH}+cpu"))
+        .ok();
+    scene.run("cargo build").warned("backend-not-linked");
+    let maps = scene.run("env -i target/debug/app").ok().stdout;
     assert!(
         maps.contains(&format!("{TORCH}+cpu/torch/lib/libtorch_cpu.so")) && !maps.contains("cuda")
     );
@@ -153,6 +147,7 @@ fn what_the_user_wrote_stays_byte_for_byte() {
     let config = "# mine\n[env] # too\nA = '1'\n\n[build]\njobs = 2\n";
     for save in [
         |text: &str| text.to_owned(),
+        |text: &str| text.replacen('\n', "\r\n", 2),
         |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n")),
     ] {
         let scene = Scene::with_install();
@@ -166,7 +161,7 @@ fn what_the_user_wrote_stays_byte_for_byte() {
         scene
             .run("mkdir .cargo; ln -s ../shared.toml .cargo/config; chmod 640 own.rs")
             .ok();
-        scene.ask(&format!("setup --yes {NEW_GPU}")).quiet();
+        scene.ask("setup --yes").quiet();
         let without = |file: &str, word: &str| {
             let text = scene.read(file);
             assert_eq!(text.matches(word).count(), 1, "{text}");
@@ -254,7 +249,7 @@ fn a_setting_that_would_undo_the_work_is_named() {
 
 #[test]
 fn the_guard_comes_from_the_project_or_else_from_the_flag() {
-    let flag = "--guard 'https://example.org/guard.git?tag=v1'";
+    let flag = "--guard 'https://me:s3cret@example.org/guard.git?tag=v1&token=s3cret'";
     for (rest, expected) in [
         (
             "",
@@ -265,19 +260,21 @@ fn the_guard_comes_from_the_project_or_else_from_the_flag() {
             "{ workspace = true }",
         ),
         (
-            "[dev-dependencies]\ntorch-link-guard = { git = 'https://example.org/own', branch = 'a/b' }\n",
-            r#"{ git = "https://example.org/own", branch = "a/b" }"#,
+            "[dev-dependencies]\ntorch-link-guard = { git = 'ssh://git:s3cret@example.org/own', branch = 'a/b' }\n",
+            r#"{ git = "ssh://git@example.org/own", branch = "a/b" }"#,
         ),
     ] {
         let scene = Scene::with_install();
         scene.write("Cargo.toml", &manifest("app", rest));
-        scene.run(&format!("{SET_UP} {flag}")).ok();
-        let text = scene.read("Cargo.toml");
+        // Cargo is offline, so it cannot fetch any of these, and says so.
+        let ran = scene.run(&format!("{SET_UP} {flag}"));
         assert!(
-            text.ends_with(&format!(
-                "[build-dependencies]\ntorch-link-guard = {expected}\n"
-            )),
-            "{text}"
+            ran.stdout
+                .contains(&format!("torch-link-guard = {expected}\n")),
+            "{ran:?}"
+        );
+        assert!(
+            ran.stdout.contains("Cargo says") && !(ran.stdout + &ran.stderr).contains("s3cret")
         );
     }
     let scene = Scene::with_install();

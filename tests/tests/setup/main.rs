@@ -4,8 +4,12 @@
 
 mod choosing;
 mod editing;
+mod generated;
 mod installing;
 mod later_releases;
 mod published;
+mod recipes;
+mod recording;
+mod safety;
 mod scene;
 mod torch_sys_source;

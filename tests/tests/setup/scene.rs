@@ -1,13 +1,14 @@
 //! A user with a new project, an empty cache, and indexes on the disk.
 
 use std::ops::{Deref, DerefMut};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use torch_link_guard_tests::*;
 
 pub const NEW_GPU: &str = "--gpu 'RTX 3060' --driver 580.65";
 pub const OLD_GPU: &str = "--gpu V100 --driver 535.104";
 pub const SET_UP: &str = "torch-link-guard setup --yes --gpu 'RTX 3060' --driver 580.65";
+pub const COMMIT: &str = "git init -q; git add -A; git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm all";
 pub const PRINT_MAPS: &str = r#"fn main() {
     assert!(tch::threads() > 0);
     print!("{}", std::fs::read_to_string("/proc/self/maps").unwrap());
@@ -31,24 +32,6 @@ impl DerefMut for Scene {
 
 pub fn manifest(name: &str, rest: &str) -> String {
     format!("[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n{rest}")
-}
-
-/// A libtorch that tells its CUDA and its kernels as the real one does.
-pub fn libtorch(root: &Path, version: &str, cuda: &str, kernels: &str) -> PathBuf {
-    stand_in_libtorch(root, version, Some("cuda").filter(|_| !cuda.is_empty()));
-    write(
-        root.join("version.py"),
-        format!("__version__ = '{version}'\ncuda = '{cuda}'\n"),
-    );
-    let flags: String = kernels
-        .split(' ')
-        .map(|own| format!("code=sm_{own};"))
-        .collect();
-    write(
-        root.join("include/ATen/cuda/CUDAConfig.h"),
-        format!("#define NVCC_FLAGS_EXTRA \"{flags}\""),
-    );
-    root.to_owned()
 }
 
 impl Scene {
@@ -142,6 +125,13 @@ impl Scene {
         self.run(list).ok().stdout
     }
 
+    /// The name and content of everything in the project.
+    pub fn contents(&self) -> String {
+        self.run("find . | sort; find . -type f -exec cksum {} + | sort")
+            .ok()
+            .stdout
+    }
+
     pub fn cached(&self) -> String {
         let list = r#"ls "$TORCH_LINK_GUARD_CACHE" 2>/dev/null | grep -v '\.lock$' | xargs"#;
         self.run(list).stdout.trim().to_owned()
@@ -167,4 +157,12 @@ impl Scene {
             .ok()
             .stdout
     }
+}
+
+/// Names the checkout's guard, as a project may do already.
+pub fn own_guard() -> String {
+    format!(
+        "torch-link-guard = {{ path = {:?} }}\n",
+        repository().join("build-helper")
+    )
 }

@@ -8,7 +8,8 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, ensure};
+use tempfile::TempPath;
 
 use super::manifest::{self, Manifest};
 use super::plan::Plan;
@@ -20,14 +21,21 @@ use crate::access::{self, Mode};
 struct Commit<'a> {
     update: &'a Update<'a>,
     work: &'a WorkFolder,
+    /// Each old file that is about to be deleted, with the name that it had.
+    backups: Vec<(PathBuf, PathBuf)>,
     /// Each of these takes one step back.
     undo: Vec<Box<dyn FnOnce() -> anyhow::Result<()> + 'a>>,
 }
 
 /// Signals are not looked at here, so an update that has begun is completed.
 pub fn run(plan: &Plan, update: &Update, new: &Manifest, work: &WorkFolder) -> anyhow::Result<()> {
-    let (folder, undo) = (update.folder.display(), Vec::new());
-    let mut commit = Commit { update, work, undo };
+    let (folder, backups, undo) = (update.folder.display(), Vec::new(), Vec::new());
+    let mut commit = Commit {
+        update,
+        work,
+        backups,
+        undo,
+    };
     let result = commit.apply(plan, new);
     // The way back stops at its first failure, which leaves the manifest marked as unfinished.
     result.with_context(
@@ -75,6 +83,14 @@ impl<'a> Commit<'a> {
             self.put(path)?;
         }
         others.iter().try_for_each(|path| self.remove(path))?;
+        // A write may have slipped in just before a rename.
+        for (backup, path) in &self.backups {
+            ensure!(
+                Mark::of(&backup.symlink_metadata()?) == update.existing[path].mark,
+                "{} changed meanwhile; run the command again",
+                path.display()
+            );
+        }
 
         if has_changes {
             let changed =
@@ -103,16 +119,20 @@ impl<'a> Commit<'a> {
     fn put(&mut self, path: &Path) -> anyhow::Result<()> {
         let (update, path) = (self.update, path.to_owned());
         let (new, place) = (self.work.new.join(&path), update.folder.join(&path));
-        let cannot_put = || format!("cannot put {} in place", place.display());
         let backup = update.look_up(&path)?.map(|_| self.backup_name());
-        if let Some(backup) = &backup {
-            let copy = |_| fs::copy(&place, backup).map(drop);
-            fs::hard_link(&place, backup)
-                .or_else(copy)
-                .with_context(cannot_put)?;
-        }
         let mark = Mark::of(&new.symlink_metadata()?);
-        fs::rename(&new, &place).with_context(cannot_put)?;
+        let result = match &backup {
+            None => TempPath::try_from_path(new)?
+                .persist_noclobber(&place)
+                .map_err(Into::into),
+            Some(backup) if fs::hard_link(&place, backup).is_ok() => {
+                self.backups
+                    .extend(update.action(&path).map(|_| (backup.clone(), path.clone())));
+                fs::rename(&new, &place)
+            }
+            Some(backup) => fs::copy(&place, backup).and_then(|_| fs::rename(&new, &place)),
+        };
+        result.map_err(|error| cannot_move(&place, error))?;
         self.on_error(move || {
             update.require_mark(&path, Some(mark))?;
             Ok(backup.map_or_else(|| fs::remove_file(&place), |old| fs::rename(old, &place))?)
@@ -125,6 +145,7 @@ impl<'a> Commit<'a> {
         let (update, place) = (self.update, self.update.folder.join(path));
         if update.action(path) == Some(&Action::Remove) {
             update.require_mark(path, Some(update.existing[path].mark))?;
+            self.backups.push((self.backup_name(), path.to_owned()));
             self.move_away(path, self.backup_name())?;
         } else if let Some(folder) = update.look_up(path)?.filter(Metadata::is_dir)
             && fs::remove_dir(&place).is_ok()
@@ -139,8 +160,7 @@ impl<'a> Commit<'a> {
 
     fn move_away(&mut self, path: &Path, to: PathBuf) -> anyhow::Result<()> {
         let (update, path, place) = (self.update, path.to_owned(), self.update.folder.join(path));
-        fs::rename(&place, &to)
-            .with_context(|| format!("cannot move {} to {}", place.display(), to.display()))?;
+        fs::rename(&place, &to).map_err(|error| cannot_move(&place, error))?;
         self.on_error(move || {
             update.require_mark(&path, None)?;
             Ok(fs::rename(to, place)?)
@@ -151,7 +171,12 @@ impl<'a> Commit<'a> {
     fn make_folder(&mut self, path: &Path, mode: Option<Mode>) -> io::Result<()> {
         let (place, mut created) = (self.update.folder.join(path), Vec::new());
         access::create_folders(&place, &mut created)?;
-        let before = access::mode_of(&place.metadata()?);
+        let found = place.metadata()?;
+        let (before, earlier) = (
+            access::mode_of(&found),
+            created.is_empty().then_some(&found),
+        );
+        let mode = self.update.mode_for(path, mode, earlier);
         let undone = place.clone();
         self.on_error(move || {
             // A file that the user has put into a new folder meanwhile keeps it there.
@@ -172,6 +197,16 @@ impl<'a> Commit<'a> {
     }
 }
 
+fn cannot_move(place: &Path, error: io::Error) -> anyhow::Error {
+    let hint = match error.kind() {
+        io::ErrorKind::CrossesDevices | io::ErrorKind::ResourceBusy => {
+            "; the bundle's files cannot lie on a mount inside it"
+        }
+        _ => "",
+    };
+    anyhow!("cannot update {}: {error}{hint}", place.display())
+}
+
 /// Windows cannot open a folder for this, and some network file systems do not know the call.
 fn sync_folder(path: &Path) -> io::Result<()> {
     match cfg!(unix).then(|| File::open(path)?.sync_all()) {
@@ -183,6 +218,7 @@ fn sync_folder(path: &Path) -> io::Result<()> {
 /// The manifest that stands while the files change.
 fn unfinished(update: &Update, arriving: &[PathBuf], new: &Manifest) -> Manifest {
     let mut manifest = Manifest::empty();
+    manifest.modes.clone_from(&update.old.modes);
     for (path, existing) in &update.existing {
         if let Origin::Bundle(digest) = &existing.origin {
             manifest.digests.insert(manifest::key(path), digest.clone());

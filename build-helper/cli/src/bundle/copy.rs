@@ -12,8 +12,8 @@ use torch_link_guard_core::{files, paths};
 
 use super::patch::{self, Content, Role};
 use super::plan::{Member, Plan};
-use super::update::Update;
-use crate::access;
+use super::update::{Action, Update};
+use crate::access::{self, Mode};
 use crate::{interrupt, output, parallel};
 
 /// How much the kernel copies between two looks at the progress bar and at signals.
@@ -45,7 +45,10 @@ pub fn all(plan: &Plan, update: &Update, staged: &Path) -> anyhow::Result<()> {
         .with_finish(ProgressFinish::AndClear);
     parallel::map(&new, THREADS, |member| {
         progress.set_message(output::shown(&member.path));
-        one(member, &staged.join(&member.path), &progress)
+        let is_replaced = update.action(&member.path) == Some(&Action::Replace);
+        let earlier = update.look_up(&member.path)?.filter(|_| is_replaced);
+        let mode = update.mode_for(&member.path, member.mode, earlier.as_ref());
+        one(member, &staged.join(&member.path), mode, &progress)
             .with_context(|| format!("cannot copy {}", member.source.display()))
     })
     .map(drop)
@@ -74,7 +77,12 @@ fn symlink(target: &Path, path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn one(member: &Member, path: &Path, progress: &ProgressBar) -> anyhow::Result<()> {
+fn one(
+    member: &Member,
+    path: &Path,
+    mode: Option<Mode>,
+    progress: &ProgressBar,
+) -> anyhow::Result<()> {
     let source = files::open(&member.source)?;
     let (mut copy, is_whole) = create(path, &source)?;
     if is_whole {
@@ -96,7 +104,7 @@ fn one(member: &Member, path: &Path, progress: &ProgressBar) -> anyhow::Result<(
         "it changed meanwhile"
     );
     access::inherit_owner(path);
-    access::set_mode(path, member.mode)?;
+    access::set_mode(path, mode)?;
     Ok(copy.sync_all()?)
 }
 

@@ -37,6 +37,9 @@ pub struct Manifest {
     pub inputs: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub models: BTreeSet<String>,
+    /// The mode of each source, in octal. A copy with another mode has been changed by the user.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub modes: BTreeMap<String, String>,
     /// The files that an update is putting in place. It is None once the update is complete.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<DigestTable>,
@@ -78,7 +81,8 @@ impl Manifest {
             }
             file => file.with_context(|| format!("cannot read its {NAME}"))?,
         };
-        let damaged = || format!("its {NAME} is damaged");
+        let damaged =
+            || format!("its {NAME} is damaged (restore that file, or bundle into a new folder)");
         // Another format may have any shape, so its number is read first.
         let document: Value =
             serde_json::from_reader(BufReader::new(file)).with_context(damaged)?;

@@ -83,18 +83,22 @@ pub fn run(
         work = Some(WorkFolder::create(&folder)?);
     }
     let update = Update::new(&plan, &folder, &digests).with_context(refusal)?;
-    let mut errors = Vec::new();
+    let (mut errors, mut is_written) = (Vec::new(), false);
     if let Some(work) = work {
         errors = writing::write(&plan, &update, &work, digests, &inspector)?;
+        is_written = errors.is_empty();
+        if is_written {
+            // Only the folder itself shows whether a file of the user's gets in the loader's way.
+            errors = writing::verify(&plan, &folder, &folder, &inspector)?;
+        }
         diagnostics.extend(errors.iter().cloned());
     }
 
     let result = (&plan, &Requirements::of(&inspections), &update);
     if arguments.json {
-        let is_written = !arguments.dry_run && !has_errors(&diagnostics);
         output::print_json(&json::document(out, &diagnostics, Some(result), is_written))?;
     } else if has_errors(&diagnostics) {
-        output::print(&summary::rejected(out, &errors))?;
+        output::print(&summary::rejected(out, &errors, is_written))?;
     } else {
         output::print(&summary::report(arguments, result, &diagnostics))?;
     }

@@ -29,7 +29,7 @@ pub fn report(
     let (mut text, mut rows) = (String::new(), contents(plan, limit));
     rows.extend(changes(plan, update, limit, arguments.dry_run));
     if arguments.verbose {
-        text.extend(groups(&plan.members).map(|members| line(members, update)));
+        text.extend(plan.members.iter().map(|member| line(member, update)));
         text.push('\n');
         let others = update.other_files(plan);
         rows.push((
@@ -42,7 +42,11 @@ pub fn report(
         text += &format!("{label:<19}{}\n", printable(value));
     }
 
-    let warnings = Vec::from_iter(signatures(plan).into_iter().chain(kept_files(update)));
+    let warnings = Vec::from_iter(
+        signatures(plan)
+            .into_iter()
+            .chain(kept_files(update, arguments.dry_run)),
+    );
     for warning in warnings.iter().take(limit) {
         text += &format!("{DOUBTFUL}warning{DOUBTFUL:#}: {warning}\n");
     }
@@ -70,11 +74,19 @@ fn last_line(arguments: &Bundle, plan: &Plan, warnings: usize) -> String {
     format!("{out}: {state}, {total}{warnings}\n")
 }
 
-pub fn rejected(out: &Path, problems: &[Diagnostic]) -> String {
+pub fn rejected(out: &Path, problems: &[Diagnostic], is_written: bool) -> String {
+    let (state, reason) = match is_written {
+        true => (
+            "broken",
+            "although it is up to date, because of a file in it that is not the bundle's",
+        ),
+        false => (
+            "not written",
+            "because the copies would not work on their own",
+        ),
+    };
     let (problems, out) = (output::render(problems), output::shown(out));
-    format!(
-        "{problems}{out}: {BAD}not written{BAD:#}, because the copies would not work on their own\n"
-    )
+    format!("{problems}{out}: {BAD}{state}{BAD:#}, {reason}\n")
 }
 
 /// Such as `3 files, 1.20 MiB`.
@@ -127,11 +139,9 @@ fn changes(plan: &Plan, update: &Update, limit: usize, is_dry_run: bool) -> Vec<
     }
 }
 
-/// The line of `--verbose` for one file, or one folder of data.
-fn line(members: &[Member], update: &Update) -> String {
-    let (member, mut remarks) = (&members[0], Vec::new());
-    remarks.extend(match member.role {
-        _ if member.group.is_some() => Some(format!("data, {}", counted(members.len(), "file"))),
+/// The line of `--verbose` for one file.
+fn line(member: &Member, update: &Update) -> String {
+    let mut remarks = Vec::from_iter(match member.role {
         Role::Data => Some("data".to_owned()),
         Role::Model => Some("model".to_owned()),
         Role::TopLibrary => Some("for plug-ins".to_owned()),
@@ -140,7 +150,7 @@ fn line(members: &[Member], update: &Update) -> String {
     remarks.extend((!member.patch.edits.is_empty()).then(|| "patched".to_owned()));
     let aliases = member.aliases.iter();
     remarks.extend(aliases.map(|alias| format!("also {}", output::shown(alias.as_ref()))));
-    if members.iter().all(|member| update.keeps(&member.path)) {
+    if update.keeps(&member.path) {
         remarks.push("unchanged".to_owned());
     } else if update.action(&member.path) == Some(&Action::Replace) {
         remarks.push("replaced".to_owned());
@@ -152,8 +162,8 @@ fn line(members: &[Member], update: &Update) -> String {
     };
     format!(
         "{:>11}  {}{remarks}\n",
-        HumanBytes(members.iter().map(|member| member.size).sum()).to_string(),
-        output::shown(member.group.as_ref().unwrap_or(&member.path))
+        HumanBytes(member.size).to_string(),
+        output::shown(&member.path)
     )
 }
 
@@ -195,8 +205,9 @@ fn signatures(plan: &Plan) -> Option<String> {
 }
 
 /// A warning for each file that would have been replaced or removed if it were the bundle's own.
-fn kept_files<'a>(update: &'a Update) -> impl Iterator<Item = String> + 'a {
-    update.existing.iter().filter_map(|(path, existing)| {
+fn kept_files<'a>(update: &'a Update, is_dry_run: bool) -> impl Iterator<Item = String> + 'a {
+    let verb = if is_dry_run { "would be" } else { "is" };
+    update.existing.iter().filter_map(move |(path, existing)| {
         let why = match existing.origin {
             Origin::Changed => "was changed in the bundle",
             Origin::Unknown => "may have been changed, which the old manifest cannot tell",
@@ -205,7 +216,7 @@ fn kept_files<'a>(update: &'a Update) -> impl Iterator<Item = String> + 'a {
         let outcome = match &existing.action {
             Action::Leave => "it is no longer bundled, and stays".to_owned(),
             Action::SetAside(name) => format!(
-                "the bundle needs its name, so it is kept as {}",
+                "the bundle needs its name, so it {verb} kept as {}",
                 output::shown(name)
             ),
             _ => return None,

@@ -7,7 +7,7 @@ use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use torch_link_guard_core::{files, paths};
 use walkdir::WalkDir;
 
@@ -16,7 +16,7 @@ use super::manifest::{self, Manifest};
 use super::patch::Patch;
 use super::plan::{Entry, Plan};
 use super::stamp::Mark;
-use crate::access;
+use crate::access::{self, Mode};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -73,6 +73,10 @@ impl<'a> Update<'a> {
             };
             let entry = wanted.get(path);
             let (origin, is_current) = match metadata.is_dir() {
+                true if entry.is_none() && !own_folders.contains(path) => {
+                    require_as_private(path, &metadata, folders.get(path).copied().flatten())?;
+                    continue;
+                }
                 true if entry.is_none() || update.empties(path, &own_folders) => continue,
                 true => (Origin::User, false),
                 false if update.removes_other_spelling(path) => continue,
@@ -130,10 +134,36 @@ impl<'a> Update<'a> {
         Ok(found)
     }
 
+    /// The mode for a copy whose source has `wanted`, where the bundle's earlier copy is as `found`.
+    ///
+    /// A mode that the user has set stands until the source's changes. Even then, no right that the user has taken
+    /// away comes back. The owner always gets the source's rights.
+    pub fn mode_for(
+        &self,
+        path: &Path,
+        wanted: Option<Mode>,
+        found: Option<&Metadata>,
+    ) -> Option<Mode> {
+        let (wanted, Some(current)) = (wanted?, found.and_then(access::mode_of)) else {
+            return wanted;
+        };
+        let recorded = self.old.modes.get(&manifest::key(path));
+        Some(
+            match recorded.and_then(|text| Mode::from_str_radix(text, 8).ok()) {
+                Some(recorded) if recorded == current => wanted,
+                Some(recorded) if recorded == wanted => current | wanted & 0o700,
+                _ => wanted & (current | 0o1700),
+            },
+        )
+    }
+
     /// Fails if someone else has written to this name, so that no rename destroys what they wrote.
     pub fn require_mark(&self, path: &Path, expected: Option<Mark>) -> anyhow::Result<()> {
+        let found = self
+            .look_up(path)
+            .with_context(|| format!("cannot look at {}", path.display()))?;
         ensure!(
-            self.look_up(path)?.as_ref().map(Mark::of) == expected,
+            found.as_ref().map(Mark::of) == expected,
             "{} changed meanwhile; run the command again",
             path.display()
         );
@@ -175,7 +205,7 @@ impl<'a> Update<'a> {
         };
         let has_right_mode = match (wanted, &origin) {
             (Some(Entry::File(member)), Origin::Bundle(_)) => {
-                member.mode == access::mode_of(metadata)
+                self.mode_for(path, member.mode, Some(metadata)) == access::mode_of(metadata)
             }
             (Some(Entry::File(member)), _) if member.is_program => {
                 !access::lacks_right_to_execute(metadata)
@@ -232,4 +262,16 @@ impl<'a> Update<'a> {
             .filter(|entry| !entry.file_type().is_dir());
         files.map(|entry| relative(entry.path())).collect()
     }
+}
+
+/// `bundle` changes no folder of the user's, so it cannot put the files of a private folder into an open one.
+fn require_as_private(path: &Path, found: &Metadata, source: Option<Mode>) -> anyhow::Result<()> {
+    if let (Some(source), Some(mode)) = (source, access::mode_of(found)) {
+        ensure!(
+            mode & !source & 0o011 == 0,
+            "its folder {} is yours, and lets in users whom the included one keeps out; give it the mode {source:o}",
+            path.display()
+        );
+    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Prepares the new files, verifies them, and has them put in place.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use torch_link_guard_core::diagnostic::Diagnostic;
@@ -13,6 +13,7 @@ use super::stamp::Mark;
 use super::update::Update;
 use super::work_folder::WorkFolder;
 use super::{commit, copy};
+use crate::access::Mode;
 use crate::inspection::Inspector;
 use crate::interrupt;
 
@@ -67,16 +68,17 @@ fn prepare(
     })
 }
 
-/// Checks the copies as another machine would see them. It returns only errors, since the inputs have had their warnings.
-fn verify(
+/// Checks the copies in `top`, which is the folder or lies in it, as another machine would see them.
+/// It returns only errors, since the inputs have had their warnings.
+pub fn verify(
     plan: &Plan,
     folder: &Path,
-    staged: &Path,
+    top: &Path,
     inspector: &Inspector,
 ) -> anyhow::Result<Vec<Diagnostic>> {
     let mut errors = Vec::new();
     for input in plan.with_role(Role::Input) {
-        let inspection = inspector.bundled_file(&staged.join(&input.path), folder)?;
+        let inspection = inspector.bundled_file(&top.join(&input.path), folder)?;
         errors.extend(
             inspection
                 .diagnostics
@@ -100,7 +102,18 @@ fn new_manifest(
         folders.extend((own_folders.contains(path) || !is_there).then(|| manifest::key(path)));
     }
     let written = digests.keys().filter(|name| !update.borrows(name.as_ref()));
+    let of_files = plan
+        .members
+        .iter()
+        .map(|member| (member.path.clone(), member.mode));
+    let in_octal = |(path, mode): (PathBuf, Option<Mode>)| {
+        Some((manifest::key(&path), format!("{:o}", mode?)))
+    };
     Ok(Manifest {
+        modes: of_files
+            .chain(plan.folders())
+            .filter_map(in_octal)
+            .collect(),
         backend: Some(inspector.settings.backend.to_string()),
         files: written.cloned().collect(),
         folders: Some(folders.into_iter().collect()),

@@ -10,7 +10,7 @@ use anyhow::{anyhow, ensure};
 use torch_link_guard_core::binary::{Binary, Kind};
 use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::problem::bundle::{
-    FilesChanged, FilesLost, NoDigests, UpdateUnfinished,
+    FilesChanged, FilesLost, FilesUnreadable, NoDigests, UpdateUnfinished,
 };
 use torch_link_guard_core::problem::{Problems, Scope};
 use torch_link_guard_core::settings::{self, Settings};
@@ -32,13 +32,14 @@ enum Condition {
     Lost,
     /// The text says how the file differs.
     Changed(String),
+    Unreadable(String),
 }
 
 impl<'a> Bundle<'a> {
     pub fn open(folder: &'a Path) -> anyhow::Result<Self> {
         ensure!(
             folder.join(manifest::NAME).try_exists()?,
-            "it is a folder, and has no {}: name the files in it",
+            "it is a folder, and has no {}: name the files in it, or restore that file if it is a bundle",
             manifest::NAME
         );
         let manifest = Manifest::read(folder)?;
@@ -121,12 +122,19 @@ impl<'a> Bundle<'a> {
             Ok((name.clone(), self.condition(name)))
         })?;
         all.sort_by(|one, other| one.0.cmp(&other.0));
-        let (mut lost, mut changed) = (Vec::new(), Vec::new());
+        let folders = self.manifest.folders.iter().flatten();
+        let mut lost = Vec::from_iter(
+            folders
+                .filter(|name| !self.folder.join(name).exists())
+                .cloned(),
+        );
+        let (mut changed, mut unreadable) = (Vec::new(), Vec::new());
         for (name, condition) in all {
             match condition {
                 Condition::Intact => {}
                 Condition::Lost => lost.push(name),
                 Condition::Changed(how) => changed.push((name, how)),
+                Condition::Unreadable(cause) => unreadable.push((name, cause)),
             }
         }
         problems.add(
@@ -140,6 +148,10 @@ impl<'a> Bundle<'a> {
         problems.add(
             Scope::Process,
             self.manifest.digests.is_empty().then_some(NoDigests),
+        );
+        problems.add(
+            Scope::Process,
+            (!unreadable.is_empty()).then_some(FilesUnreadable(unreadable)),
         );
         Ok(problems)
     }
@@ -155,7 +167,7 @@ impl<'a> Bundle<'a> {
             {
                 return Condition::Lost;
             }
-            Err(error) => return changed(&format!("it cannot be read: {error}")),
+            Err(error) => return Condition::Unreadable(error.to_string()),
         };
         let is_input = self.manifest.inputs.contains(name);
         if is_input && access::lacks_right_to_execute(&metadata) && needs_right_to_execute(&path) {
@@ -173,7 +185,7 @@ impl<'a> Bundle<'a> {
         match digests::read(&path, &Patch::default()) {
             Ok(actual) if actual == *expected => Condition::Intact,
             Ok(_) => changed("its bytes do not match the manifest's digest"),
-            Err(error) => changed(&format!("it cannot be read: {error}")),
+            Err(error) => Condition::Unreadable(error.to_string()),
         }
     }
 }

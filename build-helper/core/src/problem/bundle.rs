@@ -42,6 +42,20 @@ impl Problem for FilesChanged {
     }
 }
 
+/// Each file comes with the system's error.
+#[derive(Debug, Error)]
+#[error("this user cannot read {} of the bundle", listed(.0.iter().map(|(name, _)| name), 3))]
+pub struct FilesUnreadable(pub Vec<(String, String)>);
+
+impl Problem for FilesUnreadable {
+    fn advice(&self) -> Advice {
+        let fix =
+            "check as the user who runs the program; if that is this one, let it read those files";
+        Advice::error(Code::BundleFileMissing, fix)
+            .with_any("cause", self.0.first().map(|(_, cause)| cause))
+    }
+}
+
 #[derive(Debug, Error)]
 #[error("an update of {} is unfinished, so its files may be of two releases", .0.display())]
 pub struct UpdateUnfinished(pub PathBuf);
@@ -50,7 +64,7 @@ impl Problem for UpdateUnfinished {
     fn advice(&self) -> Advice {
         Advice::error(
             Code::BundleUnfinished,
-            "run bundle again, which finishes the update",
+            "unless it is running now, run bundle again, which finishes the update",
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use torch_link_guard_core::process::Timing;
 use torch_link_guard_core::{files, paths};
 use walkdir::WalkDir;
@@ -24,7 +24,18 @@ impl Plan {
             if entry.file_type().is_dir() {
                 // The owner needs these rights for the next update.
                 let mode = access::mode_of(&entry.path().metadata()?).map(|mode| mode | 0o700);
-                self.copied_folders.insert(path, mode);
+                let real = files::real(entry.path());
+                let (other, _) = self
+                    .copied_folders
+                    .entry(path.clone())
+                    .or_insert((real.clone(), mode));
+                ensure!(
+                    *other == real,
+                    "two different folders would both be named {}: {} and {}",
+                    path.display(),
+                    other.display(),
+                    real.display()
+                );
             } else {
                 let group = (path != top).then_some(top);
                 self.add_plain(path, entry.path(), Role::Data, group)?;

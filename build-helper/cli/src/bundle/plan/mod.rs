@@ -29,8 +29,8 @@ pub struct Plan {
     by_name: HashMap<OsString, usize>,
     /// The place and the source of each other file.
     plain: HashSet<(PathBuf, PathBuf)>,
-    /// The folders that are copied, with their modes.
-    copied_folders: BTreeMap<PathBuf, Option<Mode>>,
+    /// The folders that are copied, each with its source and its mode.
+    copied_folders: BTreeMap<PathBuf, (PathBuf, Option<Mode>)>,
 }
 
 impl Plan {
@@ -159,7 +159,11 @@ impl Plan {
             .chain(self.copied_folders.keys())
             .flat_map(|path| manifest::parents(path));
         let mut folders = BTreeMap::from_iter(parents.map(|path| (path.to_owned(), None)));
-        folders.extend(self.copied_folders.clone());
+        folders.extend(
+            self.copied_folders
+                .iter()
+                .map(|(path, (_, mode))| (path.clone(), *mode)),
+        );
         folders
     }
 
