@@ -36,6 +36,17 @@ pub fn real_linker(
 /// Flags from the user's build script or from `cargo rustc` come too late for the plan, and may
 /// choose another linker.
 fn of_clang(relay: &Relay, itself: &Path, environment: &Environment) -> Result<PathBuf, HookFault> {
+    // `mold -run` swaps the linker as it is started, and misses the call with which Rust starts a program.
+    let preloads = environment
+        .peek("LD_PRELOAD")
+        .unwrap_or_default()
+        .to_string_lossy();
+    if let Some(mold) = environment
+        .path("MOLD_PATH")
+        .filter(|_| preloads.contains("mold-wrapper"))
+    {
+        return Ok(mold);
+    }
     let parent = ancestors().next();
     let words = parent
         .as_ref()

@@ -154,7 +154,13 @@ fn an_install_is_reused_only_where_it_fits() {
     let root =
         |flags: &str| scene.ask(&format!("setup --dry-run {flags}")).passes().json["root"].take();
     assert_eq!(root(NEW_GPU), scene.plain("own/torch").to_str().unwrap());
-    for flags in ["--gpu B200", OLD_GPU, "--backend cpu", "--no-reuse"] {
+    assert_eq!(root("--backend cpu"), root(NEW_GPU));
+    for flags in [
+        "--gpu B200",
+        OLD_GPU,
+        &format!("--torch {TORCH}+cpu"),
+        "--no-reuse",
+    ] {
         assert!(root(flags).is_null(), "{flags}");
     }
     // No published build of this release has kernels for Volta.

@@ -146,7 +146,7 @@ fn a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
     let edit = format!(
         r#"cp -r . ../small; cd ../small; {SET_UP} || echo "status $?"; diff Cargo.toml "$OLDPWD"; find . -type f | sort"#
     );
-    let ran = run_on(&mut scene, on_disk("64k", "../small", &edit));
+    let ran = run_on(&mut scene, on_disk("24k", "../small", &edit));
     assert!(
         ran.stdout
             .ends_with("status 2\n./Cargo.toml\n./src/main.rs\n"),

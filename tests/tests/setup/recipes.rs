@@ -1,7 +1,5 @@
 //! Carries out the recipes of docs/teams.md.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use torch_link_guard_tests::*;
 
 use crate::scene::*;
@@ -9,14 +7,11 @@ use crate::scene::*;
 /// A project for an L4, committed in `origin`, with a shell in a fresh clone of it.
 struct Team {
     scene: Scene,
-    /// The tests take turns in one target folder, so that the guard is compiled once.
-    _turn: MutexGuard<'static, ()>,
 }
 
 impl Team {
     /// `prepare` runs before the first `setup`.
     fn new(prepare: impl FnOnce(&Scene)) -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
         let scene = Scene::new();
         scene.publish_newest();
         scene.write(".gitignore", "/target\n/dist\n");
@@ -27,10 +22,7 @@ impl Team {
                 team_recipe("Name the machine")
             ))
             .ok();
-        let mut team = Self {
-            scene,
-            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
-        };
+        let mut team = Self { scene };
         team.scene.run("git clone -q . ../origin").ok();
         team.clone_into("colleague");
         team
@@ -48,13 +40,6 @@ impl Team {
         scene.root = scene.plain(name);
         let cache = scene.plain(&format!("{name}-cache"));
         scene.set("TORCH_LINK_GUARD_CACHE", cache);
-        self.share_target();
-    }
-
-    fn share_target(&self) {
-        let target = target_folder().join("tmp/teams");
-        std::fs::create_dir_all(&target).unwrap();
-        std::os::unix::fs::symlink(target, self.scene.at("target")).unwrap();
     }
 
     fn follow(&self, heading: &str) -> Ran {
@@ -94,8 +79,8 @@ fn a_colleague_gets_the_same_build_and_a_laptop_changes_nothing_for_others() {
     assert_eq!(team.scene.run("git status --porcelain").ok().stdout, "");
 
     // Only this project's build of torch-sys is outdated by a new link.
-    let of_another = team.scene.write(
-        "target/debug/build/torch-sys-0/output",
+    let of_another = write(
+        target_folder().join("tmp/scenes/debug/build/torch-sys-0/output"),
         "cargo:rustc-link-search=/other/.torch-link-guard/libtorch/lib",
     );
     let plan = team
@@ -175,9 +160,7 @@ fn a_second_build_job_downloads_nothing_and_compiles_torch_sys_from_the_cache() 
     team.scene.set("SCCACHE_SERVER_PORT", port.to_string());
     let mut job = || {
         team.clone_into("job");
-        team.scene
-            .run("cargo clean --release --package torch-sys")
-            .ok();
+        team.scene.run("touch ../crates-*/sys/src/lib.rs").ok();
         let ran = team.follow("A build job");
         let statistics = team.scene.run("sccache --stop-server").stdout;
         team.scene.run("rm -rf ../pypi ../pytorch").ok();
@@ -207,10 +190,9 @@ fn in_the_dockerfile_an_edit_of_the_sources_downloads_nothing() {
         .next()
         .unwrap();
     let (cached, repeated) = stage.split_at(stage.find("COPY . .").unwrap());
-    team.scene.run("rm target; mkdir ../image").ok();
+    team.scene.run("mkdir ../image").ok();
     team.scene.root = team.scene.plain("image");
     team.scene.set("CONTEXT", &context);
-    team.share_target();
     let carry_out = |steps: &str| {
         let script = steps
             .lines()

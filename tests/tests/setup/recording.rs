@@ -40,10 +40,7 @@ fn with_two_builds() -> Scene {
 fn the_recorded_build_holds_until_the_machine_or_tch_rules_it_out() {
     let scene = with_two_builds();
     scene.run("torch-link-guard setup --yes").ok();
-    assert_eq!(
-        (&*table(&scene), &*scene.choice("")),
-        ("", "0.26 2.13.0 13.0")
-    );
+    assert_eq!(table(&scene), "");
     scene
         .run(&format!("torch-link-guard setup --yes {OLD_GPU}"))
         .ok();
@@ -63,6 +60,9 @@ fn the_recorded_build_holds_until_the_machine_or_tch_rules_it_out() {
         r#"gpu = ["L4"]; driver = "580.65"; libtorch = "2.13.0+cu126"; "#
     );
     assert_eq!(scene.choice("--gpu B200"), "0.26 2.13.0 13.0");
+    // Both builds suit an L4, so only the record makes this one win over the link.
+    scene.run("sed -i s/cu126/cu130/ Cargo.toml").ok();
+    assert_eq!(scene.choice(""), "0.26 2.13.0 13.0");
     scene.offer_tch(&torch_sys());
     scene.run(&format!("sed -i s/0.26/{TCH}/ Cargo.toml")).ok();
     let plan = scene.run("torch-link-guard setup --dry-run").ok().stdout;

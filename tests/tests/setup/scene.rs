@@ -45,6 +45,8 @@ impl Scene {
         shell.set("TORCH_LINK_GUARD_TORCH_INDEX", pytorch);
         let cache = shell.plain("the cache");
         shell.set("TORCH_LINK_GUARD_CACHE", cache);
+        // The scenes share their intermediate files, so that the guard is compiled once.
+        shell.set("CARGO_BUILD_BUILD_DIR", target_folder().join("tmp/scenes"));
         shell.set("CARGO_NET_OFFLINE", "true");
         shell.set("CARGO_PROFILE_DEV_DEBUG", "false");
         shell.enter("unset PIP_FIND_LINKS PIP_EXTRA_INDEX_URL; export PIP_CONFIG_FILE=/dev/null");

@@ -16,7 +16,9 @@ fn guarded(scene: &mut Scene, dependencies: &str) {
     );
     scene.write("build.rs", "fn main() { torch_link_guard::link(); }");
     // With the folder, profile, target and versions of the other tests, the guard is not compiled again.
-    scene.set("CARGO_TARGET_DIR", target_folder().join("tmp/workspaces"));
+    for variable in ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
+        scene.set(variable, target_folder().join("tmp/workspaces"));
+    }
     scene.set("CARGO_BUILD_TARGET", HOST);
     let versions = std::fs::read_to_string(repository().join("Cargo.lock")).unwrap();
     scene.write(

@@ -18,8 +18,7 @@ fn a_program_that_runs_cargo_does_not_cause_rebuilds_for_ever() {
         let builds = || {
             let mut cargo = app.cargo("run");
             cargo.env("PATH", first_on_path(&app.path("bin")));
-            let printed =
-                succeed(cargo.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", linker)).stderr;
+            let printed = succeed(cargo.env("RUSTFLAGS", format!("-Clinker={linker}"))).stderr;
             assert_eq!(printed.matches("Finished").count(), 2, "{printed}");
             printed.matches(&format!("Compiling {} ", app.name)).count()
         };
