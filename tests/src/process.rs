@@ -123,6 +123,16 @@ pub fn succeed(command: &mut Command) -> Ran {
     run(command).ok()
 }
 
+/// Asserts that a command could not run, and says why.
+#[track_caller]
+pub fn declines(command: &mut Command, naming: &str) {
+    let ran = run(command);
+    assert!(
+        ran.status == Some(2) && ran.stderr.contains(naming),
+        "{ran:?}"
+    );
+}
+
 pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
     let path = path.as_ref();
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -85,15 +85,6 @@ fn signal(child: &Child, name: &str) {
     succeed(command("sh").args(["-c", "kill -s $0 $1", name, &child.id().to_string()]));
 }
 
-#[track_caller]
-fn declines(command: &mut Command, naming: &str) {
-    let ran = run(command);
-    assert!(
-        ran.status == Some(2) && ran.stderr.contains(naming),
-        "{ran:?}"
-    );
-}
-
 #[test]
 fn replaces_an_empty_folder_or_its_own_bundle() {
     let site = Site::new();

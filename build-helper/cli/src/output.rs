@@ -128,15 +128,20 @@ pub fn verdict(diagnostics: &[Diagnostic]) -> String {
     }
 }
 
+/// Splits a URL into its scheme, its user with any password, and the rest. A token may hold a `/` or a `#`.
+pub fn split_credentials(url: &str) -> Option<(&str, &str, &str)> {
+    let (scheme, address) = url.split_once("://")?;
+    let (credentials, rest) = address.rsplit_once('@')?;
+    // Otherwise the `@` belongs to the path.
+    let is_user = !credentials.contains('/') || credentials.split('/').next()?.contains(':');
+    (is_user && !scheme.ends_with("file")).then_some((scheme, credentials, rest))
+}
+
 /// A URL with stars for its user and password. Any other word stays as it is.
 pub fn without_password(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else {
-        return url.to_owned();
-    };
-    match rest.split('/').next().and_then(|host| host.rfind('@')) {
-        Some(at) => format!("{scheme}://****{}", &rest[at..]),
-        None => url.to_owned(),
-    }
+    split_credentials(url).map_or(url.to_owned(), |(scheme, _, rest)| {
+        format!("{scheme}://****@{rest}")
+    })
 }
 
 #[cfg(test)]
@@ -149,6 +154,12 @@ mod tests {
             without_password("https://me:p@ss@host/a"),
             "https://****@host/a"
         );
-        assert_eq!(without_password("file:///a@b"), "file:///a@b");
+        assert_eq!(
+            without_password("https://me:a/b#c@host"),
+            "https://****@host"
+        );
+        for url in ["file:///a@b", "https://host/a@b"] {
+            assert_eq!(without_password(url), url);
+        }
     }
 }

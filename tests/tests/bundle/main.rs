@@ -133,15 +133,6 @@ fn tamper(path: &Path) {
     file.set_modified(modified).unwrap();
 }
 
-#[track_caller]
-fn declines(command: &mut Command, naming: &str) {
-    let ran = run(command);
-    assert!(
-        ran.status == Some(2) && ran.stderr.contains(naming),
-        "{ran:?}"
-    );
-}
-
 /// Runs a bundled program, which may take nothing but glibc and the driver from elsewhere.
 #[track_caller]
 fn stands_alone(program: &Path) -> BTreeMap<String, PathBuf> {

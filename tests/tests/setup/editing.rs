@@ -43,12 +43,8 @@ fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
     scene.root = scene.plain("deep/clone");
     let cache = scene.plain("colleague");
     scene.set("TORCH_LINK_GUARD_CACHE", cache);
-    let (build, doctor) = ("cargo run", format!("doctor {NEW_GPU}"));
-    let fault = scene.fault("libtorch-not-found", build, &doctor);
-    assert_eq!(
-        fault.commands,
-        ["torch-link-guard setup --yes --gpu sm_86 --driver 580.65"]
-    );
+    let fault = scene.fault("libtorch-not-found", "cargo run", "doctor");
+    assert_eq!(fault.commands, ["torch-link-guard setup --yes"]);
     fault.mend_by_commands();
     assert!(scene.build_and_run(".").contains(&format!(
         "colleague/wheel-{TORCH}/torch/lib/libtorch_cuda.so"
@@ -249,7 +245,7 @@ fn a_setting_that_would_undo_the_work_is_named() {
 
 #[test]
 fn the_guard_comes_from_the_project_or_else_from_the_flag() {
-    let flag = "--guard 'https://me:s3cret@example.org/guard.git?tag=v1&token=s3cret'";
+    let flag = "--guard 'https://me:s3cret/a#b@example.org/guard.git?tag=v1&token=s3cret'";
     for (rest, expected) in [
         (
             "",

@@ -67,7 +67,8 @@ fn the_recorded_build_holds_until_the_machine_or_tch_rules_it_out() {
     scene.run(&format!("sed -i s/0.26/{TCH}/ Cargo.toml")).ok();
     let plan = scene.run("torch-link-guard setup --dry-run").ok().stdout;
     assert!(
-        plan.contains(&format!("set libtorch = \"{TORCH}+cu")) && plan.contains("now rules out"),
+        plan.contains(&format!("set libtorch = \"{TORCH}+cu"))
+            && plan.contains("libtorch 2.13.0+cu130)"),
         "{plan}"
     );
 }
@@ -108,6 +109,42 @@ fn a_project_can_be_for_the_cpu_and_then_names_no_gpu() {
         ran.status == Some(2) && ran.stderr.contains("remove one of the two"),
         "{ran:?}"
     );
+}
+
+#[test]
+fn one_libtorch_serves_the_machine_of_every_member() {
+    let scene = with_two_builds();
+    scene.run("rm -r src").ok();
+    scene.write(
+        "Cargo.toml",
+        "[workspace]\nresolver = '3'\nmembers = ['a', 'b']\n",
+    );
+    let member = |name: &str, table: &str| {
+        let rest =
+            format!("[dependencies]\ntch = '0.26'\n[package.metadata.torch-link-guard]\n{table}\n");
+        scene.write(&format!("{name}/Cargo.toml"), &manifest(name, &rest));
+        scene.write(&format!("{name}/src/main.rs"), "fn main() {}");
+        // The script calls a guard that the manifest does not name yet.
+        scene.write(
+            &format!("{name}/build.rs"),
+            "fn main() { torch_link_guard::link(); }",
+        );
+    };
+    member("a", "backend = 'cpu'");
+    member("b", "");
+    assert!(scene.run(SET_UP).stderr.contains("gpu = []"));
+    member("a", "backend = 'cpu'\ngpu = []");
+    scene
+        .run(&format!(
+            "{SET_UP} --torch 2.13.0+cu130; grep -q build-dependencies b/Cargo.toml"
+        ))
+        .ok();
+    scene.ask("doctor").quiet();
+    member("b", "gpu = ['V100']");
+    scene.ask("doctor").fails("gpu-arch-unsupported", "sm_70");
+    scene.run("torch-link-guard setup --yes").ok();
+    scene.ask("doctor").quiet();
+    assert!(table(&scene).contains("2.13.0+cu126"));
 }
 
 /// These are the edits of f3c4370's `setup --backend cpu`.

@@ -42,6 +42,10 @@ fn a_table_is_read_as_people_write_it_or_the_mistake_is_named() {
         ("driver = 535.10", "in quotes"),
         ("backend = ['cpu']", "one value"),
         ("libtorch = 'newest'", "2.13.0+cu126"),
+        (
+            "[package.metadata.torch-link-gaurd]",
+            "call it torch-link-guard",
+        ),
     ] {
         with(&format!("{TABLE}\n{line}"));
         doctor(&app).fails("invalid-setting", naming);

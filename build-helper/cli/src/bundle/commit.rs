@@ -86,7 +86,8 @@ impl<'a> Commit<'a> {
         // A write may have slipped in just before a rename.
         for (backup, path) in &self.backups {
             ensure!(
-                Mark::of(&backup.symlink_metadata()?) == update.existing[path].mark,
+                Mark::of(&backup.symlink_metadata()?)
+                    .has_same_size_and_date(&update.existing[path].mark),
                 "{} changed meanwhile; run the command again",
                 path.display()
             );

@@ -27,6 +27,11 @@ impl Mark {
     pub fn of(metadata: &Metadata) -> Self {
         Stamp::of(metadata).mark
     }
+
+    /// Ignores the inode, which overlayfs changes when it copies a file to its upper layer.
+    pub fn has_same_size_and_date(&self, other: &Self) -> bool {
+        (self.size, self.modified) == (other.size, other.modified)
+    }
 }
 
 impl Stamp {

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use cargo_metadata::Metadata;
 use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::files;
 use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::project::{Project, TORCH_CRATES};
+use torch_link_guard_core::{files, paths, settings};
 
 use super::config::CargoConfig;
 use super::dependency::{self, TCH_CRATES};
@@ -108,6 +108,19 @@ pub fn calling_package(project: &Project) -> &Path {
         )
     });
     likeliest.map_or(nearest, |package| &package.folder)
+}
+
+/// The members that have a table of settings of their own.
+pub fn members_with_table(workspace: Option<&Metadata>) -> impl Iterator<Item = &Path> {
+    let has_table = |package: &&cargo_metadata::Package| {
+        let mut tables = package.metadata.as_object().into_iter().flatten();
+        tables.any(|(name, _)| settings::resembles_table(name))
+    };
+    let members = workspace
+        .into_iter()
+        .flat_map(|own| &own.packages)
+        .filter(has_table);
+    members.map(|package| paths::folder_of(package.manifest_path.as_std_path()))
 }
 
 fn nearest_with<'a>(folder: &'a Path, file: &str) -> Option<&'a Path> {

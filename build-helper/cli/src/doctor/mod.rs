@@ -3,14 +3,16 @@
 mod json;
 mod page;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::model::{self, Depth};
+use torch_link_guard_core::pipeline::Report;
 use torch_link_guard_core::platform::{Os, Target};
 use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::problem::settings::ModelDeferred;
+use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
@@ -29,64 +31,34 @@ pub fn run(
 ) -> anyhow::Result<Outcome> {
     let folder = std::env::current_dir().context("cannot read the current folder")?;
     let config = CargoConfig::read(&folder, &environment)?;
-    let (project, _, bad_manifests) = project::read(&folder, &config, &environment);
+    let (project, workspace, bad_manifests) = project::read(&folder, &config, &environment);
     config.apply(&mut environment);
 
-    let mut settings = Settings::default();
-    let package = project::calling_package(&project);
-    let local = setup_folder::local_choice(&Manifest::workspace_root(package), &environment);
-    let bad_tables = [
-        settings.apply_tables(package),
-        settings.apply_local_choice(&local),
-    ];
-    let invalid = settings.apply_variables(&environment);
-    settings.resolve_paths(package);
-    let named_to_build = settings.models.clone();
-    let mut settings = flags.apply(settings);
-    // As in a build, a model of the project's that is not here yet is only a warning.
-    let is_missing = |path: &mut PathBuf| {
-        named_to_build.contains(path) && matches!(path.try_exists(), Ok(false))
-    };
-    let missing_models = Vec::from_iter(settings.models.extract_if(.., is_missing));
-    let mut models = model::read_all(&settings.models, |_| Depth::Whole)?;
-    for model in &mut models {
-        model.is_named_to_build = named_to_build
+    // Cargo builds every selected package for every target, and the page has room for one: the first that would fail.
+    let (first, of_config) = (project::calling_package(&project), config.targets.clone());
+    let mut targets = arguments.target.map_or(of_config, |target| vec![target]);
+    targets.extend(targets.is_empty().then(Target::host));
+    let is_further = |member: &&Path| {
+        let mut selected = project
+            .packages
             .iter()
-            .any(|path| files::same_file(path, &model.path));
-    }
-    settings.resolve_paths(&folder);
-
-    let examine = |target: Target| {
-        let mut settings = settings.clone();
-        let bad_paths = settings.remove_bad_paths(target.platform);
-        let project = project.clone();
-        let mut request = Request::new(Subject::Install { project, target }, settings);
-        request.surroundings.shell = Os::HOST.system().shell(&environment);
-        request.models.clone_from(&models);
-        let mut report = pipeline::run(request, &environment);
-        bad_paths
-            .into_iter()
-            .for_each(|problem| report.add(Scope::Settings, problem));
-        (target, report)
+            .filter(|own| own.is_selected && own.folder != first);
+        selected.any(|own| files::same_file(&own.folder, member))
     };
-    // Cargo builds for every target, and the page has room for one: the first that would fail.
-    let targets = arguments
-        .target
-        .map_or_else(|| config.targets.clone(), |target| vec![target]);
-    let (target, mut report) = targets
-        .into_iter()
-        .map(examine)
-        .min_by_key(|(_, report)| !report.has_errors())
-        .unwrap_or_else(|| examine(Target::host()));
-    invalid
-        .into_iter()
-        .for_each(|problem| report.add(Scope::Settings, problem));
-    for problem in bad_tables.into_iter().filter_map(Result::err) {
-        report.add(Scope::Settings, problem);
+    let further = project::members_with_table(workspace.as_ref()).filter(is_further);
+    let mut reports = Vec::new();
+    for package in [first].into_iter().chain(further) {
+        for &target in &targets {
+            reports.push((
+                target,
+                examine(&project, package, target, flags, &environment)?,
+            ));
+        }
     }
-    for path in missing_models {
-        report.add(Scope::Settings, ModelDeferred(path));
-    }
+    let worst = reports
+        .into_iter()
+        .min_by_key(|(_, report)| !report.has_errors());
+    let (target, mut report) = worst.context("there is no target")?;
     bad_manifests
         .into_iter()
         .for_each(|problem| report.add(Scope::Settings, problem));
@@ -105,4 +77,56 @@ pub fn run(
         output::print(&page::render(&report, target, &config.files, &others))?;
     }
     Ok(output::outcome(&report.diagnostics))
+}
+
+/// Examines the install with the settings that the package in `package` would be built with.
+fn examine(
+    project: &Project,
+    package: &Path,
+    target: Target,
+    flags: &Flags,
+    environment: &Environment,
+) -> anyhow::Result<Report> {
+    let mut settings = Settings::default();
+    let local = setup_folder::local_choice(&Manifest::workspace_root(package), environment);
+    let bad_tables = [
+        settings.apply_tables(package),
+        settings.apply_local_choice(&local),
+    ];
+    let invalid = settings.apply_variables(environment);
+    settings.resolve_paths(package);
+    let named_to_build = settings.models.clone();
+    let mut settings = flags.apply(settings);
+    // As in a build, a model of the project's that is not here yet is only a warning.
+    let is_missing = |path: &mut PathBuf| {
+        named_to_build.contains(path) && matches!(path.try_exists(), Ok(false))
+    };
+    let missing_models = Vec::from_iter(settings.models.extract_if(.., is_missing));
+    let mut models = model::read_all(&settings.models, |_| Depth::Whole)?;
+    for model in &mut models {
+        model.is_named_to_build = named_to_build
+            .iter()
+            .any(|path| files::same_file(path, &model.path));
+    }
+    settings.resolve_paths(&project.folder);
+
+    let bad_paths = settings.remove_bad_paths(target.platform);
+    let project = project.clone();
+    let mut request = Request::new(Subject::Install { project, target }, settings);
+    request.surroundings.shell = Os::HOST.system().shell(environment);
+    request.models = models;
+    let mut report = pipeline::run(request, environment);
+    bad_paths
+        .into_iter()
+        .for_each(|problem| report.add(Scope::Settings, problem));
+    invalid
+        .into_iter()
+        .for_each(|problem| report.add(Scope::Settings, problem));
+    for problem in bad_tables.into_iter().filter_map(Result::err) {
+        report.add(Scope::Settings, problem);
+    }
+    for path in missing_models {
+        report.add(Scope::Settings, ModelDeferred(path));
+    }
+    Ok(report)
 }

@@ -43,7 +43,10 @@ pub fn keys(
         return Ok(by_version());
     }
     let source = match flag.map(str::trim) {
-        Some(url) if url.contains("://") => Some(format!("git+{}", url.trim_start_matches("git+"))),
+        Some(url) if url.contains("://") => Some(format!(
+            "git+{}",
+            without_credentials(url.trim_start_matches("git+"))
+        )),
         Some(_) => None,
         None => recorded_source().filter(|source| !source.starts_with("path+")),
     };
@@ -59,7 +62,7 @@ pub fn keys(
     })
 }
 
-/// A URL may hold a token as its user, its password or a parameter. Only the user of an SSH address is no secret.
+/// A URL may hold a token as its user, its password or a parameter.
 fn without_secrets(mut keys: InlineTable) -> InlineTable {
     const KNOWN: [&str; 7] = [
         "git",
@@ -72,21 +75,26 @@ fn without_secrets(mut keys: InlineTable) -> InlineTable {
     ];
     keys.retain(|key, _| KNOWN.contains(&key));
     for (_, value) in keys.iter_mut() {
-        let Some((scheme, rest)) = value.as_str().and_then(|text| text.split_once("://")) else {
-            continue;
-        };
-        let Some((credentials, _)) = rest
-            .split('/')
-            .next()
-            .and_then(|host| host.rsplit_once('@'))
-        else {
-            continue;
-        };
-        let user = credentials.split(':').next().filter(|_| scheme == "ssh");
-        let user = user.map(|user| format!("{user}@")).unwrap_or_default();
-        *value = format!("{scheme}://{user}{}", &rest[credentials.len() + 1..]).into();
+        if let Some(url) = value.as_str().map(without_credentials) {
+            *value = url.into();
+        }
     }
     keys
+}
+
+/// Only the user of an SSH address is no secret.
+fn without_credentials(url: &str) -> String {
+    let Some((scheme, credentials, rest)) = output::split_credentials(url) else {
+        return url.to_owned();
+    };
+    match credentials
+        .split(':')
+        .next()
+        .filter(|_| scheme.ends_with("ssh"))
+    {
+        Some(user) => format!("{scheme}://{user}@{rest}"),
+        None => format!("{scheme}://{rest}"),
+    }
 }
 
 /// The guard's package in the clone that the flag names, or else in the one that this command was built in.
@@ -111,7 +119,7 @@ fn clone_folder(flag: Option<&str>) -> anyhow::Result<PathBuf> {
             },
         );
         format!(
-            "the guard's source is not in {place}: name a clone of it, or its Git URL, with --guard"
+            "the guard's source is not in {place}: name a clone of it, or its Git URL (https://… or ssh://…), with --guard"
         )
     })?;
     Ok(files::real(found))

@@ -76,14 +76,12 @@ fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
         "choice",
         format_args!("{}, {reason}", tch_name(&choice.torch_sys.version)),
     );
-    if let Some(recorded) = &situation.committed.recorded_libtorch {
-        let state = match situation.follows_record
-            && situation.settings.recorded_libtorch.as_ref() == Some(recorded)
-        {
-            true => "",
-            false => ", which --torch, the project's tch or its machine now rules out",
-        };
-        rows.row("recorded", format_args!("libtorch {recorded}{state}"));
+    if let Some(recorded) = situation
+        .named_torch
+        .as_ref()
+        .filter(|_| situation.follows_record)
+    {
+        rows.row("recorded", format_args!("libtorch {recorded}"));
     }
     match &choice.origin {
         Origin::Here(libtorch) => {
@@ -151,7 +149,7 @@ fn edits(rows: &mut Rows, edits: &Edits, root: &Path) {
     if let Some(lockfile) = &edits.lockfile {
         rows.row(
             "update",
-            format_args!("{}: Cargo adds the new dependencies", short(lockfile)),
+            format_args!("{}: Cargo adds the new dependencies, and upgrades any locked one that is too old for them", short(lockfile)),
         );
     }
     if let Some(clone) = &edits.guard_clone {
@@ -183,7 +181,7 @@ pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool
     };
     let undo = match report.stage == Stage::Done && !is_install_only {
         true => {
-            "To undo this, restore the files above from version control, and delete .torch-link-guard.\n"
+            "To undo this, restore the edited files, as with `git restore`, and delete .torch-link-guard.\n"
         }
         false => "",
     };

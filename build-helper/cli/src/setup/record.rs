@@ -20,7 +20,7 @@ pub fn decide(
     let is_transient = [&settings::GPU, &settings::DRIVER]
         .iter()
         .any(|own| settings.origin(own) == Origin::Variable);
-    let has_machine = settings.names_a_machine() && !is_transient;
+    let has_machine = situation.conditions.are_named && !is_transient;
     let (own_backend, shared_backend) = (settings.backend, situation.committed.backend);
     if own_backend.demands_gpu() || !shared_backend.demands_gpu() {
         let is_recorded = has_machine
@@ -68,8 +68,7 @@ fn following_record(
         let decision = choice::decide(situation, cache, may_reuse)?;
         // What this machine alone lacks, such as a compiler, is no reason to move everyone to another build.
         let rules_it_out = |(_, misfit): &(_, Misfit)| {
-            situation.settings.names_a_machine()
-                && matches!(misfit, Misfit::Gpu(..) | Misfit::Driver(_))
+            situation.conditions.are_named && matches!(misfit, Misfit::Gpu(..) | Misfit::Driver(_))
         };
         if decision.choice.is_some() || !decision.passed_over.iter().all(rules_it_out) {
             return Ok(decision);

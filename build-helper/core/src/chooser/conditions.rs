@@ -15,6 +15,8 @@ pub struct Conditions {
     pub driver_lists_gpus: bool,
     /// The user has named them, so every GPU must be served.
     pub are_named: bool,
+    /// The project's table names them, where `setup` finds them by itself.
+    pub are_recorded: bool,
     /// The release of its glibc or macOS.
     pub baseline: Option<Version>,
     /// As it answers with the newest C++ standard that it takes.
@@ -29,6 +31,7 @@ impl Conditions {
             driver: None,
             driver_lists_gpus: false,
             are_named: false,
+            are_recorded: false,
             baseline: None,
             compiler: None,
         }
@@ -78,7 +81,9 @@ impl Conditions {
     pub fn flags(&self) -> Vec<String> {
         let gpus = self.gpus.iter().map(|gpu| ("--gpu", gpu.to_string()));
         let driver = self.driver.iter().map(|own| ("--driver", own.to_string()));
-        let named = gpus.chain(driver).filter(|_| self.are_named);
+        let named = gpus
+            .chain(driver)
+            .filter(|_| self.are_named && !self.are_recorded);
         named
             .flat_map(|(flag, value)| [flag.to_owned(), value])
             .collect()

@@ -7,9 +7,10 @@ use crate::environment::Environment;
 use crate::install::nvidia;
 use crate::loader::Loader;
 use crate::machine::Machine;
+use crate::origin::Origin;
 use crate::os::{Context, Root};
 use crate::platform::{Os, Platform, Target};
-use crate::settings::Settings;
+use crate::settings::{DRIVER, GPU, Settings};
 use crate::version::Version;
 
 /// `machine` is this one, unless the settings name another.
@@ -40,6 +41,7 @@ pub fn conditions(
         driver,
         driver_lists_gpus: own_driver.is_some_and(|own| own.lists_gpu),
         are_named: settings.names_a_machine(),
+        are_recorded: settings.origin(&GPU).max(settings.origin(&DRIVER)) < Origin::Builder,
         baseline: is_known
             .then(|| system.baseline(target.platform.cpu, &root, environment))
             .flatten(),

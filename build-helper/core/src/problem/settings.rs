@@ -52,6 +52,8 @@ pub enum BadTable {
         origin: Origin,
         expected: String,
     },
+    #[error("{} has a table of metadata called {}, which the guard does not read", .1.display(), quoted(.0))]
+    Misnamed(String, PathBuf),
     #[error("{0} is not a table")]
     NoTable(Origin),
     #[error("{} is not valid TOML, at line {line}", path.display())]
@@ -66,6 +68,7 @@ impl Problem for BadTable {
             } => format!("write {key}, if that is what you meant"),
             Self::UnknownKey { known, .. } => format!("use one of {}", known.join(", ")),
             Self::Value { expected, .. } => format!("set it to {expected}"),
+            Self::Misnamed(..) => "call it torch-link-guard".to_owned(),
             Self::NoTable(_) => "give it keys, such as gpu = [\"L4\"]".to_owned(),
             Self::NotToml { .. } => "correct that line, or delete the file".to_owned(),
         };

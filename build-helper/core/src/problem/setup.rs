@@ -153,7 +153,7 @@ impl Problem for LinkOverridden {
 }
 
 #[derive(Debug, Error)]
-#[error("{} is left as it is: {reason}", path.display())]
+#[error("an edit of {} is left to you: {reason}", path.display())]
 pub struct EditByHand {
     pub path: PathBuf,
     pub reason: String,

@@ -80,6 +80,7 @@ proptest! {
             gpus: gpus.into_iter().map(Capability::from_sm).collect(),
             driver: driver.map(|(major, minor)| version(&format!("{major}.{minor}"))),
             are_named: true,
+            are_recorded: false,
             baseline: Some(version(glibc)),
             compiler: Some(compiler(gcc, 20, Levels::default())),
             ..Conditions::any(target)

@@ -21,6 +21,11 @@ pub fn is_spelling_of(key: &str, typed: &str) -> bool {
     typed.replace('_', "-").eq_ignore_ascii_case(key)
 }
 
+/// Other tools have tables beside the guard's, so only a slip of a letter or two counts as meant for it.
+pub fn resembles_table(name: &str) -> bool {
+    strsim::damerau_levenshtein(&name.to_lowercase().replace('_', "-"), TABLE) <= 2
+}
+
 impl Settings {
     /// Applies the workspace's table, and then that of the package in `package`.
     pub fn apply_tables(&mut self, package: &Path) -> Result<(), BadTable> {
@@ -43,7 +48,10 @@ impl Settings {
                 .iter()
                 .filter_map(|own| own.metadata(section))
                 .flatten();
-            for (_, value) in tables.filter(|(name, _)| is_spelling_of(TABLE, name)) {
+            for (name, value) in tables.filter(|(name, _)| resembles_table(name)) {
+                if !is_spelling_of(TABLE, name) {
+                    return Err(BadTable::Misnamed(name.clone(), folder.join("Cargo.toml")));
+                }
                 let table = value.as_table().ok_or(BadTable::NoTable(origin.clone()))?;
                 self.apply_table(table, folder, &origin)?;
             }

@@ -8,16 +8,16 @@ use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::problem::Problem;
 use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::problem::setup::{EditsUndone, EditsUnverified};
-use torch_link_guard_core::project::lockfile::Lockfile;
+use torch_link_guard_core::project::lockfile::{Locked, Lockfile};
 use torch_link_guard_core::version::Version;
 use torch_link_guard_core::{files, setup_folder};
 
 use super::originals::Originals;
 use super::plan::Edits;
 use crate::cargo::metadata::Cargo;
-use crate::interrupt;
 use crate::setup::choice::Choice;
 use crate::setup::situation::Situation;
+use crate::{interrupt, output};
 
 /// How the edits ended, where no file operation failed.
 pub enum Applied {
@@ -59,8 +59,13 @@ fn attempt(
         let mut problem = compare(edits, situation)?;
         if let (None, Some(lockfile), Some(choice)) = (&problem, &edits.lockfile, choice) {
             originals.remember(lockfile)?;
+            let before = Lockfile::read(lockfile).unwrap_or_default();
             problem = match resolve(situation) {
-                Ok(()) => other_tch(Lockfile::read(lockfile), choice),
+                Ok(()) => {
+                    let after = Lockfile::read(lockfile).unwrap_or_default();
+                    tell_upgrades(&before, &after);
+                    other_tch(&after, choice)
+                }
                 Err(complaint) => Some(EditsUndone::Refused { complaint }),
             };
         }
@@ -120,8 +125,25 @@ fn is_unresolvable(edits: &Edits, situation: &Situation) -> anyhow::Result<bool>
     originals.restore().map(|()| result.is_err())
 }
 
-fn other_tch(lockfile: Option<Lockfile>, choice: &Choice) -> Option<EditsUndone> {
-    let locked = Version::leading(&lockfile?.torch_sys(None)?.version)?;
+fn tell_upgrades(before: &Lockfile, after: &Lockfile) {
+    for old in before
+        .packages
+        .iter()
+        .filter(|own| !after.lists(&own.name, &own.version))
+    {
+        let is_successor =
+            |own: &&Locked| own.name == old.name && !before.lists(&own.name, &own.version);
+        if let Some(new) = after.packages.iter().find(is_successor) {
+            output::inform(&format!(
+                "Cargo has moved {} from {} to {}.\n",
+                old.name, old.version, new.version
+            ));
+        }
+    }
+}
+
+fn other_tch(lockfile: &Lockfile, choice: &Choice) -> Option<EditsUndone> {
+    let locked = Version::leading(&lockfile.torch_sys(None)?.version)?;
     let chosen = &choice.torch_sys.version;
     (locked.series() != chosen.series()).then(|| {
         EditsUndone::SideEffect(format!(

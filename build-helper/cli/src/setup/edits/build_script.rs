@@ -81,7 +81,8 @@ fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
         "current_exe",
     ];
     let may_read_files = has_other_crates || mentions(tokens.clone(), &outside);
-    let body = body_of_main(tokens).ok_or("it has no single, unconditional `fn main`")?;
+    let body = body_of_main(tokens)
+        .ok_or("it has no single, unconditional `fn main` without an inner attribute")?;
     if !body.stream().is_empty() && may_read_files && !always_prints_trigger(body.stream()) {
         return Err("it does not always print `cargo:rerun-if-changed`, so Cargo may run it after any change in the package. \
                     The guard prints some, which ends that"

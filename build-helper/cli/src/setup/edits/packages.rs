@@ -16,6 +16,8 @@ use crate::setup::situation::Situation;
 pub struct Wanted<'a> {
     pub metadata: &'a cargo_metadata::Package,
     pub needs_tch: bool,
+    /// Its build script calls the guard, or is to do so.
+    pub needs_guard: bool,
     /// The guard's function that its build script lacks.
     pub call: Option<&'static str>,
 }
@@ -124,6 +126,7 @@ pub fn wanted<'a>(
         (needs_tch || uses_tch[index] && !is_binding).then_some(Wanted {
             metadata,
             needs_tch,
+            needs_guard: package.calls_guard || call.is_some() && !is_guarded[index],
             call: call.filter(|_| !package.calls_guard && !is_guarded[index]),
         })
     });

@@ -118,7 +118,7 @@ impl Edits {
         for package in &workspace.packages {
             let path = package.manifest_path.as_std_path();
             let lacks_guard = |own: &Wanted| {
-                own.metadata.id == package.id && own.call.is_some() && own.guard().is_none()
+                own.metadata.id == package.id && own.needs_guard && own.guard().is_none()
             };
             let names_copy = package
                 .dependencies

@@ -1,5 +1,6 @@
 //! What goes into the committed table of settings, and what stays on this machine.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, DocumentMut, Value};
@@ -52,17 +53,46 @@ pub fn record(
             .unwrap_or_default();
         values.push((LIBTORCH_KEY.to_owned(), build.to_string().into(), origin));
     }
+    // A workspace has one libtorch, so its table is the place, unless a package's would hide the value.
+    let mut by_table: BTreeMap<(&str, PathBuf), Vec<(String, Value)>> = BTreeMap::new();
     for (key, value, origin) in values {
-        // A workspace has one libtorch, so its table is the place, unless a package's would hide the value.
-        let (section, path) = match origin {
+        let table = match origin {
             Origin::PackageTable(path) => ("package", path),
             _ if root_manifest.contains_key("workspace") => ("workspace", root.join("Cargo.toml")),
             _ => ("package", root.join("Cargo.toml")),
         };
-        let words = format!("under [{section}.metadata.{TABLE}], set {key} = {value}");
+        by_table.entry(table).or_default().push((key, value));
+    }
+    let earlier = Vec::from_iter(
+        committed
+            .gpus
+            .iter()
+            .map(ToString::to_string)
+            .chain(committed.driver.iter().map(|own| format!("driver {own}")))
+            .chain(
+                committed
+                    .recorded_libtorch
+                    .iter()
+                    .map(|own| format!("libtorch {own}")),
+            ),
+    );
+    let earlier = match earlier.is_empty() {
+        true => String::new(),
+        false => format!(" (until now: {})", earlier.join(", ")),
+    };
+    // The values belong together, so either all are written or none.
+    for ((section, path), values) in by_table {
+        let lines = Vec::from_iter(values.iter().map(|(key, value)| format!("{key} = {value}")));
+        let words = format!(
+            "under [{section}.metadata.{TABLE}], set {}{earlier}",
+            lines.join(", ")
+        );
         let change = Change::new(words, |text| {
             toml_text::in_table(text, &[section, "metadata", TABLE], |table| {
-                toml_text::set(table, &key, value)
+                let changed = values
+                    .into_iter()
+                    .map(|(key, value)| toml_text::set(table, &key, value));
+                changed.filter(|&is_changed| is_changed).count() > 0
             })
         });
         files.edit(&path, Code::CannotWrite, change);
