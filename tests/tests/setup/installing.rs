@@ -146,12 +146,12 @@ fn a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
     let edit = format!(
         r#"cp -r . ../small; cd ../small; {SET_UP} || echo "status $?"; diff Cargo.toml "$OLDPWD"; find . -type f | sort"#
     );
-    let ran = run_on(&mut scene, on_disk("24k", "../small", &edit));
-    assert!(
-        ran.stdout
-            .ends_with("status 2\n./Cargo.toml\n./src/main.rs\n"),
-        "{ran:?}"
-    );
+    // The first size stops an edit of our own, and the second one stops Cargo's of the lock file.
+    for (size, status) in [("16k", 2), ("24k", 1)] {
+        let ran = run_on(&mut scene, on_disk(size, "../small", &edit));
+        let end = format!("status {status}\n./Cargo.toml\n./src/main.rs\n");
+        assert!(ran.stdout.ends_with(&end), "{ran:?}");
+    }
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn bundle() {
     scene.write("dist/notes.txt", "");
     scene.write("dist/app", "#!/bin/sh\n");
     fs::remove_file(scene.at("dist/libtorch.so")).unwrap();
-    scene.pin_output("bundle.damaged", "check dist");
+    scene.pin("bundle.damaged", "check dist");
     scene.pin_output("bundle.again", "bundle app --out dist --lib-dir lib");
     let printed = scene.run("bundle app --out dist --lib-dir lib --json");
     let mut json: serde_json::Value = serde_json::from_str(&printed.stdout).unwrap();
@@ -131,6 +131,14 @@ fn bundle() {
         "bundle.for-cpu",
         "bundle app --out cpu --backend cpu --include bin --dry-run",
     );
+    let printed = scene.run("bundle app --out cpu --backend cpu --dry-run --json");
+    let json: serde_json::Value = serde_json::from_str(&printed.stdout).unwrap();
+    scene.pin_text("bundle.for-cpu-json", &format!("{:#}", json["diagnostics"]));
+    scene.write(
+        "cut/torch-link-guard-bundle.json",
+        r#"{"format": 1, "unfinished": {}}"#,
+    );
+    scene.pin("bundle.unfinished", "check cut");
     let refusals = ["nvidia", "bin", "bin/nvidia-smi", "."]
         .map(|out| scene.transcript(&format!("bundle app --out {out}")));
     scene.pin_text("bundle.refused-folders", &refusals.join("\n"));

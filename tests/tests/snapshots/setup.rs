@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use torch_link_guard_tests::offer_tch;
+use torch_link_guard_tests::{offer_tch, torch_sys};
 
 use crate::scene::{Scene, script};
 
@@ -51,8 +51,28 @@ fn results() {
     let scene = project();
     scene.pin_output("setup.no-terminal", "LIBTORCH=@/torch setup");
     scene.write("build.rs", "fn main() { std::process::abort() }");
+    // Cargo's folder is empty here, so it can resolve no new dependency on a registry.
+    offer_tch(&scene.root, &torch_sys(), "");
+    scene.write(
+        "guard/Cargo.toml",
+        "[package]\nname = 'torch-link-guard'\nversion = '0.1.0'\n",
+    );
+    scene.write("guard/src/lib.rs", "");
     scene.pin_output(
         "setup.left-to-the-user",
-        "LIBTORCH=@/torch LIBTORCH_STATIC=1 setup --yes",
+        "LIBTORCH=@/torch LIBTORCH_STATIC=1 setup --yes --guard guard",
     );
+}
+
+#[test]
+fn edits_that_are_undone() {
+    let scene = project();
+    offer_tch(&scene.root, &torch_sys(), "");
+    scene.write("other/Cargo.toml", "[package]\nname = 'other'\n");
+    scene.write("other/src/lib.rs", "");
+    scene.write(
+        "Cargo.toml",
+        "[package]\nname = 'app'\n[dependencies]\ntch = { package = 'other', path = 'other' }\n",
+    );
+    scene.pin("setup-undone.side-effect", "LIBTORCH=@/torch setup --yes");
 }
