@@ -55,8 +55,8 @@ torch._inductor.aoti_compile_and_package(torch.export.export(net, (x,)), package
     // The root's glibc refuses a package as PyTorch compiles it by default.
     let ran = in_minimal_root(folder, "--model /opt/app/net.pt2");
     assert!(ran.stderr.contains("executable stack"), "{ran:?}");
-    let package = "--model root/opt/app/net.pt2 --allow model-device-baked";
-    let fix = check_image(package).fails("library-unloadable", "executable stack");
+    let for_cpu = "--allow model-device-baked";
+    let fix = check_image(for_cpu).fails("library-unloadable", "executable stack");
     compile(fix.split_once(" with ").unwrap().1);
     bundle_example(folder, models).passes();
 
@@ -66,8 +66,7 @@ torch._inductor.aoti_compile_and_package(torch.export.export(net, (x,)), package
         assert!(ran.stdout.contains("/opt/app/lib"), "{ran:?}");
     }
     assert_eq!(in_minimal_root(folder, "--device cuda").status, Some(4));
-    check_image("--gpu L4 --driver 580.65").quiet();
-    check_image(package).passes();
+    check_image(&format!("--gpu L4 --driver 580.65 {for_cpu}")).quiet();
 
     // A model that is damaged after it has been bundled is read again.
     let mut bytes = std::fs::read(folder.join("detector.pt")).unwrap();
