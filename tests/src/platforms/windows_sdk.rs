@@ -61,6 +61,8 @@ pub fn sdk() -> PathBuf {
             )
             .unwrap();
         }
+        // The `libc` crate names this library, and nothing here uses its functions.
+        write(folder.join("legacy_stdio_definitions.lib"), "!<arch>\n");
         let ucrt =
             installed("wine-10").join("usr/lib/x86_64-linux-gnu/wine/x86_64-windows/ucrtbase.dll");
         import_library(&ucrt, &folder.join("ucrt.lib"));

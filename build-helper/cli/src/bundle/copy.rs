@@ -63,7 +63,12 @@ fn stands_in(plan: &Plan, update: &Update, member: &Member, staged: &Path) -> bo
         // A program's search path starts at its real file.
         Role::Input => false,
         // A hard link is the second choice, because overlayfs copies a file in order to link it.
-        _ if patch::search_starts_at_link(plan.os) && symlink(&existing, &name).is_ok() => true,
+        _ if cfg!(unix)
+            && patch::search_starts_at_link(plan.os)
+            && symlink(&existing, &name).is_ok() =>
+        {
+            true
+        }
         _ => !update.borrows(&member.path) && fs::hard_link(&existing, &name).is_ok(),
     }
 }
