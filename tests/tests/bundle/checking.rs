@@ -85,6 +85,7 @@ fn the_backend_is_the_one_that_the_bundle_was_made_for() {
 }
 
 #[test]
+#[ignore = "tier main"]
 fn an_allowed_code_counts_for_its_own_run_only() {
     let site = Site::new();
     let (app, sound) = (site.release(1), write(site.at("sound.pt"), returning("x")));
