@@ -77,7 +77,10 @@ fn unless_tch_is_off(
     let build = Build::new(environment, workspace);
     let can_use_libtorch =
         (build.as_ref()).is_ok_and(|own| own.target.toolchain != Toolchain::Mingw);
-    if usage == Usage::On || usage == Usage::Possible && can_use_libtorch {
+    // A library has no hook that would notice another run switching tch on.
+    let is_unsure =
+        usage == Usage::Possible || usage == Usage::OffInThisRun && mode == Mode::Dependents;
+    if usage == Usage::On || is_unsure && can_use_libtorch {
         return guard(&build?, builder, mode, if_unset);
     }
     let mut directives = stand_aside(environment)?;
@@ -91,12 +94,10 @@ fn unless_tch_is_off(
                 .iter()
                 .map(|own| own.root.join("Cargo.lock")),
         );
-        if mode != Mode::Dependents {
-            let (linker, errors) = (Linker::detect(&build, None)?, [TchSwitchedOn.diagnostic()]);
-            directives.extend(verification::without_libtorch(
-                &build, &linker, builder, &errors,
-            )?);
-        }
+        let (linker, errors) = (Linker::detect(&build, None)?, [TchSwitchedOn.diagnostic()]);
+        directives.extend(verification::without_libtorch(
+            &build, &linker, builder, &errors,
+        )?);
         directives.extend(watch::directives(&build, Vec::new()));
     }
     Ok((None, directives))
