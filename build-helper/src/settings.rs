@@ -35,7 +35,7 @@ pub fn gather(
         (settings.gpus, settings.driver, settings.recorded_libtorch) = (Vec::new(), None, None);
     }
     settings.overlay(builder);
-    let local = setup_folder::local_choice(&root, build.environment);
+    let local = setup_folder::local_choice_of_build(&root, build.environment);
     settings.apply_local_choice(&local)?;
     build.watch([package.join("Cargo.toml"), root.join("Cargo.toml"), local]);
 

@@ -7,6 +7,7 @@ use torch_link_guard_core::hook::ancestors::ancestors;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::config::ConfigFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
+use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::version::Version;
 use torch_link_guard_core::{files, paths, project};
@@ -132,7 +133,8 @@ impl Workspace {
 
     /// Runs a Cargo command that sees the project as the running one does, and changes nothing.
     fn ask(&self, environment: &Environment, question: &[&str]) -> Option<String> {
-        let manifest = nearest_manifest(&self.invocation.project_folder)?;
+        let manifest =
+            Manifest::nearest_folder(&self.invocation.project_folder)?.join("Cargo.toml");
         let mut words = Vec::from_iter(question.iter().map(|&word| word.to_owned()));
         words.extend(self.invocation.options());
         words.extend(
@@ -162,13 +164,7 @@ fn install_follows_lockfile(environment: &Environment) -> bool {
     version.is_some_and(|version| version.series() >= (1, 100))
 }
 
-fn nearest_manifest(folder: &Path) -> Option<PathBuf> {
-    let mut paths = folder.ancestors().map(|folder| folder.join("Cargo.toml"));
-    paths.find(|path| path.is_file())
-}
-
 fn root_above(folder: &Path, environment: &Environment) -> Option<PathBuf> {
-    let manifest = nearest_manifest(folder)?;
     let question = [
         "locate-project",
         "--workspace",
@@ -177,7 +173,7 @@ fn root_above(folder: &Path, environment: &Environment) -> Option<PathBuf> {
     ];
     let answer = environment
         .ask_in(
-            paths::folder_of(&manifest),
+            Manifest::nearest_folder(folder)?,
             environment.peek("CARGO")?.as_ref(),
             &question,
         )

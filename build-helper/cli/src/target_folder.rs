@@ -5,7 +5,6 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::hook::BACKEND_RECORD;
 use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::project::manifest::Manifest;
@@ -21,8 +20,7 @@ pub fn settings_for(file: &Path) -> anyhow::Result<Settings> {
     let Some(package) = package_among(&inputs, &file).or_else(|| project_above(&file)) else {
         return Ok(settings);
     };
-    let local =
-        setup_folder::local_choice(&Manifest::workspace_root(&package), &Environment::default());
+    let local = setup_folder::local_choice(&Manifest::workspace_root(&package));
     let applied = settings.apply_tables(&package);
     applied
         .and_then(|()| settings.apply_local_choice(&local))
@@ -62,11 +60,10 @@ fn package_among(inputs: &[PathBuf], file: &Path) -> Option<PathBuf> {
             .filter(is_source)
             .map(|path| paths::folder_of(path)),
     );
-    let has_manifest = |folder: &&Path| folder.join("Cargo.toml").is_file();
     let packages = BTreeSet::from_iter(
         folders
             .iter()
-            .filter_map(|own| own.ancestors().find(has_manifest)),
+            .filter_map(|own| Manifest::nearest_folder(own)),
     );
     let manifests = Vec::from_iter(packages.into_iter().filter_map(Manifest::read));
     let tables = ["dependencies", "build-dependencies"];

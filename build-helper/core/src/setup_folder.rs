@@ -8,16 +8,23 @@ use crate::paths;
 pub const NAME: &str = ".torch-link-guard";
 /// The link that `LIBTORCH` names, from the workspace's root.
 pub const LINK: &str = ".torch-link-guard/libtorch";
+const LOCAL_CHOICE: &str = "local.toml";
 
 pub fn is_link(path: impl AsRef<Path>) -> bool {
     path.as_ref().ends_with(LINK)
 }
 
-/// The file of the local choice. `LIBTORCH` leads to it even from a dependency outside the workspace.
-pub fn local_choice(workspace_root: &Path, environment: &Environment) -> PathBuf {
-    let link = environment.peek("LIBTORCH").filter(|path| is_link(path));
-    let link = link.map_or(workspace_root.join(LINK), PathBuf::from);
-    link.with_file_name("local.toml")
+/// The file of a workspace's local choice.
+pub fn local_choice(workspace_root: &Path) -> PathBuf {
+    workspace_root.join(NAME).join(LOCAL_CHOICE)
+}
+
+/// The file of the local choice that a build follows. `LIBTORCH` leads to it even from a dependency outside the workspace.
+pub fn local_choice_of_build(workspace_root: &Path, environment: &Environment) -> PathBuf {
+    match environment.peek("LIBTORCH").filter(|path| is_link(path)) {
+        Some(link) => Path::new(link).with_file_name(LOCAL_CHOICE),
+        None => local_choice(workspace_root),
+    }
 }
 
 /// Written whenever the link or the local choice changes. To watch the link itself, Cargo would walk all of libtorch.

@@ -23,7 +23,7 @@ pub fn read(
     config: &CargoConfig,
     environment: &Environment,
 ) -> (Project, Option<Metadata>, Vec<BadManifest>) {
-    let nearest = nearest_with(folder, "Cargo.toml");
+    let nearest = Manifest::nearest_folder(folder);
     let cargo = Cargo::new(folder, environment);
     let (metadata, mut problems) = match nearest.map(|nearest| cargo.describe(nearest)) {
         Some(Ok(metadata)) => (metadata, Vec::new()),
@@ -33,7 +33,9 @@ pub fn read(
     let root = match (&metadata, nearest) {
         (Some(metadata), _) => metadata.workspace_root.clone().into(),
         (None, Some(nearest)) => Manifest::workspace_root(nearest),
-        (None, None) => nearest_with(folder, "Cargo.lock")
+        (None, None) => folder
+            .ancestors()
+            .find(|own| own.join("Cargo.lock").is_file())
             .unwrap_or(folder)
             .to_owned(),
     };
@@ -95,7 +97,7 @@ fn resolve_offline(workspace: &Metadata, files: &CargoFiles) -> Option<TorchSys>
 
 /// Where a build starts its relative paths: at the package whose script calls the guard.
 pub fn calling_package(project: &Project) -> &Path {
-    let nearest = nearest_with(&project.folder, "Cargo.toml").unwrap_or(&project.folder);
+    let nearest = Manifest::nearest_folder(&project.folder).unwrap_or(&project.folder);
     let selected = project
         .packages
         .iter()
@@ -121,12 +123,6 @@ pub fn members_with_table(workspace: Option<&Metadata>) -> impl Iterator<Item = 
         .flat_map(|own| &own.packages)
         .filter(has_table);
     members.map(|package| paths::folder_of(package.manifest_path.as_std_path()))
-}
-
-fn nearest_with<'a>(folder: &'a Path, file: &str) -> Option<&'a Path> {
-    folder
-        .ancestors()
-        .find(|folder| folder.join(file).is_file())
 }
 
 fn build_folders(folder: &Path, metadata: Option<&Metadata>, config: &CargoConfig) -> Vec<PathBuf> {

@@ -88,7 +88,8 @@ fn examine(
     environment: &Environment,
 ) -> anyhow::Result<Report> {
     let mut settings = Settings::default();
-    let local = setup_folder::local_choice(&Manifest::workspace_root(package), environment);
+    let local =
+        setup_folder::local_choice_of_build(&Manifest::workspace_root(package), environment);
     let bad_tables = [
         settings.apply_tables(package),
         settings.apply_local_choice(&local),

@@ -9,6 +9,7 @@ mod index;
 mod installer;
 mod json;
 mod link;
+mod member_tables;
 mod misfit;
 mod newest_tch;
 mod page;

@@ -10,22 +10,20 @@ use torch_link_guard_core::chooser::Conditions;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::gather::conditions::{conditions, newest_compiler, own_machine};
 use torch_link_guard_core::machine::Machine;
-use torch_link_guard_core::origin::Origin;
+use torch_link_guard_core::named_torch::NamedTorch;
 use torch_link_guard_core::platform::{Platform, Target};
 use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::settings::{self, Settings};
-use torch_link_guard_core::version::Version;
-use torch_link_guard_core::{files, setup_folder};
+use torch_link_guard_core::setup_folder;
 
-use super::newest_tch;
 use super::pin::{self, Pin};
+use super::{member_tables, newest_tch};
 use crate::arguments::Setup;
 use crate::cargo::config::CargoConfig;
 use crate::cargo::project;
 use crate::flags::{Flags, with_variables};
 use crate::output;
-use torch_link_guard_core::named_torch::NamedTorch;
 
 pub struct Situation {
     /// The shell's, with Cargo's configuration applied.
@@ -93,11 +91,8 @@ impl Situation {
         config.apply(&mut environment);
 
         let package = project::calling_package(&project);
-        let (committed, members) = tables(package, workspace.as_ref())?;
-        let (mut settings, local) = (
-            committed.clone(),
-            setup_folder::local_choice(root, &Environment::default()),
-        );
+        let (committed, members) = member_tables::read(package, workspace.as_ref())?;
+        let (mut settings, local) = (committed.clone(), setup_folder::local_choice(root));
         settings
             .apply_local_choice(&local)
             .map_err(|problem| output::as_error(&problem))?;
@@ -111,20 +106,7 @@ impl Situation {
         }
         let mut settings = flags.apply(with_variables(settings, &environment)?);
         settings.resolve_paths(package);
-        for own in members
-            .iter()
-            .chain([&committed])
-            .filter(|own| own.backend == BackendChoice::Cpu)
-        {
-            // The flag is recorded for the whole workspace, and spares only a member that has a `gpu` of its own.
-            let is_exempt = matches!(own.origin(&settings::GPU), Origin::PackageTable(_))
-                && committed.backend != BackendChoice::Cpu;
-            ensure!(
-                own.gpus.is_empty() && (typed_gpus.is_empty() || is_exempt),
-                "a GPU is named, but {} says backend = \"cpu\": remove one of the two, or give a member for the CPU gpu = []",
-                own.origin(&settings::BACKEND)
-            );
-        }
+        member_tables::require_no_gpu_for_cpu(&committed, &members, !typed_gpus.is_empty())?;
         if let Some(variant) = arguments
             .torch
             .as_ref()
@@ -146,7 +128,7 @@ impl Situation {
                     )
                 })?,
         };
-        let to_serve = with_machines_of(&members, settings.clone());
+        let to_serve = member_tables::with_machines_of(&members, settings.clone());
         let machine = own_machine(target, &to_serve, &environment);
         let compiler = newest_compiler(target, &environment);
         Ok(Self {
@@ -192,62 +174,6 @@ impl Situation {
     pub fn knows_a_gpu(&self) -> bool {
         !self.conditions.gpus.is_empty() || self.conditions.driver.is_some()
     }
-}
-
-/// Returns the tables that `setup` goes by, and those of the other members that have one.
-///
-/// A workspace has one libtorch, so a member for the CPU does not decide where another wants a GPU.
-fn tables(
-    package: &Path,
-    workspace: Option<&Metadata>,
-) -> anyhow::Result<(Settings, Vec<Settings>)> {
-    let read = |folder: &Path| {
-        let mut settings = Settings::default();
-        let applied = settings.apply_tables(folder);
-        applied
-            .map(|()| settings)
-            .map_err(|problem| output::as_error(&problem))
-    };
-    let others =
-        project::members_with_table(workspace).filter(|own| !files::same_file(own, package));
-    let mut members = others.map(read).collect::<anyhow::Result<Vec<_>>>()?;
-    let mut committed = read(package)?;
-    if committed.backend == BackendChoice::Cpu {
-        let root = workspace.map_or(package, |own| own.workspace_root.as_std_path());
-        let mut candidates = [read(root)?].into_iter().chain(members.clone());
-        let is_for_gpu = |own: &Settings| {
-            own.backend.demands_gpu() && (own.names_a_machine() || root != package)
-        };
-        members.extend(
-            candidates
-                .find(is_for_gpu)
-                .map(|own| std::mem::replace(&mut committed, own)),
-        );
-    }
-    Ok((committed, members))
-}
-
-/// Adds the GPUs and the older drivers that other members name for themselves. A variable would override those too.
-fn with_machines_of(members: &[Settings], mut settings: Settings) -> Settings {
-    for member in members
-        .iter()
-        .filter(|own| own.backend != BackendChoice::Cpu)
-    {
-        let [has_gpus, has_driver] = [&settings::GPU, &settings::DRIVER].map(|setting| {
-            matches!(member.origin(setting), Origin::PackageTable(_))
-                && settings.origin(setting) != Origin::Variable
-        });
-        settings
-            .gpus
-            .extend(member.gpus.iter().filter(|_| has_gpus));
-        let drivers = settings
-            .driver
-            .take()
-            .into_iter()
-            .chain(member.driver.clone().filter(|_| has_driver));
-        settings.driver = drivers.min_by_key(Version::numbers);
-    }
-    settings
 }
 
 fn config_with_backend(config: &CargoConfig, root: &Path) -> Option<PathBuf> {

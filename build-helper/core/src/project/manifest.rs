@@ -52,6 +52,12 @@ impl Manifest {
         &self.table
     }
 
+    /// The first folder that has a `Cargo.toml`, from this one upwards.
+    pub fn nearest_folder(folder: &Path) -> Option<&Path> {
+        let mut folders = folder.ancestors();
+        folders.find(|folder| folder.join("Cargo.toml").is_file())
+    }
+
     /// The folder whose `Cargo.lock` counts for the package in `folder`.
     pub fn workspace_root(folder: &Path) -> PathBuf {
         let named = Self::read(folder)

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, DocumentMut, Value};
 use torch_link_guard_core::code::Code;
-use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::named_torch::NamedTorch;
 use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::settings::{self, LIBTORCH_KEY, TABLE};
@@ -101,7 +100,7 @@ pub fn record(
 
 /// Keeps a backend that differs from the project's in the folder that Git ignores. Returns that file.
 pub fn keep_local_choice(files: &mut Files, situation: &Situation, root: &Path) -> PathBuf {
-    let path = setup_folder::local_choice(root, &Environment::default());
+    let path = setup_folder::local_choice(root);
     let (key, backend) = (settings::BACKEND.key(), situation.settings.backend);
     let change = match backend == situation.committed.backend {
         true => Change::new(
