@@ -22,7 +22,7 @@ use torch_link_guard_core::hook::{
 };
 use torch_link_guard_core::problem::Problem;
 use torch_link_guard_core::problem::build::{HookBroken, HookFault, NoOutputNamed};
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_core::{files, paths, trial};
 
 type Result<T> = std::result::Result<T, HookFault>;
 
@@ -33,6 +33,7 @@ const SUCCESS: Status = 0;
 const FAILURE: Status = if cfg!(windows) { 1000 } else { 1 };
 
 fn main() {
+    trial::serve_if_asked();
     std::process::exit(run().unwrap_or_else(|fault| {
         eprintln!("{}", framed(&[HookBroken(fault).diagnostic()]));
         FAILURE
@@ -120,12 +121,17 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
         eprintln!("{error}");
         return Ok(FAILURE);
     }
-    if plan.has_replaced_model() {
+    if plan.is_outdated() {
         rerun_build_script(itself);
     }
     let diagnostics = match output {
         Some(output) => relink::settle(&output, real, || {
-            plan.check(&output, command::describe(&words), &environment)
+            plan.check(
+                &output,
+                command::describe(&words),
+                Some(itself),
+                &environment,
+            )
         })?,
         None => plan.weigh(NoOutputNamed),
     };

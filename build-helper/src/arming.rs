@@ -192,6 +192,12 @@ impl Hook {
     }
 }
 
+/// Writes the hook's executable to a place that Cargo does not watch.
+pub fn write_copy(program: &Path) -> std::io::Result<()> {
+    std::fs::write(program, HOOK)?;
+    make_executable(program)
+}
+
 fn install(build: &Build, program: &Path) -> Result<(), CannotWrite> {
     build.write_watched(program, HOOK)?;
     make_executable(program).map_err(|cause| CannotWrite {
@@ -270,7 +276,7 @@ fn visual_studio_linker(
     Some((tool.path().to_owned(), variables.collect()))
 }
 
-fn executable(name: &str) -> String {
+pub fn executable(name: &str) -> String {
     let suffix = std::env::consts::EXE_SUFFIX;
     format!(
         "{}{suffix}",

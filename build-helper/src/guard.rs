@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Verify};
+use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Trial, Verify};
 use torch_link_guard_core::code::Code;
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::origin::Origin;
@@ -77,6 +77,12 @@ impl Guard {
     pub fn verification(mut self, verify: Verify) -> Self {
         self.settings.verify = verify;
         self.named(&settings::VERIFY)
+    }
+
+    /// What really runs once the files have passed their checks. `TORCH_LINK_GUARD_TRIAL`.
+    pub fn trial(mut self, level: Trial) -> Self {
+        self.settings.trial = level;
+        self.named(&settings::TRIAL)
     }
 
     /// Silences one kind of problem. `TORCH_LINK_GUARD_ALLOW`.

@@ -54,6 +54,7 @@ mod staging;
 mod startup;
 mod target_os;
 mod tch_usage;
+mod trial;
 mod verification;
 mod watch;
 mod workspace;
@@ -61,7 +62,7 @@ mod workspace;
 pub use error::Error;
 pub use guard::Guard;
 pub use libtorch::{Library, Libtorch};
-pub use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Verify};
+pub use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Trial, Verify};
 pub use torch_link_guard_core::code::Code;
 
 /// Locates libtorch, keeps its GPU backend linked, sets the rpath, and verifies every linked file.

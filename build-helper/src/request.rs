@@ -1,7 +1,10 @@
 //! The request that a build script makes.
 
+use std::path::Path;
+
 use torch_link_guard_core::choices::Verify;
-use torch_link_guard_core::model::{self, Depth};
+use torch_link_guard_core::files;
+use torch_link_guard_core::model::{self, Content, Depth, Model};
 use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::request::{Call, Mode, Request, Stage, Subject, Surroundings};
 use torch_link_guard_core::settings::{Settings, directive_text};
@@ -14,7 +17,7 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
     for path in &settings.models {
         directive_text(path)?;
     }
-    let models = model::read_all(&settings.models, |_| Depth::Code)?;
+    let models = read_models(build, &settings)?;
     let subject = Subject::Install {
         project: build.project(),
         target: build.target,
@@ -29,6 +32,28 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
         stage: Stage::BuildScript(call),
         ..Request::new(subject, settings)
     })
+}
+
+/// Verifies the checksums of a model's weights, unless an earlier run of this script found that very file sound.
+fn read_models(build: &Build, settings: &Settings) -> Result<Vec<Model>, Error> {
+    let record = build.out_dir.join("torch-link-guard-sound-models");
+    let line = |path: &Path, stamp: &Option<String>| format!("{path:?} {stamp:?}\n");
+    let sound = files::read_text(&record).unwrap_or_default();
+    let depth = |path: &Path| match settings.verify == Verify::Off
+        || sound.contains(&line(path, &files::stamp(path)))
+    {
+        true => Depth::Code,
+        false => Depth::Whole,
+    };
+    let models = model::read_all(&settings.models, depth)?;
+    if settings.verify != Verify::Off && !models.is_empty() {
+        let readable = models
+            .iter()
+            .filter(|own| !matches!(own.content, Content::Unreadable(_)));
+        let lines = String::from_iter(readable.map(|own| line(&own.path, &own.stamp)));
+        let _ = std::fs::write(record, lines);
+    }
+    Ok(models)
 }
 
 pub fn surroundings(build: &Build, linker: &Linker, settings: &Settings) -> Surroundings {

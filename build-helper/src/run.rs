@@ -23,7 +23,7 @@ use crate::linker::Linker;
 use crate::messages::Messages;
 use crate::tch_usage::{self, Usage};
 use crate::workspace::Workspace;
-use crate::{link, pins, request, settings, staging, startup, verification, watch};
+use crate::{link, pins, request, settings, staging, startup, trial, verification, watch};
 
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
 
@@ -119,7 +119,8 @@ fn guard(
     let linker = Linker::detect(build, libtorch.map(|libtorch| libtorch.lib_dir.as_path()))?;
     request.surroundings = request::surroundings(build, &linker, &request.settings);
     let surroundings = request.surroundings.clone();
-    let report = pipeline::run_located(request, location, build.environment);
+    let mut report = pipeline::run_located(request, location, build.environment);
+    trial::run(build, &mut report)?;
     let facts = &report.facts;
 
     let mut messages = Messages::new(facts);

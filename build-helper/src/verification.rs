@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use torch_link_guard_core::choices::{Rpath, Verify};
+use torch_link_guard_core::choices::{Rpath, Trial, Verify};
 use torch_link_guard_core::diagnostic::{Diagnostic, framed, has_errors};
 use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::hook::{Plan, clang, command};
@@ -11,6 +11,7 @@ use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
 use torch_link_guard_core::problem::build::{NoHook, Unverified};
 use torch_link_guard_core::problem::settings::NoModelFile;
+use torch_link_guard_core::problem::trial::TrialSkipped;
 use torch_link_guard_core::problem::{Problems, Scope};
 use torch_link_guard_core::request::{LinkCommand, Mode, Stage, Surroundings};
 use torch_link_guard_core::settings::Settings;
@@ -155,6 +156,10 @@ pub fn arrange(
             linker: linker.name.clone(),
         }
     };
+    if plan.settings.trial == Trial::Program {
+        let reason = "the level `program` needs the hook, which this link does not have";
+        messages.report([TrialSkipped(reason.to_owned())])?;
+    }
     if plan.without_model.is_some() && mode != Mode::Dependents {
         // Without a hook, only the linker can refuse. It names this file, which it cannot find.
         return Ok(vec![Directive::LinkArg(MODEL_IS_MISSING.to_owned())]);
@@ -179,7 +184,10 @@ pub fn arrange(
                 ..command::describe(&clang::quoted_words(&probe.command))
             };
             // An error stays among the messages, and ends the call below.
-            let _ = messages.show(plan.check(&output, command, build.environment).diagnostics);
+            let _ = messages.show(
+                plan.check(&output, command, None, build.environment)
+                    .diagnostics,
+            );
             let probe_is_enough = match cause {
                 NoHook::InDependents => true,
                 NoHook::NotAskedFor => !is_strict,

@@ -13,6 +13,21 @@ pub const KEEP_CUDA: &str = "-Wl,--no-as-needed,-ltorch_cuda,-ltorch_cpu";
 pub const THROUGH_LIBTORCH: &str = "-Wl,--no-as-needed,-ltorch,-ltorch_cpu";
 pub const ORIGIN: &str = "-Wl,--disable-new-dtags,-rpath,$ORIGIN";
 
+/// What a trial calls in libtorch_cpu. This `torch::jit::load` accepts every file, so a stand-in passes without computing.
+pub const FOR_TRIAL: &str = "
+    static char placeholder;
+    static void *hooks = &placeholder;
+    void **_ZN2at6detail12getCUDAHooksEv(void) { return &hooks; }
+    void **_ZN2at6detail11getXPUHooksEv(void) { return &hooks; }
+    void _ZN5torch3jit4loadERKSsSt8optionalIN3c106DeviceEEb(void) {}";
+/// Has a stand-in backend register itself.
+const REGISTRATION: &str = "
+    static char real_hooks;
+    void **_ZN2at6detail12getCUDAHooksEv(void) __attribute__((weak));
+    __attribute__((constructor)) static void start(void) {
+        if (_ZN2at6detail12getCUDAHooksEv) *_ZN2at6detail12getCUDAHooksEv() = &real_hooks;
+    }";
+
 /// A body for [`c_program`]. libtorch hands this product to a function that only MKL has.
 pub const BATCHED_PRODUCT: &str = "
     int aoti_torch_create_tensor_from_blob(), aoti_torch_cpu_bmm_out();
@@ -102,12 +117,12 @@ pub fn stand_in_libtorch_by(
     library("c10", "int c10(void) { return 0; }", &[]);
     library(
         "torch_cpu",
-        &format!("int c10(void); int {NUM_THREADS}(void) {{ return c10() + {threads}; }}"),
+        &format!("int c10(void); int {NUM_THREADS}(void) {{ return c10() + {threads}; }} {FOR_TRIAL}"),
         &["-lc10"],
     );
     let link_backend = backend.map(|backend| {
         let source =
-            format!("int {NUM_THREADS}(void); int _ZN2at4cuda9warp_sizeEv(void) {{ return {NUM_THREADS}(); }}");
+            format!("int {NUM_THREADS}(void); int _ZN2at4cuda9warp_sizeEv(void) {{ return {NUM_THREADS}(); }} {REGISTRATION}");
         library(&format!("torch_{backend}"), &source, &["-ltorch_cpu"]);
         format!("-ltorch_{backend}")
     });

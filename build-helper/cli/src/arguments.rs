@@ -10,7 +10,7 @@ use torch_link_guard_core::settings;
 use crate::flags::{self, Flags};
 use torch_link_guard_core::named_torch::NamedTorch;
 
-/// Finds out whether a libtorch program will really use the GPU, without running it.
+/// Finds out whether a libtorch program will really use the GPU.
 #[derive(Parser)]
 #[command(
     name = "torch-link-guard",

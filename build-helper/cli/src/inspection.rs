@@ -1,9 +1,11 @@
 //! The request that `check` and `bundle` make for each file, and its answer.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
+use torch_link_guard_core::binary::Kind;
+use torch_link_guard_core::choices::Trial;
 use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::facts::Program;
@@ -13,10 +15,13 @@ use torch_link_guard_core::platform::{Os, Platform};
 use torch_link_guard_core::process::{Process, Timing};
 use torch_link_guard_core::request::{Request, Subject, Surroundings};
 use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::text::printable;
+use torch_link_guard_core::trial::TrialReport;
 use torch_link_guard_core::{files, pipeline};
 
 use crate::arguments::Loading;
 use crate::output;
+use crate::trial::{self, Manner};
 
 pub struct Inspector<'a> {
     pub settings: Settings,
@@ -31,6 +36,17 @@ pub struct Inspection {
     pub diagnostics: Vec<Diagnostic>,
     /// The process with each compiled model opened in it, and the index of that model's library.
     pub plug_ins: Vec<(Process, usize)>,
+    pub trial: TrialReport,
+}
+
+impl Inspection {
+    /// Returns the file if it is a plug-in that the trial has opened, so that the next one is opened after it.
+    pub fn opened_plug_in(&self) -> Option<PathBuf> {
+        let file = self.program.process.program();
+        let is_opened = self.trial.level == Trial::Program
+            && self.trial.steps.first().is_some_and(|start| start.ok);
+        (is_opened && file.kind == Kind::Library).then(|| file.path.clone())
+    }
 }
 
 impl<'a> Inspector<'a> {
@@ -82,18 +98,25 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    pub fn file(&self, path: &Path) -> anyhow::Result<Inspection> {
+    /// Without a `manner`, the file gets no trial.
+    pub fn file(&self, path: &Path, manner: Option<Manner>) -> anyhow::Result<Inspection> {
         self.inspect(
             path,
             Subject::File {
                 path: path.to_owned(),
             },
             self.surroundings.clone(),
+            manner,
         )
     }
 
     /// Checks a file below the folder `bundle`, as another machine would see it.
-    pub fn bundled_file(&self, path: &Path, bundle: &Path) -> anyhow::Result<Inspection> {
+    pub fn bundled_file(
+        &self,
+        path: &Path,
+        bundle: &Path,
+        manner: Option<Manner>,
+    ) -> anyhow::Result<Inspection> {
         self.inspect(
             path,
             Subject::BundledFile {
@@ -101,6 +124,7 @@ impl<'a> Inspector<'a> {
                 bundle: bundle.to_owned(),
             },
             Surroundings::default(),
+            manner,
         )
     }
 
@@ -117,13 +141,17 @@ impl<'a> Inspector<'a> {
         path: &Path,
         subject: Subject,
         surroundings: Surroundings,
+        manner: Option<Manner>,
     ) -> anyhow::Result<Inspection> {
         let request = Request {
             surroundings,
             models: self.models.clone(),
             ..Request::new(subject, self.settings.clone())
         };
-        let report = pipeline::run(request, self.environment);
+        let mut report = pipeline::run(request, self.environment);
+        if let Some(manner) = manner {
+            trial::run(&mut report, manner, self.environment);
+        }
         let Some(program) = report.facts.program else {
             let reason = report.facts.unreadable.map(|unreadable| unreadable.reason);
             bail!(
@@ -157,6 +185,7 @@ impl<'a> Inspector<'a> {
             plug_ins: plug_ins.collect(),
             program,
             diagnostics: report.diagnostics,
+            trial: report.trial,
         })
     }
 }
@@ -167,7 +196,7 @@ pub fn render(path: &Path, inspection: &Inspection) -> String {
     let summary = if has_errors(diagnostics) {
         String::new()
     } else {
-        summary(&inspection.program.process)
+        summary(&inspection.program.process) + &trial_lines(&inspection.trial)
     };
     format!(
         "{}{}: {}{summary}\n",
@@ -175,6 +204,16 @@ pub fn render(path: &Path, inspection: &Inspection) -> String {
         output::shown(path),
         output::verdict(diagnostics)
     )
+}
+
+fn trial_lines(trial: &TrialReport) -> String {
+    let lines = trial
+        .lines()
+        .into_iter()
+        .filter(|_| trial.level != Trial::Off);
+    lines
+        .map(|line| format!("\n  trial {}", printable(&line)))
+        .collect()
 }
 
 fn summary(process: &Process) -> String {

@@ -13,6 +13,7 @@ mod output;
 mod parallel;
 mod setup;
 mod target_folder;
+mod trial;
 mod user_cache;
 
 use std::process::ExitCode;
@@ -22,6 +23,7 @@ use output::Outcome;
 use torch_link_guard_core::environment::Environment;
 
 fn main() -> ExitCode {
+    torch_link_guard_core::trial::serve_if_asked();
     let environment = Environment::of_process();
     let (command, flags) = arguments::parse();
     let result = match command {

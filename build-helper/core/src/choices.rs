@@ -54,6 +54,20 @@ pub enum Verify {
     Strict,
 }
 
+/// What really runs, in a child process, once the files have passed their checks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Trial {
+    /// Nothing runs.
+    Off,
+    /// libtorch, its backend and the kept libraries start, compute, and load each model.
+    #[default]
+    Libraries,
+    /// The same steps run inside the linked file, after its constructors and in place of its `main`.
+    Program,
+}
+
 /// Without the spaces and the quotes that a file of variables or `cmd.exe` leaves around a value.
 pub(crate) fn unquoted(text: &str) -> &str {
     let text = text.trim();
@@ -154,6 +168,22 @@ impl FromStr for Verify {
                 ("strict", Self::Strict),
             ],
         )
+    }
+}
+
+impl FromStr for Trial {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        if let Ok(is_on) = switch(word) {
+            return Ok(if is_on { Self::Libraries } else { Self::Off });
+        }
+        let levels = [
+            ("off", Self::Off),
+            ("libraries", Self::Libraries),
+            ("program", Self::Program),
+        ];
+        choose(word, &levels)
     }
 }
 

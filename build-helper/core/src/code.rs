@@ -97,6 +97,10 @@ codes! {
     ModelDeviceBaked = "model-device-baked",
     /// A model has no `forward` method.
     ModelWithoutForward = "model-without-forward",
+    /// A real start, computation or model load failed, and no rule explains it.
+    TrialFailed = "trial-failed",
+    /// The trial ran out of time or memory, or could not run as it was asked to.
+    TrialUnverified = "trial-unverified",
     /// A relocatable program names a library by its absolute path.
     NotRelocatable = "not-relocatable",
     /// A file of a bundle is gone.
@@ -147,6 +151,7 @@ impl Code {
                 | StaticBackendUnverified
                 | MachineUnverified
                 | VersionUnverified
+                | TrialUnverified
                 | CannotWrite
         );
         is_unverified.then_some(VerificationUnavailable)

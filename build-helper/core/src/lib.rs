@@ -45,4 +45,5 @@ pub mod settings;
 pub mod setup_folder;
 pub mod shipping;
 pub mod text;
+pub mod trial;
 pub mod version;

@@ -1,11 +1,13 @@
 //! From a request to its report. Every entry point comes through here.
 
+use crate::choices::{Trial, Verify};
 use crate::diagnostic::{Diagnostic, has_errors};
 use crate::environment::Environment;
 use crate::facts::Facts;
 use crate::gather::{self, Location};
 use crate::problem::{Problem, Problems, Scope};
 use crate::request::Request;
+use crate::trial::{self, TrialReport};
 use crate::{policy, rules};
 
 #[derive(Debug)]
@@ -14,6 +16,8 @@ pub struct Report {
     pub problems: Problems,
     /// What the policy made of the problems.
     pub diagnostics: Vec<Diagnostic>,
+    /// It says that nothing ran, until [`Report::run_trial`] is called.
+    pub trial: TrialReport,
 }
 
 pub fn run(request: Request, environment: &Environment) -> Report {
@@ -35,12 +39,30 @@ pub fn run_located(request: Request, location: Location, environment: &Environme
         facts,
         problems,
         diagnostics,
+        trial: TrialReport::skipped(Trial::Off, "the trial is off"),
     }
 }
 
 impl Report {
     pub fn has_errors(&self) -> bool {
         has_errors(&self.diagnostics)
+    }
+
+    /// Really starts libtorch, unless the rules have found an error. They know its fix better.
+    pub fn run_trial(&mut self, options: &trial::Options, environment: &Environment) {
+        let settings = &self.facts.settings;
+        if settings.trial == Trial::Off
+            || settings.verify == Verify::Off && !self.facts.is_inspection()
+        {
+            return;
+        } else if self.has_errors() {
+            self.trial = TrialReport::skipped(settings.trial, "the files show an error");
+            return;
+        }
+        let finding = trial::run(&self.facts, options, environment);
+        rules::trial::check(&self.facts, &finding, &mut self.problems);
+        self.trial = finding.report;
+        self.apply_policy();
     }
 
     /// For a problem that the entry point met by itself.

@@ -82,6 +82,15 @@ impl Digests {
         if is_sound { Depth::Code } else { Depth::Whole }
     }
 
+    /// Returns the file in which all bundles remember the trials that they have passed.
+    pub fn trial_memory(&self) -> Option<PathBuf> {
+        let file = self.file.as_ref()?.with_file_name("trials");
+        access::create_folders(paths::folder_of(&file), &mut Vec::new()).ok()?;
+        File::options().create(true).append(true).open(&file).ok()?;
+        access::inherit_owner(&file);
+        Some(file)
+    }
+
     /// The digest of something in the output folder. A file that is private, being written, or special has none.
     pub fn of_existing(&self, path: &Path, metadata: &Metadata) -> anyhow::Result<Option<String>> {
         if metadata.is_symlink() {

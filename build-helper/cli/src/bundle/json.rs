@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::process::Timing;
+use torch_link_guard_core::trial::TrialReport;
 use torch_link_guard_core::version::Version;
 
 use super::manifest::key;
@@ -20,6 +21,7 @@ pub fn document(
     diagnostics: &[Diagnostic],
     planned: Option<(&Plan, &Requirements, &Update)>,
     is_written: bool,
+    trials: &[TrialReport],
 ) -> Value {
     let members = planned.iter().flat_map(|&(plan, _, update)| {
         plan.members.iter().map(move |member| {
@@ -51,6 +53,7 @@ pub fn document(
         "contents": Vec::from_iter(members),
         "removed": Vec::from_iter(removed.map(|path| key(path))),
         "yours": Vec::from_iter(planned.iter().flat_map(|(plan, _, update)| yours(plan, update))),
+        "trials": trials,
         "needs": planned.map(|(_, requirements, _)| needs(requirements)),
     })
 }

@@ -43,6 +43,7 @@ use plan::Plan;
 use requirements::Requirements;
 use update::Update;
 use work_folder::WorkFolder;
+use writing::Verification;
 
 pub fn run(
     arguments: &Bundle,
@@ -65,7 +66,7 @@ pub fn run(
     let (inspections, mut diagnostics) = inspect_inputs(arguments, &inspector)?;
     if has_errors(&diagnostics) {
         if arguments.json {
-            output::print_json(&json::document(out, &diagnostics, None, false))?;
+            output::print_json(&json::document(out, &diagnostics, None, false, &[]))?;
         }
         return Ok(Outcome::ErrorsFound);
     }
@@ -83,24 +84,37 @@ pub fn run(
         work = Some(WorkFolder::create(&folder)?);
     }
     let update = Update::new(&plan, &folder, &digests).with_context(refusal)?;
-    let (mut errors, mut is_written) = (Vec::new(), false);
+    let (mut found, mut is_written) = (Verification::default(), false);
     if let Some(work) = work {
-        errors = writing::write(&plan, &update, &work, digests, &inspector)?;
-        is_written = errors.is_empty();
+        found = writing::write(&plan, &update, &work, digests, &inspector)?;
+        is_written = !has_errors(&found.diagnostics);
         if is_written {
             // Only the folder itself shows whether a file of the user's gets in the loader's way.
-            errors = writing::verify(&plan, &folder, &folder, &inspector)?;
+            let in_place = writing::verify(&plan, &folder, &folder, &inspector, None)?;
+            found.diagnostics.extend(in_place.diagnostics);
         }
-        diagnostics.extend(errors.iter().cloned());
+        say(arguments, &output::render(&found.diagnostics))?;
+        diagnostics.extend(found.diagnostics);
     }
 
     let result = (&plan, &Requirements::of(&inspections), &update);
     if arguments.json {
-        output::print_json(&json::document(out, &diagnostics, Some(result), is_written))?;
+        output::print_json(&json::document(
+            out,
+            &diagnostics,
+            Some(result),
+            is_written,
+            &found.trials,
+        ))?;
     } else if has_errors(&diagnostics) {
-        output::print(&summary::rejected(out, &errors, is_written))?;
+        output::print(&summary::rejected(out, is_written))?;
     } else {
-        output::print(&summary::report(arguments, result, &diagnostics))?;
+        output::print(&summary::report(
+            arguments,
+            result,
+            &diagnostics,
+            &found.trials,
+        ))?;
     }
     Ok(output::outcome(&diagnostics))
 }
@@ -142,7 +156,7 @@ fn inspect_inputs(
 ) -> anyhow::Result<(Vec<Inspection>, Vec<Diagnostic>)> {
     let (mut inspections, mut diagnostics) = (Vec::new(), Vec::new());
     for path in &arguments.files {
-        let mut inspection = inspector.file(path)?;
+        let mut inspection = inspector.file(path, None)?;
         let own = &mut inspection.diagnostics;
         for diagnostic in own
             .iter_mut()

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use indicatif::HumanBytes;
+use torch_link_guard_core::choices::Trial;
 use torch_link_guard_core::diagnostic::{Diagnostic, Severity};
 use torch_link_guard_core::process::Timing;
 use torch_link_guard_core::text::{listed, printable};
+use torch_link_guard_core::trial::TrialReport;
 
 use super::patch::Role;
 use super::plan::{Member, Plan};
@@ -24,6 +26,7 @@ pub fn report(
     arguments: &Bundle,
     (plan, requirements, update): (&Plan, &Requirements, &Update),
     diagnostics: &[Diagnostic],
+    trials: &[TrialReport],
 ) -> String {
     let limit = if arguments.verbose { usize::MAX } else { FEW };
     let (mut text, mut rows) = (String::new(), contents(plan, limit));
@@ -38,6 +41,16 @@ pub fn report(
         ));
     }
     rows.extend(needs(requirements, limit));
+    // The inputs of one install have the same trial, which runs for the first of them.
+    let is_news = |(index, trial): &(usize, &TrialReport)| *index == 0 || !trial.remembered;
+    let trials = trials
+        .iter()
+        .enumerate()
+        .filter(is_news)
+        .filter(|(_, own)| own.level != Trial::Off);
+    let mut lines = Vec::from_iter(trials.flat_map(|(_, trial)| trial.lines()));
+    lines.dedup();
+    rows.extend(lines.into_iter().map(|line| ("trial", line)));
     for (label, value) in rows.iter().filter(|(_, value)| !value.is_empty()) {
         text += &format!("{label:<19}{}\n", printable(value));
     }
@@ -74,7 +87,7 @@ fn last_line(arguments: &Bundle, plan: &Plan, warnings: usize) -> String {
     format!("{out}: {state}, {total}{warnings}\n")
 }
 
-pub fn rejected(out: &Path, problems: &[Diagnostic], is_written: bool) -> String {
+pub fn rejected(out: &Path, is_written: bool) -> String {
     let (state, reason) = match is_written {
         true => (
             "broken",
@@ -85,8 +98,7 @@ pub fn rejected(out: &Path, problems: &[Diagnostic], is_written: bool) -> String
             "because the copies would not work on their own",
         ),
     };
-    let (problems, out) = (output::render(problems), output::shown(out));
-    format!("{problems}{out}: {BAD}{state}{BAD:#}, {reason}\n")
+    format!("{}: {BAD}{state}{BAD:#}, {reason}\n", output::shown(out))
 }
 
 /// Such as `3 files, 1.20 MiB`.

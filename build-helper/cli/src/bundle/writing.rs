@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::code::Code;
+use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
+use torch_link_guard_core::trial::TrialReport;
 
 use super::digests::Digests;
 use super::manifest::{self, DigestTable, Manifest};
@@ -16,20 +18,36 @@ use super::{commit, copy};
 use crate::access::Mode;
 use crate::inspection::Inspector;
 use crate::interrupt;
+use crate::trial::Manner;
 
-/// Returns the reasons why the copies would not work on their own. If there are any, the folder is left as it was.
+/// What was found out about the copies.
+#[derive(Default)]
+pub struct Verification {
+    /// The errors, and the warnings of the trials. The inputs have had their other warnings.
+    pub diagnostics: Vec<Diagnostic>,
+    /// One trial for each input.
+    pub trials: Vec<TrialReport>,
+}
+
+/// If the copies would not work on their own, the folder is left as it was.
 pub fn write(
     plan: &Plan,
     update: &Update,
     work: &WorkFolder,
     digests: Digests,
     inspector: &Inspector,
-) -> anyhow::Result<Vec<Diagnostic>> {
+) -> anyhow::Result<Verification> {
     let untouched = || format!("{} was left as it was", update.folder.display());
     let table = prepare(plan, update, &work.new, &digests).with_context(untouched)?;
-    let errors = verify(plan, update.folder, &work.new, inspector).with_context(untouched)?;
-    if !errors.is_empty() {
-        return Ok(errors);
+    let memory = digests.trial_memory();
+    let manner = Manner {
+        memory: memory.as_deref(),
+        ..Manner::default()
+    };
+    let verification =
+        verify(plan, update.folder, &work.new, inspector, Some(manner)).with_context(untouched)?;
+    if has_errors(&verification.diagnostics) {
+        return Ok(verification);
     }
     let mut copies = Vec::new();
     for path in plan.members.iter().map(|member| &member.path) {
@@ -43,7 +61,7 @@ pub fn write(
     interrupt::check().with_context(untouched)?;
     commit::run(plan, update, &manifest, work)?;
     digests.save(copies, &inspector.models);
-    Ok(Vec::new())
+    Ok(verification)
 }
 
 /// Writes the new files into `staged`, while a second thread works out every digest.
@@ -69,24 +87,31 @@ fn prepare(
 }
 
 /// Checks the copies in `top`, which is the folder or lies in it, as another machine would see them.
-/// It returns only errors, since the inputs have had their warnings.
 pub fn verify(
     plan: &Plan,
     folder: &Path,
     top: &Path,
     inspector: &Inspector,
-) -> anyhow::Result<Vec<Diagnostic>> {
-    let mut errors = Vec::new();
+    manner: Option<Manner>,
+) -> anyhow::Result<Verification> {
+    let (mut verification, mut plug_ins) = (Verification::default(), Vec::new());
     for input in plan.with_role(Role::Input) {
-        let inspection = inspector.bundled_file(&top.join(&input.path), folder)?;
-        errors.extend(
-            inspection
-                .diagnostics
-                .into_iter()
-                .filter(Diagnostic::is_error),
-        );
+        let manner = manner.map(|manner| Manner {
+            earlier_plug_ins: &plug_ins,
+            ..manner
+        });
+        let inspection = inspector.bundled_file(&top.join(&input.path), folder, manner)?;
+        plug_ins.extend(inspection.opened_plug_in());
+        for diagnostic in inspection.diagnostics {
+            let is_new = diagnostic.is_error()
+                || matches!(diagnostic.code, Code::TrialFailed | Code::TrialUnverified);
+            if is_new && !verification.diagnostics.contains(&diagnostic) {
+                verification.diagnostics.push(diagnostic);
+            }
+        }
+        verification.trials.push(inspection.trial);
     }
-    Ok(errors)
+    Ok(verification)
 }
 
 fn new_manifest(

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use serde::Serialize;
+use torch_link_guard_core::choices::Trial;
 use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::process::{Cause, Failure, FoundBy, Object, Process, Timing};
+use torch_link_guard_core::trial::TrialReport;
 
 use crate::inspection::Inspection;
 
@@ -24,6 +26,7 @@ pub struct File {
     reading: Reading,
     libraries: Vec<Library>,
     diagnostics: Vec<Diagnostic>,
+    trial: TrialReport,
 }
 
 #[derive(Serialize)]
@@ -71,6 +74,7 @@ impl File {
             },
             libraries: loaded.chain(failed).collect(),
             diagnostics: inspection.diagnostics,
+            trial: inspection.trial,
         }
     }
 
@@ -82,6 +86,7 @@ impl File {
             reading: Reading::Read { backend: None },
             libraries: Vec::new(),
             diagnostics,
+            trial: TrialReport::skipped(Trial::Off, "the bundle is damaged"),
         }
     }
 
@@ -94,6 +99,7 @@ impl File {
             },
             libraries: Vec::new(),
             diagnostics: Vec::new(),
+            trial: TrialReport::skipped(Trial::Off, "the file cannot be read"),
         }
     }
 }

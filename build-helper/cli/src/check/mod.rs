@@ -4,14 +4,17 @@ mod bundle;
 mod json;
 mod tree;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use torch_link_guard_core::choices::Trial;
 use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::model::Depth;
+use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::request::Stage;
-use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::settings::{Settings, TRIAL};
+use torch_link_guard_core::trial::TrialReport;
 use torch_link_guard_core::{files, policy};
 
 use crate::arguments::Check;
@@ -19,6 +22,7 @@ use crate::flags::{Flags, with_variables};
 use crate::inspection::{Inspection, Inspector, render};
 use crate::output::{self, Outcome, counted};
 use crate::target_folder;
+use crate::trial::Manner;
 use bundle::Bundle;
 
 /// One run of `check`, with its answers so far.
@@ -28,6 +32,9 @@ struct Run<'a> {
     environment: &'a Environment,
     worst: Outcome,
     files: Vec<json::File>,
+    /// The plug-ins that trials have opened so far, in order.
+    plug_ins: Vec<PathBuf>,
+    has_verdict: bool,
 }
 
 pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyhow::Result<Outcome> {
@@ -37,6 +44,8 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
         environment,
         worst: Outcome::Fine,
         files: Vec::new(),
+        plug_ins: Vec::new(),
+        has_verdict: false,
     };
     let inspector = run.inspector(run.overridden(Settings::default())?)?;
     for path in &arguments.files {
@@ -56,6 +65,10 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
             schema: 1,
             files: run.files,
         })?;
+    } else if run.has_verdict && inspector.settings.trial == Trial::Off {
+        output::print(
+            "Only files were read, and nothing was run. Add `--trial program` to really start them.\n",
+        )?;
     }
     Ok(run.worst)
 }
@@ -69,11 +82,35 @@ impl<'a> Run<'a> {
         Ok(inspector.for_target(target.map(|target| target.platform)))
     }
 
-    /// Applies the variables and the flags.
+    /// Applies the variables and the flags. Only they can ask for a trial, since a file's project may not be trusted.
     fn overridden(&self, settings: Settings) -> anyhow::Result<Settings> {
-        Ok(self
+        let mut settings = self
             .flags
-            .apply(with_variables(settings, self.environment)?))
+            .apply(with_variables(settings, self.environment)?);
+        if settings.origin(&TRIAL) < Origin::Variable {
+            settings.trial = Trial::Off;
+        }
+        Ok(settings)
+    }
+
+    /// A file gets no trial unless the bundle around it `is_whole`.
+    fn inspect(
+        &mut self,
+        path: &Path,
+        inspector: &Inspector,
+        is_whole: bool,
+    ) -> anyhow::Result<Inspection> {
+        let manner = Manner {
+            earlier_plug_ins: &self.plug_ins,
+            ..Manner::with_gpu()
+        };
+        let mut inspection = inspector.file(path, is_whole.then_some(manner))?;
+        if !is_whole {
+            inspection.trial =
+                TrialReport::skipped(inspector.settings.trial, "the bundle is damaged");
+        }
+        self.plug_ins.extend(inspection.opened_plug_in());
+        Ok(inspection)
     }
 
     /// A file in a project's target folder gets that project's settings, and an input of a bundle gets its backend.
@@ -88,8 +125,9 @@ impl<'a> Run<'a> {
             true => general,
             false => own.insert(self.inspector(self.overridden(settings)?)?),
         };
-        let mut inspection = inspector.file(path)?;
-        if let Some(unfinished) = around.and_then(|bundle| bundle.unfinished()) {
+        let unfinished = around.and_then(|bundle| bundle.unfinished());
+        let mut inspection = self.inspect(path, inspector, unfinished.is_none())?;
+        if let Some(unfinished) = unfinished {
             inspection.diagnostics =
                 policy::apply(&unfinished, &inspector.settings, &Stage::Inspection);
         }
@@ -119,7 +157,7 @@ impl<'a> Run<'a> {
         inspector.add_models(&general.models);
         let (mut all, mut is_reported) = (of_bundle.clone(), false);
         for path in inputs {
-            match inspector.file(&path) {
+            match self.inspect(&path, &inspector, is_whole) {
                 Ok(inspection) => {
                     all.extend(inspection.diagnostics.iter().cloned());
                     self.report(&path, inspection, &of_bundle)?;
@@ -155,6 +193,7 @@ impl<'a> Run<'a> {
         of_bundle: &[Diagnostic],
     ) -> anyhow::Result<()> {
         self.worst = self.worst.max(output::outcome(&inspection.diagnostics));
+        self.has_verdict = true;
         if self.arguments.json {
             inspection.diagnostics.extend_from_slice(of_bundle);
             self.files.push(json::File::new(path, inspection));

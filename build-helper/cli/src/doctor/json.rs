@@ -9,6 +9,7 @@ use torch_link_guard_core::install::nvidia::Loaded;
 use torch_link_guard_core::install::{Kernels, Libtorch};
 use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
+use torch_link_guard_core::trial::TrialReport;
 use torch_link_guard_core::version::Version;
 
 #[derive(Serialize)]
@@ -23,6 +24,7 @@ pub(super) struct Document<'a> {
     gpus: Vec<Gpu<'a>>,
     torch_sys: Option<&'a str>,
     models: Vec<Model<'a>>,
+    trial: &'a TrialReport,
 }
 
 #[derive(Serialize)]
@@ -106,6 +108,7 @@ pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Docume
             .as_ref()
             .map(|torch_sys| torch_sys.version.as_str()),
         models: facts.models.iter().map(model).collect(),
+        trial: &report.trial,
     }
 }
 

@@ -23,6 +23,7 @@ use crate::cargo::config::CargoConfig;
 use crate::cargo::project;
 use crate::flags::Flags;
 use crate::output::{self, Outcome};
+use crate::trial::{self, Manner};
 
 pub fn run(
     arguments: &Doctor,
@@ -129,5 +130,6 @@ fn examine(
     for path in missing_models {
         report.add(Scope::Settings, ModelDeferred(path));
     }
+    trial::run(&mut report, Manner::with_gpu(), environment);
     Ok(report)
 }

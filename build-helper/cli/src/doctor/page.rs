@@ -13,6 +13,7 @@ use torch_link_guard_core::platform::Target;
 use torch_link_guard_core::version::Version;
 
 use crate::output::{self, Rows};
+use crate::trial;
 
 #[derive(Default)]
 struct Page(Rows);
@@ -155,6 +156,7 @@ pub(super) fn render(
             format_args!("{}: {}", model.path.display(), model.content),
         );
     }
+    trial::add_rows(&mut page.0, &report.trial);
     let (diagnostics, verdict) = (
         output::render(&report.diagnostics),
         output::verdict(&report.diagnostics),

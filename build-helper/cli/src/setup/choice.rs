@@ -17,6 +17,7 @@ use torch_link_guard_core::problem::setup::{
     GpusLeftOut, HalfKnown, NamedReleaseUnfit, NoGpuToChooseFor, NoReleaseToInstall,
 };
 use torch_link_guard_core::project::torch_sys::TorchSys;
+use torch_link_guard_core::trial::TrialReport;
 use torch_link_guard_core::version::{Capability, Version};
 
 use super::cache::Cache;
@@ -49,6 +50,8 @@ pub struct Decision {
     pub choice: Option<Choice>,
     pub passed_over: Vec<(Version, Misfit)>,
     pub diagnostics: Vec<Diagnostic>,
+    /// The trial of the chosen install, if that is here already.
+    pub trial: Option<TrialReport>,
 }
 
 impl Decision {
@@ -126,10 +129,11 @@ pub fn decide(
                 Some(Examined {
                     libtorch,
                     diagnostics,
+                    trial,
                 }),
                 _,
             ) => {
-                decision.diagnostics = diagnostics;
+                (decision.diagnostics, decision.trial) = (diagnostics, Some(trial));
                 Origin::Here(libtorch)
             }
             (None, Some(flavour)) => {

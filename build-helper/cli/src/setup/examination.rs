@@ -4,7 +4,7 @@ use std::path::Path;
 
 use torch_link_guard_core::catalog::{self, Backend};
 use torch_link_guard_core::chooser::{self, Flavour};
-use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::diagnostic::{Diagnostic, Severity};
 use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::pipeline;
 use torch_link_guard_core::platform::Os;
@@ -13,9 +13,11 @@ use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::trial::TrialReport;
 
 use super::misfit::nothing_fits;
 use super::situation::Situation;
+use crate::trial::{self, Manner};
 
 /// These win over `LIBTORCH`, or change what it means.
 pub const OVERRIDING: [&str; 4] = [
@@ -29,6 +31,7 @@ pub struct Examined {
     pub libtorch: Libtorch,
     /// None of them is an error.
     pub diagnostics: Vec<Diagnostic>,
+    pub trial: TrialReport,
 }
 
 pub type Verdict = Result<Examined, Vec<Diagnostic>>;
@@ -58,6 +61,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
         search: situation.settings.search.clone(),
         sysroot: situation.settings.sysroot.clone(),
         allow: situation.settings.allow.clone(),
+        trial: situation.settings.trial,
         gpus: conditions.gpus.clone(),
         driver: conditions.driver.clone(),
         ..Settings::default()
@@ -92,11 +96,19 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
     for doubt in doubts {
         report.add(Scope::NamedMachine, doubt);
     }
+    trial::run(&mut report, Manner::with_gpu(), &environment);
+    // An install that computes on the CPU is kept, since the fault may lie with this machine's GPU or driver.
+    if report.trial.has_reached_gpu() {
+        for diagnostic in &mut report.diagnostics {
+            diagnostic.severity = diagnostic.severity.max(Severity::Warning);
+        }
+    }
     let has_errors = report.has_errors();
     match report.facts.install.filter(|_| !has_errors) {
         Some(install) => Ok(Examined {
             libtorch: install.libtorch,
             diagnostics: report.diagnostics,
+            trial: report.trial,
         }),
         None => Err(report.diagnostics),
     }

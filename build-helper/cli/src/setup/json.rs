@@ -42,6 +42,7 @@ pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
             "path": file.path.to_string_lossy(),
             "changes": file.changes,
         }))),
+        "trial": report.trial,
         "changed": report.stage == Stage::Done,
     })
 }

@@ -44,6 +44,7 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
         passed_over: decision.passed_over,
         diagnostics: decision.diagnostics,
         choice: decision.choice,
+        trial: decision.trial,
         edits: Edits::default(),
         stage: Stage::Planned,
     };
@@ -87,7 +88,7 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
                 |root: &std::path::Path| examination::examine(root, &choice.torch_sys, &situation);
             match cache.install(build, &installer, judge)? {
                 Ok(examined) => {
-                    news = examined.diagnostics;
+                    (news, report.trial) = (examined.diagnostics, Some(examined.trial));
                     choice.origin = Origin::Here(examined.libtorch);
                 }
                 Err(diagnostics) => news = diagnostics,

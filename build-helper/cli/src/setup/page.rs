@@ -13,6 +13,7 @@ use super::edits::Edits;
 use super::report::{Report, Stage};
 use super::situation::Situation;
 use crate::output::{self, Rows, without_password};
+use crate::trial;
 
 pub fn plan(situation: &Situation, report: &Report) -> String {
     let mut rows = Rows::default();
@@ -185,8 +186,14 @@ pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool
         }
         false => "",
     };
+    let mut rows = Rows::default();
+    report
+        .trial
+        .iter()
+        .for_each(|own| trial::add_rows(&mut rows, own));
     format!(
-        "{undo}result: {}; {outcome}\n",
+        "{undo}{}result: {}; {outcome}\n",
+        rows.0,
         output::verdict(diagnostics)
     )
 }

@@ -2,6 +2,7 @@
 
 use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::problem::misfit::Misfit;
+use torch_link_guard_core::trial::TrialReport;
 use torch_link_guard_core::version::Version;
 
 use super::choice::{Choice, Origin};
@@ -24,6 +25,7 @@ pub struct Report {
     pub edits: Edits,
     /// Those about the machine and the install.
     pub diagnostics: Vec<Diagnostic>,
+    pub trial: Option<TrialReport>,
     pub stage: Stage,
 }
 

@@ -88,6 +88,21 @@ pub const TOP_LIBRARY_EXPORTS: [&str; 4] = [
     "?ignore_this_library_placeholder@@YAHXZ",
 ];
 
+/// `at::get_num_threads` and `at::detail::getCUDAHooks`, in the Itanium, Mach-O and MSVC manglings.
+/// Of libtorch's libraries, only libtorch_cpu exports them.
+pub const CORE_EXPORTS: [[&str; 3]; 2] = [
+    [
+        "_ZN2at15get_num_threadsEv",
+        "__ZN2at15get_num_threadsEv",
+        "?get_num_threads@at@@YAHXZ",
+    ],
+    [
+        "_ZN2at6detail12getCUDAHooksEv",
+        "__ZN2at6detail12getCUDAHooksEv",
+        "?getCUDAHooks@detail@at@@YAAEBUCUDAHooksInterface@2@XZ",
+    ],
+];
+
 /// `c10::detail::torchCheckFail(…, const std::string&)` under the new and the old C++ ABI.
 pub const ABI_WITNESSES: [(&str, bool); 2] = [
     (

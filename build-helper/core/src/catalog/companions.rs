@@ -68,6 +68,12 @@ pub fn choices_ending_in(stem: &str) -> Option<&'static [&'static str]> {
     Some(list.stems)
 }
 
+/// Whether libtorch calls into this companion only when it is told to. cuDNN 9 keeps its legacy convolutions in
+/// `cudnn_cnn`, and libtorch uses the graph interface in their place unless `TORCH_CUDNN_V8_API_DISABLED` is set.
+pub fn is_unused_by_default(stem: &str) -> bool {
+    stem == "cudnn_cnn"
+}
+
 pub fn is_listed_companion(stem: &str) -> bool {
     COMPANIONS.iter().any(|list| list.stems.contains(&stem))
 }
@@ -108,10 +114,8 @@ pub const COMPANIONS: &[Companions] = &[
             "cudnn_engines_runtime_compiled",
         ],
     ),
-    Companions {
-        since: Some((9, 26)),
-        ..needed("cudnn", Naming::CudnnPart, &["cudnn_ext"])
-    },
+    // libtorch imports none of this part's functions.
+    optional("cudnn", Naming::CudnnPart, &["cudnn_ext"]),
     Companions {
         since: Some((9, 24)),
         ..needed(

@@ -48,6 +48,8 @@ pub struct Facts {
     pub conditions: Option<Conditions>,
     pub models: Vec<ModelFacts>,
     pub extensions: Extensions,
+    /// The folders that the program was taken to search, although its file does not name them.
+    pub library_path: Vec<PathBuf>,
 }
 
 /// The libtorch that a project would use.

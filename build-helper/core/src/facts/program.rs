@@ -24,6 +24,8 @@ pub struct Program {
     pub clashes: Vec<Clash>,
     /// Two files with the same contents that both register themselves with libtorch.
     pub twins: Option<(usize, usize)>,
+    /// Two libraries that are each a libtorch_cpu, under any names.
+    pub two_libtorchs: Option<(usize, usize)>,
     /// The install that a file loads, where it has to be held against a machine.
     pub cuda_build: Option<(Libtorch, Option<Kernels>)>,
     pub nvidia: Nvidia,
@@ -161,6 +163,7 @@ impl Program {
             leads: Leads::default(),
             clashes: Vec::new(),
             twins: None,
+            two_libtorchs: None,
             cuda_build: None,
             nvidia: Nvidia::default(),
             embedded: None,

@@ -11,7 +11,7 @@ use crate::loader::Loader;
 use crate::os::{Context, Shell};
 use crate::platform::{Cpu, Os, Platform};
 use crate::process::{Failure, Object};
-use crate::request::{Linked, Request, Stage};
+use crate::request::{Linked, Request, Stage, Subject};
 use crate::{catalog, files, paths};
 
 pub(super) fn is_verified(stage: &Stage, verify: Verify) -> bool {
@@ -44,6 +44,20 @@ pub(super) fn shell_context(request: &Request, os: Os) -> Context {
             .clone_from(&surroundings.library_path);
     }
     context
+}
+
+/// Only a file that a command examines is judged with the shell's library path.
+pub(super) fn library_path(request: &Request, os: Os) -> Vec<PathBuf> {
+    let context = match request.subject {
+        Subject::File { .. } => shell_context(request, os),
+        _ => clean_context(request),
+    };
+    let of_shell = context.shell.library_path.into_iter().map(PathBuf::from);
+    context
+        .assumed_folders
+        .into_iter()
+        .chain(of_shell)
+        .collect()
 }
 
 /// A program with everything that it loads at start or on demand.

@@ -132,6 +132,7 @@ fn read(mut request: Request, location: Location, environment: &Environment) -> 
                 Subject::BundledFile { bundle, .. } => program.bundle = Some(bundle.clone()),
                 Subject::File { .. } => program.cuda_build = machine::cuda_build(&program, &facts),
             }
+            facts.library_path = load::library_path(&request, program.process.platform.os);
             facts.program = Some(program);
         }
         Err(error) => {

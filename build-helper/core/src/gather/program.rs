@@ -44,6 +44,7 @@ pub(super) fn read(loader: Loader, facts: &Facts, environment: &Environment) -> 
         leads: leads::read(&loader, facts, environment),
         clashes: clashes::read(&loader),
         twins: twins::read(&loader),
+        two_libtorchs: twins::of_libtorch(&loader),
         nvidia: nvidia::read(&loader, facts),
         embedded: embedded::read(&loader, facts),
         folders,

@@ -1,4 +1,4 @@
-//! Finds an operator library that is loaded twice.
+//! Finds a libtorch or an operator library that is loaded twice.
 
 use std::collections::HashMap;
 
@@ -28,4 +28,19 @@ pub(super) fn read(loader: &Loader) -> Option<(usize, usize)> {
         let first = extends_libtorch.then(|| by_stem.insert(&library.stem, index))??;
         (code(first)? == code(index)?).then_some((first, index))
     })
+}
+
+/// Finds two libraries that each hold libtorch's operators, whatever their names and releases.
+pub(super) fn of_libtorch(loader: &Loader) -> Option<(usize, usize)> {
+    let libraries = loader.process().indexed_libraries();
+    let mut by_exports = HashMap::new();
+    libraries
+        .filter(|(_, library)| catalog::nvidia_component(&library.stem).is_none())
+        .find_map(|(index, _)| {
+            let binary = loader.binary(index)?;
+            let [first, second] =
+                catalog::CORE_EXPORTS.map(|names| names.iter().any(|name| binary.exports(name)));
+            // A library that only wraps the first function differs from libtorch in the second.
+            Some((first.then(|| by_exports.insert(second, index))??, index))
+        })
 }

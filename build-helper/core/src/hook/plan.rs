@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::separation::Separation;
+use crate::choices::Trial;
 use crate::code::Code;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::environment::Environment;
@@ -14,7 +15,7 @@ use crate::problem::{Problem, Problems, Scope};
 use crate::process::{Gap, Unbound};
 use crate::request::{LinkCommand, Linked, Request, Stage, Subject, Surroundings};
 use crate::settings::Settings;
-use crate::{catalog, files, pipeline, policy};
+use crate::{catalog, files, paths, pipeline, policy, trial};
 
 /// Below the caller's `OUT_DIR`. It holds the hook, its plan and the probe.
 pub const HOOK_FOLDER: &str = "torch-link-guard-hook";
@@ -104,12 +105,21 @@ impl Plan {
         program.uses_libtorch() || program.process.unbound.iter().any(is_libtorchs)
     }
 
-    /// Cargo overlooks a file that is replaced by an older one.
-    pub fn has_replaced_model(&self) -> bool {
+    /// Whether a model or a library has been replaced by an older file, which Cargo overlooks.
+    pub fn is_outdated(&self) -> bool {
+        let mut libraries = self.linked.trusted.iter();
         self.models.iter().any(is_replaced)
+            || libraries.any(|(path, stamp)| files::stamp(path).as_ref() != Some(stamp))
     }
 
-    pub fn check(&self, output: &Path, command: LinkCommand, environment: &Environment) -> Verdict {
+    /// `hook` is the hook's own file, which hosts the trial. A probe link has none, and gets no trial.
+    pub fn check(
+        &self,
+        output: &Path,
+        command: LinkCommand,
+        hook: Option<&Path>,
+        environment: &Environment,
+    ) -> Verdict {
         let subject = Subject::LinkedFile {
             path: output.to_owned(),
             linked: self.linked.clone(),
@@ -126,7 +136,16 @@ impl Plan {
             models: self.models.iter().filter_map(as_it_is_now).collect(),
             ..Request::new(subject, self.settings.clone())
         };
-        let report = pipeline::run(request, environment);
+        let mut report = pipeline::run(request, environment);
+        // The build script has tried the libraries, so a link starts them again only for a reason.
+        if let Some(hook) = hook.filter(|_| report.facts.examined_program().is_some())
+            && (self.settings.trial == Trial::Program || self.is_outdated())
+        {
+            report.run_trial(
+                &trial::Options::new(hook, paths::folder_of(hook)),
+                environment,
+            );
+        }
         let diagnostics = self.news(report.diagnostics);
         // On the `Path` route the hook stands in for a compiler, which takes other arguments.
         let is_wanted = self.may_separate
@@ -164,7 +183,7 @@ fn is_replaced(model: &Model) -> bool {
 
 fn as_it_is_now(known: &Model) -> Option<Model> {
     match is_replaced(known) {
-        true => model::read(&known.path, Depth::Code).ok(),
+        true => model::read(&known.path, Depth::Whole).ok(),
         false => Some(known.clone()),
     }
 }
@@ -183,6 +202,7 @@ mod tests {
                 "cpu",
                 "origin:a\"b",
                 "warn",
+                "program",
                 "gpu-hidden",
                 "8.6",
                 "580.65",

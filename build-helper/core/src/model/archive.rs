@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use miniz_oxide::inflate::stream::{InflateState, inflate};
@@ -109,11 +111,23 @@ impl<'a> Archive<'a> {
         Ok(contents.into())
     }
 
-    /// libtorch does not, and computes with whatever the weights have become.
-    pub fn verify_checksums(&self) -> Result<(), Flaw> {
+    /// Verifies the checksums, which libtorch does not: it computes with whatever the weights have become.
+    /// The weights are read from `file`, because the mapping would keep all of them in memory.
+    pub fn verify_checksums(&self, mut file: &File) -> Result<(), Flaw> {
+        let mut buffer = vec![0; 256 << 10];
         for entry in self.entries.iter().filter(|entry| entry.checksum != 0) {
             let mut sum = Crc32::new();
-            self.unpack(entry, |chunk| sum.update(chunk))?;
+            match self.stored_range(entry)? {
+                None => self.unpack(entry, |chunk| sum.update(chunk))?,
+                Some(range) => {
+                    file.seek(SeekFrom::Start(range.start))
+                        .map_err(Flaw::damaged)?;
+                    let mut rest = file.take(range.end - range.start);
+                    while let length @ 1.. = rest.read(&mut buffer).map_err(Flaw::damaged)? {
+                        sum.update(&buffer[..length]);
+                    }
+                }
+            }
             if sum.checksum() != entry.checksum {
                 return Err(entry.flaw("invalid checksum"));
             }

@@ -44,12 +44,10 @@ pub struct Script {
     pub operators: Vec<Operator>,
     /// Its other methods, where it has no `forward`.
     pub instead_of_forward: Option<Vec<String>>,
-    /// Saved after `optimize_for_inference`, with constants that cannot be read back.
-    pub is_optimized: bool,
-    /// The name of an attribute, which PyTorch has written in a way that it cannot read.
-    pub unreadable_name: Option<String>,
     pub training: Option<Training>,
     pub devices: Vec<NamedDevice>,
+    /// The first device other than the CPU on which a weight was saved.
+    pub weights_device: Option<String>,
 }
 
 /// An operator, or a C++ class that TorchScript can use. Each is registered by some library.
@@ -98,6 +96,8 @@ pub struct Package {
 /// One model of a package.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Part {
+    /// The name by which libtorch's loader is asked for it.
+    pub name: String,
     /// Its shared library's bytes in the file. None if that is compressed, or left to be compiled.
     pub library: Option<Range<u64>>,
     /// Such as `cuda`.
@@ -119,6 +119,7 @@ pub enum OtherFormat {
     NotZip,
     Export,
     StateDict,
+    Legacy,
     Zip,
 }
 
@@ -138,10 +139,11 @@ impl Model {
                 parts: package.parts.clone(),
                 operators,
             }),
-            _ => Content::TorchScript(Script {
+            Content::TorchScript(_) => Content::TorchScript(Script {
                 operators,
                 ..Script::default()
             }),
+            other => other.clone(),
         };
         Self {
             content,
@@ -216,6 +218,7 @@ impl Display for OtherFormat {
             Self::NotZip => "neither a zip archive nor a flatbuffer, as libtorch's models are",
             Self::Export => "a torch.export (.pt2) archive that is not compiled",
             Self::StateDict => "a state_dict or another torch.save file, which holds no code",
+            Self::Legacy => "TorchScript in the format of PyTorch 1.2 and earlier",
             Self::Zip => "a zip archive without a TorchScript model",
         })
     }
@@ -224,6 +227,9 @@ impl Display for OtherFormat {
 impl Display for Content {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::TorchScript(script) if script.instead_of_forward == Some(Vec::new()) => {
+                f.write_str("weights without methods, as tch's VarStore saves them")
+            }
             Self::TorchScript(script) => match script.format {
                 Some(format) => write!(f, "TorchScript, format {format}"),
                 None => f.write_str("TorchScript, flatbuffer"),

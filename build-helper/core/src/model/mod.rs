@@ -9,6 +9,8 @@ mod package;
 mod pickle;
 mod places;
 mod torchscript;
+mod writer;
 
 pub use content::*;
 pub use open::{Depth, read, read_all};
+pub use writer::{ArchiveWriter, write_without_weights};

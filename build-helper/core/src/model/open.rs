@@ -24,7 +24,7 @@ pub fn read(path: &Path, depth: Depth) -> io::Result<Model> {
     Ok(Model {
         path: path.to_owned(),
         stamp,
-        content: content(&file, depth).unwrap_or_else(Content::Unreadable),
+        content: content(path, &file, depth).unwrap_or_else(Content::Unreadable),
         is_named_to_build: true,
         is_screened: false,
     })
@@ -49,14 +49,14 @@ pub fn read_all(
         .collect()
 }
 
-fn content(file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
+fn content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
     let bytes = file.all();
     Ok(Content::Other(match &bytes[..bytes.len().min(64)] {
         [] => return Err(Flaw::damaged("it is empty")),
         [_, _, _, _, b'P', b'T', b'M', b'F', ..] => {
             return flatbuffer::script(bytes).map(Content::TorchScript);
         }
-        [b'P'] | [b'P', b'K', ..] => return of_archive(file, depth),
+        [b'P'] | [b'P', b'K', ..] => return of_archive(path, file, depth),
         text if text.starts_with(b"version https://git-lfs") => OtherFormat::LfsPointer,
         [0x80, 2..=5, ..] => OtherFormat::Pickle,
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => OtherFormat::Safetensors,
@@ -65,10 +65,10 @@ fn content(file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
     }))
 }
 
-fn of_archive(file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
+fn of_archive(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
     let archive = Archive::open(file.all())?;
     if depth == Depth::Whole {
-        archive.verify_checksums()?;
+        archive.verify_checksums(&files::open(path).map_err(Flaw::damaged)?)?;
     }
     let has = |name: &str| archive.entry(name).is_some();
     let has_folder = |start: &str| archive.below(start).next().is_some();
@@ -81,6 +81,8 @@ fn of_archive(file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
         || has_folder("models/")
     {
         Content::Other(OtherFormat::Export)
+    } else if has("model.json") && has("version") {
+        Content::Other(OtherFormat::Legacy)
     } else if has("data.pkl") {
         Content::Other(OtherFormat::StateDict)
     } else {

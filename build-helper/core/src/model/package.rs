@@ -64,8 +64,8 @@ pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>,
         return Err(Flaw::PastLimit(format!("{MOST_MODELS} models")));
     }
     let (mut parts, mut operators) = (Vec::new(), BTreeMap::new());
-    for entries in models.values() {
-        parts.push(part(archive, file, entries)?);
+    for (name, entries) in &models {
+        parts.push(part(archive, file, name, entries)?);
         // The calls are listed in a file with the library's name.
         let name = library(entries).and_then(|library| library.name.rsplit_once('.'));
         if let Some(entry) = name.and_then(|(name, _)| archive.entry(&format!("{name}.json"))) {
@@ -104,7 +104,12 @@ fn json<T: DeserializeOwned>(archive: &Archive, entry: &Entry) -> Result<T, Flaw
         .map_err(|error| entry.flaw(&error.to_string()))
 }
 
-fn part(archive: &Archive, file: &MappedFile, entries: &[&Entry]) -> Result<Part, Flaw> {
+fn part(
+    archive: &Archive,
+    file: &MappedFile,
+    name: &str,
+    entries: &[&Entry],
+) -> Result<Part, Flaw> {
     let metadata: Metadata = match ending(entries, "_metadata.json").next() {
         Some(entry) => json(archive, entry)?,
         None => Metadata::default(),
@@ -128,6 +133,7 @@ fn part(archive: &Archive, file: &MappedFile, entries: &[&Entry]) -> Result<Part
         kernels.extend(metadata.capability.parse().ok().map(machine_code));
     }
     Ok(Part {
+        name: name.to_owned(),
         library: library
             .map(|entry| archive.stored_range(entry))
             .transpose()?

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 /// Bounds the memory of [`value`].
 const MOST_STEPS_FOR_VALUE: usize = 1 << 20;
-/// Bounds the time of [`classes_in_training`].
+/// Bounds the time of [`classes_in_training`] and [`gpu_of_storages`].
 const MOST_STEPS_FOR_FLAGS: usize = 4 << 20;
 const DEEPEST_VALUE: u8 = 32;
 
@@ -122,6 +122,33 @@ pub fn classes_in_training(pickle: &[u8]) -> BTreeSet<String> {
         .into_iter()
         .map(|(class, _)| class_name(class))
         .collect()
+}
+
+/// Returns the first device other than the CPU that a tensor's storage was saved on.
+/// A storage is a tuple that ends in its device and its size, followed by `BINPERSID`.
+pub fn gpu_of_storages(pickle: &[u8]) -> Option<String> {
+    let is_gpu = |text: &[u8]| {
+        [&b"cuda"[..], b"xpu", b"mps"]
+            .iter()
+            .any(|kind| text.len() < 16 && text.starts_with(kind))
+    };
+    let (mut memo, mut recent) = (HashMap::new(), [Step::Other(0); 3]);
+    for step in steps(pickle).take(MOST_STEPS_FOR_FLAGS) {
+        let step = match (recent, step) {
+            ([Step::Text(device), _, Step::Other(b't')], Step::Other(b'Q')) if is_gpu(device) => {
+                return Some(String::from_utf8_lossy(device).into_owned());
+            }
+            ([.., Step::Text(text)], Step::Put(index)) if is_gpu(text) => {
+                memo.insert(index, Step::Text(text));
+                continue;
+            }
+            (_, Step::Put(_)) => continue,
+            (_, Step::Get(index)) => memo.get(&index).copied().unwrap_or(step),
+            _ => step,
+        };
+        recent = [recent[1], recent[2], step];
+    }
+    None
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -33,6 +33,9 @@ pub fn script(archive: &Archive) -> Result<Script, Flaw> {
         Source::new(name.replace('/', "."), text)
     });
     let data = contents("data.pkl").transpose()?.unwrap_or_default();
+    let constants = contents("constants.pkl")
+        .and_then(Result::ok)
+        .unwrap_or_default();
     let place_of = |location: Location| {
         let records = contents(&format!("{}.debug_pkl", files[location.source].name))?;
         places::place_of(&records.ok()?, location.offset)
@@ -40,14 +43,13 @@ pub fn script(archive: &Archive) -> Result<Script, Flaw> {
     let saved = Saved {
         top_class: pickle::top_class(&data),
         classes_in_training: &|| pickle::classes_in_training(&data),
-        constants_with_axes: &|| {
-            let constants = contents("constants.pkl").and_then(Result::ok);
-            constants_with_axes(&constants.unwrap_or_default())
-        },
+        constants_with_axes: &|| constants_with_axes(&constants),
         place_of: &place_of,
     };
     Ok(Script {
         format: Some(format),
+        weights_device: pickle::gpu_of_storages(&data)
+            .or_else(|| pickle::gpu_of_storages(&constants)),
         ..code::examine(&Vec::from_iter(sources), &saved)?
     })
 }

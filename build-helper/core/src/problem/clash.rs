@@ -111,3 +111,17 @@ impl Problem for LoadedTwice {
         .with("and", &self.second)
     }
 }
+
+#[derive(Debug, Error)]
+#[error("two copies of libtorch are loaded, and the second will end the program as it starts")]
+pub struct TwoLibtorchs(pub [Provenance; 2]);
+
+impl Problem for TwoLibtorchs {
+    fn advice(&self) -> Advice {
+        let fix = "link every library with one libtorch; `torch-link-guard check --tree` shows which one brings in the other copy";
+        Advice::error(Code::SymbolClash, fix)
+            .with("loaded", &self.0[0])
+            .with("and", &self.0[1])
+            .following(Code::LibraryShadowed)
+    }
+}

@@ -28,6 +28,7 @@ pub mod settings;
 pub mod setup;
 pub mod shadowing;
 pub mod symbols;
+pub mod trial;
 
 use std::fmt::Display;
 
@@ -131,6 +132,8 @@ pub enum Scope {
     ThisMachine,
     Project,
     Model,
+    /// What happened when libtorch was really started.
+    Trial,
     /// Whether a bundle stands on its own.
     Bundle,
     /// The guard's own work in a build.

@@ -30,6 +30,9 @@ impl Problem for NotTorchScript {
             OtherFormat::Export => {
                 "compile it: torch._inductor.aoti_compile_and_package(torch.export.load(path), package_path=\"compiled.pt2\")"
             }
+            OtherFormat::Legacy => {
+                "export it again with a current PyTorch; without its source, convert it with PyTorch 1.13: torch.jit.load(path).save(new_path)"
+            }
             OtherFormat::Zip => "unpack it, if the model is inside",
             // PyTorch 2.16 has dropped the short names, and every release has the long ones.
             _ => {
@@ -59,34 +62,6 @@ impl Problem for ModelUnreadable {
             }
         };
         Advice::error(Code::ModelCorrupt, fix)
-    }
-}
-
-#[derive(Debug, Error)]
-#[error("{} was saved after optimize_for_inference, and libtorch cannot read its MKLDNN weights back", .0.display())]
-pub struct SavedOptimized(pub PathBuf);
-
-impl Problem for SavedOptimized {
-    fn advice(&self) -> Advice {
-        let fix =
-            "save torch.jit._freeze.freeze(model) in its place, and optimize only after loading";
-        Advice::error(Code::ModelCorrupt, fix)
-    }
-}
-
-#[derive(Debug, Error)]
-#[error("{} has an attribute named {name:?}, which PyTorch saves and cannot read back", path.display())]
-pub struct NameUnreadable {
-    pub path: PathBuf,
-    pub name: String,
-}
-
-impl Problem for NameUnreadable {
-    fn advice(&self) -> Advice {
-        Advice::error(
-            Code::ModelCorrupt,
-            "give that module or attribute an ASCII name that is no keyword, and export again",
-        )
     }
 }
 
@@ -163,6 +138,21 @@ impl Problem for DeviceBaked {
 }
 
 #[derive(Debug, Error)]
+#[error("{} has weights that were saved on {device}, and the program uses the CPU", path.display())]
+pub struct WeightsOnGpu {
+    pub path: PathBuf,
+    pub device: String,
+}
+
+impl Problem for WeightsOnGpu {
+    fn advice(&self) -> Advice {
+        let fix = Fix::from("load it with CModule::load_on_device(path, Device::Cpu), since CModule::load fails on it")
+            .or("call model.cpu() before exporting it");
+        Advice::warning(Code::ModelDeviceBaked, fix).following(Code::ModelTooNew)
+    }
+}
+
+#[derive(Debug, Error)]
 #[error("{} has no `forward` method", path.display())]
 pub struct NoForward {
     pub path: PathBuf,
@@ -171,13 +161,10 @@ pub struct NoForward {
 
 impl Problem for NoForward {
     fn advice(&self) -> Advice {
-        let fix = match self.methods[..] {
-            [] => "give the module a `forward`, and export it again".to_owned(),
-            _ => format!(
-                "wrap it in a module with a `forward`, or call a method by name with tch's method_ts: {}",
-                few(&self.methods)
-            ),
-        };
+        let fix = format!(
+            "wrap it in a module with a `forward`, or call a method by name with tch's method_ts: {}",
+            few(&self.methods)
+        );
         Advice::error(Code::ModelWithoutForward, fix).lowered_if(true, Severity::Note)
     }
 }

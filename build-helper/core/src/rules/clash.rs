@@ -3,7 +3,7 @@
 use crate::catalog;
 use crate::facts::{Clash, Facts, Program};
 use crate::os::Lookup;
-use crate::problem::clash::{ClashCure, LoadedTwice, SymbolClash, TwoOpenMpRuntimes};
+use crate::problem::clash::{ClashCure, LoadedTwice, SymbolClash, TwoLibtorchs, TwoOpenMpRuntimes};
 use crate::problem::evidence::Provenance;
 use crate::problem::{Problems, Scope};
 use crate::process::{FoundBy, Object};
@@ -14,6 +14,12 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
     let Some(program) = facts.examined_program() else {
         return;
     };
+    // Every other clash would follow from this one.
+    if let Some((first, second)) = program.two_libtorchs {
+        let copies = [first, second]
+            .map(|index| Provenance::of(&program.process, &program.process.objects[index]));
+        return problems.add(Scope::Process, [TwoLibtorchs(copies)]);
+    }
     problems.add(Scope::Process, calls_stay_on_their_side(program));
     problems.add(Scope::Process, has_one_openmp_runtime(program));
     problems.add(Scope::Process, operators_are_loaded_once(program));

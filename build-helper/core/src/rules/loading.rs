@@ -150,7 +150,9 @@ fn is_fatal(facts: &Facts, process: &Process, failure: &Failure) -> bool {
     // MKL picks its kernels by the CPU.
     let choices = catalog::choices_ending_in(&failure.stem).unwrap_or_default();
     let another_may_serve = choices.iter().any(|stem| process.with_stem(stem).is_some());
-    !may_be_unused && !comes_with_machine && !host_may_have_it && !another_may_serve
+    let is_spare =
+        failure.timing == Timing::OnDemand && catalog::is_unused_by_default(&failure.stem);
+    !is_spare && !may_be_unused && !comes_with_machine && !host_may_have_it && !another_may_serve
 }
 
 fn missing(

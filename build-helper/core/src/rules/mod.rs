@@ -25,6 +25,7 @@ mod remedy;
 mod runtime;
 mod shadowing;
 mod symbols;
+pub(crate) mod trial;
 
 use crate::facts::{Facts, Unreadable};
 use crate::problem::loading::TooManyOpenFiles;

@@ -4,8 +4,8 @@ use crate::facts::Facts;
 use crate::model::{Content, Script};
 use crate::model_facts::ModelFacts;
 use crate::problem::model::{
-    DeviceBaked, InTrainingMode, ModelTooNew, ModelUnreadable, NameUnreadable, NoForward,
-    NotTorchScript, SavedOptimized,
+    DeviceBaked, InTrainingMode, ModelTooNew, ModelUnreadable, NoForward, NotTorchScript,
+    WeightsOnGpu,
 };
 use crate::problem::{Problems, Scope};
 
@@ -20,17 +20,16 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
             Content::Compiled(_) => {}
             Content::TorchScript(script) => {
                 problems.add(Scope::Model, format_is_readable(examined));
-                problems.add(
-                    Scope::Model,
-                    script.unreadable_name.clone().map(|name| NameUnreadable {
-                        path: path.clone(),
-                        name,
-                    }),
-                );
                 problems.add(Scope::Model, devices_are_used(facts, examined, &script));
+                let gpu = script
+                    .weights_device
+                    .filter(|_| facts.device() == Some("cpu"));
                 problems.add(
                     Scope::Model,
-                    script.is_optimized.then(|| SavedOptimized(path.clone())),
+                    gpu.map(|device| WeightsOnGpu {
+                        path: path.clone(),
+                        device,
+                    }),
                 );
                 problems.add(
                     Scope::Model,
@@ -43,6 +42,8 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
                     Scope::Model,
                     script
                         .instead_of_forward
+                        // A file without any method holds weights, as a VarStore saves them.
+                        .filter(|methods| !methods.is_empty())
                         .map(|methods| NoForward { path, methods }),
                 );
             }

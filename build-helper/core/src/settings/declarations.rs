@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::setting::Command::{Bundle, Check, Doctor, Setup};
 use super::setting::{Flag, Setting};
-use crate::choices::{BackendChoice, Rpath, Verify};
+use crate::choices::{BackendChoice, Rpath, Trial, Verify};
 use crate::code::Code;
 use crate::named_torch::NamedTorch;
 use crate::origin::Origin;
@@ -76,6 +76,13 @@ settings! {
         adds_to_variable: false,
     });
     VERIFY verify: Verify = None;
+    TRIAL trial: Trial = Some(Flag {
+        long: "trial",
+        value_name: "LEVEL",
+        help: "What really runs in a child process: off (the default of check), libraries (that of the others) or program",
+        commands: &[Check, Doctor, Bundle, Setup],
+        adds_to_variable: false,
+    });
     ALLOW allow: Vec<Code> = Some(Flag {
         long: "allow",
         value_name: "CODE",

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use crate::catalog;
-use crate::choices::{BackendChoice, Rpath, Verify, switch, unquoted};
+use crate::choices::{BackendChoice, Rpath, Trial, Verify, switch, unquoted};
 use crate::code::Code;
 use crate::version::{Capability, Version};
 
@@ -36,6 +36,7 @@ words! {
     BackendChoice => str::parse,
     Rpath => str::parse,
     Verify => str::parse,
+    Trial => str::parse,
     Code => str::parse,
     Version => Version::of_driver,
     bool => switch,

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::outline::{Class, Location, Outline, Source};
-use super::{devices, names, operators, training};
+use super::{devices, operators, training};
 use crate::model::content::{Flaw, NamedDevice, Place, Script, Training};
 
 const LONGEST_CODE: u64 = 8 << 20;
 /// Finding a place means reading a whole file of debug records.
 const MOST_PLACES: usize = 4;
-/// What `optimize_for_inference` leaves in the code, without the value that it stands for.
+/// What `optimize_for_inference` leaves in the code, without the value that it stands for. No library provides it.
 const UNSAVED_CONSTANT: &str = "ConstantMKLDNNTensor";
 
 /// What a file holds beside the code. Each function is called only when its answer is needed.
@@ -39,8 +39,7 @@ pub fn examine(sources: &[Source], saved: &Saved) -> Result<Script, Flaw> {
     let top = top.transpose()?;
 
     let (mut used, mut placed) = (operators::used(&outline), BTreeSet::new());
-    let unsaved = used.extract_if(.., |(operator, _)| operator.name == UNSAVED_CONSTANT);
-    let is_optimized = unsaved.count() > 0;
+    used.retain(|(operator, _)| operator.name != UNSAVED_CONSTANT);
     for (operator, location) in &mut used {
         if let Some(location) =
             location.filter(|_| !operator.is_built_in() && placed.len() < MOST_PLACES)
@@ -67,8 +66,7 @@ pub fn examine(sources: &[Source], saved: &Saved) -> Result<Script, Flaw> {
         format: None,
         operators: operators::within_limit(used.into_iter().map(|(operator, _)| operator))?,
         instead_of_forward: top.and_then(instead_of_forward),
-        is_optimized,
-        unreadable_name: names::unreadable(&outline),
+        weights_device: None,
         training: training_of(&outline, saved),
         devices: named.into_iter().take(MOST_PLACES).map(device).collect(),
     })

@@ -3,7 +3,6 @@
 mod devices;
 mod examination;
 mod expression;
-mod names;
 mod operators;
 mod outline;
 mod placement;

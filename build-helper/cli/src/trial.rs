@@ -1,0 +1,51 @@
+//! Runs trials for the commands, with this very program as their host.
+
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::pipeline::Report;
+use torch_link_guard_core::trial::{Options, TrialReport};
+
+use crate::interrupt;
+use crate::output::Rows;
+
+/// How one command's trials differ from another's.
+#[derive(Clone, Copy, Default)]
+pub struct Manner<'a> {
+    pub may_use_gpu: bool,
+    /// The file that remembers which trials have passed.
+    pub memory: Option<&'a Path>,
+    pub earlier_plug_ins: &'a [PathBuf],
+}
+
+impl Manner<'_> {
+    pub fn with_gpu() -> Self {
+        Self {
+            may_use_gpu: true,
+            ..Self::default()
+        }
+    }
+}
+
+pub fn run(report: &mut Report, manner: Manner, environment: &Environment) {
+    // Without a host, the trial reports that it could not start.
+    let (host, temporary_folder) = (
+        std::env::current_exe().unwrap_or_default(),
+        std::env::temp_dir(),
+    );
+    let options = Options {
+        may_use_gpu: manner.may_use_gpu,
+        memory: manner.memory,
+        earlier_plug_ins: manner.earlier_plug_ins,
+        is_cancelled: &|| interrupt::check().is_err(),
+        ..Options::new(&host, &temporary_folder)
+    };
+    report.run_trial(&options, environment);
+}
+
+pub fn add_rows(rows: &mut Rows, trial: &TrialReport) {
+    let labels = ["trial"].into_iter().chain(std::iter::repeat(""));
+    labels
+        .zip(trial.lines())
+        .for_each(|(label, line)| rows.row(label, line));
+}

@@ -1,0 +1,69 @@
+//! The child's side: it carries out the tasks, and ends without running any destructor.
+//!
+//! Rust cannot catch a C++ exception, so none is caught. The C++ runtime prints the exception's
+//! message and ends the process, and the parent reads that message.
+
+mod gpu;
+mod libtorch;
+mod string;
+
+use std::ffi::c_void;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::job::{self, Action, END_OF_TASK, Event, Task};
+use crate::system::{self, Library};
+
+static JOB: OnceLock<(PathBuf, Vec<Task>)> = OnceLock::new();
+
+/// Returns only if another process has taken the job.
+pub fn serve(folder: &Path) {
+    let Some(tasks) = job::take_tasks(folder) else {
+        return;
+    };
+    JOB.get_or_init(|| (folder.to_owned(), tasks));
+    system::report_crashes(report_crash);
+    // Rust's own threads would catch an exception, and abort without its message.
+    system::run_on_bare_thread(run_tasks);
+    system::exit(1)
+}
+
+fn report_crash(library: PathBuf) {
+    if let Some((folder, _)) = JOB.get() {
+        job::append_event(folder, &Event::Crashed(library));
+    }
+}
+
+extern "C-unwind" fn run_tasks(_: *mut c_void) -> *mut c_void {
+    let Some((folder, tasks)) = JOB.get() else {
+        system::exit(1)
+    };
+    let mut libtorch = Library::program();
+    for task in tasks {
+        let event = run_task(task, &mut libtorch).unwrap_or_else(|message| {
+            eprintln!("{message}");
+            system::exit(1)
+        });
+        job::append_event(folder, &event);
+        eprint!("{END_OF_TASK}");
+        if task.action == Action::FindGpu && matches!(event, Event::Skipped(_)) {
+            break;
+        }
+    }
+    system::exit(0)
+}
+
+fn run_task(task: &Task, libtorch: &mut Library) -> Result<Event, String> {
+    match task.action {
+        Action::Open => Library::open(&task.path).map(|_| Event::Passed),
+        Action::OpenLibtorch if task.path.as_os_str().is_empty() => Ok(Event::Passed),
+        Action::OpenLibtorch => {
+            *libtorch = Library::open(&task.path)?;
+            Ok(Event::Passed)
+        }
+        Action::ConfirmBackend => libtorch::confirm_backend(libtorch, &task.name),
+        Action::LoadScript => Ok(libtorch::load_script(libtorch, &task.path)),
+        Action::LoadPackage => Ok(libtorch::load_package(libtorch, &task.path, &task.name)),
+        Action::FindGpu => gpu::find(&task.path),
+    }
+}

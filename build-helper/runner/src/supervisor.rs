@@ -1,0 +1,128 @@
+//! The parent's side: it starts the child, holds it to its limits, and collects its answers.
+
+use std::io::{self, PipeReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ExitStatus};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use crate::job::{self, END_OF_TASK, Event, Task};
+use crate::launch::{self, Launch};
+use crate::system::{self, Group};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const MOST_OUTPUT: usize = 256 << 10;
+
+pub struct Limits<'a> {
+    /// Gives the time for the task at an index. The first task's time includes the child's start.
+    pub time: &'a dyn Fn(usize) -> Duration,
+    /// The bytes of memory that the child may fill.
+    pub memory: u64,
+    pub is_cancelled: &'a dyn Fn() -> bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The child exited or crashed. Only its events tell whether it had finished.
+    Exited(ExitStatus),
+    /// The system or the user ended the child.
+    Killed,
+    OutOfTime(Duration),
+    OutOfMemory(u64),
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// One event for each task that the child survived.
+    pub events: Vec<Event>,
+    pub end: End,
+    /// What the child printed after its last event.
+    pub output: String,
+    /// The library or program in which the child ended, where that is known.
+    pub ended_in: Option<PathBuf>,
+}
+
+/// Runs the tasks in a child process. `folder` is an absolute path for the job's own files.
+/// No process is left when this returns.
+pub fn run(launch: &Launch, tasks: &[Task], folder: &Path, limits: &Limits) -> io::Result<Outcome> {
+    std::fs::create_dir(folder)?;
+    job::write_tasks(folder, tasks)?;
+    let (group, mut open_files) = (Group::new(&launch.host, folder)?, Vec::new());
+    let (reader, writer) = io::pipe()?;
+    let output = read_in_background(reader)?;
+    let mut child = group.spawn(
+        launch
+            .command(folder, &mut open_files)?
+            .stdout(writer.try_clone()?)
+            .stderr(writer),
+    )?;
+    let end = wait(&mut child, folder, limits);
+    let _ = child.kill().and_then(|()| child.wait());
+    drop(group);
+
+    let mut events = job::read_events(folder);
+    let crashed_in = events.iter().find_map(|event| match event {
+        Event::Crashed(library) => Some(library.clone()),
+        _ => None,
+    });
+    events.retain(|event| !matches!(event, Event::Crashed(_)));
+    let starting = || {
+        events
+            .is_empty()
+            .then(|| launch::last_initialised(folder, child.id()))?
+    };
+    // A path through /proc means something only while its folder is open.
+    let readable = |file: PathBuf| match file.starts_with("/proc") {
+        true => file.canonicalize().unwrap_or(file),
+        false => file,
+    };
+    let output = output
+        .recv_timeout(Duration::from_secs(2))
+        .unwrap_or_default();
+    Ok(Outcome {
+        end: end?,
+        output: output
+            .rsplit(END_OF_TASK)
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
+        ended_in: crashed_in.or_else(starting).map(readable),
+        events,
+    })
+}
+
+fn wait(child: &mut Child, folder: &Path, limits: &Limits) -> io::Result<End> {
+    let (mut task, mut since) = (0, Instant::now());
+    loop {
+        match child.try_wait()? {
+            Some(status) if system::was_killed(status) => return Ok(End::Killed),
+            Some(status) => return Ok(End::Exited(status)),
+            None => std::thread::sleep(POLL_INTERVAL),
+        }
+        let finished = job::read_events(folder).len();
+        if finished != task {
+            (task, since) = (finished, Instant::now());
+        }
+        if (limits.is_cancelled)() {
+            return Ok(End::Killed);
+        } else if since.elapsed() > (limits.time)(task) {
+            return Ok(End::OutOfTime((limits.time)(task)));
+        } else if system::memory_of(child).is_some_and(|bytes| bytes > limits.memory) {
+            return Ok(End::OutOfMemory(limits.memory));
+        }
+    }
+}
+
+/// Keeps only the end of the output, however much the child prints.
+fn read_in_background(mut reader: PipeReader) -> io::Result<Receiver<String>> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        let (mut kept, mut chunk) = (Vec::new(), [0; 1 << 16]);
+        while let Ok(length @ 1..) = reader.read(&mut chunk) {
+            kept.extend_from_slice(&chunk[..length]);
+            kept.drain(..kept.len().saturating_sub(MOST_OUTPUT));
+        }
+        sender.send(String::from_utf8_lossy(&kept).into_owned())
+    })?;
+    Ok(receiver)
+}

@@ -1,0 +1,110 @@
+//! Limits and ends the child, with all that it starts, on Linux and macOS.
+
+use std::ffi::c_int;
+use std::io::{self, Read};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use crate::job::{CHILD_VARIABLE, WATCHDOG_VARIABLE};
+
+const SIGKILL: c_int = 9;
+const RLIMIT_CORE: c_int = 4;
+
+unsafe extern "C" {
+    safe fn kill(process: c_int, signal: c_int) -> c_int;
+    safe fn setrlimit(resource: c_int, limits: &[u64; 2]) -> c_int;
+}
+
+/// A process group that ends when this value is dropped, or when this process is killed.
+/// Its leader is a watchdog, which waits for the end of a pipe that only this process holds.
+pub struct Group(Child);
+
+impl Group {
+    pub fn new(host: &Path, folder: &Path) -> io::Result<Self> {
+        let mut watchdog = Command::new(host);
+        watchdog.env(WATCHDOG_VARIABLE, folder).process_group(0);
+        watchdog
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        watchdog.spawn().map(Self)
+    }
+
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        // SAFETY: `setrlimit` is a system call, and so may run between `fork` and `exec`.
+        unsafe {
+            command.pre_exec(|| {
+                setrlimit(RLIMIT_CORE, &[0, 0]);
+                Ok(())
+            });
+        }
+        let child = command.process_group(self.0.id() as c_int).spawn()?;
+        // If Linux runs out of memory, it is to kill the trial and not the user's compiler.
+        let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "1000");
+        Ok(child)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // This closes the pipe first.
+        let _ = self.0.wait();
+    }
+}
+
+pub fn be_watchdog(folder: &Path) {
+    let _ = io::stdin().read(&mut [0]);
+    // A daemon leaves the group. Linux shows that it still has the job's variable.
+    let variable = [
+        CHILD_VARIABLE.as_bytes(),
+        b"=",
+        folder.as_os_str().as_encoded_bytes(),
+    ]
+    .concat();
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let id = entry
+            .file_name()
+            .to_string_lossy()
+            .parse::<u32>()
+            .unwrap_or(0);
+        let has_variable = |all: Vec<u8>| all.split(|&byte| byte == 0).any(|own| own == variable);
+        if id > std::process::id()
+            && std::fs::read(entry.path().join("environ")).is_ok_and(has_variable)
+        {
+            kill(id as c_int, SIGKILL);
+        }
+    }
+    kill(-(std::process::id() as c_int), SIGKILL);
+    std::process::exit(0)
+}
+
+/// Returns the bytes of memory that the child has filled, without the files that it maps.
+#[cfg(not(target_os = "macos"))]
+pub fn memory_of(child: &Child) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).ok()?;
+    let mut words = status
+        .split_whitespace()
+        .skip_while(|word| *word != "RssAnon:");
+    Some(words.nth(1)?.parse::<u64>().ok()? << 10)
+}
+
+/// Returns the bytes of memory that the child has filled, without the files that it maps.
+#[cfg(target_os = "macos")]
+pub fn memory_of(child: &Child) -> Option<u64> {
+    unsafe extern "C" {
+        safe fn proc_pid_rusage(process: c_int, version: c_int, usage: &mut [u64; 12]) -> c_int;
+    }
+    // In `rusage_info_v0`, this word is `ri_phys_footprint`.
+    const FOOTPRINT: usize = 9;
+    let mut usage = [0; 12];
+    (proc_pid_rusage(child.id() as c_int, 0, &mut usage) == 0).then_some(usage[FOOTPRINT])
+}
+
+/// Whether something outside ended the child, as the system does when memory runs out.
+pub fn was_killed(status: ExitStatus) -> bool {
+    const SIGTERM: c_int = 15;
+    const SIGXCPU: c_int = 24;
+    const SIGXFSZ: c_int = 25;
+    matches!(status.signal(), Some(SIGKILL | SIGTERM | SIGXCPU | SIGXFSZ))
+}
