@@ -41,6 +41,19 @@ class Ran:
             ) from None
         return document
 
+    def trial(self) -> dict[str, Any]:
+        """The trial in the JSON of `doctor`, or of `check` for one file."""
+        trial: dict[str, Any] = self.json().get("files", [self.json()])[0]["trial"]
+        return trial
+
+    def trial_message(self) -> str:
+        """What libtorch said as the trial of `check` failed."""
+        found = self.json()["files"][0]["diagnostics"]
+        evidence = [item for each in found for item in each["evidence"]]
+        return "\n".join(
+            item["text"] for item in evidence if item["label"] == "message"
+        )
+
     def errors(self) -> list[str]:
         """The codes in the JSON of `check`, `doctor` or `bundle`."""
         reports = self.json().get("files", [self.json()])

@@ -34,15 +34,15 @@ def require_whole(kit: Path) -> None:
         )
 
 
-def try_kit(kit: Path, work: Path, device: str) -> int:
+def try_kit(kit: Path, work: Path) -> int:
     require_whole(kit)
     # Only now, so that a lost module is not a traceback.
+    from rows import NO_GPU, Rows
     from table import DISAGREES, NOT_RUN
-    from trial import NO_GPU, Trial
 
     torch, version = find_torch(), (kit / "pytorch-version").read_text().strip()
-    trial = Trial(kit, torch, work, device)
-    doctor = trial.doctor()
+    rows = Rows(kit, torch, work)
+    doctor = rows.doctor()
     facts = doctor.json()
     if not facts["libtorch"]:
         problem = facts["diagnostics"][0]
@@ -51,7 +51,7 @@ def try_kit(kit: Path, work: Path, device: str) -> int:
         raise RuntimeError(
             f"this kit is for PyTorch {version}, and {torch} is {found}: build one for that"
         )
-    trial.try_all(doctor, version)
+    rows.try_all(doctor, version)
     gpus = (
         ", ".join(f"{gpu['name']} ({gpu['arch']})" for gpu in facts["gpus"]) or "no GPU"
     )
@@ -60,10 +60,10 @@ def try_kit(kit: Path, work: Path, device: str) -> int:
         for part in ("cuda", "cudnn", "driver")
     )
     print(f"PyTorch {version}, CUDA {cuda}, cuDNN {cudnn}, {gpus}, driver {driver}")
-    print(trial.table.render())
-    if trial.table.count(DISAGREES):
+    print(rows.table.render())
+    if rows.table.count(DISAGREES):
         return 1
-    return NO_GPU if trial.table.count(NOT_RUN) else 0
+    return NO_GPU if rows.table.count(NOT_RUN) else 0
 
 
 def main() -> int:
@@ -72,12 +72,6 @@ def main() -> int:
         "--work",
         metavar="DIR",
         help="a folder with 4 GB free, in place of the temporary one",
-    )
-    parser.add_argument(
-        "--device",
-        choices=["cuda", "cpu"],
-        default="cuda",
-        help="cpu rehearses the GPU's rows; most of those about NVIDIA's libraries then disagree",
     )
     arguments = parser.parse_args()
     work = arguments.work
@@ -88,9 +82,7 @@ def main() -> int:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         with tempfile.TemporaryDirectory(prefix="gpu-kit-", dir=arguments.work) as work:
-            return try_kit(
-                Path(__file__).resolve().parent, Path(work).resolve(), arguments.device
-            )
+            return try_kit(Path(__file__).resolve().parent, Path(work).resolve())
     except (OSError, RuntimeError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

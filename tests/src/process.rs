@@ -251,6 +251,15 @@ impl Answer {
             .collect()
     }
 
+    /// Returns the names of the trial's steps that passed.
+    pub fn steps(&self) -> Vec<&str> {
+        let steps = self.json["trial"]["steps"].as_array().unwrap().iter();
+        steps
+            .filter(|step| step["ok"] == true)
+            .map(|step| step["name"].as_str().unwrap())
+            .collect()
+    }
+
     #[track_caller]
     pub fn passes(self) -> Self {
         assert_eq!(

@@ -24,7 +24,7 @@ pub const FOR_TRIAL: &str = "
 const REGISTRATION: &str = "
     static char real_hooks;
     void **_ZN2at6detail12getCUDAHooksEv(void) __attribute__((weak));
-    __attribute__((constructor)) static void start(void) {
+    __attribute__((constructor)) static void register_hooks(void) {
         if (_ZN2at6detail12getCUDAHooksEv) *_ZN2at6detail12getCUDAHooksEv() = &real_hooks;
     }";
 
@@ -70,6 +70,7 @@ pub fn compile(compiler: &str, output: &Path, source: &str, flags: &[&str]) -> P
 }
 
 /// A library whose SONAME is its file name. Every library named in `flags` becomes needed.
+/// A library with a backend's name registers itself, as the real one does.
 pub fn shared_library(path: &Path, source: &str, flags: &[&str]) -> PathBuf {
     shared_library_by("gcc", path, source, flags)
 }
@@ -79,10 +80,14 @@ pub fn shared_library_by(compiler: &str, path: &Path, source: &str, flags: &[&st
         "-Wl,-soname,{}",
         path.file_name().unwrap().to_string_lossy()
     );
+    let is_backend = ["cuda", "hip", "xpu"]
+        .iter()
+        .any(|name| path.ends_with(format!("libtorch_{name}.so")));
+    let registration = if is_backend { REGISTRATION } else { "" };
     compile(
         compiler,
         path,
-        source,
+        &format!("{source}\n{registration}"),
         &[&["-shared", "-fPIC", &soname, "-Wl,--no-as-needed"], flags].concat(),
     )
 }
@@ -117,12 +122,14 @@ pub fn stand_in_libtorch_by(
     library("c10", "int c10(void) { return 0; }", &[]);
     library(
         "torch_cpu",
-        &format!("int c10(void); int {NUM_THREADS}(void) {{ return c10() + {threads}; }} {FOR_TRIAL}"),
+        &format!(
+            "int c10(void); int {NUM_THREADS}(void) {{ return c10() + {threads}; }} {FOR_TRIAL}"
+        ),
         &["-lc10"],
     );
     let link_backend = backend.map(|backend| {
         let source =
-            format!("int {NUM_THREADS}(void); int _ZN2at4cuda9warp_sizeEv(void) {{ return {NUM_THREADS}(); }} {REGISTRATION}");
+            format!("int {NUM_THREADS}(void); int _ZN2at4cuda9warp_sizeEv(void) {{ return {NUM_THREADS}(); }}");
         library(&format!("torch_{backend}"), &source, &["-ltorch_cpu"]);
         format!("-ltorch_{backend}")
     });

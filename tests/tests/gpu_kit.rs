@@ -76,7 +76,7 @@ fn assert_stops_at_the_driver(ran: &Ran) {
     assert_eq!(ran.status, Some(4), "{}{}", ran.stdout, ran.stderr);
     assert_eq!(
         row(ran, "check: the example"),
-        ["ok", "backend loaded", "ok"]
+        ["backend registered", "backend loaded", "ok"]
     );
     assert_eq!(
         row(ran, "check: the unguarded"),
@@ -88,15 +88,16 @@ fn assert_stops_at_the_driver(ran: &Ran) {
     );
     assert_eq!(
         row(ran, "without libc10_cuda"),
-        ["library-not-found", "product failed", "ok"]
+        ["library-not-found", "convolution, lstm failed", "ok"]
     );
     for what in [
         "doctor",
         "example: convolution",
         "example: lstm",
-        "bundle: product",
-        "bundle: cholesky",
-        "bundle: bessel",
+        "bundle: cuBLAS",
+        "bundle: cuSOLVER",
+        "bundle: NVRTC",
+        "bundle: lstm",
     ] {
         assert_eq!(row(ran, what)[1..], ["", "not run"]);
     }
@@ -138,23 +139,13 @@ fn the_kit_for_pytorch_2_11_runs_as_far_as_the_driver_and_refuses_another_pytorc
 #[ignore = "tier gpu-kit"]
 fn the_kit_for_the_current_pytorch_runs_as_far_as_the_driver_and_can_disagree() {
     let machine = Machine::with_kit(TORCH);
-    assert_stops_at_the_driver(&run(&mut machine.kit(TORCH)));
-
-    // On the CPU no model misses what `check` says it would.
-    let rehearsal = run(machine.kit(TORCH).args(["--device", "cpu"]));
-    assert_eq!(rehearsal.status, Some(1), "{rehearsal:?}");
-    assert_eq!(
-        row(&rehearsal, "example: lstm")[1..],
-        ["cpu, 0e+00 from the CPU", "ok"]
-    );
-    assert_eq!(row(&rehearsal, "bundle: product")[2], "ok");
-    assert!(row(&rehearsal, "bundle: lstm")[1].ends_with("no libcudnn_adv.so"));
-    assert_eq!(
-        row(&rehearsal, "without libcudnn_adv"),
-        ["companion-missing", "every model ran", "DISAGREES"]
-    );
-
-    assert!(rehearsal.stdout.contains("--- without libc10_cuda.so\n"));
+    let ran = run(&mut machine.kit(TORCH));
+    assert_stops_at_the_driver(&ran);
+    assert!(ran.stdout.contains("--- without libc10_cuda.so\n"));
+    // libtorch calls neither part, so a healthy GPU agrees only with this verdict.
+    for part in ["libcudnn_cnn", "libcudnn_ext"] {
+        assert_eq!(row(&ran, &format!("without {part}"))[0], "ok");
+    }
 
     // A GPU that `doctor` sees and the program does not get is never merely "not run".
     shell_script(
@@ -167,6 +158,7 @@ fn the_kit_for_the_current_pytorch_runs_as_far_as_the_driver_and_can_disagree() 
         row(&unusable, "example: lstm")[1..],
         ["exit 4", "DISAGREES"]
     );
+    assert_eq!(row(&unusable, "bundle: NVRTC")[2], "DISAGREES");
 }
 
 #[test]

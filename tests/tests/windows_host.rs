@@ -44,6 +44,16 @@ fn on_windows_a_good_program_passes_and_a_bad_install_is_refused() {
     let again = succeed(app.cargo("build").arg("-v"));
     assert!(!again.stderr.contains("Running"), "{}", again.stderr);
 
+    let failing = pe(
+        &app.path("failing.dll"),
+        "extern \"C\" int start(void *, int, void *) { return 0; }",
+        &[],
+    );
+    answer(app.cli("doctor").args(["--keep", &on_drive_z(&failing)]))
+        .fails("trial-failed", "failing.dll");
+    answer(app.cli("check").args(["--trial", "program", &binary]))
+        .warns("trial-unverified", "only on Linux");
+
     let cpu = on_drive_z(&libtorch(&app.path("cpu"), 15, &[]));
     run(app.cargo("build").env("LIBTORCH", cpu)).refused("libtorch-cpu-only", "CPU-only");
     fs::remove_file(lib.join("c10.dll")).unwrap();
@@ -111,6 +121,21 @@ fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
         .passes()
         .json;
     assert_eq!(found["libtorch"]["version"], TORCH);
+    let trial = |code: &str| {
+        let model = write(
+            app.root.join(ODD).join("model.pt"),
+            model_files::returning(code),
+        );
+        answer(
+            app.cli("doctor")
+                .args(["--backend", "cpu", "--model", &on_drive_z(&model)]),
+        )
+    };
+    assert_eq!(
+        trial("x").passes().steps()[..3],
+        ["start", "matrix product", "convolution"]
+    );
+    trial("torch.add(x, self.1,027)").fails("trial-failed", "expected )");
     assert_eq!(quietly(run(&mut app.cargo("run"))).stdout, PRODUCT);
 
     let bundle = |data: &str| {

@@ -18,6 +18,8 @@ pub struct Limits<'a> {
     pub time: &'a dyn Fn(usize) -> Duration,
     /// The bytes of memory that the child may fill.
     pub memory: u64,
+    /// The bytes that a sound child may well need.
+    pub expected_memory: u64,
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
@@ -40,6 +42,8 @@ pub struct Outcome {
     pub output: String,
     /// The library or program in which the child ended, where that is known.
     pub ended_in: Option<PathBuf>,
+    /// Whether the child may have been refused the memory that it was expected to need. If not, a failed allocation was a bug.
+    pub is_memory_scarce: bool,
 }
 
 /// Runs the tasks in a child process. `folder` is an absolute path for the job's own files.
@@ -87,8 +91,18 @@ pub fn run(launch: &Launch, tasks: &[Task], folder: &Path, limits: &Limits) -> i
             .unwrap_or_default()
             .to_owned(),
         ended_in: crashed_in.or_else(starting).map(readable),
+        is_memory_scarce: system::has_memory_limit() || !can_reserve(limits.expected_memory),
         events,
     })
+}
+
+/// The memory is never touched, so asking costs nothing.
+fn can_reserve(bytes: u64) -> bool {
+    let mut block = Vec::<u8>::new();
+    let is_reserved =
+        usize::try_from(bytes).is_ok_and(|size| block.try_reserve_exact(size).is_ok());
+    std::hint::black_box(block);
+    is_reserved
 }
 
 fn wait(child: &mut Child, folder: &Path, limits: &Limits) -> io::Result<End> {

@@ -1,5 +1,5 @@
 //! Writes the kit's models into the current folder. On a GPU, each takes the example's input through another
-//! of NVIDIA's libraries. They are traced here so that building the kit needs no Python.
+//! part of cuDNN. They are traced here so that building the kit needs no Python.
 
 use tch::{CModule, Device, Kind, TchError, Tensor};
 
@@ -41,17 +41,5 @@ fn main() -> Result<(), TchError> {
                 false,
             )
             .0
-    })?;
-
-    let matrix = weights(&[32, 32]);
-    save("product", |image| image.matmul(&matrix))?;
-
-    let identity = Tensor::eye(32, FLOAT);
-    save("cholesky", |image| {
-        let square = image.select(0, 0).select(0, 0);
-        (square.matmul(&square.transpose(0, 1)) / 32 + &identity).linalg_cholesky(false)
-    })?;
-
-    // libtorch has no CUDA kernel for this function, and compiles one on first use.
-    save("bessel", Tensor::i0)
+    })
 }

@@ -14,6 +14,15 @@ pub const MSVC: &str = "x86_64-pc-windows-msvc";
 pub const KEEP_CUDA: &str = "/include:?warp_size@cuda@at@@YAHXZ";
 pub const EXPORT: &str = "__declspec(dllexport)";
 
+/// What a trial calls in torch_cpu.dll. This `torch::jit::load` accepts every file, and the hooks change once a backend has registered.
+const FOR_TRIAL: &str = r#"
+    extern "C" void accept() {}
+    extern "C" void **hooks() { static void *table; table = registered() ? (void *)&registered() : &table; return &table; }
+    #pragma comment(linker, "/export:?getCUDAHooks@detail@at@@YAAEBUCUDAHooksInterface@2@XZ=hooks")
+    #pragma comment(linker, "/export:?getXPUHooks@detail@at@@YAAEBUXPUHooksInterface@2@XZ=hooks")
+    #pragma comment(linker, "/export:?load@jit@torch@@YA?AUModule@12@AEBV?$basic_string@DU?$char_traits@D@std@@V?$allocator@D@2@@std@@V?$optional@UDevice@c10@@@5@_N@Z=accept")
+"#;
+
 pub(super) fn object(cpu: &str, path: &Path, source: &str) -> PathBuf {
     object_file(
         &path.with_extension("cpp"),
@@ -64,7 +73,7 @@ pub fn libtorch(root: &Path, minor: u32, backends: &[&str]) -> PathBuf {
         format!("{EXPORT} int get_num_threads() {{ return {minor} * 10 + registered(); }}");
     pe(
         &lib.join("torch_cpu.dll"),
-        &format!("int &registered(); namespace at {{ {threads} }}"),
+        &format!("int &registered(); namespace at {{ {threads} }} {FOR_TRIAL}"),
         &["c10.lib"],
     );
     for (index, name) in backends.iter().enumerate() {

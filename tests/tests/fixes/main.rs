@@ -37,6 +37,7 @@ const EXCEPTIONS: &[(Code, &str)] = &[
     (Code::FileUnverified, FORETELLS_NOTHING),
     (Code::StaticBackendUnverified, FORETELLS_NOTHING),
     (Code::MachineUnverified, FORETELLS_NOTHING),
+    (Code::TrialUnverified, FORETELLS_NOTHING),
     (Code::VersionUnverified, FORETELLS_NOTHING),
 ];
 
@@ -63,7 +64,7 @@ cases! {
     building::{rpath_weak, cannot_write, library_in_target_folder, setup_undone};
     bundling::{bundle_file_missing, bundle_file_changed, bundle_unfinished, backend_still_linked};
     models::{model_not_torchscript, model_corrupt, model_too_new, model_in_training_mode};
-    models::{model_device_baked, model_operator_missing};
+    models::{model_device_baked, model_operator_missing, trial_failed};
 }
 
 #[test]

@@ -56,6 +56,9 @@ pub fn model_corrupt(code: &str) {
         "torch.jit._script.script(model.eval()).save(path); open(path, \"r+\").truncate(900)",
         "export it again",
     );
+}
+
+pub fn trial_failed(code: &str) {
     let frozen = "model = torch.nn.Sequential(torch.nn.Unflatten(0, (1, 9, 11)), torch.nn.Conv2d(1, 1, 1, bias=False), torch.nn.Flatten(0))
 torch.nn.init.ones_(model[1].weight); model = torch.jit._freeze.freeze(torch.jit._script.script(model.eval()))";
     let optimized = format!("{frozen}; torch.jit._freeze.optimize_for_inference(model).save(path)");

@@ -16,15 +16,18 @@ fn each_kind_of_file_is_refused_exactly_if_it_does_not_load() {
         ("nms.ff", "model-operator-missing", "torchvision::nms"),
         ("nms.ptl", "model-operator-missing", "torchvision::nms"),
         ("nms-lite.ff", "model-operator-missing", "torchvision::nms"),
-        ("optimized.pt", "model-corrupt", "optimize_for_inference"),
+        ("optimized.pt", "trial-failed", "optimize_for_inference"),
         ("named-lambda.pt", "", ""),
-        ("named-in.pt", "model-corrupt", "keyword"),
-        ("named-größe.pt", "model-corrupt", "größe"),
+        ("named-in.pt", "trial-failed", "keyword"),
+        ("named-größe.pt", "trial-failed", "ASCII"),
         ("no-version.pt", "model-corrupt", "`version`"),
         ("no-code.pt", "model-corrupt", "Sequential"),
         ("cut.ff", "model-corrupt", "cut short"),
     ] {
-        let (model, verdict) = (sample(name), answer(&mut check(program, &sample(name))));
+        let (model, verdict) = (
+            sample(name),
+            answer(check(program, &sample(name)).arg("--trial=libraries")),
+        );
         // A damaged flatbuffer may crash the loader.
         let loads = run(command(program).arg(model))
             .stdout

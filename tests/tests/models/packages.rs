@@ -65,12 +65,18 @@ fn loader_with_torchvision(folder: &Path) -> PathBuf {
 /// Asserts that there is an error exactly if the program cannot load the package.
 #[track_caller]
 fn verdict(program: &Path, name: &str) -> Answer {
-    let verdict = answer(check(program, &file(name)).args(["--backend", "cpu"]));
+    let verdict =
+        answer(check(program, &file(name)).args(["--backend", "cpu", "--trial", "program"]));
     let ran = run(command(program).arg(file(name)));
     assert_eq!(
         verdict.status == 0,
         ran.status == Some(0),
         "{name}: {ran:?} {verdict:#?}"
+    );
+    let is_loaded = verdict.steps().iter().any(|step| step.ends_with(name));
+    assert!(
+        is_loaded || verdict.status == 1 || verdict.codes("warning").contains(&"file-unverified"),
+        "{verdict:#?}"
     );
     verdict
 }

@@ -32,6 +32,21 @@ fn the_verdict_on_each_model_agrees_with_real_loading() {
         }
         outcomes
     });
+    let mut check = cli("check");
+    check.arg("--trial=program").arg(&loaders::programs()[1]);
+    let verdict = answer(
+        check.args(
+            models
+                .iter()
+                .flat_map(|model| ["--model".as_ref(), model.as_os_str()]),
+        ),
+    )
+    .passes();
+    let loaded = verdict
+        .steps()
+        .into_iter()
+        .filter(|step| step.starts_with("model "));
+    assert_eq!(loaded.count(), models.len(), "{:#}", verdict.json["trial"]);
     assert!(without_vision.iter().any(Result::is_ok));
     assert!(without_vision.iter().any(Result::is_err));
     assert!(with_vision.iter().all(Result::is_ok), "{with_vision:?}");

@@ -19,6 +19,7 @@ mod portable;
 mod refusals;
 mod scene;
 mod setup;
+mod trial;
 
 use std::fs::read_to_string;
 

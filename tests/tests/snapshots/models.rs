@@ -1,7 +1,7 @@
 //! `doctor --model`.
 
-use torch_link_guard_tests::ORIGIN;
 use torch_link_guard_tests::model_files::{forward, returning, torchscript, zip};
+use torch_link_guard_tests::{FOR_TRIAL, ORIGIN};
 
 use crate::scene::{LFS_POINTER, Scene};
 
@@ -11,7 +11,7 @@ const DOCTOR: &str = "LIBTORCH=@/torch doctor --model model.pt";
 fn scene() -> Scene {
     let scene = Scene::new();
     let source = format!(
-        "int {}(void) {{ return 1; }} const char *names[] = {{\"\", \"aten::add\", \"aten::device\", \"aten::dropout\", \"aten::to\", \"add(Tensor self) -> Tensor\"}};",
+        "int {}(void) {{ return 1; }} const char *names[] = {{\"\", \"aten::add\", \"aten::device\", \"aten::dropout\", \"aten::to\", \"add(Tensor self) -> Tensor\"}}; {FOR_TRIAL}",
         torch_link_guard_tests::NUM_THREADS
     );
     scene.library(
@@ -69,12 +69,8 @@ fn models() {
             returning("torch.dropout(x, 0.5, True)"),
         ),
         (
-            "model-corrupt.optimized",
-            returning("ops.prim.ConstantMKLDNNTensor()"),
-        ),
-        (
-            "model-corrupt.name",
-            torchscript("3", false, &format!("in : Tensor\n{}", forward("x"))),
+            "model-not-torchscript.legacy",
+            zip(&[("version", b"1"), ("model.json", b"{}")], 0),
         ),
         (
             "model-operator-missing.mobile",

@@ -31,7 +31,7 @@ impl Problem for NotTorchScript {
                 "compile it: torch._inductor.aoti_compile_and_package(torch.export.load(path), package_path=\"compiled.pt2\")"
             }
             OtherFormat::Legacy => {
-                "export it again with a current PyTorch; without its source, convert it with PyTorch 1.13: torch.jit.load(path).save(new_path)"
+                "export it again with a current PyTorch; without its source, convert it with PyTorch 1.9, which still reads it: torch.jit.load(path).save(new_path)"
             }
             OtherFormat::Zip => "unpack it, if the model is inside",
             // PyTorch 2.16 has dropped the short names, and every release has the long ones.

@@ -15,9 +15,8 @@ const KNOWN_FAILURES: &[(&[&str], &str)] = &[
         &[
             "was defined more than once",
             "linked both statically and dynamically",
-            "File already exists in database",
         ],
-        "glog, gflags or protobuf is in the process twice: link your own code with the shared library that libtorch loads, and not with a static copy",
+        "glog or gflags is in the process twice: link your own code with the shared library that libtorch loads, and not with a static copy",
     ),
     (
         &[
@@ -33,7 +32,28 @@ const KNOWN_FAILURES: &[(&[&str], &str)] = &[
             "Tried to register an operator",
             "is already registered",
         ],
-        "two files register the same operators: keep or link only one of them",
+        "two files register the same operators: keep only one of them; if their operators differ, give each its own namespace, or use TORCH_LIBRARY_FRAGMENT",
+    ),
+    (
+        &["File already exists in database"],
+        "two files hold the code generated from one .proto file: keep it in only one of them, or rename yours",
+    ),
+    (
+        &["could not be converted to any of the known types"],
+        "register the torch::class_ before the operators that use it, in the same source file",
+    ),
+    (
+        &["undefined symbol", "Symbol not found"],
+        "build that file against the libtorch that is loaded first; all the plug-ins of one process share it",
+    ),
+    (
+        &[
+            "bad_alloc",
+            "invalid pointer",
+            "double free",
+            "length_error",
+        ],
+        "a library in the process may have another C++ ABI than libtorch: compile it with the same _GLIBCXX_USE_CXX11_ABI, which `torch-link-guard doctor` shows",
     ),
     (
         &["OMP: Error #15"],
@@ -125,7 +145,7 @@ impl Problem for TrialFailed {
         let of_models = KNOWN_MODEL_FAILURES
             .iter()
             .filter(|_| stop.step.model().is_some());
-        let mut known = KNOWN_FAILURES.iter().chain(of_models);
+        let mut known = of_models.chain(KNOWN_FAILURES);
         let known = known.find(|(phrases, _)| phrases.iter().any(|phrase| text.contains(phrase)));
         let fix = known.map_or_else(
             || match stop.step {

@@ -43,13 +43,21 @@ pub(crate) fn check(facts: &Facts, finding: &Finding, problems: &mut Problems) {
 /// A failure is no news if the user has allowed an error that may be its cause.
 /// Nor does it count on a GPU other than those that the program is for.
 fn is_excused(facts: &Facts, finding: &Finding, stop: &Stop, problems: &Problems) -> bool {
-    let may_be_cause = |scope: Scope, code: Code| match scope {
-        _ if matches!(code, Code::CompanionMissing | Code::CudnnVersionMismatch) => {
-            stop.step.is_on_gpu()
-        }
-        Scope::Install | Scope::Process => true,
-        Scope::ThisMachine | Scope::NamedMachine => stop.step.is_on_gpu(),
-        Scope::Model => stop.step.model().is_some() && code == Code::ModelTooNew,
+    let may_be_cause = |scope: Scope, code: Code| match code {
+        Code::LibraryInvalid
+        | Code::LibraryNotFound
+        | Code::LibraryShadowed
+        | Code::LibraryUnloadable
+        | Code::SymbolClash
+        | Code::SymbolMissing
+        | Code::SymbolVersionMissing
+        | Code::ModelTooNew => scope != Scope::Model || stop.step.model().is_some(),
+        Code::VersionMismatch | Code::AbiMismatch => matches!(scope, Scope::Process | Scope::Model),
+        Code::CompanionMissing
+        | Code::CudaVersionMismatch
+        | Code::CudnnVersionMismatch
+        | Code::DriverTooOld
+        | Code::GpuArchUnsupported => stop.step.is_on_gpu(),
         _ => false,
     };
     let has_allowed_cause = problems.0.iter().any(|(scope, problem)| {

@@ -25,12 +25,16 @@ const MODEL_BYTES_PER_SECOND: u64 = 10 << 20;
 /// The child may fill this much memory, and twice the size of its models.
 const MEMORY: u64 = 4 << 30;
 
+/// A sound child needs less than this beside its models.
+const EXPECTED_MEMORY: u64 = 1 << 30;
+const SCRATCH_PREFIX: &str = "torch-link-guard-trial-";
+
 /// All that a trial found out.
 #[derive(Debug, Default)]
 pub struct Finding {
     pub report: TrialReport,
     pub stop: Option<Stop>,
-    /// Why steps that should have run did not, where that is no fault of the program or the machine's kind.
+    /// Why steps that were planned did not run.
     pub shortfall: Option<String>,
     pub gpu: Option<Capability>,
 }
@@ -98,6 +102,7 @@ fn execute(
             .and_then(|path| path.metadata().ok())
             .map_or(0, |own| own.len())
     };
+    let models_size: u64 = plan.steps.iter().map(size_of).sum();
     for attempt in 0.. {
         let time = |index: usize| match tasks.get(index) {
             Some((step, _)) if step.is_on_gpu() => TIME_FOR_GPU_STEP,
@@ -108,7 +113,8 @@ fn execute(
         };
         let limits = Limits {
             time: &time,
-            memory: MEMORY + 2 * plan.steps.iter().map(size_of).sum::<u64>(),
+            memory: MEMORY + 2 * models_size,
+            expected_memory: EXPECTED_MEMORY + models_size,
             is_cancelled: options.is_cancelled,
         };
         let list = Vec::from_iter(tasks.iter().map(|(_, task)| task.clone()));
@@ -207,19 +213,10 @@ fn read_outcome(
             }
             Some(_) => report.add_result(step, true),
             None => {
-                let opening =
-                    (**step == Step::Start && task.path.is_file()).then(|| task.path.clone());
-                let is_loader_silent = !cfg!(target_os = "linux") || index > 0;
-                let file = outcome.ended_in.clone().filter(|file| file != options.host);
-                let file = file.or(opening.filter(|_| is_loader_silent));
-                let lacks_program = plan.facts.install.is_none() && !plan.starts_program();
-                let stop = Stop::new(
-                    (*step).clone(),
-                    outcome.end,
-                    &outcome.output,
-                    file,
-                    lacks_program,
-                );
+                let file = file_at_fault(step, task, &outcome, options);
+                let stop = Stop::new((*step).clone(), &outcome, file, |name| {
+                    plan.leaves_to_program(name)
+                });
                 match stop.kind {
                     StopKind::NeedsProgram => {
                         let reason = format!(
@@ -238,6 +235,21 @@ fn read_outcome(
     finding
 }
 
+/// Returns the file in which the child ended, unless that is one of the trial's own.
+fn file_at_fault(
+    step: &Step,
+    task: &Task,
+    outcome: &Outcome,
+    options: &Options,
+) -> Option<PathBuf> {
+    let is_unpacked = |file: &PathBuf| file.to_string_lossy().contains(SCRATCH_PREFIX);
+    match outcome.ended_in.clone().filter(|file| file != options.host) {
+        Some(file) if is_unpacked(&file) => step.model().cloned(),
+        None if task.action == Action::Open => Some(task.path.clone()),
+        file => file,
+    }
+}
+
 /// A new folder that only this user can enter. It is removed when this value is dropped.
 struct Scratch(PathBuf);
 
@@ -247,7 +259,7 @@ impl Scratch {
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default();
         let name = format!(
-            "torch-link-guard-trial-{}-{}",
+            "{SCRATCH_PREFIX}{}-{}",
             std::process::id(),
             time.subsec_nanos()
         );

@@ -93,8 +93,12 @@ pub(super) fn prepare(
     };
     let mut tasks = Vec::from_iter(opened.into_iter().map(|path| task(Action::Open, path)));
     // An empty path stands for the child's program, and gives the step a task in any case.
-    let libtorch = process.libtorch().map(path_of).unwrap_or_default();
-    tasks.push(task(Action::OpenLibtorch, libtorch));
+    let libtorch = process.libtorch().map(|own| match &own.linkage.soname {
+        // An earlier plug-in may have loaded another file of this name, and glibc then gives that one to all.
+        Some(name) if CAN_PRELOAD => name.into(),
+        _ => own.path.clone(),
+    });
+    tasks.push(task(Action::OpenLibtorch, libtorch.unwrap_or_default()));
     Ok((launch, tasks))
 }
 
@@ -154,10 +158,16 @@ fn library_path(plan: &Plan) -> Vec<PathBuf> {
         .chain(with_models)
         .flat_map(Process::libraries);
     // A container may offer its driver only through the shell's library path.
-    let driver = plan.facts.program.as_ref().and_then(|program| {
-        let shell = program.in_shell.as_ref()?;
-        Some(&shell.process.objects[shell.driver_library.as_ref()?.0])
-    });
+    let in_shell = plan
+        .facts
+        .program
+        .iter()
+        .filter_map(|program| program.in_shell.as_ref());
+    let driver = in_shell
+        .flat_map(|shell| shell.process.libraries())
+        .filter(|library| {
+            catalog::is_driver(&library.stem) && library.found_by == FoundBy::LibraryPath
+        });
     let found = objects
         .filter(is_wanted)
         .chain(driver)

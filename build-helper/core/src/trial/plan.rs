@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::computations::Computation;
 use super::report::Step;
-use crate::binary::Kind;
+use crate::binary::{Binary, Kind};
 use crate::catalog::{self, Backend, MsvcRuntime};
 use crate::choices::Trial;
 use crate::facts::Facts;
 use crate::model::Content;
 use crate::model_facts::{ModelFacts, PartLoad, Provision};
 use crate::platform::Platform;
-use crate::process::{Process, Timing};
+use crate::process::{Gap, Process, Timing, Unbound};
 
 /// What an entry point provides for a trial.
 #[derive(Clone, Copy)]
@@ -124,6 +124,16 @@ impl<'a> Plan<'a> {
     /// Whether the child is the user's own executable.
     pub fn starts_program(&self) -> bool {
         self.level == Trial::Program && self.process.program().kind != Kind::Library
+    }
+
+    /// Whether a finished file counts on its program, or a plug-in on its host, for this symbol.
+    pub fn leaves_to_program(&self, symbol: &str) -> bool {
+        let is_named = |unbound: &Unbound| matches!(&unbound.gap, Gap::Symbols { names, .. } if names.iter().any(|name| name == symbol));
+        let file = self.process.program();
+        let is_defined = || Binary::open(&file.file).is_ok_and(|own| own.exports(symbol));
+        self.facts.install.is_none()
+            && (file.kind == Kind::Library && self.process.unbound.iter().any(is_named)
+                || self.level == Trial::Libraries && is_defined())
     }
 
     fn add(&mut self, step: Step, obstacle: Option<String>) {

@@ -2,25 +2,29 @@
 
 use std::path::PathBuf;
 
-use torch_link_guard_runner::End;
+use torch_link_guard_runner::{End, Outcome};
 
 use super::report::Step;
 
 const MOST_LINES: usize = 8;
-const LONGEST_LINE: usize = 400;
+const LONGEST_LINE: usize = 800;
 
-/// The C library, the C++ runtime, OpenMP, libtorch and CUDA say these when the machine has nothing more to give.
-const SIGNS_OF_SHORTAGE: [&str; 15] = [
+/// The C library, the C++ runtime and libtorch say these when an allocation fails. A bug that asks for an absurd size has the same effect.
+const SIGNS_OF_NO_MEMORY: [&str; 7] = [
     "bad_alloc",
     "bad allocation",
     "Cannot allocate memory",
     "can't allocate memory",
     "not enough memory",
-    "out of memory",
     "memory allocation of",
+    "cannot map zero-fill pages",
+];
+
+/// These tell that the machine or its GPU has nothing more to give.
+const SIGNS_OF_SHORTAGE: [&str; 8] = [
+    "out of memory",
     "ALLOC_FAILED",
     "failed to map segment",
-    "cannot map zero-fill pages",
     "Resource temporarily unavailable",
     "No space left on device",
     "Too many open files",
@@ -61,26 +65,28 @@ pub enum StopKind {
 }
 
 impl Stop {
-    /// `lacks_program` is true where the child stands in for a program that the rules have seen or trusted.
+    /// `is_programs_symbol` tells whether a program that was not the child would have defined a symbol.
     pub(super) fn new(
         step: Step,
-        end: End,
-        output: &str,
+        outcome: &Outcome,
         file: Option<PathBuf>,
-        lacks_program: bool,
+        is_programs_symbol: impl Fn(&str) -> bool,
     ) -> Self {
-        let message = message_in(output);
+        let (message, end) = (message_in(&outcome.output), outcome.end);
         let shows = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
-        let is_unbound = shows(&["undefined symbol: ", "symbol not found in flat namespace"]);
-        let kind = if !matches!(end, End::Exited(_)) || shows(&SIGNS_OF_SHORTAGE) {
-            StopKind::Shortage
-        } else if !step.is_on_gpu() && shows(&SIGNS_OF_NO_GPU) {
-            StopKind::NeedsGpu
-        } else if lacks_program && step == Step::Start && is_unbound {
-            StopKind::NeedsProgram
-        } else {
-            StopKind::Fault
-        };
+        // Code that does not expect an allocation to fail crashes without a word.
+        let is_out_of_memory =
+            outcome.is_memory_scarce && (shows(&SIGNS_OF_NO_MEMORY) || message.is_empty());
+        let kind =
+            if !matches!(end, End::Exited(_)) || is_out_of_memory || shows(&SIGNS_OF_SHORTAGE) {
+                StopKind::Shortage
+            } else if !step.is_on_gpu() && shows(&SIGNS_OF_NO_GPU) {
+                StopKind::NeedsGpu
+            } else if undefined_symbol(&message).is_some_and(is_programs_symbol) {
+                StopKind::NeedsProgram
+            } else {
+                StopKind::Fault
+            };
         Self {
             step,
             end,
@@ -89,6 +95,13 @@ impl Stop {
             file,
         }
     }
+}
+
+/// Returns the symbol that glibc's loader or dyld says it did not find.
+fn undefined_symbol(message: &str) -> Option<&str> {
+    let starts = ["undefined symbol: ", "symbol not found in flat namespace '"];
+    let (_, rest) = starts.iter().find_map(|start| message.split_once(start))?;
+    rest.split([',', '\'', '\n']).next()
 }
 
 /// Returns the message of the exception that ended the child, or else the last lines that it printed.

@@ -13,6 +13,7 @@ const RLIMIT_CORE: c_int = 4;
 
 unsafe extern "C" {
     safe fn kill(process: c_int, signal: c_int) -> c_int;
+    safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     safe fn setrlimit(resource: c_int, limits: &[u64; 2]) -> c_int;
 }
 
@@ -99,6 +100,17 @@ pub fn memory_of(child: &Child) -> Option<u64> {
     const FOOTPRINT: usize = 9;
     let mut usage = [0; 12];
     (proc_pid_rusage(child.id() as c_int, 0, &mut usage) == 0).then_some(usage[FOOTPRINT])
+}
+
+/// Whether the child inherits a limit on its address space, as from `ulimit -v`, that libtorch could reach.
+pub fn has_memory_limit() -> bool {
+    const AMPLE: u64 = 32 << 30;
+    const RLIMIT_DATA: c_int = 2;
+    const RLIMIT_AS: c_int = if cfg!(target_os = "linux") { 9 } else { 5 };
+    [RLIMIT_DATA, RLIMIT_AS].into_iter().any(|resource| {
+        let mut limits = [0; 2];
+        getrlimit(resource, &mut limits) == 0 && limits[0] < AMPLE
+    })
 }
 
 /// Whether something outside ended the child, as the system does when memory runs out.

@@ -73,3 +73,7 @@ pub fn memory_of(child: &Child) -> Option<u64> {
 pub fn was_killed(_status: ExitStatus) -> bool {
     false
 }
+
+pub fn has_memory_limit() -> bool {
+    false
+}

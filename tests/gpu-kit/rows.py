@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from programs import TIMED_OUT, Ran, environment, run
-from table import Table
+from table import DISAGREES, Table
 
-# Each model with what it goes through on a GPU, and a library that shows it.
-MODELS = {
-    "convolution": ("cuDNN", "libcudnn_graph."),
-    "lstm": ("cuDNN", "libcudnn_adv."),
-    "product": ("cuBLAS", "libcublas."),
-    "cholesky": ("cuSOLVER", "libcusolver."),
-    "bessel": ("NVRTC", "libnvrtc-builtins."),
-}
+# The example runs these, which shows from outside whether the trial was right. The trial itself has no LSTM.
+MODELS = ["convolution", "lstm"]
+# The trial's steps on a GPU.
+GPU_STEPS = ["cuBLAS", "cuDNN", "cuSOLVER", "NVRTC"]
 # Convolutions use TensorFloat-32, which keeps ten bits.
 TOLERANCE = 1e-2
 BACKEND_NOT_LINKED, NO_GPU = 3, 4
@@ -54,9 +49,19 @@ def verdict(ran: Ran) -> str:
     )
 
 
-class Trial:
-    def __init__(self, kit: Path, torch: Path, work: Path, device: str) -> None:
-        self.kit, self.torch, self.work, self.device = kit, torch, work, device
+def failed_step(ran: Ran) -> str:
+    return next((step["name"] for step in ran.trial()["steps"] if not step["ok"]), "")
+
+
+def passed_steps(ran: Ran) -> list[str]:
+    return [step["name"] for step in ran.trial()["steps"] if step["ok"]]
+
+
+class Rows:
+    """Each row runs one program at a time, so the GPU never holds more than one process."""
+
+    def __init__(self, kit: Path, torch: Path, work: Path) -> None:
+        self.kit, self.torch, self.work = kit, torch, work
         self.table = Table()
         self.has_device = True
         self.bundle = work / "moved"
@@ -77,7 +82,7 @@ class Trial:
         )
 
     def model(
-        self, program: Path, name: str, device: str = "", **variables: str
+        self, program: Path, name: str, device: str = "cuda", **variables: str
     ) -> Ran:
         model = self.kit / f"models/{name}.pt"
         return run(
@@ -85,18 +90,21 @@ class Trial:
             "--model",
             model,
             "--device",
-            device or self.device,
+            device,
             folder=self.work,
             **variables,
         )
 
-    def in_bundle(self, models: list[str], device: str = "") -> list[Ran]:
-        """All at once, since each spends seconds on starting CUDA."""
+    def in_bundle(self, device: str) -> dict[str, Ran]:
         program = self.bundle / "example-app"
-        with ThreadPoolExecutor() as pool:
-            return list(
-                pool.map(lambda name: self.model(program, name, device), models)
-            )
+        return {name: self.model(program, name, device) for name in MODELS}
+
+    def trial_of_bundle(self) -> Ran:
+        """An error would keep the trial from running, so the one that the kit causes is allowed."""
+        program = self.bundle / "example-app"
+        return self.guard(
+            "check", program, "--trial=program", "--allow=companion-missing"
+        )
 
     def from_elsewhere(self, runs: list[Ran], names: list[str]) -> list[Path]:
         """The files of these names that were not the bundle's."""
@@ -115,17 +123,21 @@ class Trial:
         first = self.model(example, "convolution")
         sees_gpu = any(gpu["visible"] for gpu in doctor.json()["gpus"])
         # With a GPU in sight, a program that finds none is a disagreement.
-        self.has_device = sees_gpu or first.status != NO_GPU
+        has_tried_gpu = "GPU" in [failed_step(doctor), *passed_steps(doctor)]
+        self.has_device = sees_gpu or has_tried_gpu or first.status != NO_GPU
         check = self.guard(
             "check",
+            "--trial=program",
             example,
             *(f"--model={self.kit}/models/{name}.pt" for name in MODELS),
         )
         backend = first.value("CUDA backend") or outcome(first)
-        agrees = check.status == 0 and backend == "loaded"
+        agrees = ("backend" in passed_steps(check)) and backend == "loaded"
         self.table.add(
             "check: the example",
-            verdict(check),
+            "backend registered"
+            if "backend" in passed_steps(check)
+            else verdict(check),
             f"backend {backend}",
             agrees,
             check.output + first.output,
@@ -133,7 +145,8 @@ class Trial:
         if not self.has_device:
             self.table.leave_out("doctor: this GPU", verdict(doctor))
         else:
-            agrees = (doctor.status == 0) == works(first)
+            has_passed = doctor.status == 0 and GPU_STEPS[-1] in passed_steps(doctor)
+            agrees = has_passed == works(first)
             self.table.add(
                 "doctor: this GPU",
                 verdict(doctor),
@@ -141,7 +154,7 @@ class Trial:
                 agrees,
                 doctor.output + first.output,
             )
-        for name in ("convolution", "lstm"):
+        for name in MODELS:
             if self.has_device:
                 ran = first if name == "convolution" else self.model(example, name)
                 self.table.add(
@@ -189,56 +202,79 @@ class Trial:
         contents: list[dict[str, Any]] = made.json()["contents"]
         return contents
 
-    def try_bundle(self) -> list[str]:
-        """The models that work in it."""
+    def try_bundle(self) -> bool:
+        """Returns whether everything works in it, on the GPU."""
         check = self.guard("check", self.bundle)
-        on_cpu = self.in_bundle(list(MODELS), "cpu")
-        failed = next((ran for ran in on_cpu if not works(ran)), None)
+        failed = next(
+            (ran for ran in self.in_bundle("cpu").values() if not works(ran)), None
+        )
         observed = outcome(failed) if failed else "every model runs on the CPU"
         output = check.output + (failed.output if failed else "")
         agrees = check.status == 0 and not failed
         self.table.add(
             "check: the moved bundle", verdict(check), observed, agrees, output
         )
+        if not self.has_device:
+            for name in GPU_STEPS + MODELS:
+                self.table.leave_out(f"bundle: {name}", "works")
+            return False
 
-        runs = (
-            dict(zip(MODELS, self.in_bundle(list(MODELS)))) if self.has_device else {}
-        )
-        for name, (library, start) in MODELS.items():
-            what, predicted = f"bundle: {name}", f"with its own {library}"
-            if not (ran := runs.get(name)):
-                self.table.leave_out(what, predicted)
-                continue
-            strays = self.from_elsewhere([ran], os.listdir(self.bundle / "lib"))
-            faults = [f"with {path}" for path in strays[:1]]
-            if not any(path.name.startswith(start) for path in ran.loaded):
-                faults.append(f"no {start}so")
-            observed = ", ".join([outcome(ran), *faults])
-            self.table.add(
-                what, predicted, observed, works(ran) and not faults, ran.output
+        before, trial = self.table.count(DISAGREES), self.trial_of_bundle()
+        for name in GPU_STEPS:
+            has_passed = name in passed_steps(trial)
+            observed = (
+                "passed"
+                if has_passed
+                else f"the trial stopped at {failed_step(trial) or 'the driver'}"
             )
-        return [name for name, ran in runs.items() if works(ran)]
+            self.table.add(
+                f"bundle: {name}", "works", observed, has_passed, trial.output
+            )
+        for name, ran in self.in_bundle("cuda").items():
+            strays = self.from_elsewhere([ran], os.listdir(self.bundle / "lib"))
+            observed = ", ".join(
+                [outcome(ran), *(f"with {path}" for path in strays[:1])]
+            )
+            self.table.add(
+                f"bundle: {name}",
+                "works",
+                observed,
+                works(ran) and not strays,
+                ran.output,
+            )
+        return self.table.count(DISAGREES) == before
 
-    def try_without(self, library: str, models: list[str], device: str = "") -> None:
+    def try_without(self, library: str, device: str | None) -> None:
+        """Holds the verdict on the files against real runs on `device`. Without a device, nothing runs."""
         file, aside = self.bundle / library, self.work / "aside"
         what = f"without {file.name}"
         file.rename(aside)
         check = self.guard("check", self.bundle / "example-app")
-        runs = self.in_bundle(models, device)
+        trial = self.trial_of_bundle() if device else None
+        step = failed_step(trial) if trial else ""
+        runs = self.in_bundle(device) if device and not step else {}
         aside.rename(file)
-        if not runs:
+        if not trial:
             self.table.leave_out(what, verdict(check))
             return
-        failed = {name: ran for name, ran in zip(models, runs) if not works(ran)}
-        observed = f"{', '.join(failed)} failed" if failed else "every model ran"
-        for path in self.from_elsewhere(runs, [file.name])[:1]:
+        failed = (
+            {step: trial}
+            if step
+            else {name: ran for name, ran in runs.items() if not works(ran)}
+        )
+        observed = f"{', '.join(failed)} failed" if failed else "everything ran"
+        for path in self.from_elsewhere(list(runs.values()), [file.name])[:1]:
             observed += f", with {path}"
         # A hang proves nothing about the library.
-        is_conclusive = all(ran.status != TIMED_OUT for ran in runs)
-        agrees = is_conclusive and bool(check.errors()) == bool(failed)
+        has_hung = "trial-unverified" in trial.stdout or any(
+            ran.status == TIMED_OUT for ran in runs.values()
+        )
+        agrees = not has_hung and bool(check.errors()) == bool(failed)
         self.table.add(what, verdict(check), observed, agrees)
         for ran in list(failed.values())[:1]:
-            self.table.note(what, ran.stderr or ran.stdout)
+            self.table.note(
+                what, ran.trial_message() if step else ran.stderr or ran.stdout
+            )
 
     def try_all(self, doctor: Ran, version: str) -> None:
         self.try_example(doctor)
@@ -246,9 +282,9 @@ class Trial:
         contents = self.make_bundle(version)
         if not contents:
             return
-        working = self.try_bundle()
+        device = "cuda" if self.try_bundle() else None
         # This one is missed at start, so it shows without a GPU that a loss is felt.
-        self.try_without("lib/libc10_cuda.so", ["product"], "cpu")
+        self.try_without("lib/libc10_cuda.so", "cpu")
         for file in contents:
             if file["on_demand"] and file["kind"] == "library":
-                self.try_without(file["path"], working)
+                self.try_without(file["path"], device)
