@@ -121,7 +121,7 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
         eprintln!("{error}");
         return Ok(FAILURE);
     }
-    if plan.is_outdated() {
+    if plan.has_replaced_model() {
         rerun_build_script(itself);
     }
     let diagnostics = match output {

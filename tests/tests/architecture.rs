@@ -6,7 +6,7 @@ use std::path::Path;
 use torch_link_guard_core::files::{expand, read_text};
 use torch_link_guard_tests::repository;
 
-const CRATES: [&str; 4] = ["core/src", "src", "hook", "cli/src"];
+const CRATES: [&str; 5] = ["runner/src", "core/src", "src", "hook", "cli/src"];
 
 /// The code of each file by its module path, without comments and unit tests.
 type Modules = BTreeMap<Vec<String>, String>;

@@ -126,10 +126,12 @@ fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
             app.root.join(ODD).join("model.pt"),
             model_files::returning(code),
         );
-        answer(
-            app.cli("doctor")
-                .args(["--backend", "cpu", "--model", &on_drive_z(&model)]),
-        )
+        answer(app.cli("doctor").env("TMP", on_drive_z(&app.root)).args([
+            "--backend",
+            "cpu",
+            "--model",
+            &on_drive_z(&model),
+        ]))
     };
     assert_eq!(
         trial("x").passes().steps()[..3],

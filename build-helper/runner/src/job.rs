@@ -6,12 +6,16 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+/// The first argument of a host that is to be the child. The job's folder follows it.
+pub const CHILD_ARGUMENT: &str = "--torch-link-guard-child";
+/// The first argument of a host that is to clean up after the child. The trial's folder follows it.
+pub const WATCHDOG_ARGUMENT: &str = "--torch-link-guard-watchdog";
 /// Holds the job's folder, in the child and in whatever the child starts.
-pub const CHILD_VARIABLE: &str = "_TORCH_LINK_GUARD_JOB";
-/// Holds the job's folder, in the process that cleans up after the child.
-pub const WATCHDOG_VARIABLE: &str = "_TORCH_LINK_GUARD_WATCHDOG";
-/// The name, in the job's folder, of the library that takes the place of `main`.
-pub const PRELOAD_FILE: &str = "in-place-of-main.so";
+pub const JOB_VARIABLE: &str = "_TORCH_LINK_GUARD_JOB";
+/// Holds the path of the program whose `main` must not run.
+pub const PROGRAM_VARIABLE: &str = "_TORCH_LINK_GUARD_PROGRAM";
+/// The job's folder has this name, inside the trial's.
+pub const JOB_FOLDER: &str = "job";
 /// The child prints this after each task, so that the parent can tell which task printed what.
 pub const END_OF_TASK: &str = "\0";
 
@@ -59,11 +63,6 @@ pub enum Event {
     Crashed(PathBuf),
 }
 
-#[expect(clippy::disallowed_methods, reason = "only a parent of ours sets it")]
-pub fn folder_in(variable: &str) -> Option<PathBuf> {
-    std::env::var_os(variable).map(PathBuf::from)
-}
-
 pub fn write_tasks(folder: &Path, tasks: &[Task]) -> io::Result<()> {
     let mut bytes = Vec::new();
     for task in tasks {
@@ -76,7 +75,7 @@ pub fn write_tasks(folder: &Path, tasks: &[Task]) -> io::Result<()> {
     std::fs::write(folder.join("tasks"), bytes)
 }
 
-/// Returns the tasks once. A process that the child starts finds none.
+/// Returns the tasks once, so that a copy of the child which a constructor has forked finds none.
 pub fn take_tasks(folder: &Path) -> Option<Vec<Task>> {
     let bytes = std::fs::read(folder.join("tasks")).ok()?;
     std::fs::remove_file(folder.join("tasks")).ok()?;

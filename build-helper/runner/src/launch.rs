@@ -6,7 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::job::{CHILD_VARIABLE, PRELOAD_FILE};
+use crate::job::{CHILD_ARGUMENT, JOB_VARIABLE, PROGRAM_VARIABLE};
+use crate::system;
 
 /// This crate as a shared library. It is empty where build.rs could not make one.
 static IN_PLACE_OF_MAIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
@@ -18,7 +19,7 @@ const LOADER_LOG: &str = "loader-log";
 pub struct Launch {
     /// A program that calls [`serve_if_asked`](crate::serve_if_asked).
     pub host: PathBuf,
-    /// glibc's loader, on Linux. The child is started as its argument, so a set-user-ID bit has no effect.
+    /// glibc's loader, on Linux.
     pub loader: Option<PathBuf>,
     /// The user's program, which is then the child in place of the host. It needs `loader`.
     pub program: Option<PathBuf>,
@@ -33,54 +34,78 @@ pub struct Launch {
 impl Launch {
     /// The command may refer to the files in `open_files`, which must stay open while it runs.
     pub(crate) fn command(&self, folder: &Path, open_files: &mut Vec<File>) -> io::Result<Command> {
-        let mut command = Command::new(self.loader.as_ref().unwrap_or(&self.host));
-        command.env_clear().envs(self.variables.iter().cloned());
-        command.env(CHILD_VARIABLE, folder).stdin(Stdio::null());
+        let mut variables = self.variables.clone();
+        let mut set = |name: &str, value: &OsStr| variables.push((name.into(), value.to_owned()));
+        set(JOB_VARIABLE, folder.as_ref());
         if let Some((variable, folders)) = &self.library_path {
-            let names = folders.iter().map(|own| listable(own, ":;", open_files));
-            let list = std::env::join_paths(names.collect::<Vec<_>>());
-            command.env(variable, list.map_err(io::Error::other)?);
+            let names = Vec::from_iter(folders.iter().map(|own| listable(own, ":;", open_files)));
+            set(
+                variable,
+                &std::env::join_paths(names).map_err(io::Error::other)?,
+            );
         }
-        let Some(loader) = &self.loader else {
-            return Ok(command);
-        };
-        let mut preload = self.preload.clone();
-        if self.program.is_some() {
-            let library = folder.join(PRELOAD_FILE);
-            std::fs::write(&library, IN_PLACE_OF_MAIN)?;
-            require_preloadable(loader, &self.host, &listable_file(&library, open_files))?;
-            preload.insert(0, library);
+        let mut preload = Vec::from_iter(
+            self.preload
+                .iter()
+                .map(|own| listable_file(own, open_files)),
+        );
+        let list = |names: &[PathBuf]| std::env::join_paths(names).map_err(io::Error::other);
+        let mut command = Command::new(self.program.as_ref().unwrap_or(&self.host));
+        if let Some(loader) = &self.loader {
+            set("LD_DEBUG", "files".as_ref());
+            set("LD_DEBUG_OUTPUT", folder.join(LOADER_LOG).as_ref());
+            if let Some(program) = &self.program {
+                let library = folder.join("in-place-of-main.so");
+                std::fs::write(&library, IN_PLACE_OF_MAIN)?;
+                preload.insert(0, listable_file(&library, open_files));
+                require_preloadable(loader, &self.host, program, &preload[0])?;
+                set(PROGRAM_VARIABLE, program.as_ref());
+                set("LD_PRELOAD", &list(&preload)?);
+            } else if list_libraries(Command::new(loader).args(["--preload", ""]), &self.host)
+                .is_ok()
+            {
+                // Unlike the variable, this option is not inherited by what a constructor starts. It came in glibc 2.30.
+                command = Command::new(loader);
+                command
+                    .arg("--preload")
+                    .arg(list(&preload)?)
+                    .arg(&self.host);
+            } else {
+                set("LD_PRELOAD", &list(&preload)?);
+            }
         }
-        let names = preload.iter().map(|own| listable_file(own, open_files));
-        let list = std::env::join_paths(names.collect::<Vec<_>>()).map_err(io::Error::other)?;
-        // Unlike the variable, the option is not inherited by what a constructor starts. It came in glibc 2.30.
-        if list_libraries(Command::new(loader).args(["--preload", ""]), &self.host).is_ok() {
-            command.arg("--preload").arg(list);
-        } else {
-            command.env("LD_PRELOAD", list);
+        if self.program.is_none() {
+            command.arg(CHILD_ARGUMENT).arg(folder);
         }
-        command.arg(self.program.as_ref().unwrap_or(&self.host));
-        command
-            .env("LD_DEBUG", "files")
-            .env("LD_DEBUG_OUTPUT", folder.join(LOADER_LOG));
+        command.env_clear().envs(variables).stdin(Stdio::null());
         Ok(command)
     }
 }
 
-/// Returns the file whose constructors glibc was running when the child ended during its start.
-pub(crate) fn last_initialised(folder: &Path, child: u32) -> Option<PathBuf> {
-    let log = std::fs::read(folder.join(format!("{LOADER_LOG}.{child}"))).ok()?;
+/// Returns the files whose constructors glibc has begun to run in the child, in order.
+pub(crate) fn initialised_files(folder: &Path, child: u32) -> Vec<PathBuf> {
+    let log = std::fs::read(folder.join(format!("{LOADER_LOG}.{child}"))).unwrap_or_default();
     let log = String::from_utf8_lossy(&log);
-    let file = log.lines().rev().find_map(|line| {
+    let files = log.lines().filter_map(|line| {
         let (_, line) = line.split_once('\t')?;
         line.strip_prefix("calling init: ")
             .or(line.strip_prefix("initialize program: "))
     });
-    file.map(PathBuf::from)
+    files.map(PathBuf::from).collect()
 }
 
 /// glibc only warns of a library that it cannot preload, and would go on to the program's `main`.
-fn require_preloadable(loader: &Path, host: &Path, library: &Path) -> io::Result<()> {
+fn require_preloadable(
+    loader: &Path,
+    host: &Path,
+    program: &Path,
+    library: &Path,
+) -> io::Result<()> {
+    if system::is_privileged(program)? {
+        return Err(io::Error::other(
+            "the program has a set-user-ID bit or capabilities, so its `main` could not be kept from running",
+        ));
+    }
     let listing = list_libraries(Command::new(loader).env("LD_PRELOAD", library), host)?;
     match listing.contains(&*library.to_string_lossy()) {
         true => Ok(()),

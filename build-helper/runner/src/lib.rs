@@ -26,9 +26,9 @@ pub use {
 
 /// Returns at once, unless this process was started as the host of a trial. Call it first in `main`.
 pub fn serve_if_asked() {
-    if let Some(folder) = job::folder_in(job::WATCHDOG_VARIABLE) {
-        system::be_watchdog(&folder)
-    } else if let Some(folder) = job::folder_in(job::CHILD_VARIABLE) {
-        child::serve(&folder)
+    match &Vec::from_iter(std::env::args_os())[..] {
+        [_, role, folder] if role == job::WATCHDOG_ARGUMENT => system::be_watchdog(folder.as_ref()),
+        [_, role, folder] if role == job::CHILD_ARGUMENT => child::serve(folder.as_ref()),
+        _ => {}
     }
 }

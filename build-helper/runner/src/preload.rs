@@ -1,24 +1,22 @@
 //! Takes the place of a program's `main`. Every program that glibc starts hands its `main` to
 //! `__libc_start_main`, which runs the program's constructors and then calls it.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{OsStr, c_char, c_int, c_void};
 use std::mem::transmute;
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use crate::{child, job, system};
+use crate::child;
+use crate::job::{JOB_VARIABLE, PROGRAM_VARIABLE};
 
 type Pointer = *const c_void;
 type Start = extern "C" fn(Pointer, c_int, Pointer, Pointer, Pointer, Pointer, Pointer) -> c_int;
 
-const AT_BASE: usize = 7;
 const RTLD_NEXT: Pointer = -1_isize as Pointer;
-
-static FOLDER: OnceLock<PathBuf> = OnceLock::new();
 
 unsafe extern "C" {
     fn dlsym(library: Pointer, name: *const c_char) -> Pointer;
-    safe fn getauxval(entry: usize) -> usize;
 }
 
 #[unsafe(no_mangle)]
@@ -31,13 +29,7 @@ extern "C" fn __libc_start_main(
     loader_fini: Pointer,
     stack_end: Pointer,
 ) -> c_int {
-    // Through LD_PRELOAD, this library also reaches any program that a constructor starts. The kernel gives such a
-    // program the address of its loader. It gives the child none, since the child is an argument of the loader.
-    let preloads = std::env::var("LD_PRELOAD").unwrap_or_default();
-    let is_descendant = preloads.contains(job::PRELOAD_FILE) && getauxval(AT_BASE) != 0;
-    // A constructor may clear the environment.
-    FOLDER.get_or_init(|| job::folder_in(job::CHILD_VARIABLE).unwrap_or_default());
-    let main = if is_descendant {
+    let main = if is_another_program() {
         main
     } else {
         trial as Pointer
@@ -57,6 +49,26 @@ extern "C" fn __libc_start_main(
 }
 
 extern "C" fn trial() -> c_int {
-    child::serve(&FOLDER.get().cloned().unwrap_or_default());
-    system::exit(1)
+    child::serve(&variable_at_start(JOB_VARIABLE).unwrap_or_default())
+}
+
+/// This library also reaches any program that a constructor starts, and that one keeps its `main`. In doubt, none does.
+fn is_another_program() -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|own| (own.dev(), own.ino()));
+    let wanted = variable_at_start(PROGRAM_VARIABLE).and_then(|path| identity(&path));
+    wanted
+        .zip(identity("/proc/self/exe".as_ref()))
+        .is_some_and(|(wanted, own)| wanted != own)
+}
+
+/// Reads a variable as it was before any constructor could change it.
+#[expect(clippy::disallowed_methods, reason = "only a parent of ours sets it")]
+fn variable_at_start(name: &str) -> Option<PathBuf> {
+    let all = std::fs::read("/proc/self/environ").unwrap_or_default();
+    let mut variables = all.split(|&byte| byte == 0);
+    let value = variables.find_map(|own| own.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+    value
+        .map(OsStr::from_bytes)
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::var_os(name)?.into()))
 }

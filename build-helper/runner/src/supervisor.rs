@@ -6,7 +6,7 @@ use std::process::{Child, ExitStatus};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use crate::job::{self, END_OF_TASK, Event, Task};
+use crate::job::{self, END_OF_TASK, Event, JOB_FOLDER, Task};
 use crate::launch::{self, Launch};
 use crate::system::{self, Group};
 
@@ -42,16 +42,25 @@ pub struct Outcome {
     pub output: String,
     /// The library or program in which the child ended, where that is known.
     pub ended_in: Option<PathBuf>,
+    /// Every file whose constructors ran, on Linux.
+    pub initialised: Vec<PathBuf>,
     /// Whether the child may have been refused the memory that it was expected to need. If not, a failed allocation was a bug.
     pub is_memory_scarce: bool,
 }
 
-/// Runs the tasks in a child process. `folder` is an absolute path for the job's own files.
-/// No process is left when this returns.
-pub fn run(launch: &Launch, tasks: &[Task], folder: &Path, limits: &Limits) -> io::Result<Outcome> {
+/// Runs the tasks in a child process. No process is left when this returns.
+/// `trial_folder` is an absolute path that is the trial's own. On Unix it is removed if this process is killed.
+pub fn run(
+    launch: &Launch,
+    tasks: &[Task],
+    trial_folder: &Path,
+    limits: &Limits,
+) -> io::Result<Outcome> {
+    let folder = &trial_folder.join(JOB_FOLDER);
+    let _ = std::fs::remove_dir_all(folder);
     std::fs::create_dir(folder)?;
     job::write_tasks(folder, tasks)?;
-    let (group, mut open_files) = (Group::new(&launch.host, folder)?, Vec::new());
+    let (group, mut open_files) = (Group::new(&launch.host, trial_folder)?, Vec::new());
     let (reader, writer) = io::pipe()?;
     let output = read_in_background(reader)?;
     let mut child = group.spawn(
@@ -70,16 +79,17 @@ pub fn run(launch: &Launch, tasks: &[Task], folder: &Path, limits: &Limits) -> i
         _ => None,
     });
     events.retain(|event| !matches!(event, Event::Crashed(_)));
-    let starting = || {
-        events
-            .is_empty()
-            .then(|| launch::last_initialised(folder, child.id()))?
-    };
     // A path through /proc means something only while its folder is open.
     let readable = |file: PathBuf| match file.starts_with("/proc") {
         true => file.canonicalize().unwrap_or(file),
         false => file,
     };
+    let initialised = Vec::from_iter(
+        launch::initialised_files(folder, child.id())
+            .into_iter()
+            .map(readable),
+    );
+    let starting = initialised.last().filter(|_| events.is_empty()).cloned();
     let output = output
         .recv_timeout(Duration::from_secs(2))
         .unwrap_or_default();
@@ -90,7 +100,8 @@ pub fn run(launch: &Launch, tasks: &[Task], folder: &Path, limits: &Limits) -> i
             .next()
             .unwrap_or_default()
             .to_owned(),
-        ended_in: crashed_in.or_else(starting).map(readable),
+        ended_in: crashed_in.map(readable).or(starting),
+        initialised,
         is_memory_scarce: system::has_memory_limit() || !can_reserve(limits.expected_memory),
         events,
     })

@@ -25,9 +25,9 @@ fn the_build_starts_a_kept_library_once_for_each_change_of_it() {
     let library = keeping("fputs(\"registered twice\", stderr); abort();", &app);
     succeed(command("touch").args(["-d", "2020-01-01"]).arg(library));
     app.append("app/src/main.rs", "// changed");
-    for _ in ["by the hook", "by the build script"] {
-        run(&mut app.cargo("build")).refused(FAILED, "registered twice");
-    }
+    run(&mut app.cargo("build")).refused(FAILED, "registered twice");
+    app.append("app/build.rs", "// changed");
+    run(&mut app.cargo("check")).refused(FAILED, "registered twice");
     run(app.cargo("build").env("TORCH_LINK_GUARD_VERIFY", "warn")).warned(FAILED);
     run(app.cargo("build").env("TORCH_LINK_GUARD_TRIAL", "off")).quiet();
     assert_eq!(mapped(&app.binary(), &[]), None);
@@ -67,4 +67,30 @@ fn the_build_refuses_a_model_with_a_wrong_checksum() {
     for _ in 0..2 {
         run(&mut app.cargo("build")).refused("model-corrupt", "checksum");
     }
+}
+
+#[test]
+fn a_change_of_a_library_that_a_constructor_opens_is_tried_too() {
+    let app = Workspace::new("Guard::new().keep(\"./libops.so\").link();", cuda_stand_in);
+    let plug_in =
+        |body: &str| shared_library(&app.root.join("app/libplug.so"), &constructor(body), &[]);
+    keeping(
+        "void *dlopen(const char *, int); dlopen(\"libplug.so\", 1);",
+        &app,
+    );
+    plug_in("");
+    run(&mut app.cargo("build")).quiet();
+    plug_in("abort();");
+    app.append("app/build.rs", "// changed");
+    run(&mut app.cargo("build")).refused(FAILED, "libplug.so");
+}
+
+#[test]
+fn a_library_that_needs_its_program_builds_at_the_level_that_the_fix_names() {
+    let app = Workspace::new("Guard::new().keep(\"./libops.so\").link();", cuda_stand_in);
+    let body = "char own[999] = {0}; readlink(\"/proc/self/exe\", own, 998); if (!strstr(strrchr(own, '/'), \"app_\")) abort();";
+    keeping(body, &app);
+    run(&mut app.cargo("build")).refused(FAILED, "set the trial to `program`");
+    run(app.cargo("build").env("TORCH_LINK_GUARD_TRIAL", "program")).quiet();
+    assert!(mapped(&app.binary(), &[]).is_some());
 }

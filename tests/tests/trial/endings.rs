@@ -55,7 +55,7 @@ fn a_crash_and_an_early_exit_name_the_library_and_its_last_words() {
             serde_json::json!([{"name": "start", "ok": false}])
         );
     }
-    let harmless = "fputs(\"terminate called\\n\", stderr); close(1); close(2); chdir(\"/usr\"); system(\"true\");";
+    let harmless = "fputs(\"terminate called\\n\", stderr); close(1); close(2); chdir(\"/usr\"); system(\"true\"); clearenv();";
     assert_eq!(
         answer(&mut scene.doctor_keeping(harmless)).quiet().steps(),
         ON_THE_CPU
@@ -149,6 +149,8 @@ fn the_child_ends_when_the_command_is_killed() {
     wait_until("the child did not start", || marks(&id) > 0);
     doctor.kill().and_then(|()| doctor.wait()).unwrap();
     assert_ends(&id);
+    let left = || torch_link_guard_core::files::expand(&scene.path(""), "torch-link-guard-trial-*");
+    wait_until("the trial's folder was left behind", || left().is_empty());
 }
 
 #[test]

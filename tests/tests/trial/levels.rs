@@ -54,10 +54,8 @@ fn a_projects_table_cannot_make_check_run_a_file() {
         scene.path("Cargo.toml"),
         "[package]\nname = 'app'\n[package.metadata.torch-link-guard]\ntrial = 'program'\n",
     );
-    let app = write(
-        scene.path("target/debug/app"),
-        std::fs::read(built).unwrap(),
-    );
+    let app = write(scene.path("target/debug/app"), "");
+    std::fs::rename(built, &app).unwrap();
     assert!(
         succeed(cli("check").arg(&app))
             .stderr
@@ -302,4 +300,38 @@ fn a_plug_in_for_another_libtorch_fails_after_the_first_has_loaded_its_own() {
         "extern int PyList_Type; int *pointer = &PyList_Type;",
     );
     answer(&mut check("program", &for_python)).warns(UNVERIFIED, "PyList_Type");
+}
+
+#[test]
+fn a_constructor_finds_its_program_and_the_files_beside_it() {
+    let scene = Scene::new();
+    let plug_in = shared_library(&scene.path("libplug.so"), "int plug;", &[]);
+    let opening = "void *dlopen(const char *, int); if (!dlopen(\"libplug.so\", 1)) abort();";
+    let library = shared_library(&scene.path("libops.so"), &constructor(opening), &[]);
+    let early = "char own[999] = {0}; readlink(\"/proc/self/exe\", own, 998);
+        if (!strstr(own, \"/app\") || system(\"exit 7\") != 7 << 8) abort(); clearenv();";
+    let app = scene.program(early, &[library.to_str().unwrap(), ORIGIN]);
+    for level in ["libraries", "program"] {
+        assert_eq!(answer(&mut check(level, &app)).quiet().steps(), ON_THE_CPU);
+    }
+    // The second bundle leaves the included file where it is.
+    for _ in 0..2 {
+        succeed(
+            bundle(&app, &scene.path("dist"))
+                .args(["--trial=program", "--include"])
+                .arg(&plug_in),
+        );
+    }
+    assert_eq!(marks(&scene.path("ran")), 0);
+    succeed(&mut command(scene.path("dist/app")));
+}
+
+#[test]
+fn a_program_that_glibc_would_preload_nothing_into_is_not_started() {
+    let scene = Scene::new();
+    let app = scene.program("", &[]);
+    for (mode, naming) in [("u+s", "set-user-ID"), ("u-s,a-x", "Permission denied")] {
+        succeed(command("chmod").arg(mode).arg(&app));
+        answer(&mut check("program", &app)).warns(UNVERIFIED, naming);
+    }
 }

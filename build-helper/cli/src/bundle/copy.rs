@@ -54,6 +54,20 @@ pub fn all(plan: &Plan, update: &Update, staged: &Path) -> anyhow::Result<()> {
     .map(drop)
 }
 
+/// Links the unchanged data and models into `staged` too. Returns whether there were any.
+pub fn link_unchanged_data(plan: &Plan, update: &Update, staged: &Path) -> bool {
+    let is_data = |member: &&Member| {
+        matches!(member.role, Role::Data | Role::Model) && update.keeps(&member.path)
+    };
+    let link = |member: &&Member| {
+        let (existing, name) = (update.folder.join(&member.path), staged.join(&member.path));
+        symlink(&existing, &name)
+            .or_else(|_| fs::hard_link(&existing, &name))
+            .is_ok()
+    };
+    plan.members.iter().filter(is_data).filter(link).count() > 0
+}
+
 /// Lets an unchanged file take part in the verification without a copy. Returns false if it needs one after all.
 fn stands_in(plan: &Plan, update: &Update, member: &Member, staged: &Path) -> bool {
     let (existing, name) = (update.folder.join(&member.path), staged.join(&member.path));

@@ -44,8 +44,17 @@ pub fn write(
         memory: memory.as_deref(),
         ..Manner::default()
     };
-    let verification =
-        verify(plan, update.folder, &work.new, inspector, Some(manner)).with_context(untouched)?;
+    let verify_new =
+        || verify(plan, update.folder, &work.new, inspector, Some(manner)).with_context(untouched);
+    let mut verification = verify_new()?;
+    // A constructor may read the bundle's data, which is too much to link for every update.
+    let has_failed = verification
+        .diagnostics
+        .iter()
+        .any(|own| own.code == Code::TrialFailed);
+    if has_failed && copy::link_unchanged_data(plan, update, &work.new) {
+        verification = verify_new()?;
+    }
     if has_errors(&verification.diagnostics) {
         return Ok(verification);
     }

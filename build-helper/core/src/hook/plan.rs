@@ -105,11 +105,14 @@ impl Plan {
         program.uses_libtorch() || program.process.unbound.iter().any(is_libtorchs)
     }
 
-    /// Whether a model or a library has been replaced by an older file, which Cargo overlooks.
-    pub fn is_outdated(&self) -> bool {
-        let mut libraries = self.linked.trusted.iter();
+    /// Cargo overlooks a file that is replaced by an older one.
+    pub fn has_replaced_model(&self) -> bool {
         self.models.iter().any(is_replaced)
-            || libraries.any(|(path, stamp)| files::stamp(path).as_ref() != Some(stamp))
+    }
+
+    fn has_replaced_library(&self) -> bool {
+        let mut libraries = self.linked.trusted.iter();
+        libraries.any(|(path, stamp)| files::stamp(path).as_ref() != Some(stamp))
     }
 
     /// `hook` is the hook's own file, which hosts the trial. A probe link has none, and gets no trial.
@@ -139,12 +142,16 @@ impl Plan {
         let mut report = pipeline::run(request, environment);
         // The build script has tried the libraries, so a link starts them again only for a reason.
         if let Some(hook) = hook.filter(|_| report.facts.examined_program().is_some())
-            && (self.settings.trial == Trial::Program || self.is_outdated())
+            && (self.settings.trial == Trial::Program
+                || self.has_replaced_model()
+                || self.has_replaced_library())
         {
-            report.run_trial(
-                &trial::Options::new(hook, paths::folder_of(hook)),
-                environment,
-            );
+            let memory = hook.with_file_name("trials.json");
+            let options = trial::Options {
+                memory: Some(&memory),
+                ..trial::Options::new(hook, paths::folder_of(hook))
+            };
+            report.run_trial(&options, environment);
         }
         let diagnostics = self.news(report.diagnostics);
         // On the `Path` route the hook stands in for a compiler, which takes other arguments.

@@ -2,6 +2,7 @@
 
 use thiserror::Error;
 
+use super::fix::Fix;
 use super::{Advice, Problem};
 use crate::code::Code;
 use crate::diagnostic::Severity;
@@ -126,7 +127,7 @@ const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
 
 #[derive(Debug, Error)]
 #[error("{}", match &stop.step {
-    Step::Start => "the libraries were really started, and the process ended".to_owned(),
+    Step::Start => "the process dies as it starts, before any `main` could run".to_owned(),
     Step::Backend => "the GPU backend was really started, and is not in use".to_owned(),
     Step::OnCpu(computation) => format!("libtorch cannot compute a {} on the CPU", computation.title()),
     Step::Gpu => "NVIDIA's driver cannot be started".to_owned(),
@@ -136,6 +137,8 @@ const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
 pub struct TrialFailed {
     pub stop: Stop,
     pub is_excused: bool,
+    /// The libraries were started without the program that loads them.
+    pub lacks_program: bool,
 }
 
 impl Problem for TrialFailed {
@@ -155,6 +158,9 @@ impl Problem for TrialFailed {
             },
             |(_, fix)| *fix,
         );
+        let needs_program = "if that library can start only inside your own program, set the trial to `program` or `off`";
+        let fix =
+            Fix::from(fix).or_any((self.lacks_program && known.is_none()).then_some(needs_program));
         with_evidence(Advice::error(Code::TrialFailed, fix), stop)
             .lowered_if(self.is_excused, Severity::Note)
     }
@@ -171,9 +177,9 @@ impl Problem for TrialUnfinished {
                 "that step needs a GPU: run `torch-link-guard doctor` on a machine that has one"
             }
             (_, End::OutOfTime(_)) => {
-                "try again when the machine is less busy; if it stops at the same place, your program will hang there too"
+                "try again when the machine is less busy, in a build after touching build.rs;\nif it stops at the same place, your program will hang there too"
             }
-            _ => "try again when the machine has more to spare; in a build, touch build.rs first",
+            _ => "try again when the machine has more to spare, in a build after touching build.rs",
         };
         with_evidence(Advice::warning(Code::TrialUnverified, fix), &self.0)
     }

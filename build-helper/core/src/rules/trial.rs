@@ -7,15 +7,29 @@ use crate::facts::Facts;
 use crate::origin::Origin;
 use crate::problem::trial::{TrialFailed, TrialSkipped, TrialUnfinished};
 use crate::problem::{Problems, Scope};
+use crate::request::Stage;
 use crate::settings::TRIAL;
-use crate::trial::{Finding, Stop, StopKind};
+use crate::trial::{Finding, Step, Stop, StopKind};
 
 /// `problems` holds what the other rules have found.
 pub(crate) fn check(facts: &Facts, finding: &Finding, problems: &mut Problems) {
     match finding.stop.clone() {
         Some(stop) if stop.kind == StopKind::Fault => {
             let is_excused = is_excused(facts, finding, &stop, problems);
-            problems.add(Scope::Trial, [TrialFailed { stop, is_excused }]);
+            let lacks_program =
+                stop.step == Step::Start && finding.report.level == Trial::Libraries;
+            // At the level `program`, the hook will try the linked file, and that has the last word.
+            let is_early = facts.settings.trial == Trial::Program
+                && matches!(facts.stage, Stage::BuildScript(_));
+            let is_excused = is_excused || lacks_program && is_early;
+            problems.add(
+                Scope::Trial,
+                [TrialFailed {
+                    stop,
+                    is_excused,
+                    lacks_program,
+                }],
+            );
         }
         Some(stop) if stop.kind != StopKind::NeedsProgram => {
             problems.add(Scope::Trial, [TrialUnfinished(stop)])

@@ -13,9 +13,9 @@ use super::{launch, memory};
 use crate::catalog::Backend;
 use crate::environment::Environment;
 use crate::facts::Facts;
-use crate::model;
 use crate::platform::Os;
 use crate::version::Capability;
+use crate::{files, model};
 
 const TIME_FOR_STEP: Duration = Duration::from_secs(30);
 /// The driver may have to compile PTX first.
@@ -37,6 +37,8 @@ pub struct Finding {
     /// Why steps that were planned did not run.
     pub shortfall: Option<String>,
     pub gpu: Option<Capability>,
+    /// The libraries that the child opened, although no file names them.
+    opened: Vec<PathBuf>,
 }
 
 pub fn run(facts: &Facts, options: &Options, environment: &Environment) -> Finding {
@@ -70,7 +72,7 @@ pub fn run(facts: &Facts, options: &Options, environment: &Environment) -> Findi
         .memory
         .filter(|_| finding.stop.is_none() && finding.shortfall.is_none())
     {
-        memory::remember(file, key, &finding.report);
+        memory::remember(file, key, &finding.opened, &finding.report);
     }
     finding
 }
@@ -103,7 +105,7 @@ fn execute(
             .map_or(0, |own| own.len())
     };
     let models_size: u64 = plan.steps.iter().map(size_of).sum();
-    for attempt in 0.. {
+    loop {
         let time = |index: usize| match tasks.get(index) {
             Some((step, _)) if step.is_on_gpu() => TIME_FOR_GPU_STEP,
             Some((step, _)) => {
@@ -118,12 +120,7 @@ fn execute(
             is_cancelled: options.is_cancelled,
         };
         let list = Vec::from_iter(tasks.iter().map(|(_, task)| task.clone()));
-        let outcome = runner::run(
-            &launch,
-            &list,
-            &scratch.0.join(format!("job-{attempt}")),
-            &limits,
-        )?;
+        let outcome = runner::run(&launch, &list, &scratch.0, &limits)?;
         match tasks.get_mut(outcome.events.len()) {
             Some((Step::Model(path), task))
                 if task.path.starts_with(&scratch.0) && matches!(outcome.end, End::Exited(_)) =>
@@ -133,7 +130,6 @@ fn execute(
             _ => return Ok(read_outcome(plan, &tasks, outcome, options)),
         }
     }
-    unreachable!("each further attempt has one more whole model")
 }
 
 /// `file` is where the step may write a TorchScript file of its own.
@@ -186,7 +182,23 @@ fn read_outcome(
     outcome: Outcome,
     options: &Options,
 ) -> Finding {
-    let mut finding = Finding::default();
+    let is_unforeseen = |file: &&PathBuf| {
+        let is_known = plan
+            .process
+            .objects
+            .iter()
+            .any(|own| own.path == **file || files::same_file(&own.file, file));
+        !is_known && *file != options.host && !is_in_scratch(file)
+    };
+    let mut finding = Finding {
+        opened: outcome
+            .initialised
+            .iter()
+            .filter(is_unforeseen)
+            .cloned()
+            .collect(),
+        ..Finding::default()
+    };
     let report = &mut finding.report;
     (report.level, report.device) = (plan.level, Some("cpu".to_owned()));
     for (step, reason) in &plan.not_run {
@@ -225,7 +237,13 @@ fn read_outcome(
                         );
                         *report = TrialReport::skipped(plan.level, reason);
                     }
-                    _ => report.add_result(step, false),
+                    _ => {
+                        report.add_result(step, false);
+                        let later = plan.steps.iter().skip_while(|own| own != step).skip(1);
+                        for model in later.filter(|own| own.model().is_some()) {
+                            report.add_not_run(model, "the trial stopped earlier");
+                        }
+                    }
                 }
                 finding.stop = Some(stop);
                 break;
@@ -242,12 +260,15 @@ fn file_at_fault(
     outcome: &Outcome,
     options: &Options,
 ) -> Option<PathBuf> {
-    let is_unpacked = |file: &PathBuf| file.to_string_lossy().contains(SCRATCH_PREFIX);
     match outcome.ended_in.clone().filter(|file| file != options.host) {
-        Some(file) if is_unpacked(&file) => step.model().cloned(),
+        Some(file) if is_in_scratch(&file) => step.model().cloned(),
         None if task.action == Action::Open => Some(task.path.clone()),
         file => file,
     }
+}
+
+fn is_in_scratch(file: &Path) -> bool {
+    file.to_string_lossy().contains(SCRATCH_PREFIX)
 }
 
 /// A new folder that only this user can enter. It is removed when this value is dropped.
@@ -268,7 +289,10 @@ impl Scratch {
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
         let explain = |error: io::Error| {
-            io::Error::other(format!("cannot write to {}: {error}", parent.display()))
+            io::Error::other(format!(
+                "cannot write to the temporary folder {}: {error}",
+                parent.display()
+            ))
         };
         builder.create(&path).map(|()| Self(path)).map_err(explain)
     }

@@ -8,10 +8,9 @@ use super::plan::{Options, Plan};
 use crate::binary::Binary;
 use crate::choices::Trial;
 use crate::environment::Environment;
-use crate::model_facts::PartLoad;
 use crate::platform::Os;
 use crate::process::{FoundBy, Object, Process, Timing};
-use crate::{catalog, files};
+use crate::{catalog, files, paths};
 
 /// Only glibc's loader can load libraries at start for a program that was not linked with them.
 const CAN_PRELOAD: bool = cfg!(target_os = "linux");
@@ -102,7 +101,7 @@ pub(super) fn prepare(
     Ok((launch, tasks))
 }
 
-/// Returns glibc's loader, through which the child starts on Linux.
+/// Returns the glibc loader that the child will use, on Linux.
 fn loader(plan: &Plan, host: &Path) -> Result<Option<PathBuf>, String> {
     if !CAN_PRELOAD {
         return match plan.starts_program() {
@@ -135,28 +134,29 @@ fn starts_through_glibc(program: &Path) -> bool {
     imports.is_ok_and(|all| all.iter().any(|import| import.name == b"__libc_start_main"))
 }
 
-/// A host lacks the program's own search path, so it gets the folders which that path led to.
+/// A host lacks the program's own search path, so it gets that as its library path.
 fn library_path(plan: &Plan) -> Vec<PathBuf> {
-    let of_models = plan
-        .facts
-        .models
+    let program = plan.process.program();
+    let origin = paths::folder_of(&program.file).to_string_lossy();
+    let entries = program
+        .linkage
+        .search_path()
         .iter()
-        .flat_map(|examined| &examined.loads);
-    let with_models = of_models.filter_map(|load| match load {
-        PartLoad::Opened { process, .. } => Some(process),
-        _ => None,
+        .filter(|_| plan.level == Trial::Libraries);
+    let own = entries.map(|entry| match entry.to_str() {
+        Some(text) => text
+            .replace("${ORIGIN}", "$ORIGIN")
+            .replace("$ORIGIN", &origin)
+            .into(),
+        None => PathBuf::from(entry),
     });
-    let is_programs = |object: &&Object| {
-        object.search_path_owner == Some(0) || object.found_by == FoundBy::ProgramFolder
-    };
     let is_wanted = |object: &&Object| {
-        object.found_by == FoundBy::LibraryPath
-            || plan.level == Trial::Libraries && is_programs(object)
+        matches!(
+            object.found_by,
+            FoundBy::LibraryPath | FoundBy::ProgramFolder
+        )
     };
-    let objects = [plan.process]
-        .into_iter()
-        .chain(with_models)
-        .flat_map(Process::libraries);
+    let objects = plan.process.libraries().iter();
     // A container may offer its driver only through the shell's library path.
     let in_shell = plan
         .facts
@@ -173,7 +173,10 @@ fn library_path(plan: &Plan) -> Vec<PathBuf> {
         .chain(driver)
         .map(|object| object.folder().to_owned());
     let mut folders = Vec::new();
-    for folder in plan.facts.library_path.iter().cloned().chain(found) {
+    for folder in own
+        .chain(plan.facts.library_path.iter().cloned())
+        .chain(found)
+    {
         folders.extend((!folders.contains(&folder)).then_some(folder));
     }
     folders

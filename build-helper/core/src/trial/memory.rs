@@ -3,6 +3,8 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::plan::Plan;
 use super::report::TrialReport;
 use crate::choices::Trial;
@@ -11,7 +13,13 @@ use crate::paths;
 
 const MOST_REMEMBERED: usize = 32;
 
-type Records = Vec<(u64, TrialReport)>;
+#[derive(Serialize, Deserialize)]
+struct Record {
+    key: u64,
+    /// The libraries that the child opened by itself, each with its stamp.
+    opened: Vec<(PathBuf, Option<String>)>,
+    report: TrialReport,
+}
 
 /// Stands for all that a trial depends on. A library counts by its name and not by its folder,
 /// because a bundle is tried before its files are moved into place.
@@ -41,14 +49,16 @@ pub(super) fn key(plan: &Plan, earlier_plug_ins: &[PathBuf]) -> u64 {
     hasher.finish()
 }
 
-fn read(file: &Path) -> Records {
+fn read(file: &Path) -> Vec<Record> {
     files::read_small(file)
         .and_then(|bytes| serde_json::from_slice(&bytes).ok())
         .unwrap_or_default()
 }
 
 pub(super) fn recall(file: &Path, key: u64) -> Option<TrialReport> {
-    let (_, report) = read(file).into_iter().find(|(own, _)| *own == key)?;
+    let is_unchanged = |(path, stamp): &(PathBuf, Option<String>)| files::stamp(path) == *stamp;
+    let is_current = |record: &Record| record.key == key && record.opened.iter().all(is_unchanged);
+    let report = read(file).into_iter().find(is_current)?.report;
     Some(TrialReport {
         remembered: true,
         ..report
@@ -56,9 +66,20 @@ pub(super) fn recall(file: &Path, key: u64) -> Option<TrialReport> {
 }
 
 /// A file that cannot be written costs only the time of another trial.
-pub(super) fn remember(file: &Path, key: u64, report: &TrialReport) {
+pub(super) fn remember(file: &Path, key: u64, opened: &[PathBuf], report: &TrialReport) {
     let mut records = read(file);
-    records.insert(0, (key, report.clone()));
+    let opened = opened
+        .iter()
+        .map(|path| (path.clone(), files::stamp(path)))
+        .collect();
+    records.insert(
+        0,
+        Record {
+            key,
+            opened,
+            report: report.clone(),
+        },
+    );
     records.truncate(MOST_REMEMBERED);
     let _ = serde_json::to_vec(&records).map(|bytes| std::fs::write(file, bytes));
 }

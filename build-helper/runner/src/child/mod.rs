@@ -16,10 +16,9 @@ use crate::system::{self, Library};
 
 static JOB: OnceLock<(PathBuf, Vec<Task>)> = OnceLock::new();
 
-/// Returns only if another process has taken the job.
-pub fn serve(folder: &Path) {
+pub fn serve(folder: &Path) -> ! {
     let Some(tasks) = job::take_tasks(folder) else {
-        return;
+        system::exit(1)
     };
     JOB.get_or_init(|| (folder.to_owned(), tasks));
     system::report_crashes(report_crash);
@@ -40,7 +39,7 @@ extern "C-unwind" fn run_tasks(_: *mut c_void) -> *mut c_void {
     };
     let mut libtorch = Library::program();
     for task in tasks {
-        let event = run_task(task, &mut libtorch).unwrap_or_else(|message| {
+        let event = run_task(task, folder, &mut libtorch).unwrap_or_else(|message| {
             eprintln!("{message}");
             system::exit(1)
         });
@@ -53,7 +52,8 @@ extern "C-unwind" fn run_tasks(_: *mut c_void) -> *mut c_void {
     system::exit(0)
 }
 
-fn run_task(task: &Task, libtorch: &mut Library) -> Result<Event, String> {
+fn run_task(task: &Task, folder: &Path, libtorch: &mut Library) -> Result<Event, String> {
+    let model = || name_for_libtorch(&task.path, folder).map_err(|error| error.to_string());
     match task.action {
         Action::Open => Library::open(&task.path).map(|_| Event::Passed),
         Action::OpenLibtorch if task.path.as_os_str().is_empty() => Ok(Event::Passed),
@@ -62,8 +62,20 @@ fn run_task(task: &Task, libtorch: &mut Library) -> Result<Event, String> {
             Ok(Event::Passed)
         }
         Action::ConfirmBackend => libtorch::confirm_backend(libtorch, &task.name),
-        Action::LoadScript => Ok(libtorch::load_script(libtorch, &task.path)),
-        Action::LoadPackage => Ok(libtorch::load_package(libtorch, &task.path, &task.name)),
+        Action::LoadScript => Ok(libtorch::load_script(libtorch, &model()?)),
+        Action::LoadPackage => Ok(libtorch::load_package(libtorch, &model()?, &task.name)),
         Action::FindGpu => gpu::find(&task.path),
     }
+}
+
+/// On Windows, libtorch reads a path in the local code page. A file with any other than an ASCII path
+/// therefore gets a second name in the job's folder, and that folder becomes the current one.
+fn name_for_libtorch(path: &Path, folder: &Path) -> std::io::Result<PathBuf> {
+    if !cfg!(windows) || path.as_os_str().is_ascii() {
+        return Ok(path.to_owned());
+    }
+    std::env::set_current_dir(folder)?;
+    let name = PathBuf::from(format!("{}.pt2", job::read_events(folder).len()));
+    std::fs::hard_link(path, &name).or_else(|_| std::fs::copy(path, &name).map(drop))?;
+    Ok(name)
 }

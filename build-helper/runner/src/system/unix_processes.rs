@@ -1,12 +1,13 @@
 //! Limits and ends the child, with all that it starts, on Linux and macOS.
 
 use std::ffi::c_int;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use crate::job::{CHILD_VARIABLE, WATCHDOG_VARIABLE};
+use crate::job::{JOB_FOLDER, JOB_VARIABLE, WATCHDOG_ARGUMENT};
 
 const SIGKILL: c_int = 9;
 const RLIMIT_CORE: c_int = 4;
@@ -24,7 +25,7 @@ pub struct Group(Child);
 impl Group {
     pub fn new(host: &Path, folder: &Path) -> io::Result<Self> {
         let mut watchdog = Command::new(host);
-        watchdog.env(WATCHDOG_VARIABLE, folder).process_group(0);
+        watchdog.arg(WATCHDOG_ARGUMENT).arg(folder).process_group(0);
         watchdog
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -49,18 +50,20 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        // This closes the pipe first.
+        // The byte tells the watchdog that this process is alive, and will remove the folder itself.
+        self.0.stdin.take().map(|mut pipe| pipe.write_all(&[0]));
         let _ = self.0.wait();
     }
 }
 
-pub fn be_watchdog(folder: &Path) {
-    let _ = io::stdin().read(&mut [0]);
+pub fn be_watchdog(folder: &Path) -> ! {
+    let is_parent_alive = io::stdin().read_exact(&mut [0]).is_ok();
     // A daemon leaves the group. Linux shows that it still has the job's variable.
+    let job = folder.join(JOB_FOLDER);
     let variable = [
-        CHILD_VARIABLE.as_bytes(),
+        JOB_VARIABLE.as_bytes(),
         b"=",
-        folder.as_os_str().as_encoded_bytes(),
+        job.as_os_str().as_encoded_bytes(),
     ]
     .concat();
     for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
@@ -75,6 +78,9 @@ pub fn be_watchdog(folder: &Path) {
         {
             kill(id as c_int, SIGKILL);
         }
+    }
+    if !is_parent_alive && job.is_dir() {
+        let _ = std::fs::remove_dir_all(folder);
     }
     kill(-(std::process::id() as c_int), SIGKILL);
     std::process::exit(0)
@@ -111,6 +117,37 @@ pub fn has_memory_limit() -> bool {
         let mut limits = [0; 2];
         getrlimit(resource, &mut limits) == 0 && limits[0] < AMPLE
     })
+}
+
+/// Whether the program would start with other rights than the user's. glibc would then ignore LD_PRELOAD.
+pub fn is_privileged(program: &Path) -> io::Result<bool> {
+    const SET_USER_OR_GROUP_ID: u32 = 0o6000;
+    #[cfg(target_os = "linux")]
+    {
+        use std::ffi::{CString, c_char};
+        unsafe extern "C" {
+            fn getxattr(
+                path: *const c_char,
+                name: *const c_char,
+                value: *mut u8,
+                size: usize,
+            ) -> isize;
+        }
+        let path = CString::new(program.as_os_str().as_encoded_bytes())?;
+        // SAFETY: both strings end in NUL, and with a size of 0 nothing is written.
+        if unsafe {
+            getxattr(
+                path.as_ptr(),
+                c"security.capability".as_ptr(),
+                std::ptr::null_mut(),
+                0,
+            )
+        } >= 0
+        {
+            return Ok(true);
+        }
+    }
+    Ok(program.metadata()?.mode() & SET_USER_OR_GROUP_ID != 0)
 }
 
 /// Whether something outside ended the child, as the system does when memory runs out.

@@ -55,7 +55,13 @@ impl Group {
 }
 
 /// The job object does a watchdog's work.
-pub fn be_watchdog(_folder: &Path) {}
+pub fn be_watchdog(_folder: &Path) -> ! {
+    std::process::exit(0)
+}
+
+pub fn is_privileged(_program: &Path) -> io::Result<bool> {
+    Ok(false)
+}
 
 /// Returns the bytes of the child's working set.
 pub fn memory_of(child: &Child) -> Option<u64> {
