@@ -246,6 +246,7 @@ fn the_crates_compile_for_windows_and_macos_hosts() {
         &[
             "--locked",
             "--package=torch-link-guard",
+            "--package=torch-link-guard-runner",
             "--package=torch-link-guard-core",
             "--package=torch-link-guard-cli",
         ],

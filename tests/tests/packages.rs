@@ -86,6 +86,7 @@ fn the_packaged_crates_work_outside_the_checkout() {
     cuda_wheel();
     let app = Workspace::new("link();", cuda_stand_in);
     let names = [
+        "torch-link-guard-runner",
         "torch-link-guard-core",
         "torch-link-guard",
         "torch-link-guard-cli",
@@ -99,7 +100,7 @@ fn the_packaged_crates_work_outside_the_checkout() {
             .env("CARGO_TARGET_DIR", app.path("packaged"))
             .current_dir(repository()),
     );
-    let [core, guard, cli] = names.map(|name| {
+    let [runner, core, guard, cli] = names.map(|name| {
         succeed(
             command("tar")
                 .arg("xf")
@@ -117,7 +118,9 @@ fn the_packaged_crates_work_outside_the_checkout() {
     });
     write(
         app.path(".cargo/config.toml"),
-        format!("[patch.crates-io]\ntorch-link-guard-core = {{ path = {core:?} }}\n"),
+        format!(
+            "[patch.crates-io]\ntorch-link-guard-core = {{ path = {core:?} }}\ntorch-link-guard-runner = {{ path = {runner:?} }}\n"
+        ),
     );
     for package in ["app/Cargo.toml", "bindings/Cargo.toml"] {
         let manifest = std::fs::read_to_string(app.root.join(package)).unwrap();

@@ -27,6 +27,7 @@ pub enum Provision {
     /// libtorch has it, without this argument.
     WithoutKeyword(String),
     Object(usize),
+    Twice(usize, usize),
     /// This object shows some sign of it.
     Doubtful(usize),
     Absent(Absence),

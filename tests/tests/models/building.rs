@@ -107,7 +107,7 @@ fn a_library_is_kept_while_the_model_needs_it_and_only_then() {
     put_model(&app, "in_python.pt");
     build(&app).refused(CODE, "only in Python");
     put_model(&app, "optimized.pt");
-    build(&app).refused("model-corrupt", "optimize_for_inference");
+    build(&app).refused("trial-failed", "optimize_for_inference");
     put_model(&app, "device-added.pt");
     build(&app).warned("model-device-baked");
     std::fs::remove_file(put_model(&app, "plain.pt")).unwrap();

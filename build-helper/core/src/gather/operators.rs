@@ -101,6 +101,9 @@ impl<'a> Providers<'a> {
         signs.sort_by_key(|&(sign, _)| std::cmp::Reverse(sign));
         Some(match signs[..] {
             [] => return None,
+            [(Sign::Declaration, first), (Sign::Declaration, second), ..] => {
+                Provision::Twice(first, second)
+            }
             [(Sign::Doubtful, index), ..] => Provision::Doubtful(index),
             [(_, index), ..] => Provision::Object(index),
         })

@@ -119,6 +119,22 @@ impl Problem for OperatorsMissing {
 }
 
 #[derive(Debug, Error)]
+#[error("{} and {} both declare {operator}, and libtorch aborts at the second", name(&files[0]), name(&files[1]))]
+pub struct OperatorTwice {
+    pub operator: String,
+    pub files: [PathBuf; 2],
+}
+
+impl Problem for OperatorTwice {
+    fn advice(&self) -> Advice {
+        let fix = "link only one of them; the guard adds none for a model whose operators a kept library has";
+        Advice::warning(Code::SymbolClash, fix)
+            .with("loaded", self.files[0].display())
+            .with("and", self.files[1].display())
+    }
+}
+
+#[derive(Debug, Error)]
 #[error("the operators of {} were not checked: this libtorch does not tell which it has", .0.display())]
 pub struct OperatorsUnverified(pub PathBuf);
 

@@ -113,6 +113,7 @@ const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
         &[
             "but found",
             "expected a valid token",
+            "ill formed octal",
             "stoi",
             "stod",
             "isCharCount",

@@ -7,7 +7,7 @@ use crate::diagnostic::Severity;
 use crate::facts::{Facts, Program};
 use crate::model::Operator;
 use crate::model_facts::{Absence, ModelFacts, Provision};
-use crate::problem::operators::{Lack, OperatorsMissing, OperatorsUnverified};
+use crate::problem::operators::{Lack, OperatorTwice, OperatorsMissing, OperatorsUnverified};
 use crate::problem::{Problems, Scope};
 use crate::request::Stage;
 
@@ -20,6 +20,7 @@ pub(super) fn check(facts: &Facts, problems: &mut Problems) {
             Scope::Model,
             operators_are_provided(facts, program, examined),
         );
+        problems.add(Scope::Model, each_is_registered_once(program, examined));
         problems.add(Scope::Model, libtorch_was_asked(facts, program, examined));
     }
 }
@@ -66,7 +67,7 @@ fn lack(
 ) -> Option<Lack> {
     let objects = &program.process.objects;
     Some(match provision {
-        Provision::Libtorch => return None,
+        Provision::Libtorch | Provision::Twice(..) => return None,
         Provision::Object(index) => {
             let extensions = &facts.extensions;
             let mut unasked = extensions
@@ -110,6 +111,19 @@ fn severity(facts: &Facts, program: &Program, lack: &Lack) -> Severity {
         _ if is_test || program.process.program().kind == Kind::Library => Severity::Warning,
         _ => Severity::Error,
     }
+}
+
+fn each_is_registered_once(program: &Program, examined: &ModelFacts) -> Option<OperatorTwice> {
+    let process = &program.process;
+    examined
+        .operators()
+        .find_map(|(operator, provision)| match *provision {
+            Provision::Twice(first, second) if program.twins.is_none() => Some(OperatorTwice {
+                operator: operator.to_string(),
+                files: [first, second].map(|index| process.objects[index].path.clone()),
+            }),
+            _ => None,
+        })
 }
 
 /// A static libtorch is asked after the link.

@@ -175,7 +175,7 @@ impl<'a> Plan<'a> {
         let foreign = examined.operators().find(|(_, provision)| match provision {
             Provision::Libtorch => false,
             Provision::Object(0) | Provision::Doubtful(_) => !is_program,
-            Provision::Object(_) => false,
+            Provision::Object(_) | Provision::Twice(..) => false,
             Provision::Absent(_) | Provision::WithoutKeyword(_) => true,
         });
         let is_opened = |load: &PartLoad| matches!(load, PartLoad::Opened { .. });
