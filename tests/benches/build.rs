@@ -109,7 +109,7 @@ fn main() {
         with - without,
         (with - without) / ldd
     );
-    let doctor = || with_arguments(cli_path().as_ref(), &["doctor"]);
+    let doctor = || with_arguments(cli_path().as_ref(), &["doctor", "--trial=off"]);
     let project = scratch();
     write(project.path().join("src/main.rs"), "fn main() {}");
     write(
@@ -122,7 +122,7 @@ fn main() {
             .current_dir(&project),
     );
     let setup = || {
-        let mut setup = with_arguments(cli_path().as_ref(), &["setup", "--dry-run"]);
+        let mut setup = with_arguments(cli_path().as_ref(), &["setup", "--dry-run", "--trial=off"]);
         setup.current_dir(&project);
         setup
     };

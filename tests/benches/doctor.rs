@@ -71,7 +71,10 @@ fn main() {
         chain(&root, length);
         let doctor = || {
             let mut doctor = cli("doctor");
-            doctor.current_dir(&root).env("LIBTORCH", &libtorch);
+            doctor
+                .arg("--trial=off")
+                .current_dir(&root)
+                .env("LIBTORCH", &libtorch);
             doctor
         };
         answer(&mut doctor()).warns("guard-not-called", &format!("member{}", length - 1));

@@ -110,14 +110,7 @@ const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
         EXPORT_WITH_THIS_RELEASE,
     ),
     (
-        &[
-            "but found",
-            "expected a valid token",
-            "ill formed octal",
-            "stoi",
-            "stod",
-            "isCharCount",
-        ],
+        &["but found", "expected a valid token", "ill formed octal"],
         "PyTorch wrote code that it cannot read back: give each module and attribute an ASCII name that is no keyword, and export again with LC_ALL=C",
     ),
     (
