@@ -12,6 +12,7 @@ mod places;
 mod real;
 mod refusals;
 mod requirements;
+mod safety;
 mod stored;
 mod summary;
 mod writer;

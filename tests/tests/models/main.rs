@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 use torch_link_guard_tests::*;
 
 fn source(name: &str) -> PathBuf {
-    repository().join("tests/tests/models").join(name)
+    repository().join("tests/tests/models/sources").join(name)
 }
 
 /// An empty folder for what several tests of one run share.
