@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use torch_link_guard_core::files;
+use torch_link_guard_loader::files;
 
 /// The arguments, with each `@file` replaced by its contents.
 pub fn expand(arguments: &[OsString]) -> Vec<String> {

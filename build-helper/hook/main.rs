@@ -14,15 +14,16 @@ use std::path::Path;
 use std::process::Command;
 use std::time::SystemTime;
 
-use torch_link_guard_core::diagnostic::{framed, has_errors};
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::checks::trial;
 use torch_link_guard_core::hook::ancestors::ancestors;
+use torch_link_guard_core::hook::messages::{HookBroken, HookFault, NoOutputNamed};
 use torch_link_guard_core::hook::{
     HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Route, TRIPWIRE_FOLDER, command,
 };
-use torch_link_guard_core::problem::Problem;
-use torch_link_guard_core::problem::build::{HookBroken, HookFault, NoOutputNamed};
-use torch_link_guard_core::{files, paths, trial};
+use torch_link_guard_core::report::diagnostic::{framed, has_errors};
+use torch_link_guard_core::report::problem::Problem;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::{files, paths};
 
 type Result<T> = std::result::Result<T, HookFault>;
 
@@ -125,7 +126,7 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
         rerun_build_script(itself);
     }
     let diagnostics = match output {
-        Some(output) => relink::settle(&output, real, || {
+        Some(output) => relink::relink_if_clashing(&output, real, || {
             plan.check(
                 &output,
                 command::describe(&words),

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::hook::ancestors::ancestors;
+use torch_link_guard_core::hook::messages::HookFault;
 use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, Relay, Route, STAND_BY, clang};
-use torch_link_guard_core::paths;
-use torch_link_guard_core::problem::build::HookFault;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::paths;
 
 use crate::arguments;
 
@@ -38,7 +38,7 @@ pub fn real_linker(
 fn of_clang(relay: &Relay, itself: &Path, environment: &Environment) -> Result<PathBuf, HookFault> {
     // `mold -run` swaps the linker as it is started, and misses the call with which Rust starts a program.
     let preloads = environment
-        .peek("LD_PRELOAD")
+        .get_untracked("LD_PRELOAD")
         .unwrap_or_default()
         .to_string_lossy();
     if let Some(mold) = environment

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::diagnostic::Diagnostic;
 use torch_link_guard_core::hook::Verdict;
 use torch_link_guard_core::hook::separation::import_the_same;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
 
 /// The diagnostics for whichever file stays at `output`. `linker` puts its arguments first.
-pub fn settle(
+pub fn relink_if_clashing(
     output: &Path,
     linker: impl Fn(&[OsString]) -> Command,
     check: impl Fn() -> Verdict,

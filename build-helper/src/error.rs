@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Debug, Display};
 
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::diagnostic::{Diagnostic, framed};
-use torch_link_guard_core::problem::Problem;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, framed};
+use torch_link_guard_core::report::problem::Problem;
 
 /// One or more problems, each with its cause and its fix. `Debug` prints like `Display`.
 #[derive(Clone, thiserror::Error)]

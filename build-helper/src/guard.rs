@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Trial, Verify};
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::origin::Origin;
-use torch_link_guard_core::problem::settings::InvalidValue;
+use torch_link_guard_core::report::code::Code;
 use torch_link_guard_core::request::Mode;
+use torch_link_guard_core::settings::choices::{BackendChoice as Backend, Rpath, Trial, Verify};
+use torch_link_guard_core::settings::messages::InvalidValue;
+use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Setting, Settings};
+use torch_link_guard_loader::environment::Environment;
 
 use crate::error::Error;
 use crate::libtorch::Libtorch;
@@ -34,7 +34,7 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// The defaults, as in [`link`](crate::link).
+    /// The defaults, as in [`link`](crate::link::plan).
     pub fn new() -> Self {
         Self::default()
     }
@@ -115,7 +115,7 @@ impl Guard {
         self.named(&settings::MSVC_HOOK)
     }
 
-    /// Like [`link`](crate::link), and returns what was found. None under `DOCS_RS`, where tch is
+    /// Like [`link`](crate::link::plan), and returns what was found. None under `DOCS_RS`, where tch is
     /// switched off, and where no libtorch is set: that is an error only for a link that needs one.
     pub fn link(self) -> Option<Libtorch> {
         self.run_or_exit(Mode::Link)

@@ -32,38 +32,26 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod anchor;
-mod arming;
 mod cargo;
-mod directive;
 mod error;
-mod family;
 mod guard;
-mod invocation;
+mod hook;
 mod libtorch;
 mod link;
-mod linker;
-mod messages;
-mod pins;
 mod request;
-mod rpath;
 mod run;
-mod rustc;
 mod settings;
-mod staging;
 mod startup;
-mod target_os;
-mod tch_usage;
 mod trial;
-mod verification;
-mod watch;
-mod workspace;
+mod warnings;
 
 pub use error::Error;
 pub use guard::Guard;
 pub use libtorch::{Library, Libtorch};
-pub use torch_link_guard_core::choices::{BackendChoice as Backend, Rpath, Trial, Verify};
-pub use torch_link_guard_core::code::Code;
+pub use torch_link_guard_core::report::code::Code;
+pub use torch_link_guard_core::settings::choices::{
+    BackendChoice as Backend, Rpath, Trial, Verify,
+};
 
 /// Locates libtorch, keeps its GPU backend linked, sets the rpath, and verifies every linked file.
 ///

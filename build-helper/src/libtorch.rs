@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use torch_link_guard_core::catalog;
-use torch_link_guard_core::choices::BackendChoice as Backend;
 use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::install::nvidia::{self, Loaded};
-use torch_link_guard_core::version::Version;
+use torch_link_guard_core::settings::choices::BackendChoice as Backend;
+use torch_link_guard_loader::version::Version;
 
 /// The libtorch that the package links. A fact that the install does not tell is None.
 #[derive(Clone, Debug)]

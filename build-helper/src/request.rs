@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::choices::Verify;
-use torch_link_guard_core::files;
-use torch_link_guard_core::model::{self, Content, Depth, Model};
-use torch_link_guard_core::platform::Os;
 use torch_link_guard_core::request::{Call, Mode, Request, Stage, Subject, Surroundings};
+use torch_link_guard_core::settings::choices::Verify;
 use torch_link_guard_core::settings::{Settings, directive_text};
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::platform::Os;
+use torch_link_guard_model::{Content, Depth, Model};
 
-use crate::cargo::Build;
+use crate::cargo::build::Build;
 use crate::error::Error;
-use crate::linker::Linker;
+use crate::hook::linker::Linker;
 
 pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request, Error> {
     for path in &settings.models {
@@ -45,7 +45,7 @@ fn read_models(build: &Build, settings: &Settings) -> Result<Vec<Model>, Error> 
         true => Depth::Code,
         false => Depth::Whole,
     };
-    let models = model::read_all(&settings.models, depth)?;
+    let models = torch_link_guard_core::checks::models::reading::read_all(&settings.models, depth)?;
     if settings.verify != Verify::Off && !models.is_empty() {
         let readable = models
             .iter()

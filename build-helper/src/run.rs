@@ -3,27 +3,30 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use torch_link_guard_core::choices::{BackendChoice, Rpath, Verify};
-use torch_link_guard_core::environment::Environment;
 use torch_link_guard_core::facts::Install;
 use torch_link_guard_core::hook::Plan;
+use torch_link_guard_core::install::search::messages::{LibtorchDeferred, NoLibtorch};
 use torch_link_guard_core::pipeline::{self, Report};
-use torch_link_guard_core::platform::Toolchain;
-use torch_link_guard_core::problem::locate::{LibtorchDeferred, NoLibtorch};
-use torch_link_guard_core::problem::settings::{CalledTwice, ModelDeferred, TchSwitchedOn};
-use torch_link_guard_core::problem::{Problem, Scope};
+use torch_link_guard_core::report::problem::{Problem, Scope};
 use torch_link_guard_core::request::Mode;
 use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::settings::choices::{BackendChoice, Rpath, Verify};
+use torch_link_guard_core::settings::messages::{CalledTwice, ModelDeferred, TchSwitchedOn};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::platform::Toolchain;
 
-use crate::cargo::Build;
-use crate::directive::{self, Directive};
+use crate::cargo::build::Build;
+use crate::cargo::directive::Directive;
+use crate::cargo::tch_usage::Usage;
+use crate::cargo::workspace::Workspace;
+use crate::cargo::{directive, tch_usage, watch};
 use crate::error::Error;
+use crate::hook::linker::Linker;
+use crate::hook::verification;
 use crate::libtorch::Libtorch;
-use crate::linker::Linker;
-use crate::messages::Messages;
-use crate::tch_usage::{self, Usage};
-use crate::workspace::Workspace;
-use crate::{link, pins, request, settings, staging, startup, trial, verification, watch};
+use crate::link::{plan, staging, stubs};
+use crate::warnings::Messages;
+use crate::{request, settings, startup, trial};
 
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
 
@@ -61,7 +64,7 @@ pub fn run(
 
 /// The only directive of a call that does nothing lets the start-up check compile.
 fn stand_aside(environment: &Environment) -> Result<Vec<Directive>, Error> {
-    let out_dir = environment.peek("OUT_DIR").map(Path::new);
+    let out_dir = environment.get_untracked("OUT_DIR").map(Path::new);
     let startup = out_dir.map(|folder| startup::generate(folder, None, BackendChoice::Cpu));
     Ok(Vec::from_iter(startup.transpose()?))
 }
@@ -213,7 +216,7 @@ fn with_install(
 ) -> Result<Vec<Directive>, Error> {
     let settings = &report.facts.settings;
     let mut link = (mode != Mode::Verify)
-        .then(|| link::link(build, linker, settings, install, mode, messages))
+        .then(|| plan::link(build, linker, settings, install, mode, messages))
         .transpose()?;
     if let Some(link) = &mut link
         && build.target.platform.os.conventions().rpath.is_none()
@@ -225,7 +228,7 @@ fn with_install(
     let mut directives = if mode == Mode::Dependents {
         Vec::new()
     } else {
-        pins::undo(build, install)?
+        stubs::undo(build, install)?
     };
     let mut verifying = Vec::new();
     if settings.verify != Verify::Off {

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::choices::BackendChoice;
 use torch_link_guard_core::hook::BACKEND_RECORD;
-use torch_link_guard_core::origin::Origin;
-use torch_link_guard_core::problem::settings::PathIgnored;
 use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::project::setup_folder;
 use torch_link_guard_core::request::Mode;
+use torch_link_guard_core::settings::choices::BackendChoice;
+use torch_link_guard_core::settings::messages::PathIgnored;
+use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Settings, is_package_name};
-use torch_link_guard_core::setup_folder;
 
-use crate::cargo::Build;
+use crate::cargo::build::Build;
 use crate::error::Error;
 
 /// Returns the settings with absolute paths, and the paths that a dependency does without.

@@ -1,12 +1,12 @@
 //! Runs the trial from the build script. A build never touches the GPU.
 
-use torch_link_guard_core::choices::Trial;
+use torch_link_guard_core::checks::trial::Options;
+use torch_link_guard_core::hook::messages::CannotWrite;
 use torch_link_guard_core::pipeline::Report;
-use torch_link_guard_core::problem::build::CannotWrite;
-use torch_link_guard_core::trial::Options;
+use torch_link_guard_core::settings::choices::Trial;
 
-use crate::arming;
-use crate::cargo::Build;
+use crate::cargo::build::Build;
+use crate::hook::installation;
 
 pub fn run(build: &Build, report: &mut Report) -> Result<(), CannotWrite> {
     if report.facts.settings.trial == Trial::Off || report.facts.install.is_none() {
@@ -15,8 +15,8 @@ pub fn run(build: &Build, report: &mut Report) -> Result<(), CannotWrite> {
     // The build script cannot host the trial itself, since its `main` is the user's.
     let host = build
         .out_dir
-        .join(arming::executable("torch-link-guard-trial"));
-    arming::write_copy(&host).map_err(|cause| CannotWrite {
+        .join(installation::executable("torch-link-guard-trial"));
+    installation::write_copy(&host).map_err(|cause| CannotWrite {
         path: host.clone(),
         cause,
     })?;

@@ -7,8 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use torch_link_guard_core::files;
-use torch_link_guard_core::paths;
+use torch_link_guard_loader::{files, paths};
 use torch_link_guard_tests::*;
 
 const ROUNDS: usize = 5;

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::binary::{Binary, Budget, Import, MappedFile, Section, archive, fatbin};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::model::{self, Content, Depth};
-use torch_link_guard_core::os::linux::cache::Cache;
 use torch_link_guard_core::pipeline;
-use torch_link_guard_core::platform::Cpu;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
+use torch_link_guard_loader::binary::{Binary, Budget, Import, MappedFile, Section, archive};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::os::linux::cache::Cache;
+use torch_link_guard_loader::platform::Cpu;
+use torch_link_guard_model::{Content, Depth, fatbin};
 
 /// Whether some reader accepted the input. `folder` is the sysroot, which keeps searches inside it.
 pub fn exercise_readers(folder: &Path, bytes: &[u8]) -> bool {
@@ -24,7 +24,7 @@ pub fn exercise_readers(folder: &Path, bytes: &[u8]) -> bool {
             .is_ok_and(|containers| !containers.is_empty()),
         archive::defined_symbols(&path, 16).is_ok(),
         Binary::open(&path).inspect(read_tables).is_ok(),
-        model::read(&path, Depth::Whole).is_ok_and(|model| {
+        torch_link_guard_model::read(&path, Depth::Whole).is_ok_and(|model| {
             matches!(
                 model.content,
                 Content::TorchScript(_) | Content::Compiled(_)
@@ -52,8 +52,8 @@ fn check_program(path: &Path, sysroot: &Path) {
 }
 
 fn read_tables(binary: &Binary) {
-    let _ = [Section::Code, Section::Constants, Section::GpuCode]
-        .map(|section| binary.section(section));
+    let _ =
+        [Section::Code, Section::Constants, fatbin::SECTION].map(|section| binary.section(section));
     let Ok(symbols) = binary.symbols() else {
         return;
     };

@@ -66,7 +66,7 @@ pub fn cuda_wheel_twin(folder: &Path) -> PathBuf {
     let (site, twin) = (installed(&current_wheel()), folder.join("site-packages"));
     std::fs::create_dir_all(&twin).unwrap();
     let parts = ["torch", "nvidia", "*.dist-info"]
-        .map(|pattern| torch_link_guard_core::files::expand(&site, pattern));
+        .map(|pattern| torch_link_guard_loader::files::expand(&site, pattern));
     crate::succeed(
         crate::command("cp")
             .arg("-al")

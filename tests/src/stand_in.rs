@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::TORCH;
-use crate::{command, succeed, write};
+use crate::{TORCH, command, succeed, write};
 
 /// `at::get_num_threads()`, which the real libtorch_cpu exports too.
 pub const NUM_THREADS: &str = "_ZN2at15get_num_threadsEv";

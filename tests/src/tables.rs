@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use torch_link_guard_core::catalog::{self, WheelPlatform};
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::version::Version;
 
 use crate::{command, run};
 

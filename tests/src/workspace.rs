@@ -229,7 +229,7 @@ impl Drop for Workspace {
             rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
         };
         let everything = ["*/*/*", "*/*/*/*"]
-            .map(|pattern| torch_link_guard_core::files::expand(&self.target, pattern));
+            .map(|pattern| torch_link_guard_loader::files::expand(&self.target, pattern));
         for path in everything.concat().into_iter().filter(is_own) {
             let _ = std::fs::remove_dir_all(&path).or_else(|_| std::fs::remove_file(&path));
         }

@@ -38,7 +38,7 @@ pub fn set_mode(path: &Path, mode: Option<Mode>) -> io::Result<()> {
 #[cfg(unix)]
 pub fn inherit_owner(path: &Path) {
     use std::os::unix::fs::{MetadataExt, lchown};
-    let folder = torch_link_guard_core::paths::folder_of(path);
+    let folder = torch_link_guard_loader::paths::folder_of(path);
     if let (Ok(own), Ok(folder)) = (path.symlink_metadata(), folder.metadata())
         && own.uid() == 0
         && folder.uid() != 0

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
-use torch_link_guard_core::platform::Target;
 use torch_link_guard_core::settings;
+use torch_link_guard_core::settings::named_torch::NamedTorch;
+use torch_link_guard_loader::platform::Target;
 
 use crate::flags::{self, Flags};
-use torch_link_guard_core::named_torch::NamedTorch;
 
 /// Finds out whether a libtorch program will really use the GPU.
 #[derive(Parser)]

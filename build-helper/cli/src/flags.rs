@@ -4,9 +4,9 @@ use std::ffi::OsString;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::origin::Origin;
+use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Command, Flag, Setting, Settings};
+use torch_link_guard_loader::environment::Environment;
 
 use crate::output;
 
@@ -95,9 +95,10 @@ impl Flags {
 
 #[cfg(test)]
 mod tests {
+    use torch_link_guard_core::report::code::Code;
+    use torch_link_guard_model::Capability;
+
     use super::*;
-    use torch_link_guard_core::code::Code;
-    use torch_link_guard_core::version::Capability;
 
     #[test]
     fn gpus_replace_the_variables_and_allowed_codes_add_to_them() {

@@ -4,20 +4,22 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use torch_link_guard_core::binary::Kind;
-use torch_link_guard_core::choices::Trial;
-use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::catalog::ProcessExt;
+use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::facts::Program;
-use torch_link_guard_core::model::{self, Depth, Model};
-use torch_link_guard_core::model_facts::PartLoad;
-use torch_link_guard_core::platform::{Os, Platform};
-use torch_link_guard_core::process::{Process, Timing};
+use torch_link_guard_core::facts::models::PartLoad;
+use torch_link_guard_core::pipeline;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
+use torch_link_guard_core::report::text::printable;
 use torch_link_guard_core::request::{Request, Subject, Surroundings};
 use torch_link_guard_core::settings::Settings;
-use torch_link_guard_core::text::printable;
-use torch_link_guard_core::trial::TrialReport;
-use torch_link_guard_core::{files, pipeline};
+use torch_link_guard_core::settings::choices::Trial;
+use torch_link_guard_loader::binary::Kind;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::platform::{Os, Platform};
+use torch_link_guard_loader::process::{Process, Timing};
+use torch_link_guard_model::{Depth, Model};
 
 use crate::arguments::Loading;
 use crate::output;
@@ -72,7 +74,10 @@ impl<'a> Inspector<'a> {
             surroundings.shell = Os::HOST.system().shell(environment);
         }
         Ok(Self {
-            models: model::read_all(&settings.models, depth)?,
+            models: torch_link_guard_core::checks::models::reading::read_all(
+                &settings.models,
+                depth,
+            )?,
             settings,
             surroundings,
             environment,

@@ -20,10 +20,10 @@ use std::process::ExitCode;
 
 use arguments::Command;
 use output::Outcome;
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_loader::environment::Environment;
 
 fn main() -> ExitCode {
-    torch_link_guard_core::trial::serve_if_asked();
+    torch_link_guard_core::checks::trial::serve_if_asked();
     let environment = Environment::of_process();
     let (command, flags) = arguments::parse();
     let result = match command {

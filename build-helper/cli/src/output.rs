@@ -7,9 +7,9 @@ use std::path::Path;
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use serde::Serialize;
-use torch_link_guard_core::diagnostic::{Diagnostic, Severity, has_errors};
-use torch_link_guard_core::problem::Problem;
-use torch_link_guard_core::text::printable;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity, has_errors};
+use torch_link_guard_core::report::problem::Problem;
+use torch_link_guard_core::report::text::printable;
 
 /// How a command ended.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::hook::BACKEND_RECORD;
-use torch_link_guard_core::origin::Origin;
 use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::project::setup_folder;
 use torch_link_guard_core::settings::Settings;
-use torch_link_guard_core::{files, paths, setup_folder};
+use torch_link_guard_core::settings::origin::Origin;
+use torch_link_guard_loader::{files, paths};
 
 use crate::output;
 

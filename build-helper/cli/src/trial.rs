@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_core::checks::trial::{Options, TrialReport};
 use torch_link_guard_core::pipeline::Report;
-use torch_link_guard_core::trial::{Options, TrialReport};
+use torch_link_guard_loader::environment::Environment;
 
 use crate::interrupt;
 use crate::output::Rows;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::files;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::files;
 
 pub fn folder(environment: &Environment) -> anyhow::Result<PathBuf> {
     let folder = environment

@@ -1,14 +1,17 @@
 //! From a request to its report. Every entry point comes through here.
 
-use crate::choices::{Trial, Verify};
-use crate::diagnostic::{Diagnostic, has_errors};
-use crate::environment::Environment;
-use crate::facts::Facts;
-use crate::gather::{self, Location};
-use crate::problem::{Problem, Problems, Scope};
+use torch_link_guard_loader::environment::Environment;
+
+use crate::checks;
+use crate::checks::trial;
+use crate::checks::trial::TrialReport;
+use crate::facts::gather::Location;
+use crate::facts::{Facts, gather};
+use crate::report::diagnostic::{Diagnostic, has_errors};
+use crate::report::policy;
+use crate::report::problem::{Problem, Problems, Scope};
 use crate::request::Request;
-use crate::trial::{self, TrialReport};
-use crate::{policy, rules};
+use crate::settings::choices::{Trial, Verify};
 
 #[derive(Debug)]
 pub struct Report {
@@ -33,7 +36,7 @@ pub fn locate(request: &Request, environment: &Environment) -> Location {
 
 pub fn run_located(request: Request, location: Location, environment: &Environment) -> Report {
     let facts = gather::facts(request, location, environment);
-    let problems = rules::problems(&facts);
+    let problems = checks::problems(&facts);
     let diagnostics = policy::apply(&problems, &facts.settings, &facts.stage);
     Report {
         facts,
@@ -60,7 +63,7 @@ impl Report {
             return;
         }
         let finding = trial::run(&self.facts, options, environment);
-        rules::trial::check(&self.facts, &finding, &mut self.problems);
+        trial::rules::check(&self.facts, &finding, &mut self.problems);
         self.trial = finding.report;
         self.apply_policy();
     }

@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::os::Shell;
+use torch_link_guard_loader::platform::{Platform, Target};
+use torch_link_guard_model::Model;
 
 use crate::catalog::Backend;
-use crate::install::search::Candidate;
-use crate::model::Model;
-use crate::os::Shell;
-use crate::platform::{Platform, Target};
+use crate::install::search::gpu_folders::Candidate;
 use crate::project::Project;
 use crate::settings::Settings;
 

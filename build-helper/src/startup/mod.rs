@@ -5,16 +5,16 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::binary::{Binary, Section};
-use torch_link_guard_core::choices::BackendChoice;
 use torch_link_guard_core::facts::Install;
-use torch_link_guard_core::paths;
-use torch_link_guard_core::platform::{Cpu, Os};
+use torch_link_guard_core::settings::choices::BackendChoice;
+use torch_link_guard_loader::binary::{Binary, Section};
+use torch_link_guard_loader::paths;
+use torch_link_guard_loader::platform::{Cpu, Os};
 
-use crate::cargo::write_file;
-use crate::directive::{Directive, text};
+use crate::cargo::build::write_file;
+use crate::cargo::directive::{Directive, text};
 use crate::error::Error;
-use crate::target_os;
+use crate::link::target_os;
 
 const SAMPLE_SIZE: u64 = 1024;
 

@@ -3,12 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::TORCH;
-use crate::{NUM_THREADS, command, installed, succeed, tool, write, write_version};
-use torch_link_guard_core::files;
-use torch_link_guard_core::paths;
+use torch_link_guard_loader::{files, paths};
 
 use super::{Cross, lasting, object_file, text};
+use crate::{NUM_THREADS, TORCH, command, installed, succeed, tool, write, write_version};
 
 pub const DARWIN: &str = "aarch64-apple-darwin";
 

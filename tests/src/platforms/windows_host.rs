@@ -49,7 +49,7 @@ impl WindowsHost {
             "debug/.torch*",
             "debug/*/.torch*",
         ] {
-            let files = torch_link_guard_core::files::expand(&workspace.target, pattern);
+            let files = torch_link_guard_loader::files::expand(&workspace.target, pattern);
             for file in files
                 .iter()
                 .filter(|file| !file.with_extension("dll.lib").exists())

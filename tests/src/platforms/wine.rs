@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use torch_link_guard_core::files::expand;
+use torch_link_guard_loader::files::expand;
 
 use super::{lasting, lock, text};
 use crate::{Ran, command, installed, run};

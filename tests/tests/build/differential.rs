@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use fastrand::Rng;
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_tests::*;
 
 const KINDS: &[&str] = &[
@@ -161,7 +161,7 @@ fn the_guard_breaks_no_build_and_every_program_starts() {
         tool(name);
     }
     let count = Environment::of_process()
-        .peek("DIFFERENTIAL_CASES")
+        .get_untracked("DIFFERENTIAL_CASES")
         .map_or(42, |count| count.to_str().unwrap().parse().unwrap());
     let (mut compared, mut faults) = (0, Vec::new());
     for seed in 0..count {

@@ -1,7 +1,7 @@
 //! Real installs that lack a part or have a wrong one, and the same installs whole.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
-use torch_link_guard_core::files::expand;
+use torch_link_guard_loader::files::expand;
 use torch_link_guard_tests::*;
 
 #[test]

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use torch_link_guard_core::files::expand;
+use torch_link_guard_loader::files::expand;
 use torch_link_guard_tests::*;
 
 fn hook_files(app: &Workspace) -> Vec<PathBuf> {

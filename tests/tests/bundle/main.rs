@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
-use torch_link_guard_core::files;
+use torch_link_guard_loader::files;
 use torch_link_guard_tests::model_files::returning;
 use torch_link_guard_tests::*;
 

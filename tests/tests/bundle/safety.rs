@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use tempfile::TempDir;
-use torch_link_guard_core::files::names_in;
+use torch_link_guard_loader::files::names_in;
 use torch_link_guard_tests::*;
 
 const MANIFEST: &str = "torch-link-guard-bundle.json";

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use torch_link_guard_core::files;
+use torch_link_guard_loader::files;
 use torch_link_guard_tests::*;
 
 #[track_caller]

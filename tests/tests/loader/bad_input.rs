@@ -1,8 +1,6 @@
 //! Damaged, absurd and special files get a clear answer within 1 GiB of heap, and never a silent pass.
 #![cfg(target_os = "linux")]
 
-use crate::oracle;
-
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -12,6 +10,8 @@ use std::process::Command;
 
 use oracle::Lab;
 use torch_link_guard_tests::*;
+
+use crate::oracle;
 
 const DT_NEEDED: u64 = 1;
 const DT_HASH: u64 = 4;

@@ -1,9 +1,9 @@
 //! What glibc's loader does with an unfit file on its search path, with a real run as the oracle.
 #![cfg(target_os = "linux")]
 
-use crate::oracle;
-
 use oracle::Lab;
+
+use crate::oracle;
 
 /// A program whose first folder holds a spoilt library, and whose second a good one.
 fn spoilt(change: impl FnOnce(&mut Vec<u8>)) -> Lab {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_tests::*;
 
 /// Prints the real path of each library in the process. Unlike the memory map, it needs no `/proc`.
@@ -51,7 +51,7 @@ const RELEASE: &str = "ORACLE_GLIBC";
 /// The glibc that programs are given in place of this machine's.
 pub fn other_glibc() -> Option<Glibc> {
     Environment::of_process()
-        .peek(RELEASE)
+        .get_untracked(RELEASE)
         .map(|minor| Glibc(minor.to_str().unwrap().parse().unwrap()))
 }
 

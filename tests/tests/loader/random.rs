@@ -1,12 +1,12 @@
 //! Seeded random library graphs, with a real run as the oracle.
 #![cfg(target_os = "linux")]
 
-use crate::oracle;
-
 use fastrand::Rng;
 use oracle::Lab;
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_tests::write;
+
+use crate::oracle;
 
 const NAMES: [&str; 5] = ["liba.so", "libb.so", "libd.so", "libe.so", "libf.so"];
 const FOLDERS: [&str; 4] = ["one", "two", "deep/three", "one/glibc-hwcaps/x86-64-v2"];
@@ -84,7 +84,7 @@ fn add_library(lab: &Lab, rng: &mut Rng, path: &str, name: &str) {
 #[test]
 fn check_agrees_with_the_loader() {
     let graphs = Environment::of_process()
-        .peek("LOADER_GRAPHS")
+        .get_untracked("LOADER_GRAPHS")
         .map_or(40, |text| text.to_str().unwrap().parse().unwrap());
     let (mut loaded, mut refused) = (0, 0);
     for seed in 0..graphs {

@@ -1,10 +1,10 @@
 //! One case per search rule of glibc's loader, with a real run as the oracle.
 #![cfg(target_os = "linux")]
 
-use crate::oracle;
-
 use oracle::Lab;
 use torch_link_guard_tests::*;
+
+use crate::oracle;
 
 const A: &[&str] = &["liba.so"];
 const B: &[&str] = &["libb.so"];

@@ -1,10 +1,10 @@
 //! Symbols and their versions, with a real run as the oracle.
 #![cfg(target_os = "linux")]
 
-use crate::oracle;
-
 use oracle::Lab;
 use torch_link_guard_tests::*;
+
+use crate::oracle;
 
 const DEFINES: &str = "int wanted(void) { return 1; }";
 const OTHER: &str = "int other(void) { return 2; }";

@@ -1,8 +1,6 @@
 //! `ld.so.cache` and `--sysroot` against `ldconfig` and a chroot, and this machine's own programs.
 #![cfg(target_os = "linux")]
 
-use crate::oracle;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
@@ -10,9 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use oracle::{Lab, agree};
-use torch_link_guard_core::files;
-use torch_link_guard_core::paths;
+use torch_link_guard_loader::{files, paths};
 use torch_link_guard_tests::*;
+
+use crate::oracle;
 
 /// A root file system with this machine's loader and libc.
 struct Image(Lab);

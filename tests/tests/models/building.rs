@@ -254,7 +254,8 @@ fn a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
         build(&app).refused("version-mismatch", wanted);
         answer(doctor(&app.libtorch, &sample("nms.pt")).args(["--keep", "torchvision"]))
             .fails("version-mismatch", wanted);
-        let library = torch_link_guard_core::files::expand(&app.libtorch, "../torchvision/_C*.so");
+        let library =
+            torch_link_guard_loader::files::expand(&app.libtorch, "../torchvision/_C*.so");
         let mut load = python(&app.root);
         load.env("PYTHONPATH", installed(wheel)).args([
             "-c",

@@ -1,13 +1,13 @@
 //! Files that would cost without bound, and damaged copies of real ones.
 
-use torch_link_guard_core::model::{self, Content, Depth, Flaw};
+use torch_link_guard_model::{Content, Depth, Flaw};
 use torch_link_guard_tests::model_files::{forward, returning, torchscript};
 
 use super::*;
 
 fn content(bytes: &[u8], depth: Depth) -> Content {
     let folder = tempfile::tempdir().unwrap();
-    model::read(&write(folder.path().join("model.pt"), bytes), depth)
+    torch_link_guard_model::read(&write(folder.path().join("model.pt"), bytes), depth)
         .unwrap()
         .content
 }

@@ -71,7 +71,7 @@ fn check(program: &Path, model: &Path) -> Command {
 
 /// A twin of a real wheel below `folder`, with one of the installed releases of torchvision or none.
 fn site_with(folder: &Path, wheel: &str, torchvision: Option<&str>) -> PathBuf {
-    use torch_link_guard_core::files::expand;
+    use torch_link_guard_loader::files::expand;
     let site = folder.join("site");
     std::fs::create_dir_all(&site).unwrap();
     let own =

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use torch_link_guard_core::binary::Binary;
 use torch_link_guard_core::install::registry::Registry;
-use torch_link_guard_core::model::Operator;
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_model::Operator;
 
 use super::*;
 

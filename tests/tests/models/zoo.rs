@@ -1,7 +1,8 @@
 //! Holds `check --model` against real loading, on real architectures. `ZOO=all` exports more.
 
+use torch_link_guard_loader::files::expand;
+
 use super::*;
-use torch_link_guard_core::files::expand;
 
 /// Traces that hand a CPU tensor to an operator whose other inputs follow the weights.
 const FAIL_ON_A_GPU: &[&str] = &[

@@ -93,7 +93,7 @@ fn aarch64_with_libtorch_inside_a_named_sysroot() {
     quietly(build());
     // The rpath is the folder as the target will see it.
     assert_eq!(
-        torch_link_guard_core::binary::Binary::open(&app.binary())
+        torch_link_guard_loader::binary::Binary::open(&app.binary())
             .unwrap()
             .linkage
             .rpath,

@@ -284,7 +284,7 @@ fn windows_gnu_is_refused() {
     let app = Workspace::new("link();", cuda_stand_in);
     succeed(&mut app.cargo("check"));
     let pattern = format!("debug/build/{}-*/build-script-build", app.name);
-    let mut script = command(&torch_link_guard_core::files::expand(&app.target, &pattern)[0]);
+    let mut script = command(&torch_link_guard_loader::files::expand(&app.target, &pattern)[0]);
     script
         .env("TARGET", "x86_64-pc-windows-gnu")
         .env("OUT_DIR", app.path("out"))

@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::files;
+use torch_link_guard_loader::files;
 use torch_link_guard_tests::platforms::object_file;
 use torch_link_guard_tests::*;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use torch_link_guard_core::files::{expand, read_text};
+use torch_link_guard_loader::files::{expand, read_text};
 use torch_link_guard_tests::repository;
 
 const CRATES: [&str; 5] = ["runner/src", "core/src", "src", "hook", "cli/src"];

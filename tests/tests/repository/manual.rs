@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::files::{expand, read_text};
+use torch_link_guard_core::report::code::Code;
 use torch_link_guard_core::settings::Settings;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::files::{expand, read_text};
 use torch_link_guard_tests::repository;
 
 fn text_of(pattern: &str) -> String {

@@ -1,6 +1,6 @@
 //! What `tests/run` says before it builds or installs anything.
 
-use torch_link_guard_core::files::expand;
+use torch_link_guard_loader::files::expand;
 use torch_link_guard_tests::*;
 
 fn run_script(arguments: &str) -> Ran {

@@ -4,7 +4,7 @@
 use std::ffi::OsStr;
 use std::fs;
 
-use torch_link_guard_core::files::expand;
+use torch_link_guard_loader::files::expand;
 use torch_link_guard_tests::*;
 
 use crate::building::{build, pin_messages, portable, workspace};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use torch_link_guard_core::files::names_in;
+use torch_link_guard_loader::files::names_in;
 use torch_link_guard_tests::*;
 
 use crate::scene::Scene;

@@ -1,11 +1,11 @@
 //! What the build script tells Cargo, for each system and linker.
 
-use torch_link_guard_tests::*;
-
-use crate::building::{build, pin_directives, pin_messages, workspace};
 use torch_link_guard_tests::platforms::Cross;
 use torch_link_guard_tests::platforms::macos::{DARWIN, Mac};
 use torch_link_guard_tests::platforms::windows::{EXPORT, Msvc, cuda_libtorch, pe};
+use torch_link_guard_tests::*;
+
+use crate::building::{build, pin_directives, pin_messages, workspace};
 
 #[test]
 fn gcc() {

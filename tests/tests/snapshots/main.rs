@@ -23,7 +23,7 @@ mod trial;
 
 use std::fs::read_to_string;
 
-use torch_link_guard_core::files::expand;
+use torch_link_guard_loader::files::expand;
 use torch_link_guard_tests::repository;
 
 const BUILD_ONLY: &[&str] = &[

@@ -1,11 +1,11 @@
 //! The wordings of the command line that are peculiar to Windows and macOS.
 
-use torch_link_guard_tests::*;
-
-use crate::scene::Scene;
 use torch_link_guard_tests::platforms::macos::Mac;
 use torch_link_guard_tests::platforms::text;
 use torch_link_guard_tests::platforms::windows::{EXPORT, KEEP_CUDA, cuda_libtorch, libtorch, pe};
+use torch_link_guard_tests::*;
+
+use crate::scene::Scene;
 
 const CHECK: &str = "check --library-path @/torch/lib app.exe";
 const DOCTOR: &str = "doctor --target x86_64-pc-windows-msvc";

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_loader::{files, paths};
 
 use super::patch::{self, Content, Role};
 use super::plan::{Member, Plan};

@@ -5,7 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use torch_link_guard_core::{files, paths, shipping};
+use torch_link_guard_core::catalog::shipping;
+use torch_link_guard_loader::{files, paths};
 
 use super::patch::Role;
 use super::plan::{Member, Plan};

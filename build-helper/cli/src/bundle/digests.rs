@@ -9,16 +9,15 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::model::{Content as ModelContent, Depth, Model};
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::{files, paths};
+use torch_link_guard_model::{Content as ModelContent, Depth, Model};
 use twox_hash::XxHash3_128;
 
 use super::manifest;
 use super::patch::{Content, Patch};
 use super::stamp::{self, Mark, Stamp};
-use crate::access;
-use crate::{interrupt, user_cache};
+use crate::{access, interrupt, user_cache};
 
 const CHUNK: u64 = 256 << 10;
 

@@ -3,16 +3,14 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use torch_link_guard_core::binary::{Binary, Linkage};
-use torch_link_guard_core::catalog::{self, Backend, DATA, Data};
+use torch_link_guard_core::catalog::{self, Backend, DATA, Data, ProcessExt, shipping};
 use torch_link_guard_core::facts::Program;
-use torch_link_guard_core::problem::bundle::{
-    DataMissing, DataOutOfReach, PartsUnknown, TopLibraryLeftOut,
-};
-use torch_link_guard_core::problem::{Problems, Scope};
-use torch_link_guard_core::process::{Object, Process, Timing};
-use torch_link_guard_core::{files, paths, shipping};
+use torch_link_guard_core::report::problem::{Problems, Scope};
+use torch_link_guard_loader::binary::{Binary, Linkage};
+use torch_link_guard_loader::process::{Object, Process, Timing};
+use torch_link_guard_loader::{files, libraries, paths};
 
+use super::messages::{DataMissing, DataOutOfReach, PartsUnknown, TopLibraryLeftOut};
 use super::patch::Role;
 use super::plan::{Plan, Source};
 
@@ -53,10 +51,10 @@ pub fn add_top_library(
 fn met_linkage(path: &Path, plan: &Plan, process: &Process) -> Result<Linkage, String> {
     let binary = Binary::open_for(path, process.platform.cpu).map_err(|error| error.to_string())?;
     for need in &binary.linkage.needs {
-        let (stem, name) = (catalog::stem(&need.name), need.name.to_string_lossy());
+        let (stem, name) = (libraries::stem(&need.name), need.name.to_string_lossy());
         let is_systems = process.names(&need.name)
-            || catalog::is_glibc(&stem)
-            || catalog::is_in_dyld_cache(&name);
+            || libraries::is_glibc(&stem)
+            || libraries::is_in_dyld_cache(&name);
         // Windows has its own DLLs, and a part of libtorch that the program does without is patched out.
         let is_met = plan.has_stem(&stem)
             || is_systems

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use torch_link_guard_core::binary::Binary;
-use torch_link_guard_core::process::{FoundBy, Object, Process};
-use torch_link_guard_core::text::listed;
-use torch_link_guard_core::version::Version;
-use torch_link_guard_core::{catalog, shipping};
+use torch_link_guard_core::catalog::{ProcessExt, shipping};
+use torch_link_guard_core::report::text::listed;
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::libraries;
+use torch_link_guard_loader::process::{FoundBy, Object, Process};
+use torch_link_guard_loader::version::Version;
 
 pub struct Glibc {
     pub minimum: Version,
@@ -92,7 +93,7 @@ fn needed(object: &Object) -> Option<Version> {
     // libgcc_s has GLIBC_ versions of its own on some CPUs.
     let of_glibc = needs
         .into_iter()
-        .filter(|need| !need.weak && catalog::is_glibc(&catalog::stem(&need.library)));
+        .filter(|need| !need.weak && libraries::is_glibc(&libraries::stem(&need.library)));
     let versions = of_glibc.filter_map(|need| {
         match str::from_utf8(&need.version).ok()?.strip_prefix("GLIBC_")? {
             "ABI_DT_RELR" => Version::leading("2.36"),

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
-use torch_link_guard_core::process::Timing;
-use torch_link_guard_core::trial::TrialReport;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_core::checks::trial::TrialReport;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
+use torch_link_guard_loader::process::Timing;
+use torch_link_guard_loader::version::Version;
 
 use super::manifest::key;
 use super::patch::Role;

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_loader::{files, paths};
 
 use super::work_folder;
 

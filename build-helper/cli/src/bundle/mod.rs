@@ -8,6 +8,7 @@ mod extras;
 mod glibc;
 mod json;
 pub mod manifest;
+pub(crate) mod messages;
 pub mod patch;
 mod plan;
 mod requirements;
@@ -20,30 +21,32 @@ mod writing;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use torch_link_guard_core::choices::BackendChoice;
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::origin::Origin;
-use torch_link_guard_core::problem::bundle::BackendStillLinked;
-use torch_link_guard_core::problem::{Problems, Scope};
-use torch_link_guard_core::process::Process;
+use digests::Digests;
+use manifest::Manifest;
+use messages::BackendStillLinked;
+use plan::Plan;
+use requirements::Requirements;
+use torch_link_guard_core::catalog::ProcessExt;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
+use torch_link_guard_core::report::policy;
+use torch_link_guard_core::report::problem::{Problems, Scope};
 use torch_link_guard_core::request::Stage;
+use torch_link_guard_core::settings::choices::BackendChoice;
+use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Settings};
-use torch_link_guard_core::{files, paths, policy};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::process::Process;
+use torch_link_guard_loader::{files, paths};
+use update::Update;
+use work_folder::WorkFolder;
+use writing::Verification;
 
 use crate::arguments::Bundle;
 use crate::flags::{Flags, with_variables};
 use crate::inspection::{self, Inspection, Inspector};
 use crate::output::{self, Outcome};
 use crate::{interrupt, target_folder};
-use digests::Digests;
-use manifest::Manifest;
-use plan::Plan;
-use requirements::Requirements;
-use update::Update;
-use work_folder::WorkFolder;
-use writing::Verification;
 
 pub fn run(
     arguments: &Bundle,

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use torch_link_guard_core::catalog::{self, Backend};
+use torch_link_guard_core::catalog::{self, Backend, OsExt, shipping};
 use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::install::{Kernels, Libtorch};
-use torch_link_guard_core::shipping;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::libraries;
+use torch_link_guard_loader::version::Version;
 
 use super::glibc::Glibc;
 use crate::inspection::Inspection;
@@ -38,12 +38,12 @@ impl Requirements {
         for process in processes {
             for index in shipping::carried(process) {
                 for link in shipping::machine_links(process, index) {
-                    let stem = catalog::stem(&link.name);
+                    let stem = libraries::stem(&link.name);
                     requirements.needs_redistributable |=
-                        catalog::msvc_runtime(&stem).is_some() && !catalog::is_known_dll(&stem);
+                        libraries::msvc_runtime(&stem).is_some() && !libraries::is_known_dll(&stem);
                     // A cross build without a sysroot has no libstdc++ to copy.
                     if process.platform.os.conventions().package_prefix.is_some()
-                        && !catalog::is_glibc(&stem)
+                        && !libraries::is_glibc(&stem)
                         && !catalog::is_driver(&stem)
                     {
                         requirements
@@ -93,7 +93,7 @@ fn gpu(program: &Program) -> Option<Gpu> {
         .and_then(|libtorch| libtorch.built_against.cuda.clone());
     let cuda = built_against.or_else(|| program.nvidia.cuda.clone()?.version);
     Some(Gpu {
-        driver: cuda.and_then(|cuda| os.conventions().nvidia.minimum_driver(&cuda)),
+        driver: cuda.and_then(|cuda| os.torch().nvidia.minimum_driver(&cuda)),
         kernels: libtorch.as_ref().and_then(Kernels::of),
     })
 }

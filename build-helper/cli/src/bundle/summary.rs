@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use indicatif::HumanBytes;
-use torch_link_guard_core::choices::Trial;
-use torch_link_guard_core::diagnostic::{Diagnostic, Severity};
-use torch_link_guard_core::process::Timing;
-use torch_link_guard_core::text::{listed, printable};
-use torch_link_guard_core::trial::TrialReport;
+use torch_link_guard_core::checks::trial::TrialReport;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity};
+use torch_link_guard_core::report::text::{listed, printable};
+use torch_link_guard_core::settings::choices::Trial;
+use torch_link_guard_loader::process::Timing;
 
 use super::patch::Role;
 use super::plan::{Member, Plan};

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_loader::{files, paths};
 use walkdir::WalkDir;
 
 use super::digests::Digests;

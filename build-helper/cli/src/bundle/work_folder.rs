@@ -8,7 +8,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use torch_link_guard_core::files::{self, Identity};
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::files::Identity;
 
 use crate::access;
 

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
-use torch_link_guard_core::trial::TrialReport;
+use torch_link_guard_core::checks::trial::TrialReport;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
 
 use super::digests::Digests;
 use super::manifest::{self, DigestTable, Manifest};

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use cargo_config2::{Config, ResolveOptions};
 use toml::Value;
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::platform::Target;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::config::{ConfigFile, ConfigFiles};
-use torch_link_guard_core::script::Script;
+use torch_link_guard_core::remedy::script::Script;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::platform::Target;
 
 #[derive(Default)]
 pub struct CargoConfig {
@@ -126,7 +126,7 @@ impl CargoConfig {
 
     pub fn apply(&self, environment: &mut Environment) {
         for (name, (value, is_forced)) in &self.variables {
-            if *is_forced || environment.peek(name).is_none() {
+            if *is_forced || environment.get_untracked(name).is_none() {
                 environment.set(name, value);
             }
         }

@@ -6,7 +6,7 @@ use toml_edit::InlineTable;
 use torch_link_guard_core::catalog;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::{Lockfile, OwnSource};
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::version::Version;
 
 pub const TCH_CRATES: [&str; 2] = ["tch", "torch-sys"];
 

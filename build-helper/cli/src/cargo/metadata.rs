@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cargo_metadata::{Metadata, MetadataCommand};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::paths;
-use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::settings::messages::BadManifest;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::paths;
 
 use crate::output;
 
@@ -28,7 +28,7 @@ impl<'a> Cargo<'a> {
 
     /// The workspace of the package in `folder`. None where there is no Cargo to ask.
     pub fn describe(&self, folder: &Path) -> Result<Option<Metadata>, BadManifest> {
-        let complaint = match self
+        let stderr = match self
             .program
             .as_ref()
             .map(|program| self.ask(program, folder))
@@ -37,14 +37,14 @@ impl<'a> Cargo<'a> {
             Some(Err(cargo_metadata::Error::CargoMetadata { stderr })) => Some(stderr),
             _ => None,
         };
-        let named = complaint.iter().flat_map(|text| named_folders(text));
+        let named = stderr.iter().flat_map(|text| named_folders(text));
         let mut suspects = [folder.to_owned(), Manifest::workspace_root(folder)]
             .into_iter()
             .chain(named.map(|named| self.working_folder.join(named)));
         let not_toml = suspects.find_map(|folder| Manifest::try_read(&folder)?.err());
-        let refused = complaint.as_deref().map(|text| BadManifest::Refused {
+        let refused = stderr.as_deref().map(|text| BadManifest::Refused {
             path: folder.join("Cargo.toml"),
-            complaint: in_one_line(text),
+            stderr: in_one_line(text),
         });
         not_toml.or(refused).map_or(Ok(None), Err)
     }
@@ -77,16 +77,16 @@ impl<'a> Cargo<'a> {
 }
 
 /// Those of the manifests that a complaint points into, as in `--> app/Cargo.toml:3:1`.
-fn named_folders(complaint: &str) -> impl Iterator<Item = &Path> {
-    complaint.lines().filter_map(|line| {
+fn named_folders(stderr: &str) -> impl Iterator<Item = &Path> {
+    stderr.lines().filter_map(|line| {
         let file = line.trim().strip_prefix("--> ")?.rsplitn(3, ':').nth(2)?;
         Some(paths::folder_of(Path::new(file)))
     })
 }
 
 /// The error with its causes, less the warnings before it and any excerpt of the file.
-fn in_one_line(complaint: &str) -> String {
-    let error = &complaint[complaint.find("error: ").unwrap_or(0)..];
+fn in_one_line(stderr: &str) -> String {
+    let error = &stderr[stderr.find("error: ").unwrap_or(0)..];
     let is_excerpt = |line: &str| {
         line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ')
             .starts_with('|')
@@ -111,14 +111,14 @@ mod tests {
 
     #[test]
     fn a_complaint_gives_its_causes_and_its_manifests() {
-        let complaint = "warning: unused\nerror: bad value\n --> a:b/Cargo.toml:3:1\n  |\n3 | x\n  | ^\n\n\
+        let stderr = "warning: unused\nerror: bad value\n --> a:b/Cargo.toml:3:1\n  |\n3 | x\n  | ^\n\n\
                          Caused by:\n  one\n  two\n";
         assert_eq!(
-            in_one_line(complaint),
+            in_one_line(stderr),
             "bad value --> a:b/Cargo.toml:3:1: one two"
         );
         assert_eq!(
-            named_folders(complaint).collect::<Vec<_>>(),
+            named_folders(stderr).collect::<Vec<_>>(),
             [Path::new("a:b")]
         );
     }

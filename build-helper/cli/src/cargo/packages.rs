@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use cargo_metadata::{CrateType, DependencyKind, Metadata};
 use proc_macro2::{TokenStream, TokenTree};
-use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::project::{Package, TORCH_CRATES};
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_core::settings::messages::BadManifest;
+use torch_link_guard_loader::{files, paths};
 
 use super::metadata::Cargo;
 

@@ -8,10 +8,11 @@ use std::path::Path;
 use anyhow::Context;
 use cargo_metadata::{Dependency, Metadata};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
+use torch_link_guard_core::catalog;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::torch_sys::TorchSys;
-use torch_link_guard_core::{catalog, files};
+use torch_link_guard_loader::files;
 
 use super::dependency;
 use super::metadata::Cargo;
@@ -87,8 +88,8 @@ pub fn resolve(
         let manifest = ["--manifest-path".as_ref(), manifest_path.as_os_str()];
         cargo.run(words.map(OsStr::new).chain(manifest))
     };
-    if let Err(complaint) = run(&["update", "--workspace"]) {
-        return Ok(Err(complaint));
+    if let Err(stderr) = run(&["update", "--workspace"]) {
+        return Ok(Err(stderr));
     }
     let lockfile = Lockfile::read(&lock_path).context("Cargo wrote no lock file")?;
     let files = CargoFiles {

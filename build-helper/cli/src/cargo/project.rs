@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use cargo_metadata::Metadata;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::problem::settings::BadManifest;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::Lockfile;
 use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::project::{Project, TORCH_CRATES};
-use torch_link_guard_core::{files, paths, settings};
+use torch_link_guard_core::settings;
+use torch_link_guard_core::settings::messages::BadManifest;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::{files, paths};
 
 use super::config::CargoConfig;
 use super::dependency::{self, TCH_CRATES};

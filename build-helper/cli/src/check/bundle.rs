@@ -7,20 +7,19 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
-use torch_link_guard_core::binary::{Binary, Kind};
-use torch_link_guard_core::origin::Origin;
-use torch_link_guard_core::problem::bundle::{
-    FilesChanged, FilesLost, FilesUnreadable, NoDigests, UpdateUnfinished,
-};
-use torch_link_guard_core::problem::{Problems, Scope};
+use torch_link_guard_core::report::problem::{Problems, Scope};
+use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Settings};
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_loader::binary::{Binary, Kind};
+use torch_link_guard_loader::{files, paths};
 
-use crate::access;
 use crate::bundle::digests;
 use crate::bundle::manifest::{self, Manifest};
+use crate::bundle::messages::{
+    FilesChanged, FilesLost, FilesUnreadable, NoDigests, UpdateUnfinished,
+};
 use crate::bundle::patch::{self, Patch};
-use crate::parallel;
+use crate::{access, parallel};
 
 pub struct Bundle<'a> {
     pub folder: &'a Path,

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use serde::Serialize;
-use torch_link_guard_core::choices::Trial;
-use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
-use torch_link_guard_core::process::{Cause, Failure, FoundBy, Object, Process, Timing};
-use torch_link_guard_core::trial::TrialReport;
+use torch_link_guard_core::catalog::ProcessExt;
+use torch_link_guard_core::checks::trial::TrialReport;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
+use torch_link_guard_core::settings::choices::Trial;
+use torch_link_guard_loader::process::{Cause, Failure, FoundBy, Object, Process, Timing};
 
 use crate::inspection::Inspection;
 

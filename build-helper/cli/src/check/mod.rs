@@ -7,15 +7,17 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use torch_link_guard_core::choices::Trial;
-use torch_link_guard_core::diagnostic::{Diagnostic, has_errors};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::model::Depth;
-use torch_link_guard_core::origin::Origin;
+use bundle::Bundle;
+use torch_link_guard_core::checks::trial::TrialReport;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
+use torch_link_guard_core::report::policy;
 use torch_link_guard_core::request::Stage;
+use torch_link_guard_core::settings::choices::Trial;
+use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{Settings, TRIAL};
-use torch_link_guard_core::trial::TrialReport;
-use torch_link_guard_core::{files, policy};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::files;
+use torch_link_guard_model::Depth;
 
 use crate::arguments::Check;
 use crate::flags::{Flags, with_variables};
@@ -23,7 +25,6 @@ use crate::inspection::{Inspection, Inspector, render};
 use crate::output::{self, Outcome, counted};
 use crate::target_folder;
 use crate::trial::Manner;
-use bundle::Bundle;
 
 /// One run of `check`, with its answers so far.
 struct Run<'a> {

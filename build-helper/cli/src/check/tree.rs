@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use torch_link_guard_core::process::{FoundBy, Link, Process, Resolution, Timing};
-use torch_link_guard_core::text::printable;
+use torch_link_guard_core::report::text::printable;
+use torch_link_guard_loader::process::{FoundBy, Link, Process, Resolution, Timing};
 
 use crate::output::{self, BAD, FAINT};
 

@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use torch_link_guard_core::diagnostic::Diagnostic;
+use torch_link_guard_core::checks::trial::TrialReport;
+use torch_link_guard_core::facts::models::ModelFacts;
 use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::install::nvidia::Loaded;
 use torch_link_guard_core::install::{Kernels, Libtorch};
-use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
-use torch_link_guard_core::trial::TrialReport;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_loader::version::Version;
 
 #[derive(Serialize)]
 pub(super) struct Document<'a> {

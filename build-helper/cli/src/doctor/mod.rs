@@ -6,17 +6,18 @@ mod page;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::model::{self, Depth};
 use torch_link_guard_core::pipeline::Report;
-use torch_link_guard_core::platform::{Os, Target};
-use torch_link_guard_core::problem::Scope;
-use torch_link_guard_core::problem::settings::ModelDeferred;
-use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::project::{Project, setup_folder};
+use torch_link_guard_core::report::problem::Scope;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
-use torch_link_guard_core::{files, install, pipeline, setup_folder};
+use torch_link_guard_core::settings::messages::ModelDeferred;
+use torch_link_guard_core::{install, pipeline};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::platform::{Os, Target};
+use torch_link_guard_model::Depth;
 
 use crate::arguments::Doctor;
 use crate::cargo::config::CargoConfig;
@@ -68,7 +69,7 @@ pub fn run(
         .diagnostics
         .iter_mut()
         .for_each(|diagnostic| config.redirect_fix(diagnostic));
-    let mut others = install::installs_at_hand(&environment, &project, target.platform);
+    let mut others = install::discover_installs(&environment, &project, target.platform);
     if let Some(install) = &report.facts.install {
         others.retain(|other| !files::same_file(&other.lib_dir, &install.libtorch.lib_dir));
     }
@@ -104,7 +105,10 @@ fn examine(
         named_to_build.contains(path) && matches!(path.try_exists(), Ok(false))
     };
     let missing_models = Vec::from_iter(settings.models.extract_if(.., is_missing));
-    let mut models = model::read_all(&settings.models, |_| Depth::Whole)?;
+    let mut models =
+        torch_link_guard_core::checks::models::reading::read_all(&settings.models, |_| {
+            Depth::Whole
+        })?;
     for model in &mut models {
         model.is_named_to_build = named_to_build
             .iter()

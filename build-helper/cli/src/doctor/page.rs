@@ -4,13 +4,13 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use torch_link_guard_core::catalog::Backend;
+use torch_link_guard_core::facts::models::ModelFacts;
 use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::install::nvidia::Loaded;
-use torch_link_guard_core::model_facts::ModelFacts;
 use torch_link_guard_core::pipeline::Report;
-use torch_link_guard_core::platform::Target;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::platform::Target;
+use torch_link_guard_loader::version::Version;
 
 use crate::output::{self, Rows};
 use crate::trial;

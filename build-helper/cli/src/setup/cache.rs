@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use torch_link_guard_core::catalog::Build;
-use torch_link_guard_core::choices::Rpath;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::problem::settings::UnfitForRpath;
-use torch_link_guard_core::{files, paths, setup_folder};
+use torch_link_guard_core::project::setup_folder;
+use torch_link_guard_core::settings::choices::Rpath;
+use torch_link_guard_core::settings::messages::UnfitForRpath;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::{files, paths};
 
 use super::examination::Verdict;
 use super::installer::Installer;

@@ -3,27 +3,28 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use torch_link_guard_core::catalog::{self, Backend, Build};
-use torch_link_guard_core::choices::BackendChoice;
-use torch_link_guard_core::chooser::{Conditions, Flavour};
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::files;
+use torch_link_guard_core::catalog::{self, Backend, Build, OsExt};
+use torch_link_guard_core::checks::install::messages::VersionUnverified;
+use torch_link_guard_core::checks::machine::messages::StaleKernelModule;
+use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::install::{self, Libtorch};
-use torch_link_guard_core::problem::Problem;
-use torch_link_guard_core::problem::install::VersionUnverified;
-use torch_link_guard_core::problem::machine::StaleKernelModule;
-use torch_link_guard_core::problem::misfit::Misfit;
-use torch_link_guard_core::problem::setup::{
-    GpusLeftOut, HalfKnown, NamedReleaseUnfit, NoGpuToChooseFor, NoReleaseToInstall,
-};
 use torch_link_guard_core::project::torch_sys::TorchSys;
-use torch_link_guard_core::trial::TrialReport;
-use torch_link_guard_core::version::{Capability, Version};
+use torch_link_guard_core::remedy::chooser::incompatibility::Incompatibility;
+use torch_link_guard_core::remedy::chooser::{Conditions, Flavour};
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_core::report::problem::Problem;
+use torch_link_guard_core::settings::choices::BackendChoice;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_model::Capability;
 
 use super::cache::Cache;
 use super::examination::{Examined, examine};
+use super::incompatibility::nothing_fits;
 use super::installer;
-use super::misfit::nothing_fits;
+use super::messages::{
+    GpusLeftOut, HalfKnown, NamedReleaseUnfit, NoGpuToChooseFor, NoReleaseToInstall,
+};
 use super::published::Published;
 use super::situation::Situation;
 
@@ -48,7 +49,7 @@ pub enum Origin {
 #[derive(Default)]
 pub struct Decision {
     pub choice: Option<Choice>,
-    pub passed_over: Vec<(Version, Misfit)>,
+    pub passed_over: Vec<(Version, Incompatibility)>,
     pub diagnostics: Vec<Diagnostic>,
     /// The trial of the chosen install, if that is here already.
     pub trial: Option<TrialReport>,
@@ -97,9 +98,9 @@ pub fn decide(
         .machine
         .as_ref()
         .filter(|own| may_use_cuda && own.has_stale_module());
-    if let Some(complaint) = stale.and_then(|machine| machine.complaint.clone()) {
+    if let Some(stderr) = stale.and_then(|machine| machine.stderr.clone()) {
         // There is a GPU, and nothing tells which.
-        return Ok(Decision::refusal(StaleKernelModule { complaint }));
+        return Ok(Decision::refusal(StaleKernelModule { stderr }));
     }
     let pairs = match pairs(situation) {
         Ok(pairs) => pairs,
@@ -147,10 +148,10 @@ pub fn decide(
                         build,
                         doubts: doubts.into_iter().chain(unverified(torch_sys)).collect(),
                     },
-                    Err(misfit) => {
+                    Err(incompatibility) => {
                         decision
                             .passed_over
-                            .push((torch_sys.version.clone(), *misfit));
+                            .push((torch_sys.version.clone(), *incompatibility));
                         continue;
                     }
                 }
@@ -178,11 +179,17 @@ pub fn decide(
         );
     };
     // The cause is that of the release which comes nearest to running.
-    let misfits = decision.passed_over.iter().rev().map(|(_, misfit)| misfit);
-    if let Some(misfit) = misfits.max_by_key(|misfit| misfit.nearness()) {
+    let incompatibilities = decision
+        .passed_over
+        .iter()
+        .rev()
+        .map(|(_, incompatibility)| incompatibility);
+    if let Some(incompatibility) =
+        incompatibilities.max_by_key(|incompatibility| incompatibility.nearness())
+    {
         let is_fixed = situation.pin.is_some() || situation.named_torch.is_some();
         let tried = pairs.first().filter(|_| is_fixed).map(|(own, _)| own);
-        let problem = nothing_fits(tried, misfit.clone(), flavour, situation);
+        let problem = nothing_fits(tried, incompatibility.clone(), flavour, situation);
         decision.diagnostics.push(problem.diagnostic());
     }
     Ok(decision)
@@ -199,11 +206,11 @@ fn doubts(cuda: &Version, situation: &Situation, mut left_out: Vec<Capability>) 
     let conditions = &situation.conditions;
     let unknown = match (conditions.gpus.is_empty(), conditions.driver.is_none()) {
         (true, true) => {
-            let complaint = situation
+            let stderr = situation
                 .machine
                 .as_ref()
-                .and_then(|own| own.complaint.clone());
-            Some(NoGpuToChooseFor { complaint }.diagnostic())
+                .and_then(|own| own.stderr.clone());
+            Some(NoGpuToChooseFor { stderr }.diagnostic())
         }
         (true, false) => Some(HalfKnown::Gpu.diagnostic()),
         (false, true) => Some(HalfKnown::Driver(conditions.driver_for(cuda)).diagnostic()),
@@ -263,7 +270,7 @@ fn release_in_use(situation: &Situation) -> Option<Version> {
 
 /// None where no published build is known.
 fn flavour(situation: &Situation) -> Option<Flavour> {
-    let conventions = situation.conditions.target.platform.os.conventions();
+    let conventions = situation.conditions.target.platform.os.torch();
     match situation.settings.backend {
         _ if situation.named_variant() == Some("cpu") => Some(Flavour::Plain),
         _ if situation.named_variant().is_some() => Some(Flavour::Cuda),
@@ -312,7 +319,7 @@ fn installs(situation: &Situation, cache: &Cache, may_reuse: bool) -> Vec<Libtor
         .into_iter())
     .chain(named)
     .chain(cached)
-    .chain(install::installs_at_hand(
+    .chain(install::discover_installs(
         environment,
         project,
         target.platform,

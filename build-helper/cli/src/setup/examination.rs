@@ -3,19 +3,20 @@
 use std::path::Path;
 
 use torch_link_guard_core::catalog::{self, Backend};
-use torch_link_guard_core::chooser::{self, Flavour};
-use torch_link_guard_core::diagnostic::{Diagnostic, Severity};
+use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::pipeline;
-use torch_link_guard_core::platform::Os;
-use torch_link_guard_core::problem::Scope;
 use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::torch_sys::TorchSys;
+use torch_link_guard_core::remedy::chooser;
+use torch_link_guard_core::remedy::chooser::Flavour;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity};
+use torch_link_guard_core::report::problem::Scope;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
-use torch_link_guard_core::trial::TrialReport;
+use torch_link_guard_loader::platform::Os;
 
-use super::misfit::nothing_fits;
+use super::incompatibility::nothing_fits;
 use super::situation::Situation;
 use crate::trial::{self, Manner};
 
@@ -73,7 +74,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
     report.leave_out(Scope::ThisMachine);
     // The chooser judges the files as it judged the published build, with all that it knows of the machine.
     report.leave_out(Scope::NamedMachine);
-    let (misfit, doubts) = report
+    let (incompatibility, doubts) = report
         .facts
         .cuda_fitness()
         .filter(|_| situation.settings.backend.accepts(Backend::Cuda))
@@ -83,8 +84,8 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
                 chooser::doubts(&build, conditions),
             )
         });
-    if let Some(misfit) = misfit {
-        let mut problem = nothing_fits(Some(torch_sys), misfit, Flavour::Cuda, situation);
+    if let Some(incompatibility) = incompatibility {
+        let mut problem = nothing_fits(Some(torch_sys), incompatibility, Flavour::Cuda, situation);
         // The table would offer this very build again.
         let facts = &report.facts;
         problem.replacement.take_if(|own| {

@@ -6,7 +6,8 @@ use anyhow::Context;
 use cargo_metadata::{Dependency, Metadata};
 use toml_edit::{DocumentMut, InlineTable};
 use torch_link_guard_core::project::manifest::Manifest;
-use torch_link_guard_core::{files, setup_folder};
+use torch_link_guard_core::project::setup_folder;
+use torch_link_guard_loader::files;
 
 use crate::cargo::{GUARD, dependency};
 use crate::output;

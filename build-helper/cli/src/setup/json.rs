@@ -1,8 +1,8 @@
 //! `setup --json`.
 
 use serde_json::{Value, json};
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_loader::version::Version;
 
 use super::choice::Origin;
 use super::report::{Report, Stage};
@@ -24,9 +24,9 @@ pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
             "libtorch": choice.release.as_str(),
             "cuda": choice.cuda().map(series),
         })),
-        "passed_over": Vec::from_iter(passed_over.map(|(tch, misfit)| json!({
+        "passed_over": Vec::from_iter(passed_over.map(|(tch, incompatibility)| json!({
             "tch": series(tch),
-            "reason": misfit.to_string(),
+            "reason": incompatibility.to_string(),
         }))),
         "root": choice.and_then(|choice| Some(choice.libtorch()?.root.to_string_lossy())),
         "download": choice.and_then(|choice| match &choice.origin {

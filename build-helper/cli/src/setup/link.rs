@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
-use torch_link_guard_core::files;
 use torch_link_guard_core::project::Project;
+use torch_link_guard_loader::files;
 
 use crate::access;
 
@@ -58,7 +58,7 @@ impl Link {
 
 #[cfg(unix)]
 fn replace_link(target: &Path, link: &Path) -> io::Result<()> {
-    let folder = torch_link_guard_core::paths::folder_of(link);
+    let folder = torch_link_guard_loader::paths::folder_of(link);
     let new = tempfile::Builder::new()
         .make_in(folder, |path| std::os::unix::fs::symlink(target, path))?;
     Ok(new.persist(link)?)

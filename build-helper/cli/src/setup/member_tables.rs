@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::ensure;
 use cargo_metadata::Metadata;
-use torch_link_guard_core::choices::BackendChoice;
-use torch_link_guard_core::files;
-use torch_link_guard_core::origin::Origin;
+use torch_link_guard_core::settings::choices::BackendChoice;
+use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Settings};
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::version::Version;
 
 use crate::cargo::project;
 use crate::output;

@@ -5,12 +5,13 @@ mod choice;
 mod edits;
 mod examination;
 mod guard_source;
+mod incompatibility;
 mod index;
 mod installer;
 mod json;
 mod link;
 mod member_tables;
-mod misfit;
+pub(crate) mod messages;
 mod newest_tch;
 mod page;
 mod pin;
@@ -22,19 +23,19 @@ mod situation;
 use std::io::{IsTerminal, Write};
 
 use anyhow::{bail, ensure};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::install::Libtorch;
-
-use crate::arguments::Setup;
-use crate::flags::Flags;
-use crate::interrupt;
-use crate::output::{self, Outcome};
 use cache::Cache;
 use choice::{Choice, Origin};
 use edits::{Applied, Edits};
 use installer::Installer;
 use report::{Report, Stage};
 use situation::Situation;
+use torch_link_guard_core::install::Libtorch;
+use torch_link_guard_loader::environment::Environment;
+
+use crate::arguments::Setup;
+use crate::flags::Flags;
+use crate::interrupt;
+use crate::output::{self, Outcome};
 
 pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow::Result<Outcome> {
     let mut situation = Situation::read(arguments, flags, environment)?;

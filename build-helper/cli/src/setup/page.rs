@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::chooser::Conditions;
-use torch_link_guard_core::compiler::Answer;
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::problem::replacement::tch_name;
-use torch_link_guard_core::text::listed;
+use torch_link_guard_core::checks::toolchain::facts::Answer;
+use torch_link_guard_core::remedy::chooser::Conditions;
+use torch_link_guard_core::remedy::replacement::tch_name;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_core::report::text::listed;
 
 use super::choice::{Choice, Origin};
 use super::edits::Edits;
@@ -27,8 +27,11 @@ pub fn plan(situation: &Situation, report: &Report) -> String {
         rows.row("backend", format_args!("{backend}, {reach}"));
     }
     if situation.pin.is_none() && situation.named_torch.is_none() {
-        for (tch, misfit) in &report.passed_over {
-            rows.row("passed over", format_args!("{}: {misfit}", tch_name(tch)));
+        for (tch, incompatibility) in &report.passed_over {
+            rows.row(
+                "passed over",
+                format_args!("{}: {incompatibility}", tch_name(tch)),
+            );
         }
     }
     if let Some(choice) = &report.choice {

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::bail;
 use cargo_metadata::{Dependency, Metadata, Package};
 use toml_edit::{DocumentMut, InlineTable, Item, Value};
-use torch_link_guard_core::files;
 use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::lockfile::{Locked, Lockfile};
 use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::project::torch_sys::{BuildScript, TorchSys};
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::version::Version;
 
 use crate::cargo::GUARD;
 use crate::cargo::dependency::{self, TCH_CRATES};
@@ -63,12 +63,12 @@ pub fn find(
     } = match (resolved, &project.torch_sys) {
         (Ok(resolved), _) => resolved,
         // Without a network, the manifests or the old lock file still tell.
-        (Err(complaint), Some(own)) if !complaint.contains("failed to select a version for `") => {
+        (Err(stderr), Some(own)) if !stderr.contains("failed to select a version for `") => {
             return Ok(Some(Pin::direct(own.clone())));
         }
-        (Err(complaint), _) => {
+        (Err(stderr), _) => {
             // The rest is about the temporary package.
-            let cause = complaint.split(" ... ").next().unwrap_or_default();
+            let cause = stderr.split(" ... ").next().unwrap_or_default();
             bail!(
                 "Cargo cannot resolve the dependencies, which may pin a tch: {cause} Mend them until `cargo tree` passes, which tells more"
             )

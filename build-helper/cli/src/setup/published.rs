@@ -3,17 +3,18 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 
-use torch_link_guard_core::catalog::{self, Build, Index, WheelPlatform};
-use torch_link_guard_core::chooser::{self, Conditions, Flavour};
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::fitness::CudaBuild;
-use torch_link_guard_core::problem::Problem;
-use torch_link_guard_core::problem::misfit::Misfit;
-use torch_link_guard_core::problem::setup::BuildAssumed;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_core::catalog::{self, Build, Index, OsExt, WheelPlatform};
+use torch_link_guard_core::remedy::chooser;
+use torch_link_guard_core::remedy::chooser::incompatibility::Incompatibility;
+use torch_link_guard_core::remedy::chooser::{Conditions, Flavour};
+use torch_link_guard_core::remedy::fitness::CudaBuild;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_core::report::problem::Problem;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::version::Version;
 
 use super::index::{Indexes, Listing};
+use super::messages::BuildAssumed;
 use super::situation::Situation;
 
 /// The error says why the index could not be read.
@@ -43,10 +44,10 @@ impl Published {
         release: &Version,
         flavour: Flavour,
         conditions: &Conditions,
-    ) -> Result<(Build, Vec<Diagnostic>), Box<Misfit>> {
+    ) -> Result<(Build, Vec<Diagnostic>), Box<Incompatibility>> {
         let platform = conditions
             .wheel_platform()
-            .ok_or(Misfit::Target(conditions.target))?;
+            .ok_or(Incompatibility::Target(conditions.target))?;
         let best = |builds: &[Build]| {
             let builds = builds.iter().filter(|own| self.is_wanted(own)).cloned();
             chooser::best_among(builds.collect(), release, flavour, conditions)
@@ -90,7 +91,7 @@ impl Published {
             }
         }
         if pypi_lacks_release && builds.is_empty() {
-            return Err(Box::new(Misfit::Unreleased(release.clone())));
+            return Err(Box::new(Incompatibility::Unreleased(release.clone())));
         }
         best(&builds).map(|build| with_doubts(build, conditions))
     }
@@ -144,7 +145,7 @@ impl Published {
 }
 
 fn with_doubts(build: Build, conditions: &Conditions) -> (Build, Vec<Diagnostic>) {
-    let nvidia = conditions.target.platform.os.conventions().nvidia;
+    let nvidia = conditions.target.platform.os.torch().nvidia;
     let doubts = CudaBuild::published(&build, nvidia)
         .map_or_else(Vec::new, |own| chooser::doubts(&own, conditions));
     (build, doubts.iter().map(Problem::diagnostic).collect())

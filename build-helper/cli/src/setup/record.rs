@@ -1,10 +1,10 @@
 //! The build of libtorch that a project records. Like a lock file, it holds until tch or the machine rules it out.
 
 use torch_link_guard_core::catalog::{self, Backend};
-use torch_link_guard_core::named_torch::NamedTorch;
-use torch_link_guard_core::origin::Origin;
-use torch_link_guard_core::problem::misfit::Misfit;
+use torch_link_guard_core::remedy::chooser::incompatibility::Incompatibility;
 use torch_link_guard_core::settings;
+use torch_link_guard_core::settings::named_torch::NamedTorch;
+use torch_link_guard_core::settings::origin::Origin;
 
 use super::cache::Cache;
 use super::choice::{self, Choice, Decision};
@@ -67,8 +67,12 @@ fn following_record(
         situation.named_torch = Some(recorded);
         let decision = choice::decide(situation, cache, may_reuse)?;
         // What this machine alone lacks, such as a compiler, is no reason to move everyone to another build.
-        let rules_it_out = |(_, misfit): &(_, Misfit)| {
-            situation.conditions.are_named && matches!(misfit, Misfit::Gpu(..) | Misfit::Driver(_))
+        let rules_it_out = |(_, incompatibility): &(_, Incompatibility)| {
+            situation.conditions.are_named
+                && matches!(
+                    incompatibility,
+                    Incompatibility::Gpu(..) | Incompatibility::Driver(_)
+                )
         };
         if decision.choice.is_some() || !decision.passed_over.iter().all(rules_it_out) {
             return Ok(decision);

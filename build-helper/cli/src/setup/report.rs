@@ -1,9 +1,9 @@
 //! What `setup` has planned, and how far it has come.
 
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::problem::misfit::Misfit;
-use torch_link_guard_core::trial::TrialReport;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_core::checks::trial::TrialReport;
+use torch_link_guard_core::remedy::chooser::incompatibility::Incompatibility;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_loader::version::Version;
 
 use super::choice::{Choice, Origin};
 use super::edits::Edits;
@@ -21,7 +21,7 @@ pub enum Stage {
 pub struct Report {
     pub choice: Option<Choice>,
     /// The newer releases of tch.
-    pub passed_over: Vec<(Version, Misfit)>,
+    pub passed_over: Vec<(Version, Incompatibility)>,
     pub edits: Edits,
     /// Those about the machine and the install.
     pub diagnostics: Vec<Diagnostic>,

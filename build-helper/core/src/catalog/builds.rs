@@ -3,9 +3,9 @@
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 
-use crate::version::Version;
 use Index::{Pypi, Pytorch};
 use WheelPlatform::{LinuxArm, LinuxX86, MacArm, MacX86, Windows};
+use torch_link_guard_loader::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WheelPlatform {

@@ -1,6 +1,6 @@
 //! Which releases of torch-sys and libtorch go together. docs/compatibility.md gives the sources.
 
-use crate::version::Version;
+use torch_link_guard_loader::version::Version;
 
 /// The `TORCH_VERSION` in torch-sys's build script. A row holds for the later patch releases of
 /// its series too, up to the next row.

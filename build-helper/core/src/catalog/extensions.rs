@@ -1,9 +1,10 @@
 //! Packages that add operators to libtorch. What they provide is read from their files; these
 //! tables only say what to install where none is there.
 
+use torch_link_guard_loader::version::Version;
+
 use super::backends::is_torch_symbol;
 use super::compatibility::is_unlisted_libtorch;
-use crate::version::Version;
 
 /// A namespace and its package on PyPI.
 const PACKAGES: &[(&str, &str)] = &[

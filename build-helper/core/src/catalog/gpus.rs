@@ -1,6 +1,7 @@
 //! Which drivers, GPUs and releases of CUDA go together. docs/compatibility.md gives the sources.
 
-use crate::version::{Capability, Version};
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_model::Capability;
 
 pub(super) const LINUX_DRIVERS: &[(u32, &str)] =
     &[(11, "450.80.02"), (12, "525.60.13"), (13, "580")];

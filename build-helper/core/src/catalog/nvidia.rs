@@ -1,7 +1,8 @@
 //! NVIDIA's libraries, their wheels, and the places where they get installed.
 
+use torch_link_guard_loader::version::Version;
+
 use super::gpus::{LINUX_DRIVERS, WINDOWS_DRIVERS};
-use crate::version::Version;
 
 /// The start of a library's stem, its wheel's name after `nvidia-`, its extra in the
 /// `cuda-toolkit` wheel, and its conda package. The first match counts.

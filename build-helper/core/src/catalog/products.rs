@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::text::listed;
-use crate::version::Capability;
+use torch_link_guard_model::Capability;
+
+use crate::report::text::listed;
 
 /// Each compute capability with its products, less the words in [`UNTELLING`].
 #[rustfmt::skip]

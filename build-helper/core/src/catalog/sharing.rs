@@ -1,7 +1,8 @@
 //! The symbols and libraries that one process may have twice without harm.
 
+use torch_link_guard_loader::libraries::{is_glibc, is_language_runtime, is_shared_cxx_symbol};
+
 use super::nvidia::is_driver;
-use super::system::{is_glibc, is_language_runtime, is_shared_cxx_symbol};
 
 /// Any of these marks a BLAS, whose callers can do with another's.
 pub const BLAS_WITNESSES: [&str; 3] = ["dgemm_", "cblas_dgemm", "dgesv_"];
@@ -48,4 +49,9 @@ pub fn is_meant_to_be_shared(symbol: &[u8]) -> bool {
             .split(' ')
             .any(|start| symbol.starts_with(start.as_bytes()))
         || NAMES.split(' ').any(|name| symbol == name.as_bytes())
+}
+
+/// The profiler's functions, which MKL exported before 2024.1 and conda's older libtorch relies on.
+pub fn was_dropped_by_mkl(symbol: &str) -> bool {
+    symbol.starts_with("iJIT_")
 }

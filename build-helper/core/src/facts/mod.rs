@@ -1,29 +1,33 @@
 //! Everything that was read for one request. Plain data: the rules see nothing else.
 
+pub mod gather;
+pub mod load;
+pub mod models;
 mod program;
+pub mod read_program;
 
 use std::path::PathBuf;
 
+use models::{Extensions, ModelFacts};
 pub use program::*;
+use torch_link_guard_loader::platform::Target;
+use torch_link_guard_loader::process::{BlindSpot, Object};
+use torch_link_guard_loader::version::Version;
 
-use crate::catalog::Backend;
-use crate::choices::BackendChoice;
-use crate::chooser::Conditions;
-use crate::compiler::Compiler;
-use crate::fitness::CudaBuild;
+use crate::catalog::{Backend, OsExt, ProcessExt};
+use crate::checks::machine::detection::Machine;
+use crate::checks::toolchain::facts::Compiler;
 use crate::install::extensions::Extension;
 use crate::install::nvidia::Loaded;
+use crate::install::search::messages::NoLibtorch;
 use crate::install::{Kernels, Layout, Libtorch, PackageManager};
-use crate::machine::Machine;
-use crate::model_facts::{Extensions, ModelFacts};
-use crate::platform::Target;
-use crate::problem::locate::NoLibtorch;
-use crate::problem::settings::UnknownVariable;
-use crate::process::{BlindSpot, Object};
 use crate::project::Project;
+use crate::remedy::chooser::Conditions;
+use crate::remedy::fitness::CudaBuild;
 use crate::request::{LinkCommand, Linked, Stage};
 use crate::settings::Settings;
-use crate::version::Version;
+use crate::settings::choices::BackendChoice;
+use crate::settings::messages::UnknownVariable;
 
 #[derive(Debug, Default)]
 pub struct Facts {
@@ -41,7 +45,7 @@ pub struct Facts {
     pub program: Option<Program>,
     pub unreadable: Option<Unreadable>,
     /// A file that could not be opened for want of descriptors. Any other fact may then be wrong.
-    pub starved: Option<Unreadable>,
+    pub out_of_file_descriptors: Option<Unreadable>,
     /// This machine, unless the program is meant for another or needs no GPU.
     pub machine: Option<Machine>,
     /// Known where a fix may have to name another libtorch.
@@ -159,7 +163,7 @@ impl Facts {
                 .process
                 .platform
                 .os
-                .conventions()
+                .torch()
                 .gpu_is_built_in
                 .then_some("mps"),
         }
@@ -207,7 +211,7 @@ impl Facts {
                 .and_then(|own| own.nvidia.nvrtc.as_ref()),
             cudnn,
             is_own_cudnn: cudnn.map(Version::series) == built_against.map(Version::series),
-            nvidia: libtorch.os.conventions().nvidia,
+            nvidia: libtorch.os.torch().nvidia,
         })
     }
 
@@ -237,7 +241,7 @@ impl Facts {
         self.cuda_build()?
             .0
             .os
-            .conventions()
+            .torch()
             .nvidia
             .minimum_driver(&self.cuda_release()?)
     }

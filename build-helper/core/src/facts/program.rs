@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::catalog::Backend;
+use torch_link_guard_loader::process::{FoundBy, Process};
+use torch_link_guard_loader::version::Version;
+
+use crate::catalog::{Backend, ProcessExt};
 use crate::install::nvidia::Loaded;
 use crate::install::{BuiltAgainst, Kernels, LibraryFolder, Libtorch, Owner, PackageManager};
-use crate::process::{FoundBy, Process};
-use crate::version::Version;
 
 /// A process, and what the files around it tell. Numbers are indices into its objects.
 #[derive(Debug)]
@@ -20,10 +21,10 @@ pub struct Program {
     /// The kept libraries and the parts of the backend that are not loaded at start.
     pub unloaded: Vec<Unloaded>,
     pub package_manager: Option<PackageManager>,
-    pub leads: Leads,
+    pub hints: RepairHints,
     pub clashes: Vec<Clash>,
     /// Two files with the same contents that both register themselves with libtorch.
-    pub twins: Option<(usize, usize)>,
+    pub duplicate_operator_libraries: Option<(usize, usize)>,
     /// Two libraries that are each a libtorch_cpu, under any names.
     pub two_libtorchs: Option<(usize, usize)>,
     /// The install that a file loads, where it has to be held against a machine.
@@ -50,7 +51,7 @@ pub struct Copies {
     /// Parts of libtorch that differ from the ones linked.
     pub not_as_linked: Vec<usize>,
     /// Parts that do not lie with the main one.
-    pub strangers: Vec<usize>,
+    pub from_other_install: Vec<usize>,
     /// Where the search for libtorch would have gone on to.
     pub alternatives: Vec<Alternative>,
     /// Libraries from the environment that stand before another copy. Known only if a symbol is unbound.
@@ -74,11 +75,11 @@ pub struct Unloaded {
 
 /// What may mend a process. Gathered only where something is wrong with it.
 #[derive(Debug, Default)]
-pub struct Leads {
+pub struct RepairHints {
     /// By the name of a missing library.
-    pub missing: BTreeMap<OsString, Sighting>,
+    pub missing: BTreeMap<OsString, FoundCopy>,
     /// By the index of a library that lacks a symbol or a version: a copy that has them.
-    pub outdated: BTreeMap<usize, Sighting>,
+    pub outdated: BTreeMap<usize, FoundCopy>,
     /// The conda package that should have put a file of this name beside libtorch.
     pub conda_packages: BTreeMap<OsString, Owner>,
     /// The release and package of a library that lacks something, as far as they are known.
@@ -91,7 +92,7 @@ pub struct Leads {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sighting {
+pub enum FoundCopy {
     /// Where the loader looks, under another name.
     Misnamed(PathBuf),
     /// Where it does not look, or looks too late.
@@ -160,9 +161,9 @@ impl Program {
             copies: Copies::default(),
             unloaded: Vec::new(),
             package_manager: None,
-            leads: Leads::default(),
+            hints: RepairHints::default(),
             clashes: Vec::new(),
-            twins: None,
+            duplicate_operator_libraries: None,
             two_libtorchs: None,
             cuda_build: None,
             nvidia: Nvidia::default(),

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::{files, paths};
+use torch_link_guard_loader::{files, paths};
 
 pub struct Ancestor(PathBuf);
 

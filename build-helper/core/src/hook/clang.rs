@@ -3,8 +3,9 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use torch_link_guard_loader::environment::Environment;
+
 use super::plan::HOOK_FOLDER;
-use crate::environment::Environment;
 
 /// The user's arguments that bear on the choice.
 pub fn selectors(arguments: &[String]) -> Vec<String> {

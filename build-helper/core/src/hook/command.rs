@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::paths;
-use crate::platform::Os;
+use torch_link_guard_loader::paths;
+use torch_link_guard_loader::platform::Os;
+
 use crate::request::LinkCommand;
 
 /// Starts the name of each stub through which a library crate pins libtorch.

@@ -3,6 +3,7 @@
 pub mod ancestors;
 pub mod clang;
 pub mod command;
+pub mod messages;
 mod plan;
 pub mod separation;
 

@@ -3,19 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::platform::Os;
+use torch_link_guard_loader::process::{BindError, Unbound};
+use torch_link_guard_loader::{files, paths};
+use torch_link_guard_model::{Depth, Model};
 
 use super::separation::Separation;
-use crate::choices::Trial;
-use crate::code::Code;
-use crate::diagnostic::{Diagnostic, Severity};
-use crate::environment::Environment;
-use crate::model::{self, Depth, Model};
-use crate::platform::Os;
-use crate::problem::{Problem, Problems, Scope};
-use crate::process::{Gap, Unbound};
+use crate::checks::trial;
+use crate::report::code::Code;
+use crate::report::diagnostic::{Diagnostic, Severity};
+use crate::report::policy;
+use crate::report::problem::{Problem, Problems, Scope};
 use crate::request::{LinkCommand, Linked, Request, Stage, Subject, Surroundings};
 use crate::settings::Settings;
-use crate::{catalog, files, paths, pipeline, policy, trial};
+use crate::settings::choices::Trial;
+use crate::{catalog, pipeline};
 
 /// Below the caller's `OUT_DIR`. It holds the hook, its plan and the probe.
 pub const HOOK_FOLDER: &str = "torch-link-guard-hook";
@@ -101,7 +104,7 @@ impl Plan {
         let Some(program) = pipeline::run(request, environment).facts.program else {
             return false;
         };
-        let is_libtorchs = |unbound: &Unbound| matches!(&unbound.gap, Gap::Symbols { names, .. } if names.iter().any(|name| catalog::is_torch_symbol(name)));
+        let is_libtorchs = |unbound: &Unbound| matches!(&unbound.error, BindError::Symbols { names, .. } if names.iter().any(|name| catalog::is_torch_symbol(name)));
         program.uses_libtorch() || program.process.unbound.iter().any(is_libtorchs)
     }
 
@@ -190,7 +193,7 @@ fn is_replaced(model: &Model) -> bool {
 
 fn as_it_is_now(known: &Model) -> Option<Model> {
     match is_replaced(known) {
-        true => model::read(&known.path, Depth::Whole).ok(),
+        true => torch_link_guard_model::read(&known.path, Depth::Whole).ok(),
         false => Some(known.clone()),
     }
 }

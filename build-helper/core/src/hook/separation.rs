@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::binary::{Binary, Kind};
+use torch_link_guard_loader::binary::{Binary, Kind};
+use torch_link_guard_loader::process::FoundBy;
+
 use crate::catalog;
 use crate::facts::Program;
-use crate::process::FoundBy;
 
 #[derive(Debug, Default)]
 pub struct Separation {

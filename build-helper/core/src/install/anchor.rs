@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::binary::Binary;
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::libraries;
+use torch_link_guard_loader::platform::Cpu;
+
 use crate::catalog;
-use crate::platform::Cpu;
 
 pub struct Anchored {
     pub path: PathBuf,
@@ -50,7 +52,7 @@ pub fn anchor(library: &Binary, others: &[&Binary]) -> Option<String> {
         // The name travels through linker flags and generated source.
         let is_plain = |name: &String| {
             !name.is_empty()
-                && !catalog::is_shared_cxx_symbol(name.as_bytes())
+                && !libraries::is_shared_cxx_symbol(name.as_bytes())
                 && name
                     .chars()
                     .all(|c| c.is_ascii_alphanumeric() || "_?@$.".contains(c))

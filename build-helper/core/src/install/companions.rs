@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
+use torch_link_guard_loader::binary::{Binary, Section, position};
+use torch_link_guard_loader::process::{Object, Timing};
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_loader::{Loader, libraries, paths};
+
 use super::libtorch::Libtorch;
 use super::nvidia;
-use crate::binary::{Binary, Section, position};
-use crate::catalog::{self, COMPANIONS, Naming};
-use crate::loader::Loader;
-use crate::paths;
-use crate::process::{Object, Timing};
-use crate::version::Version;
+use crate::catalog::{self, COMPANIONS, Naming, OsExt};
 
 pub fn open_all(loader: &mut Loader) {
     let conventions = loader.process().platform.os.conventions();
@@ -135,7 +135,7 @@ fn stems_named_in(opener: &Binary, family: &str) -> BTreeSet<String> {
             .system()
             .is_library_name(name.trim_end_matches('.'))
         {
-            stems.insert(catalog::stem(name.as_ref()));
+            stems.insert(libraries::stem(name.as_ref()));
         }
         rest = &rest[at + start.len()..];
     }
@@ -153,7 +153,7 @@ fn file_name(opener: &Object, binary: &Binary, naming: Naming, stem: &str) -> Op
     let conventions = system.conventions();
     match naming {
         Naming::Plain => Some(system.library_name(stem)),
-        Naming::Driver => Some(conventions.nvidia.driver_library.to_owned()),
+        Naming::Driver => Some(binary.platform.os.torch().nvidia.driver_library.to_owned()),
         Naming::LikeOpener | Naming::CudnnPart => {
             let soname = opener
                 .linkage

@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_loader::{files, libraries, paths};
+use torch_link_guard_model::Operator;
+
 use super::libtorch::Libtorch;
+use super::packaging::wheel::Wheel;
 use super::registry::{Registry, Sign};
-use super::wheel::Wheel;
-use crate::binary::Binary;
 use crate::catalog::{self, Backend};
-use crate::model::Operator;
-use crate::platform::Platform;
-use crate::version::Version;
-use crate::{files, paths};
 
 /// A library that registers operators.
 #[derive(Clone, Debug, PartialEq)]
@@ -102,7 +103,7 @@ impl<'a> Neighbours<'a> {
         let extension = |path: PathBuf| {
             let binary = Binary::open_for(&path, self.target.cpu).ok()?;
             let needs = binary.linkage.needs.iter();
-            let stems: Vec<String> = needs.map(|need| catalog::stem(&need.name)).collect();
+            let stems: Vec<String> = needs.map(|need| libraries::stem(&need.name)).collect();
             let is_usable = binary.platform.may_be(self.target)
                 && stems.iter().any(|stem| catalog::is_torch(stem));
             let registry = is_usable.then(|| Registry::of_extension(&binary))??;

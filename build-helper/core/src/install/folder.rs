@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::binary::Binary;
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::platform::Os;
+use torch_link_guard_loader::{files, libraries, paths};
+
+use super::recognition::is_libtorch;
 use crate::catalog::{self, Backend};
-use crate::platform::Os;
-use crate::recognition::is_libtorch;
-use crate::{files, paths};
 
 /// Whether a file that is named like libtorch is another library. A damaged one is taken for libtorch.
 pub fn is_other_torch(path: &Path) -> bool {
@@ -24,7 +25,7 @@ pub fn is_other_torch(path: &Path) -> bool {
 pub struct LibraryFolder {
     pub path: PathBuf,
     /// By stem, with an unversioned name before versioned ones.
-    pub(crate) libraries: Vec<(String, PathBuf)>,
+    pub libraries: Vec<(String, PathBuf)>,
     /// Whether it holds libtorch alone, unlike `/usr/lib` or a conda prefix.
     pub is_dedicated: bool,
 }
@@ -44,7 +45,7 @@ impl LibraryFolder {
         let mut libraries: Vec<(String, PathBuf)> = names
             .iter()
             .filter(|name| is_library(&name.to_string_lossy().to_ascii_lowercase()))
-            .map(|name| (catalog::stem(name), path.join(name)))
+            .map(|name| (libraries::stem(name), path.join(name)))
             .filter(|(stem, _)| catalog::is_torch(stem))
             .collect();
         if libraries.iter().all(|(stem, _)| stem == "torch") {

@@ -2,15 +2,17 @@
 
 use std::path::Path;
 
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_model::fatbin::{Kernel, Reach};
+use torch_link_guard_model::{Capability, fatbin};
+
 use super::libtorch::Libtorch;
-use crate::binary::fatbin::{self, Kernel, Reach};
-use crate::binary::{Binary, Section};
 use crate::catalog::{self, Backend};
-use crate::files;
-use crate::version::{Capability, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Kernels(pub(crate) Vec<Kernel>);
+pub struct Kernels(pub Vec<Kernel>);
 
 impl Kernels {
     pub const HEADER: &str = "include/ATen/cuda/CUDAConfig.h";
@@ -116,7 +118,7 @@ fn from_fatbin(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
     let mut containers = Vec::new();
     for path in libtorch.libraries.backend_libraries(Backend::Cuda) {
         let binary = Binary::open(path).ok()?;
-        if let Some(range) = binary.section(Section::GpuCode) {
+        if let Some(range) = binary.section(fatbin::SECTION) {
             containers.extend(fatbin::containers(binary.file(), range).ok()?);
         }
     }

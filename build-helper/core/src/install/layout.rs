@@ -3,17 +3,19 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use torch_link_guard_loader::binary::{Binary, Linkage, Need, NeedKind};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::os::Context;
+use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_loader::process::{Cause, Process, Timing};
+use torch_link_guard_loader::{Loader, binary, files, libraries, paths};
+
 use super::companions;
 use super::libtorch::Libtorch;
-use super::search::{self, Candidate};
-use crate::binary::{self, Binary, Linkage, Need, NeedKind};
-use crate::environment::Environment;
-use crate::loader::Loader;
-use crate::os::Context;
-use crate::platform::Platform;
-use crate::process::{Cause, Process, Timing};
+use super::search::gpu_folders;
+use super::search::gpu_folders::Candidate;
+use crate::catalog;
 use crate::settings::Settings;
-use crate::{catalog, files, paths};
 
 /// More rounds than libraries can be nested.
 const MOST_ROUNDS: usize = 32;
@@ -77,7 +79,8 @@ impl Layout {
             let Ok(loader) = &loaded else { break };
             let sought = sought_libraries(loader.process());
             if !sought.is_empty() && layout.candidates.is_empty() {
-                layout.candidates = search::candidates(environment, settings, libtorch, target);
+                layout.candidates =
+                    gpu_folders::candidates(environment, settings, libtorch, target);
             }
             let before = layout.folders.len() + layout.kept.len();
             sought
@@ -112,7 +115,7 @@ impl Layout {
         };
         // The top library only brings in the others, and linkers drop it as unused.
         let is_used =
-            |path: &&PathBuf| self.core.len() == 1 || catalog::stem(path.as_os_str()) != "torch";
+            |path: &&PathBuf| self.core.len() == 1 || libraries::stem(path.as_os_str()) != "torch";
         let names = self
             .kept
             .iter()
@@ -159,7 +162,7 @@ impl Layout {
         let needs = Binary::open(self.core.first()?).ok()?.linkage.needs;
         let uses_musl = needs
             .iter()
-            .any(|need| catalog::is_musl(&need.name.to_string_lossy()));
+            .any(|need| libraries::is_musl(&need.name.to_string_lossy()));
         uses_musl.then(|| format!("/lib/ld-musl-{}.so.1", self.target.cpu).into())
     }
 
@@ -174,7 +177,7 @@ impl Layout {
             self.kept.push(library.to_owned());
         }
         // In the rpath, the system's own folder would come before the install's NVIDIA libraries.
-        if !(catalog::stem(library.as_os_str()) == "python3"
+        if !(libraries::stem(library.as_os_str()) == "python3"
             && (library.starts_with("/usr/lib") || library.starts_with("/usr/lib64")))
         {
             self.add_folder(paths::folder_of(library));
@@ -193,7 +196,7 @@ impl Layout {
             let binary = Binary::open_for(&path, self.target.cpu).ok()?;
             binary.platform.may_be(self.target).then_some(path)
         };
-        let is_torch = catalog::is_torch(&catalog::stem(&sought.name));
+        let is_torch = catalog::is_torch(&libraries::stem(&sought.name));
         let elsewhere = self
             .candidates
             .iter()

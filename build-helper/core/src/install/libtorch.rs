@@ -2,14 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::files::read_text;
+use torch_link_guard_loader::libraries::MsvcRuntime;
+use torch_link_guard_loader::platform::{Cpu, Os, Platform, Target, Toolchain};
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_loader::{files, libraries, paths};
+
 use super::folder::LibraryFolder;
-use super::wheel::Wheel;
-use crate::binary::Binary;
-use crate::catalog::{self, Backend, MsvcRuntime};
-use crate::files::{self, read_text};
-use crate::paths;
-use crate::platform::{Cpu, Os, Platform, Target, Toolchain};
-use crate::version::Version;
+use super::packaging::wheel::Wheel;
+use crate::catalog;
+use crate::catalog::Backend;
 
 /// Each fact is None where the install does not tell.
 #[derive(Clone, Debug)]
@@ -119,7 +122,8 @@ impl Libtorch {
             .chain(libraries.core_libraries())
             .find_map(|path| Binary::open_for(path, target.cpu).ok());
         let needs = || smallest.iter().flat_map(|binary| &binary.linkage.needs);
-        let runtime = needs().find_map(|need| catalog::msvc_runtime(&catalog::stem(&need.name)));
+        let runtime =
+            needs().find_map(|need| libraries::msvc_runtime(&libraries::stem(&need.name)));
         let backend = libraries.backend();
         Some(Self {
             root: root.to_owned(),
@@ -256,7 +260,7 @@ mod tests {
     fn install_with(file: &str, text: &str) -> tempfile::TempDir {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join(file);
-        std::fs::create_dir_all(crate::paths::folder_of(&path)).unwrap();
+        std::fs::create_dir_all(torch_link_guard_loader::paths::folder_of(&path)).unwrap();
         std::fs::write(path, text).unwrap();
         root
     }

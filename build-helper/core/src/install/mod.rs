@@ -2,30 +2,27 @@
 
 mod anchor;
 pub mod companions;
-mod discover;
 pub mod extensions;
 mod folder;
 mod kernels;
 mod layout;
 mod libtorch;
-mod locate;
-mod manager;
 pub mod nvidia;
-mod owner;
+pub mod packaging;
 mod pins;
-mod pkg_config;
 pub mod python_operators;
+pub mod recognition;
 pub mod registry;
 pub mod search;
-pub mod wheel;
 
 pub use anchor::{Anchored, anchor, anchored};
-pub use discover::installs_at_hand;
 pub use folder::LibraryFolder;
 pub use kernels::Kernels;
 pub use layout::Layout;
 pub use libtorch::{BuiltAgainst, Libtorch};
-pub use locate::{locate, python};
-pub use manager::PackageManager;
-pub use owner::Owner;
 pub use pins::pins;
+
+pub use crate::install::packaging::manager::PackageManager;
+pub use crate::install::packaging::owner::Owner;
+pub use crate::install::search::discover::discover_installs;
+pub use crate::install::search::locate::{locate, python};

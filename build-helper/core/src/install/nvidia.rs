@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::binary::{Binary, position};
-use crate::loader::Loader;
-use crate::paths;
-use crate::process::{Object, Process};
-use crate::version::Version;
-use crate::{catalog, files};
+use torch_link_guard_loader::binary::{Binary, position};
+use torch_link_guard_loader::process::{Object, Process};
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_loader::{Loader, files, paths};
+
+use crate::catalog;
+use crate::catalog::ProcessExt;
 
 /// A library that would really be loaded.
 #[derive(Clone, Debug)]
@@ -125,7 +126,7 @@ pub fn driver_library(process: &Process) -> Option<(usize, Version)> {
     let (_, release) = paths::name_of(&process.objects[index].file)
         .to_str()?
         .split_once(".so.")?;
-    Some((index, Version::of_driver(release).ok()?))
+    Some((index, parse_driver_version(release).ok()?))
 }
 
 /// `13.2.51` where the file's real name is `libcudart.so.13.2.51`.
@@ -179,4 +180,49 @@ pub fn stub_driver(loader: &Loader) -> Option<usize> {
         .indexed_libraries()
         .filter(|(_, library)| library.stem == "cuda");
     drivers.find(is_stub).map(|(index, _)| index)
+}
+
+/// Parses a driver's version, a branch such as `R580`, or a package's `580.65.06-0ubuntu1`.
+/// It refuses `12.4`, the CUDA version that `nvidia-smi` shows beside the driver's.
+pub fn parse_driver_version(text: &str) -> Result<Version, String> {
+    // RPM and Debian versions may start with an epoch, as in `3:580.65.06-1`.
+    let release = match text.split_once(':') {
+        Some((epoch, rest)) if epoch.parse::<u8>().is_ok() => rest,
+        _ => text.strip_prefix(['R', 'r', 'V', 'v']).unwrap_or(text),
+    };
+    let version = release
+        .split(['-', '+', '~'])
+        .next()
+        .and_then(|numbers| numbers.parse().ok())
+        .filter(|version: &Version| version.major() >= 100);
+    version.ok_or_else(|| "an NVIDIA driver version such as 535.104".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn drivers_are_read_as_nvidia_and_packagers_write_them() {
+        let read = |text| {
+            super::parse_driver_version(text)
+                .map(|version| version.to_string())
+                .ok()
+        };
+        for text in ["R580", "r580", "580-server"] {
+            assert_eq!(read(text).as_deref(), Some("580"), "{text}");
+        }
+        for text in ["580.65.06-0ubuntu1", "v580.65.06", "3:580.65.06-1.fc42"] {
+            assert_eq!(read(text).as_deref(), Some("580.65.06"), "{text}");
+        }
+        for text in [
+            "R",
+            "R12.4",
+            "12.4-1",
+            "580,65",
+            "580.6x",
+            "-580",
+            "32.0.15.6094",
+        ] {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
 }

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+use torch_link_guard_loader::os::Context;
+use torch_link_guard_loader::process::{Object, Process, Timing};
+use torch_link_guard_loader::{files, libraries};
+
 use super::layout::Layout;
-use crate::os::Context;
-use crate::process::{Object, Process, Timing};
-use crate::{catalog, files};
+use crate::catalog;
+use crate::catalog::ProcessExt;
 
 /// More rounds than libraries can be nested.
 const MOST_ROUNDS: usize = 32;
@@ -27,7 +30,7 @@ pub fn pins(layout: &Layout, with_rpath: &Process, context: &Context) -> Vec<Pat
     }
     // conda's libtorch needs conda's C++ library, which is newer than the system's.
     let is_own_runtime = |library: &&Object| {
-        catalog::is_language_runtime(&library.stem) && library.found_by.is_built_in()
+        libraries::is_language_runtime(&library.stem) && library.found_by.is_built_in()
     };
     for runtime in with_rpath.libraries().iter().filter(is_own_runtime) {
         add(&mut pins, runtime);

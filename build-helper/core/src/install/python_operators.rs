@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::model::Operator;
-use crate::{files, paths};
+use torch_link_guard_loader::{files, paths};
+use torch_link_guard_model::Operator;
 
 const MOST_ENTRIES: usize = 20_000;
 const MOST_TEXT: usize = 128 << 20;
@@ -58,7 +58,9 @@ fn defines(text: &str, operator: &Operator) -> bool {
         after.starts_with(ends)
             && call.is_some_and(|call| DEFINING_CALLS.iter().any(|name| call.ends_with(name)))
     };
-    let contains = |word: &str| crate::binary::position(text.as_bytes(), word.as_bytes()).is_some();
+    let contains = |word: &str| {
+        torch_link_guard_loader::binary::position(text.as_bytes(), word.as_bytes()).is_some()
+    };
     contains(name) && contains(namespace) && text.match_indices(name.as_str()).any(is_definition)
 }
 

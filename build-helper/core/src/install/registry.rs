@@ -4,9 +4,10 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::io::BufRead;
 
-use crate::binary::{Binary, Section, position};
+use torch_link_guard_loader::binary::{Binary, Section, position};
+use torch_link_guard_model::Operator;
+
 use crate::catalog;
-use crate::model::Operator;
 
 const LONGEST_SCHEMA: usize = 4096;
 /// libtorch has 5,000.

@@ -4,14 +4,14 @@
 use std::path::{Path, PathBuf};
 
 use toml::Value;
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_loader::{files, paths};
 
 use super::config::ConfigFiles;
 use super::lockfile::{Locked, Lockfile, OwnSource};
 use super::manifest::Manifest;
 use super::torch_sys::{BuildScript, TorchSys};
-use crate::environment::Environment;
-use crate::version::Version;
-use crate::{files, paths};
 
 /// How far below the top of a repository its packages are looked for.
 const DEEPEST_PACKAGE: usize = 5;
@@ -29,7 +29,7 @@ pub struct CargoFiles<'a> {
 
 impl CargoFiles<'_> {
     pub fn lockfile_path(&self) -> PathBuf {
-        let of_variable = self.environment.peek(LOCKFILE_VARIABLE);
+        let of_variable = self.environment.get_untracked(LOCKFILE_VARIABLE);
         let configured = of_variable
             .map(|path| self.working_folder.join(path))
             .or_else(|| self.config.lockfile_path());

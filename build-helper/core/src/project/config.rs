@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::files;
 
 use super::manifest::line_of;
-use crate::environment::Environment;
-use crate::files;
 
 const DEEPEST_INCLUDE: u32 = 3;
 const MOST_INCLUDES: usize = 16;
@@ -40,7 +40,9 @@ impl ConfigFiles {
         overrides: &[String],
         environment: &Environment,
     ) -> Result<Self, String> {
-        let named_home = environment.peek("CARGO_HOME").filter(|own| !own.is_empty());
+        let named_home = environment
+            .get_untracked("CARGO_HOME")
+            .filter(|own| !own.is_empty());
         let home = named_home
             .map(PathBuf::from)
             .or_else(|| Some(environment.home()?.join(".cargo")));

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-
-use crate::files;
+use torch_link_guard_loader::files;
 
 #[derive(Default, Deserialize)]
 pub struct Lockfile {

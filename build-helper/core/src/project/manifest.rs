@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
+use torch_link_guard_loader::files;
 
-use crate::files;
-use crate::problem::settings::BadManifest;
+use crate::settings::messages::BadManifest;
 
 /// The line of `text` that the error is about, counted from 1.
 pub fn line_of(error: &toml::de::Error, text: &str) -> usize {

@@ -4,12 +4,13 @@ pub mod cargo_files;
 pub mod config;
 pub mod lockfile;
 pub mod manifest;
+pub mod setup_folder;
 pub mod torch_sys;
 
 use std::path::PathBuf;
 
-use crate::version::Version;
-use crate::{files, paths};
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_loader::{files, paths};
 use torch_sys::TorchSys;
 
 /// tch, and the crates that always bring it.
@@ -113,7 +114,7 @@ impl Project {
     }
 
     /// torch-sys downloads only where its folder is absent, so it never finishes one of these.
-    pub(crate) fn unfinished_downloads(&self) -> Vec<PathBuf> {
+    pub fn unfinished_downloads(&self) -> Vec<PathBuf> {
         let is_unpacked = |folder: &PathBuf| folder.join("libtorch/lib").exists();
         self.download_folders()
             .filter(|own| !is_unpacked(own))
@@ -121,7 +122,7 @@ impl Project {
     }
 
     /// What that feature has unpacked, newest first.
-    pub(crate) fn downloads(&self) -> Vec<PathBuf> {
+    pub fn downloads(&self) -> Vec<PathBuf> {
         let roots = self
             .download_folders()
             .map(|folder| folder.join("libtorch"));

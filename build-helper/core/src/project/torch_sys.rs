@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::version::Version;
+
 use super::manifest::Manifest;
-use crate::version::Version;
-use crate::{catalog, files};
+use crate::catalog;
 
 #[derive(Clone, Debug)]
 pub struct TorchSys {

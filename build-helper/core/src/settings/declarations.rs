@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_model::Capability;
 
+use super::choices::{BackendChoice, Rpath, Trial, Verify};
+use super::named_torch::NamedTorch;
+use super::origin::Origin;
 use super::setting::Command::{Bundle, Check, Doctor, Setup};
 use super::setting::{Flag, Setting};
-use crate::choices::{BackendChoice, Rpath, Trial, Verify};
-use crate::code::Code;
-use crate::named_torch::NamedTorch;
-use crate::origin::Origin;
-use crate::version::{Capability, Version};
+use crate::report::code::Code;
 
 /// `NAME` gives both the constant and the variable `TORCH_LINK_GUARD_NAME`.
 macro_rules! settings {

@@ -3,10 +3,13 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_model::Capability;
+
+use super::choices::{BackendChoice, Rpath, Trial, Verify, switch, unquoted};
 use crate::catalog;
-use crate::choices::{BackendChoice, Rpath, Trial, Verify, switch, unquoted};
-use crate::code::Code;
-use crate::version::{Capability, Version};
+use crate::install::nvidia::parse_driver_version;
+use crate::report::code::Code;
 
 /// One value. The error says what was expected.
 pub trait Item: Sized {
@@ -38,7 +41,7 @@ words! {
     Verify => str::parse,
     Trial => str::parse,
     Code => str::parse,
-    Version => Version::of_driver,
+    Version => parse_driver_version,
     bool => switch,
 }
 

@@ -1,8 +1,12 @@
 //! The guard's options. Each is declared once, in `declarations.rs`; the tables, the variables, the flags,
 //! the builder and the hook's plan all work from that.
 
+pub mod choices;
 mod declarations;
 mod field;
+pub mod messages;
+pub mod named_torch;
+pub mod origin;
 mod paths;
 mod setting;
 mod table;

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use torch_link_guard_loader::binary::{Binary, Kind};
+use torch_link_guard_loader::platform::Platform;
+
 use super::declarations::Settings;
-use crate::binary::{Binary, Kind};
-use crate::platform::Platform;
-use crate::problem::settings::{BadPath, CannotKeep, NotAFolder, NotKeepable, UnfitForCargo};
+use super::messages::{BadPath, CannotKeep, NotAFolder, NotKeepable, UnfitForCargo};
 
 impl Settings {
     /// Makes the paths absolute, and refuses the first that is not what it should be.

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use toml::{Table, Value};
+use torch_link_guard_loader::{files, paths};
 
 use super::declarations::{ALL, Settings};
+use super::messages::BadTable;
+use super::origin::Origin;
 use super::setting::Setting;
-use crate::origin::Origin;
-use crate::problem::settings::BadTable;
 use crate::project::manifest::{Manifest, line_of};
-use crate::{files, paths, text};
+use crate::report::text;
 
 /// The name of the table below `package.metadata` or `workspace.metadata`.
 pub const TABLE: &str = "torch-link-guard";

@@ -1,11 +1,12 @@
 //! The `TORCH_LINK_GUARD_*` variables, which override the builder and the files.
 
+use torch_link_guard_loader::environment::Environment;
+
 use super::declarations::{ALL, Settings};
 use super::field::bare;
+use super::messages::{InvalidValue, UnknownVariable};
+use super::origin::Origin;
 use super::setting::{PREFIX, Setting};
-use crate::environment::Environment;
-use crate::origin::Origin;
-use crate::problem::settings::{InvalidValue, UnknownVariable};
 
 /// Set by the guard itself, or read only by `setup`.
 const NOT_SETTINGS: [&str; 3] = ["STARTUP", "CACHE", "TORCH_INDEX"];
@@ -62,8 +63,8 @@ pub fn unknown_variables(environment: &Environment) -> Vec<UnknownVariable> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::choices::BackendChoice;
-    use crate::code::Code;
+    use crate::report::code::Code;
+    use crate::settings::choices::BackendChoice;
 
     fn environment(variables: &[(&str, &str)]) -> Environment {
         let mut environment = Environment::default();

@@ -7,7 +7,7 @@ mod workspace;
 use std::path::PathBuf;
 use std::process::Command;
 
-use torch_link_guard_core::files;
+use torch_link_guard_loader::files;
 use torch_link_guard_tests::*;
 
 const LINK: &str = "fn main() { torch_link_guard::link(); } // not link_for_dependents()";

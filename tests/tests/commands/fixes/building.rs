@@ -151,15 +151,16 @@ pub fn rpath_weak(code: &str) {
 
 pub fn cannot_write(code: &str) {
     // Permissions would not stop root, so a file stands in the way of the guard's folder.
-    let obstacle = "let path = std::env::var(\"OUT_DIR\").unwrap() + \"/torch-link-guard-hook\";";
+    let reject_reason =
+        "let path = std::env::var(\"OUT_DIR\").unwrap() + \"/torch-link-guard-hook\";";
     let app = Workspace::new(
-        &format!("{obstacle} std::fs::write(path, \"\").unwrap(); link();"),
+        &format!("{reject_reason} std::fs::write(path, \"\").unwrap(); link();"),
         cuda_stand_in,
     );
     run(&mut app.cargo("build")).refused(code, "torch-link-guard-hook");
     app.script(
         "app",
-        &format!("{obstacle} let _ = std::fs::remove_file(path); link();"),
+        &format!("{reject_reason} let _ = std::fs::remove_file(path); link();"),
     );
     assert_builds_and_runs(&app);
 }

@@ -9,7 +9,7 @@ mod locating;
 mod models;
 mod wheels;
 
-use torch_link_guard_core::code::Code;
+use torch_link_guard_core::report::code::Code;
 
 const NEEDS_GPU: &str = "only a run on a GPU fails";
 const FORETELLS_NOTHING: &str = "it says that something was not checked, so no run fails";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use torch_link_guard_core::catalog::{self, Build, Index, WheelPlatform};
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::version::Version;
 use torch_link_guard_tests::tables::Registries;
 use torch_link_guard_tests::*;
 

@@ -1,6 +1,6 @@
 //! The computations, on real installs.
 
-use torch_link_guard_core::trial::Computation;
+use torch_link_guard_core::checks::trial::Computation;
 
 use super::*;
 

@@ -149,7 +149,8 @@ fn the_child_ends_when_the_command_is_killed() {
     wait_until("the child did not start", || marks(&id) > 0);
     doctor.kill().and_then(|()| doctor.wait()).unwrap();
     assert_ends(&id);
-    let left = || torch_link_guard_core::files::expand(&scene.path(""), "torch-link-guard-trial-*");
+    let left =
+        || torch_link_guard_loader::files::expand(&scene.path(""), "torch-link-guard-trial-*");
     wait_until("the trial's folder was left behind", || left().is_empty());
 }
 

@@ -1,6 +1,6 @@
 //! `bundle` on Mach-O files.
 
-use torch_link_guard_core::files;
+use torch_link_guard_loader::files;
 use torch_link_guard_tests::platforms::macos::{ld64, system_stub};
 use torch_link_guard_tests::platforms::object_file;
 

@@ -1,6 +1,6 @@
 //! The real wheel, with Apple's linker and `otool`.
 
-use torch_link_guard_core::files;
+use torch_link_guard_loader::files;
 
 use super::bundling::signature_holds;
 use super::*;

@@ -5,9 +5,10 @@
 use std::ops::Range;
 
 use goblin::elf::dynamic::{DT_NEEDED, DT_NULL, DT_RPATH, DT_RUNPATH, Dyn};
-use torch_link_guard_core::binary::elf::{Elf, needed_versions};
-use torch_link_guard_core::binary::{Error, MappedFile};
-use torch_link_guard_core::{catalog, paths};
+use torch_link_guard_core::catalog;
+use torch_link_guard_loader::binary::elf::{Elf, needed_versions};
+use torch_link_guard_loader::binary::{Error, MappedFile};
+use torch_link_guard_loader::{libraries, paths};
 
 use super::edits::{Patch, encode};
 use super::elf_strings::{PlainName, names_library};
@@ -110,7 +111,7 @@ fn with_plain_names(elf: &Elf, plain: PlainName, patch: &mut Patch) -> anyhow::R
 /// The table keeps its length, with further end marks.
 fn drop_absent_parts(elf: &Elf, dynamic: &mut Vec<Dyn>, is_bundled: IsBundled) {
     let is_absent = |name: &[u8]| {
-        let stem = catalog::stem(&paths::name_from_bytes(name));
+        let stem = libraries::stem(&paths::name_from_bytes(name));
         catalog::is_torch(&stem) && bundled_leaf(name, is_bundled).is_none()
     };
     let length = dynamic.len();

@@ -6,8 +6,8 @@ use goblin::elf::program_header::{
     PF_R, PF_W, PT_DYNAMIC, PT_GNU_PROPERTY, PT_LOAD, PT_NOTE, PT_NULL, ProgramHeader,
 };
 use goblin::elf::section_header::{SHT_DYNAMIC, SectionHeader};
-use torch_link_guard_core::binary::Error;
-use torch_link_guard_core::binary::elf::Elf;
+use torch_link_guard_loader::binary::Error;
+use torch_link_guard_loader::binary::elf::Elf;
 
 use super::edits::{Content, Patch, encode};
 

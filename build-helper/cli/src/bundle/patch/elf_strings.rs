@@ -8,7 +8,7 @@ use std::ops::Range;
 use goblin::elf::dynamic::{DT_AUDIT, DT_CONFIG, DT_DEPAUDIT, DT_NEEDED, DT_SONAME, Dyn};
 use goblin::elf::section_header::SHT_DYNSYM;
 use goblin::elf::sym::Sym;
-use torch_link_guard_core::binary::elf::{
+use torch_link_guard_loader::binary::elf::{
     DT_AUXILIARY, DT_FILTER, Elf, defined_versions, needed_versions,
 };
 

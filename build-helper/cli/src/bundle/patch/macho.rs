@@ -7,9 +7,9 @@ use goblin::mach::load_command::{
     DylibCommand, LC_ID_DYLIB, LC_RPATH, SIZEOF_LOAD_COMMAND, SIZEOF_RPATH_COMMAND,
 };
 use scroll::LE;
-use torch_link_guard_core::binary::macho::{Command, Slice};
-use torch_link_guard_core::binary::{Error, MappedFile};
-use torch_link_guard_core::catalog;
+use torch_link_guard_loader::binary::macho::{Command, Slice};
+use torch_link_guard_loader::binary::{Error, MappedFile};
+use torch_link_guard_loader::libraries;
 
 use super::edits::{Patch, encode};
 use super::membership::{IsBundled, bundled_leaf};
@@ -73,7 +73,7 @@ fn rewritten(
             }
             _ if command.need_kind().is_some() => {
                 let path = command.path()?;
-                let is_system = catalog::is_in_dyld_cache(&String::from_utf8_lossy(path));
+                let is_system = libraries::is_in_dyld_cache(&String::from_utf8_lossy(path));
                 let leaf = bundled_leaf(path, is_bundled).filter(|_| !is_system);
                 if let Some(leaf) = leaf
                     .filter(|leaf| !below.is_empty() || path != [LOADER_PATH, b"/", leaf].concat())

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use torch_link_guard_core::paths;
+use torch_link_guard_loader::paths;
 
 /// A file that plays several roles takes the last of them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

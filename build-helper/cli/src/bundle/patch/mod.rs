@@ -13,12 +13,11 @@ mod signature;
 use std::ffi::OsStr;
 use std::path::Path;
 
-use torch_link_guard_core::binary::{Budget, MappedFile};
-use torch_link_guard_core::platform::Os;
-
 pub use edits::{Content, Patch};
 use membership::IsBundled;
 pub use membership::Role;
+use torch_link_guard_loader::binary::{Budget, MappedFile};
+use torch_link_guard_loader::platform::Os;
 
 /// The patch for the file at `source`, which the bundle will call `name`. `below` leads from its
 /// folder to the libraries, and is empty where they lie beside it.

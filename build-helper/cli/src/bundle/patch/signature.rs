@@ -2,8 +2,8 @@
 
 use goblin::mach::load_command::{LC_CODE_SIGNATURE, LinkeditDataCommand};
 use sha2::{Digest, Sha256, Sha384};
-use torch_link_guard_core::binary::macho::Slice;
-use torch_link_guard_core::binary::{Error, MappedFile, Result};
+use torch_link_guard_loader::binary::macho::Slice;
+use torch_link_guard_loader::binary::{Error, MappedFile, Result};
 
 use super::edits::Patch;
 

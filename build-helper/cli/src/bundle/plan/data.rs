@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
-use torch_link_guard_core::process::Timing;
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_loader::process::Timing;
+use torch_link_guard_loader::{files, paths};
 use walkdir::WalkDir;
 
 use super::{Member, Plan, Source};

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use torch_link_guard_core::files;
-use torch_link_guard_core::process::Timing;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::process::Timing;
 
 use crate::access::{self, Mode};
 use crate::bundle::digests::Digests;

@@ -9,15 +9,16 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use torch_link_guard_core::binary::Kind;
-use torch_link_guard_core::platform::Os;
-use torch_link_guard_core::process::{BlindSpot, Process, Timing};
-use torch_link_guard_core::{catalog, files, paths, shipping};
+pub use member::{Entry, Member, Source};
+use torch_link_guard_core::catalog::shipping;
+use torch_link_guard_loader::binary::Kind;
+use torch_link_guard_loader::platform::Os;
+use torch_link_guard_loader::process::{BlindSpot, Process, Timing};
+use torch_link_guard_loader::{files, libraries, paths};
 
 use super::patch::{self, Role};
 use super::{manifest, work_folder};
 use crate::access::Mode;
-pub use member::{Entry, Member, Source};
 
 pub struct Plan {
     /// The inputs come first.
@@ -174,7 +175,9 @@ impl Plan {
     }
 
     pub fn has_stem(&self, stem: &str) -> bool {
-        self.by_name.keys().any(|name| catalog::stem(name) == stem)
+        self.by_name
+            .keys()
+            .any(|name| libraries::stem(name) == stem)
     }
 
     /// `in_model` is the index of a library that lies within a model's file.

@@ -4,18 +4,19 @@ use std::ffi::OsStr;
 use std::fs;
 
 use anyhow::Context;
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::problem::Problem;
-use torch_link_guard_core::problem::settings::BadManifest;
-use torch_link_guard_core::problem::setup::{EditsUndone, EditsUnverified};
 use torch_link_guard_core::project::lockfile::{Locked, Lockfile};
-use torch_link_guard_core::version::Version;
-use torch_link_guard_core::{files, setup_folder};
+use torch_link_guard_core::project::setup_folder;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_core::report::problem::Problem;
+use torch_link_guard_core::settings::messages::BadManifest;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::version::Version;
 
 use super::originals::Originals;
 use super::plan::Edits;
 use crate::cargo::metadata::Cargo;
 use crate::setup::choice::Choice;
+use crate::setup::messages::{EditsUndone, EditsUnverified};
 use crate::setup::situation::Situation;
 use crate::{interrupt, output};
 
@@ -26,15 +27,15 @@ pub enum Applied {
 }
 
 pub fn apply(edits: &Edits, situation: &Situation, choice: &Choice) -> anyhow::Result<Applied> {
-    let complaint = match attempt(edits, situation, Some(choice))? {
+    let stderr = match attempt(edits, situation, Some(choice))? {
         None => return Ok(Applied::Kept { warning: None }),
-        Some(EditsUndone::Refused { complaint }) if is_unresolvable(edits, situation)? => complaint,
+        Some(EditsUndone::Refused { stderr }) if is_unresolvable(edits, situation)? => stderr,
         Some(problem) => return Ok(Applied::Undone(problem.diagnostic())),
     };
     // The edits are not to blame. Without a network, for one, they can still be checked in part.
     Ok(match attempt(edits, situation, None)? {
         None => Applied::Kept {
-            warning: Some(EditsUnverified { complaint }.diagnostic()),
+            warning: Some(EditsUnverified { stderr }.diagnostic()),
         },
         Some(problem) => Applied::Undone(problem.diagnostic()),
     })
@@ -66,7 +67,7 @@ fn attempt(
                     tell_upgrades(&before, &after);
                     other_tch(&after, choice)
                 }
-                Err(complaint) => Some(EditsUndone::Refused { complaint }),
+                Err(stderr) => Some(EditsUndone::Refused { stderr }),
             };
         }
         interrupt::check()?;
@@ -94,7 +95,7 @@ fn compare(edits: &Edits, situation: &Situation) -> anyhow::Result<Option<EditsU
         .as_ref()
         .context("there is no project")?;
     let cargo = Cargo::new(&situation.project.folder, &situation.environment);
-    let complaint = match cargo.describe(before.workspace_root.as_std_path()) {
+    let stderr = match cargo.describe(before.workspace_root.as_std_path()) {
         Ok(after) => {
             let after = after.context("cannot run cargo")?;
             return Ok(edits
@@ -102,10 +103,10 @@ fn compare(edits: &Edits, situation: &Situation) -> anyhow::Result<Option<EditsU
                 .first_surprise(before, &after)
                 .map(EditsUndone::SideEffect));
         }
-        Err(BadManifest::Refused { complaint, .. }) => complaint,
+        Err(BadManifest::Refused { stderr, .. }) => stderr,
         Err(other) => other.to_string(),
     };
-    Ok(Some(EditsUndone::Refused { complaint }))
+    Ok(Some(EditsUndone::Refused { stderr }))
 }
 
 /// Brings the lock file up to date, and keeps every locked version that can stay.

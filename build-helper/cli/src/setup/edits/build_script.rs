@@ -4,14 +4,14 @@ use std::path::Path;
 
 use cargo_metadata::{DependencyKind, Metadata};
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::files::{read_text, real, same_file};
-use torch_link_guard_core::problem::setup::OldWorkaround;
 use torch_link_guard_core::project::manifest::Manifest;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_loader::files::{read_text, real, same_file};
 
 use super::file::{Change, Files, Outcome};
 use super::packages::{Wanted, script_of};
 use crate::cargo::GUARD;
+use crate::setup::messages::OldWorkaround;
 
 pub fn add_call(files: &mut Files, package: &Wanted, function: &str, workspace: &Metadata) {
     let (folder, guard) = (package.folder(), package.guard());
@@ -30,7 +30,7 @@ pub fn add_call(files: &mut Files, package: &Wanted, function: &str, workspace: 
     );
     let is_own =
         |source: Option<&cargo_metadata::Source>| source.is_none_or(|own| !own.is_crates_io());
-    let obstacle = if guard.is_some_and(|guard| guard.optional || guard.target.is_some()) {
+    let reject_reason = if guard.is_some_and(|guard| guard.optional || guard.target.is_some()) {
         Some("the guard is a dependency only for some features or targets")
     } else if Manifest::read(folder).is_some_and(|manifest| manifest.build_script().is_none()) {
         Some("Cargo.toml has `build = false`, which has to go")
@@ -43,7 +43,7 @@ pub fn add_call(files: &mut Files, package: &Wanted, function: &str, workspace: 
     };
     let has_other_crates = !helpers.is_empty();
     let words = format!("call {call} at the start of main");
-    let mut change = Change::new(words, |text| match obstacle {
+    let mut change = Change::new(words, |text| match reject_reason {
         Some(reason) => Err(reason.to_owned()),
         None => with_call(text, &call, has_other_crates),
     });

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use toml_edit::{InlineTable, Value};
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::{files, settings, setup_folder};
+use torch_link_guard_core::project::setup_folder;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::settings;
+use torch_link_guard_loader::files;
 
 use super::file::{Change, Files};
 use super::toml_text;
@@ -93,7 +95,10 @@ fn variables(situation: &Situation, choice: &Choice) -> Vec<(&'static str, Value
         Value::from(keys)
     };
     let mut variables = vec![("LIBTORCH", forced(setup_folder::LINK, true))];
-    match (choice.has_new_abi(), situation.environment.peek(ABI)) {
+    match (
+        choice.has_new_abi(),
+        situation.environment.get_untracked(ABI),
+    ) {
         (Some(false), _) => variables.push((ABI, forced("0", false))),
         (Some(true), Some(value)) if value != "1" => variables.push((ABI, forced("1", false))),
         _ => {}

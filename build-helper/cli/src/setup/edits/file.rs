@@ -4,11 +4,12 @@ use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::files;
-use torch_link_guard_core::problem::Problem;
-use torch_link_guard_core::problem::setup::EditByHand;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_core::report::problem::Problem;
+use torch_link_guard_loader::files;
+
+use crate::setup::messages::EditByHand;
 
 const BOM: &str = "\u{feff}";
 

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use toml_edit::{DocumentMut, InlineTable, Value};
-use torch_link_guard_core::paths;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::paths;
+use torch_link_guard_loader::version::Version;
 
 use super::file::Change;
 use super::toml_text;

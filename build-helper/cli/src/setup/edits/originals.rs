@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_loader::{files, paths};
 
 use crate::access;
 

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::bail;
 use cargo_metadata::{Dependency, DependencyKind, Metadata};
-use torch_link_guard_core::code::Code;
 use torch_link_guard_core::project::TORCH_CRATES;
-use torch_link_guard_core::text::listed;
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::report::text::listed;
+use torch_link_guard_loader::{files, paths};
 
 use super::file::Files;
 use crate::cargo::GUARD;

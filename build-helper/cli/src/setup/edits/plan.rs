@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use cargo_metadata::{DependencyKind, Metadata};
 use toml_edit::DocumentMut;
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::diagnostic::Diagnostic;
-use torch_link_guard_core::named_torch::NamedTorch;
-use torch_link_guard_core::problem::Problem;
-use torch_link_guard_core::problem::setup::LinkOverridden;
-use torch_link_guard_core::{files, install, setup_folder};
+use torch_link_guard_core::install;
+use torch_link_guard_core::project::setup_folder;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::report::diagnostic::Diagnostic;
+use torch_link_guard_core::report::problem::Problem;
+use torch_link_guard_core::settings::named_torch::NamedTorch;
+use torch_link_guard_loader::files;
 
 use super::comparison::Planned;
 use super::file::{Change, FileEdit, Files};
@@ -21,6 +22,7 @@ use crate::setup::choice::Choice;
 use crate::setup::examination::OVERRIDING;
 use crate::setup::guard_source;
 use crate::setup::link::Link;
+use crate::setup::messages::LinkOverridden;
 use crate::setup::situation::Situation;
 
 #[derive(Default)]
@@ -165,7 +167,7 @@ fn ignore_folder() -> Change<'static> {
 fn overridden(situation: &Situation, choice: &Choice) -> Option<Diagnostic> {
     let environment = &situation.environment;
     let mut names = OVERRIDING.to_vec();
-    names.retain(|name| environment.peek(name).is_some());
+    names.retain(|name| environment.get_untracked(name).is_some());
     let chosen = choice.libtorch().filter(|_| !names.is_empty());
     let agrees = chosen.is_some_and(|chosen| {
         let mut environment = environment.clone();

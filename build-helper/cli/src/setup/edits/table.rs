@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, DocumentMut, Value};
-use torch_link_guard_core::code::Code;
-use torch_link_guard_core::named_torch::NamedTorch;
-use torch_link_guard_core::origin::Origin;
+use torch_link_guard_core::project::setup_folder;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::settings::named_torch::NamedTorch;
+use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, LIBTORCH_KEY, TABLE};
-use torch_link_guard_core::setup_folder;
 
 use super::file::{Change, Files};
 use super::toml_text;

@@ -8,8 +8,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use rawzip::{FileReader, ReaderAt};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::{files, paths};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::{files, paths};
 
 use crate::output::without_password;
 use crate::setup::installer::Sources;
@@ -129,14 +129,14 @@ impl Fetcher {
                     .chain([config.path().as_os_str()]),
             );
             // After its complaint, curl still prints the address, with any password in it.
-            let complaint = |text: String| {
+            let stderr = |text: String| {
                 let line = text.lines().find(|line| !line.contains("://"));
                 io::Error::other(line.unwrap_or("curl failed"))
             };
             let address = self
                 .environment
                 .ask_in_full(&curl, &words)
-                .map_err(complaint)?;
+                .map_err(stderr)?;
             let headers = String::from_utf8_lossy(&fs::read(headers)?).to_ascii_lowercase();
             let range = headers
                 .lines()

@@ -7,13 +7,13 @@ mod wheel;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use torch_link_guard_core::catalog::{self, Build, Index, WHEEL_PYTHON, WheelPlatform};
-use torch_link_guard_core::environment::Environment;
-use torch_link_guard_core::version::Version;
-
-use super::installer::{self, Installer, Sources};
 use fetch::Fetcher;
 use page::WheelLink;
+use torch_link_guard_core::catalog::{self, Build, Index, WHEEL_PYTHON, WheelPlatform};
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::version::Version;
+
+use super::installer::{self, Installer, Sources};
 
 pub struct Indexes {
     fetcher: Fetcher,

@@ -1,8 +1,8 @@
 //! The torch wheels that a page of an index links to, or that a folder holds.
 
 use torch_link_guard_core::catalog::{self, WheelPlatform};
-use torch_link_guard_core::files;
-use torch_link_guard_core::version::Version;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::version::Version;
 
 use super::fetch::{Fetcher, local_path};
 

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow};
 use rawzip::{CompressionMethod, RECOMMENDED_BUFFER_SIZE, ReaderAt, ZipLocator};
 use torch_link_guard_core::catalog::{self, Build, Index, WHEEL_PYTHON, WheelPlatform};
 use torch_link_guard_core::install::{BuiltAgainst, Kernels};
-use torch_link_guard_core::paths;
+use torch_link_guard_loader::{libraries, paths};
 
 use super::fetch::Fetcher;
 use super::page::WheelLink;
@@ -68,7 +68,8 @@ fn unpack_small_files(wheel: impl ReaderAt, size: u64, site: &Path) -> anyhow::R
     let (mut entries, mut has_cuda) = (archive.entries(&mut buffer), false);
     while let Some(entry) = entries.next_entry()? {
         let name = String::from_utf8_lossy(entry.file_path().as_ref()).into_owned();
-        has_cuda |= name.starts_with("torch/lib/") && catalog::stem(name.as_ref()) == "torch_cuda";
+        has_cuda |=
+            name.starts_with("torch/lib/") && libraries::stem(name.as_ref()) == "torch_cuda";
         // Only these fixed names are written, whatever the archive holds.
         let place = match name.split_once('/') {
             Some((record, "METADATA")) if record.starts_with("torch-") => {

@@ -8,11 +8,11 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use pip_settings::PipSettings;
 use torch_link_guard_core::catalog::{Build, PYTORCH_INDEX};
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_loader::environment::Environment;
 
 use crate::interrupt;
-use pip_settings::PipSettings;
 
 const INDEX_VARIABLE: &str = "TORCH_LINK_GUARD_TORCH_INDEX";
 const PYPI: &str = "https://pypi.org/simple";

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use torch_link_guard_core::environment::Environment;
+use torch_link_guard_loader::environment::Environment;
 
 const KEPT: [&str; 18] = [
     "cert",

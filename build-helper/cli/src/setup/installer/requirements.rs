@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::files;
-use torch_link_guard_core::install::wheel::{Wheel, declared_requirements};
+use torch_link_guard_core::install::packaging::wheel::{Wheel, declared_requirements};
+use torch_link_guard_loader::files;
 
 /// Only Python on a GPU uses these. libtorch, `import torch` and exports on the CPU do without.
 const LEFT_OUT: [&str; 3] = ["triton", "pytorch-triton", "cuda-bindings"];

@@ -1,0 +1,213 @@
+//! What `setup` cannot decide or do for the user.
+
+use std::path::PathBuf;
+
+use thiserror::Error;
+use torch_link_guard_core::catalog;
+use torch_link_guard_core::checks::install::messages::VersionUnverified;
+use torch_link_guard_core::remedy::fix::Fix;
+use torch_link_guard_core::remedy::replacement::tch_name;
+use torch_link_guard_core::remedy::script::Script;
+use torch_link_guard_core::report::code::Code;
+use torch_link_guard_core::report::diagnostic::Severity;
+use torch_link_guard_core::report::problem::{Advice, Problem};
+use torch_link_guard_core::report::text::listed;
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_model::Capability;
+
+#[derive(Debug, Error)]
+#[error("no NVIDIA GPU is found here and none is named, so the newest CUDA build is taken")]
+pub struct NoGpuToChooseFor {
+    /// What `nvidia-smi` said.
+    pub stderr: Option<String>,
+}
+
+impl Problem for NoGpuToChooseFor {
+    fn advice(&self) -> Advice {
+        let fix = "name the machine that will run the program with --gpu and --driver,\n\
+                   or take the small build without CUDA with --backend cpu";
+        Advice::warning(Code::DriverMissing, fix).with_any("nvidia-smi", self.stderr.as_ref())
+    }
+}
+
+#[derive(Debug, Error)]
+pub enum HalfKnown {
+    #[error("the driver is not known, so the choice ignores it{}", .0.as_ref().map(|own| format!(", and needs {own} or later")).unwrap_or_default())]
+    Driver(Option<Version>),
+    #[error("the GPU is not known, so the choice may have no kernels for it")]
+    Gpu,
+}
+
+impl Problem for HalfKnown {
+    fn advice(&self) -> Advice {
+        let fix =
+            "give both --gpu and --driver; with either one, this machine's own are not looked at";
+        Advice::warning(Code::MachineUnverified, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "{build} was not checked before its download: it is not in the tables, and its index could not be read"
+)]
+pub struct BuildAssumed {
+    pub build: String,
+    pub reason: String,
+}
+
+impl Problem for BuildAssumed {
+    fn advice(&self) -> Advice {
+        let fix = "go ahead: `setup` judges the real files after the download, and keeps them only if they run there";
+        Advice::warning(Code::MachineUnverified, fix).with("cause", &self.reason)
+    }
+}
+
+/// `setup` does not download gigabytes on a guess.
+#[derive(Debug, Error)]
+#[error(transparent)]
+pub struct NoReleaseToInstall(pub VersionUnverified);
+
+impl Problem for NoReleaseToInstall {
+    fn advice(&self) -> Advice {
+        let fix =
+            "name the release that this tch's README gives: torch-link-guard setup --torch VERSION";
+        Advice {
+            severity: Severity::Error,
+            fix: match self.0 {
+                VersionUnverified::NotFetched(_) => self.0.advice().fix.or(fix),
+                _ => fix.into(),
+            },
+            ..self.0.advice()
+        }
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("--torch names libtorch {named}, and {}", match pinned {
+    Some((tch, wanted)) => format!("the project's {} is written for {wanted}", tch_name(tch)),
+    None => "no release of tch that `setup` offers is written for it".to_owned(),
+})]
+pub struct NamedReleaseUnfit {
+    pub named: Version,
+    /// The project's tch, with its libtorch.
+    pub pinned: Option<(Version, Version)>,
+    /// The build script that names that libtorch.
+    pub stated_in: Option<PathBuf>,
+    /// The releases of libtorch that have a tch, newest first.
+    pub served: Vec<Version>,
+}
+
+impl Problem for NamedReleaseUnfit {
+    fn advice(&self) -> Advice {
+        let fix = Fix::from(format!(
+            "leave out --torch, or name {}",
+            listed(&self.served, self.served.len())
+        ));
+        let other_tch = catalog::torch_sys_for_libtorch(&self.named).map(|tch| {
+            format!(
+                "have the project depend on the registry's {}",
+                tch_name(&tch)
+            )
+        });
+        Advice::error(Code::VersionMismatch, fix.or_any(other_tch)).with_any(
+            "read from",
+            self.stated_in.as_ref().map(|path| path.display()),
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("no build serves all of this machine's GPUs, and the choice is not made for {}", listed(.0, 8))]
+pub struct GpusLeftOut(pub Vec<Capability>);
+
+impl Problem for GpusLeftOut {
+    fn advice(&self) -> Advice {
+        let fix = "keep the program off those with CUDA_VISIBLE_DEVICES, or choose for one of them with --gpu and --driver";
+        Advice::warning(Code::GpuArchUnsupported, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} passes --copy-dt-needed-entries, which lld refuses, and lld is Rust's linker on x86-64 Linux since 1.90", .0.display())]
+pub struct OldWorkaround(pub PathBuf);
+
+impl Problem for OldWorkaround {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::InvalidSetting,
+            "remove its link arguments for libtorch: the guard does their work",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} would make the build use another libtorch than the one set up", .0.join(" and "))]
+pub struct LinkOverridden(pub Vec<&'static str>);
+
+impl Problem for LinkOverridden {
+    fn advice(&self) -> Advice {
+        let commands = self.0.iter().map(|name| Script::HOST.unset(name));
+        let purpose = "unset it here, and in any file that your shell reads at its start";
+        Advice::error(Code::LibtorchConflict, Fix::run(purpose, commands))
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("an edit of {} is left to you: {reason}", path.display())]
+pub struct EditByHand {
+    pub path: PathBuf,
+    pub reason: String,
+    pub instruction: String,
+    /// The code that `doctor` gives until the edit is made.
+    pub code: Code,
+}
+
+impl Problem for EditByHand {
+    fn advice(&self) -> Advice {
+        match self.code {
+            Code::LibtorchNotFound => Advice::error(self.code, &*self.instruction),
+            _ => Advice::warning(self.code, &*self.instruction),
+        }
+    }
+}
+
+#[derive(Debug, Error)]
+pub enum EditsUndone {
+    #[error("Cargo refuses the project after these edits, so they were undone")]
+    Refused { stderr: String },
+    #[error("these edits would also change {0}, so they were undone")]
+    SideEffect(String),
+}
+
+impl Problem for EditsUndone {
+    fn advice(&self) -> Advice {
+        match self {
+            Self::Refused { stderr } => {
+                let fix = "mend what Cargo names, and run `setup` again; for vendored sources and `members = [\"*\"]`, see docs/setup.md";
+                Advice::error(Code::SetupUndone, fix).with("Cargo says", stderr)
+            }
+            Self::SideEffect(_) => {
+                let fix = "make the edits of Cargo.toml that the plan lists by hand, and run `setup` again";
+                Advice::error(Code::SetupUndone, fix)
+            }
+        }
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "Cargo cannot resolve the dependencies, with or without the edits, so those are not verified"
+)]
+pub struct EditsUnverified {
+    pub stderr: String,
+}
+
+impl Problem for EditsUnverified {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::FileUnverified,
+            "mend what Cargo names, until `cargo tree` passes",
+        )
+        .with("Cargo says", &self.stderr)
+    }
+}

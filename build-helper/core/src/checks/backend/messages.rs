@@ -1,0 +1,276 @@
+//! A program without the GPU backend, or without libtorch.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use thiserror::Error;
+use torch_link_guard_loader::paths;
+use torch_link_guard_loader::platform::Os;
+use torch_link_guard_model::Capability;
+
+use crate::catalog::{Backend, OsExt};
+use crate::checks::install::messages::Chosen;
+use crate::remedy::fix::Fix;
+use crate::remedy::replacement::{Replacement, replace, run_setup};
+use crate::remedy::script::Script;
+use crate::report::code::Code;
+use crate::report::diagnostic::Severity;
+use crate::report::evidence::{Provenance, name};
+use crate::report::problem::{Advice, Problem};
+use crate::report::text::listed;
+use crate::settings::choices::BackendChoice;
+use crate::settings::origin::Origin;
+
+#[derive(Debug, Error)]
+#[error("{program} does not load {}, so {}", name(library), match backend {
+    Some(backend) => format!("{} will not be available", backend.names().title),
+    None => "its operators will be missing".to_owned(),
+})]
+pub struct LibraryDropped {
+    pub program: String,
+    pub library: PathBuf,
+    /// None for a library that the user asked to keep.
+    pub backend: Option<Backend>,
+    pub anchor: Option<String>,
+    /// A library under inspection, whose purpose and host are unknown.
+    pub is_plug_in: bool,
+    pub os: Os,
+}
+
+impl Problem for LibraryDropped {
+    fn advice(&self) -> Advice {
+        let system = self.os.system();
+        let mut arguments = system.keep_arguments(&self.library, self.anchor.as_deref());
+        let call = match self.backend {
+            Some(_) => "link()".to_owned(),
+            None => format!("Guard::new().keep({:?}).link()", self.library),
+        };
+        // A backend lies beside libtorch, where the linker and the loader look already.
+        if self.backend.is_none() && self.os.conventions().rpath.is_some() {
+            let folder = Script::HOST.quote(paths::folder_of(&self.library));
+            arguments.push_str(&format!(" -L {folder} -Xlinker -rpath -Xlinker {folder}"));
+        }
+        let mut fix = format!(
+            "call torch_link_guard::{call} in build.rs, or add this to your own link arguments:\n{arguments}"
+        );
+        if self.is_plug_in && self.backend.is_some() {
+            fix.push_str(
+                "\nif it needs no GPU, or its host loads the backend, check it with --backend cpu",
+            );
+        }
+        Advice::error(Code::BackendNotLinked, fix)
+            .with("library", self.library.display())
+            .with("cause", "no symbol refers to it, so the linker left it out")
+            .following_if(self.backend.is_some(), Code::LibraryShadowed)
+    }
+}
+
+/// The step that makes the setting from `origin` stop leaving the backend out.
+fn ask_for_gpu(origin: &Origin) -> Fix {
+    match origin {
+        Origin::Variable => Fix::unset("TORCH_LINK_GUARD_BACKEND"),
+        Origin::Local(_) => run_setup(
+            "end the local choice",
+            &["--backend", "gpu"].map(String::from),
+        ),
+        Origin::Flag => "leave out --backend".into(),
+        Origin::Default => {
+            "use a libtorch with CUDA, which `torch-link-guard setup` installs".into()
+        }
+        _ => format!("remove the backend from {origin}").into(),
+    }
+}
+
+fn setting_of(origin: &Origin) -> String {
+    match origin {
+        Origin::Variable => "TORCH_LINK_GUARD_BACKEND".to_owned(),
+        Origin::Flag => "--backend".to_owned(),
+        _ => origin.to_string(),
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "the program is meant for a GPU ({}), but has no GPU backend",
+    listed(gpus, 4)
+)]
+pub struct GpuWithoutBackend {
+    pub gpus: Vec<Capability>,
+    pub gpu_origin: Origin,
+    pub backend: BackendChoice,
+    pub backend_origin: Origin,
+    /// This machine's choice overrides the project's, as on a laptop.
+    pub is_overridden: bool,
+}
+
+impl Problem for GpuWithoutBackend {
+    fn advice(&self) -> Advice {
+        let mut fix = ask_for_gpu(&self.backend_origin);
+        if self.backend == BackendChoice::Auto && self.backend_origin != Origin::Default {
+            fix.text += "\nand use a libtorch with CUDA";
+        }
+        let fix = match self.is_overridden {
+            true => fix.or("go on, if this build is only for this machine"),
+            false => fix.or("name no GPU, if the program is for the CPU; in a package's table, that is gpu = []"),
+        };
+        Advice::error(Code::BackendNotLinked, fix)
+            .lowered_if(self.is_overridden, Severity::Warning)
+            .with(
+                "backend",
+                format!(
+                    "{}, from {}",
+                    self.backend,
+                    setting_of(&self.backend_origin)
+                ),
+            )
+            .with("GPU", format!("from {}", self.gpu_origin))
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "{program} has no GPU backend, because {} left it out",
+    setting_of(origin)
+)]
+pub struct BackendLeftOut {
+    pub program: String,
+    pub origin: Origin,
+}
+
+impl Problem for BackendLeftOut {
+    fn advice(&self) -> Advice {
+        let fix = format!(
+            "{}\nand build the program again",
+            ask_for_gpu(&self.origin).text
+        );
+        let fix = Fix::from(fix).or("pass --backend cpu, if this program is for the CPU");
+        Advice::error(Code::BackendNotLinked, fix).following(Code::LibraryShadowed)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{}", match present {
+    Some(backend) => format!("this libtorch is built for {}, but the backend asked for is {wanted}", backend.names().title),
+    None => "this libtorch has no GPU backend".to_owned(),
+})]
+pub struct WrongBackend {
+    pub libtorch: Whereabouts,
+    pub present: Option<Backend>,
+    pub wanted: BackendChoice,
+    pub replacement: Option<Replacement>,
+    /// A GPU is named, so doing without a backend is no way out.
+    pub names_gpu: bool,
+    pub os: Os,
+}
+
+#[derive(Debug)]
+pub enum Whereabouts {
+    Chosen(Chosen),
+    Loaded(Provenance),
+    Folder(PathBuf),
+}
+
+impl Display for Whereabouts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Chosen(install) => install.fmt(f),
+            Self::Loaded(library) => library.fmt(f),
+            Self::Folder(folder) => folder.display().fmt(f),
+        }
+    }
+}
+
+impl Problem for WrongBackend {
+    fn advice(&self) -> Advice {
+        let fix = replace(
+            "use a libtorch built for your GPU",
+            self.replacement.as_ref(),
+        )
+        .or_any((!self.names_gpu).then_some("accept this one with TORCH_LINK_GUARD_BACKEND=auto"));
+        let was_loaded = !matches!(self.libtorch, Whereabouts::Chosen(_));
+        Advice::error(Code::LibtorchCpuOnly, fix)
+            .with("libtorch", &self.libtorch)
+            .with_any("note", self.os.torch().cpu_only_hint)
+            .following_if(was_loaded, Code::LibraryShadowed)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{program} does not use libtorch")]
+pub struct LibtorchUnused {
+    pub program: String,
+}
+
+impl Problem for LibtorchUnused {
+    fn advice(&self) -> Advice {
+        let fix =
+            "check the file that does, or pass --backend auto to check only that this one loads";
+        Advice::error(Code::LibtorchNotLinked, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{program} holds a static libtorch without the code of {}", backend.names().library)]
+pub struct StaticBackendDropped {
+    pub program: String,
+    pub backend: Backend,
+}
+
+impl Problem for StaticBackendDropped {
+    fn advice(&self) -> Advice {
+        Advice::error(Code::BackendNotLinked, link_whole_archive(self.backend))
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "no sign of {} is in {program}, but this archive has no marker that always survives linking",
+    name(archive)
+)]
+pub struct StaticBackendUnseen {
+    pub program: String,
+    pub backend: Backend,
+    pub archive: PathBuf,
+}
+
+impl Problem for StaticBackendUnseen {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::StaticBackendUnverified,
+            link_whole_archive(self.backend),
+        )
+    }
+}
+
+fn link_whole_archive(backend: Backend) -> String {
+    format!(
+        "link the whole archive, and then the GPU libraries that it needs:\n\
+         cargo:rustc-link-lib=static:+whole-archive,-bundle={}",
+        backend.names().library
+    )
+}
+
+#[derive(Debug, Error)]
+#[error("{program} uses the {} C runtime, and libtorch the {} one", flavour(*.is_debug), flavour(!*.is_debug))]
+pub struct MixedRuntimes {
+    pub program: String,
+    /// Of the program.
+    pub is_debug: bool,
+    pub libtorch: PathBuf,
+}
+
+fn flavour(is_debug: bool) -> &'static str {
+    if is_debug { "debug" } else { "release" }
+}
+
+impl Problem for MixedRuntimes {
+    fn advice(&self) -> Advice {
+        let fix = format!(
+            "use the {} build of libtorch; Rust links the release runtime in every profile",
+            flavour(self.is_debug)
+        );
+        Advice::error(Code::AbiMismatch, fix)
+            .with("libtorch", self.libtorch.display())
+            .following(Code::LibraryShadowed)
+    }
+}

@@ -1,0 +1,6 @@
+//! Checks that libtorch, its GPU backend and the kept libraries are in the process.
+
+pub mod messages;
+pub mod rules;
+pub mod static_facts;
+pub mod static_rules;

@@ -1,0 +1,246 @@
+//! Are libtorch, its GPU backend and the kept libraries in the process?
+
+use std::path::Path;
+
+use torch_link_guard_loader::binary::Kind;
+use torch_link_guard_loader::libraries;
+use torch_link_guard_loader::process::{Object, Timing};
+
+use super::messages::{
+    BackendLeftOut, GpuWithoutBackend, LibraryDropped, LibtorchUnused, Whereabouts, WrongBackend,
+};
+use crate::catalog::{Backend, OsExt, ProcessExt};
+use crate::facts::{Facts, Program, Unloaded};
+use crate::report::evidence::Provenance;
+use crate::report::problem::{Problems, Scope};
+use crate::settings;
+use crate::settings::choices::BackendChoice;
+use crate::settings::origin::Origin;
+
+pub fn check(facts: &Facts, problems: &mut Problems) {
+    problems.add(Scope::Process, uses_libtorch(facts));
+    problems.add(Scope::Process, kept_libraries_are_loaded(facts));
+    if let Some(problem) = no_setting_left_backend_out(facts) {
+        problems.add(Scope::Process, [problem]);
+    } else {
+        problems.add(Scope::Process, backend_is_loaded(facts));
+        problems.add(Scope::Process, libtorch_has_backend(facts));
+    }
+    problems.add(Scope::NamedMachine, named_gpu_has_backend(facts));
+}
+
+fn no_setting_left_backend_out(facts: &Facts) -> Option<BackendLeftOut> {
+    let (process, origin) = (
+        &facts.examined_program()?.process,
+        facts.settings.backend_left_out_by.clone()?,
+    );
+    let is_faulty = backend_is_loaded(facts).is_some() || libtorch_has_backend(facts).is_some();
+    (is_faulty && process.backend().is_none()).then(|| BackendLeftOut {
+        program: process.program().file_name(),
+        origin,
+    })
+}
+
+fn named_gpu_has_backend(facts: &Facts) -> Option<GpuWithoutBackend> {
+    let (program, settings) = (facts.examined_program()?, &facts.settings);
+    let process = &program.process;
+    // macOS has no separate backend for `auto` to find.
+    let has_own_gpu =
+        process.platform.os.torch().gpu_is_built_in && settings.backend == BackendChoice::Auto;
+    let lacks_backend =
+        program.uses_libtorch() && facts.device() == Some("cpu") && process.backend().is_none();
+    let (backend_origin, gpu_origin) = (
+        settings.origin(&settings::BACKEND),
+        settings.origin(&settings::GPU),
+    );
+    let is_overridden = !backend_origin.is_committed() && backend_origin > gpu_origin;
+    let is_asked_for = is_overridden && backend_origin == Origin::Flag;
+    (!settings.gpus.is_empty() && lacks_backend && !has_own_gpu && !is_asked_for).then(|| {
+        GpuWithoutBackend {
+            gpus: settings.gpus.clone(),
+            gpu_origin,
+            backend: settings.backend,
+            backend_origin,
+            is_overridden,
+        }
+    })
+}
+
+fn uses_libtorch(facts: &Facts) -> Option<LibtorchUnused> {
+    let program = facts
+        .examined_program()
+        .filter(|program| !program.uses_libtorch())?;
+    // A missing library may be the one that needs libtorch.
+    let is_whole = program
+        .process
+        .failures
+        .iter()
+        .all(|failure| failure.timing != Timing::Start);
+    (is_whole && facts.settings.backend != BackendChoice::Auto).then(|| LibtorchUnused {
+        program: program.process.program().file_name(),
+    })
+}
+
+fn kept_libraries_are_loaded(facts: &Facts) -> Vec<LibraryDropped> {
+    let Some(program) = facts.examined_program() else {
+        return Vec::new();
+    };
+    // A library goes by its SONAME, which need not resemble its file's name.
+    let is_unnamed = |library: &&Unloaded| {
+        library
+            .soname
+            .as_ref()
+            .is_none_or(|name| !program.process.names(name))
+    };
+    let dropped = facts
+        .settings
+        .keep
+        .iter()
+        .filter_map(|path| never_asked_for(program, path));
+    dropped
+        .filter(is_unnamed)
+        .map(|library| dropped_library(facts, program, library, None))
+        .collect()
+}
+
+/// A GPU backend registers itself from a constructor, so no symbol keeps it linked.
+fn backend_is_loaded(facts: &Facts) -> Option<LibraryDropped> {
+    let (program, folder, present) = available_backend(facts)?;
+    let backend = present.filter(|&backend| facts.required_backend().accepts(backend))?;
+    let libraries = program
+        .folders
+        .get(folder)?
+        .libraries
+        .backend_libraries(backend);
+    let library = libraries
+        .into_iter()
+        .find_map(|path| never_asked_for(program, path))?;
+    Some(dropped_library(facts, program, library, Some(backend)))
+}
+
+fn libtorch_has_backend(facts: &Facts) -> Option<WrongBackend> {
+    let (program, folder, present) = available_backend(facts)?;
+    let (process, wanted) = (&program.process, facts.required_backend());
+    let os = process.platform.os;
+    let libtorch = match process.libtorch() {
+        Some(library) => Whereabouts::Loaded(Provenance::of(process, library)),
+        None => Whereabouts::Folder(folder.to_owned()),
+    };
+    (!wanted.is_met_by(present, os.torch().gpu_is_built_in)).then_some(WrongBackend {
+        libtorch,
+        present,
+        wanted,
+        replacement: None,
+        names_gpu: !facts.settings.gpus.is_empty(),
+        os,
+    })
+}
+
+/// The folder of a shared libtorch, and the backend that is loaded or lies there. None where that cannot be told.
+fn available_backend(facts: &Facts) -> Option<(&Program, &Path, Option<Backend>)> {
+    let (program, linked) = (facts.examined_program()?, facts.linked.as_ref());
+    let process = &program.process;
+    // An unread libtorch.so might have brought the backend in.
+    let mut deciding = Backend::ALL
+        .iter()
+        .map(|backend| backend.names().library)
+        .chain(["torch"]);
+    if deciding.any(|stem| process.fails_at_start(stem))
+        || linked.is_some_and(|linked| linked.is_static)
+    {
+        return None;
+    }
+    let folder = process
+        .libtorch()
+        .map(Object::folder)
+        .or(linked.map(|linked| linked.folder.as_path()))?;
+    Some((
+        program,
+        folder,
+        process.backend().or_else(|| program.backend_in(folder)),
+    ))
+}
+
+/// A library that was asked for and failed has a problem of its own.
+fn never_asked_for<'a>(program: &'a Program, path: &Path) -> Option<&'a Unloaded> {
+    let library = program
+        .unloaded
+        .iter()
+        .find(|library| library.path == path)?;
+    (!program
+        .process
+        .fails_at_start(&libraries::stem(path.as_os_str())))
+    .then_some(library)
+}
+
+fn dropped_library(
+    facts: &Facts,
+    program: &Program,
+    library: &Unloaded,
+    backend: Option<Backend>,
+) -> LibraryDropped {
+    LibraryDropped {
+        program: program.process.program().file_name(),
+        library: library.path.clone(),
+        backend,
+        anchor: library.anchor.clone(),
+        is_plug_in: facts.linked.is_none() && program.process.program().kind == Kind::Library,
+        os: program.process.platform.os,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use torch_link_guard_loader::process::FoundBy;
+
+    use super::*;
+    use crate::checks::fixture::*;
+
+    fn leave_unloaded(facts: &mut Facts, path: &str, soname: &str) {
+        facts.place(path);
+        facts.program().unloaded.push(Unloaded {
+            path: path.into(),
+            soname: Some(soname.into()),
+            anchor: None,
+        });
+    }
+
+    #[test]
+    fn a_backend_beside_libtorch_must_be_loaded() {
+        let mut facts = cpu_program();
+        assert!(backend_is_loaded(&facts).is_none() && libtorch_has_backend(&facts).is_some());
+        leave_unloaded(
+            &mut facts,
+            "/torch/lib/libtorch_cuda.so",
+            "libtorch_cuda.so",
+        );
+        assert_eq!(
+            backend_is_loaded(&facts).unwrap().backend,
+            Some(Backend::Cuda)
+        );
+        assert!(libtorch_has_backend(&facts).is_none());
+        facts.miss(0, "libtorch.so");
+        assert!(
+            backend_is_loaded(&facts).is_none(),
+            "the unread library may need it"
+        );
+    }
+
+    #[test]
+    fn a_kept_library_counts_under_its_soname() {
+        let mut facts = cuda_program();
+        facts.settings.keep.push("/ops/_C.so".into());
+        leave_unloaded(&mut facts, "/ops/_C.so", "libvision.so");
+        assert_eq!(kept_libraries_are_loaded(&facts).len(), 1);
+        facts.load(0, "/ops/libvision.so", FoundBy::Rpath);
+        assert!(kept_libraries_are_loaded(&facts).is_empty());
+    }
+
+    #[test]
+    fn only_a_command_minds_a_program_without_libtorch() {
+        let mut facts = bare_program();
+        assert!(uses_libtorch(&facts).is_some());
+        facts.linked = Some(Default::default());
+        assert!(uses_libtorch(&facts).is_none());
+    }
+}

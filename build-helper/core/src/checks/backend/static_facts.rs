@@ -1,0 +1,83 @@
+//! A statically linked libtorch, which shows only in the program's own bytes.
+
+use std::path::Path;
+
+use torch_link_guard_loader::binary::{Binary, Budget, MappedFile, archive};
+use torch_link_guard_loader::{Loader, libraries};
+
+use crate::catalog;
+use crate::catalog::{Backend, ProcessExt};
+use crate::facts::{Archives, Embedded, Facts};
+use crate::install::LibraryFolder;
+use crate::settings::choices::BackendChoice;
+
+/// None if the program holds no libtorch, or if nothing would follow from its holding one.
+pub fn read(loader: &Loader, facts: &Facts) -> Option<Embedded> {
+    let program = loader
+        .binary(0)
+        .filter(|_| !loader.process().uses_shared_libtorch())?;
+    let wanted = facts.required_backend();
+    let is_marked = |backend: &Backend| {
+        wanted.accepts(*backend) && has_type(program, backend.names().static_marker)
+    };
+    let Some(linked) = &facts.linked else {
+        let has_libtorch =
+            wanted != BackendChoice::Auto && has_type(program, catalog::STATIC_CORE_MARKER);
+        return has_libtorch.then(|| Embedded {
+            marked: Backend::ALL.into_iter().filter(is_marked).collect(),
+            archives: None,
+        });
+    };
+    let backend = linked
+        .backend
+        .filter(|&backend| linked.is_static && wanted.accepts(backend))?;
+    let folder = LibraryFolder::archives(&linked.folder, program.platform.os);
+    if !has_type(program, catalog::STATIC_CORE_MARKER)
+        && !folder
+            .core_libraries()
+            .any(|archive| has_names_of(program, archive))
+    {
+        return None;
+    } else if is_marked(&backend) {
+        return Some(Embedded {
+            marked: vec![backend],
+            archives: None,
+        });
+    }
+    let archives = folder.backend_libraries(backend);
+    let holds_marker = |archive: &&Path| {
+        let marker = backend.names().static_marker.as_bytes();
+        MappedFile::open(archive, &Budget::default())
+            .is_ok_and(|file| file.find(0..u64::MAX, marker).is_some())
+    };
+    let archives = Archives {
+        backend,
+        have_marker: archives.iter().any(holds_marker),
+        unseen: archives
+            .into_iter()
+            .find(|archive| !has_names_of(program, archive))
+            .map(Path::to_owned),
+    };
+    Some(Embedded {
+        marked: Vec::new(),
+        archives: Some(archives),
+    })
+}
+
+fn has_type(program: &Binary, type_name: &str) -> bool {
+    program.find_constant(&format!("{type_name}\0")).is_some()
+}
+
+/// Whether the program's symbol table names one of the archive's first definitions.
+fn has_names_of(program: &Binary, archive: &Path) -> bool {
+    let names = archive::defined_symbols(archive, 256).unwrap_or_default();
+    let own = names
+        .iter()
+        .filter(|name| !libraries::is_shared_cxx_symbol(name));
+    own.take(4).any(|name| {
+        program
+            .file()
+            .find(0..u64::MAX, &[name, &b"\0"[..]].concat())
+            .is_some()
+    })
+}

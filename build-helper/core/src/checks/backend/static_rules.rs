@@ -1,0 +1,75 @@
+//! Does a statically linked libtorch have its backend?
+
+use super::messages::{StaticBackendDropped, StaticBackendUnseen};
+use crate::catalog::Backend;
+use crate::facts::Facts;
+use crate::report::problem::{Problems, Scope};
+
+pub fn check(facts: &Facts, problems: &mut Problems) {
+    problems.add(Scope::Process, has_backend_marker(facts));
+    problems.add(Scope::Process, shows_unmarked_archive(facts));
+}
+
+fn has_backend_marker(facts: &Facts) -> Option<StaticBackendDropped> {
+    let program = facts.examined_program()?;
+    let embedded = program
+        .embedded
+        .as_ref()
+        .filter(|embedded| embedded.marked.is_empty())?;
+    let backend = match &embedded.archives {
+        // Other names from the archive do not show that the part which registers it was linked.
+        Some(archives) => archives.have_marker.then_some(archives.backend)?,
+        None => facts
+            .required_backend()
+            .demands_gpu()
+            .then_some(Backend::Cuda)?,
+    };
+    Some(StaticBackendDropped {
+        program: program.process.program().file_name(),
+        backend,
+    })
+}
+
+fn shows_unmarked_archive(facts: &Facts) -> Option<StaticBackendUnseen> {
+    let program = facts.examined_program()?;
+    let archives = program
+        .embedded
+        .as_ref()?
+        .archives
+        .as_ref()
+        .filter(|archives| !archives.have_marker)?;
+    Some(StaticBackendUnseen {
+        program: program.process.program().file_name(),
+        backend: archives.backend,
+        archive: archives.unseen.clone()?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::fixture::bare_program;
+    use crate::facts::{Archives, Embedded};
+
+    fn verdict(marked: Vec<Backend>, have_marker: Option<bool>) -> (bool, bool) {
+        let archives = have_marker.map(|have_marker| Archives {
+            backend: Backend::Cuda,
+            have_marker,
+            unseen: Some("libtorch_cuda.a".into()),
+        });
+        let mut facts = bare_program();
+        facts.program().embedded = Some(Embedded { marked, archives });
+        (
+            has_backend_marker(&facts).is_some(),
+            shows_unmarked_archive(&facts).is_some(),
+        )
+    }
+
+    #[test]
+    fn a_missing_marker_is_an_error_only_if_the_archive_could_have_given_one() {
+        assert_eq!(verdict(vec![Backend::Cuda], None), (false, false));
+        assert_eq!(verdict(vec![], None), (true, false));
+        assert_eq!(verdict(vec![], Some(true)), (true, false));
+        assert_eq!(verdict(vec![], Some(false)), (false, true));
+    }
+}

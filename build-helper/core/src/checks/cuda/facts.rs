@@ -1,0 +1,96 @@
+//! The releases of NVIDIA's libraries in a process, and of those that it missed.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_loader::process::{Cause, Failure};
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_loader::{Loader, files, libraries, paths};
+
+use crate::catalog::ProcessExt;
+use crate::facts::{Facts, Nvidia};
+use crate::install::search::gpu_folders;
+use crate::install::{BuiltAgainst, nvidia};
+
+const MOST_FOLDERS: usize = 256;
+
+pub fn read(loader: &Loader, facts: &Facts) -> Nvidia {
+    let process = loader.process();
+    let (cuda, cudnn) = (nvidia::cuda_runtime(process), nvidia::cudnn(loader));
+    let libtorch = process
+        .libtorch()
+        .filter(|_| cuda.is_some() || cudnn.is_some() || !process.failures.is_empty());
+    let missing = process
+        .failures
+        .iter()
+        .filter(|failure| matches!(failure.stem.as_str(), "cudart" | "cudnn"));
+    Nvidia {
+        built_against: libtorch
+            .map(|library| BuiltAgainst::read(paths::prefix_of(library.folder())))
+            .unwrap_or_default(),
+        cuda,
+        cudnn,
+        nvrtc: process.libtorchs("nvrtc-builtins").and_then(|part| {
+            Version::after(part.name.to_str()?, ".so.").filter(|own| own.precision() == 2)
+        }),
+        cudnn_parts: nvidia::cudnn_parts(loader),
+        stub_driver: nvidia::stub_driver(loader),
+        driver_library: nvidia::driver_library(process),
+        other_releases: missing
+            .filter_map(|failure| {
+                Some((
+                    failure.stem.clone(),
+                    other_release(failure, process.platform, facts)?,
+                ))
+            })
+            .collect(),
+    }
+}
+
+/// The same library under another major version, where the loader or the guard looks. None if
+/// the guard can see the right one too, since then the fault is only in the search path.
+fn other_release(failure: &Failure, platform: Platform, facts: &Facts) -> Option<PathBuf> {
+    let Cause::Missing { searched } = &failure.cause else {
+        return None;
+    };
+    let major = |name: &OsStr| {
+        Some(Version::after(name.to_str()?, platform.os.conventions().version_marker)?.major())
+    };
+    let wanted = major(&failure.name)?;
+    let of_guard: Vec<PathBuf> = match &facts.linked {
+        Some(linked) => linked
+            .also_searched
+            .iter()
+            .map(|candidate| candidate.folder.clone())
+            .collect(),
+        None => facts
+            .settings
+            .search
+            .iter()
+            .flat_map(|prefix| gpu_folders::library_folders(prefix, platform))
+            .collect(),
+    };
+    if of_guard
+        .iter()
+        .any(|folder| folder.join(&failure.name).exists())
+    {
+        return None;
+    }
+    let is_other = |name: &OsStr| {
+        libraries::stem(name) == failure.stem && major(name).is_some_and(|other| other != wanted)
+    };
+    let folders = searched
+        .iter()
+        .flat_map(|step| step.folders.iter())
+        .chain(&of_guard);
+    folders.take(MOST_FOLDERS).find_map(|folder| {
+        Some(
+            folder.join(
+                files::names_in(folder)
+                    .into_iter()
+                    .find(|name| is_other(name))?,
+            ),
+        )
+    })
+}

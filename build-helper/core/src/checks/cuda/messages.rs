@@ -1,0 +1,140 @@
+//! The wrong copies of NVIDIA's libraries.
+
+use thiserror::Error;
+use torch_link_guard_loader::version::Version;
+
+use crate::remedy::fix::Fix;
+use crate::remedy::installer::{Reinstall, reinstall_or};
+use crate::remedy::script::Script;
+use crate::report::code::Code;
+use crate::report::diagnostic::Severity;
+use crate::report::evidence::Provenance;
+use crate::report::problem::{Advice, Problem};
+
+#[derive(Debug, Error)]
+#[error("the CUDA toolkit's stub is loaded in place of the driver, so no GPU will be found")]
+pub struct StubDriver {
+    pub stub: Provenance,
+    /// It is installed on the build machine, and does not travel with the binary.
+    pub stays_behind: bool,
+}
+
+impl Problem for StubDriver {
+    fn advice(&self) -> Advice {
+        let fix = if self.stub.found_by.is_environment() {
+            self.stub.removal()
+        } else if self.stub.folder().ends_with("stubs") {
+            format!(
+                "keep {} out of every rpath and ld.so.conf",
+                self.stub.folder().display()
+            )
+            .into()
+        } else {
+            let path = &self.stub.path;
+            Fix::run(
+                "put the stub aside; the real library comes with the NVIDIA driver",
+                [Script::HOST.rename(path, &path.with_file_name("libcuda-stub"))],
+            )
+        };
+        Advice::error(Code::DriverStub, fix)
+            .lowered_if(self.stays_behind, Severity::Warning)
+            .with("loaded", &self.stub)
+    }
+}
+
+/// A library of the wrong release.
+#[derive(Debug)]
+pub struct Unwanted {
+    pub library: Provenance,
+    pub reinstall: Option<Reinstall>,
+}
+
+impl Unwanted {
+    fn advice(&self, code: Code, otherwise: String) -> Advice {
+        let fix = match self.library.found_by.is_environment() {
+            true => self.library.removal(),
+            false => reinstall_or(&self.reinstall, otherwise),
+        };
+        Advice::error(code, fix).following(Code::LibraryShadowed)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("cuDNN's parts come from two releases, {} and {}", first.1, second.1)]
+pub struct CudnnMixed {
+    pub first: (Provenance, Version),
+    pub second: (Provenance, Version),
+    pub intruder: Unwanted,
+}
+
+impl Problem for CudnnMixed {
+    fn advice(&self) -> Advice {
+        let install = "install one whole cuDNN release, and remove the other's files";
+        let advice = self
+            .intruder
+            .advice(Code::CudnnVersionMismatch, install.to_owned());
+        advice
+            .with("loaded", &self.first.0)
+            .with("and", &self.second.0)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("cuDNN {loaded} is loaded, but libtorch was built against {wanted}")]
+pub struct CudnnUnsuitable {
+    pub cudnn: Unwanted,
+    pub loaded: Version,
+    pub wanted: Version,
+}
+
+impl Problem for CudnnUnsuitable {
+    fn advice(&self) -> Advice {
+        let (wanted, major) = (&self.wanted, self.wanted.major());
+        let install = format!(
+            "install cuDNN {wanted} or a later {major}.x, and build with CUDNN_HOME set to it"
+        );
+        self.cudnn
+            .advice(Code::CudnnVersionMismatch, install)
+            .with("loaded", &self.cudnn.library)
+    }
+}
+
+/// An older runtime of the same major version works unless a newer feature is used.
+#[derive(Debug, Error)]
+#[error("the CUDA {loaded} runtime is loaded, but libtorch was built against {wanted}")]
+pub struct RuntimeOlder {
+    pub runtime: Unwanted,
+    pub loaded: Version,
+    pub wanted: Version,
+}
+
+impl Problem for RuntimeOlder {
+    fn advice(&self) -> Advice {
+        let install = format!(
+            "install CUDA {} or later, and build with CUDA_HOME set to it",
+            self.wanted
+        );
+        let advice = self.runtime.advice(Code::CudaVersionMismatch, install);
+        Advice {
+            severity: Severity::Warning,
+            ..advice
+        }
+        .with("loaded", &self.runtime.library)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} names {name}, which is not found; that release is newer than the guard's tables, so it is not known whether it needs the file", opener.name())]
+pub struct UnlistedPartMissing {
+    pub name: String,
+    pub opener: Provenance,
+    pub reinstall: Option<Reinstall>,
+}
+
+impl Problem for UnlistedPartMissing {
+    fn advice(&self) -> Advice {
+        let fix = reinstall_or(&self.reinstall, "install that release again")
+            .or("allow companion-missing, if a whole install lacks the file too");
+        Advice::warning(Code::CompanionMissing, fix).with("loaded", &self.opener)
+    }
+}

@@ -1,0 +1,116 @@
+//! Turns the package names in `keep`, and the needs of the models, into libraries to keep.
+
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_loader::Loader;
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_model::{Model, Operator};
+
+use crate::catalog::ProcessExt;
+use crate::facts::models::Extensions;
+use crate::install::Libtorch;
+use crate::install::extensions::{Extension, Neighbours, normal_name};
+use crate::install::registry::{Registry, Sign};
+use crate::settings;
+use crate::settings::Settings;
+
+/// Each of these makes a search through all the packages.
+const MOST_SEARCHES: usize = 16;
+
+/// For a program that is still to be linked. Afterwards `keep` holds only paths.
+pub fn for_install(
+    settings: &mut Settings,
+    models: &[&Model],
+    libtorch: &Libtorch,
+    target: Platform,
+) -> Extensions {
+    let foreign = models.iter().flat_map(|model| model.operators());
+    let mut wanted: Vec<&Operator> = foreign.filter(|operator| !operator.is_built_in()).collect();
+    let names = take_names(settings);
+    if names.is_empty() && wanted.is_empty() {
+        return Extensions::default();
+    }
+    let neighbours = Neighbours::of(libtorch, target);
+    let mut found = by_name(names, Some(&neighbours), settings);
+    for path in &settings.keep {
+        drop_provided(&mut wanted, path, target);
+    }
+    let core = libtorch.libraries.core_libraries().next();
+    let core = core.and_then(|core| Binary::open_for(core, target.cpu).ok());
+    let (registry, mut searches) = (core.as_ref().map(Registry::of_libtorch), 0);
+    while let Some(operator) = wanted.pop() {
+        let is_worth_a_search = || {
+            let is_lacking = !registry.iter().any(|own| own.libtorch_has(operator));
+            searches += usize::from(is_lacking);
+            is_lacking && searches <= MOST_SEARCHES
+        };
+        if let Some(extension) = neighbours.providing(operator, is_worth_a_search) {
+            drop_provided(&mut wanted, &extension.path, target);
+            found.unasked.push(extension.path.clone());
+            keep(extension, &mut found, settings);
+        }
+    }
+    if found.kept.iter().any(|extension| extension.needs_python) {
+        settings.keep.extend(neighbours.python_library());
+    }
+    found
+}
+
+/// For a finished program, which may have its own copy of a package's library, as a bundle does.
+pub fn for_file(settings: &mut Settings, loader: &Loader) -> Extensions {
+    let process = loader.process();
+    let mut names = take_names(settings);
+    names.retain(|name| {
+        let binaries = (0..process.objects.len()).filter_map(|index| loader.binary(index));
+        let mut registries = binaries.filter_map(Registry::of_extension);
+        !registries.any(|registry| registry.has_namespace(&normal_name(name)))
+    });
+    let libtorch = process.libtorch().filter(|_| !names.is_empty());
+    let libtorch =
+        libtorch.and_then(|library| Libtorch::loaded_from(library.folder(), process.platform));
+    let neighbours = libtorch
+        .as_ref()
+        .map(|libtorch| Neighbours::of(libtorch, process.platform));
+    by_name(names, neighbours.as_ref(), settings)
+}
+
+fn take_names(settings: &mut Settings) -> Vec<String> {
+    let names = settings
+        .keep
+        .extract_if(.., |entry| settings::is_package_name(entry, Path::new(".")));
+    names
+        .map(|name: PathBuf| name.to_string_lossy().into_owned())
+        .collect()
+}
+
+fn by_name(
+    names: Vec<String>,
+    neighbours: Option<&Neighbours>,
+    settings: &mut Settings,
+) -> Extensions {
+    let mut found = Extensions::default();
+    for name in names {
+        let libraries = neighbours.map_or_else(Vec::new, |neighbours| neighbours.named(&name));
+        found.not_found.extend(libraries.is_empty().then_some(name));
+        for extension in libraries {
+            keep(extension, &mut found, settings);
+        }
+    }
+    found
+}
+
+fn keep(extension: Extension, found: &mut Extensions, settings: &mut Settings) {
+    if !settings.keep.contains(&extension.path) {
+        settings.keep.push(extension.path.clone());
+        found.kept.push(extension);
+    }
+}
+
+fn drop_provided(wanted: &mut Vec<&Operator>, library: &Path, target: Platform) {
+    if let Ok(binary) = Binary::open_for(library, target.cpu)
+        && let Some(registry) = Registry::of_extension(&binary)
+    {
+        wanted.retain(|operator| registry.sign_of(operator) < Sign::Name);
+    }
+}

@@ -1,0 +1,128 @@
+//! Facts about the chosen libtorch, and about what torch-sys needs in order to compile against it.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::platform::{Os, Target};
+use torch_link_guard_loader::process::Process;
+
+use crate::catalog;
+use crate::checks::toolchain::facts::Compiler;
+use crate::facts::load::{clean_context, is_verified};
+use crate::facts::{Facts, Install, TorchSysVariables};
+use crate::install::{Kernels, Layout, Libtorch};
+use crate::project::setup_folder;
+use crate::request::{Linked, Mode, Request, Stage};
+use crate::settings::choices::Rpath;
+
+pub fn read(
+    libtorch: Libtorch,
+    layout: Layout,
+    target: Target,
+    facts: &Facts,
+    environment: &Environment,
+) -> Install {
+    let project = &facts.project;
+    let has_own_headers = libtorch.include_root == libtorch.root;
+    let ignored_root = environment.path("LIBTORCH").filter(|root| {
+        has_own_headers
+            && !files::same_file(root, &libtorch.root)
+            && !files::same_file(&root.join("lib"), &libtorch.lib_dir)
+    });
+    // A variable that cannot matter is not read, so that its change causes no rebuild.
+    let variable = |name: &str, matters: bool| matters.then(|| environment.get(name)).flatten();
+    let uses_python = environment.get("LIBTORCH_USE_PYTORCH").is_some();
+    let knows_both_versions = project.torch_sys.is_some() && libtorch.version.is_some();
+    let knows_abi = libtorch.cxx11_abi.is_some() && !uses_python;
+    let is_set = |name: &str| environment.get_untracked(name).is_some();
+    let root = environment.get_untracked("LIBTORCH").map(Path::new);
+    let compiles_here = target.platform.os == Os::HOST
+        && libtorch.suits(target)
+        && is_verified(&facts.stage, facts.settings.verify);
+    let torch_sys = project.torch_sys.as_ref().filter(|_| compiles_here);
+    Install {
+        compiler: torch_sys.and_then(|torch_sys| {
+            Compiler::probe(
+                target,
+                torch_sys.cxx_standard(),
+                Some(&libtorch.include_root),
+                environment,
+            )
+        }),
+        python_without_setuptools: torch_sys
+            .filter(|_| uses_python)
+            .and_then(|_| python_without_setuptools(&libtorch, target, environment)),
+        target,
+        layout,
+        pins: Vec::new(),
+        kernels: Kernels::of(&libtorch),
+        has_headers: libtorch.main_header().exists(),
+        header_version: (!has_own_headers)
+            .then(|| Libtorch::version_at(&libtorch.include_root))
+            .flatten(),
+        variables: TorchSysVariables {
+            uses_python,
+            bypasses_version_check: variable("LIBTORCH_BYPASS_VERSION_CHECK", knows_both_versions)
+                .is_some(),
+            cxx11_abi: variable("LIBTORCH_CXX11_ABI", knows_abi).map(is_true_to_preprocessor),
+            reveal_version: uses_python
+                || root.is_some_and(|root| root.join("build-version").exists()),
+            lack_root: libtorch.chosen_by == "LIBTORCH_LIB"
+                && root.is_none()
+                && !Path::new(catalog::SYSTEM_LIBTORCH).exists(),
+            overriding: ["LIBTORCH_USE_PYTORCH", "LIBTORCH_LIB", "LIBTORCH_INCLUDE"]
+                .into_iter()
+                .filter(|name| is_set(name))
+                .collect(),
+            ignored_root,
+            link_of_setup: root
+                .filter(|root| setup_folder::is_link(root))
+                .map(Path::to_owned),
+        },
+        libtorch,
+    }
+}
+
+/// torch-sys makes the value a macro, so a word such as `ON` counts as 0.
+fn is_true_to_preprocessor(value: &OsStr) -> bool {
+    let text = value.to_string_lossy();
+    text.trim() == "true" || text.trim().parse::<i64>().is_ok_and(|number| number != 0)
+}
+
+/// torch-sys imports `torch.utils.cpp_extension`, which imports setuptools.
+fn python_without_setuptools(
+    libtorch: &Libtorch,
+    target: Target,
+    environment: &Environment,
+) -> Option<PathBuf> {
+    const QUESTION: &str = "import importlib.util as u; print(u.find_spec('setuptools') is None)";
+    let module = (!libtorch.root.with_file_name("setuptools").exists())
+        .then(|| files::read_text(&libtorch.root.join("utils/cpp_extension.py")))??;
+    let python = crate::install::python(environment, target.platform).ok()?;
+    let is_imported = module.lines().any(|line| line == "import setuptools");
+    (is_imported && environment.ask(&python, &["-c", QUESTION]).ok()?.trim() == "True")
+        .then_some(python)
+}
+
+pub fn linked(libtorch: &Libtorch, layout: &Layout) -> Linked {
+    Linked {
+        folder: libtorch.libraries.path.clone(),
+        backend: libtorch.backend,
+        is_static: libtorch.is_static,
+        also_searched: layout.candidates.clone(),
+        ..Linked::default()
+    }
+}
+
+pub fn pins(request: &Request, layout: &Layout, planned: &Process) -> Vec<PathBuf> {
+    let Stage::BuildScript(call) = &request.stage else {
+        return Vec::new();
+    };
+    let is_wanted = (call.mode == Mode::Dependents) == (request.settings.rpath == Rpath::Absolute);
+    if !is_wanted || layout.target.os.conventions().rpath.is_none() {
+        return Vec::new();
+    }
+    crate::install::pins(layout, planned, &clean_context(request))
+}

@@ -1,0 +1,195 @@
+//! Libraries that cannot be used, and loads that cannot be followed.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+use thiserror::Error;
+use torch_link_guard_loader::paths;
+use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_loader::process::{FORBIDDEN, NO_ADDRESS_SPACE, UNOPENED};
+
+use crate::catalog;
+use crate::remedy::fix::Fix;
+use crate::remedy::installer::{Reinstall, reinstall_or};
+use crate::remedy::script::Script;
+use crate::report::code::Code;
+use crate::report::diagnostic::Severity;
+use crate::report::evidence::Chain;
+use crate::report::problem::{Advice, Problem};
+use crate::report::text::listed;
+
+/// One or more libraries that fail to load for one cause.
+#[derive(Clone, Debug)]
+pub struct Needed {
+    pub names: Vec<String>,
+    /// Of the first one.
+    pub stem: String,
+    pub by: Chain,
+    pub is_at_start: bool,
+    /// False where the program may well work without them.
+    pub is_certain: bool,
+}
+
+impl Needed {
+    pub fn advice(&self, code: Code, fix: impl Into<Fix>) -> Advice {
+        let label = if code == Code::CompanionMissing {
+            "opened by"
+        } else {
+            "needed by"
+        };
+        let is_libtorchs = self.by.passes_through_libtorch || catalog::is_torch(&self.stem);
+        Advice::error(code, fix)
+            .lowered_if(!self.is_certain, Severity::Warning)
+            .with(label, &self.by)
+            .following_if(is_libtorchs, Code::LibraryShadowed)
+    }
+}
+
+impl Display for Needed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&listed(&self.names, 12))
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{0} is needed at start, and no NVIDIA driver is installed here")]
+pub struct DriverLibraryMissing(pub Needed);
+
+impl Problem for DriverLibraryMissing {
+    fn advice(&self) -> Advice {
+        self.0.advice(
+            Code::DriverMissing,
+            "install the driver, or start the container with --gpus all",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{needed} cannot be loaded: {reason}")]
+pub struct LibraryInvalid {
+    pub needed: Needed,
+    pub path: PathBuf,
+    pub reason: String,
+    pub platform: Platform,
+    pub reinstall: Option<Reinstall>,
+}
+
+impl Problem for LibraryInvalid {
+    fn advice(&self) -> Advice {
+        let replace = format!(
+            "replace that file with a whole library for {}, or remove it if another copy should be found",
+            self.platform
+        );
+        let fix = match self.reason.as_str() {
+            FORBIDDEN => Fix::run(
+                "as its owner, make it readable",
+                (Script::HOST == Script::Sh).then(|| {
+                    Script::Sh.line(["chmod".as_ref(), "a+r".as_ref(), self.path.as_os_str()])
+                }),
+            ),
+            NO_ADDRESS_SPACE => {
+                "raise the limit that `ulimit -v` shows: libtorch maps gigabytes that it never uses"
+                    .into()
+            }
+            reason if reason.starts_with(UNOPENED) => {
+                "check the disk or the network mount that it lies on, and try again".into()
+            }
+            reason if reason.contains("Git LFS") && self.reinstall.is_none() => {
+                fetch_from_lfs(&self.path)
+            }
+            _ => reinstall_or(&self.reinstall, replace),
+        };
+        self.needed
+            .advice(Code::LibraryInvalid, fix)
+            .with("file", self.path.display())
+    }
+}
+
+pub fn fetch_from_lfs(file: &Path) -> Fix {
+    let git = |verb: &str| {
+        Script::HOST.line([
+            "git".as_ref(),
+            "-C".as_ref(),
+            paths::folder_of(file).as_os_str(),
+            "lfs".as_ref(),
+            verb.as_ref(),
+        ])
+    };
+    Fix::run("fetch the file itself", [git("install"), git("pull")])
+        .or("do that in the checkout that it was copied from, and copy it again")
+}
+
+#[derive(Debug, Error)]
+#[error("nothing was verified: the program is loaded by {}, and only glibc's loader is modelled", .0.display())]
+pub struct UnknownLoader(pub PathBuf);
+
+impl Problem for UnknownLoader {
+    fn advice(&self) -> Advice {
+        let fix = "build for a glibc target, as the official libtorch needs, or test by running the program";
+        Advice::warning(Code::LoaderUnknown, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("the system libraries of {0} are not on this machine, so their part was not verified")]
+pub struct NoSystemLibraries(pub Platform);
+
+impl Problem for NoSystemLibraries {
+    fn advice(&self) -> Advice {
+        let fix = "name a copy of the target's files with --sysroot or TORCH_LINK_GUARD_SYSROOT";
+        Advice::warning(Code::SysrootMissing, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} was not verified: {reason}", path.display())]
+pub struct FileUnreadable {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+impl Problem for FileUnreadable {
+    fn advice(&self) -> Advice {
+        Advice::warning(Code::FileUnverified, "test the program by running it")
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("the libraries of this libtorch are too many or too tangled to follow")]
+pub struct InstallTangled;
+
+impl Problem for InstallTangled {
+    fn advice(&self) -> Advice {
+        Advice::error(Code::LibraryInvalid, "reinstall libtorch")
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("nothing was verified, because {} could not be opened: {reason}", path.display())]
+pub struct TooManyOpenFiles {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+impl Problem for TooManyOpenFiles {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::FileUnverified,
+            "raise the limit that `ulimit -n` shows, and try again",
+        )
+    }
+}
+
+/// An error, because the part left unread may hold any fault.
+#[derive(Debug, Error)]
+#[error(
+    "verification stopped at its limit on work: the tables of these files are larger than any real program's"
+)]
+pub struct WorkLimitReached;
+
+impl Problem for WorkLimitReached {
+    fn advice(&self) -> Advice {
+        let fix = "replace the damaged or generated file, or test by running the program";
+        Advice::error(Code::FileUnverified, fix)
+    }
+}

@@ -1,0 +1,86 @@
+//! What is wrong with a link, seen from its command and its result.
+
+use std::path::PathBuf;
+
+use thiserror::Error;
+
+use crate::remedy::fix::Fix;
+use crate::remedy::script::Script;
+use crate::report::code::Code;
+use crate::report::diagnostic::Severity;
+use crate::report::evidence::{Provenance, few};
+use crate::report::problem::{Advice, Problem};
+
+#[derive(Debug, Error)]
+#[error(
+    "{program} needs {}, which only `cargo run` and `cargo test` put on the library path",
+    few(names)
+)]
+pub struct OnlyCargoSupplies {
+    pub program: String,
+    pub names: Vec<String>,
+    pub first: Provenance,
+    pub is_gpu_stack: bool,
+    /// Only Cargo ever runs it.
+    pub is_test: bool,
+}
+
+impl Problem for OnlyCargoSupplies {
+    fn advice(&self) -> Advice {
+        let advice = if self.is_gpu_stack {
+            Advice::error(
+                Code::LibraryNotFound,
+                "call torch_link_guard::link() in build.rs, which sets an rpath",
+            )
+        } else {
+            let fix = format!(
+                "to run it elsewhere, use `torch-link-guard bundle` with --library-path {}",
+                Script::HOST.quote(self.first.folder())
+            );
+            Advice::warning(Code::LibraryInTargetFolder, fix)
+                .lowered_if(self.is_test, Severity::Note)
+        };
+        advice.with("library", self.first.path.display())
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("torch-sys was compiled against another libtorch than this program loads")]
+pub struct CompiledAgainstAnother {
+    pub compiled: PathBuf,
+    pub loaded: PathBuf,
+    /// The value for `LIBTORCH` that names the loaded one.
+    pub root: PathBuf,
+}
+
+impl Problem for CompiledAgainstAnother {
+    fn advice(&self) -> Advice {
+        let commands = [
+            Script::HOST.unset("LIBTORCH_USE_PYTORCH"),
+            Script::HOST.set("LIBTORCH", &self.root),
+        ];
+        Advice::error(
+            Code::LibtorchConflict,
+            Fix::run("name one libtorch for both", commands),
+        )
+        .with("compiled", self.compiled.display())
+        .with("loads", self.loaded.display())
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "{program} is meant to be relocatable, but a dependency has it load {} by path",
+    few(paths)
+)]
+pub struct StillPinned {
+    pub program: String,
+    pub paths: Vec<String>,
+}
+
+impl Problem for StillPinned {
+    fn advice(&self) -> Advice {
+        let fix = "name each of these in Guard::keep in this package's build.rs too, and ship it with the program";
+        Advice::warning(Code::NotRelocatable, fix)
+    }
+}

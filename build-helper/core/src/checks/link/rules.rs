@@ -1,0 +1,110 @@
+//! Does a linked file stand without Cargo, on the libtorch that it was compiled against?
+
+use std::path::Path;
+
+use torch_link_guard_loader::paths;
+use torch_link_guard_loader::process::{FoundBy, Object};
+
+use super::messages::{CompiledAgainstAnother, OnlyCargoSupplies, StillPinned};
+use crate::catalog;
+use crate::catalog::shipping;
+use crate::facts::Facts;
+use crate::report::evidence::Provenance;
+use crate::report::problem::{Problems, Scope};
+use crate::settings::choices::Rpath;
+
+pub fn check(facts: &Facts, problems: &mut Problems) {
+    problems.add(Scope::Process, loads_what_was_compiled_against(facts));
+    for is_gpu_stack in [true, false] {
+        problems.add(Scope::Process, starts_without_cargo(facts, is_gpu_stack));
+    }
+    problems.add(Scope::Process, pins_are_undone(facts));
+}
+
+fn loads_what_was_compiled_against(facts: &Facts) -> Option<CompiledAgainstAnother> {
+    let compiled = facts.examined_program()?.libtorch_of_torch_sys.clone()?;
+    let loaded = facts.linked.as_ref()?.folder.clone();
+    Some(CompiledAgainstAnother {
+        compiled,
+        root: paths::prefix_of(&loaded).to_owned(),
+        loaded,
+    })
+}
+
+/// After a link the library path holds nothing but Cargo's own folders.
+fn starts_without_cargo(facts: &Facts, is_gpu_stack: bool) -> Option<OnlyCargoSupplies> {
+    let (process, command) = (
+        &facts.examined_program()?.process,
+        facts.link_command.as_ref()?,
+    );
+    let is_from_cargo = |library: &&Object| {
+        library.found_by == FoundBy::LibraryPath
+            && catalog::is_gpu_stack(&library.stem) == is_gpu_stack
+    };
+    let libraries = process.libraries().iter().filter(is_from_cargo);
+    Some(OnlyCargoSupplies {
+        program: process.program().file_name(),
+        first: Provenance::of(process, libraries.clone().next()?),
+        names: libraries.map(Object::file_name).collect(),
+        is_gpu_stack,
+        is_test: command.is_test,
+    })
+}
+
+fn pins_are_undone(facts: &Facts) -> Option<StillPinned> {
+    let (process, command) = (
+        &facts.examined_program()?.process,
+        facts.link_command.as_ref()?,
+    );
+    let names = shipping::carried_links(process, 0).map(|(link, _)| Path::new(&link.name));
+    let paths: Vec<String> = names
+        .filter(|name| name.has_root())
+        .map(|path| path.display().to_string())
+        .collect();
+    (command.has_pins && facts.settings.rpath != Rpath::Absolute && !paths.is_empty()).then(|| {
+        StillPinned {
+            program: process.program().file_name(),
+            paths,
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::fixture::*;
+    use crate::request::LinkCommand;
+
+    #[test]
+    fn what_only_cargo_supplies_is_told_apart_from_libtorch() {
+        let mut facts = cuda_install();
+        facts.load(0, "/rustlib/libstd-0.so", FoundBy::LibraryPath);
+        assert!(
+            starts_without_cargo(&facts, false).is_none(),
+            "no link is being checked"
+        );
+        facts.link_command = Some(LinkCommand::default());
+        assert_eq!(
+            starts_without_cargo(&facts, false).unwrap().names,
+            ["libstd-0.so"]
+        );
+        assert!(starts_without_cargo(&facts, true).is_none());
+    }
+
+    #[test]
+    fn a_pin_matters_only_to_a_relocatable_program() {
+        let mut facts = cuda_install();
+        facts.link_command = Some(LinkCommand {
+            has_pins: true,
+            ..LinkCommand::default()
+        });
+        let link = &mut facts.program().process.objects[0].links[0];
+        (link.name, link.opened) = ("/torch/lib/libtorch_cpu.so".into(), true);
+        assert!(pins_are_undone(&facts).is_none());
+        facts.settings.rpath = Rpath::None;
+        assert_eq!(
+            pins_are_undone(&facts).unwrap().paths,
+            ["/torch/lib/libtorch_cpu.so"]
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! This machine, if the program is meant for it, and the build that is held against a machine.
+
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::platform::Platform;
+
+use super::detection::Machine;
+use crate::catalog::{Backend, ProcessExt};
+use crate::facts::load::is_verified;
+use crate::facts::{Facts, Program};
+use crate::install::{Kernels, Libtorch};
+
+/// A file is held against a machine that is named, or against this one if it brings a libcuda of
+/// its own, or a model brings kernels.
+pub fn cuda_build(program: &Program, facts: &Facts) -> Option<(Libtorch, Option<Kernels>)> {
+    let process = &program.process;
+    let brings_driver = program
+        .nvidia
+        .driver_library
+        .as_ref()
+        .is_some_and(|&(index, _)| {
+            let library = &process.objects[index];
+            library.found_by.is_environment()
+                || library.found_by.is_built_in()
+                || library.file.iter().any(|part| part == "compat")
+        });
+    let mut parts = facts
+        .models
+        .iter()
+        .flat_map(|examined| examined.model.parts());
+    let brings_kernels = parts.any(|part| !part.kernels.is_empty());
+    let is_wanted = process.backend() == Some(Backend::Cuda)
+        && (brings_driver || brings_kernels || facts.settings.names_a_machine());
+    let folder = process.libtorch().filter(|_| is_wanted)?.folder();
+    let libtorch = Libtorch::loaded_from(folder, process.platform)?;
+    let kernels = Kernels::of(&libtorch);
+    Some((libtorch, kernels))
+}
+
+pub fn read(facts: &Facts, environment: &Environment) -> Option<Machine> {
+    facts.cuda_build()?;
+    let settings = &facts.settings;
+    let is_for_here = match &facts.install {
+        Some(install) => {
+            install.target.platform == Platform::host() && install.libtorch.suits(install.target)
+        }
+        None => {
+            facts.program.as_ref()?.process.platform == Platform::host()
+                && settings.sysroot.is_none()
+        }
+    };
+    let is_wanted =
+        settings.backend.accepts(Backend::Cuda) && is_verified(&facts.stage, settings.verify);
+    (is_for_here && is_wanted && !settings.names_a_machine()).then(|| Machine::probe(environment))
+}

@@ -1,0 +1,133 @@
+//! AOTInductor packages that will not load or run.
+
+use std::path::PathBuf;
+
+use thiserror::Error;
+use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_loader::rejection::{RejectReason, Rejection};
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_model::Capability;
+
+use crate::checks::extensions::messages::libtorch;
+use crate::checks::libraries::rejection_messages::reason;
+use crate::remedy::fix::Fix;
+use crate::report::code::Code;
+use crate::report::diagnostic::Severity;
+use crate::report::evidence::{few, few_symbols, name};
+use crate::report::problem::{Advice, Problem};
+
+const ON_TARGET: &str = "compile it again on the system that will run it";
+/// The weights' assembly file has no stack note. As C++ they compile slowly, unless they are mapped.
+const PLAIN_STACK: &str = "compile it again with inductor_configs={'aot_inductor.use_consts_asm_build': False, 'aot_inductor.force_mmap_weights': True}";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PackageFault {
+    NotRead,
+    Damaged(String),
+    Foreign {
+        own: Platform,
+        target: Platform,
+    },
+    /// `is_installed` says that this libtorch has the backend.
+    NoBackend {
+        device: String,
+        is_installed: bool,
+    },
+    OnlyCpu {
+        used: &'static str,
+    },
+    LibraryMissing {
+        name: String,
+        is_libtorchs: bool,
+    },
+    Refused(Rejection),
+    OtherLibtorch {
+        actual: Option<Version>,
+        lacking: Vec<String>,
+    },
+    SymbolsMissing(Vec<String>),
+    VersionsMissing {
+        library: PathBuf,
+        names: Vec<String>,
+    },
+    NoKernels {
+        gpu: Capability,
+        kernels: String,
+        is_certain: bool,
+    },
+    Instructions(Vec<String>),
+}
+
+#[derive(Debug, Error)]
+#[error("{} {}", path.display(), stderr(fault))]
+pub struct PackageUnfit {
+    pub path: PathBuf,
+    pub fault: PackageFault,
+}
+
+fn stderr(fault: &PackageFault) -> String {
+    use PackageFault::*;
+    match fault {
+        NotRead => "was only partly checked: its shared library is compressed or not compiled yet, or libtorch is not a shared one".to_owned(),
+        Damaged(how) => format!("has a shared library that cannot be loaded: {how}"),
+        Foreign { own, target } => format!("is compiled for {own}, and the program is for {target}"),
+        NoBackend { device, is_installed: true } => format!("is compiled for {device}, and the program does not load that backend"),
+        NoBackend { device, .. } => format!("is compiled for {device}, and this libtorch has no such backend"),
+        OnlyCpu { used } => format!("is compiled for cpu, and the program uses {used}"),
+        LibraryMissing { name, .. } => format!("needs {name}, which the program will not find"),
+        Refused(refusal) => format!("has a shared library that the loader refuses: {}", reason(&refusal.reject_reason)),
+        OtherLibtorch { actual, .. } => format!("is compiled for another libtorch than {}", libtorch(actual)),
+        SymbolsMissing(names) => format!("needs {}, which no library defines", few_symbols(names)),
+        VersionsMissing { library, names } => format!("needs version {} of {}, which is too old", few(names), name(library)),
+        NoKernels { gpu, .. } => format!("has no kernels for {gpu}"),
+        Instructions(names) => format!("is compiled for a CPU with {}, which this one lacks", few(names)),
+    }
+}
+
+impl Problem for PackageUnfit {
+    fn advice(&self) -> Advice {
+        use PackageFault::*;
+        let for_device = |device: &str| {
+            format!("export it with the model and its inputs on {device}, and compile it again")
+        };
+        match &self.fault {
+            NotRead => Advice::warning(Code::FileUnverified, "load it once, or use the file as aoti_compile_and_package wrote it"),
+            Damaged(_) => Advice::error(Code::ModelCorrupt, "download, copy or compile it again"),
+            Foreign { .. } => Advice::error(Code::WrongPlatform, ON_TARGET),
+            NoBackend { is_installed: true, .. } => Advice::error(
+                Code::BackendNotLinked,
+                Fix::from("call the guard in build.rs, with a backend other than cpu").or(for_device("cpu")),
+            ),
+            NoBackend { device, .. } => Advice::error(
+                Code::LibtorchCpuOnly,
+                Fix::from(format!("use a libtorch for {device}")).or(for_device("cpu")),
+            ),
+            OnlyCpu { used } => Advice::warning(
+                Code::ModelDeviceBaked,
+                Fix::from(for_device(used)).or("run it on the CPU, and set the backend to cpu"),
+            ),
+            LibraryMissing { name, is_libtorchs: true } => Advice::error(
+                Code::LibraryNotFound,
+                Fix::from(format!("link the program with {name} under --no-as-needed"))
+                    .or("put that file's folder into its rpath, with -Wl,--disable-new-dtags: a RUNPATH does not serve plug-ins"),
+            ),
+            LibraryMissing { name, .. } => Advice::error(Code::LibraryNotFound, Fix::from(format!("install {name}, or keep it by its path")).or(ON_TARGET)),
+            Refused(refusal) => {
+                let is_stack = matches!(refusal.reject_reason, RejectReason::ExecutableStack(_));
+                Advice::error(Code::LibraryUnloadable, if is_stack { PLAIN_STACK } else { ON_TARGET }).lowered_if(!refusal.is_certain, Severity::Warning)
+            }
+            OtherLibtorch { actual, lacking } => {
+                let release = actual.as_ref().map_or("this version of PyTorch".to_owned(), |version| format!("PyTorch {version}"));
+                let fix = Fix::from(format!("compile it again with {release}")).or("use the libtorch that it was compiled with");
+                Advice::error(Code::VersionMismatch, fix).with("lacking", few_symbols(lacking))
+            }
+            SymbolsMissing(_) => Advice::error(Code::SymbolMissing, ON_TARGET),
+            VersionsMissing { library, .. } => Advice::error(Code::SymbolVersionMissing, ON_TARGET).with("loaded", library.display()),
+            NoKernels { gpu, kernels, is_certain } => Advice::error(Code::GpuArchUnsupported, format!("compile it again on a GPU of {gpu}"))
+                .lowered_if(!is_certain, Severity::Warning)
+                .with("kernels", kernels),
+            // The program may be meant for another machine.
+            Instructions(_) => Advice::warning(Code::LibraryUnloadable, "compile it again on a CPU like the one that will run it"),
+        }
+    }
+}

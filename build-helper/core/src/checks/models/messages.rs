@@ -1,0 +1,170 @@
+//! Model files that will not load, or will give other results.
+
+use std::path::PathBuf;
+
+use thiserror::Error;
+use torch_link_guard_model::{Flaw, NamedDevice, OtherFormat, Training};
+
+use crate::checks::libraries::messages::fetch_from_lfs;
+use crate::remedy::fix::Fix;
+use crate::report::code::Code;
+use crate::report::diagnostic::Severity;
+use crate::report::evidence::few;
+use crate::report::problem::{Advice, Problem};
+
+#[derive(Debug, Error)]
+#[error("{} is {format}", path.display())]
+pub struct NotTorchScript {
+    pub path: PathBuf,
+    pub format: OtherFormat,
+}
+
+impl Problem for NotTorchScript {
+    fn advice(&self) -> Advice {
+        let fix = match self.format {
+            OtherFormat::LfsPointer => {
+                return Advice::error(Code::ModelNotTorchscript, fetch_from_lfs(&self.path));
+            }
+            OtherFormat::Safetensors => "load it with tch's VarStore::load",
+            OtherFormat::WebPage => "download the file itself, not the page about it",
+            OtherFormat::Export => {
+                "compile it: torch._inductor.aoti_compile_and_package(torch.export.load(path), package_path=\"compiled.pt2\")"
+            }
+            OtherFormat::Legacy => {
+                "export it again with a current PyTorch; without its source, convert it with PyTorch 1.9, which still reads it: torch.jit.load(path).save(new_path)"
+            }
+            OtherFormat::Zip => "unpack it, if the model is inside",
+            // PyTorch 2.16 has dropped the short names, and every release has the long ones.
+            _ => {
+                "save it with torch.jit._script.script(model.eval()).save(path);\nbefore PyTorch 2.16, torch.jit.script and torch.jit.trace work too"
+            }
+        };
+        Advice::error(Code::ModelNotTorchscript, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} {}", path.display(), match flaw {
+    Flaw::Damaged(how) => format!("is damaged: {how}"),
+    Flaw::PastLimit(limit) => format!("has more than {limit}, which is the most that is read"),
+})]
+pub struct ModelUnreadable {
+    pub path: PathBuf,
+    pub flaw: Flaw,
+}
+
+impl Problem for ModelUnreadable {
+    fn advice(&self) -> Advice {
+        let fix = match self.flaw {
+            Flaw::Damaged(_) => "download, copy or export it again",
+            Flaw::PastLimit(_) => {
+                "if the model is sound, do not name it to the guard; a trace repeats the body of each loop, and a scripted model does not"
+            }
+        };
+        Advice::error(Code::ModelCorrupt, fix)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} has format {format}, and this libtorch reads up to {newest}", path.display())]
+pub struct ModelTooNew {
+    pub path: PathBuf,
+    pub format: u64,
+    pub newest: u64,
+}
+
+impl Problem for ModelTooNew {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::ModelTooNew,
+            "use a newer libtorch, or export the model with this version of PyTorch",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} {}", path.display(), match training {
+    Training::Flag(class) => format!("was saved in training mode, which changes the results of its {class}"),
+    Training::Traced(name, _) => format!("has training mode written into its call of {name}, and eval() will not undo that"),
+})]
+pub struct InTrainingMode {
+    pub path: PathBuf,
+    pub training: Training,
+}
+
+impl Problem for InTrainingMode {
+    fn advice(&self) -> Advice {
+        let (fix, place) = match &self.training {
+            Training::Flag(_) => (
+                "call model.eval() before exporting it, or set_eval() after loading it",
+                None,
+            ),
+            Training::Traced(_, place) => (
+                "call model.eval() before tracing it, and export it again; a direct call of F.dropout also needs training=self.training",
+                place.as_ref(),
+            ),
+        };
+        Advice::warning(Code::ModelInTrainingMode, fix)
+            .with_any("called at", place)
+            .following(Code::ModelTooNew)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} puts a tensor on {}, and the program uses {used}", path.display(), device.name)]
+pub struct DeviceBaked {
+    pub path: PathBuf,
+    pub device: NamedDevice,
+    pub used: &'static str,
+}
+
+impl Problem for DeviceBaked {
+    fn advice(&self) -> Advice {
+        let used = self.used;
+        let fix = Fix::from(format!(
+            "if it is a trace, make that on {used}, since a trace records the device that it ran on"
+        ))
+        .or("take the device from an input (device=x.device), and script the model in place of tracing it")
+        .or_any((self.device.name == "cpu").then_some(
+            "for a Hugging Face model, trace it with a 4-D attention mask: see \"Exporting a Hugging Face model\" in docs/teams.md",
+        ))
+        .or_any(
+            (self.device.name == "cpu").then_some("run it on the CPU, and set the backend to cpu"),
+        );
+        Advice::warning(Code::ModelDeviceBaked, fix)
+            .with_any("written at", self.device.place.as_ref())
+            .following(Code::ModelTooNew)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} has weights that were saved on {device}, and the program uses the CPU", path.display())]
+pub struct WeightsOnGpu {
+    pub path: PathBuf,
+    pub device: String,
+}
+
+impl Problem for WeightsOnGpu {
+    fn advice(&self) -> Advice {
+        let fix = Fix::from("load it with CModule::load_on_device(path, Device::Cpu), since CModule::load fails on it")
+            .or("call model.cpu() before exporting it");
+        Advice::warning(Code::ModelDeviceBaked, fix).following(Code::ModelTooNew)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} has no `forward` method", path.display())]
+pub struct NoForward {
+    pub path: PathBuf,
+    pub methods: Vec<String>,
+}
+
+impl Problem for NoForward {
+    fn advice(&self) -> Advice {
+        let fix = format!(
+            "wrap it in a module with a `forward`, or call a method by name with tch's method_ts: {}",
+            few(&self.methods)
+        );
+        Advice::error(Code::ModelWithoutForward, fix).lowered_if(true, Severity::Note)
+    }
+}

@@ -1,0 +1,154 @@
+//! Finds who provides each operator of a model in a process, or else where it is to be had.
+
+use std::cell::{Cell, OnceCell};
+use std::path::Path;
+
+use torch_link_guard_loader::Loader;
+use torch_link_guard_loader::process::Timing;
+use torch_link_guard_model::{Model, Operator};
+
+use crate::catalog;
+use crate::catalog::ProcessExt;
+use crate::facts::models::{Absence, Provision};
+use crate::install::extensions::Neighbours;
+use crate::install::python_operators;
+use crate::install::registry::{Registry, Sign};
+
+/// Each of these reads through the packages beside libtorch.
+const MOST_SEARCHES: usize = 8;
+
+pub struct Providers<'a> {
+    loader: &'a Loader,
+    /// The part with ATen comes first, and the others are read only for what it lacks.
+    libtorch: Vec<Registry<'a>>,
+    others: OnceCell<Vec<(usize, Registry<'a>)>>,
+    /// None where the cause of an absence is not wanted.
+    neighbours: Option<&'a Neighbours<'a>>,
+    searches: Cell<usize>,
+}
+
+impl<'a> Providers<'a> {
+    /// None without a libtorch in the process.
+    pub fn of(loader: &'a Loader, neighbours: Option<&'a Neighbours<'a>>) -> Option<Self> {
+        let process = loader.process();
+        let mut parts: Vec<usize> = match process.uses_shared_libtorch() {
+            true => (0..process.objects.len())
+                .filter(|&index| {
+                    let object = &process.objects[index];
+                    // What libtorch_python holds is registered only as Python imports it.
+                    catalog::is_torch(&object.stem)
+                        && object.stem != "torch_python"
+                        && object.timing == Timing::Start
+                })
+                .collect(),
+            false => vec![0],
+        };
+        parts.sort_by_key(|&index| process.objects[index].stem != "torch_cpu");
+        let binaries = parts.into_iter().filter_map(|index| loader.binary(index));
+        let libtorch: Vec<Registry> = binaries.map(Registry::of_libtorch).collect();
+        (!libtorch.is_empty()).then(|| Self {
+            loader,
+            libtorch,
+            others: OnceCell::new(),
+            neighbours,
+            searches: Cell::new(0),
+        })
+    }
+
+    /// Empty where libtorch's strings cannot be read.
+    pub fn provisions(&self, model: &Model) -> Vec<Provision> {
+        let (operators, is_screened) = (model.operators(), model.is_screened);
+        if operators.is_empty() || !is_screened && !self.libtorch[0].has_aten() {
+            return Vec::new();
+        }
+        let provision = |operator: &Operator| {
+            let found = if operator.is_built_in() {
+                self.in_libtorch(operator)
+                    .or_else(|| self.in_others(operator))
+            } else {
+                // Any other library is far quicker to ask than libtorch.
+                match self.in_others(operator) {
+                    unsure @ (None | Some(Provision::Doubtful(_))) if !is_screened => {
+                        self.in_libtorch(operator).or(unsure)
+                    }
+                    other => other,
+                }
+            };
+            found.unwrap_or_else(|| Provision::Absent(self.absence(operator, &model.path)))
+        };
+        operators.iter().map(provision).collect()
+    }
+
+    fn in_libtorch(&self, operator: &Operator) -> Option<Provision> {
+        let part = self
+            .libtorch
+            .iter()
+            .find(|part| part.libtorch_has(operator))?;
+        let unknown = part.unknown_keyword(operator).cloned();
+        Some(unknown.map_or(Provision::Libtorch, Provision::WithoutKeyword))
+    }
+
+    fn in_others(&self, operator: &Operator) -> Option<Provision> {
+        // Any library that calls libtorch has the names of its namespaces.
+        let least = if operator.is_built_in() {
+            Sign::Declaration
+        } else {
+            Sign::Doubtful
+        };
+        let signs = self
+            .others()
+            .iter()
+            .map(|(index, registry)| (registry.sign_of(operator), *index));
+        let mut signs: Vec<(Sign, usize)> = signs.filter(|&(sign, _)| sign >= least).collect();
+        signs.sort_by_key(|&(sign, _)| std::cmp::Reverse(sign));
+        Some(match signs[..] {
+            [] => return None,
+            [(Sign::Declaration, first), (Sign::Declaration, second), ..] => {
+                Provision::Twice(first, second)
+            }
+            [(Sign::Doubtful, index), ..] => Provision::Doubtful(index),
+            [(_, index), ..] => Provision::Object(index),
+        })
+    }
+
+    fn others(&self) -> &[(usize, Registry<'a>)] {
+        self.others.get_or_init(|| {
+            let (loader, process) = (self.loader, self.loader.process());
+            let is_libtorchs = process.in_libtorch();
+            let registry = |index: usize| {
+                let binary = loader.binary(index).filter(|_| !is_libtorchs[index])?;
+                let is_static = index == 0 && !process.uses_shared_libtorch();
+                let registry = if is_static {
+                    Some(Registry::of_libtorch(binary))
+                } else {
+                    Registry::of_extension(binary)
+                };
+                Some((index, registry?))
+            };
+            (0..process.objects.len()).filter_map(registry).collect()
+        })
+    }
+
+    fn absence(&self, operator: &Operator, model: &Path) -> Absence {
+        if operator.is_built_in() {
+            return Absence::FromLibtorch;
+        }
+        let count = self.searches.replace(self.searches.get() + 1);
+        if let Some(neighbours) = self.neighbours.filter(|_| count < MOST_SEARCHES) {
+            if let Some(extension) = neighbours.providing(operator, || true) {
+                return Absence::InPackage(extension);
+            } else if let Some(file) =
+                python_operators::definition(operator, model, neighbours.sites())
+            {
+                return Absence::InPython(Some(file));
+            }
+        }
+        if operator.is_from_python {
+            Absence::InPython(None)
+        } else if self.libtorch[0].has_operators_in(&operator.namespace) {
+            Absence::FromLibtorch
+        } else {
+            Absence::Untraced
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Does something in the process provide each operator of the models?
+
+use torch_link_guard_loader::binary::Kind;
+use torch_link_guard_model::Operator;
+
+use super::messages::{Lack, OperatorTwice, OperatorsMissing, OperatorsUnverified};
+use crate::catalog;
+use crate::checks::extensions::rules::installation;
+use crate::facts::models::{Absence, ModelFacts, Provision};
+use crate::facts::{Facts, Program};
+use crate::report::diagnostic::Severity;
+use crate::report::problem::{Problems, Scope};
+use crate::request::Stage;
+
+pub fn check(facts: &Facts, problems: &mut Problems) {
+    let Some(program) = facts.examined_program() else {
+        return;
+    };
+    for examined in &facts.models {
+        problems.add(
+            Scope::Model,
+            operators_are_provided(facts, program, examined),
+        );
+        problems.add(Scope::Model, each_is_registered_once(program, examined));
+        problems.add(Scope::Model, libtorch_was_asked(facts, program, examined));
+    }
+}
+
+/// Operators that one fix brings have one problem.
+fn operators_are_provided(
+    facts: &Facts,
+    program: &Program,
+    examined: &ModelFacts,
+) -> Vec<OperatorsMissing> {
+    let mut found: Vec<OperatorsMissing> = Vec::new();
+    for (operator, provision) in examined.operators() {
+        let Some(lack) = lack(facts, program, examined, operator, provision) else {
+            continue;
+        };
+        let title = match provision {
+            Provision::WithoutKeyword(name) => format!("{operator} with `{name}`"),
+            _ => operator.to_string(),
+        };
+        match found.iter_mut().find(|problem| problem.lack == lack) {
+            Some(problem) => problem.operators.push(title),
+            None => found.push(OperatorsMissing {
+                model: examined.model.path.clone(),
+                operators: vec![title],
+                place: operator.place.clone(),
+                severity: severity(facts, program, &lack),
+                is_replaced: matches!(facts.stage, Stage::AfterLink)
+                    && !examined.model.is_screened
+                    && program.embedded.is_none(),
+                is_planned: facts.install.is_some(),
+                lack,
+            }),
+        }
+    }
+    found
+}
+
+fn lack(
+    facts: &Facts,
+    program: &Program,
+    examined: &ModelFacts,
+    operator: &Operator,
+    provision: &Provision,
+) -> Option<Lack> {
+    let objects = &program.process.objects;
+    Some(match provision {
+        Provision::Libtorch | Provision::Twice(..) => return None,
+        Provision::Object(index) => {
+            let extensions = &facts.extensions;
+            let mut unasked = extensions
+                .kept
+                .iter()
+                .filter(|kept| extensions.unasked.contains(&kept.path));
+            let extension = unasked.find(|kept| facts.object_of(kept) == Some(*index));
+            Lack::UnknownToBuild(
+                extension
+                    .filter(|_| !examined.model.is_named_to_build)?
+                    .clone(),
+            )
+        }
+        Provision::Absent(_) if catalog::is_for_mobile(&operator.namespace) => Lack::ForMobile,
+        Provision::Doubtful(index) => Lack::Doubtful(objects[*index].path.clone()),
+        Provision::WithoutKeyword(_) | Provision::Absent(Absence::FromLibtorch) => {
+            Lack::LibtorchTooOld(facts.libtorch_version().cloned())
+        }
+        Provision::Absent(Absence::InPackage(extension)) => Lack::NotLoaded(extension.clone()),
+        Provision::Absent(Absence::InPython(file)) => Lack::OnlyInPython(file.clone()),
+        Provision::Absent(Absence::Untraced) => {
+            match catalog::package_of_namespace(&operator.namespace) {
+                Some(package) => Lack::NotInstalled(installation(facts, package)),
+                None => Lack::Untraced,
+            }
+        }
+    })
+}
+
+fn severity(facts: &Facts, program: &Program, lack: &Lack) -> Severity {
+    let is_test = facts
+        .link_command
+        .as_ref()
+        .is_some_and(|command| command.is_test);
+    match lack {
+        Lack::LibtorchTooOld(_) | Lack::ForMobile => Severity::Error,
+        // The program's own code may provide it, and only the hook sees that.
+        _ if matches!(facts.stage, Stage::BuildScript(_)) => Severity::Note,
+        Lack::Doubtful(_) | Lack::UnknownToBuild(_) => Severity::Warning,
+        // A test need not load the model, and a plug-in's host may provide the operator.
+        _ if is_test || program.process.program().kind == Kind::Library => Severity::Warning,
+        _ => Severity::Error,
+    }
+}
+
+fn each_is_registered_once(program: &Program, examined: &ModelFacts) -> Option<OperatorTwice> {
+    let process = &program.process;
+    examined
+        .operators()
+        .find_map(|(operator, provision)| match *provision {
+            Provision::Twice(first, second) if program.duplicate_operator_libraries.is_none() => {
+                Some(OperatorTwice {
+                    operator: operator.to_string(),
+                    files: [first, second].map(|index| process.objects[index].path.clone()),
+                })
+            }
+            _ => None,
+        })
+}
+
+/// A static libtorch is asked after the link.
+fn libtorch_was_asked(
+    facts: &Facts,
+    program: &Program,
+    examined: &ModelFacts,
+) -> Option<OperatorsUnverified> {
+    let is_due = program.uses_libtorch() || facts.is_inspection() && facts.install.is_some();
+    let is_open = examined.provisions.len() < examined.model.operators().len();
+    (is_due && is_open && !program.process.fails_at_start("torch_cpu"))
+        .then(|| OperatorsUnverified(examined.model.path.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use torch_link_guard_model::{Content, Script};
+
+    use super::*;
+    use crate::checks::fixture::*;
+    use crate::request::{Call, LinkCommand, Mode};
+
+    fn severities(mut facts: Facts, provisions: &[Provision]) -> Vec<(Severity, usize)> {
+        let operators = vec![Operator::named("acme::twice").unwrap(); provisions.len()];
+        let mut examined = model(Content::TorchScript(Script {
+            operators,
+            ..Script::default()
+        }));
+        examined.provisions = provisions.into();
+        let program = facts.program.take().unwrap();
+        let found = operators_are_provided(&facts, &program, &examined);
+        found
+            .iter()
+            .map(|problem| (problem.severity, problem.operators.len()))
+            .collect()
+    }
+
+    #[test]
+    fn only_a_certain_absence_is_an_error_and_one_cause_is_one_problem() {
+        let absent = Provision::Absent(Absence::Untraced);
+        let all = [
+            Provision::Libtorch,
+            Provision::Object(0),
+            absent.clone(),
+            Provision::Doubtful(0),
+            absent.clone(),
+        ];
+        assert_eq!(
+            severities(cuda_program(), &all),
+            [(Severity::Error, 2), (Severity::Warning, 1)]
+        );
+
+        let link_command = Some(LinkCommand {
+            is_test: true,
+            ..LinkCommand::default()
+        });
+        let test = Facts {
+            link_command,
+            ..cuda_program()
+        };
+        assert_eq!(severities(test, &all[2..3]), [(Severity::Warning, 1)]);
+
+        let stage = Stage::BuildScript(Call {
+            mode: Mode::Link,
+            is_library: false,
+            profile_dir: None,
+        });
+        let script = Facts {
+            stage,
+            ..cuda_install()
+        };
+        assert_eq!(
+            severities(script, &[absent, Provision::Absent(Absence::FromLibtorch)]),
+            [(Severity::Note, 1), (Severity::Error, 1)]
+        );
+    }
+}

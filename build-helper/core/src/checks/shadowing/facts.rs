@@ -1,0 +1,71 @@
+//! Compares the loaded libraries with other files of their names.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_loader::process::{FoundBy, Object};
+use torch_link_guard_loader::{Loader, files, paths};
+
+use crate::catalog;
+use crate::catalog::ProcessExt;
+use crate::facts::{Alternative, Copies, Folder};
+
+pub fn read(
+    loader: &Loader,
+    folders: &BTreeMap<PathBuf, Folder>,
+    linked: Option<&Path>,
+    alternatives: &[(FoundBy, PathBuf)],
+) -> Copies {
+    let process = loader.process();
+    let has_twin_in = |folder: &Path, part: &Object| {
+        let same_stem = folders
+            .get(folder)
+            .and_then(|folder| folder.libraries.library(&part.stem));
+        same_stem.is_some_and(|same_stem| files::same_content(same_stem, &part.file))
+    };
+    let parts_that = |test: &dyn Fn(&Object) -> bool| -> Vec<usize> {
+        process
+            .libtorch_parts()
+            .filter(|(_, part)| test(part))
+            .map(|(index, _)| index)
+            .collect()
+    };
+    let alternative = |(found_by, path): &(FoundBy, PathBuf)| {
+        let folder = paths::folder_of(path);
+        let mut parts = process
+            .objects
+            .iter()
+            .filter(|object| catalog::is_torch(&object.stem));
+        Alternative {
+            found_by: *found_by,
+            folder: folder.to_owned(),
+            has_same_files: parts.all(|part| has_twin_in(folder, part)),
+        }
+    };
+    let is_stranger = |part: &Object| {
+        process
+            .main_part()
+            .is_some_and(|main| !lies_with(part, main) && !lies_with(main, part))
+    };
+    let hides_another = |&index: &usize| {
+        !process.unbound.is_empty()
+            && process.objects[index].found_by.is_environment()
+            && !loader.alternatives(index).is_empty()
+    };
+    Copies {
+        not_as_linked: parts_that(&|part| linked.is_some_and(|linked| !has_twin_in(linked, part))),
+        from_other_install: parts_that(&is_stranger),
+        alternatives: alternatives.iter().map(alternative).collect(),
+        hiding_another: (0..process.objects.len()).filter(hides_another).collect(),
+    }
+}
+
+/// Symlink farms keep the parts side by side in name only, and hard-linked twins in content only.
+fn lies_with(part: &Object, other: &Object) -> bool {
+    part.folder() == other.folder()
+        || paths::folder_of(&part.file) == paths::folder_of(&other.file)
+        || files::same_file(
+            &part.file,
+            &other.path.with_file_name(paths::name_of(&part.path)),
+        )
+}

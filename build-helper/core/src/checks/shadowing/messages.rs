@@ -1,0 +1,178 @@
+//! Another copy of a library wins over the intended one.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+
+use thiserror::Error;
+use torch_link_guard_loader::process::FoundBy;
+use torch_link_guard_loader::version::Version;
+
+use crate::catalog::Backend;
+use crate::remedy::fix::Fix;
+use crate::remedy::script::Script;
+use crate::report::code::Code;
+use crate::report::diagnostic::Severity;
+use crate::report::evidence::{Provenance, few};
+use crate::report::problem::{Advice, Problem};
+
+/// What a folder with parts of libtorch holds: `2.15.0, CUDA`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Contents {
+    pub version: Option<Version>,
+    pub backend: Option<Backend>,
+    pub is_whole: bool,
+}
+
+impl Display for Contents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.version
+            .iter()
+            .try_for_each(|version| write!(f, "{version}, "))?;
+        f.write_str(match self.backend {
+            Some(backend) => backend.names().title,
+            None if self.is_whole => "CPU only",
+            None => "not a whole install",
+        })
+    }
+}
+
+/// A loaded part of libtorch, with the install that it comes from.
+#[derive(Debug)]
+pub struct Part {
+    pub library: Provenance,
+    pub install: Contents,
+}
+
+impl Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.library, self.install)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("another libtorch wins through {}", winner.library.rule())]
+pub struct LibtorchShadowed {
+    pub winner: Part,
+    pub intended: PathBuf,
+    pub intended_contents: Contents,
+    /// The intended one is known from the build, and not inferred.
+    pub was_linked: bool,
+    pub is_identical_copy: bool,
+    pub program_has_rpath: bool,
+}
+
+impl Problem for LibtorchShadowed {
+    fn advice(&self) -> Advice {
+        let label = if self.was_linked {
+            "linked"
+        } else {
+            "instead of"
+        };
+        Advice::error(
+            Code::LibraryShadowed,
+            unseat(&self.winner.library, self.program_has_rpath),
+        )
+        .lowered_if(self.is_identical_copy, Severity::Warning)
+        .with("loaded", &self.winner)
+        .with(
+            label,
+            format!("{} ({})", self.intended.display(), self.intended_contents),
+        )
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("libtorch is loaded from two installs at once: {} does not belong with {}", intruder.library.name(), intended.library.name())]
+pub struct InstallsMixed {
+    pub intruder: Part,
+    pub intended: Part,
+    pub program_has_rpath: bool,
+}
+
+impl Problem for InstallsMixed {
+    fn advice(&self) -> Advice {
+        Advice::error(
+            Code::LibraryShadowed,
+            unseat(&self.intruder.library, self.program_has_rpath),
+        )
+        .with("loaded", &self.intruder)
+        .with("and", &self.intended)
+    }
+}
+
+fn unseat(winner: &Provenance, program_has_rpath: bool) -> Fix {
+    const BUILD: &str = "build with torch_link_guard::link()";
+    let remove = winner.removal();
+    match (winner.found_by, &winner.os.conventions().rpath) {
+        (FoundBy::LibraryPath, Some(rpath)) if rpath.beats_library_path && !program_has_rpath => {
+            remove.or(format!("{BUILD}, whose DT_RPATH comes before it"))
+        }
+        (FoundBy::LibraryPath, None) => {
+            remove.or(format!("{BUILD}, which puts the DLLs beside the program"))
+        }
+        (FoundBy::Preload | FoundBy::LibraryPath | FoundBy::Rpath | FoundBy::Runpath, _) => remove,
+        (FoundBy::Cache | FoundBy::SystemFolder, Some(_)) => {
+            format!("{BUILD}, which sets an rpath").into()
+        }
+        _ => format!(
+            "remove the libtorch files from {}",
+            winner.folder().display()
+        )
+        .into(),
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("the current {} swaps in another copy of {}", first.rule(), few(names))]
+pub struct SwappedByShell {
+    pub names: Vec<String>,
+    pub first: Provenance,
+    pub instead_of: PathBuf,
+}
+
+impl Problem for SwappedByShell {
+    fn advice(&self) -> Advice {
+        Advice::warning(Code::LibraryShadowed, self.first.removal())
+            .with("loaded", self.first.path.display())
+            .with("instead of", self.instead_of.display())
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} would be loaded from outside the bundle", .0.name())]
+pub struct OutsideBundle(pub Provenance);
+
+impl Problem for OutsideBundle {
+    fn advice(&self) -> Advice {
+        let loaded = Provenance {
+            owner: None,
+            ..self.0.clone()
+        };
+        Advice::error(
+            Code::LibraryShadowed,
+            "link it by a plain name, or remove that copy, and bundle again",
+        )
+        .with("loaded", loaded)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} would be loaded instead of libtorch's own, and the guard did not put it there", file.display())]
+pub struct InTheWayOfStaging {
+    pub file: PathBuf,
+    pub source_file: PathBuf,
+}
+
+impl Problem for InTheWayOfStaging {
+    fn advice(&self) -> Advice {
+        let aside = self.file.with_extension("replaced");
+        Advice::error(
+            Code::LibraryShadowed,
+            Fix::run(
+                "put that file aside",
+                [Script::HOST.rename(&self.file, &aside)],
+            ),
+        )
+        .with("instead of", self.source_file.display())
+    }
+}

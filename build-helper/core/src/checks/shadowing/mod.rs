@@ -1,0 +1,6 @@
+//! Checks that no other copy of libtorch is loaded in place of the intended one.
+
+pub mod facts;
+pub mod messages;
+pub mod rules;
+pub mod shell_facts;

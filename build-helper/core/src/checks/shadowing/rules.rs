@@ -1,0 +1,230 @@
+//! Does the intended libtorch win, and does it come from one install?
+
+use std::path::Path;
+
+use torch_link_guard_loader::process::{FoundBy, Object};
+
+use super::messages::{
+    Contents, InstallsMixed, LibtorchShadowed, OutsideBundle, Part, SwappedByShell,
+};
+use crate::catalog::{OsExt, ProcessExt, shipping};
+use crate::facts::{Facts, Program};
+use crate::report::evidence::Provenance;
+use crate::report::problem::{Problems, Scope};
+
+pub fn check(facts: &Facts, problems: &mut Problems) {
+    // Three views of one cause, the best informed first.
+    if let Some(problem) = is_as_linked(facts) {
+        problems.add(Scope::Process, [problem]);
+    } else if let Some(problem) = comes_from_one_install(facts) {
+        problems.add(Scope::Process, [problem]);
+    } else {
+        problems.add(Scope::Process, hides_no_better_one(facts));
+    }
+    problems.add(Scope::Bundle, stays_in_bundle(facts));
+    problems.add(Scope::Shell, shell_swaps_nothing(facts));
+}
+
+fn is_as_linked(facts: &Facts) -> Option<LibtorchShadowed> {
+    let (program, linked) = (facts.examined_program()?, facts.linked.as_ref()?);
+    let winner = &program.process.objects[*program.copies.not_as_linked.first()?];
+    Some(LibtorchShadowed {
+        was_linked: true,
+        ..shadowed(program, winner, &linked.folder)
+    })
+}
+
+fn comes_from_one_install(facts: &Facts) -> Option<InstallsMixed> {
+    let program = facts.examined_program()?;
+    let (main, stranger) = (
+        program.process.main_part()?,
+        &program.process.objects[*program.copies.from_other_install.first()?],
+    );
+    // The intended install can do without the other. Then it is the one that the files ask for, or
+    // else the one with a GPU backend.
+    let claim = |part: &Object, other: &Object| {
+        let holds_other = program
+            .folders
+            .get(part.folder())
+            .is_some_and(|folder| folder.libraries.library(&other.stem).is_some());
+        (
+            holds_other || other.found_by == FoundBy::Preload,
+            part.found_by.is_built_in(),
+            program.backend_in(part.folder()).is_some(),
+        )
+    };
+    let (intruder, intended) = if claim(stranger, main) > claim(main, stranger) {
+        (main, stranger)
+    } else {
+        (stranger, main)
+    };
+    Some(InstallsMixed {
+        intruder: part(program, intruder),
+        intended: part(program, intended),
+        program_has_rpath: has_rpath(program),
+    })
+}
+
+/// A better one is the one that the files ask for, or one with the GPU backend that this one lacks.
+fn hides_no_better_one(facts: &Facts) -> Option<LibtorchShadowed> {
+    let program = facts.examined_program()?;
+    let (_, winner) = program.process.first_part()?;
+    let own = contents(program, winner.folder());
+    let lacks_backend = facts.required_backend().demands_gpu()
+        && !program.process.platform.os.torch().gpu_is_built_in
+        && own.backend.is_none();
+    let loser = program.copies.alternatives.iter().find(|other| {
+        winner.found_by.is_environment() && other.found_by.is_built_in()
+            || lacks_backend && program.backend_in(&other.folder).is_some()
+    })?;
+    let problem = shadowed(program, winner, &loser.folder);
+    let intended = &problem.intended_contents;
+    Some(LibtorchShadowed {
+        is_identical_copy: loser.has_same_files
+            && own.backend.is_some() == intended.backend.is_some()
+            && own.version == intended.version,
+        ..problem
+    })
+}
+
+/// On this machine a way back into the install still works, so no other rule would object to it.
+fn stays_in_bundle(facts: &Facts) -> Vec<OutsideBundle> {
+    let Some(Program {
+        process,
+        bundle: Some(bundle),
+        ..
+    }) = &facts.program
+    else {
+        return Vec::new();
+    };
+    let carried = shipping::carried(process)
+        .into_iter()
+        .map(|index| &process.objects[index]);
+    carried
+        .filter(|library| !library.file.starts_with(bundle))
+        .map(|library| OutsideBundle(Provenance::of(process, library)))
+        .collect()
+}
+
+fn shell_swaps_nothing(facts: &Facts) -> Option<SwappedByShell> {
+    let program = facts.program.as_ref()?;
+    let in_shell = program.in_shell.as_ref()?;
+    let swapped = in_shell
+        .swapped
+        .iter()
+        .map(|&index| &in_shell.process.objects[index]);
+    let first = swapped.clone().next()?;
+    Some(SwappedByShell {
+        names: swapped.map(Object::file_name).collect(),
+        first: Provenance::of(&in_shell.process, first),
+        instead_of: program.process.same_stem(first)?.path.clone(),
+    })
+}
+
+fn shadowed(program: &Program, winner: &Object, intended: &Path) -> LibtorchShadowed {
+    LibtorchShadowed {
+        winner: part(program, winner),
+        intended: intended.to_owned(),
+        intended_contents: contents(program, intended),
+        was_linked: false,
+        is_identical_copy: false,
+        program_has_rpath: has_rpath(program),
+    }
+}
+
+fn has_rpath(program: &Program) -> bool {
+    !program.process.program().linkage.rpath.is_empty()
+}
+
+fn part(program: &Program, object: &Object) -> Part {
+    Part {
+        library: Provenance::of(&program.process, object),
+        install: contents(program, object.folder()),
+    }
+}
+
+fn contents(program: &Program, folder: &Path) -> Contents {
+    program
+        .folders
+        .get(folder)
+        .map_or_else(Contents::default, |folder| Contents {
+            version: folder.version.clone(),
+            backend: folder.libraries.backend(),
+            is_whole: folder.libraries.library("torch_cpu").is_some(),
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::fixture::*;
+    use crate::facts::{Alternative, InShell};
+
+    #[test]
+    fn the_part_from_the_environment_is_the_intruder() {
+        let mut facts = cuda_program();
+        let stranger = facts.load(1, "/other/libc10.so", FoundBy::LibraryPath);
+        assert!(comes_from_one_install(&facts).is_none());
+        facts.program().copies.from_other_install.push(stranger);
+        assert!(
+            comes_from_one_install(&facts)
+                .unwrap()
+                .intruder
+                .library
+                .path
+                .starts_with("/other")
+        );
+    }
+
+    #[test]
+    fn the_library_path_may_hide_a_system_copy_but_not_the_programs_own() {
+        let verdict = |found_by, has_same_files| {
+            let mut facts = cuda_program();
+            facts.program().process.objects[1].found_by = FoundBy::LibraryPath;
+            facts.place("/own/libtorch_cuda.so");
+            facts.program().copies.alternatives.push(Alternative {
+                found_by,
+                folder: "/own".into(),
+                has_same_files,
+            });
+            hides_no_better_one(&facts).map(|problem| problem.is_identical_copy)
+        };
+        assert_eq!(verdict(FoundBy::Cache, false), None);
+        assert_eq!(verdict(FoundBy::Runpath, false), Some(false));
+        assert_eq!(verdict(FoundBy::Runpath, true), Some(true));
+    }
+
+    #[test]
+    fn a_build_knows_which_libtorch_is_intended() {
+        let mut facts = cuda_install();
+        assert!(is_as_linked(&facts).is_none());
+        facts.program().copies.not_as_linked.push(1);
+        assert_eq!(is_as_linked(&facts).unwrap().intended, Path::new(LIB));
+    }
+
+    #[test]
+    fn a_bundle_may_load_only_the_machines_libraries_from_outside() {
+        let mut facts = cuda_program();
+        facts.program().process.objects[0].file = "/torch/lib/app".into();
+        facts.program().process.objects[0].links[0].opened = true;
+        facts.program().bundle = Some(LIB.into());
+        facts.load(1, "/lib/libc.so.6", FoundBy::Cache);
+        assert!(stays_in_bundle(&facts).is_empty());
+        facts.load(1, "/lib/libgomp.so.1", FoundBy::Cache);
+        assert_eq!(stays_in_bundle(&facts).len(), 1);
+    }
+
+    #[test]
+    fn a_swap_names_both_copies() {
+        let (mut facts, mut other) = (cuda_program(), bare_program());
+        let swapped = vec![other.load(0, "/other/libtorch_cpu.so", FoundBy::LibraryPath)];
+        facts.program().in_shell = Some(InShell {
+            process: other.program().process.clone(),
+            swapped,
+            driver_library: None,
+            stub_driver: None,
+        });
+        let swap = shell_swaps_nothing(&facts).unwrap();
+        assert!(swap.first.path.starts_with("/other") && swap.instead_of.starts_with(LIB));
+    }
+}

@@ -1,0 +1,127 @@
+//! Two definitions in one process, where only one may be.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use thiserror::Error;
+
+use crate::remedy::fix::Fix;
+use crate::report::code::Code;
+use crate::report::evidence::{Provenance, edit_mach_o, few_symbols, name};
+use crate::report::problem::{Advice, Problem};
+
+/// Only a warning: the two may do the same, and the calls may never be made.
+#[derive(Debug, Error)]
+#[error(
+    "{first} and {} both define {}, and the calls of {caller} go to {first}",
+    name(loser),
+    few_symbols(names),
+    first = name(winner)
+)]
+pub struct SymbolClash {
+    pub winner: PathBuf,
+    pub loser: PathBuf,
+    pub caller: String,
+    pub names: Vec<String>,
+    pub cure: ClashCure,
+}
+
+#[derive(Debug)]
+pub enum ClashCure {
+    /// The winner is preloaded.
+    Unload(Provenance),
+    /// The winner is the file that was linked.
+    HideInProgram,
+    LinkLoserFirst,
+    /// Whichever comes first takes the other's calls.
+    Isolate {
+        library: String,
+    },
+}
+
+impl Problem for SymbolClash {
+    fn advice(&self) -> Advice {
+        let (winner, loser) = (name(&self.winner), name(&self.loser));
+        let fix: Fix = match &self.cure {
+            ClashCure::Unload(library) => library.removal(),
+ClashCure::LinkLoserFirst => format!(
+                "link {loser} before {winner}: start the libraries with -Wl,--no-as-needed,-l:{loser}"
+            ).into(),
+            ClashCure::HideInProgram => format!(
+                "keep these names private to {winner}: link it with -Wl,--exclude-libs,ALL if they come from\n\
+                 a static library, and otherwise compile them with -fvisibility=hidden"
+            ).into(),
+            ClashCure::Isolate { library } => format!(
+                "no link order serves both: link {library} statically with -Wl,--exclude-libs,ALL,\n\
+                 or, if only it calls these names, rebuild it with -Wl,-Bsymbolic and link it after libtorch"
+            ).into(),
+        };
+        Advice::warning(Code::SymbolClash, fix)
+            .with("called", self.winner.display())
+            .with("meant", self.loser.display())
+            .following(Code::LibraryShadowed)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error(
+    "two OpenMP runtimes are loaded, and the second to start will abort the program (OMP: Error #15)"
+)]
+pub struct TwoOpenMpRuntimes {
+    /// libtorch's, where it has one.
+    pub kept: Provenance,
+    pub other: Provenance,
+    /// The files that can be told to use another, each with its name for the other one.
+    pub users: Vec<(PathBuf, OsString)>,
+}
+
+impl Problem for TwoOpenMpRuntimes {
+    fn advice(&self) -> Advice {
+        let redirect = |(user, old): &(PathBuf, OsString)| {
+            edit_mach_o(
+                user,
+                &["-change".as_ref(), old, self.kept.path.as_os_str()],
+                1,
+            )
+        };
+        let fix = Fix::run(
+            format!("have every file use {}", self.kept.path.display()),
+            self.users.iter().flat_map(redirect),
+        );
+        Advice::warning(Code::SymbolClash, fix)
+            .with("loaded", &self.kept)
+            .with("and", &self.other)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("{} is loaded twice, and libtorch will refuse to register its operators again", first.name())]
+pub struct LoadedTwice {
+    pub first: Provenance,
+    pub second: Provenance,
+}
+
+impl Problem for LoadedTwice {
+    fn advice(&self) -> Advice {
+        Advice::warning(
+            Code::SymbolClash,
+            "link every user against one of the two files, or make the other a symbolic link to it",
+        )
+        .with("loaded", &self.first)
+        .with("and", &self.second)
+    }
+}
+
+#[derive(Debug, Error)]
+#[error("two copies of libtorch are loaded, and the second will end the program as it starts")]
+pub struct TwoLibtorchs(pub [Provenance; 2]);
+
+impl Problem for TwoLibtorchs {
+    fn advice(&self) -> Advice {
+        let fix = "link every library with one libtorch; `torch-link-guard check --tree` shows which one brings in the other copy";
+        Advice::error(Code::SymbolClash, fix)
+            .with("loaded", &self.0[0])
+            .with("and", &self.0[1])
+            .following(Code::LibraryShadowed)
+    }
+}

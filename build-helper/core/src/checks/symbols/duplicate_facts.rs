@@ -1,0 +1,47 @@
+//! Finds a libtorch or an operator library that is loaded twice.
+
+use std::collections::HashMap;
+
+use torch_link_guard_loader::Loader;
+use torch_link_guard_loader::binary::Section;
+
+use crate::catalog;
+
+const COMPARED_CODE: u64 = 1 << 20;
+
+/// Each copy of an operator library registers its operators, and libtorch refuses the second.
+pub fn read(loader: &Loader) -> Option<(usize, usize)> {
+    let process = loader.process();
+    // A repaired wheel's copy has another name inside, and the same code.
+    let code = |index: usize| {
+        let binary = loader.binary(index)?;
+        let range = binary.section(Section::Code)?;
+        binary
+            .file()
+            .bytes(range.start, (range.end - range.start).min(COMPARED_CODE))
+            .ok()
+    };
+    let mut by_stem = HashMap::new();
+    process.indexed_libraries().find_map(|(index, library)| {
+        let mut dependencies = library.dependencies();
+        let extends_libtorch = !catalog::is_torch(&library.stem)
+            && dependencies.any(|other| catalog::is_torch(&process.objects[other].stem));
+        let first = extends_libtorch.then(|| by_stem.insert(&library.stem, index))??;
+        (code(first)? == code(index)?).then_some((first, index))
+    })
+}
+
+/// Finds two libraries that each hold libtorch's operators, whatever their names and releases.
+pub fn of_libtorch(loader: &Loader) -> Option<(usize, usize)> {
+    let libraries = loader.process().indexed_libraries();
+    let mut by_exports = HashMap::new();
+    libraries
+        .filter(|(_, library)| catalog::nvidia_component(&library.stem).is_none())
+        .find_map(|(index, _)| {
+            let binary = loader.binary(index)?;
+            let [first, second] =
+                catalog::CORE_EXPORTS.map(|names| names.iter().any(|name| binary.exports(name)));
+            // A library that only wraps the first function differs from libtorch in the second.
+            Some((first.then(|| by_exports.insert(second, index))??, index))
+        })
+}

@@ -1,0 +1,6 @@
+//! Checks the C++ compiler that torch-sys needs, and the program's C runtime.
+
+pub mod facts;
+pub mod messages;
+pub mod rules;
+pub mod runtime_rules;

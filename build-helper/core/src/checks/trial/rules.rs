@@ -1,0 +1,85 @@
+//! Did the trial fail, or leave something unverified?
+
+use super::messages::{TrialFailed, TrialSkipped, TrialUnfinished};
+use super::{Finding, Step, Stop, StopKind};
+use crate::facts::Facts;
+use crate::report::code::Code;
+use crate::report::diagnostic::Severity;
+use crate::report::problem::{Problems, Scope};
+use crate::request::Stage;
+use crate::settings::TRIAL;
+use crate::settings::choices::Trial;
+use crate::settings::origin::Origin;
+
+/// `problems` holds what the other rules have found.
+pub fn check(facts: &Facts, finding: &Finding, problems: &mut Problems) {
+    match finding.stop.clone() {
+        Some(stop) if stop.kind == StopKind::Fault => {
+            let is_excused = is_excused(facts, finding, &stop, problems);
+            let lacks_program =
+                stop.step == Step::Start && finding.report.level == Trial::Libraries;
+            // At the level `program`, the hook will try the linked file, and that has the last word.
+            let is_early = facts.settings.trial == Trial::Program
+                && matches!(facts.stage, Stage::BuildScript(_));
+            let is_excused = is_excused || lacks_program && is_early;
+            problems.add(
+                Scope::Trial,
+                [TrialFailed {
+                    stop,
+                    is_excused,
+                    lacks_program,
+                }],
+            );
+        }
+        Some(stop) if stop.kind != StopKind::NeedsProgram => {
+            problems.add(Scope::Trial, [TrialUnfinished(stop)])
+        }
+        _ => {
+            // By default, a trial that cannot run is only listed as skipped. Someone who asked for one is warned.
+            let settings = &facts.settings;
+            let is_asked_for =
+                settings.trial == Trial::Program || settings.origin(&TRIAL) == Origin::Flag;
+            let uses_libtorch = facts
+                .program
+                .as_ref()
+                .is_some_and(|own| own.uses_libtorch());
+            let skipped = finding
+                .report
+                .skipped
+                .as_ref()
+                .filter(|_| is_asked_for && uses_libtorch);
+            let reason = finding.shortfall.as_ref().or(skipped);
+            problems.add(Scope::Trial, reason.cloned().map(TrialSkipped));
+        }
+    }
+}
+
+/// A failure is no news if the user has allowed an error that may be its cause.
+/// Nor does it count on a GPU other than those that the program is for.
+fn is_excused(facts: &Facts, finding: &Finding, stop: &Stop, problems: &Problems) -> bool {
+    let may_be_cause = |scope: Scope, code: Code| match code {
+        Code::LibraryInvalid
+        | Code::LibraryNotFound
+        | Code::LibraryShadowed
+        | Code::LibraryUnloadable
+        | Code::SymbolClash
+        | Code::SymbolMissing
+        | Code::SymbolVersionMissing
+        | Code::ModelTooNew => scope != Scope::Model || stop.step.model().is_some(),
+        Code::VersionMismatch | Code::AbiMismatch => matches!(scope, Scope::Process | Scope::Model),
+        Code::CompanionMissing
+        | Code::CudaVersionMismatch
+        | Code::CudnnVersionMismatch
+        | Code::DriverTooOld
+        | Code::GpuArchUnsupported => stop.step.is_on_gpu(),
+        _ => false,
+    };
+    let has_allowed_cause = problems.0.iter().any(|(scope, problem)| {
+        let advice = problem.advice();
+        advice.severity == Severity::Error && may_be_cause(*scope, advice.code)
+    });
+    let is_named = finding
+        .gpu
+        .is_some_and(|gpu| facts.settings.gpus.contains(&gpu));
+    has_allowed_cause || stop.step.is_on_gpu() && facts.settings.names_a_machine() && !is_named
+}

@@ -1,0 +1,127 @@
+//! What installed a libtorch, and so what can repair it.
+
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::files;
+use torch_link_guard_loader::platform::Platform;
+
+use super::wheel::Wheel;
+use crate::catalog::OsExt;
+use crate::remedy::installer::Installer;
+use crate::remedy::replacement::InPlace;
+
+#[derive(Clone, Debug)]
+pub struct PackageManager {
+    pub installer: Installer,
+    /// None for conda's libtorch.
+    pub wheel: Option<Wheel>,
+}
+
+impl PackageManager {
+    /// `runs_here` is false for the files of another system, whose own programs cannot be used.
+    pub fn of(
+        root: &Path,
+        platform: Platform,
+        runs_here: bool,
+        environment: &Environment,
+    ) -> Option<Self> {
+        if let Some(wheel) = Wheel::at(root) {
+            let own = runs_here
+                .then(|| of_environment(&wheel.site, platform, environment))
+                .flatten();
+            let installer = own.unwrap_or_else(|| Installer::PipTarget {
+                site: wheel.site.clone(),
+                flags: flags_for(&wheel, platform),
+            });
+            return Some(Self {
+                installer,
+                wheel: Some(wheel),
+            });
+        }
+        // conda's `pytorch` package has no wheel's record, and lies where a wheel would.
+        let depth = match root.ends_with("site-packages/torch") {
+            true => platform.os.torch().site_packages_depth + 1,
+            false => usize::from(root.ends_with("Library")),
+        };
+        let prefix = root
+            .ancestors()
+            .take(depth + 1)
+            .find(|prefix| prefix.join("conda-meta").is_dir())?;
+        let program = ["conda", "mamba", "micromamba"]
+            .into_iter()
+            .find(|name| environment.program(name).is_some());
+        Some(Self {
+            installer: Installer::Conda {
+                program: program.unwrap_or("conda"),
+                prefix: prefix.to_owned(),
+            },
+            wheel: None,
+        })
+    }
+
+    /// The wheel, if a fix may put another build in its place.
+    pub fn in_place(&self) -> Option<InPlace> {
+        let wheel = self.wheel.as_ref().filter(|wheel| !wheel.is_cached)?;
+        Some(InPlace {
+            installer: self.installer.clone(),
+            version: wheel.version.clone()?,
+        })
+    }
+}
+
+/// The installer of the virtual or conda environment that a site belongs to.
+fn of_environment(site: &Path, platform: Platform, environment: &Environment) -> Option<Installer> {
+    let prefix = site
+        .ancestors()
+        .nth(platform.os.torch().site_packages_depth)
+        .filter(|_| site.ends_with("site-packages"))?;
+    let settings = files::read_text(&prefix.join("pyvenv.cfg"));
+    let mut pythons = ["bin/python", "Scripts/python.exe", "python.exe"]
+        .into_iter()
+        .map(|path| prefix.join(path));
+    let python: PathBuf = pythons
+        .find(|python| python.exists())
+        .filter(|_| settings.is_some() || prefix.join("conda-meta").is_dir())?;
+    if site.join("pip").is_dir() {
+        return Some(Installer::Pip(python));
+    }
+    let is_uvs = settings?.lines().any(|line| line.starts_with("uv ="));
+    (is_uvs && environment.program("uv").is_some()).then_some(Installer::Uv(python))
+}
+
+/// From a tag such as `cp311-cp311-manylinux_2_28_x86_64`.
+fn flags_for(wheel: &Wheel, platform: Platform) -> Vec<String> {
+    let read = || {
+        let text = files::read_text(&wheel.record.join("WHEEL"))?;
+        let tag = text
+            .lines()
+            .find_map(|line| line.strip_prefix("Tag: cp3"))?
+            .trim();
+        Some((
+            tag.split_once('-')?.0.to_owned(),
+            tag.rsplit_once('-')?.1.to_owned(),
+        ))
+    };
+    let Some((minor, system)) = read() else {
+        return Vec::new();
+    };
+    let mut flags = vec![
+        "--only-binary=:all:".to_owned(),
+        format!("--python-version=3.{minor}"),
+    ];
+    if platform != Platform::host() {
+        // pip takes no wheel for an older glibc than the one named, and NVIDIA's are for several.
+        let older = ["2014", "_2_18", "_2_25", "_2_27"]
+            .map(|glibc| format!("manylinux{glibc}_{}", platform.cpu));
+        let older = older
+            .into_iter()
+            .filter(|_| system.starts_with("manylinux"));
+        flags.extend(
+            older
+                .chain([system.clone()])
+                .map(|tag| format!("--platform={tag}")),
+        );
+    }
+    flags
+}

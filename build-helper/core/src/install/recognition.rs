@@ -1,0 +1,20 @@
+//! Tells PyTorch's libtorch from other libraries of that name, such as Torch3 in Debian's old packages.
+
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::libraries;
+
+use crate::catalog;
+
+/// Whether a file that is named like the top library exports what libtorch does, or needs a part of libtorch.
+pub fn is_libtorch(binary: &Binary) -> bool {
+    let mut needs = binary.linkage.needs.iter();
+    needs.any(|need| catalog::is_torch(&libraries::stem(&need.name)))
+        || catalog::TOP_LIBRARY_EXPORTS
+            .iter()
+            .any(|name| binary.exports(name))
+}
+
+/// Whether a file has the top library's stem although it is not a part of PyTorch.
+pub fn is_misnamed(stem: &str, binary: &Binary) -> bool {
+    stem == "torch" && !is_libtorch(binary)
+}

@@ -1,9 +1,0 @@
-//! Works out what a system's loader would do with a program. Nothing here knows about CUDA.
-
-mod binding;
-mod search;
-mod state;
-mod suspects;
-mod walk;
-
-pub use state::Loader;

@@ -1,0 +1,69 @@
+//! The build to offer in a fix: the one that asks the least change of the user.
+
+use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_loader::version::Version;
+
+use super::choice::{Flavour, build_of, newest_pair};
+use super::conditions::Conditions;
+use crate::catalog;
+use crate::catalog::{Build, OsExt};
+use crate::checks::toolchain::facts::Answer;
+use crate::remedy::replacement::{Replacement, Selection};
+
+/// `present` is the release that the project is written for, and `tch` its tch where that is known.
+pub fn recommend(
+    present: Option<&Version>,
+    tch: Option<&Version>,
+    flavour: Flavour,
+    conditions: &Conditions,
+    mut selection: Selection,
+) -> Option<Replacement> {
+    let (mut conditions, has_tch) = (conditions.clone(), tch.is_some());
+    // A compiler that compiles nothing has a diagnostic of its own, and favours no release.
+    conditions
+        .compiler
+        .take_if(|compiler| !matches!(compiler.answer, Answer::Offers(_)));
+    let same_release = |conditions: &Conditions| -> Option<(Option<Version>, Build)> {
+        let build = build_of(present?, flavour, conditions).ok()?;
+        let of_build = || catalog::torch_sys_for_libtorch(&build.libtorch);
+        Some((tch.cloned().or_else(of_build), build))
+    };
+    let best = |conditions: &Conditions| {
+        let newest = || newest_pair(flavour, conditions).map(|(tch, build)| (Some(tch), build));
+        same_release(conditions).or_else(newest)
+    };
+    let served = conditions.narrowed(|narrower| best(narrower).is_some());
+    let (driver, (tch, build)) = match best(&served) {
+        Some(pair) => (None, pair),
+        None => {
+            let pair = best(&Conditions {
+                driver: None,
+                ..served.clone()
+            })?;
+            let (needed, own) = served
+                .driver_for(pair.1.cuda.as_ref()?)
+                .zip(served.driver.as_ref())?;
+            // A driver that has dropped the GPU is not mended by a later one.
+            (Some(own.is_below(&needed).then_some(needed)?), pair)
+        }
+    };
+    let mut setup_flags = conditions.flags();
+    if flavour == Flavour::Plain && !conditions.target.platform.os.torch().gpu_is_built_in {
+        setup_flags = ["--backend", "cpu"].map(str::to_owned).into();
+    }
+    let is_other_release = present.is_some_and(|present| *present != build.libtorch);
+    // Others may rely on the release that is in a Python environment.
+    selection.wheel.take_if(|_| is_other_release);
+    Some(Replacement {
+        changes_tch: is_other_release && has_tch,
+        unlisted: present
+            .filter(|own| catalog::is_unlisted_libtorch(own))
+            .cloned(),
+        is_for_here: conditions.target.platform == Platform::host(),
+        build,
+        tch,
+        driver,
+        selection,
+        setup_flags,
+    })
+}

@@ -1,0 +1,184 @@
+//! Whether a build of libtorch suits a driver, a GPU and a compiler. The rules ask this about an
+//! install, and the chooser about a published build, so that the two cannot disagree.
+
+use torch_link_guard_loader::version::Version;
+use torch_link_guard_model::Capability;
+use torch_link_guard_model::fatbin::Kernel;
+
+use crate::catalog;
+use crate::catalog::{Build, NvidiaLayout};
+use crate::checks::machine::detection::Driver;
+use crate::checks::machine::messages::{Doubt, DriverFault, GpuFault};
+use crate::checks::toolchain::facts::{Answer, Levels};
+use crate::checks::toolchain::messages::CompilerFault;
+use crate::install::Kernels;
+
+/// Each fact is None where it is not known.
+pub struct CudaBuild<'a> {
+    pub title: String,
+    pub kernels: Option<Kernels>,
+    pub cuda: Option<&'a Version>,
+    /// The same as `cuda`, or else its major version alone.
+    pub cuda_release: Option<Version>,
+    /// The NVRTC that is loaded, where that may be of another release than `cuda`.
+    pub nvrtc: Option<&'a Version>,
+    pub cudnn: Option<&'a Version>,
+    /// PyTorch chose this release of cuDNN for these kernels.
+    pub is_own_cudnn: bool,
+    pub nvidia: &'static NvidiaLayout,
+}
+
+impl<'a> CudaBuild<'a> {
+    /// None for a build without CUDA.
+    pub fn published(build: &'a Build, nvidia: &'static NvidiaLayout) -> Option<Self> {
+        let has_kernels = !build.machine_code.is_empty();
+        Some(Self {
+            title: build.to_string(),
+            kernels: has_kernels.then(|| Kernels::with_machine_code(&build.machine_code)),
+            cuda: Some(build.cuda.as_ref()?),
+            cuda_release: build.cuda.clone(),
+            nvrtc: None,
+            cudnn: build.cudnn.as_ref(),
+            is_own_cudnn: true,
+            nvidia,
+        })
+    }
+
+    fn minimum_driver(&self) -> Option<Version> {
+        self.nvidia.minimum_driver(self.cuda_release.as_ref()?)
+    }
+
+    pub fn driver_fault(&self, driver: &Version) -> Option<DriverFault> {
+        let listed = self.minimum_driver();
+        let too_old = self.cuda_release.clone().and_then(|cuda| {
+            let minimum = (listed.clone()).or_else(|| self.nvidia.least_driver_for_later(&cuda))?;
+            driver.is_below(&minimum).then(|| DriverFault::TooOld {
+                cuda,
+                minimum,
+                driver: driver.clone(),
+            })
+        });
+        too_old.or_else(|| {
+            listed
+                .is_none()
+                .then(|| DriverFault::Unchecked(driver.clone()))
+        })
+    }
+
+    pub fn gpu_fault(&self, gpu: Capability, driver: Option<Driver>) -> Option<GpuFault> {
+        let Some(kernels) = &self.kernels else {
+            let of_driver = driver.and_then(|driver| self.driver_serves(gpu, driver, false));
+            return (self.nvrtc_serves(gpu).or(of_driver))
+                .or(Some(GpuFault::Unchecked(Doubt::Kernels)));
+        };
+        let Some(kernel) = kernels.for_gpu(gpu, self.cuda) else {
+            return Some(GpuFault::NoKernels {
+                libtorch: self.title.clone(),
+                kernels: kernels.names(),
+            });
+        };
+        self.cudnn_serves(gpu)
+            .or_else(|| self.nvrtc_serves(gpu))
+            .or_else(|| self.driver_serves(gpu, driver?, kernel.is_ptx))
+            .or_else(|| self.doubt(gpu, driver, kernel).map(GpuFault::Unchecked))
+    }
+
+    /// What lies past the end of a table, and is not settled by the files or by the machine.
+    fn doubt(&self, gpu: Capability, driver: Option<Driver>, kernel: Kernel) -> Option<Doubt> {
+        let untried = driver.filter(|own| !own.lists_gpu).map(|own| own.version);
+        // Code for this very GPU shows that the toolkit knows it.
+        let is_confirmed = kernel.capability == gpu && untried.is_none();
+        if catalog::is_unlisted_gpu(gpu) && !is_confirmed {
+            return Some(Doubt::Gpu);
+        }
+        let needs_ptx = kernel.is_ptx && driver.is_some();
+        let of_driver = untried.filter(|own| catalog::is_unlisted_driver(own));
+        let of_ptx = self
+            .cuda
+            .filter(|own| needs_ptx && catalog::is_unlisted_cuda(own));
+        let of_cudnn = self
+            .cudnn
+            .filter(|own| !self.is_own_cudnn && catalog::is_unlisted_cudnn(own));
+        (of_driver.cloned().map(Doubt::Driver))
+            .or(of_ptx.cloned().map(Doubt::Ptx))
+            .or(of_cudnn.cloned().map(Doubt::Cudnn))
+    }
+
+    fn nvrtc_serves(&self, gpu: Capability) -> Option<GpuFault> {
+        let nvrtc = self.nvrtc.or(self.cuda)?;
+        Some(GpuFault::UnknownToNvrtc {
+            minimum: catalog::later_nvrtc_for(gpu, nvrtc)?,
+            nvrtc: nvrtc.clone(),
+        })
+    }
+
+    fn cudnn_serves(&self, gpu: Capability) -> Option<GpuFault> {
+        let cudnn = self.cudnn?.clone();
+        let minimum = catalog::minimum_gpu_for_cudnn(&cudnn).filter(|&minimum| gpu < minimum)?;
+        Some(GpuFault::DroppedByCudnn { cudnn, minimum })
+    }
+
+    /// Only what goes beyond the driver that CUDA itself needs.
+    fn driver_serves(
+        &self,
+        gpu: Capability,
+        Driver { version, lists_gpu }: Driver,
+        needs_ptx: bool,
+    ) -> Option<GpuFault> {
+        let driver = version.clone();
+        if let Some(last) = catalog::dropped_after_branch(gpu, &driver).filter(|_| !lists_gpu) {
+            return Some(GpuFault::DroppedByDriver { driver, last });
+        }
+        let is_unmet = |minimum: &Version| {
+            let of_cuda = self.minimum_driver();
+            driver.is_below(minimum) && of_cuda.is_none_or(|own| own.major() < minimum.major())
+        };
+        let cuda = self.cuda.filter(|_| needs_ptx);
+        let (for_ptx, for_gpu) = (
+            cuda.and_then(catalog::driver_for_ptx).filter(is_unmet),
+            catalog::first_driver_for(gpu).filter(|minimum| !lists_gpu && is_unmet(minimum)),
+        );
+        match for_ptx.filter(|minimum| {
+            for_gpu
+                .as_ref()
+                .is_none_or(|other| other.major() < minimum.major())
+        }) {
+            Some(minimum) => Some(GpuFault::PtxTooNew {
+                driver,
+                minimum,
+                cuda: cuda?.clone(),
+            }),
+            None => Some(GpuFault::UnknownToDriver {
+                driver,
+                minimum: for_gpu?,
+            }),
+        }
+    }
+}
+
+pub fn compiler_fault(answer: &Answer, demanded: Levels) -> Option<CompilerFault> {
+    let short = |offered: Option<u32>, needed: Option<u32>| {
+        offered
+            .zip(needed)
+            .filter(|(offered, needed)| offered < needed)
+    };
+    let levels = match answer {
+        Answer::Absent => return Some(CompilerFault::Absent),
+        Answer::Complaint(stderr) => return Some(CompilerFault::Complains(stderr.clone())),
+        Answer::Offers(levels) => levels,
+    };
+    // Clang also poses as GCC 4.
+    let (family, release) = match levels.clang {
+        Some(_) => ("Clang", short(levels.clang, demanded.clang)),
+        None => ("GCC", short(levels.gcc, demanded.gcc)),
+    };
+    let language = short(levels.language, demanded.language)
+        .map(|(offered, needed)| CompilerFault::OldLanguage { offered, needed });
+    release
+        .map(|(offered, needed)| CompilerFault::OldRelease {
+            family,
+            offered,
+            needed,
+        })
+        .or(language)
+}

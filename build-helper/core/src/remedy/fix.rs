@@ -1,0 +1,74 @@
+//! A fix in words, and the commands that carry it out.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+
+use super::script::Script;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fix {
+    /// Shows the commands too.
+    pub text: String,
+    /// Empty where the user has to decide something.
+    pub commands: Vec<String>,
+}
+
+impl Fix {
+    pub fn run(purpose: impl Display, commands: impl IntoIterator<Item = String>) -> Self {
+        let commands: Vec<String> = commands.into_iter().collect();
+        let lines: String = commands.iter().map(|line| format!("\n  {line}")).collect();
+        let colon = if commands.is_empty() { "" } else { ":" };
+        Self {
+            text: format!("{purpose}{colon}{lines}"),
+            commands,
+        }
+    }
+
+    pub fn set(name: &str, value: impl AsRef<OsStr>) -> Self {
+        Self::command(Script::HOST.set(name, value))
+    }
+
+    pub fn unset(name: &str) -> Self {
+        Self::command(Script::HOST.unset(name))
+    }
+
+    /// One that explains itself.
+    pub fn command(line: String) -> Self {
+        Self {
+            text: line.clone(),
+            commands: vec![line],
+        }
+    }
+
+    /// Another way, which the commands do not take.
+    pub fn or(mut self, other: impl Display) -> Self {
+        let ends_in_code = self
+            .text
+            .lines()
+            .last()
+            .is_some_and(|line| line.starts_with("  "));
+        let comma = if self.commands.is_empty() && !ends_in_code {
+            ","
+        } else {
+            ""
+        };
+        self.text = format!("{}{comma}\nor {other}", self.text);
+        self
+    }
+
+    pub fn or_any(self, other: Option<impl Display>) -> Self {
+        other.into_iter().fold(self, Self::or)
+    }
+}
+
+impl From<String> for Fix {
+    fn from(text: String) -> Self {
+        Self::run(text, [])
+    }
+}
+
+impl From<&str> for Fix {
+    fn from(text: &str) -> Self {
+        Self::run(text, [])
+    }
+}

@@ -1,0 +1,200 @@
+//! The commands that bring packages into the install that is in use.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_loader::platform::Os;
+
+use super::fix::Fix;
+use super::script::Script;
+use crate::catalog::{OsExt, PYTORCH_INDEX};
+use crate::report::text::listed;
+
+const SCRIPT: Script = Script::HOST;
+const STAGING_FOLDER: &str = ".torch-link-guard-download";
+
+/// Uninstalls from a site the packages that a staging folder has, and moves those in. A file is
+/// replaced and not written into, which spares running programs and hard-linked caches.
+const SWAP: &str = "import importlib.metadata as m, os, shutil, sys; new, site = sys.argv[1:]; \
+    old = [o for n in m.distributions(path=[new]) for o in m.distributions(name=n.metadata[\"Name\"], path=[site])]; \
+    [f.locate().unlink(True) for o in old for f in o.files or [] if os.pardir not in f.parts and not f.root]; \
+    [shutil.rmtree(o._path) for o in old]; \
+    shutil.copytree(new, site, copy_function=os.replace, dirs_exist_ok=True); shutil.rmtree(new)";
+
+/// What can put packages into one install.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Installer {
+    /// The Python of an environment that has pip.
+    Pip(PathBuf),
+    /// The Python of an environment that uv made.
+    Uv(PathBuf),
+    /// Any pip, for a folder that no environment owns. The flags pick the same kind of wheel again.
+    PipTarget { site: PathBuf, flags: Vec<String> },
+    Conda {
+        program: &'static str,
+        prefix: PathBuf,
+    },
+}
+
+/// The packages to install once more.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reinstall {
+    pub installer: Installer,
+    /// As the installer spells them.
+    pub packages: Vec<String>,
+}
+
+impl Reinstall {
+    pub fn add(&mut self, other: &Self) {
+        add_new(&mut self.packages, &other.packages);
+    }
+
+    pub fn fix(&self) -> Fix {
+        // An extra has no files of its own.
+        let is_alone = self.packages.iter().all(|package| !package.contains('['));
+        let flags = match &self.installer {
+            Installer::Conda { .. } => vec!["--force-reinstall"],
+            Installer::PipTarget { .. } => Vec::from_iter(is_alone.then_some("--no-deps")),
+            // Without the first flag, pip trusts its records and does nothing.
+            _ => ["--force-reinstall"]
+                .into_iter()
+                .chain(is_alone.then_some("--no-deps"))
+                .collect(),
+        };
+        let titles = self
+            .packages
+            .iter()
+            .map(|package| package.rsplit('/').next().unwrap_or_default());
+        Fix::run(
+            format!("install {}", listed(titles, 3)),
+            self.installer.install(&flags, &self.packages),
+        )
+    }
+}
+
+pub fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, items: &[T]) {
+    for item in items {
+        if !list.contains(item) {
+            list.push(item.clone());
+        }
+    }
+}
+
+pub fn reinstall_or(reinstall: &Option<Reinstall>, otherwise: impl Into<Fix>) -> Fix {
+    reinstall
+        .as_ref()
+        .map_or_else(|| otherwise.into(), Reinstall::fix)
+}
+
+impl Installer {
+    pub fn install(&self, flags: &[&str], packages: &[String]) -> Vec<String> {
+        let line = |start: &[&dyn AsRef<std::ffi::OsStr>], own_flags: &[String]| {
+            let start = start.iter().map(|word| word.as_ref().to_owned());
+            let rest = flags
+                .iter()
+                .map(|&flag| flag.to_owned())
+                .chain(own_flags.to_vec())
+                .chain(with_index(packages));
+            SCRIPT.line(start.chain(rest.map(OsString::from)))
+        };
+        match self {
+            Self::Pip(python) => vec![line(&[python, &"-m", &"pip", &"install"], &[])],
+            Self::Uv(python) => vec![line(&[&"uv", &"pip", &"install", &"--python", python], &[])],
+            Self::Conda { program, prefix } => {
+                vec![line(&[program, &"install", &"-y", &"-p", prefix], &[])]
+            }
+            // pip's own `--upgrade` would delete whole folders, such as `nvidia` with all that it holds.
+            Self::PipTarget { site, flags } => {
+                let staging = site.join(STAGING_FOLDER);
+                let download = line(
+                    &[
+                        &python(),
+                        &"-m",
+                        &"pip",
+                        &"install",
+                        &"--upgrade",
+                        &"--target",
+                        &staging,
+                    ],
+                    flags,
+                );
+                // Windows PowerShell drops double quotes on the way to a program.
+                let swap = SWAP.replace('"', if SCRIPT == Script::Sh { "\"" } else { "'" });
+                let swap: [&std::ffi::OsStr; 6] = [
+                    python().as_ref(),
+                    "-I".as_ref(),
+                    "-c".as_ref(),
+                    swap.as_ref(),
+                    staging.as_ref(),
+                    site.as_ref(),
+                ];
+                vec![SCRIPT.in_turn(&[download, SCRIPT.line(swap)])]
+            }
+        }
+    }
+}
+
+pub fn python() -> &'static str {
+    Os::HOST.torch().python
+}
+
+/// A torch or torchvision with a label such as `+cu124` is only on PyTorch's own index.
+pub fn with_index(packages: &[String]) -> Vec<String> {
+    let label = packages
+        .iter()
+        .find_map(|package| package.strip_prefix("torch")?.split_once('+'));
+    let index =
+        label.map(|(_, label)| ["--index-url".to_owned(), format!("{PYTORCH_INDEX}/{label}")]);
+    packages
+        .iter()
+        .cloned()
+        .chain(index.into_iter().flatten())
+        .collect()
+}
+
+/// Downloads NVIDIA's wheels for a libtorch that no package manager owns, and links their
+/// libraries into its folder, where it looks first.
+pub fn supply(folder: &Path, packages: &[String]) -> Vec<String> {
+    const WHEELS: &str = "nvidia-wheels";
+    let start = [python(), "-m", "pip", "install", "--upgrade", "--target"].map(OsString::from);
+    let words = start
+        .into_iter()
+        .chain([folder.with_file_name(WHEELS).into()])
+        .chain(packages.iter().map(OsString::from));
+    let links = format!(
+        "(cd {} && for file in ../{WHEELS}/nvidia/*/lib/*.so*; do [ -e \"${{file##*/}}\" ] || ln -s \"$file\" .; done)",
+        SCRIPT.quote(folder)
+    );
+    vec![SCRIPT.line(words), links]
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    fn reinstall(installer: Installer, package: &str) -> Vec<String> {
+        Reinstall {
+            installer,
+            packages: vec![package.to_owned()],
+        }
+        .fix()
+        .commands
+    }
+
+    #[test]
+    fn a_labelled_torch_comes_from_its_own_index() {
+        assert_eq!(
+            reinstall(
+                Installer::Pip("/my env/bin/python".into()),
+                "torch==2.5.1+cu124"
+            ),
+            [
+                "'/my env/bin/python' -m pip install --force-reinstall --no-deps torch==2.5.1+cu124 --index-url https://download.pytorch.org/whl/cu124"
+            ]
+        );
+        assert_eq!(
+            reinstall(Installer::Uv("/env/bin/python".into()), "torch==2.5.1"),
+            ["uv pip install --python /env/bin/python --force-reinstall --no-deps torch==2.5.1"]
+        );
+    }
+}

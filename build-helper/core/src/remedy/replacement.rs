@@ -1,0 +1,198 @@
+//! The commands that put another libtorch in the place of the chosen one.
+
+use std::fmt::Display;
+
+use torch_link_guard_loader::version::Version;
+
+use super::fix::Fix;
+use super::installer::{Installer, python, with_index};
+use super::script::Script;
+use crate::catalog::Build;
+
+const SCRIPT: Script = Script::HOST;
+
+/// An installed torch wheel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InPlace {
+    pub installer: Installer,
+    /// With its label.
+    pub version: String,
+}
+
+/// How the present libtorch was chosen.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    /// None where a new one goes into a folder of its own.
+    pub wheel: Option<InPlace>,
+    /// The variables that would win over `LIBTORCH`.
+    pub overriding: Vec<&'static str>,
+    /// The value of `LIBTORCH_CXX11_ABI`.
+    pub cxx11_abi: Option<bool>,
+    /// `LIBTORCH` is the link that `setup` makes, so only `setup` should change it.
+    pub is_by_setup: bool,
+    /// A file loads it, which has to be built again.
+    pub is_of_file: bool,
+}
+
+/// Another libtorch that runs on the machine in question, and comes as a wheel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Replacement {
+    pub build: Build,
+    pub tch: Option<Version>,
+    pub changes_tch: bool,
+    /// The project's own release, where it came after the tables. Only the index knows its builds.
+    pub unlisted: Option<Version>,
+    /// The machine needs this driver first.
+    pub driver: Option<Version>,
+    pub is_for_here: bool,
+    pub selection: Selection,
+    pub setup_flags: Vec<String>,
+}
+
+/// Such as `tch 0.27`.
+pub fn tch_name(tch: &Version) -> String {
+    let (major, minor) = tch.series();
+    format!("tch {major}.{minor}")
+}
+
+fn setup_line<'a>(flags: impl IntoIterator<Item = &'a str>) -> String {
+    SCRIPT.line(["torch-link-guard", "setup"].into_iter().chain(flags))
+}
+
+pub fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
+    let flags = flags.iter().map(String::as_str);
+    Fix::run(purpose, [setup_line(["--yes"].into_iter().chain(flags))])
+}
+
+impl Replacement {
+    /// It has commands where only the libtorch has to change.
+    pub fn fix(&self) -> Fix {
+        let tch = self
+            .tch
+            .as_ref()
+            .map(|tch| format!(" with {}", tch_name(tch)));
+        let driver = self
+            .driver
+            .as_ref()
+            .map(|driver| format!("install driver {driver} or later, and "));
+        let (tch, driver) = (tch.unwrap_or_default(), driver.unwrap_or_default());
+        let purpose = format!("{driver}use {}{tch}", self.build);
+        let setup = setup_line(self.setup_flags.iter().map(String::as_str));
+        match self {
+            _ if self.selection.is_of_file => {
+                format!("{purpose}, and build the program again").into()
+            }
+            _ if !self.is_for_here => format!("{purpose}, and name it in LIBTORCH").into(),
+            Self {
+                unlisted: Some(release),
+                ..
+            } => format!("have a fitting build of libtorch {release} looked up and installed:\n  {setup}").into(),
+            Self {
+                changes_tch: true, ..
+            } => format!("{purpose}: change the project's tch, and any crate or patch that pins it, and then run\n  {setup}").into(),
+            Self {
+                driver: Some(_), ..
+            } => format!("{purpose}, which `torch-link-guard setup` installs").into(),
+            _ if self.selection.is_by_setup => run_setup(purpose, &self.setup_flags),
+            _ => Fix::run(purpose, self.commands()).or(format!(
+                "have it chosen and installed for the project: {setup}"
+            )),
+        }
+    }
+
+    /// For a `setup` that was told another build, or took one that does not run.
+    pub fn by_name(&self) -> Fix {
+        let version = format!("{}+{}", self.build.libtorch, self.build.variant());
+        let flags = [&self.setup_flags[..], &["--torch".to_owned(), version]].concat();
+        run_setup(format!("use {}", self.build), &flags)
+    }
+
+    fn commands(&self) -> Vec<String> {
+        let (selection, version) = (&self.selection, self.build.wheel_version());
+        let mut commands = match &selection.wheel {
+            Some(old) => {
+                // To `==2.15.0`, an installed 2.15.0+cpu is good enough.
+                let is_installed = old.version.starts_with(&format!("{version}+"));
+                let requirement =
+                    format!("torch{}{version}", if is_installed { "===" } else { "==" });
+                old.installer.install(&[], &[requirement])
+            }
+            None => self.download(),
+        };
+        let asks_python =
+            selection.wheel.is_some() && selection.overriding.contains(&"LIBTORCH_USE_PYTORCH");
+        let is_unset =
+            |&is_new: &bool| !asks_python && selection.cxx11_abi.unwrap_or(true) != is_new;
+        if let Some(is_new) = self.build.has_new_abi().filter(is_unset) {
+            commands.push(SCRIPT.set("LIBTORCH_CXX11_ABI", u8::from(is_new).to_string()));
+        }
+        commands
+    }
+
+    fn download(&self) -> Vec<String> {
+        let version = self.build.wheel_version();
+        let (folder, requirement) = (format!("libtorch-{version}"), format!("torch=={version}"));
+        // No Python will import it, and the installed one may be too new or too old for the wheel.
+        let start = [
+            python(),
+            "-m",
+            "pip",
+            "install",
+            "--only-binary=:all:",
+            &format!("--python-version={}", self.build.python),
+        ]
+        .map(str::to_owned);
+        let download = format!(
+            "{} --target \"$HOME/{folder}\"",
+            SCRIPT.line(start.into_iter().chain(with_index(&[requirement])))
+        );
+        let unset = self
+            .selection
+            .overriding
+            .iter()
+            .map(|name| SCRIPT.unset(name));
+        [
+            download,
+            SCRIPT.set_below_home("LIBTORCH", &format!("{folder}/torch")),
+        ]
+        .into_iter()
+        .chain(unset)
+        .collect()
+    }
+}
+
+/// Without a replacement, only the words.
+pub fn replace(words: impl Into<Fix>, replacement: Option<&Replacement>) -> Fix {
+    replacement.map_or_else(|| words.into(), Replacement::fix)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::catalog::{WheelPlatform, builds};
+
+    #[test]
+    fn a_cpu_wheel_of_the_same_release_does_not_pass_for_the_new_one() {
+        let old = InPlace {
+            installer: Installer::Pip("/python".into()),
+            version: "2.15.0+cpu".to_owned(),
+        };
+        let new = Replacement {
+            build: builds(&Version::new(2, 15, 0), WheelPlatform::LinuxX86).remove(0),
+            tch: None,
+            changes_tch: false,
+            unlisted: None,
+            driver: None,
+            is_for_here: true,
+            selection: Selection {
+                wheel: Some(old),
+                ..Selection::default()
+            },
+            setup_flags: Vec::new(),
+        };
+        assert_eq!(
+            new.fix().commands,
+            ["/python -m pip install torch===2.15.0"]
+        );
+    }
+}

@@ -1,0 +1,193 @@
+//! Command lines for the user's shell, in which every path stays text.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Write;
+use std::path::Path;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Script {
+    Sh,
+    PowerShell,
+}
+
+impl Script {
+    pub const HOST: Self = if cfg!(windows) {
+        Self::PowerShell
+    } else {
+        Self::Sh
+    };
+
+    /// One word, whatever it holds.
+    pub fn quote(self, word: impl AsRef<OsStr>) -> String {
+        let bytes = word.as_ref().as_encoded_bytes();
+        let harmless: &[u8] = match self {
+            Self::Sh => b"/._-+:=,",
+            Self::PowerShell => b"_-",
+        };
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || harmless.contains(byte);
+        if !bytes.is_empty() && bytes.iter().all(is_plain) {
+            return String::from_utf8_lossy(bytes).into_owned();
+        }
+        self.in_quotes(word.as_ref())
+    }
+
+    fn in_quotes(self, word: &OsStr) -> String {
+        let mut text = String::from("'");
+        for chunk in word.as_encoded_bytes().utf8_chunks() {
+            for character in chunk.valid().chars() {
+                match (self, character) {
+                    (Self::Sh, '\'') => text.push_str(r"'\'"),
+                    // PowerShell takes typographic quotes for plain ones.
+                    (Self::PowerShell, '\'' | '\u{2018}'..='\u{201b}') => text.push(character),
+                    _ => {}
+                }
+                text.push(character);
+            }
+            for byte in chunk.invalid() {
+                let _ = write!(text, r#"'"$(printf '\{byte:o}')"'"#);
+            }
+        }
+        text + "'"
+    }
+
+    /// A program with its arguments.
+    pub fn line<W: AsRef<OsStr>>(self, words: impl IntoIterator<Item = W>) -> String {
+        let words: Vec<String> = words.into_iter().map(|word| self.quote(word)).collect();
+        let line = words.join(" ");
+        match self {
+            Self::PowerShell if line.starts_with('\'') => format!("& {line}"),
+            _ => line,
+        }
+    }
+
+    pub fn set(self, name: &str, value: impl AsRef<OsStr>) -> String {
+        match self {
+            Self::Sh => format!("export {name}={}", self.quote(value)),
+            Self::PowerShell => format!("$env:{name} = {}", self.in_quotes(value.as_ref())),
+        }
+    }
+
+    /// The same for a path below the home folder. `relative` holds only plain characters.
+    pub fn set_below_home(self, name: &str, relative: &str) -> String {
+        match self {
+            Self::Sh => format!("export {name}=\"$HOME/{relative}\""),
+            Self::PowerShell => format!("$env:{name} = \"$HOME/{relative}\""),
+        }
+    }
+
+    pub fn unset(self, name: &str) -> String {
+        match self {
+            Self::Sh => format!("unset {name}"),
+            Self::PowerShell => format!("$env:{name} = $null"),
+        }
+    }
+
+    /// Whether a line gives this variable a value.
+    pub fn sets(self, line: &str, name: &str) -> bool {
+        line.starts_with(self.set(name, "").trim_end_matches('\''))
+    }
+
+    pub fn set_list<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> String {
+        match entries {
+            [] => self.unset(name),
+            _ => self.set(name, self.joined(entries)),
+        }
+    }
+
+    /// Adds no empty entry, which would stand for the current folder. None if the list would split a path.
+    pub fn append<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> Option<String> {
+        let separators: &[u8] = match self {
+            Self::PowerShell => b";",
+            Self::Sh if name == "LD_PRELOAD" => b": ",
+            Self::Sh => b":;",
+        };
+        let is_whole = |entry: &W| {
+            !entry
+                .as_ref()
+                .as_encoded_bytes()
+                .iter()
+                .any(|byte| separators.contains(byte))
+        };
+        let list = self.joined(entries);
+        entries.iter().all(is_whole).then(|| match self {
+            Self::Sh => format!(
+                "export {name}=\"${{{name}:+${name}:}}\"{}",
+                self.quote(list)
+            ),
+            Self::PowerShell => format!("$env:{name} += ';' + {}", self.in_quotes(&list)),
+        })
+    }
+
+    /// One line that stops at the first failure, even when it is pasted.
+    pub fn in_turn(self, lines: &[String]) -> String {
+        match self {
+            Self::Sh => lines.join(" && "),
+            Self::PowerShell => {
+                lines.join("; if ($?) { ") + &" }".repeat(lines.len().saturating_sub(1))
+            }
+        }
+    }
+
+    fn joined<W: AsRef<OsStr>>(self, entries: &[W]) -> OsString {
+        let entries: Vec<&OsStr> = entries.iter().map(AsRef::as_ref).collect();
+        entries.join(OsStr::new(if self == Self::Sh { ":" } else { ";" }))
+    }
+
+    /// Gives a file a second name in its own folder.
+    pub fn link(self, file: &Path, name: &OsStr) -> String {
+        let link = self.quote(file.with_file_name(name));
+        match self {
+            Self::Sh => format!(
+                "ln -sf {} {link}",
+                self.quote(Path::new(".").join(torch_link_guard_loader::paths::name_of(file)))
+            ),
+            Self::PowerShell => format!("Copy-Item -LiteralPath {} {link}", self.quote(file)),
+        }
+    }
+
+    pub fn remove_folder(self, folder: &Path) -> String {
+        match self {
+            Self::Sh => format!("rm -r {}", self.quote(folder)),
+            Self::PowerShell => format!("Remove-Item -Recurse -LiteralPath {}", self.quote(folder)),
+        }
+    }
+
+    pub fn rename(self, from: &Path, to: &Path) -> String {
+        let (from, to) = (self.quote(from), self.quote(to));
+        match self {
+            Self::Sh => format!("mv {from} {to}"),
+            Self::PowerShell => format!("Move-Item -LiteralPath {from} {to}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[cfg(unix)]
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            cases: 64,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+        #[test]
+        fn the_shell_reads_any_word_back(bytes in proptest::collection::vec(1..=255_u8, 0..24)) {
+            let line = Script::Sh.line(["printf".into(), "%s".into(), torch_link_guard_loader::paths::name_from_bytes(&bytes)]);
+            let printed = std::process::Command::new("sh").args(["-c", &line]).output().unwrap().stdout;
+            assert_eq!(printed, bytes, "{line}");
+        }
+    }
+
+    #[test]
+    fn powershell_calls_a_quoted_program() {
+        let script = Script::PowerShell;
+        assert_eq!(
+            script.line([r"C:\it's\python.exe", "-m", "a==1"]),
+            r"& 'C:\it''s\python.exe' -m 'a==1'"
+        );
+        assert_eq!(script.set("LIBTORCH", "x"), "$env:LIBTORCH = 'x'");
+    }
+}

@@ -1,0 +1,175 @@
+//! Reads an AOTInductor package: a shared library for each model, with metadata and GPU code.
+
+use std::collections::BTreeMap;
+
+use goblin::elf::Elf;
+use goblin::elf::header::EI_ABIVERSION;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use torch_link_guard_loader::binary::MappedFile;
+
+use crate::archive::{Archive, Entry};
+use crate::content::{Flaw, Operator, Package, Part};
+use crate::fatbin::{Kernel, Reach};
+use crate::{Capability, code, fatbin};
+
+const FOLDER: &str = "aotinductor/";
+const MOST_MODELS: usize = 64;
+const LONGEST_JSON: u64 = 16 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    #[serde(rename = "AOTI_DEVICE_KEY")]
+    device: Option<String>,
+    #[serde(rename = "AOTI_CPU_ISA")]
+    instructions: String,
+    #[serde(rename = "AOTI_COMPUTE_CAPABILITY")]
+    capability: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Calls {
+    nodes: Vec<Call>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    node: Node,
+}
+
+#[derive(Deserialize)]
+struct Node {
+    target: String,
+    #[serde(default)]
+    metadata: BTreeMap<String, String>,
+}
+
+/// None for an archive without compiled code.
+pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>, Flaw> {
+    let mut models = BTreeMap::<&str, Vec<&Entry>>::new();
+    // Before PyTorch 2.8 there was no top folder, so `data` has been taken for it.
+    for entry in archive
+        .below(&format!("data/{FOLDER}"))
+        .chain(archive.below(FOLDER))
+    {
+        let below = entry.name.split_once(FOLDER).map_or("", |(_, rest)| rest);
+        if let Some((model, _)) = below.split_once('/').filter(|(_, name)| !name.is_empty()) {
+            models.entry(model).or_default().push(entry);
+        }
+    }
+    if models.len() > MOST_MODELS {
+        return Err(Flaw::PastLimit(format!("{MOST_MODELS} models")));
+    }
+    let (mut parts, mut operators) = (Vec::new(), BTreeMap::new());
+    for (name, entries) in &models {
+        parts.push(part(archive, file, name, entries)?);
+        // The calls are listed in a file with the library's name.
+        let name = library(entries).and_then(|library| library.name.rsplit_once('.'));
+        if let Some(entry) = name.and_then(|(name, _)| archive.entry(&format!("{name}.json"))) {
+            for Call { node } in json::<Calls>(archive, entry)?.nodes {
+                let operator = Operator::named(&node.target).map(|operator| Operator {
+                    is_from_python: node.metadata.contains_key("torch_library_custom_op"),
+                    ..operator
+                });
+                operators.extend(operator.map(|operator| (operator.to_string(), operator)));
+            }
+        }
+    }
+    let operators = code::within_limit(operators.into_values())?;
+    Ok((!parts.is_empty()).then_some(Package { parts, operators }))
+}
+
+fn ending<'a>(entries: &[&'a Entry], end: &str) -> impl Iterator<Item = &'a Entry> {
+    let all = entries.iter().copied();
+    all.filter(move |entry| entry.name.ends_with(end))
+}
+
+fn library<'a>(entries: &[&'a Entry]) -> Option<&'a Entry> {
+    [".wrapper.so", ".so", ".pyd"]
+        .into_iter()
+        .find_map(|end| ending(entries, end).next())
+}
+
+fn json<T: DeserializeOwned>(archive: &Archive, entry: &Entry) -> Result<T, Flaw> {
+    if entry.size > LONGEST_JSON {
+        return Err(Flaw::PastLimit(format!(
+            "{} MiB of JSON",
+            LONGEST_JSON >> 20
+        )));
+    }
+    serde_json::from_slice(&archive.contents(entry)?)
+        .map_err(|error| entry.flaw(&error.to_string()))
+}
+
+fn part(
+    archive: &Archive,
+    file: &MappedFile,
+    name: &str,
+    entries: &[&Entry],
+) -> Result<Part, Flaw> {
+    let metadata: Metadata = match ending(entries, "_metadata.json").next() {
+        Some(entry) => json(archive, entry)?,
+        None => Metadata::default(),
+    };
+    let library = library(entries);
+    if library.is_none() && ending(entries, ".cpp").next().is_none() {
+        return Err(entries[0].flaw("its model has no shared library"));
+    }
+    let mut kernels = Vec::new();
+    for entry in ending(entries, ".cubin") {
+        kernels.extend(cubin_kernel(&archive.contents(entry)?));
+    }
+    for entry in ending(entries, ".fatbin") {
+        let range = archive.stored_range(entry)?;
+        let containers = range.and_then(|range| fatbin::containers(file, range).ok());
+        kernels.extend(containers.into_iter().flatten().flatten());
+    }
+    let has_all_kernels = !kernels.is_empty();
+    let is_cuda = metadata.device.as_deref() == Some("cuda");
+    if is_cuda && !has_all_kernels {
+        kernels.extend(metadata.capability.parse().ok().map(machine_code));
+    }
+    Ok(Part {
+        name: name.to_owned(),
+        library: library
+            .map(|entry| archive.stored_range(entry))
+            .transpose()?
+            .flatten(),
+        instructions: metadata
+            .instructions
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect(),
+        device: metadata.device,
+        kernels: Kernel::sorted(kernels).unwrap_or_default(),
+        has_all_kernels,
+    })
+}
+
+/// Triton compiles for `sm_90a` and the like wherever there is such a variant.
+fn machine_code(capability: Capability) -> Kernel {
+    Kernel {
+        is_ptx: false,
+        capability,
+        reach: if capability.major >= 9 {
+            Reach::Exact
+        } else {
+            Reach::General
+        },
+    }
+}
+
+/// The architecture is one byte of the ELF flags: the lowest before version 8 of CUDA's ABI, then the next.
+fn cubin_kernel(cubin: &[u8]) -> Option<Kernel> {
+    let header = Elf::parse_header(cubin).ok()?;
+    let shift = if header.e_ident[EI_ABIVERSION] < 8 {
+        0
+    } else {
+        8
+    };
+    Some(machine_code(Capability::from_sm(
+        header.e_flags >> shift & 0xff,
+    )))
+}

@@ -1,0 +1,202 @@
+//! Arranges for the linked files to be checked: by the hook, or failing that through a probe.
+
+use std::io;
+use std::path::PathBuf;
+
+use torch_link_guard_core::checks::trial::messages::TrialSkipped;
+use torch_link_guard_core::facts::models::ModelFacts;
+use torch_link_guard_core::facts::{Facts, Install};
+use torch_link_guard_core::hook::messages::{NoHook, Unverified};
+use torch_link_guard_core::hook::{Plan, clang, command};
+use torch_link_guard_core::pipeline::Report;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, framed, has_errors};
+use torch_link_guard_core::report::policy;
+use torch_link_guard_core::report::problem::{Problems, Scope};
+use torch_link_guard_core::request::{LinkCommand, Mode, Stage, Surroundings};
+use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::settings::choices::{Rpath, Trial, Verify};
+use torch_link_guard_core::settings::messages::NoModelFile;
+use torch_link_guard_loader::files;
+
+use super::installation::Hook;
+use super::linker::Linker;
+use crate::cargo::build::Build;
+use crate::cargo::directive::Directive;
+use crate::cargo::rustc;
+use crate::error::Error;
+use crate::link::plan::Link;
+use crate::link::staging;
+use crate::warnings::Messages;
+
+const MODEL_IS_MISSING: &str = "torch-link-guard-says-that-a-model-is-missing.o";
+
+pub fn plan(
+    build: &Build,
+    report: &Report,
+    install: &Install,
+    mode: Mode,
+    mut surroundings: Surroundings,
+) -> Plan {
+    let facts = &report.facts;
+    let has_rpath = build.target.platform.os.conventions().rpath.is_some();
+    // Whatever is staged has been compared with the layout's folders already.
+    let looks_elsewhere =
+        facts.settings.rpath != Rpath::Absolute || !has_rpath && mode != Mode::Verify;
+    surroundings.assumed_folders = if looks_elsewhere {
+        install.layout.folders.clone()
+    } else {
+        Vec::new()
+    };
+    // The linker writes to one of these, and Cargo runs the program from another.
+    if !has_rpath {
+        surroundings.assumed_folders.extend(staging::folders(build));
+    }
+    surroundings.shell = Default::default();
+
+    let mut settings = facts.settings.clone();
+    if mode == Mode::Dependents && settings.rpath != Rpath::Absolute {
+        // An `origin:` is the final package's to set.
+        settings.rpath = Rpath::None;
+    }
+    let mut linked = facts.linked.clone().unwrap_or_default();
+    linked.profile_dir = build.profile_dir().map(Into::into);
+    if !report.problems.has_errors_in(Scope::Process) {
+        let stamped = facts
+            .libraries()
+            .iter()
+            .filter_map(|library| Some((library.path.clone(), files::stamp(&library.file)?)));
+        linked.trusted = stamped.collect();
+    }
+    // JSON holds only Unicode. Leaving out one of these costs time or a hint, never a check.
+    linked.trusted.retain(|(path, _)| path.to_str().is_some());
+    linked
+        .also_searched
+        .retain(|candidate| candidate.folder.to_str().is_some());
+    surroundings
+        .assumed_folders
+        .retain(|folder| folder.to_str().is_some());
+    Plan {
+        settings,
+        surroundings,
+        linked,
+        models: facts.models.iter().map(ModelFacts::left_for_link).collect(),
+        may_separate: mode == Mode::Link,
+        ..Plan::default()
+    }
+}
+
+/// The error that a link gets for models that are missing, unless the settings excuse it.
+pub fn error_for(missing_models: &[PathBuf], facts: &Facts) -> Option<String> {
+    let mut problems = Problems::default();
+    let missing = missing_models.iter().map(|path| NoModelFile {
+        path: path.clone(),
+        cause: io::Error::new(io::ErrorKind::NotFound, "there is no such file"),
+    });
+    problems.add(Scope::Model, missing);
+    let diagnostics = policy::apply(&problems, &facts.settings, &Stage::AfterLink);
+    has_errors(&diagnostics).then(|| framed(&diagnostics))
+}
+
+/// Has the hook report the missing libtorch, once a link fails or needs one.
+pub fn without_libtorch(
+    build: &Build,
+    linker: &Linker,
+    settings: &Settings,
+    diagnostics: &[Diagnostic],
+) -> Result<Vec<Directive>, Error> {
+    let is_wanted = !build.system().hook_is_optional() || settings.msvc_hook;
+    let Some(hook) = is_wanted
+        .then(|| Hook::arm(build, linker))
+        .transpose()?
+        .flatten()
+    else {
+        return Ok(Vec::new());
+    };
+    let errors: Vec<_> = diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.is_error())
+        .cloned()
+        .collect();
+    hook.instruct(
+        build,
+        Plan {
+            settings: settings.clone(),
+            without_libtorch: Some(framed(&errors)),
+            ..Plan::default()
+        },
+    )?;
+    Ok(hook.directives)
+}
+
+/// `link` is None where the user's own arguments do the linking.
+pub fn arrange(
+    build: &Build,
+    linker: &Linker,
+    mut plan: Plan,
+    mode: Mode,
+    link: Option<&Link>,
+    messages: &mut Messages,
+) -> Result<Vec<Directive>, Error> {
+    let is_strict = plan.settings.verify == Verify::Strict;
+    let cause = if mode == Mode::Dependents {
+        NoHook::InDependents
+    } else if build.system().hook_is_optional() && !plan.settings.msvc_hook {
+        NoHook::NotAskedFor
+    } else if let Some(mut hook) = Hook::arm(build, linker)? {
+        if is_strict {
+            hook.set_tripwire(build)?;
+        }
+        plan.reported = messages
+            .shown
+            .iter()
+            .map(|diagnostic| diagnostic.message.clone())
+            .collect();
+        hook.instruct(build, plan)?;
+        return Ok(hook.directives);
+    } else {
+        NoHook::NoRoute {
+            linker: linker.name.clone(),
+        }
+    };
+    if plan.settings.trial == Trial::Program {
+        let reason = "the level `program` needs the hook, which this link does not have";
+        messages.report([TrialSkipped(reason.to_owned())])?;
+    }
+    if plan.without_model.is_some() && mode != Mode::Dependents {
+        // Without a hook, only the linker can refuse. It names this file, which it cannot find.
+        return Ok(vec![Directive::LinkArg(MODEL_IS_MISSING.to_owned())]);
+    }
+    let Some(link) = link.filter(|_| !plan.linked.is_static) else {
+        return messages
+            .report([Unverified::Nothing(cause)])
+            .map(|()| Vec::new());
+    };
+    let is_unkept = |kept: &PathBuf| {
+        link.unkept
+            .iter()
+            .any(|other| files::same_file(kept, other))
+    };
+    plan.settings.keep.retain(|kept| !is_unkept(kept));
+    let probe = rustc::probe(build, link.core_symbol.as_slice(), &link.directives)?;
+    let shortfall = match probe.output {
+        Err(stderr) => Some(Unverified::ProbeFails { cause, stderr }),
+        Ok(output) => {
+            let command = LinkCommand {
+                is_test: true,
+                ..command::describe(&clang::quoted_words(&probe.command))
+            };
+            // An error stays among the messages, and ends the call below.
+            let _ = messages.show(
+                plan.check(&output, command, None, build.environment)
+                    .diagnostics,
+            );
+            let probe_is_enough = match cause {
+                NoHook::InDependents => true,
+                NoHook::NotAskedFor => !is_strict,
+                NoHook::NoRoute { .. } => false,
+            };
+            (!probe_is_enough).then_some(Unverified::OnlyProbe(cause))
+        }
+    };
+    messages.report(shortfall).map(|()| Vec::new())
+}

@@ -1,0 +1,195 @@
+//! Turns an install into the directives that link it.
+
+use std::path::{Path, PathBuf};
+
+use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::hook::messages::{NoImportLibrary, NothingToAnchor, OnlyRunpath};
+use torch_link_guard_core::install;
+use torch_link_guard_core::install::{Anchored, Layout};
+use torch_link_guard_core::request::Mode;
+use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::settings::messages::UnfitForCargo;
+use torch_link_guard_loader::binary::Binary;
+use torch_link_guard_loader::platform::Os;
+use torch_link_guard_loader::{libraries, paths};
+
+use super::target_os::Library;
+use super::{anchor, rpath, stubs};
+use crate::cargo::build::Build;
+use crate::cargo::directive::{Directive, text};
+use crate::cargo::rustc;
+use crate::error::Error;
+use crate::hook::linker::Linker;
+use crate::warnings::Messages;
+
+pub struct Link {
+    pub directives: Vec<Directive>,
+    /// Libraries that only the final package can keep.
+    pub unkept: Vec<PathBuf>,
+    /// A symbol of libtorch that a probe can use in place of the user's code.
+    pub core_symbol: Option<String>,
+}
+
+pub fn link(
+    build: &Build,
+    linker: &Linker,
+    settings: &Settings,
+    install: &Install,
+    mode: Mode,
+    messages: &mut Messages,
+) -> Result<Link, Error> {
+    let (system, layout, os) = (build.system(), &install.layout, build.target.platform.os);
+    let unlinkable = layout
+        .kept
+        .iter()
+        .filter(|library| system.linker_input(library).is_none());
+    messages.report(unlinkable.cloned().map(NoImportLibrary))?;
+    let libraries = libraries(build, layout);
+    let anchors = |is_kept: bool| {
+        let chosen = libraries
+            .iter()
+            .filter(move |library| library.is_kept == is_kept);
+        chosen.filter_map(|library| library.anchor.clone())
+    };
+
+    let pins = if mode == Mode::Dependents {
+        stubs::pin(build, settings, install, messages)?
+    } else {
+        stubs::Pins::default()
+    };
+    let is_pinned = !pins.directives.is_empty();
+    let symbols = if is_pinned {
+        pins.anchors
+    } else {
+        anchors(true).collect()
+    };
+    let mut directives = anchor::compile(build, &symbols, messages)?;
+    directives.extend(pins.directives);
+    let files = libraries
+        .iter()
+        .map(|library| &library.file)
+        .chain(install.pins.iter().filter(|_| is_pinned));
+    for folder in [install.libtorch.lib_dir.as_path()]
+        .into_iter()
+        .chain(files.map(|file| paths::folder_of(file)))
+    {
+        let search = Directive::LinkSearch(text(folder)?.to_owned());
+        if !directives.contains(&search) {
+            directives.push(search);
+        }
+    }
+    for library in &libraries {
+        // mold goes by a library's first mention, so one without an anchor must not come early.
+        if !library.is_kept || library.anchor.is_some() {
+            directives.push(Directive::LinkLib(link_lib(&library.file, os)?));
+        } else if build.is_library || mode == Mode::Dependents {
+            messages.report([NothingToAnchor(library.file.clone())])?;
+        }
+    }
+
+    let mut link = Link {
+        directives,
+        core_symbol: anchors(false).next(),
+        unkept: Vec::new(),
+    };
+    if mode == Mode::Dependents {
+        extend_for_dependents(&mut link, build, install, &libraries)?;
+        return Ok(link);
+    }
+    let entries = rpath::entries(settings, &layout.folders, os)?;
+    let mut arguments: Vec<String> = entries
+        .iter()
+        .flat_map(|entry| linker.family.pass(&["-rpath", entry]))
+        .collect();
+    arguments.extend(system.loader_arguments(
+        linker.family,
+        !entries.is_empty(),
+        &layout.folders,
+    )?);
+    if !entries.is_empty() && system.may_weaken_rpath(linker.family) {
+        messages.report(weaker_rpath(build, linker, &arguments)?)?;
+    }
+    for library in &libraries {
+        arguments.extend(system.mention(library, linker.family)?);
+    }
+    link.directives
+        .extend(arguments.into_iter().map(Directive::LinkArg));
+    Ok(link)
+}
+
+fn extend_for_dependents(
+    link: &mut Link,
+    build: &Build,
+    install: &Install,
+    libraries: &[Library],
+) -> Result<(), Error> {
+    let (system, os) = (build.system(), build.target.platform.os);
+    let unkept = libraries
+        .iter()
+        .filter(|library| library.is_kept && library.anchor.is_none());
+    link.unkept
+        .extend(unkept.map(|library| library.file.clone()));
+    // Without its stub, as under a final package's `origin:`, an anchor needs the real library.
+    let further = install
+        .pins
+        .iter()
+        .filter(|pin| libraries.iter().all(|library| library.file != **pin));
+    for pin in further {
+        link.directives.push(Directive::LinkLib(link_lib(pin, os)?));
+    }
+    // Older wheels use the C++ library without naming it, and lld wants to see it.
+    if let Some(name) = system.cxx_library() {
+        let with_it = [
+            &link.directives[..],
+            &[Directive::LinkLib(link_lib(name.as_ref(), os)?)],
+        ]
+        .concat();
+        let is_named = install.pins.iter().any(|pin| pin.ends_with(name));
+        if !is_named && rustc::probe(build, &[], &with_it)?.output.is_ok() {
+            link.directives = with_it;
+        }
+    }
+    Ok(())
+}
+
+fn libraries(build: &Build, layout: &Layout) -> Vec<Library> {
+    let library = |opened: Anchored| {
+        Some(Library {
+            file: build.system().linker_input(&opened.path)?,
+            has_soname: opened.binary.linkage.soname.is_some(),
+            anchor: opened.anchor,
+            is_kept: layout.kept.contains(&opened.path),
+        })
+    };
+    install::anchored(layout.kept.iter().chain(&layout.core), layout.target.cpu)
+        .into_iter()
+        .filter_map(library)
+        .collect()
+}
+
+fn link_lib(file: &Path, os: Os) -> Result<String, UnfitForCargo> {
+    let (name, stem) = (
+        text(paths::name_of(file).as_ref())?,
+        libraries::stem(file.as_os_str()),
+    );
+    let is_usual = name == os.system().library_name(&stem) || name == format!("{stem}.lib");
+    Ok(if is_usual {
+        format!("dylib={stem}")
+    } else {
+        format!("dylib:+verbatim={name}")
+    })
+}
+
+fn weaker_rpath(
+    build: &Build,
+    linker: &Linker,
+    arguments: &[String],
+) -> Result<Option<OnlyRunpath>, Error> {
+    let arguments = arguments.iter().cloned().map(Directive::LinkArg);
+    let directives: Vec<Directive> = arguments.chain(linker.libtorch_search.clone()).collect();
+    let output = rustc::probe(build, &[], &directives)?.output.ok();
+    let runpath = output.and_then(|output| Binary::open(&output).ok()?.linkage.runpath);
+    Ok(runpath.map(|_| OnlyRunpath {
+        linker: linker.name.clone(),
+    }))
+}

@@ -1,0 +1,213 @@
+//! Windows has no rpath, but the program's own folder comes first. So the DLLs are put there.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use torch_link_guard_core::catalog;
+use torch_link_guard_core::checks::shadowing::messages::InTheWayOfStaging;
+use torch_link_guard_core::facts::{Facts, Install};
+use torch_link_guard_core::hook::messages::CannotWrite;
+use torch_link_guard_loader::{files, libraries, paths};
+
+use crate::cargo::build::{Build, LONG_AGO};
+use crate::cargo::directive::{Directive, text};
+use crate::error::Error;
+
+const RECORD: &str = ".torch-link-guard-staged";
+
+#[derive(Default)]
+struct Staged {
+    files: Vec<PathBuf>,
+    problems: Vec<InTheWayOfStaging>,
+}
+
+/// Where Cargo links and runs binaries, tests and examples.
+pub fn folders(build: &Build) -> Vec<PathBuf> {
+    let Some(profile_dir) = build.profile_dir() else {
+        return Vec::new();
+    };
+    let artifact_dir = build.artifact_dir().filter(|folder| folder != profile_dir);
+    let roots = [profile_dir.to_owned()].into_iter().chain(artifact_dir);
+    let with_examples = roots.flat_map(|root| [root.clone(), root.join("examples")]);
+    [profile_dir.join("deps")]
+        .into_iter()
+        .chain(with_examples)
+        .collect()
+}
+
+/// A doctest runs in a temporary folder. Under the build layout of Cargo 1.100, the only staged
+/// folder that Cargo puts on its `PATH` is one that a build script names for the linker.
+pub fn for_doctests(build: &Build) -> Result<Option<Directive>, Error> {
+    let folder = build
+        .artifact_dir()
+        .or(build.profile_dir().map(Path::to_owned));
+    let search = |folder: PathBuf| Ok(Directive::LinkSearch(text(&folder)?.to_owned()));
+    folder.map(search).transpose()
+}
+
+/// What the program is known to load, and whatever else libtorch ships and may open later.
+fn wanted(facts: &Facts, install: &Install) -> BTreeMap<String, PathBuf> {
+    let folder = &install.libtorch.libraries;
+    let is_dll = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("dll"))
+    };
+    let shipped = files::expand(&folder.path, "*")
+        .into_iter()
+        .filter(|path| folder.is_dedicated && is_dll(path));
+    let loaded = facts
+        .libraries()
+        .iter()
+        .filter(|object| object.found_by.is_built_in() && !catalog::is_driver(&object.stem))
+        .map(|object| object.path.clone());
+    shipped
+        .chain(loaded)
+        .map(|path| (key(&path), path))
+        .collect()
+}
+
+pub fn stage(
+    build: &Build,
+    facts: &Facts,
+    install: &Install,
+) -> Result<Vec<InTheWayOfStaging>, CannotWrite> {
+    let (wanted, mut staged) = (wanted(facts, install), Staged::default());
+    for path in folders(build) {
+        stage_in(&path, &wanted, build.started(), &mut staged)
+            .map_err(|cause| CannotWrite { path, cause })?;
+    }
+    build.watch(staged.files);
+    Ok(staged.problems)
+}
+
+fn stage_in(
+    folder: &Path,
+    wanted: &BTreeMap<String, PathBuf>,
+    started: SystemTime,
+    staged: &mut Staged,
+) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let mut record = Record::open(&folder.join(RECORD))?;
+    let mut present: BTreeMap<String, PathBuf> = files::names_in(folder)
+        .iter()
+        .map(|name| (key(name.as_ref()), folder.join(name)))
+        .collect();
+    // Parts of an earlier libtorch must go. Other leftovers may be another package's.
+    for (name, path) in &present {
+        if !wanted.contains_key(name)
+            && catalog::is_torch(&libraries::stem(name.as_ref()))
+            && record.owns(path)
+        {
+            record.remove(path, started)?;
+        }
+    }
+    for (name, source) in wanted {
+        let place = present
+            .remove(name)
+            .unwrap_or_else(|| folder.join(paths::name_of(source)));
+        if !files::same_content(source, &place) {
+            if record.owns(&place) {
+                record.remove(&place, started)?;
+            } else if place.symlink_metadata().is_ok() {
+                staged.problems.push(InTheWayOfStaging {
+                    file: place,
+                    source_file: source.clone(),
+                });
+                continue;
+            }
+            link_or_copy(source, &place)?;
+            record.add(&place, source)?;
+        }
+        staged.files.push(place);
+    }
+    staged.files.push(folder.join(RECORD));
+    Ok(())
+}
+
+/// One line for each file that the guard has put in a folder: its stamp, a space and its source.
+///
+/// Staged files keep their old dates, so Cargo cannot see one being replaced. The record's own
+/// date is therefore that of the last removal, which makes other configurations stage theirs again.
+struct Record {
+    file: File,
+    lines: String,
+    last_removal: SystemTime,
+}
+
+impl Record {
+    fn open(path: &Path) -> io::Result<Self> {
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
+        // Several packages of a workspace share these folders, and their build scripts run at once.
+        file.lock()?;
+        let mut lines = String::new();
+        file.read_to_string(&mut lines)?;
+        let never = SystemTime::UNIX_EPOCH + LONG_AGO;
+        let last_removal = if lines.is_empty() {
+            never
+        } else {
+            file.metadata()?.modified()?
+        };
+        file.set_modified(last_removal)?;
+        Ok(Self {
+            file,
+            lines,
+            last_removal,
+        })
+    }
+
+    fn owns(&self, place: &Path) -> bool {
+        let Some(now) = files::stamp(place) else {
+            return false;
+        };
+        let entries = self.lines.lines().filter_map(|line| line.split_once(' '));
+        // A hard link changes along with a source that is overwritten in place.
+        entries
+            .filter(|(_, source)| key(source.as_ref()) == key(place))
+            .any(|(stamp, source)| {
+                stamp == now || files::stamp(source.as_ref()).as_ref() == Some(&now)
+            })
+    }
+
+    fn add(&mut self, place: &Path, source: &Path) -> io::Result<()> {
+        let line = format!(
+            "{} {}\n",
+            files::stamp(place).unwrap_or_default(),
+            source.display()
+        );
+        if !self.lines.contains(&line) {
+            self.file.write_all(line.as_bytes())?;
+        }
+        self.file.set_modified(self.last_removal)
+    }
+
+    fn remove(&mut self, place: &Path, now: SystemTime) -> io::Result<()> {
+        self.last_removal = self.last_removal.max(now);
+        self.file.set_modified(self.last_removal)?;
+        fs::remove_file(place)
+    }
+}
+
+/// A file's name, as Windows compares it.
+fn key(path: &Path) -> String {
+    paths::name_of(path).to_string_lossy().to_ascii_lowercase()
+}
+
+fn link_or_copy(source: &Path, place: &Path) -> io::Result<()> {
+    fs::hard_link(files::real(source), place).or_else(|_| {
+        let draft = place.with_extension("torch-link-guard-draft");
+        let mut copy = File::create(&draft)?;
+        io::copy(&mut files::open(source)?, &mut copy)?;
+        // A fresh time would make Cargo run the build script again.
+        copy.set_modified(source.metadata()?.modified()?)?;
+        drop(copy);
+        fs::rename(draft, place)
+    })
+}

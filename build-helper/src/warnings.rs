@@ -1,0 +1,50 @@
+//! The warnings of one call, collected until it ends or meets an error.
+
+use torch_link_guard_core::facts::Facts;
+use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity, has_errors};
+use torch_link_guard_core::report::policy;
+use torch_link_guard_core::report::problem::{Problem, Problems, Scope};
+
+use crate::error::Error;
+
+pub struct Messages<'a> {
+    facts: &'a Facts,
+    pub shown: Vec<Diagnostic>,
+}
+
+impl<'a> Messages<'a> {
+    pub fn new(facts: &'a Facts) -> Self {
+        Self {
+            facts,
+            shown: Vec::new(),
+        }
+    }
+
+    /// For problems that the guard meets in its own work.
+    pub fn report(&mut self, met: impl IntoIterator<Item = impl Problem>) -> Result<(), Error> {
+        let mut problems = Problems::default();
+        problems.add(Scope::Build, met);
+        self.show(policy::apply(
+            &problems,
+            &self.facts.settings,
+            &self.facts.stage,
+        ))
+    }
+
+    pub fn show(&mut self, diagnostics: Vec<Diagnostic>) -> Result<(), Error> {
+        for diagnostic in diagnostics {
+            let is_new = self
+                .shown
+                .iter()
+                .all(|known| known.message != diagnostic.message);
+            if is_new && diagnostic.severity != Severity::Note {
+                self.shown.push(diagnostic);
+            }
+        }
+        if !has_errors(&self.shown) {
+            return Ok(());
+        }
+        self.shown.sort_by_key(|diagnostic| diagnostic.severity);
+        Err(Error(self.shown.clone()))
+    }
+}
