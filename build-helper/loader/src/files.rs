@@ -99,7 +99,7 @@ pub fn take_starvation() -> Option<(PathBuf, String)> {
     STARVED.take()
 }
 
-pub fn require_regular(metadata: &Metadata) -> io::Result<()> {
+pub(crate) fn require_regular(metadata: &Metadata) -> io::Result<()> {
     match metadata.file_type() {
         kind if kind.is_file() => Ok(()),
         kind if kind.is_dir() => Err(io::Error::new(io::ErrorKind::InvalidData, "it is a folder")),

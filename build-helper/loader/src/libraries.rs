@@ -48,7 +48,7 @@ pub fn is_musl(name: &str) -> bool {
 
 /// A version of glibc or of GCC's runtimes. Once released, such a version never gains or loses a
 /// symbol, so a library that has the version has all of its symbols.
-pub fn is_frozen_version(stem: &str, version: &[u8]) -> bool {
+pub(crate) fn is_frozen_version(stem: &str, version: &[u8]) -> bool {
     (is_glibc(stem) || is_language_runtime(stem)) && version.last().is_some_and(u8::is_ascii_digit)
 }
 
@@ -68,7 +68,7 @@ pub fn distribution_package(stem: &str) -> Option<&'static str> {
 }
 
 /// An API set, which Windows maps to one of its own DLLs without any search.
-pub fn is_api_set(lower_name: &str) -> bool {
+pub(crate) fn is_api_set(lower_name: &str) -> bool {
     lower_name.starts_with("api-ms-") || lower_name.starts_with("ext-ms-")
 }
 
@@ -80,7 +80,7 @@ pub fn is_known_dll(stem: &str) -> bool {
 }
 
 /// Further DLLs in `System32`, for machines that have no such folder to look in.
-pub fn is_system_dll(stem: &str) -> bool {
+pub(crate) fn is_system_dll(stem: &str) -> bool {
     const SYSTEM: &str = "authz avicap32 avrt bcrypt bcryptprimitives cabinet cfgmgr32 comctl32 credui crypt32 cryptbase \
         cryptui d2d1 d3d11 d3d12 d3d9 d3dcompiler_47 dbgcore dbghelp dcomp dhcpcsvc dinput8 dnsapi dsound dwmapi dwrite \
         dxcore dxgi dxva2 glu32 hid httpapi iphlpapi mf mfplat mfreadwrite mpr msi msimg32 mswsock ncrypt netapi32 \
@@ -127,7 +127,7 @@ pub fn is_in_dyld_cache(install_name: &str) -> bool {
 }
 
 /// The cache's libraries that programs commonly name through `@rpath`.
-pub fn is_apple_runtime(stem: &str) -> bool {
+pub(crate) fn is_apple_runtime(stem: &str) -> bool {
     stem.starts_with("swift")
         || matches!(stem, "c++" | "c++abi" | "iconv" | "objc" | "system" | "z")
 }
@@ -172,7 +172,7 @@ pub fn is_python_symbol(symbol: &str) -> bool {
 }
 
 /// The DLL of a Python interpreter, which is loaded before any extension that imports it.
-pub fn is_host_dll(stem: &str) -> bool {
+pub(crate) fn is_host_dll(stem: &str) -> bool {
     stem.strip_prefix("python3").is_some_and(|rest| {
         rest.trim_end_matches('t')
             .bytes()

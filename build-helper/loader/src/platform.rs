@@ -63,7 +63,7 @@ cpus! {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ByteOrder {
+pub(crate) enum ByteOrder {
     #[default]
     Little,
     Big,
@@ -71,7 +71,7 @@ pub enum ByteOrder {
 
 impl Cpu {
     /// The slice of a universal file that counts where no target is named: a Mac's own, or else Apple silicon's.
-    pub fn usual_slice() -> Self {
+    pub(crate) fn usual_slice() -> Self {
         if Os::HOST == Os::Macos {
             Self::host()
         } else {
@@ -115,7 +115,7 @@ impl Cpu {
             .and_then(|(_, _, words, _)| words.split(' ').next())
     }
 
-    pub fn byte_order(self) -> Option<ByteOrder> {
+    pub(crate) fn byte_order(self) -> Option<ByteOrder> {
         self.row().map(|(.., order)| *order)
     }
 

@@ -154,7 +154,7 @@ pub fn ancestry(objects: &[Object], index: usize) -> impl Iterator<Item = &Objec
 }
 
 /// The objects that `requester` takes an rpath from, nearest first, ending with the program.
-pub fn rpath_owners(objects: &[Object], requester: usize) -> impl Iterator<Item = usize> {
+pub(crate) fn rpath_owners(objects: &[Object], requester: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(requester), |&index| objects[index].inherits)
 }
 

@@ -91,7 +91,7 @@ impl FromStr for Version {
 }
 
 /// The order of names with numbers in them: `cuda-12.9` comes before `cuda-12.10`.
-pub fn oldest_first(one: &[u8], other: &[u8]) -> Ordering {
+pub(crate) fn oldest_first(one: &[u8], other: &[u8]) -> Ordering {
     compare_names(one, other, |order| order)
 }
 

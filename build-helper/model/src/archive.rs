@@ -89,7 +89,7 @@ impl<'a> Archive<'a> {
     }
 
     /// Where its bytes lie in the file, unless they are compressed.
-    pub fn stored_range(&self, entry: &Entry) -> Result<Option<Range<u64>>, Flaw> {
+    pub(crate) fn stored_range(&self, entry: &Entry) -> Result<Option<Range<u64>>, Flaw> {
         let range = self.range(entry)?;
         Ok((entry.method == CompressionMethod::STORE).then_some(range))
     }
@@ -113,7 +113,7 @@ impl<'a> Archive<'a> {
 
     /// Verifies the checksums, which libtorch does not: it computes with whatever the weights have become.
     /// The weights are read from `file`, because the mapping would keep all of them in memory.
-    pub fn verify_checksums(&self, mut file: &File) -> Result<(), Flaw> {
+    pub(crate) fn verify_checksums(&self, mut file: &File) -> Result<(), Flaw> {
         let mut buffer = vec![0; 256 << 10];
         for entry in self.entries.iter().filter(|entry| entry.checksum != 0) {
             let mut sum = Crc32::new();

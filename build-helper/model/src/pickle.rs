@@ -76,7 +76,7 @@ fn class_name(global: &[u8]) -> String {
 }
 
 /// The class of the pickled object.
-pub fn top_class(pickle: &[u8]) -> Option<String> {
+pub(crate) fn top_class(pickle: &[u8]) -> Option<String> {
     steps(pickle).take(2).find_map(|step| match step {
         Step::Global(name) => Some(class_name(name)),
         _ => None,
@@ -85,7 +85,7 @@ pub fn top_class(pickle: &[u8]) -> Option<String> {
 
 /// The classes that have an object whose `training` is true. An attention layer keeps its rate of
 /// dropout here and not in its code, and does not count if that is zero.
-pub fn classes_in_training(pickle: &[u8]) -> BTreeSet<String> {
+pub(crate) fn classes_in_training(pickle: &[u8]) -> BTreeSet<String> {
     const NEW_OBJECT: Step = Step::Other(0x81);
     const END_OF_OBJECT: Step = Step::Other(b'b');
     const TRUE: Step = Step::Other(0x88);
@@ -126,7 +126,7 @@ pub fn classes_in_training(pickle: &[u8]) -> BTreeSet<String> {
 
 /// Returns the first device other than the CPU that a tensor's storage was saved on.
 /// A storage is a tuple that ends in its device and its size, followed by `BINPERSID`.
-pub fn gpu_of_storages(pickle: &[u8]) -> Option<String> {
+pub(crate) fn gpu_of_storages(pickle: &[u8]) -> Option<String> {
     let is_gpu = |text: &[u8]| {
         [&b"cuda"[..], b"xpu", b"mps"]
             .iter()

@@ -59,16 +59,16 @@ impl Backend {
 }
 
 /// What every libtorch has. The first one present stands for the install.
-pub const CORE_LIBRARIES: [&str; 3] = ["torch_cpu", "c10", "torch"];
+pub(crate) const CORE_LIBRARIES: [&str; 3] = ["torch_cpu", "c10", "torch"];
 
 /// torch-sys looks for this one file, and so overlooks Debian's multiarch folder.
-pub const SYSTEM_LIBTORCH: &str = "/usr/lib/libtorch.so";
+pub(crate) const SYSTEM_LIBTORCH: &str = "/usr/lib/libtorch.so";
 
 /// The type name of `c10::Error`, which every statically linked libtorch holds.
-pub const STATIC_CORE_MARKER: &str = "N3c105ErrorE";
+pub(crate) const STATIC_CORE_MARKER: &str = "N3c105ErrorE";
 
 /// Plain functions that make good anchors, in the Itanium, Mach-O and MSVC manglings.
-pub const PREFERRED_ANCHORS: [&str; 7] = [
+pub(crate) const PREFERRED_ANCHORS: [&str; 7] = [
     "_ZN2at4cuda9warp_sizeEv",
     "__ZN2at4cuda9warp_sizeEv",
     "?warp_size@cuda@at@@YAHXZ",
@@ -81,7 +81,7 @@ pub const PREFERRED_ANCHORS: [&str; 7] = [
 
 /// A top library that needs no other part exports one of these: `at::get_num_threads` where it holds
 /// all the code, or the placeholder that is all there is in Windows's torch.dll.
-pub const TOP_LIBRARY_EXPORTS: [&str; 4] = [
+pub(crate) const TOP_LIBRARY_EXPORTS: [&str; 4] = [
     "_ZN2at15get_num_threadsEv",
     "__ZN2at15get_num_threadsEv",
     "?get_num_threads@at@@YAHXZ",
@@ -90,7 +90,7 @@ pub const TOP_LIBRARY_EXPORTS: [&str; 4] = [
 
 /// `at::get_num_threads` and `at::detail::getCUDAHooks`, in the Itanium, Mach-O and MSVC manglings.
 /// Of libtorch's libraries, only libtorch_cpu exports them.
-pub const CORE_EXPORTS: [[&str; 3]; 2] = [
+pub(crate) const CORE_EXPORTS: [[&str; 3]; 2] = [
     [
         "_ZN2at15get_num_threadsEv",
         "__ZN2at15get_num_threadsEv",
@@ -104,7 +104,7 @@ pub const CORE_EXPORTS: [[&str; 3]; 2] = [
 ];
 
 /// `c10::detail::torchCheckFail(…, const std::string&)` under the new and the old C++ ABI.
-pub const ABI_WITNESSES: [(&str, bool); 2] = [
+pub(crate) const ABI_WITNESSES: [(&str, bool); 2] = [
     (
         "_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
         true,
@@ -135,7 +135,7 @@ pub fn is_torch(stem: &str) -> bool {
 }
 
 /// Whether a mangled name lies in one of libtorch's namespaces.
-pub fn is_torch_symbol(symbol: &str) -> bool {
+pub(crate) fn is_torch_symbol(symbol: &str) -> bool {
     let nested = symbol
         .trim_start_matches('_')
         .strip_prefix('Z')

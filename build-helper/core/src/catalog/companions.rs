@@ -2,7 +2,7 @@
 
 /// How a companion's file name is made.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Naming {
+pub(crate) enum Naming {
     /// With no version.
     Plain,
     /// With the opener's version suffix.
@@ -15,7 +15,7 @@ pub enum Naming {
     Driver,
 }
 
-pub struct Companions {
+pub(crate) struct Companions {
     pub opener: &'static str,
     pub stems: &'static [&'static str],
     pub naming: Naming,
@@ -61,7 +61,7 @@ const fn one_of(opener: &'static str, stems: &'static [&'static str]) -> Compani
 }
 
 /// The libraries among which an opener picks, if `stem` is its last resort.
-pub fn choices_ending_in(stem: &str) -> Option<&'static [&'static str]> {
+pub(crate) fn choices_ending_in(stem: &str) -> Option<&'static [&'static str]> {
     let list = COMPANIONS
         .iter()
         .find(|list| list.has_last_resort && list.stems[0] == stem)?;
@@ -70,16 +70,16 @@ pub fn choices_ending_in(stem: &str) -> Option<&'static [&'static str]> {
 
 /// Whether libtorch calls into this companion only when it is told to. cuDNN 9 keeps its legacy convolutions in
 /// `cudnn_cnn`, and libtorch uses the graph interface in their place unless `TORCH_CUDNN_V8_API_DISABLED` is set.
-pub fn is_unused_by_default(stem: &str) -> bool {
+pub(crate) fn is_unused_by_default(stem: &str) -> bool {
     stem == "cudnn_cnn"
 }
 
-pub fn is_listed_companion(stem: &str) -> bool {
+pub(crate) fn is_listed_companion(stem: &str) -> bool {
     COMPANIONS.iter().any(|list| list.stems.contains(&stem))
 }
 
 /// Each list covers every release in the tables. An absent companion counts only if its opener names it.
-pub const COMPANIONS: &[Companions] = &[
+pub(crate) const COMPANIONS: &[Companions] = &[
     needed(
         "torch_cuda",
         Naming::Plain,

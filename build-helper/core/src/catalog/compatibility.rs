@@ -70,7 +70,7 @@ pub fn is_unlisted_libtorch(libtorch: &Version) -> bool {
     libtorch.series() > newest_libtorch().series()
 }
 
-pub fn predates_table(torch_sys: &Version) -> bool {
+pub(crate) fn predates_table(torch_sys: &Version) -> bool {
     torch_sys.numbers() < RELEASES[0].0
 }
 
@@ -94,12 +94,12 @@ pub fn choosable_releases() -> impl Iterator<Item = (Version, Version)> {
 }
 
 /// Whether its build script refuses any other release of libtorch, where it learns the release.
-pub fn checks_version(torch_sys: &Version) -> bool {
+pub(crate) fn checks_version(torch_sys: &Version) -> bool {
     torch_sys.series() >= (0, 14)
 }
 
 /// The C++ standard that a torch-sys compiles with, for where its source is not here: the 17 of `-std=c++17`.
-pub fn cxx_standard(torch_sys: &Version) -> u32 {
+pub(crate) fn cxx_standard(torch_sys: &Version) -> u32 {
     match torch_sys.series() {
         (0, ..14) => 14,
         (0, ..27) => 17,

@@ -20,7 +20,7 @@ const PACKAGES: &[(&str, &str)] = &[
 ];
 
 /// A library that defines operators or classes imports a name with one of these parts.
-pub const REGISTERING_FUNCTIONS: &[&str] = &[
+pub(crate) const REGISTERING_FUNCTIONS: &[&str] = &[
     "Library4_def",
     "_def@Library@",
     "library_def",
@@ -31,13 +31,13 @@ pub const REGISTERING_FUNCTIONS: &[&str] = &[
     "registerCustomClass",
 ];
 
-pub fn package_of_namespace(namespace: &str) -> Option<&'static str> {
+pub(crate) fn package_of_namespace(namespace: &str) -> Option<&'static str> {
     let row = PACKAGES.iter().find(|(known, _)| *known == namespace);
     row.map(|&(_, package)| package)
 }
 
 /// `optimize_for_mobile` brings in these namespaces, which only some builds of libtorch have.
-pub fn is_for_mobile(namespace: &str) -> bool {
+pub(crate) fn is_for_mobile(namespace: &str) -> bool {
     matches!(
         namespace,
         "prepacked" | "xnnpack" | "vulkan" | "vulkan_prepack" | "metal" | "metal_prepack"
@@ -58,7 +58,7 @@ pub fn release_for_libtorch(package: &str, libtorch: &Version) -> Option<String>
 }
 
 /// A name of libtorch's C++ interface, or of its C one.
-pub fn is_in_torch_interface(symbol: &str) -> bool {
+pub(crate) fn is_in_torch_interface(symbol: &str) -> bool {
     let name = symbol.trim_start_matches('_');
     is_torch_symbol(symbol) || name.starts_with("aoti_") || name.starts_with("torch_")
 }

@@ -23,7 +23,7 @@ fn branch(number: u32) -> Option<Version> {
 }
 
 /// The oldest driver that compiles the PTX of this toolkit. A later toolkit than the table's needs no less than its last.
-pub fn driver_for_ptx(cuda: &Version) -> Option<Version> {
+pub(crate) fn driver_for_ptx(cuda: &Version) -> Option<Version> {
     let branches = toolkit_drivers(cuda)?;
     branch(*branches.get(cuda.series().1 as usize).or(branches.last())?)
 }
@@ -41,7 +41,7 @@ pub fn is_unlisted_cuda(cuda: &Version) -> bool {
 }
 
 /// Whether a driver is of a later branch than the tables know. A branch has up to five numbers.
-pub fn is_unlisted_driver(driver: &Version) -> bool {
+pub(crate) fn is_unlisted_driver(driver: &Version) -> bool {
     let mut branches = TOOLKIT_DRIVERS.iter().flat_map(|(_, branches)| *branches);
     branches.all(|branch| driver.major() >= branch + 5)
 }
@@ -69,18 +69,18 @@ fn first_support(gpu: Capability) -> Option<(u32, &'static str)> {
 }
 
 /// Whether a GPU came after the tables.
-pub fn is_unlisted_gpu(gpu: Capability) -> bool {
+pub(crate) fn is_unlisted_gpu(gpu: Capability) -> bool {
     number(gpu) > 75 && first_support(gpu).is_none()
 }
 
 /// The first driver that knows a GPU.
-pub fn first_driver_for(gpu: Capability) -> Option<Version> {
+pub(crate) fn first_driver_for(gpu: Capability) -> Option<Version> {
     branch(first_support(gpu).filter(|&(driver, _)| driver > 0)?.0)
 }
 
 /// The release of NVRTC that a GPU needs, where this one refuses it. PyTorch passes NVRTC the GPU's
 /// own architecture, except that it asks one before 11.8 for an architecture that it knows.
-pub fn later_nvrtc_for(gpu: Capability, nvrtc: &Version) -> Option<Version> {
+pub(crate) fn later_nvrtc_for(gpu: Capability, nvrtc: &Version) -> Option<Version> {
     let first = Version::leading(first_support(gpu)?.1)?;
     ((11, 8)..first.series())
         .contains(&nvrtc.series())
@@ -89,7 +89,7 @@ pub fn later_nvrtc_for(gpu: Capability, nvrtc: &Version) -> Option<Version> {
 
 /// The last branch that drives a GPU, where this driver is of a later one. On Windows a branch
 /// runs on past its own number: 581.57 is of branch 580, and 475.14 of branch 470.
-pub fn dropped_after_branch(gpu: Capability, driver: &Version) -> Option<u32> {
+pub(crate) fn dropped_after_branch(gpu: Capability, driver: &Version) -> Option<u32> {
     let (last_branch, next_branch) = match number(gpu) {
         30..50 => (470, 495),
         50..75 => (580, 590),
@@ -99,7 +99,7 @@ pub fn dropped_after_branch(gpu: Capability, driver: &Version) -> Option<u32> {
 }
 
 /// CUDA 13 renamed sm_101 to sm_110.
-pub fn current_name(gpu: Capability) -> Capability {
+pub(crate) fn current_name(gpu: Capability) -> Capability {
     if number(gpu) == 101 {
         Capability::from_sm(110)
     } else {
@@ -108,7 +108,11 @@ pub fn current_name(gpu: Capability) -> Capability {
 }
 
 /// Whether machine code crosses from one architecture to another of its family. Jetson GPUs stand apart.
-pub fn shares_machine_code(code: Capability, gpu: Capability, cuda: Option<&Version>) -> bool {
+pub(crate) fn shares_machine_code(
+    code: Capability,
+    gpu: Capability,
+    cuda: Option<&Version>,
+) -> bool {
     let is_jetson = |capability| matches!(number(capability), 53 | 62 | 72 | 87 | 110);
     let is_unified =
         matches!(number(gpu), 72 | 87) && cuda.is_some_and(|cuda| cuda.series() >= (13, 2));
@@ -117,7 +121,7 @@ pub fn shares_machine_code(code: Capability, gpu: Capability, cuda: Option<&Vers
 
 /// Whether a GPU of this name takes a libcuda that is newer than the kernel module. None for
 /// workstation GPUs, of which only some do.
-pub fn is_forward_compatible(name: &str) -> Option<bool> {
+pub(crate) fn is_forward_compatible(name: &str) -> Option<bool> {
     let name = name.to_ascii_uppercase();
     if name.contains("GEFORCE") || name.contains("TITAN") {
         return Some(false);
@@ -151,7 +155,7 @@ pub fn minimum_gpu_for_cudnn(cudnn: &Version) -> Option<Capability> {
 }
 
 /// The last cuDNN that runs on a GPU which later ones have dropped.
-pub fn last_cudnn_for_gpu(gpu: Capability) -> &'static str {
+pub(crate) fn last_cudnn_for_gpu(gpu: Capability) -> &'static str {
     if gpu >= Capability::from_sm(50) {
         "9.10"
     } else {

@@ -16,7 +16,7 @@ mod systems;
 
 pub use backends::*;
 pub use builds::*;
-pub use companions::*;
+pub(crate) use companions::*;
 pub use compatibility::*;
 pub use data::*;
 pub use extensions::*;
@@ -24,10 +24,10 @@ pub use gpus::*;
 pub use in_process::*;
 pub use nvidia::*;
 pub use products::*;
-pub use sharing::*;
+pub(crate) use sharing::*;
 pub use systems::*;
 
 /// A part of libtorch, or one of the NVIDIA libraries that it uses.
-pub fn is_gpu_stack(stem: &str) -> bool {
+pub(crate) fn is_gpu_stack(stem: &str) -> bool {
     is_torch(stem) || nvidia_component(stem).is_some()
 }

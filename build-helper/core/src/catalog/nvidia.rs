@@ -43,7 +43,7 @@ pub fn nvidia_component(stem: &str) -> Option<Component> {
 }
 
 /// What NVIDIA's library of this stem needs in turn, which stays unseen while it is missing.
-pub fn nvidia_dependencies(stem: &str) -> &'static [&'static str] {
+pub(crate) fn nvidia_dependencies(stem: &str) -> &'static [&'static str] {
     match stem {
         "cusparse" | "cufft" => &["nvjitlink"],
         "cusolver" => &["nvjitlink", "cusparse", "cublas"],
@@ -51,7 +51,7 @@ pub fn nvidia_dependencies(stem: &str) -> &'static [&'static str] {
     }
 }
 
-pub fn is_cudnn(stem: &str) -> bool {
+pub(crate) fn is_cudnn(stem: &str) -> bool {
     stem == "cudnn" || stem.starts_with("cudnn_")
 }
 
@@ -64,10 +64,11 @@ pub fn is_driver(stem: &str) -> bool {
 }
 
 /// `mov eax, 34` on x86-64 and `mov w0, #34` on AArch64. 34 is `CUDA_ERROR_STUB_LIBRARY`.
-pub const STUB_INSTRUCTIONS: [&[u8]; 2] = [&[0xb8, 0x22, 0, 0, 0], &[0x40, 0x04, 0x80, 0x52]];
+pub(crate) const STUB_INSTRUCTIONS: [&[u8]; 2] =
+    [&[0xb8, 0x22, 0, 0, 0], &[0x40, 0x04, 0x80, 0x52]];
 
 /// Constants that hold the version of a cuDNN part, one byte a number.
-pub const CUDNN_VERSION_SYMBOLS: [&str; 5] = [
+pub(crate) const CUDNN_VERSION_SYMBOLS: [&str; 5] = [
     "cudnn_graph_version",
     "cudnn_ops_infer_version",
     "cudnn_ops_train_version",
@@ -120,13 +121,13 @@ impl NvidiaLayout {
     }
 
     /// For a CUDA that came after the table, which needs no less than the table's last.
-    pub fn least_driver_for_later(&self, cuda: &Version) -> Option<Version> {
+    pub(crate) fn least_driver_for_later(&self, cuda: &Version) -> Option<Version> {
         let (last, driver) = self.minimum_drivers.last()?;
         Version::leading(driver).filter(|_| cuda.major() > *last)
     }
 }
 
-pub const NVIDIA_ON_LINUX: NvidiaLayout = NvidiaLayout {
+pub(crate) const NVIDIA_ON_LINUX: NvidiaLayout = NvidiaLayout {
     driver_library: "libcuda.so.1",
     minimum_drivers: LINUX_DRIVERS,
     prefix_folders: &[
@@ -163,7 +164,7 @@ pub const NVIDIA_ON_LINUX: NvidiaLayout = NvidiaLayout {
     is_on_pypi: true,
 };
 
-pub const NVIDIA_ON_WINDOWS: NvidiaLayout = NvidiaLayout {
+pub(crate) const NVIDIA_ON_WINDOWS: NvidiaLayout = NvidiaLayout {
     driver_library: "nvcuda.dll",
     minimum_drivers: WINDOWS_DRIVERS,
     prefix_folders: &[
@@ -182,7 +183,7 @@ pub const NVIDIA_ON_WINDOWS: NvidiaLayout = NvidiaLayout {
 };
 
 /// There is no CUDA for macOS, but the folders that a user names are still searched.
-pub const NVIDIA_ON_MACOS: NvidiaLayout = NvidiaLayout {
+pub(crate) const NVIDIA_ON_MACOS: NvidiaLayout = NvidiaLayout {
     standard_prefixes: &[],
     folders_by_release: &[],
     is_on_pypi: false,
@@ -190,7 +191,7 @@ pub const NVIDIA_ON_MACOS: NvidiaLayout = NvidiaLayout {
 };
 
 /// Where WSL mounts the Windows driver and its `nvidia-smi`.
-pub const WSL_DRIVER_FOLDER: &str = "/usr/lib/wsl/lib";
+pub(crate) const WSL_DRIVER_FOLDER: &str = "/usr/lib/wsl/lib";
 
 #[cfg(test)]
 mod tests {

@@ -105,7 +105,7 @@ pub fn gpu(text: &str) -> Result<Capability, String> {
 }
 
 /// A part of a name will do, as long as all that it may mean share their capability.
-pub fn gpu_named(text: &str) -> Result<Capability, String> {
+pub(crate) fn gpu_named(text: &str) -> Result<Capability, String> {
     // `nvidia-smi -L` starts with "GPU 0: ".
     let name = match text.split_once(": ") {
         Some((start, rest)) if start.starts_with("GPU ") => rest,

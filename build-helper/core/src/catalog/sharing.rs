@@ -5,10 +5,10 @@ use torch_link_guard_loader::libraries::{is_glibc, is_language_runtime, is_share
 use super::nvidia::is_driver;
 
 /// Any of these marks a BLAS, whose callers can do with another's.
-pub const BLAS_WITNESSES: [&str; 3] = ["dgemm_", "cblas_dgemm", "dgesv_"];
+pub(crate) const BLAS_WITNESSES: [&str; 3] = ["dgemm_", "cblas_dgemm", "dgesv_"];
 
 /// LLVM's OpenMP runtime and Intel's build of it, which abort when a second copy starts.
-pub fn is_llvm_openmp(stem: &str) -> bool {
+pub(crate) fn is_llvm_openmp(stem: &str) -> bool {
     matches!(
         stem.trim_start_matches("lib"),
         "omp" | "omp140" | "iomp5" | "iomp5md"
@@ -16,7 +16,7 @@ pub fn is_llvm_openmp(stem: &str) -> bool {
 }
 
 /// Libraries that stand in for each other by design, or that the machine supplies.
-pub fn is_common_runtime(stem: &str) -> bool {
+pub(crate) fn is_common_runtime(stem: &str) -> bool {
     let is_tool = [
         "asan",
         "tsan",
@@ -39,7 +39,7 @@ pub fn is_common_runtime(stem: &str) -> bool {
 }
 
 /// Whether one definition is meant to serve the whole process, whichever comes first.
-pub fn is_meant_to_be_shared(symbol: &[u8]) -> bool {
+pub(crate) fn is_meant_to_be_shared(symbol: &[u8]) -> bool {
     // Type data, guards and local statics; `new` and `delete`; the C++ runtime; hooks of BLAS and MKL.
     const STARTS: &str = "_ZT _ZG _ZZ _Znw _Zna _Zdl _Zda __cxa_ _Unwind_ __gxx_ _ZN10__cxxabiv1 xerbla cblas_xerbla mkl_serv_intel_cpu";
     const NAMES: &str = "malloc calloc realloc reallocarray free cfree memalign posix_memalign aligned_alloc valloc pvalloc \
@@ -52,6 +52,6 @@ pub fn is_meant_to_be_shared(symbol: &[u8]) -> bool {
 }
 
 /// The profiler's functions, which MKL exported before 2024.1 and conda's older libtorch relies on.
-pub fn was_dropped_by_mkl(symbol: &str) -> bool {
+pub(crate) fn was_dropped_by_mkl(symbol: &str) -> bool {
     symbol.starts_with("iJIT_")
 }

@@ -50,7 +50,7 @@ fn object(path: &Path, parent: Option<usize>, found_by: FoundBy) -> Object {
 }
 
 /// `/bin/app`, which loads nothing.
-pub fn bare_program() -> Facts {
+pub(crate) fn bare_program() -> Facts {
     let mut process = Process::empty(target().platform);
     process
         .objects
@@ -62,21 +62,21 @@ pub fn bare_program() -> Facts {
 }
 
 /// Object 1 is libtorch_cpu.
-pub fn cpu_program() -> Facts {
+pub(crate) fn cpu_program() -> Facts {
     let mut facts = bare_program();
     facts.load(0, "/torch/lib/libtorch_cpu.so", FoundBy::Rpath);
     facts
 }
 
 /// Object 2 is libtorch_cuda.
-pub fn cuda_program() -> Facts {
+pub(crate) fn cuda_program() -> Facts {
     let mut facts = cpu_program();
     facts.load(0, "/torch/lib/libtorch_cuda.so", FoundBy::Rpath);
     facts
 }
 
 /// libtorch 2.15.0 for CUDA 13.2 with kernels for sm_80, and its planned program.
-pub fn cuda_install() -> Facts {
+pub(crate) fn cuda_install() -> Facts {
     let mut facts = cuda_program();
     let libtorch = Libtorch {
         root: "/torch".into(),
@@ -170,7 +170,7 @@ impl Facts {
         index
     }
 
-    pub fn miss(&mut self, requester: usize, name: &str) -> &mut Failure {
+    pub(crate) fn miss(&mut self, requester: usize, name: &str) -> &mut Failure {
         self.link(requester, name, Resolution::Unresolved);
         let failures = &mut self.program().process.failures;
         failures.push(Failure {

@@ -20,7 +20,7 @@ pub fn is_verified(stage: &Stage, verify: Verify) -> bool {
 }
 
 /// The request's circumstances, with an empty environment.
-pub fn clean_context(request: &Request) -> Context {
+pub(crate) fn clean_context(request: &Request) -> Context {
     let (named, surroundings) = (&request.settings.sysroot, &request.surroundings);
     Context {
         shell: Shell::default(),
@@ -34,7 +34,7 @@ pub fn clean_context(request: &Request) -> Context {
 }
 
 /// The same in the shell, for a program of that system.
-pub fn shell_context(request: &Request, os: Os) -> Context {
+pub(crate) fn shell_context(request: &Request, os: Os) -> Context {
     let (mut context, surroundings) = (clean_context(request), &request.surroundings);
     if os == Os::HOST && context.sysroot.is_none() {
         context.shell = surroundings.shell.clone();
@@ -63,7 +63,7 @@ pub fn library_path(request: &Request, os: Os) -> Vec<PathBuf> {
 }
 
 /// A program with everything that it loads at start or on demand.
-pub fn with_companions(
+pub(crate) fn with_companions(
     path: &Path,
     sysroot: Option<PathBuf>,
     slice: Option<Cpu>,
@@ -74,7 +74,7 @@ pub fn with_companions(
     Ok(loader)
 }
 
-pub fn planned_program(
+pub(crate) fn planned_program(
     request: &Request,
     libtorch: &Libtorch,
     target: Platform,
@@ -102,7 +102,7 @@ pub fn file(request: &Request, path: &Path) -> binary::Result<Loader> {
 }
 
 /// Skips the imports of the libraries that the build script has bound.
-pub fn linked_file(
+pub(crate) fn linked_file(
     request: &Request,
     path: &Path,
     linked: &Linked,

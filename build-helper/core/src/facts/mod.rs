@@ -4,7 +4,7 @@ pub mod gather;
 pub mod load;
 pub mod models;
 mod program;
-pub mod read_program;
+pub(crate) mod read_program;
 
 use std::path::PathBuf;
 
@@ -101,7 +101,7 @@ pub struct Unreadable {
 
 impl Facts {
     /// A libtorch without the wanted backend is a fault of the install, not of each program that links it.
-    pub fn required_backend(&self) -> BackendChoice {
+    pub(crate) fn required_backend(&self) -> BackendChoice {
         let is_wanted = |backend: Backend| self.settings.backend.accepts(backend);
         match &self.linked {
             Some(linked) if !linked.backend.is_some_and(is_wanted) => BackendChoice::Cpu,
@@ -110,7 +110,7 @@ impl Facts {
     }
 
     /// The program, unless nothing is known of it, or it is a build's and uses no libtorch.
-    pub fn examined_program(&self) -> Option<&Program> {
+    pub(crate) fn examined_program(&self) -> Option<&Program> {
         self.program.as_ref().filter(|program| {
             let is_unknown = matches!(
                 program.process.blind_spot,
@@ -127,7 +127,7 @@ impl Facts {
             .map_or(&[], |program| program.process.libraries())
     }
 
-    pub fn package_manager(&self) -> Option<&PackageManager> {
+    pub(crate) fn package_manager(&self) -> Option<&PackageManager> {
         self.program.as_ref()?.package_manager.as_ref()
     }
 
@@ -147,7 +147,7 @@ impl Facts {
     }
 
     /// The index of a kept library in the process.
-    pub fn object_of(&self, extension: &Extension) -> Option<usize> {
+    pub(crate) fn object_of(&self, extension: &Extension) -> Option<usize> {
         let mut objects = self.program.as_ref()?.process.objects.iter();
         objects.position(|object| object.path == extension.path)
     }
@@ -178,7 +178,7 @@ impl Facts {
     }
 
     /// The CUDA build of libtorch that is held against a machine, with its kernels.
-    pub fn cuda_build(&self) -> Option<(&Libtorch, Option<&Kernels>)> {
+    pub(crate) fn cuda_build(&self) -> Option<(&Libtorch, Option<&Kernels>)> {
         let of_program = || {
             self.program
                 .as_ref()?
@@ -225,7 +225,7 @@ impl Facts {
     }
 
     /// The same, or else its major version alone, which the runtime's file name tells.
-    pub fn cuda_release(&self) -> Option<Version> {
+    pub(crate) fn cuda_release(&self) -> Option<Version> {
         let marker = self.cuda_build()?.0.os.conventions().version_marker;
         let from_name = || {
             Version::leading(
@@ -247,7 +247,7 @@ impl Facts {
     }
 
     /// In a build, torch-sys speaks for itself, and may be other than its release says.
-    pub fn is_inspection(&self) -> bool {
+    pub(crate) fn is_inspection(&self) -> bool {
         matches!(self.stage, Stage::Inspection)
     }
 }

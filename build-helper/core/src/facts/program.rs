@@ -174,11 +174,11 @@ impl Program {
         }
     }
 
-    pub fn uses_libtorch(&self) -> bool {
+    pub(crate) fn uses_libtorch(&self) -> bool {
         self.process.uses_shared_libtorch() || self.embedded.is_some()
     }
 
-    pub fn backend_in(&self, folder: &Path) -> Option<Backend> {
+    pub(crate) fn backend_in(&self, folder: &Path) -> Option<Backend> {
         self.folders.get(folder)?.libraries.backend()
     }
 }

@@ -12,7 +12,7 @@ use super::libtorch::Libtorch;
 use super::nvidia;
 use crate::catalog::{self, COMPANIONS, Naming, OsExt};
 
-pub fn open_all(loader: &mut Loader) {
+pub(crate) fn open_all(loader: &mut Loader) {
     let conventions = loader.process().platform.os.conventions();
     let mut opener = 0;
     while opener < loader.process().objects.len() && !loader.is_cut_short() {

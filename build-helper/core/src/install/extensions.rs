@@ -27,7 +27,7 @@ pub struct Extension {
 
 impl Extension {
     /// What to pass to `keep`.
-    pub fn as_kept(&self) -> &Path {
+    pub(crate) fn as_kept(&self) -> &Path {
         if self.is_main {
             self.package.as_ref()
         } else {
@@ -36,14 +36,14 @@ impl Extension {
     }
 }
 
-pub struct Neighbours<'a> {
+pub(crate) struct Neighbours<'a> {
     libtorch: &'a Libtorch,
     target: Platform,
     sites: Vec<PathBuf>,
 }
 
 /// As Python names a package's folder.
-pub fn normal_name(package: &str) -> String {
+pub(crate) fn normal_name(package: &str) -> String {
     package.trim().to_lowercase().replace('-', "_")
 }
 
@@ -80,7 +80,7 @@ impl<'a> Neighbours<'a> {
     }
 
     /// Asks the likeliest packages first, and every other only if `is_worth_a_search`.
-    pub fn providing(
+    pub(crate) fn providing(
         &self,
         operator: &Operator,
         is_worth_a_search: impl FnOnce() -> bool,
@@ -183,7 +183,7 @@ impl<'a> Neighbours<'a> {
     }
 
     /// The Python library that defines what libtorch_python leaves open.
-    pub fn python_library(&self) -> Option<PathBuf> {
+    pub(crate) fn python_library(&self) -> Option<PathBuf> {
         let module = files::expand(&self.libtorch.root, "_C.cpython-3*.so").pop()?;
         let minor = Version::after(paths::name_of(&module).to_str()?, "cpython-3")?;
         let prefix = self.sites.first()?.ancestors().nth(3);

@@ -10,7 +10,7 @@ use super::recognition::is_libtorch;
 use crate::catalog::{self, Backend};
 
 /// Whether a file that is named like libtorch is another library. A damaged one is taken for libtorch.
-pub fn is_other_torch(path: &Path) -> bool {
+pub(crate) fn is_other_torch(path: &Path) -> bool {
     match Binary::open(path) {
         Ok(binary) => !is_libtorch(&binary),
         // A static libtorch always has libc10 beside it.
@@ -75,7 +75,7 @@ impl LibraryFolder {
             .filter_map(|stem| self.library(stem))
     }
 
-    pub fn has_libtorch(&self) -> bool {
+    pub(crate) fn has_libtorch(&self) -> bool {
         self.core_libraries().next().is_some()
     }
 

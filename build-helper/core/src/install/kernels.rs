@@ -40,7 +40,7 @@ impl Kernels {
             .collect()
     }
 
-    pub fn with_machine_code(numbers: &[u32]) -> Self {
+    pub(crate) fn with_machine_code(numbers: &[u32]) -> Self {
         let kernel = |&number: &u32| Kernel {
             is_ptx: false,
             capability: Capability::from_sm(number),

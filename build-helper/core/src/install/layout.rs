@@ -106,7 +106,7 @@ impl Layout {
     }
 
     /// Loads a program as it would be linked with this layout, with all that it opens later.
-    pub fn simulate_load(&self, context: &Context) -> binary::Result<Loader> {
+    pub(crate) fn simulate_load(&self, context: &Context) -> binary::Result<Loader> {
         let name = |path: &PathBuf| {
             let soname = Binary::open_for(path, self.target.cpu)
                 .ok()
@@ -129,7 +129,7 @@ impl Layout {
     }
 
     /// The same for a program that has no rpath, and names these libraries by their paths.
-    pub fn simulate_pinned_load(
+    pub(crate) fn simulate_pinned_load(
         &self,
         pins: &[PathBuf],
         context: &Context,

@@ -97,7 +97,7 @@ impl Libtorch {
         Self::in_folder(paths::prefix_of(lib_dir), lib_dir, target, false)
     }
 
-    pub fn in_folder(
+    pub(crate) fn in_folder(
         root: &Path,
         lib_dir: &Path,
         target: Platform,
@@ -157,14 +157,14 @@ impl Libtorch {
         witness.map(|&(_, is_new)| is_new)
     }
 
-    pub fn version_at(root: &Path) -> Option<Version> {
+    pub(crate) fn version_at(root: &Path) -> Option<Version> {
         cmake_version(&root.join("share/cmake"))
             .or_else(|| Version::leading(read_text(&root.join("build-version"))?.trim()))
             .or_else(|| Version::after(&python_constant(root, "__version__")?, ""))
             .or_else(|| Self::version_of_headers(root))
     }
 
-    pub fn version_of_headers(root: &Path) -> Option<Version> {
+    pub(crate) fn version_of_headers(root: &Path) -> Option<Version> {
         [
             "include/torch/headeronly/version.h",
             "include/torch/csrc/api/include/torch/version.h",
@@ -193,19 +193,19 @@ impl Libtorch {
     }
 
     /// Whether it can be linked for a target at all.
-    pub fn suits(&self, target: Target) -> bool {
+    pub(crate) fn suits(&self, target: Target) -> bool {
         let lacks_glibc = self.uses_glibc && target.toolchain == Toolchain::Musl;
         self.platform(target.platform).may_be(target.platform) && !lacks_glibc
     }
 
     /// The header that torch-sys includes.
-    pub fn main_header(&self) -> PathBuf {
+    pub(crate) fn main_header(&self) -> PathBuf {
         self.include_root
             .join("include/torch/csrc/api/include/torch/torch.h")
     }
 
     /// The newest model format that it reads.
-    pub fn newest_model_format(&self) -> Option<u64> {
+    pub(crate) fn newest_model_format(&self) -> Option<u64> {
         let text = read_text(
             &self
                 .include_root

@@ -10,8 +10,8 @@ mod libtorch;
 pub mod nvidia;
 pub mod packaging;
 mod pins;
-pub mod python_operators;
-pub mod recognition;
+pub(crate) mod python_operators;
+pub(crate) mod recognition;
 pub mod registry;
 pub mod search;
 

@@ -65,7 +65,7 @@ pub fn cudnn(loader: &Loader) -> Option<Loaded> {
 }
 
 /// The index of each loaded part of cuDNN whose release is known, with that release.
-pub fn cudnn_parts(loader: &Loader) -> Vec<(usize, Version)> {
+pub(crate) fn cudnn_parts(loader: &Loader) -> Vec<(usize, Version)> {
     let mut by_folder = HashMap::new();
     let with_release = |(index, part, stamp): (usize, &Object, Option<Version>)| {
         let of_folder = || {
@@ -121,7 +121,7 @@ fn stamped_version(binary: &Binary) -> Option<Version> {
 }
 
 /// The index of the loaded libcuda, where the name of its file tells the driver release.
-pub fn driver_library(process: &Process) -> Option<(usize, Version)> {
+pub(crate) fn driver_library(process: &Process) -> Option<(usize, Version)> {
     let index = process.index_of("cuda")?;
     let (_, release) = paths::name_of(&process.objects[index].file)
         .to_str()?
@@ -130,7 +130,7 @@ pub fn driver_library(process: &Process) -> Option<(usize, Version)> {
 }
 
 /// `13.2.51` where the file's real name is `libcudart.so.13.2.51`.
-pub fn version_in_name(library: &Path) -> Option<Version> {
+pub(crate) fn version_in_name(library: &Path) -> Option<Version> {
     spelled_out(&files::real(library))
 }
 
@@ -163,7 +163,7 @@ fn header(library: &Path, name: &str) -> Option<String> {
 }
 
 /// The index of the toolkit's stub. It has the driver's name and exports, but each function only returns an error.
-pub fn stub_driver(loader: &Loader) -> Option<usize> {
+pub(crate) fn stub_driver(loader: &Loader) -> Option<usize> {
     let is_stub = |&(index, library): &(usize, &Object)| {
         let code = loader
             .binary(index)
@@ -184,7 +184,7 @@ pub fn stub_driver(loader: &Loader) -> Option<usize> {
 
 /// Parses a driver's version, a branch such as `R580`, or a package's `580.65.06-0ubuntu1`.
 /// It refuses `12.4`, the CUDA version that `nvidia-smi` shows beside the driver's.
-pub fn parse_driver_version(text: &str) -> Result<Version, String> {
+pub(crate) fn parse_driver_version(text: &str) -> Result<Version, String> {
     // RPM and Debian versions may start with an epoch, as in `3:580.65.06-1`.
     let release = match text.split_once(':') {
         Some((epoch, rest)) if epoch.parse::<u8>().is_ok() => rest,

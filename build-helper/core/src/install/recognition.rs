@@ -6,7 +6,7 @@ use torch_link_guard_loader::libraries;
 use crate::catalog;
 
 /// Whether a file that is named like the top library exports what libtorch does, or needs a part of libtorch.
-pub fn is_libtorch(binary: &Binary) -> bool {
+pub(crate) fn is_libtorch(binary: &Binary) -> bool {
     let mut needs = binary.linkage.needs.iter();
     needs.any(|need| catalog::is_torch(&libraries::stem(&need.name)))
         || catalog::TOP_LIBRARY_EXPORTS
@@ -15,6 +15,6 @@ pub fn is_libtorch(binary: &Binary) -> bool {
 }
 
 /// Whether a file has the top library's stem although it is not a part of PyTorch.
-pub fn is_misnamed(stem: &str, binary: &Binary) -> bool {
+pub(crate) fn is_misnamed(stem: &str, binary: &Binary) -> bool {
     stem == "torch" && !is_libtorch(binary)
 }

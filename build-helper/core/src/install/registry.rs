@@ -17,7 +17,7 @@ const MOST_NAMES: usize = 200_000;
 const SHORTEST_PIECE: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sign {
+pub(crate) enum Sign {
     None,
     /// Only the namespace, or only the schema. A library may put its names together as it runs.
     Doubtful,
@@ -46,7 +46,7 @@ impl<'a> Registry<'a> {
     }
 
     /// None for a file that calls none of the functions that register.
-    pub fn of_extension(binary: &'a Binary) -> Option<Self> {
+    pub(crate) fn of_extension(binary: &'a Binary) -> Option<Self> {
         let imports = binary.symbols().ok()?.imports(&|_| false).ok()?;
         let names = imports
             .iter()
@@ -63,11 +63,11 @@ impl<'a> Registry<'a> {
     }
 
     /// Whether it is a libtorch whose strings can be read.
-    pub fn has_aten(&self) -> bool {
+    pub(crate) fn has_aten(&self) -> bool {
         self.has_operators_in("aten")
     }
 
-    pub fn has_operators_in(&self, namespace: &str) -> bool {
+    pub(crate) fn has_operators_in(&self, namespace: &str) -> bool {
         self.qualified()
             .iter()
             .any(|(own, _)| *own == namespace.as_bytes())
@@ -113,12 +113,12 @@ impl<'a> Registry<'a> {
         operator.keywords.iter().find(|keyword| !is_taken(keyword))
     }
 
-    pub fn has_namespace(&self, namespace: &str) -> bool {
+    pub(crate) fn has_namespace(&self, namespace: &str) -> bool {
         self.has_operators_in(namespace) || self.has_piece(namespace)
     }
 
     /// For a library other than libtorch.
-    pub fn sign_of(&self, operator: &Operator) -> Sign {
+    pub(crate) fn sign_of(&self, operator: &Operator) -> Sign {
         let (namespace, name) = (operator.namespace.as_str(), operator.name.as_str());
         let has_name = || {
             self.has_qualified(namespace, name)

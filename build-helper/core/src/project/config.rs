@@ -99,7 +99,7 @@ impl ConfigFiles {
     }
 
     /// The folders of packages that replace a registry or a repository.
-    pub fn vendor_folders(&self) -> impl Iterator<Item = PathBuf> {
+    pub(crate) fn vendor_folders(&self) -> impl Iterator<Item = PathBuf> {
         self.files.iter().flat_map(|file| {
             let sources = file.table.get("source").and_then(Value::as_table);
             (sources.into_iter().flatten()).filter_map(|(_, source)| {

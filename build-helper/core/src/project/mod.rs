@@ -84,7 +84,7 @@ impl Project {
     }
 
     /// For each package, whether it is one that `is_start` or such a one depends on it.
-    pub fn used_by(&self, is_start: fn(&Package) -> bool) -> Vec<bool> {
+    pub(crate) fn used_by(&self, is_start: fn(&Package) -> bool) -> Vec<bool> {
         self.reached(is_start, |index| &self.packages[index].dependencies)
     }
 
@@ -114,7 +114,7 @@ impl Project {
     }
 
     /// torch-sys downloads only where its folder is absent, so it never finishes one of these.
-    pub fn unfinished_downloads(&self) -> Vec<PathBuf> {
+    pub(crate) fn unfinished_downloads(&self) -> Vec<PathBuf> {
         let is_unpacked = |folder: &PathBuf| folder.join("libtorch/lib").exists();
         self.download_folders()
             .filter(|own| !is_unpacked(own))

@@ -10,7 +10,7 @@ pub const NAME: &str = ".torch-link-guard";
 pub const LINK: &str = ".torch-link-guard/libtorch";
 const LOCAL_CHOICE: &str = "local.toml";
 
-pub fn is_link(path: impl AsRef<Path>) -> bool {
+pub(crate) fn is_link(path: impl AsRef<Path>) -> bool {
     path.as_ref().ends_with(LINK)
 }
 

@@ -46,7 +46,7 @@ impl TorchSys {
     }
 
     /// The release of libtorch that its own source names.
-    pub fn stated_libtorch(&self) -> Option<&Version> {
+    pub(crate) fn stated_libtorch(&self) -> Option<&Version> {
         self.script.as_ref()?.libtorch.as_ref()
     }
 
@@ -78,7 +78,7 @@ impl TorchSys {
         self.stated_libtorch().is_some() || !self.from_git && self.libtorch().is_some()
     }
 
-    pub fn cxx_standard(&self) -> u32 {
+    pub(crate) fn cxx_standard(&self) -> u32 {
         let stated = self.script.as_ref().and_then(|own| own.cxx_standard);
         stated.unwrap_or_else(|| catalog::cxx_standard(&self.version))
     }

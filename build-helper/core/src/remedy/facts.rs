@@ -16,7 +16,7 @@ use crate::install::search::messages::DiscoveredInstalls;
 use crate::install::{Kernels, Libtorch};
 use crate::project::setup_folder;
 
-pub fn conditions_for(facts: &Facts, environment: &Environment) -> Option<Conditions> {
+pub(crate) fn conditions_for(facts: &Facts, environment: &Environment) -> Option<Conditions> {
     let (settings, machine) = (&facts.settings, facts.machine.as_ref());
     let is_judged = facts.cuda_build().is_some()
         && (settings.names_a_machine() || machine.is_some_and(|own| own.driver.is_some()));
@@ -47,7 +47,7 @@ pub fn conditions_for(facts: &Facts, environment: &Environment) -> Option<Condit
 }
 
 /// Withdraws an install that would not run, and names the build to download.
-pub fn complete(
+pub(crate) fn complete(
     discovered: &mut DiscoveredInstalls,
     target: Target,
     facts: &Facts,

@@ -48,7 +48,7 @@ impl<'a> CudaBuild<'a> {
         self.nvidia.minimum_driver(self.cuda_release.as_ref()?)
     }
 
-    pub fn driver_fault(&self, driver: &Version) -> Option<DriverFault> {
+    pub(crate) fn driver_fault(&self, driver: &Version) -> Option<DriverFault> {
         let listed = self.minimum_driver();
         let too_old = self.cuda_release.clone().and_then(|cuda| {
             let minimum = (listed.clone()).or_else(|| self.nvidia.least_driver_for_later(&cuda))?;
@@ -65,7 +65,7 @@ impl<'a> CudaBuild<'a> {
         })
     }
 
-    pub fn gpu_fault(&self, gpu: Capability, driver: Option<Driver>) -> Option<GpuFault> {
+    pub(crate) fn gpu_fault(&self, gpu: Capability, driver: Option<Driver>) -> Option<GpuFault> {
         let Some(kernels) = &self.kernels else {
             let of_driver = driver.and_then(|driver| self.driver_serves(gpu, driver, false));
             return (self.nvrtc_serves(gpu).or(of_driver))
@@ -156,7 +156,7 @@ impl<'a> CudaBuild<'a> {
     }
 }
 
-pub fn compiler_fault(answer: &Answer, demanded: Levels) -> Option<CompilerFault> {
+pub(crate) fn compiler_fault(answer: &Answer, demanded: Levels) -> Option<CompilerFault> {
     let short = |offered: Option<u32>, needed: Option<u32>| {
         offered
             .zip(needed)

@@ -72,7 +72,7 @@ impl Reinstall {
     }
 }
 
-pub fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, items: &[T]) {
+pub(crate) fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, items: &[T]) {
     for item in items {
         if !list.contains(item) {
             list.push(item.clone());
@@ -80,7 +80,7 @@ pub fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, items: &[T]) {
     }
 }
 
-pub fn reinstall_or(reinstall: &Option<Reinstall>, otherwise: impl Into<Fix>) -> Fix {
+pub(crate) fn reinstall_or(reinstall: &Option<Reinstall>, otherwise: impl Into<Fix>) -> Fix {
     reinstall
         .as_ref()
         .map_or_else(|| otherwise.into(), Reinstall::fix)
@@ -139,7 +139,7 @@ pub fn python() -> &'static str {
 }
 
 /// A torch or torchvision with a label such as `+cu124` is only on PyTorch's own index.
-pub fn with_index(packages: &[String]) -> Vec<String> {
+pub(crate) fn with_index(packages: &[String]) -> Vec<String> {
     let label = packages
         .iter()
         .find_map(|package| package.strip_prefix("torch")?.split_once('+'));
@@ -154,7 +154,7 @@ pub fn with_index(packages: &[String]) -> Vec<String> {
 
 /// Downloads NVIDIA's wheels for a libtorch that no package manager owns, and links their
 /// libraries into its folder, where it looks first.
-pub fn supply(folder: &Path, packages: &[String]) -> Vec<String> {
+pub(crate) fn supply(folder: &Path, packages: &[String]) -> Vec<String> {
     const WHEELS: &str = "nvidia-wheels";
     let start = [python(), "-m", "pip", "install", "--upgrade", "--target"].map(OsString::from);
     let words = start

@@ -89,7 +89,7 @@ fn lies_with_libtorch(program: &Program, folder: Option<&Path>) -> bool {
 }
 
 /// The same library, which libtorch finds by its own search path after this request has failed.
-pub fn loaded_later<'a>(process: &'a Process, failure: &Failure) -> Option<&'a Object> {
+pub(crate) fn loaded_later<'a>(process: &'a Process, failure: &Failure) -> Option<&'a Object> {
     let index = process
         .objects
         .iter()

@@ -6,7 +6,7 @@ pub mod facts;
 pub mod fitness;
 pub mod fix;
 pub mod installer;
-pub mod missing_library;
+pub(crate) mod missing_library;
 pub mod reinstall;
 pub mod replacement;
 pub mod script;

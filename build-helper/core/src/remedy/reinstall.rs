@@ -37,7 +37,7 @@ pub fn reinstall(program: &Program, name: &OsStr) -> Option<Reinstall> {
 }
 
 /// NVIDIA's wheels for a library of this name, where libtorch is no wheel and so pins none.
-pub fn nvidia_wheels(program: &Program, name: &OsStr) -> Option<Vec<String>> {
+pub(crate) fn nvidia_wheels(program: &Program, name: &OsStr) -> Option<Vec<String>> {
     let (built_against, stem) = (&program.nvidia.built_against, libraries::stem(name));
     let (major, minor) = built_against.cuda.as_ref()?.series();
     let wheel = |stem: &str| {

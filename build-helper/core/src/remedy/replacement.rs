@@ -59,7 +59,7 @@ fn setup_line<'a>(flags: impl IntoIterator<Item = &'a str>) -> String {
     SCRIPT.line(["torch-link-guard", "setup"].into_iter().chain(flags))
 }
 
-pub fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
+pub(crate) fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
     let flags = flags.iter().map(String::as_str);
     Fix::run(purpose, [setup_line(["--yes"].into_iter().chain(flags))])
 }

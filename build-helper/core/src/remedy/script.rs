@@ -68,7 +68,7 @@ impl Script {
     }
 
     /// The same for a path below the home folder. `relative` holds only plain characters.
-    pub fn set_below_home(self, name: &str, relative: &str) -> String {
+    pub(crate) fn set_below_home(self, name: &str, relative: &str) -> String {
         match self {
             Self::Sh => format!("export {name}=\"$HOME/{relative}\""),
             Self::PowerShell => format!("$env:{name} = \"$HOME/{relative}\""),
@@ -87,7 +87,7 @@ impl Script {
         line.starts_with(self.set(name, "").trim_end_matches('\''))
     }
 
-    pub fn set_list<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> String {
+    pub(crate) fn set_list<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> String {
         match entries {
             [] => self.unset(name),
             _ => self.set(name, self.joined(entries)),
@@ -119,7 +119,7 @@ impl Script {
     }
 
     /// One line that stops at the first failure, even when it is pasted.
-    pub fn in_turn(self, lines: &[String]) -> String {
+    pub(crate) fn in_turn(self, lines: &[String]) -> String {
         match self {
             Self::Sh => lines.join(" && "),
             Self::PowerShell => {
@@ -145,7 +145,7 @@ impl Script {
         }
     }
 
-    pub fn remove_folder(self, folder: &Path) -> String {
+    pub(crate) fn remove_folder(self, folder: &Path) -> String {
         match self {
             Self::Sh => format!("rm -r {}", self.quote(folder)),
             Self::PowerShell => format!("Remove-Item -Recurse -LiteralPath {}", self.quote(folder)),

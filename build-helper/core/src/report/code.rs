@@ -43,6 +43,8 @@ codes! {
     CompilerUnsuitable = "compiler-unsuitable",
     /// A setting has a value that cannot be used.
     InvalidSetting = "invalid-setting",
+    /// A `Cargo.toml` cannot be read, or Cargo refuses it.
+    InvalidManifest = "invalid-manifest",
     /// A project uses tch, but no build script calls the guard.
     GuardNotCalled = "guard-not-called",
     /// The linker dropped the backend, or another library that was to be kept.
@@ -77,8 +79,10 @@ codes! {
     DriverStub = "driver-stub",
     /// No NVIDIA driver is installed.
     DriverMissing = "driver-missing",
-    /// The driver is too old for this CUDA version or GPU, or its parts are of two releases.
+    /// The driver is too old for this CUDA version or GPU.
     DriverTooOld = "driver-too-old",
+    /// The driver's library and its kernel module are of two releases, until the machine is restarted.
+    DriverRestartNeeded = "driver-restart-needed",
     /// `CUDA_VISIBLE_DEVICES` hides every GPU.
     GpuHidden = "gpu-hidden",
     /// libtorch or cuDNN has no code for a GPU.
@@ -113,6 +117,8 @@ codes! {
     BackendStillLinked = "backend-still-linked",
     /// `setup` took its edits back, because they did more than it had planned, or Cargo refused them.
     SetupUndone = "setup-undone",
+    /// `setup` cannot make an edit safely, so the user has to make it.
+    ManualEditNeeded = "manual-edit-needed",
     /// The call is in a library crate, whose dependents get neither the rpath nor the checks.
     PackageIsLibrary = "package-is-library",
     /// The anchor could not be compiled, so dependents may lose the backend.

@@ -19,7 +19,7 @@ const STRING_TYPES: [(&str, &str); 2] = [
 ];
 
 /// The name itself where it is not C++, or too long to read.
-pub fn demangle(name: &str) -> String {
+pub(crate) fn demangle(name: &str) -> String {
     let text = match name {
         _ if name.len() > LONGEST => None,
         _ if name.starts_with('?') => msvc_demangler::demangle(name, DemangleFlags::NAME_ONLY).ok(),

@@ -51,7 +51,7 @@ impl Provenance {
     }
 
     /// How to keep the search from finding it this way.
-    pub fn removal(&self) -> Fix {
+    pub(crate) fn removal(&self) -> Fix {
         let entry = if self.found_by == FoundBy::Preload {
             &self.path
         } else {
@@ -91,7 +91,7 @@ impl Display for Provenance {
 
 /// From the program down to an object: `app -> libtorch_cuda.so`.
 #[derive(Clone, Debug)]
-pub struct Chain {
+pub(crate) struct Chain {
     names: Vec<String>,
     /// Another libtorch would have asked for other things.
     pub passes_through_libtorch: bool,
@@ -133,7 +133,7 @@ pub fn few(names: &[String]) -> String {
 }
 
 /// The first of some symbols, as their source spells them.
-pub fn few_symbols(names: &[String]) -> String {
+pub(crate) fn few_symbols(names: &[String]) -> String {
     listed(
         names.iter().enumerate().map(|(index, name)| {
             if index < 3 {
@@ -147,12 +147,12 @@ pub fn few_symbols(names: &[String]) -> String {
 }
 
 /// The first of them as the loader would print it, if that differs.
-pub fn mangled(names: &[String]) -> Option<&String> {
+pub(crate) fn mangled(names: &[String]) -> Option<&String> {
     names.first().filter(|name| demangle(name) != **name)
 }
 
 /// The commands that make one change to a Mach-O file so many times, and then renew its signature.
-pub fn edit_mach_o(file: &Path, change: &[&OsStr], times: usize) -> Vec<String> {
+pub(crate) fn edit_mach_o(file: &Path, change: &[&OsStr], times: usize) -> Vec<String> {
     let edit =
         Script::HOST.line([&["install_name_tool".as_ref()], change, &[file.as_os_str()]].concat());
     let sign = Script::HOST.line(

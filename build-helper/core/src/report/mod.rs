@@ -1,7 +1,7 @@
 //! Turns problems into the diagnostics that a user reads.
 
 pub mod code;
-pub mod demangle;
+pub(crate) mod demangle;
 pub mod diagnostic;
 pub mod evidence;
 pub mod policy;

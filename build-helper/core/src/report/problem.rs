@@ -57,7 +57,7 @@ impl Advice {
         Self::error(code, fix).lowered_if(true, Severity::Warning)
     }
 
-    pub fn lowered_if(mut self, condition: bool, severity: Severity) -> Self {
+    pub(crate) fn lowered_if(mut self, condition: bool, severity: Severity) -> Self {
         if condition {
             self.severity = severity;
         }
@@ -77,11 +77,11 @@ impl Advice {
             .fold(self, |advice, text| advice.with(label, text))
     }
 
-    pub fn following(self, cause: Code) -> Self {
+    pub(crate) fn following(self, cause: Code) -> Self {
         self.following_if(true, cause)
     }
 
-    pub fn following_if(mut self, condition: bool, cause: Code) -> Self {
+    pub(crate) fn following_if(mut self, condition: bool, cause: Code) -> Self {
         self.follows_from.extend(condition.then_some(cause));
         self
     }

@@ -45,7 +45,7 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 }
 
 /// What was expected of a value, followed by the nearest match if there is one.
-pub fn with_nearest<'a>(
+pub(crate) fn with_nearest<'a>(
     expected: String,
     typed: &str,
     known: impl IntoIterator<Item = &'a str>,

@@ -69,7 +69,7 @@ pub enum Trial {
 }
 
 /// Without the spaces and the quotes that a file of variables or `cmd.exe` leaves around a value.
-pub fn unquoted(text: &str) -> &str {
+pub(crate) fn unquoted(text: &str) -> &str {
     let text = text.trim();
     let inside = |quote: char| {
         let inner = text.strip_prefix(quote)?.strip_suffix(quote)?;
@@ -123,7 +123,7 @@ impl BackendChoice {
     }
 
     /// Whether a libtorch with this separate backend will do.
-    pub fn is_met_by(self, present: Option<Backend>, gpu_is_built_in: bool) -> bool {
+    pub(crate) fn is_met_by(self, present: Option<Backend>, gpu_is_built_in: bool) -> bool {
         !self.demands_gpu()
             || gpu_is_built_in && self == Self::Gpu
             || present.is_some_and(|backend| self.accepts(backend))

@@ -99,7 +99,7 @@ fn parse_list<T: Item>(list: &OsStr) -> Result<Vec<T>, String> {
 }
 
 /// A field of the settings: a value, an optional one, or a list.
-pub trait Field {
+pub(crate) trait Field {
     /// Replaces a value, or adds one or more items to a list.
     fn add(&mut self, item: &OsStr) -> Result<(), String>;
 

@@ -16,4 +16,4 @@ pub use declarations::*;
 pub use paths::{directive_text, is_package_name};
 pub use setting::{Command, Flag, Setting};
 pub use table::{LIBTORCH_KEY, TABLE, is_spelling_of, resembles_table};
-pub use variables::unknown_variables;
+pub(crate) use variables::unknown_variables;

@@ -18,7 +18,7 @@ pub struct NamedTorch {
 
 impl NamedTorch {
     /// Whether a libtorch of this release, built against this CUDA, is the one that is named.
-    pub fn is_met_by(&self, release: &Version, cuda: Option<&Version>) -> bool {
+    pub(crate) fn is_met_by(&self, release: &Version, cuda: Option<&Version>) -> bool {
         let count = self.release.precision().min(3);
         self.release.numbers()[..count] == release.numbers()[..count]
             && (self.variant.as_ref()).is_none_or(|own| *own == catalog::variant_name(cuda))

@@ -30,7 +30,7 @@ impl Origin {
     }
 
     /// Whether the value is the same for everyone who builds the project.
-    pub fn is_committed(&self) -> bool {
+    pub(crate) fn is_committed(&self) -> bool {
         *self <= Self::Builder
     }
 }

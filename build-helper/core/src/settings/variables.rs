@@ -39,7 +39,7 @@ impl Settings {
 }
 
 /// A misspelt name would leave its check out in silence.
-pub fn unknown_variables(environment: &Environment) -> Vec<UnknownVariable> {
+pub(crate) fn unknown_variables(environment: &Environment) -> Vec<UnknownVariable> {
     let mut known: Vec<&str> = ALL
         .iter()
         .map(|setting| &setting.variable[PREFIX.len()..])

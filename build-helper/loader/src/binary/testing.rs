@@ -4,7 +4,7 @@ use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 /// Checks a property on the same few cases in every run.
-pub fn for_all<S: Strategy>(values: S, check: impl Fn(S::Value)) {
+pub(crate) fn for_all<S: Strategy>(values: S, check: impl Fn(S::Value)) {
     let mut runner = TestRunner::new(Config {
         cases: 128,
         rng_seed: RngSeed::Fixed(1),

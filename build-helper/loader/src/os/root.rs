@@ -116,11 +116,11 @@ impl Root {
         files::real(self.resolve(path).as_deref().unwrap_or(path))
     }
 
-    pub fn is_folder(&self, path: &Path) -> bool {
+    pub(crate) fn is_folder(&self, path: &Path) -> bool {
         self.resolve(path).is_ok_and(|path| path.is_dir())
     }
 
-    pub fn read_system_file(&self, path: &str) -> Option<Vec<u8>> {
+    pub(crate) fn read_system_file(&self, path: &str) -> Option<Vec<u8>> {
         files::read_small(&self.resolve(&self.system(path)).ok()?)
     }
 }

@@ -20,7 +20,7 @@ pub struct Saved<'a> {
     pub place_of: &'a dyn Fn(Location) -> Option<Place>,
 }
 
-pub fn require_within_limit(sizes: impl Iterator<Item = u64>) -> Result<(), Flaw> {
+pub(crate) fn require_within_limit(sizes: impl Iterator<Item = u64>) -> Result<(), Flaw> {
     match sizes.fold(0, u64::saturating_add) <= LONGEST_CODE {
         true => Ok(()),
         false => Err(Flaw::PastLimit(format!(

@@ -9,6 +9,7 @@ mod placement;
 mod tokens;
 mod training;
 
-pub use examination::{Saved, examine, require_within_limit};
-pub use operators::within_limit;
+pub(crate) use examination::require_within_limit;
+pub use examination::{Saved, examine};
+pub(crate) use operators::within_limit;
 pub use outline::{Location, Source};

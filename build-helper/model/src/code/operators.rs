@@ -12,7 +12,9 @@ const MOST_OPERATORS: usize = 4096;
 const MOST_FOREIGN: usize = 512;
 const CLASS_PREFIX: &str = "__torch__.torch.classes.";
 
-pub fn within_limit(operators: impl Iterator<Item = Operator>) -> Result<Vec<Operator>, Flaw> {
+pub(crate) fn within_limit(
+    operators: impl Iterator<Item = Operator>,
+) -> Result<Vec<Operator>, Flaw> {
     let all: Vec<Operator> = operators.take(MOST_OPERATORS + 1).collect();
     let foreign = all.iter().filter(|operator| !operator.is_built_in());
     if all.len() > MOST_OPERATORS {

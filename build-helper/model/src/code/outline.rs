@@ -69,7 +69,7 @@ impl<'a> Outline<'a> {
         Ok(outline)
     }
 
-    pub fn all_functions(&self) -> impl Iterator<Item = &Function<'a>> {
+    pub(crate) fn all_functions(&self) -> impl Iterator<Item = &Function<'a>> {
         let methods = self
             .classes
             .values()

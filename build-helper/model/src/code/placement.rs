@@ -66,7 +66,7 @@ pub enum Value<'a> {
 }
 
 #[derive(Default)]
-pub struct Placement {
+pub(crate) struct Placement {
     /// Each device that matters, with the first call that puts a tensor there.
     pub found: BTreeMap<String, Location>,
     /// Within a branch on the device, the code knows what it is doing.

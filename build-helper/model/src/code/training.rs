@@ -42,7 +42,7 @@ fn rate(word: Option<&str>) -> Option<f64> {
 }
 
 /// Whether the flag of a module of this class changes its results.
-pub fn heeds_flag(name: &str, class: &Class) -> bool {
+pub(crate) fn heeds_flag(name: &str, class: &Class) -> bool {
     if let Some(kind) = class.attributes.get("running_mean") {
         return kind.mentions("Tensor") && class.methods.values().any(|method| uses(method).any);
     }

@@ -26,7 +26,7 @@ use crate::settings::origin::Origin;
     Some(backend) => format!("{} will not be available", backend.names().title),
     None => "its operators will be missing".to_owned(),
 })]
-pub struct LibraryDropped {
+pub(crate) struct LibraryDropped {
     pub program: String,
     pub library: PathBuf,
     /// None for a library that the user asked to keep.
@@ -94,7 +94,7 @@ fn setting_of(origin: &Origin) -> String {
     "the program is meant for a GPU ({}), but has no GPU backend",
     listed(gpus, 4)
 )]
-pub struct GpuWithoutBackend {
+pub(crate) struct GpuWithoutBackend {
     pub gpus: Vec<Capability>,
     pub gpu_origin: Origin,
     pub backend: BackendChoice,
@@ -132,7 +132,7 @@ impl Problem for GpuWithoutBackend {
     "{program} has no GPU backend, because {} left it out",
     setting_of(origin)
 )]
-pub struct BackendLeftOut {
+pub(crate) struct BackendLeftOut {
     pub program: String,
     pub origin: Origin,
 }
@@ -153,7 +153,7 @@ impl Problem for BackendLeftOut {
     Some(backend) => format!("this libtorch is built for {}, but the backend asked for is {wanted}", backend.names().title),
     None => "this libtorch has no GPU backend".to_owned(),
 })]
-pub struct WrongBackend {
+pub(crate) struct WrongBackend {
     pub libtorch: Whereabouts,
     pub present: Option<Backend>,
     pub wanted: BackendChoice,
@@ -164,7 +164,7 @@ pub struct WrongBackend {
 }
 
 #[derive(Debug)]
-pub enum Whereabouts {
+pub(crate) enum Whereabouts {
     Chosen(Chosen),
     Loaded(Provenance),
     Folder(PathBuf),
@@ -197,7 +197,7 @@ impl Problem for WrongBackend {
 
 #[derive(Debug, Error)]
 #[error("{program} does not use libtorch")]
-pub struct LibtorchUnused {
+pub(crate) struct LibtorchUnused {
     pub program: String,
 }
 
@@ -211,7 +211,7 @@ impl Problem for LibtorchUnused {
 
 #[derive(Debug, Error)]
 #[error("{program} holds a static libtorch without the code of {}", backend.names().library)]
-pub struct StaticBackendDropped {
+pub(crate) struct StaticBackendDropped {
     pub program: String,
     pub backend: Backend,
 }
@@ -227,7 +227,7 @@ impl Problem for StaticBackendDropped {
     "no sign of {} is in {program}, but this archive has no marker that always survives linking",
     name(archive)
 )]
-pub struct StaticBackendUnseen {
+pub(crate) struct StaticBackendUnseen {
     pub program: String,
     pub backend: Backend,
     pub archive: PathBuf,
@@ -252,7 +252,7 @@ fn link_whole_archive(backend: Backend) -> String {
 
 #[derive(Debug, Error)]
 #[error("{program} uses the {} C runtime, and libtorch the {} one", flavour(*.is_debug), flavour(!*.is_debug))]
-pub struct MixedRuntimes {
+pub(crate) struct MixedRuntimes {
     pub program: String,
     /// Of the program.
     pub is_debug: bool,

@@ -2,5 +2,5 @@
 
 pub mod messages;
 pub mod rules;
-pub mod static_facts;
-pub mod static_rules;
+pub(crate) mod static_facts;
+pub(crate) mod static_rules;

@@ -13,7 +13,7 @@ use crate::report::problem::{Advice, Problem};
 
 #[derive(Debug, Error)]
 #[error("the CUDA toolkit's stub is loaded in place of the driver, so no GPU will be found")]
-pub struct StubDriver {
+pub(crate) struct StubDriver {
     pub stub: Provenance,
     /// It is installed on the build machine, and does not travel with the binary.
     pub stays_behind: bool,
@@ -44,7 +44,7 @@ impl Problem for StubDriver {
 
 /// A library of the wrong release.
 #[derive(Debug)]
-pub struct Unwanted {
+pub(crate) struct Unwanted {
     pub library: Provenance,
     pub reinstall: Option<Reinstall>,
 }
@@ -61,7 +61,7 @@ impl Unwanted {
 
 #[derive(Debug, Error)]
 #[error("cuDNN's parts come from two releases, {} and {}", first.1, second.1)]
-pub struct CudnnMixed {
+pub(crate) struct CudnnMixed {
     pub first: (Provenance, Version),
     pub second: (Provenance, Version),
     pub intruder: Unwanted,
@@ -81,7 +81,7 @@ impl Problem for CudnnMixed {
 
 #[derive(Debug, Error)]
 #[error("cuDNN {loaded} is loaded, but libtorch was built against {wanted}")]
-pub struct CudnnUnsuitable {
+pub(crate) struct CudnnUnsuitable {
     pub cudnn: Unwanted,
     pub loaded: Version,
     pub wanted: Version,
@@ -102,7 +102,7 @@ impl Problem for CudnnUnsuitable {
 /// An older runtime of the same major version works unless a newer feature is used.
 #[derive(Debug, Error)]
 #[error("the CUDA {loaded} runtime is loaded, but libtorch was built against {wanted}")]
-pub struct RuntimeOlder {
+pub(crate) struct RuntimeOlder {
     pub runtime: Unwanted,
     pub loaded: Version,
     pub wanted: Version,
@@ -125,7 +125,7 @@ impl Problem for RuntimeOlder {
 
 #[derive(Debug, Error)]
 #[error("{} names {name}, which is not found; that release is newer than the guard's tables, so it is not known whether it needs the file", opener.name())]
-pub struct UnlistedPartMissing {
+pub(crate) struct UnlistedPartMissing {
     pub name: String,
     pub opener: Provenance,
     pub reinstall: Option<Reinstall>,

@@ -19,7 +19,7 @@ use crate::settings::Settings;
 const MOST_SEARCHES: usize = 16;
 
 /// For a program that is still to be linked. Afterwards `keep` holds only paths.
-pub fn for_install(
+pub(crate) fn for_install(
     settings: &mut Settings,
     models: &[&Model],
     libtorch: &Libtorch,
@@ -58,7 +58,7 @@ pub fn for_install(
 }
 
 /// For a finished program, which may have its own copy of a package's library, as a bundle does.
-pub fn for_file(settings: &mut Settings, loader: &Loader) -> Extensions {
+pub(crate) fn for_file(settings: &mut Settings, loader: &Loader) -> Extensions {
     let process = loader.process();
     let mut names = take_names(settings);
     names.retain(|name| {

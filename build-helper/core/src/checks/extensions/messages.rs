@@ -40,7 +40,7 @@ pub fn libtorch(version: &Option<Version>) -> String {
 
 #[derive(Debug, Error)]
 #[error("{name} cannot be kept: it is no file, and no package with operators beside libtorch")]
-pub struct PackageNotFound {
+pub(crate) struct PackageNotFound {
     pub name: String,
     pub installation: Installation,
 }
@@ -57,7 +57,7 @@ impl Problem for PackageNotFound {
 #[derive(Debug, Error)]
 #[error("{} of {} was built for {}, and not for {}", name(library), installation.package,
     built_for.as_ref().map_or("another libtorch".to_owned(), |version| format!("libtorch {version}")), libtorch(actual))]
-pub struct ForOtherLibtorch {
+pub(crate) struct ForOtherLibtorch {
     pub library: PathBuf,
     pub installation: Installation,
     pub built_for: Option<Version>,

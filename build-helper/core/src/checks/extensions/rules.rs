@@ -84,7 +84,7 @@ fn torch_symbols_lacking(program: &Program, object: usize) -> Vec<String> {
 }
 
 /// Whether what an object lacks only follows from its being built for another libtorch.
-pub fn is_for_other_libtorch(facts: &Facts, object: usize) -> bool {
+pub(crate) fn is_for_other_libtorch(facts: &Facts, object: usize) -> bool {
     let mut own = facts
         .extensions
         .kept

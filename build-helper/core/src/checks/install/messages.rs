@@ -32,7 +32,7 @@ impl Display for Chosen {
 
 #[derive(Debug, Error)]
 #[error("this libtorch is for {own}, but the target is {target}")]
-pub struct WrongPlatform {
+pub(crate) struct WrongPlatform {
     pub libtorch: Chosen,
     pub own: Platform,
     pub target: Platform,
@@ -50,7 +50,7 @@ impl Problem for WrongPlatform {
 
 #[derive(Debug, Error)]
 #[error("this libtorch needs glibc, but the target uses musl")]
-pub struct NeedsGlibc {
+pub(crate) struct NeedsGlibc {
     pub libtorch: Chosen,
     pub cpu: Cpu,
 }
@@ -67,7 +67,7 @@ impl Problem for NeedsGlibc {
 
 #[derive(Debug, Error)]
 #[error("the headers are from libtorch {headers}, and the libraries from {libraries}")]
-pub struct ForeignHeaders {
+pub(crate) struct ForeignHeaders {
     pub libtorch: Chosen,
     pub include_root: PathBuf,
     pub headers: Version,
@@ -95,7 +95,7 @@ impl Problem for ForeignHeaders {
 } else {
     "torch-sys links another libtorch than LIBTORCH names"
 })]
-pub struct VariableIgnored {
+pub(crate) struct VariableIgnored {
     pub libtorch: Chosen,
     pub value: PathBuf,
     pub by_python: bool,
@@ -116,7 +116,7 @@ impl Problem for VariableIgnored {
 
 #[derive(Debug, Error)]
 #[error("this libtorch has no headers, which torch-sys needs")]
-pub struct NoHeaders {
+pub(crate) struct NoHeaders {
     pub libtorch: Chosen,
     pub looked_for: PathBuf,
     pub is_certain: bool,
@@ -238,7 +238,7 @@ impl Problem for VersionUnverified {
 
 #[derive(Debug, Error)]
 #[error("this is a debug build of libtorch, but Rust links the release C runtime in every profile")]
-pub struct DebugBuild {
+pub(crate) struct DebugBuild {
     pub libtorch: Chosen,
 }
 
@@ -251,7 +251,7 @@ impl Problem for DebugBuild {
 
 #[derive(Debug, Error)]
 #[error("this libtorch has the {} C++ ABI, but torch-sys would compile for the {} one", age(*.is_new), age(!*.is_new))]
-pub struct WrongCxxAbi {
+pub(crate) struct WrongCxxAbi {
     pub libtorch: Chosen,
     pub is_new: bool,
     /// False where there is no sign of torch-sys.
@@ -275,7 +275,7 @@ impl Problem for WrongCxxAbi {
 
 #[derive(Debug, Error)]
 #[error("the project records libtorch {recorded}, and this is another build")]
-pub struct NotAsRecorded {
+pub(crate) struct NotAsRecorded {
     pub recorded: NamedTorch,
     pub libtorch: Chosen,
 }

@@ -8,7 +8,7 @@ use crate::checks::symbols::messages::StrayGlibcParts;
 use crate::report::evidence::{Chain, Provenance};
 
 /// The parts of glibc that an rpath or a variable has brought in from another folder than the loader's.
-pub fn stray_glibc_parts(process: &Process) -> Vec<usize> {
+pub(crate) fn stray_glibc_parts(process: &Process) -> Vec<usize> {
     let parts = || {
         process
             .indexed_libraries()
@@ -27,7 +27,7 @@ pub fn stray_glibc_parts(process: &Process) -> Vec<usize> {
 }
 
 /// Whether a stray part lacks something, or needs something that is lacking.
-pub fn is_about_stray(unbound: &Unbound, strays: &[usize]) -> bool {
+pub(crate) fn is_about_stray(unbound: &Unbound, strays: &[usize]) -> bool {
     let provider = match unbound.error {
         BindError::Versions { provider, .. } => Some(provider),
         BindError::Symbols { provider, .. } => provider.or(unbound.suspect),
@@ -36,7 +36,7 @@ pub fn is_about_stray(unbound: &Unbound, strays: &[usize]) -> bool {
     strays.contains(&unbound.object) || provider.is_some_and(|own| strays.contains(&own))
 }
 
-pub fn glibc_is_one_release(process: &Process, strays: &[usize]) -> Option<StrayGlibcParts> {
+pub(crate) fn glibc_is_one_release(process: &Process, strays: &[usize]) -> Option<StrayGlibcParts> {
     let first = process
         .unbound
         .iter()

@@ -20,7 +20,7 @@ use crate::report::text::listed;
 
 /// One or more libraries that fail to load for one cause.
 #[derive(Clone, Debug)]
-pub struct Needed {
+pub(crate) struct Needed {
     pub names: Vec<String>,
     /// Of the first one.
     pub stem: String,
@@ -53,7 +53,7 @@ impl Display for Needed {
 
 #[derive(Debug, Error)]
 #[error("{0} is needed at start, and no NVIDIA driver is installed here")]
-pub struct DriverLibraryMissing(pub Needed);
+pub(crate) struct DriverLibraryMissing(pub Needed);
 
 impl Problem for DriverLibraryMissing {
     fn advice(&self) -> Advice {
@@ -66,7 +66,7 @@ impl Problem for DriverLibraryMissing {
 
 #[derive(Debug, Error)]
 #[error("{needed} cannot be loaded: {reason}")]
-pub struct LibraryInvalid {
+pub(crate) struct LibraryInvalid {
     pub needed: Needed,
     pub path: PathBuf,
     pub reason: String,
@@ -105,7 +105,7 @@ impl Problem for LibraryInvalid {
     }
 }
 
-pub fn fetch_from_lfs(file: &Path) -> Fix {
+pub(crate) fn fetch_from_lfs(file: &Path) -> Fix {
     let git = |verb: &str| {
         Script::HOST.line([
             "git".as_ref(),
@@ -132,7 +132,7 @@ impl Problem for UnknownLoader {
 
 #[derive(Debug, Error)]
 #[error("the system libraries of {0} are not on this machine, so their part was not verified")]
-pub struct NoSystemLibraries(pub Platform);
+pub(crate) struct NoSystemLibraries(pub Platform);
 
 impl Problem for NoSystemLibraries {
     fn advice(&self) -> Advice {
@@ -143,7 +143,7 @@ impl Problem for NoSystemLibraries {
 
 #[derive(Debug, Error)]
 #[error("{} was not verified: {reason}", path.display())]
-pub struct FileUnreadable {
+pub(crate) struct FileUnreadable {
     pub path: PathBuf,
     pub reason: String,
 }
@@ -156,7 +156,7 @@ impl Problem for FileUnreadable {
 
 #[derive(Debug, Error)]
 #[error("the libraries of this libtorch are too many or too tangled to follow")]
-pub struct InstallTangled;
+pub(crate) struct InstallTangled;
 
 impl Problem for InstallTangled {
     fn advice(&self) -> Advice {
@@ -166,7 +166,7 @@ impl Problem for InstallTangled {
 
 #[derive(Debug, Error)]
 #[error("nothing was verified, because {} could not be opened: {reason}", path.display())]
-pub struct TooManyOpenFiles {
+pub(crate) struct TooManyOpenFiles {
     pub path: PathBuf,
     pub reason: String,
 }
@@ -185,7 +185,7 @@ impl Problem for TooManyOpenFiles {
 #[error(
     "verification stopped at its limit on work: the tables of these files are larger than any real program's"
 )]
-pub struct WorkLimitReached;
+pub(crate) struct WorkLimitReached;
 
 impl Problem for WorkLimitReached {
     fn advice(&self) -> Advice {

@@ -18,7 +18,7 @@ use crate::report::text::listed;
 
 /// One rule of a search that found nothing.
 #[derive(Clone, Debug)]
-pub struct Searched {
+pub(crate) struct Searched {
     pub rule: FoundBy,
     pub owner: Option<String>,
     pub folders: std::rc::Rc<[PathBuf]>,
@@ -59,7 +59,7 @@ pub enum Remedy {
 
 impl Remedy {
     /// Extends this one to do the other's work too. False if it cannot.
-    pub fn absorb(&mut self, other: &Self) -> bool {
+    pub(crate) fn absorb(&mut self, other: &Self) -> bool {
         match (self, other) {
             (Self::Link(links), Self::Link(more)) => add_new(links, more),
             (Self::Reinstall(reinstall), Self::Reinstall(more)) => reinstall.add(more),
@@ -105,7 +105,7 @@ impl Display for ByHand {
 
 #[derive(Clone, Debug, Error)]
 #[error("{needed} cannot be loaded{}", if needed.is_at_start { "" } else { ", so the program will start and then fail in use" })]
-pub struct LibraryMissing {
+pub(crate) struct LibraryMissing {
     pub needed: Needed,
     pub os: Os,
     pub searched: Vec<Searched>,
@@ -211,7 +211,7 @@ impl Problem for LibraryMissing {
 
 #[derive(Debug, Error)]
 #[error("{} is needed, but another major version is installed", missing.needed)]
-pub struct OtherReleaseInstalled {
+pub(crate) struct OtherReleaseInstalled {
     pub missing: LibraryMissing,
     pub code: Code,
     pub other: PathBuf,

@@ -18,7 +18,7 @@ const MOST_REPEATS: usize = 16;
 
 #[derive(Debug, Error)]
 #[error("{} cannot be {}: {}", library.last(), if reject_reason.is_about_dlopen() { "opened with dlopen" } else { "loaded" }, reason(reject_reason))]
-pub struct Unloadable {
+pub(crate) struct Unloadable {
     pub library: Chain,
     pub file: PathBuf,
     pub reject_reason: RejectReason,

@@ -8,7 +8,7 @@ use torch_link_guard_loader::platform::Os;
 use crate::request::{LinkCommand, Linked};
 
 /// What `cargo run` and `cargo test` put on the library path.
-pub fn cargo_folders(linked: &Linked, command: &LinkCommand) -> Vec<PathBuf> {
+pub(crate) fn cargo_folders(linked: &Linked, command: &LinkCommand) -> Vec<PathBuf> {
     let is_cargos = |folder: &&PathBuf| {
         let is_rusts_own = folder.iter().any(|part| part == "rustlib");
         is_rusts_own
@@ -31,7 +31,7 @@ pub fn cargo_folders(linked: &Linked, command: &LinkCommand) -> Vec<PathBuf> {
 }
 
 /// The folder of another libtorch that is in this link because torch-sys compiled against it.
-pub fn of_torch_sys(linked: &Linked, command: &LinkCommand, os: Os) -> Option<PathBuf> {
+pub(crate) fn of_torch_sys(linked: &Linked, command: &LinkCommand, os: Os) -> Option<PathBuf> {
     let name = os.system().library_name("torch_cpu");
     let holds_another = |folder: &&PathBuf| {
         let library = folder.join(&name);

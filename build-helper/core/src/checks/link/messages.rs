@@ -16,7 +16,7 @@ use crate::report::problem::{Advice, Problem};
     "{program} needs {}, which only `cargo run` and `cargo test` put on the library path",
     few(names)
 )]
-pub struct OnlyCargoSupplies {
+pub(crate) struct OnlyCargoSupplies {
     pub program: String,
     pub names: Vec<String>,
     pub first: Provenance,
@@ -46,7 +46,7 @@ impl Problem for OnlyCargoSupplies {
 
 #[derive(Debug, Error)]
 #[error("torch-sys was compiled against another libtorch than this program loads")]
-pub struct CompiledAgainstAnother {
+pub(crate) struct CompiledAgainstAnother {
     pub compiled: PathBuf,
     pub loaded: PathBuf,
     /// The value for `LIBTORCH` that names the loaded one.
@@ -73,7 +73,7 @@ impl Problem for CompiledAgainstAnother {
     "{program} is meant to be relocatable, but a dependency has it load {} by path",
     few(paths)
 )]
-pub struct StillPinned {
+pub(crate) struct StillPinned {
     pub program: String,
     pub paths: Vec<String>,
 }

@@ -44,7 +44,7 @@ pub struct Driver<'a> {
 
 /// Why a libcuda does not suit the kernel module.
 #[derive(Debug, PartialEq, Eq)]
-pub enum LibraryFault {
+pub(crate) enum LibraryFault {
     Older,
     /// Only some GPUs take a newer libcuda, and this one is not known to.
     Newer {
@@ -54,7 +54,7 @@ pub enum LibraryFault {
 }
 
 impl LibraryFault {
-    pub fn is_certain(&self) -> bool {
+    pub(crate) fn is_certain(&self) -> bool {
         !matches!(
             self,
             Self::Newer {
@@ -66,7 +66,7 @@ impl LibraryFault {
 }
 
 /// Whether this is known not to be a CPU with an instruction set, as AOTInductor names it.
-pub fn lacks_instructions(name: &str) -> bool {
+pub(crate) fn lacks_instructions(name: &str) -> bool {
     #[cfg(target_arch = "x86_64")]
     let sets = [
         ("AVX2", is_x86_feature_detected!("avx2")),
@@ -166,14 +166,14 @@ impl Machine {
     }
 
     /// Those that a program may get. All of them where every one is hidden, as in a login shell of a cluster.
-    pub fn usable_gpus(&self) -> Vec<Capability> {
+    pub(crate) fn usable_gpus(&self) -> Vec<Capability> {
         let all_count = self.is_order_unknown || self.gpus.iter().all(|gpu| !gpu.is_visible);
         let usable = self.gpus.iter().filter(|gpu| gpu.is_visible || all_count);
         usable.filter_map(|gpu| gpu.capability).collect()
     }
 
     /// NVIDIA's forward-compatibility package puts a newer libcuda in front of the driver's.
-    pub fn library_fault(&self, libcuda: &Version) -> Option<LibraryFault> {
+    pub(crate) fn library_fault(&self, libcuda: &Version) -> Option<LibraryFault> {
         match libcuda.numbers().cmp(&self.driver.as_ref()?.numbers()) {
             Ordering::Equal => None,
             Ordering::Less => Some(LibraryFault::Older),
@@ -190,7 +190,7 @@ impl Machine {
     }
 
     /// The driver that counts for CUDA: that of a libcuda which may stand in for the module's own.
-    pub fn driver_with<'a>(&'a self, libcuda: Option<&'a Version>) -> Option<Driver<'a>> {
+    pub(crate) fn driver_with<'a>(&'a self, libcuda: Option<&'a Version>) -> Option<Driver<'a>> {
         let module = self.driver.as_ref()?;
         let may_work = |own: &&Version| {
             self.library_fault(own)

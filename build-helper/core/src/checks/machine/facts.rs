@@ -11,7 +11,7 @@ use crate::install::{Kernels, Libtorch};
 
 /// A file is held against a machine that is named, or against this one if it brings a libcuda of
 /// its own, or a model brings kernels.
-pub fn cuda_build(program: &Program, facts: &Facts) -> Option<(Libtorch, Option<Kernels>)> {
+pub(crate) fn cuda_build(program: &Program, facts: &Facts) -> Option<(Libtorch, Option<Kernels>)> {
     let process = &program.process;
     let brings_driver = program
         .nvidia

@@ -14,7 +14,7 @@ use crate::report::diagnostic::Severity;
 use crate::report::evidence::Provenance;
 use crate::report::problem::{Advice, Problem};
 
-pub const TRY_IT: &str = "run the program on that machine";
+pub(crate) const TRY_IT: &str = "run the program on that machine";
 
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum DriverFault {
@@ -30,7 +30,7 @@ pub enum DriverFault {
 
 #[derive(Debug, Error)]
 #[error("{fault}")]
-pub struct DriverUnfit {
+pub(crate) struct DriverUnfit {
     pub fault: DriverFault,
     pub replacement: Option<Replacement>,
 }
@@ -56,7 +56,7 @@ fn newer_driver(minimum: &Version, replacement: &Option<Replacement>) -> Advice 
 
 #[derive(Debug, Error)]
 #[error("{}", reason.about(*gpu))]
-pub struct GpuUnfit {
+pub(crate) struct GpuUnfit {
     pub gpu: Capability,
     pub reason: GpuFault,
     /// The product name, where it is in this machine.
@@ -190,7 +190,7 @@ impl Problem for GpuUnfit {
     LibraryFault::Newer { gpu, is_certain: true } => format!("{gpu} has no forward compatibility, so CUDA will fail with error 804"),
     LibraryFault::Newer { gpu, .. } => format!("CUDA will fail with error 804 unless {gpu} has forward compatibility"),
 })]
-pub struct DriverLibraryUnfit {
+pub(crate) struct DriverLibraryUnfit {
     pub library: Provenance,
     pub release: Version,
     pub module: Version,
@@ -224,7 +224,7 @@ impl Problem for StaleKernelModule {
 
 /// What `nvidia-smi` leaves out, as it does the driver's version on a Jetson.
 #[derive(Debug, Error)]
-pub enum Unreported {
+pub(crate) enum Unreported {
     #[error("the driver was not checked: nvidia-smi does not state its version")]
     Driver,
     #[error("{0} was not checked: nvidia-smi does not state its compute capability")]
@@ -240,7 +240,7 @@ impl Problem for Unreported {
 
 #[derive(Debug, Error)]
 #[error("CUDA_VISIBLE_DEVICES is {0:?}, which hides every GPU")]
-pub struct GpusHidden(pub String);
+pub(crate) struct GpusHidden(pub String);
 
 impl Problem for GpusHidden {
     fn advice(&self) -> Advice {
@@ -253,7 +253,7 @@ impl Problem for GpusHidden {
 
 #[derive(Debug, Error)]
 #[error("no working NVIDIA driver is on this machine; building needs none")]
-pub struct NoDriver {
+pub(crate) struct NoDriver {
     pub in_container: bool,
     /// What `nvidia-smi` said.
     pub stderr: Option<String>,

@@ -21,7 +21,7 @@ const ON_TARGET: &str = "compile it again on the system that will run it";
 const PLAIN_STACK: &str = "compile it again with inductor_configs={'aot_inductor.use_consts_asm_build': False, 'aot_inductor.force_mmap_weights': True}";
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum PackageFault {
+pub(crate) enum PackageFault {
     NotRead,
     Damaged(String),
     Foreign {
@@ -60,7 +60,7 @@ pub enum PackageFault {
 
 #[derive(Debug, Error)]
 #[error("{} {}", path.display(), stderr(fault))]
-pub struct PackageUnfit {
+pub(crate) struct PackageUnfit {
     pub path: PathBuf,
     pub fault: PackageFault,
 }

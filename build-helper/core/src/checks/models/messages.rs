@@ -14,7 +14,7 @@ use crate::report::problem::{Advice, Problem};
 
 #[derive(Debug, Error)]
 #[error("{} is {format}", path.display())]
-pub struct NotTorchScript {
+pub(crate) struct NotTorchScript {
     pub path: PathBuf,
     pub format: OtherFormat,
 }
@@ -48,7 +48,7 @@ impl Problem for NotTorchScript {
     Flaw::Damaged(how) => format!("is damaged: {how}"),
     Flaw::PastLimit(limit) => format!("has more than {limit}, which is the most that is read"),
 })]
-pub struct ModelUnreadable {
+pub(crate) struct ModelUnreadable {
     pub path: PathBuf,
     pub flaw: Flaw,
 }
@@ -67,7 +67,7 @@ impl Problem for ModelUnreadable {
 
 #[derive(Debug, Error)]
 #[error("{} has format {format}, and this libtorch reads up to {newest}", path.display())]
-pub struct ModelTooNew {
+pub(crate) struct ModelTooNew {
     pub path: PathBuf,
     pub format: u64,
     pub newest: u64,
@@ -87,7 +87,7 @@ impl Problem for ModelTooNew {
     Training::Flag(class) => format!("was saved in training mode, which changes the results of its {class}"),
     Training::Traced(name, _) => format!("has training mode written into its call of {name}, and eval() will not undo that"),
 })]
-pub struct InTrainingMode {
+pub(crate) struct InTrainingMode {
     pub path: PathBuf,
     pub training: Training,
 }
@@ -112,7 +112,7 @@ impl Problem for InTrainingMode {
 
 #[derive(Debug, Error)]
 #[error("{} puts a tensor on {}, and the program uses {used}", path.display(), device.name)]
-pub struct DeviceBaked {
+pub(crate) struct DeviceBaked {
     pub path: PathBuf,
     pub device: NamedDevice,
     pub used: &'static str,
@@ -139,7 +139,7 @@ impl Problem for DeviceBaked {
 
 #[derive(Debug, Error)]
 #[error("{} has weights that were saved on {device}, and the program uses the CPU", path.display())]
-pub struct WeightsOnGpu {
+pub(crate) struct WeightsOnGpu {
     pub path: PathBuf,
     pub device: String,
 }
@@ -154,7 +154,7 @@ impl Problem for WeightsOnGpu {
 
 #[derive(Debug, Error)]
 #[error("{} has no `forward` method", path.display())]
-pub struct NoForward {
+pub(crate) struct NoForward {
     pub path: PathBuf,
     pub methods: Vec<String>,
 }

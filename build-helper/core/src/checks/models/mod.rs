@@ -1,7 +1,7 @@
 //! Checks that each model file is sound and suits the program that will load it.
 
-pub mod compiled_messages;
-pub mod compiled_rules;
+pub(crate) mod compiled_messages;
+pub(crate) mod compiled_rules;
 pub mod facts;
 pub mod messages;
 pub mod reading;

@@ -17,7 +17,7 @@ use crate::install::registry::{Registry, Sign};
 /// Each of these reads through the packages beside libtorch.
 const MOST_SEARCHES: usize = 8;
 
-pub struct Providers<'a> {
+pub(crate) struct Providers<'a> {
     loader: &'a Loader,
     /// The part with ATen comes first, and the others are read only for what it lacks.
     libtorch: Vec<Registry<'a>>,
@@ -56,7 +56,7 @@ impl<'a> Providers<'a> {
     }
 
     /// Empty where libtorch's strings cannot be read.
-    pub fn provisions(&self, model: &Model) -> Vec<Provision> {
+    pub(crate) fn provisions(&self, model: &Model) -> Vec<Provision> {
         let (operators, is_screened) = (model.operators(), model.is_screened);
         if operators.is_empty() || !is_screened && !self.libtorch[0].has_aten() {
             return Vec::new();

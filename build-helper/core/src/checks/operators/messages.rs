@@ -17,7 +17,7 @@ use crate::report::problem::{Advice, Problem};
 const REWRITE: &str = "write it with PyTorch's own operators, and export the model again";
 
 #[derive(Debug, PartialEq)]
-pub enum Lack {
+pub(crate) enum Lack {
     /// A package beside libtorch has them, and the program does not load its library.
     NotLoaded(Extension),
     /// The same, for a build that may never have been told of the model.
@@ -43,7 +43,7 @@ pub enum Lack {
     Lack::ForMobile => "only a libtorch for mobile devices has".to_owned(),
     Lack::Untraced => "nothing that the program loads provides".to_owned(),
 })]
-pub struct OperatorsMissing {
+pub(crate) struct OperatorsMissing {
     pub model: PathBuf,
     pub operators: Vec<String>,
     /// Where the first is called.
@@ -120,7 +120,7 @@ impl Problem for OperatorsMissing {
 
 #[derive(Debug, Error)]
 #[error("{} and {} both declare {operator}, and libtorch aborts at the second", name(&files[0]), name(&files[1]))]
-pub struct OperatorTwice {
+pub(crate) struct OperatorTwice {
     pub operator: String,
     pub files: [PathBuf; 2],
 }
@@ -136,7 +136,7 @@ impl Problem for OperatorTwice {
 
 #[derive(Debug, Error)]
 #[error("the operators of {} were not checked: this libtorch does not tell which it has", .0.display())]
-pub struct OperatorsUnverified(pub PathBuf);
+pub(crate) struct OperatorsUnverified(pub PathBuf);
 
 impl Problem for OperatorsUnverified {
     fn advice(&self) -> Advice {

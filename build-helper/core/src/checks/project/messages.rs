@@ -38,7 +38,7 @@ impl Problem for GuardNotCalled {
 #[error(
     "this package is a library: Cargo passes neither the rpath nor the verification on to its dependents"
 )]
-pub struct CalledFromLibrary {
+pub(crate) struct CalledFromLibrary {
     pub keeps_backend: bool,
 }
 
@@ -55,7 +55,7 @@ impl Problem for CalledFromLibrary {
 
 #[derive(Debug, Error)]
 #[error("the program will load libraries from {}, and stop working after `cargo clean`", .0.display())]
-pub struct LoadsFromTargetFolder(pub PathBuf);
+pub(crate) struct LoadsFromTargetFolder(pub PathBuf);
 
 impl Problem for LoadsFromTargetFolder {
     fn advice(&self) -> Advice {

@@ -17,7 +17,7 @@ use crate::report::problem::{Advice, Problem};
 
 /// What a folder with parts of libtorch holds: `2.15.0, CUDA`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Contents {
+pub(crate) struct Contents {
     pub version: Option<Version>,
     pub backend: Option<Backend>,
     pub is_whole: bool,
@@ -38,7 +38,7 @@ impl Display for Contents {
 
 /// A loaded part of libtorch, with the install that it comes from.
 #[derive(Debug)]
-pub struct Part {
+pub(crate) struct Part {
     pub library: Provenance,
     pub install: Contents,
 }
@@ -51,7 +51,7 @@ impl Display for Part {
 
 #[derive(Debug, Error)]
 #[error("another libtorch wins through {}", winner.library.rule())]
-pub struct LibtorchShadowed {
+pub(crate) struct LibtorchShadowed {
     pub winner: Part,
     pub intended: PathBuf,
     pub intended_contents: Contents,
@@ -83,7 +83,7 @@ impl Problem for LibtorchShadowed {
 
 #[derive(Debug, Error)]
 #[error("libtorch is loaded from two installs at once: {} does not belong with {}", intruder.library.name(), intended.library.name())]
-pub struct InstallsMixed {
+pub(crate) struct InstallsMixed {
     pub intruder: Part,
     pub intended: Part,
     pub program_has_rpath: bool,
@@ -124,7 +124,7 @@ fn unseat(winner: &Provenance, program_has_rpath: bool) -> Fix {
 
 #[derive(Debug, Error)]
 #[error("the current {} swaps in another copy of {}", first.rule(), few(names))]
-pub struct SwappedByShell {
+pub(crate) struct SwappedByShell {
     pub names: Vec<String>,
     pub first: Provenance,
     pub instead_of: PathBuf,
@@ -140,7 +140,7 @@ impl Problem for SwappedByShell {
 
 #[derive(Debug, Error)]
 #[error("{} would be loaded from outside the bundle", .0.name())]
-pub struct OutsideBundle(pub Provenance);
+pub(crate) struct OutsideBundle(pub Provenance);
 
 impl Problem for OutsideBundle {
     fn advice(&self) -> Advice {

@@ -3,4 +3,4 @@
 pub mod facts;
 pub mod messages;
 pub mod rules;
-pub mod shell_facts;
+pub(crate) mod shell_facts;

@@ -67,7 +67,7 @@ ClashCure::LinkLoserFirst => format!(
 #[error(
     "two OpenMP runtimes are loaded, and the second to start will abort the program (OMP: Error #15)"
 )]
-pub struct TwoOpenMpRuntimes {
+pub(crate) struct TwoOpenMpRuntimes {
     /// libtorch's, where it has one.
     pub kept: Provenance,
     pub other: Provenance,
@@ -96,7 +96,7 @@ impl Problem for TwoOpenMpRuntimes {
 
 #[derive(Debug, Error)]
 #[error("{} is loaded twice, and libtorch will refuse to register its operators again", first.name())]
-pub struct LoadedTwice {
+pub(crate) struct LoadedTwice {
     pub first: Provenance,
     pub second: Provenance,
 }
@@ -114,7 +114,7 @@ impl Problem for LoadedTwice {
 
 #[derive(Debug, Error)]
 #[error("two copies of libtorch are loaded, and the second will end the program as it starts")]
-pub struct TwoLibtorchs(pub [Provenance; 2]);
+pub(crate) struct TwoLibtorchs(pub [Provenance; 2]);
 
 impl Problem for TwoLibtorchs {
     fn advice(&self) -> Advice {

@@ -19,7 +19,7 @@ use crate::report::problem::{Advice, Problem};
 
 /// The library that is likely too old for its user.
 #[derive(Debug)]
-pub struct Culprit {
+pub(crate) struct Culprit {
     pub library: Provenance,
     pub stem: String,
     /// Its release, and the package that it came with.
@@ -30,7 +30,7 @@ pub struct Culprit {
 
 /// The way to a copy that has what the loaded one lacks.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Upgrade {
+pub(crate) enum Upgrade {
     /// The search would have found another copy after this one.
     Unhide,
     /// This file is the one, and lacks only that name.
@@ -73,7 +73,7 @@ impl Culprit {
 
 #[derive(Debug, Error)]
 #[error("{} is too old for {}: it lacks version {}", culprit.library.name(), user.last(), few(versions))]
-pub struct VersionsMissing {
+pub(crate) struct VersionsMissing {
     pub culprit: Culprit,
     pub user: Chain,
     pub versions: Vec<String>,
@@ -87,7 +87,7 @@ impl Problem for VersionsMissing {
 
 #[derive(Debug, Error)]
 #[error("{} lacks {}, which {} needs", culprit.library.name(), few_symbols(names), user.last())]
-pub struct SymbolsMissing {
+pub(crate) struct SymbolsMissing {
     pub culprit: Culprit,
     pub user: Chain,
     pub names: Vec<String>,
@@ -104,7 +104,7 @@ impl Problem for SymbolsMissing {
 #[derive(Debug, Error)]
 #[error("no library defines {}, which {} needs{}", few_symbols(names), user.last(),
     if *.host_may_define { "; that is fine if the program that loads it does" } else { "" })]
-pub struct SymbolsUndefined {
+pub(crate) struct SymbolsUndefined {
     pub suspect: Option<Culprit>,
     pub user: Chain,
     pub names: Vec<String>,
@@ -138,7 +138,7 @@ impl Problem for SymbolsUndefined {
 
 #[derive(Debug, Error)]
 #[error("{} was compiled for the {} C++ ABI, and this libtorch has the {} one", user.last(), age(!*.libtorch_is_new), age(*.libtorch_is_new))]
-pub struct OtherCxxAbi {
+pub(crate) struct OtherCxxAbi {
     pub user: Chain,
     pub names: Vec<String>,
     pub libtorch: Provenance,
@@ -161,7 +161,7 @@ impl Problem for OtherCxxAbi {
 
 #[derive(Debug, Error)]
 #[error("{} is a part of another glibc, and does not work with this system's", parts[0].name())]
-pub struct StrayGlibcParts {
+pub(crate) struct StrayGlibcParts {
     /// At least one.
     pub parts: Vec<Provenance>,
     /// The program has to search their folder for other libraries.
@@ -200,7 +200,7 @@ impl Problem for StrayGlibcParts {
 
 #[derive(Debug, Error)]
 #[error("{} cannot be loaded: {reason}", library.last())]
-pub struct TablesDamaged {
+pub(crate) struct TablesDamaged {
     pub library: Chain,
     pub path: PathBuf,
     pub reason: String,

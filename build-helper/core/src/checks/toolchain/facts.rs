@@ -118,7 +118,7 @@ impl Compiler {
     }
 
     /// Whether torch-sys's own flag falls short of the headers, so that no other compiler would do.
-    pub fn has_too_old_a_standard(&self) -> bool {
+    pub(crate) fn has_too_old_a_standard(&self) -> bool {
         let Answer::Offers(Levels {
             language: Some(offered),
             ..

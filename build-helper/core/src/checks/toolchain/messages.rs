@@ -14,7 +14,7 @@ use crate::report::problem::{Advice, Problem};
 
 #[derive(Debug, Error)]
 #[error("torch-sys will not compile: {} {fault}", program.display())]
-pub struct CompilerUnsuitable {
+pub(crate) struct CompilerUnsuitable {
     pub program: PathBuf,
     /// The variable that names it.
     pub variable: Option<String>,
@@ -40,7 +40,7 @@ pub enum CompilerFault {
     },
 }
 
-pub fn how_to_get_compiler(standard: u32, variable: Option<&str>) -> String {
+pub(crate) fn how_to_get_compiler(standard: u32, variable: Option<&str>) -> String {
     let examples = if standard >= 20 {
         "GCC 11, Clang 12"
     } else {
@@ -69,7 +69,7 @@ impl Problem for CompilerUnsuitable {
 
 #[derive(Debug, Error)]
 #[error("LIBTORCH is not set, and torch-sys stops without it, whatever LIBTORCH_LIB says")]
-pub struct RootUnset {
+pub(crate) struct RootUnset {
     pub libtorch: Chosen,
     pub is_certain: bool,
 }
@@ -87,7 +87,7 @@ impl Problem for RootUnset {
 
 #[derive(Debug, Error)]
 #[error("{} lacks setuptools, without which torch-sys cannot ask it for libtorch", python.display())]
-pub struct NoSetuptools {
+pub(crate) struct NoSetuptools {
     pub python: PathBuf,
     pub installer: Option<Installer>,
     pub is_certain: bool,

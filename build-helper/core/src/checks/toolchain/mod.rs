@@ -3,4 +3,4 @@
 pub mod facts;
 pub mod messages;
 pub mod rules;
-pub mod runtime_rules;
+pub(crate) mod runtime_rules;

@@ -48,7 +48,7 @@ const CODE: &str = r#"class Trial(Module):
 "#;
 
 impl Computation {
-    pub const ON_CPU: [Self; 2] = [Self::MatrixProduct, Self::Convolution];
+    pub(crate) const ON_CPU: [Self; 2] = [Self::MatrixProduct, Self::Convolution];
     pub const ON_GPU: [Self; 4] = [
         Self::MatrixProduct,
         Self::Convolution,

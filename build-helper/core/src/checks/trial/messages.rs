@@ -162,7 +162,7 @@ impl Problem for TrialFailed {
 
 #[derive(Debug, Error)]
 #[error("the trial did not get past its step `{}`, so that step and the later ones are unverified", .0.step)]
-pub struct TrialUnfinished(pub Stop);
+pub(crate) struct TrialUnfinished(pub Stop);
 
 impl Problem for TrialUnfinished {
     fn advice(&self) -> Advice {

@@ -125,12 +125,12 @@ impl<'a> Plan<'a> {
     }
 
     /// Whether the child is the user's own executable.
-    pub fn starts_program(&self) -> bool {
+    pub(crate) fn starts_program(&self) -> bool {
         self.level == Trial::Program && self.process.program().kind != Kind::Library
     }
 
     /// Whether a finished file counts on its program, or a plug-in on its host, for this symbol.
-    pub fn leaves_to_program(&self, symbol: &str) -> bool {
+    pub(crate) fn leaves_to_program(&self, symbol: &str) -> bool {
         let is_named = |unbound: &Unbound| matches!(&unbound.error, BindError::Symbols { names, .. } if names.iter().any(|name| name == symbol));
         let file = self.process.program();
         let is_defined = || Binary::open(&file.file).is_ok_and(|own| own.exports(symbol));

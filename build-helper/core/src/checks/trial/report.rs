@@ -51,7 +51,7 @@ pub struct NotRun {
 }
 
 impl Step {
-    pub fn is_on_gpu(&self) -> bool {
+    pub(crate) fn is_on_gpu(&self) -> bool {
         matches!(self, Self::Gpu | Self::OnGpu(_) | Self::ModelOnGpu(_))
     }
 

@@ -1,5 +1,5 @@
 //! What pip's, uv's and conda's records say about an install.
 
-pub mod manager;
+pub(crate) mod manager;
 pub mod owner;
 pub mod wheel;

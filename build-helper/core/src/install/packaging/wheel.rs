@@ -81,7 +81,7 @@ impl Wheel {
     }
 
     /// Those of another wheel in a site.
-    pub fn requirements_of(site: &Path, package: &str) -> Vec<String> {
+    pub(crate) fn requirements_of(site: &Path, package: &str) -> Vec<String> {
         let records = files::expand(site, &format!("{package}-*.dist-info/METADATA"));
         let metadata = records.last().and_then(|record| files::read_text(record));
         requirements(&metadata.unwrap_or_default())
@@ -112,14 +112,14 @@ impl Wheel {
     }
 
     /// The `==13.2.2` of its requirement on `cuda-toolkit`.
-    pub fn toolkit_pin(&self) -> Option<String> {
+    pub(crate) fn toolkit_pin(&self) -> Option<String> {
         let mut requirements = self.requirements.iter();
         let rest = requirements.find_map(|own| own.strip_prefix("cuda-toolkit"))?;
         Some(rest.rsplit(']').next()?.to_owned())
     }
 
     /// Such as `nvidia-nvshmem-cu13==3.7.2`.
-    pub fn requirement_for(&self, stem: &str) -> Option<String> {
+    pub(crate) fn requirement_for(&self, stem: &str) -> Option<String> {
         if catalog::is_torch(stem) {
             return Some(format!("torch=={}", self.version.as_ref()?));
         }

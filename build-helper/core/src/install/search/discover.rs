@@ -109,7 +109,7 @@ pub fn discover_installs(
 }
 
 /// The install that someone who typed `value` probably meant.
-pub fn near_miss(
+pub(crate) fn near_miss(
     value: &Path,
     environment: &Environment,
     project: &Project,

@@ -22,7 +22,7 @@ pub struct Candidate {
 
 impl Candidate {
     /// Whether someone named this folder for the purpose, so that it beats the system's copy.
-    pub fn is_users_choice(&self) -> bool {
+    pub(crate) fn is_users_choice(&self) -> bool {
         self.source.starts_with("CUD") || self.source.starts_with("TORCH_LINK_GUARD")
     }
 }
@@ -129,7 +129,7 @@ pub fn candidates(
 }
 
 /// The folders below a prefix that may hold libraries. A library stands for its own folder.
-pub fn library_folders(prefix: &Path, target: Platform) -> Vec<PathBuf> {
+pub(crate) fn library_folders(prefix: &Path, target: Platform) -> Vec<PathBuf> {
     let prefix = if prefix.is_file() {
         paths::folder_of(prefix)
     } else {

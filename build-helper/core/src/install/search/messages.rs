@@ -158,7 +158,7 @@ impl NoLibtorch {
         )
     }
 
-    pub fn discovered(&mut self) -> Option<&mut DiscoveredInstalls> {
+    pub(crate) fn discovered(&mut self) -> Option<&mut DiscoveredInstalls> {
         match self {
             Self::NotSet(discovered)
             | Self::DownloadUnfinished { discovered, .. }
@@ -239,7 +239,7 @@ fn not_found(fix: impl Into<Fix>) -> Advice {
 }
 
 /// The setting that selects an install, for a shell and for Cargo's configuration.
-pub fn how_to_set(variable: &str, root: &Path) -> Fix {
+pub(crate) fn how_to_set(variable: &str, root: &Path) -> Fix {
     let for_toml = root
         .display()
         .to_string()

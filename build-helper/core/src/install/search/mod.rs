@@ -1,7 +1,7 @@
 //! Finds libtorch and the GPU libraries that it needs.
 
-pub mod discover;
-pub mod gpu_folders;
+pub(crate) mod discover;
+pub(crate) mod gpu_folders;
 pub mod locate;
 pub mod messages;
-pub mod pkg_config;
+pub(crate) mod pkg_config;

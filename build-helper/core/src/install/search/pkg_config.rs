@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::version::newest_first;
 
-pub fn library_folders(environment: &Environment) -> Vec<PathBuf> {
+pub(crate) fn library_folders(environment: &Environment) -> Vec<PathBuf> {
     let own_folders: Vec<PathBuf> = environment
         .get("PKG_CONFIG_PATH")
         .iter()

@@ -19,7 +19,7 @@ pub enum Flavour {
 }
 
 /// What a release's headers ask of the compiler.
-pub fn demands_of(libtorch: &Version) -> Levels {
+pub(crate) fn demands_of(libtorch: &Version) -> Levels {
     let (language, gcc, clang) = catalog::compiler_demands(libtorch);
     Levels {
         language: Some(language),
@@ -88,7 +88,7 @@ fn incompatibility(build: &Build, conditions: &Conditions) -> Option<Incompatibi
 }
 
 /// The best of the builds that the table has for a release.
-pub fn build_of(
+pub(crate) fn build_of(
     libtorch: &Version,
     flavour: Flavour,
     conditions: &Conditions,
@@ -141,7 +141,7 @@ pub fn best_among(
 }
 
 /// A release of tch, with its build.
-pub fn newest_pair(flavour: Flavour, conditions: &Conditions) -> Option<(Version, Build)> {
+pub(crate) fn newest_pair(flavour: Flavour, conditions: &Conditions) -> Option<(Version, Build)> {
     catalog::choosable_releases()
         .find_map(|(tch, libtorch)| Some((tch, build_of(&libtorch, flavour, conditions).ok()?)))
 }

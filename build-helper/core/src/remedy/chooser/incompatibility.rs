@@ -49,7 +49,7 @@ pub enum Incompatibility {
 
 impl Incompatibility {
     /// Whether it says only that something could not be checked.
-    pub fn is_doubt(&self) -> bool {
+    pub(crate) fn is_doubt(&self) -> bool {
         matches!(
             self,
             Self::Gpu(_, GpuFault::Unchecked(_)) | Self::Driver(DriverFault::Unchecked(_))

@@ -5,9 +5,9 @@ mod choice;
 mod conditions;
 pub mod incompatibility;
 #[cfg(test)]
-pub mod property_test;
+pub(crate) mod property_test;
 mod recommendation;
 
-pub use choice::{Flavour, best_among, build_of, demands_of, doubts, judge, newest_pair};
+pub use choice::{Flavour, best_among, doubts, judge};
 pub use conditions::Conditions;
 pub use recommendation::recommend;

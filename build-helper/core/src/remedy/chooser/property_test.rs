@@ -6,7 +6,8 @@ use torch_link_guard_loader::platform::{Platform, Target};
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
 
-use super::{Conditions, Flavour, demands_of, newest_pair};
+use super::choice::{demands_of, newest_pair};
+use super::{Conditions, Flavour};
 use crate::catalog;
 use crate::catalog::{Build, OsExt};
 use crate::checks::fixture::{cuda_install, version};

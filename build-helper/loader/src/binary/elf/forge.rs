@@ -7,7 +7,7 @@ use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD, ProgramHeader};
 use scroll::Pwrite;
 use scroll::ctx::TryIntoCtx;
 
-pub const CONTEXTS: [Ctx; 4] = [
+pub(crate) const CONTEXTS: [Ctx; 4] = [
     context(Container::Big, Endian::Little),
     context(Container::Big, Endian::Big),
     context(Container::Little, Endian::Little),
@@ -18,7 +18,7 @@ const fn context(container: Container, le: Endian) -> Ctx {
     Ctx { container, le }
 }
 
-pub struct Forge {
+pub(crate) struct Forge {
     pub context: Ctx,
     bytes: Vec<u8>,
     strings: Vec<u8>,
@@ -47,7 +47,7 @@ impl Forge {
     }
 
     /// What is pushed next belongs to the table with this tag.
-    pub fn begin(&mut self, tag: u64) {
+    pub(crate) fn begin(&mut self, tag: u64) {
         self.entry(tag, self.bytes.len() as u64);
     }
 
@@ -60,7 +60,7 @@ impl Forge {
         self.bytes.extend(&room[..size]);
     }
 
-    pub fn halves(&mut self, values: &[u16]) {
+    pub(crate) fn halves(&mut self, values: &[u16]) {
         for &value in values {
             self.push(value, self.context.le);
         }

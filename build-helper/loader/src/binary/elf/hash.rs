@@ -11,7 +11,7 @@ use super::headers::Elf;
 use crate::binary::error::{Error, Result};
 use crate::binary::symbols::Import;
 
-pub enum HashTable {
+pub(crate) enum HashTable {
     Gnu(Gnu),
     SystemV(SystemV),
     Absent,
@@ -32,7 +32,7 @@ impl HashTable {
     }
 
     /// The positions of the imports that are worth a search.
-    pub fn sift(&self, elf: &Elf, imports: &[Import]) -> Result<Vec<usize>> {
+    pub(crate) fn sift(&self, elf: &Elf, imports: &[Import]) -> Result<Vec<usize>> {
         match self {
             Self::Gnu(table) => table.sift(elf, imports),
             Self::SystemV(_) => Ok((0..imports.len()).collect()),
@@ -50,7 +50,7 @@ impl HashTable {
     }
 
     /// The indices that hold every undefined symbol of a library, if the table tells.
-    pub fn undefined_range(&self) -> Option<Range<u32>> {
+    pub(crate) fn undefined_range(&self) -> Option<Range<u32>> {
         match self {
             // GNU ld writes 1 here for a library that exports nothing, whatever it imports.
             Self::Gnu(table) if table.first_hashed > 1 => Some(1..table.first_hashed),
@@ -60,7 +60,7 @@ impl HashTable {
     }
 
     /// The hash of the symbol at `index`, with its lowest bit set, if the table holds it.
-    pub fn stored_hash(&self, elf: &Elf, index: u32) -> Result<Option<u32>> {
+    pub(crate) fn stored_hash(&self, elf: &Elf, index: u32) -> Result<Option<u32>> {
         match self {
             Self::Gnu(table) => Ok(Some(
                 word(elf, table.chains, index - table.first_hashed)? | 1,
@@ -70,7 +70,7 @@ impl HashTable {
     }
 
     /// The indices that hold every defined symbol.
-    pub fn defined_range(&self, elf: &Elf) -> Result<Range<u32>> {
+    pub(crate) fn defined_range(&self, elf: &Elf) -> Result<Range<u32>> {
         match self {
             Self::Gnu(table) => table.hashed_range(elf),
             Self::SystemV(table) => Ok(1..table.symbol_count),
@@ -80,7 +80,7 @@ impl HashTable {
 }
 
 /// A chain is a run of symbols. Each has a word with its hash, whose lowest bit marks the last.
-pub struct Gnu {
+pub(crate) struct Gnu {
     bucket_count: u32,
     first_hashed: u32,
     /// The Bloom filter, which rules out most absent names.
@@ -173,7 +173,7 @@ impl Gnu {
 }
 
 /// A chain is a linked list. Each symbol has a word with the index of the next, or 0.
-pub struct SystemV {
+pub(crate) struct SystemV {
     bucket_count: u32,
     symbol_count: u32,
     buckets: u64,

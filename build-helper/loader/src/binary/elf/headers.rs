@@ -37,7 +37,7 @@ pub struct Elf {
 
 /// The CPU that a file claims. The loader skips other CPUs' files without reading further, so
 /// this must answer for headers that goblin refuses.
-pub fn cpu_of(file: &MappedFile) -> Option<Cpu> {
+pub(crate) fn cpu_of(file: &MappedFile) -> Option<Cpu> {
     let start: [u8; 64] = file.array(0).ok()?;
     let (class, order) = (start[header::EI_CLASS], start[header::EI_DATA]);
     let cpu = match (class, u16::from_le_bytes([start[18], start[19]])) {
@@ -147,7 +147,7 @@ impl Elf {
         Err(Error::Damaged("a dynamic section without an end"))
     }
 
-    pub fn offset_of(&self, address: u64) -> Result<u64> {
+    pub(crate) fn offset_of(&self, address: u64) -> Result<u64> {
         let within = |segment: &ProgramHeader| {
             let distance = address.checked_sub(segment.p_vaddr)?;
             (distance < segment.p_filesz).then(|| segment.p_offset + distance)

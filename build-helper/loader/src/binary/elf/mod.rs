@@ -12,6 +12,7 @@ mod symbols;
 mod versions;
 
 pub(super) use describe::read;
-pub use headers::{DT_AUXILIARY, DT_FILTER, Elf, cpu_of};
+pub(crate) use headers::cpu_of;
+pub use headers::{DT_AUXILIARY, DT_FILTER, Elf};
 pub use stub::stub_library;
 pub use versions::{DefinedVersion, NeededVersion, defined_versions, needed_versions};

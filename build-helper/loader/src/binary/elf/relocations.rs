@@ -19,7 +19,7 @@ use crate::binary::error::Result;
 const SYMBOL_COST: usize = 256;
 
 /// The index of each wanted symbol that relocations name, with whether it is copied into this file.
-pub fn relocated_symbols(
+pub(crate) fn relocated_symbols(
     elf: &Elf,
     is_wanted: impl Fn(u32) -> bool,
 ) -> Result<BTreeMap<u32, bool>> {
@@ -43,7 +43,7 @@ pub fn relocated_symbols(
 }
 
 /// Whether a relocation asks for the fixed place of one of the file's own thread-local variables.
-pub fn fixes_own_tls(elf: &Elf) -> Result<bool> {
+pub(crate) fn fixes_own_tls(elf: &Elf) -> Result<bool> {
     let fixed = match elf.header.e_machine {
         EM_X86_64 => R_X86_64_TPOFF64,
         EM_AARCH64 => R_AARCH64_TLS_TPREL,

@@ -24,7 +24,7 @@ use crate::paths;
 /// glibc takes the first version after the base for a reference without one, even if it is hidden.
 const OLDEST_VERSION: u16 = 2;
 
-pub struct DynamicSymbols {
+pub(crate) struct DynamicSymbols {
     elf: Rc<Elf>,
     kind: Kind,
     symbols_offset: u64,

@@ -24,7 +24,7 @@ const N_REF_TO_WEAK: u16 = N_WEAK_DEF;
 /// Other ordinals stand for a flat lookup, which anything in the process may satisfy.
 const LAST_LIBRARY_ORDINAL: usize = 0xfd;
 
-pub struct SliceSymbols {
+pub(crate) struct SliceSymbols {
     file: Rc<MappedFile>,
     listed: Listed,
     /// The offset and size of what dyld itself consults. It stays when the symbols are stripped.

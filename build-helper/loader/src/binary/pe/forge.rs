@@ -6,9 +6,9 @@ use goblin::pe::optional_header::{MAGIC_32, MAGIC_64};
 use crate::binary::testing::words;
 
 const SECTION_ADDRESS: u32 = 0x1000;
-pub const SECTION_OFFSET: u32 = 0x200;
+pub(crate) const SECTION_OFFSET: u32 = 0x200;
 
-pub struct Forge {
+pub(crate) struct Forge {
     is_64: bool,
     /// An address and a size each.
     pub directories: [[u32; 2]; 16],

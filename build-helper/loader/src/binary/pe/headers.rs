@@ -48,13 +48,13 @@ impl Pe {
         })
     }
 
-    pub fn section_named(&self, name: &[u8]) -> Option<Range<u64>> {
+    pub(crate) fn section_named(&self, name: &[u8]) -> Option<Range<u64>> {
         let has_name =
             |section: &&SectionTable| section.name.split(|&byte| byte == 0).next() == Some(name);
         range_of(&self.file, self.sections.iter().find(has_name)?).ok()
     }
 
-    pub fn offset_of(&self, address: u32) -> Result<u64> {
+    pub(crate) fn offset_of(&self, address: u32) -> Result<u64> {
         let within = |section: &SectionTable| {
             let distance = address.checked_sub(section.virtual_address)?;
             let offset = u64::from(section.pointer_to_raw_data) + u64::from(distance);

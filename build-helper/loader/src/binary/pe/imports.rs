@@ -24,13 +24,13 @@ struct DelayImportEntry {
     _time_stamp: u32,
 }
 
-pub struct ImportList {
+pub(crate) struct ImportList {
     pub need: Need,
     names_address: u32,
 }
 
 /// Stops at one more than a file may have, which is enough to refuse it.
-pub fn import_lists(pe: &Pe) -> Result<Vec<ImportList>> {
+pub(crate) fn import_lists(pe: &Pe) -> Result<Vec<ImportList>> {
     let (directories, mut lists) = (&pe.directories, Vec::new());
     for (directory, kind) in [
         (directories.get_import_table(), NeedKind::Required),

@@ -17,7 +17,7 @@ const LEVELS: [(&str, &str); 3] = [
     ("x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl"),
 ];
 
-pub struct Hwcaps {
+pub(crate) struct Hwcaps {
     cpu: Cpu,
     has_levels: bool,
     has_platforms: bool,
@@ -50,7 +50,7 @@ impl Hwcaps {
     }
 
     /// Whether this is an x86-64 CPU below `x86-64-v{level}`.
-    pub fn lacks_level(&self, level: u32) -> bool {
+    pub(crate) fn lacks_level(&self, level: u32) -> bool {
         let mut needed = LEVELS.iter().take((level as usize).saturating_sub(1));
         needed.any(|(_, flags)| !self.has(flags)) && self.has("sse2")
     }

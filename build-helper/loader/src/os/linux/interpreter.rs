@@ -27,7 +27,7 @@ pub struct Interpreter {
 }
 
 /// The loader of a process that opens a library for this CPU.
-pub fn usual_path(cpu: Cpu) -> Option<&'static str> {
+pub(crate) fn usual_path(cpu: Cpu) -> Option<&'static str> {
     match cpu {
         Cpu::X86_64 => Some("/lib64/ld-linux-x86-64.so.2"),
         Cpu::Aarch64 => Some("/lib/ld-linux-aarch64.so.1"),
@@ -42,7 +42,7 @@ pub fn usual_path(cpu: Cpu) -> Option<&'static str> {
 
 impl Interpreter {
     /// None if this is not glibc's loader.
-    pub fn identify(file: &[u8]) -> Option<Self> {
+    pub(crate) fn identify(file: &[u8]) -> Option<Self> {
         position(file, b"GLIBC_PRIVATE")?;
         // Only loaders from 2.33 on print their version, and Red Hat's 2.28.
         const LABEL: &[u8] = b"version 2.";
@@ -64,7 +64,7 @@ impl Interpreter {
         Some(facts)
     }
 
-    pub fn typical(cpu: Cpu) -> Self {
+    pub(crate) fn typical(cpu: Cpu) -> Self {
         let multiarch = cpu
             .multiarch()
             .into_iter()
@@ -86,12 +86,12 @@ impl Interpreter {
     }
 
     /// False for one that is only typical.
-    pub fn is_identified(&self) -> bool {
+    pub(crate) fn is_identified(&self) -> bool {
         self.release != UNKNOWN_RELEASE
     }
 
     /// The value of `$LIB`: the last part of libc's folder, or the last two on Debian.
-    pub fn lib_token(&self) -> &str {
+    pub(crate) fn lib_token(&self) -> &str {
         let first = self.folders.first().map_or("/lib", String::as_str);
         &first[first.rfind("/lib").map_or(0, |at| at + 1)..]
     }
