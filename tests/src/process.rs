@@ -29,7 +29,6 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         "CLICOLOR",
         "NO_COLOR",
     ];
-    let is_traced = Path::new(program.as_ref()).ends_with("strace");
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if PRIVATE
@@ -41,10 +40,6 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     }
     // The developer's own cache holds the installs that their projects link to.
     command.env("TORCH_LINK_GUARD_CACHE", crate::cache());
-    // These tests inject a fault at each system call, and a trial makes an unbounded number as it waits.
-    if is_traced {
-        command.env("TORCH_LINK_GUARD_TRIAL", "off");
-    }
     command.stdin(Stdio::null());
     command
 }

@@ -25,6 +25,8 @@ fn traced(site: &Site, bundle: &Command, options: &[&str]) -> (Ran, String) {
         .args(["-f", "-o"])
         .arg(site.at("strace.log"))
         .args(options);
+    // These tests inject a fault at each system call, and a trial makes an unbounded number as it waits.
+    strace.env("TORCH_LINK_GUARD_TRIAL", "off");
     let variables = bundle
         .get_envs()
         .filter_map(|(name, value)| Some((name, value?)));
