@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-/// A command that none of the developer's own libtorch or Cargo settings reach.
+/// A command that none of the developer's own libtorch, Cargo or nextest settings reach.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     const PRIVATE: &[&str] = &[
         "LIBTORCH",
@@ -20,6 +20,9 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         "CARGO_ENCODED",
         "CARGO_PKG",
         "CARGO_MANIFEST",
+        "CARGO_BIN_EXE",
+        "NEXTEST",
+        "__NEXTEST",
         "VIRTUAL_ENV",
         "CONDA_",
         "CUDA_",
@@ -207,7 +210,9 @@ pub fn cli_path() -> &'static Path {
                 "--target-dir",
             ])
             .arg(target_folder());
-        succeed(cargo.current_dir(crate::repository()));
+        crate::once_per_run("cli", || {
+            succeed(cargo.current_dir(crate::repository()));
+        });
         target_folder().join(folder).join("torch-link-guard")
     });
     &BUILT

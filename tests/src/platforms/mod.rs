@@ -6,24 +6,11 @@ pub mod windows_host;
 pub mod windows_sdk;
 pub mod wine;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Ran, Workspace, command, first_on_path, installed, succeed, target_folder, write};
-
-/// A folder that outlives the test, for what is slow to make.
-pub fn lasting(name: &str) -> PathBuf {
-    target_folder().join("tmp").join(name)
-}
-
-/// Held until dropped, against other threads and other test programs.
-pub fn lock(name: &str) -> File {
-    std::fs::create_dir_all(lasting("")).unwrap();
-    let file = File::create(lasting(&format!("{name}.lock"))).unwrap();
-    file.lock().unwrap();
-    file
-}
+pub use crate::sharing::{lasting, lock};
+use crate::{Ran, Workspace, command, first_on_path, installed, succeed, write};
 
 pub fn text(path: &Path) -> &str {
     path.to_str().unwrap()

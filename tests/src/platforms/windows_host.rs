@@ -11,7 +11,7 @@ use super::windows::MSVC;
 use super::windows_sdk::sdk;
 use super::wine::{Wine, on_drive_z};
 use super::{Cross, lasting, lock};
-use crate::{Workspace, command, installed, repository, succeed};
+use crate::{Workspace, command, installed, once_per_run, repository, succeed};
 
 pub const ODD: &str = "Zoë's 模型 (x64)";
 
@@ -151,6 +151,8 @@ static CLI: LazyLock<PathBuf> = LazyLock::new(|| {
         .env("CARGO_INCREMENTAL", "0")
         .env("CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_LINKER", "lld-link")
         .env("LIB", sdk());
-    succeed(cargo.current_dir(repository()));
+    once_per_run("windows-cli", || {
+        succeed(cargo.current_dir(repository()));
+    });
     target.join(MSVC).join("debug/torch-link-guard.exe")
 });

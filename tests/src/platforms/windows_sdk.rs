@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::text;
 use super::windows::object;
-use super::{lasting, lock, text};
-use crate::{command, installed, require, succeed, write};
+use crate::{command, installed, require, shared_folder, succeed, write};
 
 const SYSTEM: &str =
     "kernel32 ntdll userenv ws2_32 dbghelp advapi32 bcrypt ole32 shell32 user32 oleaut32";
@@ -33,15 +33,9 @@ const SUPPORT: &str = r#"
 
 /// The folder for the linker's `LIB`.
 pub fn sdk() -> PathBuf {
-    static MADE: std::sync::Once = std::sync::Once::new();
-    let (folder, mingw) = (
-        lasting("windows-sdk"),
-        Path::new("/usr/x86_64-w64-mingw32/lib"),
-    );
-    MADE.call_once(|| {
-        let _lock = lock("windows-sdk");
+    shared_folder("windows-sdk", |folder| {
+        let mingw = Path::new("/usr/x86_64-w64-mingw32/lib");
         require(mingw.is_dir(), "mingw-w64-x86-64-dev");
-        let _ = fs::remove_dir_all(&folder);
         let parts = [
             ("program", PROGRAM_START),
             ("library", LIBRARY_START),
@@ -70,8 +64,7 @@ pub fn sdk() -> PathBuf {
             &installed("vc-runtime").join("vcruntime140.dll"),
             &folder.join("vcruntime.lib"),
         );
-    });
-    folder
+    })
 }
 
 /// Makes the import library of a real DLL.

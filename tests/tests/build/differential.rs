@@ -174,6 +174,8 @@ fn the_guard_breaks_no_build_and_every_program_starts() {
             layout: rng.choice(LAYOUTS).unwrap(),
             calls: *rng.choice(CALLS).unwrap(),
         };
+        // A test in `good_builds` empties the target folder of this layout.
+        let _turn = (case.layout == "new layout").then(|| platforms::lock("new-layout"));
         let app = case.workspace();
         let by_hand = format!(
             "println!(\"cargo:rustc-link-arg={}\");",

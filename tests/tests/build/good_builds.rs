@@ -176,6 +176,8 @@ fn no_libtorch_is_an_error_only_once_a_link_needs_it() {
 
 #[test]
 fn a_libtorch_that_torch_sys_downloaded_is_found_in_either_layout() {
+    // This empties a target folder that `differential` uses too.
+    let _turn = platforms::lock("new-layout");
     for is_new_layout in [false, true] {
         let mut app = Workspace::new("link();", cuda_stand_in);
         app.target = platforms::lasting(if is_new_layout {

@@ -35,6 +35,11 @@ fn project() -> Workspace {
     let script = std::fs::read_to_string(app.root.join("sys/build.rs")).unwrap();
     let from_variable = "let Ok(root) = std::env::var(\"LIBTORCH\") else { return };";
     app.write("sys/build.rs", &script.replace(from_variable, FROM_PYTHON));
+    // With a profile of its own, Cargo keeps this torch-sys apart from other tests' in the shared target folder.
+    app.append(
+        "Cargo.toml",
+        "[profile.dev.package.torch-sys]\nopt-level = 1",
+    );
     app
 }
 

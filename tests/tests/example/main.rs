@@ -10,13 +10,9 @@ mod torchscript;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
 
 use tempfile::TempDir;
 use torch_link_guard_tests::*;
-
-/// The variants of the example share one path in the target folder.
-static TARGET_FOLDER: Mutex<()> = Mutex::new(());
 
 fn target() -> PathBuf {
     cache().join("target-example")
@@ -34,9 +30,8 @@ fn script(arguments: &[&str]) -> Command {
 
 /// Runs the script, and keeps a copy of the binary that it built.
 fn build_and_run(script: &mut Command, copy: &Path) -> Ran {
-    let _only_user = TARGET_FOLDER
-        .lock()
-        .unwrap_or_else(|poisoned| poisoned.into_inner());
+    // The variants of the example share one path in the target folder.
+    let _turn = platforms::lock("example");
     let ran = run(script);
     // Copied by another process, since a file that this one has open for writing cannot be run.
     succeed(

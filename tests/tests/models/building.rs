@@ -28,12 +28,9 @@ fn archive(torch: &Path, source: &Path, archive: &Path, flags: &[&str]) {
 }
 
 /// Holds the loader for each of two wheels, and the operator in two forms.
-fn archives() -> &'static Path {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let (folder, old) = (
-            shared_folder("archives"),
-            installed("wheel-2.5.1").join("torch"),
-        );
+fn archives() -> PathBuf {
+    shared_folder("model-archives", |folder| {
+        let old = installed("wheel-2.5.1").join("torch");
         let loader = write(folder.join("loader.cpp"), LOADER);
         std::fs::create_dir(folder.join("old")).unwrap();
         archive(&cuda_wheel(), &loader, &folder.join("libloader.a"), &[]);
@@ -51,9 +48,7 @@ fn archives() -> &'static Path {
                 flags,
             );
         }
-        folder
-    });
-    &FOLDER
+    })
 }
 
 fn searching(folder: &Path, script: &str) -> String {
@@ -61,7 +56,7 @@ fn searching(folder: &Path, script: &str) -> String {
 }
 
 fn app(script: &str, model: &str, libtorch: impl FnOnce(&Path) -> PathBuf) -> Workspace {
-    let app = Workspace::new(&searching(archives(), script), libtorch);
+    let app = Workspace::new(&searching(&archives(), script), libtorch);
     app.write("app/src/main.rs", MAIN_THAT_LOADS);
     put_model(&app, model);
     app
@@ -167,7 +162,7 @@ fn the_programs_own_operator_counts_if_the_linker_has_kept_it() {
     let app = app(NAMES_MODEL, "in_python.pt", |_| cuda_wheel());
     let linking = |library: &str| {
         let script = format!("println!(\"cargo:rustc-link-lib={library}\"); {NAMES_MODEL}");
-        app.script("app", &searching(archives(), &script));
+        app.script("app", &searching(&archives(), &script));
         build(&app)
     };
     linking("static=acme").refused(CODE, "acme::twice");
@@ -209,7 +204,7 @@ fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
 
     let with_own_code =
         format!("println!(\"cargo:rustc-link-lib=static:+whole-archive=acme\"); {NAMES_MODEL}");
-    app.script("app", &searching(archives(), &with_own_code));
+    app.script("app", &searching(&archives(), &with_own_code));
     build(&app).warned("symbol-clash");
     assert_eq!(started(&app), None);
 
@@ -219,7 +214,7 @@ fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
         app.libtorch.display()
     );
     let script = by_hand + &with_own_code.replace(".link()", ".verify()");
-    app.script("app", &searching(archives(), &script));
+    app.script("app", &searching(&archives(), &script));
     build(&app).quiet();
     assert!(started(&app).is_some());
 }

@@ -99,7 +99,7 @@ fn a_library_to_keep_one_to_install_and_python_are_told_apart() {
     answer(doctor(&bare, &sample("plain.pt")).args(["--keep", "torchvision"]))
         .fails("invalid-setting", "torchvision==0.29.2");
 
-    let [without, with] = loaders::programs();
+    let [without, with] = &loaders::programs();
     answer(check(without, &sample("plain.pt")).arg("--model").arg(&nms))
         .fails(CODE, "_C_stable.so");
     answer(check(without, &nms).args(["--keep", "torchvision"]))

@@ -3,12 +3,12 @@
 use super::*;
 
 /// One loader that has only libtorch, and one that has torchvision's operators too.
-pub fn programs() -> &'static [PathBuf; 2] {
-    static BUILT: LazyLock<[PathBuf; 2]> = LazyLock::new(|| build(&shared_folder("loaders")));
-    &BUILT
+pub fn programs() -> [PathBuf; 2] {
+    let folder = shared_folder("model-loaders", build);
+    ["load", "load-vision"].map(|name| folder.join(name))
 }
 
-fn build(folder: &Path) -> [PathBuf; 2] {
+fn build(folder: &Path) {
     let (torch, object) = (cuda_wheel(), folder.join("load.o"));
     succeed(
         cxx(&torch)
@@ -19,7 +19,6 @@ fn build(folder: &Path) -> [PathBuf; 2] {
     );
     let search = |folder: &Path| [format!("-L{}", folder.display()), rpath(folder)];
     let link = |name: &str, flags: &[&str]| {
-        let program = folder.join(name);
         // gold does not read the dependencies of the libraries, which takes GNU ld seconds.
         succeed(
             command("g++")
@@ -28,15 +27,12 @@ fn build(folder: &Path) -> [PathBuf; 2] {
                 .args(["-fuse-ld=gold", KEEP_CUDA, "-lc10"])
                 .args(flags)
                 .arg("-o")
-                .arg(&program),
+                .arg(folder.join(name)),
         );
-        program
     };
     let [at_link, at_run] = search(&installed("torchvision-0.29.2").join("torchvision"));
-    [
-        link("load", &[]),
-        link("load-vision", &[&at_link, &at_run, "-l:_C_stable.so"]),
-    ]
+    link("load", &[]);
+    link("load-vision", &[&at_link, &at_run, "-l:_C_stable.so"]);
 }
 
 /// For each model, nothing if it loads, or else the first line of libtorch's error.

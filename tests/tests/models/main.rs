@@ -13,20 +13,11 @@ mod zoo;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use torch_link_guard_tests::*;
 
 fn source(name: &str) -> PathBuf {
     repository().join("tests/tests/models/sources").join(name)
-}
-
-/// An empty folder for what several tests of one run share.
-fn shared_folder(name: &str) -> PathBuf {
-    let folder = target_folder().join("tmp/models").join(name);
-    let _ = std::fs::remove_dir_all(&folder);
-    std::fs::create_dir_all(&folder).unwrap();
-    folder
 }
 
 /// Has PyTorch and torchvision.
@@ -48,12 +39,10 @@ fn cxx(torch: &Path) -> Command {
 
 /// A file that `samples.py` writes.
 fn sample(name: &str) -> PathBuf {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = shared_folder("samples");
-        succeed(python(&folder).arg(source("samples.py")));
-        folder
+    let folder = shared_folder("model-samples", |folder| {
+        succeed(python(folder).arg(source("samples.py")));
     });
-    FOLDER.join(name)
+    folder.join(name)
 }
 
 fn doctor(torch: &Path, model: &Path) -> Command {

@@ -9,24 +9,17 @@ int main(int, char **words) {
 }";
 
 fn file(name: &str) -> PathBuf {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = shared_folder("packages");
+    let folder = shared_folder("model-packages", |folder| {
         succeed(
-            python(&folder)
+            python(folder)
                 .arg(source("packages.py"))
                 .env("PTXAS", installed("ptxas").join("bin/ptxas"))
                 .env("TORCHINDUCTOR_CACHE_DIR", folder.join("cache")),
         );
         let loader = write(folder.join("loader.cpp"), LOADER);
-        succeed(
-            cxx(&cuda_wheel())
-                .arg("-c")
-                .arg(loader)
-                .current_dir(&folder),
-        );
-        folder
+        succeed(cxx(&cuda_wheel()).arg("-c").arg(loader).current_dir(folder));
     });
-    FOLDER.join(name)
+    folder.join(name)
 }
 
 /// A program that loads the package in its argument. It has neither libtorch.so nor the CUDA backend.

@@ -23,7 +23,10 @@ struct Machine {
 impl Machine {
     fn with_kit(version: &str) -> Self {
         let folder = scratch();
+        // The kit builds the example at the path where the example's own tests do.
+        let turn = platforms::lock("example");
         build(version, &folder.path().join("built")).ok();
+        drop(turn);
         let carry = "test \"$(du -sk built | cut -f1)\" -lt 65536; mv built 'the kit'; chmod -R a-x,a+X 'the kit'; mkdir bin; cp -al \"$0\" site";
         let wheel = cache().join(format!("wheel-{version}"));
         succeed(
