@@ -57,6 +57,11 @@ from_conda() {
     find "$packages" -mindepth 1 -maxdepth 1 ! -name cache -exec rm -rf {} +
 }
 
+# from_crates_io ARGUMENT... FOLDER: a program, unoptimised, since that compiles in a fraction of the time.
+from_crates_io() {
+    TMPDIR=$cache/scratch CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug "${@:1:$#-1}" --root "${!#}"
+}
+
 # system_packages NAME...: the one step that needs root.
 system_packages() {
     if ! command -v apt-get >/dev/null; then

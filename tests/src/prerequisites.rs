@@ -1,5 +1,6 @@
 //! Things that `tests/setup` installs. Each function panics if its thing is missing, so a test that
 //! calls one is marked `#[ignore = "tier NAME"]`: `cargo test` leaves it out, and `tests/run NAME` runs it.
+//! Outside `main`, its name also starts with `tier_NAME_`, which is how `tests/run` selects it.
 
 use std::path::{Path, PathBuf};
 

@@ -45,7 +45,7 @@ fn a_program_starts_with_the_backend_whatever_the_library_path() {
 
 #[test]
 #[ignore = "tier tools"]
-fn so_it_does_with_clang_and_mold() {
+fn tier_tools_so_it_does_with_clang_and_mold() {
     tool("clang");
     tool("mold");
     for linker in [
@@ -58,7 +58,7 @@ fn so_it_does_with_clang_and_mold() {
 
 #[test]
 #[ignore = "tier installs"]
-fn every_real_install_beats_another_on_the_library_path() {
+fn tier_installs_every_real_install_beats_another_on_the_library_path() {
     let wheel = cuda_wheel();
     let older = installed("wheel-2.5.1").join("torch");
     for (root, other, backend) in [
@@ -87,7 +87,7 @@ fn every_real_install_beats_another_on_the_library_path() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_program_with_cxx_of_its_own_gets_condas_newer_runtime() {
+fn tier_installs_a_program_with_cxx_of_its_own_gets_condas_newer_runtime() {
     let conda = installed("conda-cpu-2.14.1");
     let app = library(CALL, |_| conda.clone());
     let import = "#[link(name = \"stdc++\")] unsafe extern \"C\" { safe fn _ZSt18uncaught_exceptionv() -> bool; }";

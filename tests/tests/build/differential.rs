@@ -156,7 +156,7 @@ impl Case {
 
 #[test]
 #[ignore = "tier tools"]
-fn the_guard_breaks_no_build_and_every_program_starts() {
+fn tier_tools_the_guard_breaks_no_build_and_every_program_starts() {
     for name in ["clang", "ld.lld", "mold"] {
         tool(name);
     }

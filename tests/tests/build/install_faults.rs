@@ -6,7 +6,7 @@ use torch_link_guard_tests::*;
 
 #[test]
 #[ignore = "tier installs"]
-fn mkl_needs_a_kernel_library() {
+fn tier_installs_mkl_needs_a_kernel_library() {
     let mut shell = Shell::default();
     shell.set("CONDA", installed("conda-cpu-2.14.1"));
     shell.enter(
@@ -26,7 +26,7 @@ fn mkl_needs_a_kernel_library() {
 
 #[test]
 #[ignore = "tier installs"]
-fn an_older_nccl_is_named_with_its_package() {
+fn tier_installs_an_older_nccl_is_named_with_its_package() {
     let mut shell = Shell::default();
     shell.app_on_wheel_twin("");
     shell.set("OLD", installed("nccl-2.27"));
@@ -39,7 +39,7 @@ fn an_older_nccl_is_named_with_its_package() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_zip_without_nvidias_libraries_is_one_problem() {
+fn tier_installs_a_zip_without_nvidias_libraries_is_one_problem() {
     let mut shell = Shell::default();
     shell.set("WHEEL", cuda_wheel());
     shell.write("libtorch/build-version", &format!("{TORCH}+cu132\n"));
@@ -71,7 +71,7 @@ fn a_zip_without_nvidias_libraries_is_one_problem() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_bundled_libgomp_hides_the_systems_newer_one() {
+fn tier_installs_a_bundled_libgomp_hides_the_systems_newer_one() {
     let (mut shell, torch) = (Shell::default(), installed("wheel-1.13.1").join("torch"));
     let source = "void spin(void) {\n#pragma omp parallel\n#pragma omp for schedule(nonmonotonic: runtime)\nfor (int i = 0; i < 9; i++); }";
     shared_library(&shell.at("libown.so"), source, &["-fopenmp"]);
@@ -89,7 +89,7 @@ fn a_bundled_libgomp_hides_the_systems_newer_one() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_part_that_a_later_cudnn_left_behind_is_no_fault() {
+fn tier_installs_a_part_that_a_later_cudnn_left_behind_is_no_fault() {
     let mut shell = Shell::default();
     shell.set("OLD", installed("wheel-2.5.1"));
     shell.set("NEW", installed(&current_wheel()));
@@ -105,7 +105,7 @@ fn a_part_that_a_later_cudnn_left_behind_is_no_fault() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_limit_on_address_space_is_named_and_crashes_nothing() {
+fn tier_installs_a_limit_on_address_space_is_named_and_crashes_nothing() {
     let (shell, torch) = (Shell::default(), cuda_wheel());
     c_program(
         &shell.at("app"),
@@ -125,7 +125,7 @@ fn a_limit_on_address_space_is_named_and_crashes_nothing() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_program_may_link_libtorchs_cudnn_itself() {
+fn tier_installs_a_program_may_link_libtorchs_cudnn_itself() {
     let script = r#"let cudnn = Guard::new().link().unwrap().cudnn.unwrap().path;
         println!("cargo:rustc-link-arg=-Wl,--no-as-needed,{}", cudnn.display());"#;
     let app = Workspace::new(script, |_| cuda_wheel());
@@ -135,7 +135,7 @@ fn a_program_may_link_libtorchs_cudnn_itself() {
 
 #[test]
 #[ignore = "tier installs"]
-fn no_library_of_a_sound_install_clashes_or_is_refused() {
+fn tier_installs_no_library_of_a_sound_install_clashes_or_is_refused() {
     for (name, patterns) in [
         (&*current_wheel(), ["torch/*.so", "torch/lib/*.so"]),
         ("wheel-2.5.1", ["torch/*.so", "torch/lib/*.so"]),

@@ -34,7 +34,7 @@ fn has_backend(app: &Workspace, library_path: &Path) -> bool {
 
 #[test]
 #[ignore = "tier tools"]
-fn zig_named_without_a_path_is_verified() {
+fn tier_tools_zig_named_without_a_path_is_verified() {
     let app = Workspace::new("", cuda_stand_in);
     zig_script(&app);
     succeed(&mut cargo(&app, "build", "driver"));
@@ -72,7 +72,7 @@ fn zig_named_without_a_path_is_verified() {
 
 #[test]
 #[ignore = "tier tools"]
-fn zig_named_by_its_path_links_and_says_what_was_not_verified() {
+fn tier_tools_zig_named_by_its_path_links_and_says_what_was_not_verified() {
     let app = Workspace::new("link();", cuda_stand_in);
     let script = zig_script(&app);
     let built = succeed(&mut cargo(&app, "build", text(&script)));

@@ -61,7 +61,7 @@ fn the_real_wheel_runs_with_its_cudnn_moved_to_a_private_folder() {
 
 #[test]
 #[ignore = "tier tools"]
-fn each_convention_leads_to_the_library() {
+fn tier_tools_each_convention_leads_to_the_library() {
     tool("pkg-config");
     let folder = scratch();
     let (root, private) = (

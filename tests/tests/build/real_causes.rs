@@ -78,7 +78,7 @@ fn torch3_is_no_libtorch() {
 
 #[test]
 #[ignore = "tier glibc"]
-fn a_part_of_another_glibc_beside_libtorch_is_moved_away() {
+fn tier_glibc_a_part_of_another_glibc_beside_libtorch_is_moved_away() {
     for (release, part) in [
         ("2.17", "librt.so.1"),
         ("2.28", "librt.so.1"),

@@ -297,7 +297,7 @@ fn an_incomplete_wheel_fails_the_build_and_names_the_package() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_library_path_that_swaps_cudnn_is_a_warning() {
+fn tier_installs_a_library_path_that_swaps_cudnn_is_a_warning() {
     let (wheel, older) = (cuda_wheel(), installed("wheel-2.5.1"));
     let app = Workspace::new("link();", |_| wheel);
     assert!(!succeed(&mut app.cargo("build")).stderr.contains("warning"));

@@ -54,7 +54,7 @@ fn an_origin_rpath_is_verified_before_its_folder_exists() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_python_extension_finds_the_wheel_beside_it() {
+fn tier_installs_a_python_extension_finds_the_wheel_beside_it() {
     let wheel = cuda_wheel();
     let app = Workspace::new("link();", |_| wheel);
     app.manifest("app", "[lib]\ncrate-type = [\"cdylib\"]\n");
@@ -179,7 +179,7 @@ fn a_crate_without_torch_sys_compiles_its_own_cpp() {
 
 #[test]
 #[ignore = "tier tools"]
-fn the_cmake_recipe_fails_a_build_that_lost_the_backend() {
+fn tier_tools_the_cmake_recipe_fails_a_build_that_lost_the_backend() {
     tool("cmake");
     let folder = scratch();
     let lib = cuda_stand_in(&folder.path().join("libtorch")).join("lib");

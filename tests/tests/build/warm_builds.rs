@@ -49,7 +49,7 @@ fn a_hook_that_is_deleted_comes_back() {
 
 #[test]
 #[ignore = "tier tools"]
-fn cc_may_become_clang() {
+fn tier_tools_cc_may_become_clang() {
     let app = Workspace::new("link();", cuda_stand_in);
     let cc = app.path("bin/cc");
     std::fs::create_dir(app.path("bin")).unwrap();

@@ -160,7 +160,7 @@ impl Scenario {
 
 #[test]
 #[ignore = "tier tools"]
-fn an_error_at_any_call_leaves_the_old_bundle_or_the_new_one() {
+fn tier_tools_an_error_at_any_call_leaves_the_old_bundle_or_the_new_one() {
     let outcomes = Scenario::outcomes("error=ENOSPC", &CHANGING_CALLS, false);
     assert!(
         outcomes.keys().eq(&["new", "old"]) && outcomes["old"] > 30,
@@ -170,7 +170,7 @@ fn an_error_at_any_call_leaves_the_old_bundle_or_the_new_one() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_signal_that_can_be_caught_leaves_the_old_bundle_or_the_new_one() {
+fn tier_tools_a_signal_that_can_be_caught_leaves_the_old_bundle_or_the_new_one() {
     for signal in ["TERM", "QUIT"] {
         let outcomes =
             Scenario::outcomes(&format!("signal={signal}"), &["symlink", "rename"], false);
@@ -180,7 +180,7 @@ fn a_signal_that_can_be_caught_leaves_the_old_bundle_or_the_new_one() {
 
 #[test]
 #[ignore = "tier tools"]
-fn after_a_kill_at_any_call_check_tells_and_the_next_run_finishes() {
+fn tier_tools_after_a_kill_at_any_call_check_tells_and_the_next_run_finishes() {
     let outcomes = Scenario::outcomes("signal=KILL", &CHANGING_CALLS, false);
     assert!(
         outcomes.len() == 3 && outcomes["unfinished"] > 10,
@@ -190,14 +190,14 @@ fn after_a_kill_at_any_call_check_tells_and_the_next_run_finishes() {
 
 #[test]
 #[ignore = "tier tools"]
-fn an_update_that_cannot_be_taken_back_is_unfinished() {
+fn tier_tools_an_update_that_cannot_be_taken_back_is_unfinished() {
     let outcomes = Scenario::outcomes("error=EIO", &["rename"], true);
     assert!(outcomes["unfinished"] > 3, "{outcomes:?}");
 }
 
 #[test]
 #[ignore = "tier tools"]
-fn another_release_can_follow_a_killed_update() {
+fn tier_tools_another_release_can_follow_a_killed_update() {
     let mut scenario = Scenario::new();
     succeed(&mut scenario.old);
     let old = scenario.contents();
@@ -223,7 +223,7 @@ fn another_release_can_follow_a_killed_update() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_write_just_before_a_rename_is_not_lost() {
+fn tier_tools_a_write_just_before_a_rename_is_not_lost() {
     for (call, count, name) in [("rename", 2, "words"), ("renameat2", 1, "data/added/file")] {
         let mut scenario = Scenario::new();
         succeed(&mut scenario.old);
@@ -252,7 +252,7 @@ fn a_write_just_before_a_rename_is_not_lost() {
 
 #[test]
 #[ignore = "tier tools"]
-fn files_reach_the_disk_before_their_rename_and_libraries_precede_programs() {
+fn tier_tools_files_reach_the_disk_before_their_rename_and_libraries_precede_programs() {
     let mut scenario = Scenario::new();
     succeed(&mut scenario.old);
     let (ran, log) = traced(
@@ -288,7 +288,7 @@ fn files_reach_the_disk_before_their_rename_and_libraries_precede_programs() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_file_system_with_reflinks_gets_them_and_one_without_links_gets_copies() {
+fn tier_tools_a_file_system_with_reflinks_gets_them_and_one_without_links_gets_copies() {
     let site = Site::new();
     let (ran, log) = traced(
         &site,
@@ -317,7 +317,7 @@ fn a_file_system_with_reflinks_gets_them_and_one_without_links_gets_copies() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_file_that_cannot_be_opened_is_never_called_absent() {
+fn tier_tools_a_file_that_cannot_be_opened_is_never_called_absent() {
     let site = Site::new();
     shared_library(&site.lib.join("libtorch_cuda_linalg.so"), "", &[]);
     let opener = "const char *part(void) { return \"libtorch_cuda_linalg.so\"; }";

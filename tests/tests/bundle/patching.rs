@@ -38,7 +38,7 @@ fn an_absolute_search_path_is_replaced_in_place() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_program_without_room_for_a_search_path_gets_a_new_segment() {
+fn tier_tools_a_program_without_room_for_a_search_path_gets_a_new_segment() {
     let site = Site::new();
     let linkers = ["bfd", "gold", "lld", "mold"].into_iter();
     tool("ld.lld");

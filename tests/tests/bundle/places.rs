@@ -23,7 +23,7 @@ impl Site {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_lower_layer_of_an_image_gains_only_what_has_changed() {
+fn tier_tools_a_lower_layer_of_an_image_gains_only_what_has_changed() {
     let printed = Site::new().with_mounts(
         "bundle one/app --lib-dir lib --out lower/dist; echo mine >lower/dist/mine; mkdir upper work merged
         mount -t overlay overlay -o userxattr,lowerdir=lower,upperdir=upper,workdir=work merged
@@ -38,7 +38,7 @@ fn a_lower_layer_of_an_image_gains_only_what_has_changed() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_volume_in_a_read_only_parent_with_a_further_mount_inside() {
+fn tier_tools_a_volume_in_a_read_only_parent_with_a_further_mount_inside() {
     let printed = Site::new().with_mounts(
         "mkdir -p parent/dist data; echo mine >data/mine
         mount --bind parent parent; mount -o remount,bind,ro parent; mount -t tmpfs none parent/dist
@@ -52,7 +52,7 @@ fn a_volume_in_a_read_only_parent_with_a_further_mount_inside() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_full_disk_keeps_the_previous_bundle() {
+fn tier_tools_a_full_disk_keeps_the_previous_bundle() {
     let printed = Site::new().with_mounts(
         "mkdir out; mount -t tmpfs -o size=1m none out; bundle one/app --out out/dist; truncate -s 2M two/app
         for out in out/dist out/new/parents/dist; do bundle two/app --out $out 2>&1 | grep -c 'No space left'; done
@@ -73,7 +73,7 @@ fn the_current_folder_can_be_the_bundle() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_run_as_root_leaves_the_folder_to_its_owner() {
+fn tier_tools_a_run_as_root_leaves_the_folder_to_its_owner() {
     // The other user must be able to reach every file, the command line included.
     let site = Site::within(tempfile::tempdir_in("/tmp").unwrap());
     require(site.at("").metadata().unwrap().uid() == 0, "root");

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier installs"]
-fn the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
+fn tier_installs_the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
     let folder = scratch();
     let torch = cuda_wheel_twin(&folder.path().join("install"));
     let site = Site {
@@ -81,7 +81,7 @@ fn the_real_cuda_wheel_works_where_a_copy_of_what_ldd_lists_fails() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_conda_libtorch_multiplies_matrices_with_the_parts_that_mkl_opens() {
+fn tier_installs_a_conda_libtorch_multiplies_matrices_with_the_parts_that_mkl_opens() {
     let (folder, prefix) = (scratch(), installed("conda-cpu-2.14.1"));
     let torch = folder.path().join("install");
     succeed(command("cp").arg("-al").arg(prefix).arg(&torch));

@@ -59,7 +59,7 @@ fn the_minimum_glibc_is_the_highest_that_any_file_needs() {
 
 #[test]
 #[ignore = "tier glibc"]
-fn the_file_that_sets_the_minimum_glibc_is_named_and_its_fix_works() {
+fn tier_glibc_the_file_that_sets_the_minimum_glibc_is_named_and_its_fix_works() {
     let site = Site::new();
     let flags = [
         "-L",

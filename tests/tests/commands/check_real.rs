@@ -63,25 +63,25 @@ fn whole_wheel_2_15() {
 
 #[test]
 #[ignore = "tier installs"]
-fn whole_wheel_2_5() {
+fn tier_installs_whole_wheel_2_5() {
     raises_no_false_alarm("wheel-2.5.1", "torch", "cuda");
 }
 
 #[test]
 #[ignore = "tier installs"]
-fn whole_wheel_1_13() {
+fn tier_installs_whole_wheel_1_13() {
     raises_no_false_alarm("wheel-1.13.1", "torch", "cuda");
 }
 
 #[test]
 #[ignore = "tier installs"]
-fn whole_conda_cuda() {
+fn tier_installs_whole_conda_cuda() {
     raises_no_false_alarm("conda-cuda-2.10.0", "", "cuda");
 }
 
 #[test]
 #[ignore = "tier installs"]
-fn whole_conda_cpu() {
+fn tier_installs_whole_conda_cpu() {
     raises_no_false_alarm("conda-cpu-2.14.1", "", "auto");
 }
 
@@ -207,7 +207,7 @@ fn lost_companions_fail_only_in_use() {
 
 #[test]
 #[ignore = "tier installs"]
-fn an_old_nvjitlink_on_the_library_path() {
+fn tier_installs_an_old_nvjitlink_on_the_library_path() {
     let (torch, folder) = (
         installed("wheel-2.5.1").join("torch"),
         tempfile::tempdir().unwrap(),
@@ -264,7 +264,7 @@ fn an_old_nvjitlink_on_the_library_path() {
 
 #[test]
 #[ignore = "tier installs"]
-fn cudnn_parts_of_two_releases() {
+fn tier_installs_cudnn_parts_of_two_releases() {
     let old = installed("wheel-2.5.1").join("nvidia/cudnn/lib");
     let twin = Twin::new(&call("cudnnOpsVersionCheck", "", "== 0"));
     twin.with(
@@ -295,7 +295,7 @@ fn cudnn_parts_of_two_releases() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_cudnn_older_than_built_against() {
+fn tier_installs_a_cudnn_older_than_built_against() {
     let old = installed("wheel-2.5.1").join("nvidia/cudnn/lib");
     let twin = Twin::new(&call(
         "cudnnGetVersion",
@@ -315,7 +315,7 @@ fn a_cudnn_older_than_built_against() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_cuda_runtime_of_another_release() {
+fn tier_installs_a_cuda_runtime_of_another_release() {
     let twelve = installed("wheel-2.5.1").join("nvidia/cuda_runtime/lib/libcudart.so.12");
     let twin = Twin::new("");
     let other_major = twin.site.join("nvidia/cu13/lib/libcudart.so.12");
@@ -349,7 +349,7 @@ fn an_older_runtime_of_the_same_major_version_warns() {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_stub_driver_wherever_it_lies() {
+fn tier_installs_the_stub_driver_wherever_it_lies() {
     let stub = installed("cuda-tools").join("targets/x86_64-linux/lib/stubs/libcuda.so");
     const STUB_LIBRARY: u32 = 34;
     let twin = Twin::new(&format!(

@@ -31,7 +31,7 @@ fn kernels_without_headers(libtorch: &Path) -> Value {
 
 #[test]
 #[ignore = "tier installs"]
-fn facts_of_each_wheel_are_pytorchs_own() {
+fn tier_installs_facts_of_each_wheel_are_pytorchs_own() {
     let script = "import json, torch
 v = torch._C._cudnn.getCompileVersion(); r = torch._C._cudnn.getRuntimeVersion()
 print(json.dumps({'libtorch': {'version': torch.__version__.split('+')[0], 'backend': 'cuda', 'debug': torch.version.debug,
@@ -56,7 +56,7 @@ print(json.dumps({'libtorch': {'version': torch.__version__.split('+')[0], 'back
 
 #[test]
 #[ignore = "tier installs"]
-fn facts_of_condas_cuda_build_agree_with_cuobjdump() {
+fn tier_installs_facts_of_condas_cuda_build_agree_with_cuobjdump() {
     let (prefix, tools) = (installed("conda-cuda-2.10.0"), installed("cuda-tools"));
     let found = answer(doctor(&prefix).args(["--driver", "580"])).passes();
     assert_eq!(found.codes("warning"), [""; 0]);
@@ -93,7 +93,7 @@ fn facts_of_condas_cuda_build_agree_with_cuobjdump() {
 
 #[test]
 #[ignore = "tier installs"]
-fn cpu_builds_of_conda_and_debian() {
+fn tier_installs_cpu_builds_of_conda_and_debian() {
     let (conda, debian) = (installed("conda-cpu-2.14.1"), installed("debian"));
     for (root, sysroot, version) in [
         (conda, "/".into(), "2.14.1"),
@@ -117,7 +117,7 @@ fn cpu_builds_of_conda_and_debian() {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_old_cpp_abi_needs_its_variable() {
+fn tier_installs_the_old_cpp_abi_needs_its_variable() {
     let root = installed("wheel-2.5.1").join("torch");
     let project = scratch();
     write(
@@ -138,7 +138,7 @@ fn the_old_cpp_abi_needs_its_variable() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_newer_cudnn_takes_old_gpus_away() {
+fn tier_installs_a_newer_cudnn_takes_old_gpus_away() {
     let (old, new) = (installed("wheel-2.5.1"), installed(&current_wheel()));
     answer(doctor(&old.join("torch")).args(["--gpu", "7.0"])).passes();
     let site = scratch();
@@ -176,7 +176,7 @@ fn the_page_has_what_a_bug_report_needs() {
 
 #[test]
 #[ignore = "tier installs"]
-fn model_files_are_told_apart() {
+fn tier_installs_model_files_are_told_apart() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let export = "import json, torch, zipfile
 m = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Dropout())

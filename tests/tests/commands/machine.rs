@@ -60,7 +60,7 @@ fn a_driver_must_know_the_gpu_and_the_ptx() {
 
 #[test]
 #[ignore = "tier installs"]
-fn machine_code_serves_the_gpus_that_pytorch_says() {
+fn tier_installs_machine_code_serves_the_gpus_that_pytorch_says() {
     let script = r#"import re, sys, types
 text = open(sys.argv[1]).read()
 table = text[text.index("class _CompatInterval"):text.index("\ndef ", text.index("def _code_compatible_with_device"))]
@@ -153,7 +153,7 @@ fn an_index_among_mixed_gpus_needs_an_order() {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_visible_gpus_are_those_that_pytorch_counts() {
+fn tier_installs_the_visible_gpus_are_those_that_pytorch_counts() {
     let lists = [
         "0",
         " 1",

@@ -248,7 +248,7 @@ fn the_install_of_the_newest_python_is_offered_first() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_cpu_has_one_name_in_triples_and_in_files() {
+fn tier_tools_a_cpu_has_one_name_in_triples_and_in_files() {
     tool("clang");
     tool("ld.lld");
     // lld links for s390x only from release 18 on, so its files are relabelled big-endian ones.

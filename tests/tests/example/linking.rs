@@ -63,7 +63,7 @@ fn the_wrong_build_is_refused_and_really_has_no_cuda() {
 
 #[test]
 #[ignore = "tier tools"]
-fn the_bundled_example_runs_after_its_install_is_deleted() {
+fn tier_tools_the_bundled_example_runs_after_its_install_is_deleted() {
     let folder = scratch();
     tool("patchelf");
     let binary = folder.path().join("example-app");

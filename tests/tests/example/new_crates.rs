@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier installs"]
-fn a_new_tch_crate_takes_the_guard_from_a_git_url() {
+fn tier_installs_a_new_tch_crate_takes_the_guard_from_a_git_url() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let url = git_snapshot(&folder.path().join("guard"));
     let project = folder.path().join("newcomer");
@@ -49,7 +49,7 @@ fn a_new_tch_crate_takes_the_guard_from_a_git_url() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_library_that_wraps_tch_guards_a_program_without_a_build_script() {
+fn tier_installs_a_library_that_wraps_tch_guards_a_program_without_a_build_script() {
     let (wheel, folder) = (cuda_wheel(), scratch());
     let (library, project) = (folder.path().join("wrapper"), folder.path().join("user"));
     let package = |name: &str| {

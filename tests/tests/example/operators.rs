@@ -19,7 +19,7 @@ expect('detector.pt', *found.values())";
 
 #[test]
 #[ignore = "tier installs"]
-fn the_models_name_is_enough_and_without_it_the_operator_is_missing() {
+fn tier_installs_the_models_name_is_enough_and_without_it_the_operator_is_missing() {
     let (unaware, scratch) = (folder_with_example(), scratch());
     let folder = scratch.path();
     python(folder, &format!("{}\n{MODELS}", torchscript::SCRIPTED));

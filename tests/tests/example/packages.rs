@@ -20,7 +20,7 @@ changed('damaged.pt2', lambda entry, data: b'no library' if entry.endswith('.so'
 
 #[test]
 #[ignore = "tier installs"]
-fn a_package_gives_pythons_numbers_on_its_own_device_and_shape_only() {
+fn tier_installs_a_package_gives_pythons_numbers_on_its_own_device_and_shape_only() {
     let scratch = scratch();
     let folder = scratch.path();
     python(folder, PACKAGES);

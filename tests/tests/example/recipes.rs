@@ -23,7 +23,7 @@ fn bundle_example(folder: &Path, arguments: &str) -> Answer {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_example_runs_its_models_in_an_image_with_a_layer_of_libraries() {
+fn tier_installs_the_example_runs_its_models_in_an_image_with_a_layer_of_libraries() {
     let scratch = folder_with_example();
     let folder = scratch.path();
     let compile = |configs: &str| {
@@ -78,7 +78,7 @@ torch._inductor.aoti_compile_and_package(torch.export.export(net, (x,)), package
 
 #[test]
 #[ignore = "tier installs"]
-fn a_deployment_for_the_cpu_leaves_the_gpus_libraries_out() {
+fn tier_installs_a_deployment_for_the_cpu_leaves_the_gpus_libraries_out() {
     let scratch = scratch();
     let folder = scratch.path();
     let mut script = script(&[]);
@@ -101,7 +101,7 @@ fn a_deployment_for_the_cpu_leaves_the_gpus_libraries_out() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_maturin_wheel_shares_the_torch_of_the_environment() {
+fn tier_installs_a_maturin_wheel_shares_the_torch_of_the_environment() {
     let mut shell = Shell::default();
     let manifest = format!(
         "[package]\nname = 'fast'\nversion = '0.1.0'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']\n\

@@ -11,7 +11,7 @@ pub const SCRIPTED: &str = "def scripted(name, parameters, result):
 
 #[test]
 #[ignore = "tier installs"]
-fn models_from_python_give_pythons_numbers() {
+fn tier_installs_models_from_python_give_pythons_numbers() {
     let scratch = folder_with_example();
     let folder = scratch.path();
     let models = "conv = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(144, 5)).eval()
@@ -42,7 +42,7 @@ expect('kinds.pt', *map(torch.as_tensor, model(ramp(5))))";
 
 #[test]
 #[ignore = "tier installs"]
-fn what_cannot_be_run_is_explained_in_one_line() {
+fn tier_installs_what_cannot_be_run_is_explained_in_one_line() {
     let scratch = folder_with_example();
     let files = "linear = nn.Linear(3, 2)
 torch.jit._script.script(linear).save('linear.pt')

@@ -181,7 +181,7 @@ fn special_files_in_place_of_a_library_an_interpreter_or_the_cache() {
 
 #[test]
 #[ignore = "tier tools"]
-fn unreadable_folders_and_files() {
+fn tier_tools_unreadable_folders_and_files() {
     // In a user namespace without a mapping, not even root may read everything.
     tool("unshare");
     require(

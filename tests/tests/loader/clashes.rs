@@ -161,7 +161,7 @@ fn assert_prevented(app: &Workspace, flags: &str) {
 
 #[test]
 #[ignore = "tier tools"]
-fn link_prevents_both_kinds_with_every_linker() {
+fn tier_tools_link_prevents_both_kinds_with_every_linker() {
     let folder = scratch();
     let own = shared_library(
         &folder.path().join("libown.so"),
@@ -209,7 +209,7 @@ fn a_clash_that_no_link_ends_is_a_warning() {
 
 #[test]
 #[ignore = "tier installs"]
-fn link_keeps_openblas_out_of_the_real_libtorch() {
+fn tier_installs_link_keeps_openblas_out_of_the_real_libtorch() {
     let folder = scratch();
     let source = format!(
         "char *openblas_get_config(void); int product(void) {{ openblas_get_config(); {BATCHED_PRODUCT} return 0; }}"
@@ -241,7 +241,7 @@ fn link_keeps_openblas_out_of_the_real_libtorch() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_cuda_runtime_of_the_programs_own_is_no_fault() {
+fn tier_installs_a_cuda_runtime_of_the_programs_own_is_no_fault() {
     let (shell, torch) = (Shell::default(), cuda_wheel());
     let own = installed("cudart-12").join("nvidia/cuda_runtime/lib");
     let flags = [

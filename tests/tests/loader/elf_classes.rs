@@ -26,7 +26,7 @@ fn library(target: &str, path: &Path, source: &str, flags: &[&str]) {
 
 #[test]
 #[ignore = "tier tools"]
-fn symbols_and_versions_are_looked_up() {
+fn tier_tools_symbols_and_versions_are_looked_up() {
     tool("clang");
     tool("ld.lld");
     for (target, style) in TARGETS
@@ -68,7 +68,7 @@ fn symbols_and_versions_are_looked_up() {
 
 #[test]
 #[ignore = "tier tools"]
-fn bundle_rewrites_a_search_path_in_place_or_in_a_new_segment() {
+fn tier_tools_bundle_rewrites_a_search_path_in_place_or_in_a_new_segment() {
     tool("clang");
     tool("ld.lld");
     tool("llvm-readelf");

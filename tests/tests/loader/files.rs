@@ -102,6 +102,6 @@ fn a_dangling_link_is_skipped_and_a_loop_ends_its_list() {
 
 #[test]
 #[ignore = "tier glibc"]
-fn so_it_is_with_other_releases() {
+fn tier_glibc_so_it_is_with_other_releases() {
     oracle::again_on_each_release(module_path!());
 }

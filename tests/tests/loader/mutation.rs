@@ -129,7 +129,7 @@ fn cross_library(target: &str, extension: &str, flags: &[&str], base: &str) -> V
 
 #[test]
 #[ignore = "tier windows"]
-fn pe() {
+fn tier_windows_pe() {
     let flags = ["-Wl,/noentry,/export:moved=base.base"];
     survives(
         "pe",
@@ -139,7 +139,7 @@ fn pe() {
 
 #[test]
 #[ignore = "tier macos"]
-fn mach_o() {
+fn tier_macos_mach_o() {
     let thin = cross_library(
         "x86_64-apple-macos11",
         "dylib",

@@ -131,6 +131,6 @@ fn check_agrees_with_the_loader() {
 
 #[test]
 #[ignore = "tier glibc"]
-fn so_it_is_with_other_releases() {
+fn tier_glibc_so_it_is_with_other_releases() {
     oracle::again_on_each_release(module_path!());
 }

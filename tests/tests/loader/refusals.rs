@@ -83,7 +83,7 @@ fn a_segment_that_strip_has_moved() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_noexec_mount() {
+fn tier_tools_a_noexec_mount() {
     let shell = plug_in("", &[]);
     let on_mount = |options: &str, line: &str| {
         shell.run(&format!("mkdir -p mount; unshare -rm sh -ec 'mount -t tmpfs -o {options} none mount; cp plug-in.so mount; {line} mount/plug-in.so'"))
@@ -99,7 +99,7 @@ fn a_noexec_mount() {
 
 #[test]
 #[ignore = "tier glibc"]
-fn an_executable_stack_counts_from_glibc_2_41_and_only_under_dlopen() {
+fn tier_glibc_an_executable_stack_counts_from_glibc_2_41_and_only_under_dlopen() {
     for glibc in Glibc::ALL {
         let mut shell = Shell::default();
         shell.set("SYSTEM", glibc.root());

@@ -68,7 +68,7 @@ impl System {
 
 #[test]
 #[ignore = "tier glibc"]
-fn each_release_has_its_own_subfolders() {
+fn tier_glibc_each_release_has_its_own_subfolders() {
     let folders = [
         "",
         "tls",
@@ -110,7 +110,7 @@ fn each_release_has_its_own_subfolders() {
 /// As Nix's does, whose cache lies below its own prefix.
 #[test]
 #[ignore = "tier glibc"]
-fn a_loader_reads_only_the_cache_that_it_names() {
+fn tier_glibc_a_loader_reads_only_the_cache_that_it_names() {
     let mut system = System::new(Glibc(41).loader(), &[""], &[]);
     system.shell.write("root/etc/ld.so.conf", "/opt\n");
     system.shell.enter("unshare -r /sbin/ldconfig -r root");

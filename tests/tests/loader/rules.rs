@@ -350,6 +350,6 @@ fn the_interpreter_must_exist_and_a_static_program_needs_none() {
 
 #[test]
 #[ignore = "tier glibc"]
-fn so_it_is_with_other_releases() {
+fn tier_glibc_so_it_is_with_other_releases() {
     oracle::again_on_each_release(module_path!());
 }

@@ -135,7 +135,7 @@ fn copied_data_and_taken_addresses_need_a_definition_elsewhere() {
 
 #[test]
 #[ignore = "tier tools"]
-fn every_linker_and_hash_style_is_read() {
+fn tier_tools_every_linker_and_hash_style_is_read() {
     for linker in ["bfd", "gold", "lld", "mold"] {
         tool(&format!("ld.{linker}"));
         for style in ["sysv", "gnu", "both"] {
@@ -334,6 +334,6 @@ fn many_warnings_hide_no_error() {
 
 #[test]
 #[ignore = "tier glibc"]
-fn so_it_is_with_other_releases() {
+fn tier_glibc_so_it_is_with_other_releases() {
     oracle::again_on_each_release(module_path!());
 }

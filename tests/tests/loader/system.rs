@@ -85,7 +85,7 @@ fn as_root(program: &str) -> Command {
 
 #[test]
 #[ignore = "tier tools"]
-fn the_cache_counts_and_its_configuration_does_not() {
+fn tier_tools_the_cache_counts_and_its_configuration_does_not() {
     for format in ["new", "compat", "old"] {
         let image = Image::new();
         image.0.program("app", &["liba.so.1"], "");
@@ -105,7 +105,7 @@ fn the_cache_counts_and_its_configuration_does_not() {
 
 #[test]
 #[ignore = "tier tools"]
-fn the_cache_stands_between_runpath_and_the_default_folders() {
+fn tier_tools_the_cache_stands_between_runpath_and_the_default_folders() {
     let image = Image::new();
     let libc = files::expand(&image.0.root, "lib*/*/libc.so.6").into_iter();
     let libc = libc
@@ -135,7 +135,7 @@ fn the_cache_stands_between_runpath_and_the_default_folders() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_pruned_runtime_is_caught_although_it_has_the_version() {
+fn tier_tools_a_pruned_runtime_is_caught_although_it_has_the_version() {
     let image = Image::new();
     let (mut lab, runtime) = (Lab::new(), "opt/first/libstdc++.so.6");
     for lab in [&image.0, &lab] {
@@ -175,7 +175,7 @@ fn a_pruned_runtime_is_caught_although_it_has_the_version() {
 
 #[test]
 #[ignore = "tier tools"]
-fn the_cache_prefers_hardware_subfolders() {
+fn tier_tools_the_cache_prefers_hardware_subfolders() {
     let image = Image::new();
     image.0.program("app", &["liba.so.1"], "");
     for folder in [
@@ -199,7 +199,7 @@ fn the_cache_prefers_hardware_subfolders() {
 
 #[test]
 #[ignore = "tier tools"]
-fn nodeflib_keeps_cache_entries_outside_the_default_folders() {
+fn tier_tools_nodeflib_keeps_cache_entries_outside_the_default_folders() {
     let image = Image::new();
     image.library("opt/first/liba.so.1");
     image
@@ -212,7 +212,7 @@ fn nodeflib_keeps_cache_entries_outside_the_default_folders() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_damaged_cache_is_ignored() {
+fn tier_tools_a_damaged_cache_is_ignored() {
     let image = Image::new();
     image.library("opt/first/liba.so.1");
     image.0.program("app", &["liba.so.1"], "");
@@ -228,7 +228,7 @@ fn a_damaged_cache_is_ignored() {
 
 #[test]
 #[ignore = "tier tools"]
-fn absolute_links_and_dots_stay_inside_the_sysroot() {
+fn tier_tools_absolute_links_and_dots_stay_inside_the_sysroot() {
     let image = Image::new();
     image.library("store/real/liba.so.1.2");
     image
@@ -248,7 +248,7 @@ fn absolute_links_and_dots_stay_inside_the_sysroot() {
 
 #[test]
 #[ignore = "tier tools"]
-fn an_image_gets_nothing_from_this_machine() {
+fn tier_tools_an_image_gets_nothing_from_this_machine() {
     let (image, outside) = (Image::new(), Lab::new());
     outside.library("liba.so.1", &[], "");
     let flags = format!("-rpath {}", outside.root.display());
@@ -271,7 +271,7 @@ fn an_image_gets_nothing_from_this_machine() {
 
 #[test]
 #[ignore = "tier tools"]
-fn the_systems_preload_list_is_read() {
+fn tier_tools_the_systems_preload_list_is_read() {
     let image = Image::new();
     image.library("opt/liba.so.1");
     write(

@@ -24,20 +24,20 @@ fn assert_warnings_match(group: &str, code: &str) {
 
 #[test]
 #[ignore = "tier installs"]
-fn training_mode_is_reported_where_it_changes_the_results() {
+fn tier_installs_training_mode_is_reported_where_it_changes_the_results() {
     assert_warnings_match("modes", "model-in-training-mode");
 }
 
 #[test]
 #[ignore = "tier installs"]
-fn the_cpu_is_reported_where_the_model_fails_on_another_device() {
+fn tier_installs_the_cpu_is_reported_where_the_model_fails_on_another_device() {
     assert_warnings_match("devices", "model-device-baked");
     answer(doctor(&cuda_wheel(), &sample("device-added.pt")).args(["--backend", "cpu"])).quiet();
 }
 
 #[test]
 #[ignore = "tier installs"]
-fn the_line_is_named_in_a_trace_and_in_a_script() {
+fn tier_installs_the_line_is_named_in_a_trace_and_in_a_script() {
     let text = std::fs::read_to_string(source("samples.py")).unwrap();
     for (file, code, comment) in [
         ("device-added.pt", "model-device-baked", "cpu is named here"),

@@ -83,7 +83,7 @@ fn build(app: &Workspace) -> Ran {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_library_is_kept_while_the_model_needs_it_and_only_then() {
+fn tier_installs_a_library_is_kept_while_the_model_needs_it_and_only_then() {
     let app = app(NAMES_MODEL, "plain.pt", |_| cuda_wheel());
     for (model, kept) in [
         ("plain.pt", ""),
@@ -111,7 +111,7 @@ fn a_library_is_kept_while_the_model_needs_it_and_only_then() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_guard_that_is_not_told_of_the_model_builds_a_program_that_fails() {
+fn tier_installs_a_guard_that_is_not_told_of_the_model_builds_a_program_that_fails() {
     let app = app("link();", "nms.pt", |_| cuda_wheel());
     build(&app).quiet();
     assert_eq!(started(&app), None);
@@ -132,7 +132,7 @@ fn a_guard_that_is_not_told_of_the_model_builds_a_program_that_fails() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_model_that_is_replaced_by_an_older_file_is_noticed() {
+fn tier_installs_a_model_that_is_replaced_by_an_older_file_is_noticed() {
     let app = app(NAMES_MODEL, "plain.pt", |_| cuda_wheel());
     let replace = |name: &str| {
         succeed(
@@ -158,7 +158,7 @@ fn a_model_that_is_replaced_by_an_older_file_is_noticed() {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_programs_own_operator_counts_if_the_linker_has_kept_it() {
+fn tier_installs_the_programs_own_operator_counts_if_the_linker_has_kept_it() {
     let app = app(NAMES_MODEL, "in_python.pt", |_| cuda_wheel());
     let linking = |library: &str| {
         let script = format!("println!(\"cargo:rustc-link-lib={library}\"); {NAMES_MODEL}");
@@ -176,7 +176,7 @@ fn the_programs_own_operator_counts_if_the_linker_has_kept_it() {
 
 #[test]
 #[ignore = "tier installs"]
-fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
+fn tier_installs_any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
     let app = app(NAMES_MODEL, "in_python.pt", |folder| {
         site_with(folder, &current_wheel(), None)
     });
@@ -221,7 +221,7 @@ fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
 
 #[test]
 #[ignore = "tier installs"]
-fn an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
+fn tier_installs_an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
     let app = app("", "nms.pt", |folder| {
         site_with(folder, "wheel-2.5.1", Some("torchvision-0.20.1"))
     });
@@ -234,7 +234,7 @@ fn an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
+fn tier_installs_a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
     for (wheel, torchvision, wanted) in [
         (
             &*current_wheel(),
@@ -265,7 +265,7 @@ fn a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_library_crate_keeps_its_models_library_for_its_dependents() {
+fn tier_installs_a_library_crate_keeps_its_models_library_for_its_dependents() {
     let app = app("", "nms.pt", |_| cuda_wheel());
     app.script(
         "bindings",

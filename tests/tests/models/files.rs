@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier installs"]
-fn each_kind_of_file_is_refused_exactly_if_it_does_not_load() {
+fn tier_installs_each_kind_of_file_is_refused_exactly_if_it_does_not_load() {
     let program = &loaders::programs()[0];
     for (name, code, naming) in [
         ("plain.pt", "", ""),
@@ -52,7 +52,7 @@ fn each_kind_of_file_is_refused_exactly_if_it_does_not_load() {
 
 #[test]
 #[ignore = "tier installs"]
-fn an_old_libtorch_lacks_newer_operators_and_arguments() {
+fn tier_installs_an_old_libtorch_lacks_newer_operators_and_arguments() {
     let folder = scratch();
     let old = installed("wheel-1.13.1");
     for (name, naming) in [
@@ -85,7 +85,7 @@ fn an_old_libtorch_lacks_newer_operators_and_arguments() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_library_to_keep_one_to_install_and_python_are_told_apart() {
+fn tier_installs_a_library_to_keep_one_to_install_and_python_are_told_apart() {
     const CODE: &str = "model-operator-missing";
     let (folder, nms) = (scratch(), sample("nms.pt"));
     let bare = site_with(folder.path(), &current_wheel(), None);
@@ -109,7 +109,7 @@ fn a_library_to_keep_one_to_install_and_python_are_told_apart() {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_operators_of_the_other_systems_libtorch_are_read() {
+fn tier_installs_the_operators_of_the_other_systems_libtorch_are_read() {
     for (wheel, target) in [
         ("wheel-windows", "x86_64-pc-windows-msvc"),
         ("wheel-macos", "aarch64-apple-darwin"),
@@ -138,7 +138,7 @@ fn the_operators_of_the_other_systems_libtorch_are_read() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_name_with_the_lists_separator_is_one_file() {
+fn tier_installs_a_name_with_the_lists_separator_is_one_file() {
     let folder = scratch();
     let odd = write(
         folder.path().join("run:1.pt"),

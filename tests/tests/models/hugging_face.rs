@@ -14,7 +14,7 @@ torch.testing.assert_close(torch.jit._serialization.load('model.pt')(ids, mask),
 
 #[test]
 #[ignore = "tier installs"]
-fn a_mask_of_four_dimensions_keeps_the_cpu_out_of_the_trace() {
+fn tier_installs_a_mask_of_four_dimensions_keeps_the_cpu_out_of_the_trace() {
     let folder = scratch();
     let export = |recipe: &str| {
         let packages = [&current_wheel(), "transformers"].map(installed);

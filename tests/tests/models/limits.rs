@@ -84,7 +84,7 @@ fn code_that_cannot_be_followed_to_its_end_has_its_device_reported() {
 
 #[test]
 #[ignore = "tier installs"]
-fn no_damage_to_a_real_file_causes_a_panic() {
+fn tier_installs_no_damage_to_a_real_file_causes_a_panic() {
     let mut rng = fastrand::Rng::with_seed(1);
     // The first zip is not compressed, so that the damage reaches its code and its pickles.
     for name in [

@@ -76,7 +76,7 @@ fn verdict(program: &Path, name: &str) -> Answer {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_package_is_refused_exactly_if_it_does_not_load() {
+fn tier_installs_a_package_is_refused_exactly_if_it_does_not_load() {
     let folder = scratch();
     let program = loader_with_torchvision(folder.path());
     verdict(&program, "cpu.pt2").quiet();
@@ -98,7 +98,7 @@ fn a_package_is_refused_exactly_if_it_does_not_load() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_package_needs_its_operators_its_backend_and_libtorch_by_name() {
+fn tier_installs_a_package_needs_its_operators_its_backend_and_libtorch_by_name() {
     let (folder, ignoring) = (scratch(), |program: &Path, name: &str| {
         answer(check(program, &file(name)).args([
             "--backend",
@@ -125,7 +125,7 @@ fn a_package_needs_its_operators_its_backend_and_libtorch_by_name() {
 
 #[test]
 #[ignore = "tier installs"]
-fn kernels_are_held_against_the_gpu_and_instructions_against_the_cpu() {
+fn tier_installs_kernels_are_held_against_the_gpu_and_instructions_against_the_cpu() {
     const CODE: &str = "gpu-arch-unsupported";
     let on = |name: &str, gpu: &str| {
         answer(doctor(&cuda_wheel(), &file(name)).args(["--keep", "torchvision", "--gpu", gpu]))
@@ -160,7 +160,7 @@ fn kernels_are_held_against_the_gpu_and_instructions_against_the_cpu() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_build_keeps_what_a_package_calls_and_refuses_one_for_another_libtorch() {
+fn tier_installs_a_build_keeps_what_a_package_calls_and_refuses_one_for_another_libtorch() {
     let app = Workspace::new("Guard::new().backend(Backend::Cpu).link();", |_| {
         cuda_wheel()
     });

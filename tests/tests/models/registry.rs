@@ -49,7 +49,7 @@ fn registered(torch: &Path, flag: &str) -> Vec<Operator> {
 
 #[test]
 #[ignore = "tier installs"]
-fn no_operator_of_a_real_libtorch_is_missed_and_few_are_imagined() {
+fn tier_installs_no_operator_of_a_real_libtorch_is_missed_and_few_are_imagined() {
     let wheels = [
         (&*current_wheel(), 1),
         ("wheel-2.5.1", 0),

@@ -19,7 +19,7 @@ const FAIL_ON_A_GPU: &[&str] = &[
 
 #[test]
 #[ignore = "tier installs"]
-fn the_verdict_on_each_model_agrees_with_real_loading() {
+fn tier_installs_the_verdict_on_each_model_agrees_with_real_loading() {
     let folder = scratch();
     let models = export(folder.path());
     let [without_vision, with_vision] = loaders::programs().each_ref().map(|program| {

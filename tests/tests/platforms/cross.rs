@@ -32,7 +32,7 @@ fn emulated(app: &Workspace, root: impl AsRef<Path>) -> Command {
 
 #[test]
 #[ignore = "tier aarch64"]
-fn aarch64_with_the_compilers_own_sysroot() {
+fn tier_aarch64_aarch64_with_the_compilers_own_sysroot() {
     let (cross, app) = workspace("");
     // GNU ld would otherwise keep the backend by accident, through libtorch.so.
     shared_library_by(GCC, &app.libtorch.join("lib/libtorch.so"), "", &[]);
@@ -65,7 +65,7 @@ fn aarch64_with_the_compilers_own_sysroot() {
 
 #[test]
 #[ignore = "tier aarch64"]
-fn aarch64_with_libtorch_inside_a_named_sysroot() {
+fn tier_aarch64_aarch64_with_libtorch_inside_a_named_sysroot() {
     let (cross, mut app) = workspace("link();");
     let root = app.path("root");
     fs::create_dir_all(root.join("opt")).unwrap();
@@ -130,7 +130,7 @@ fn make_neoverse_root(root: &Path) {
 
 #[test]
 #[ignore = "tier aarch64"]
-fn the_real_aarch64_wheel_keeps_its_backend_only_with_the_guard() {
+fn tier_aarch64_the_real_aarch64_wheel_keeps_its_backend_only_with_the_guard() {
     let (cross, wheel) = (Cross::find(), installed("wheel-aarch64").join("torch"));
     let app = cross.workspace(AARCH64, "", |_| wheel.clone());
     let root = app.path("root");
@@ -180,7 +180,7 @@ fn the_real_aarch64_wheel_keeps_its_backend_only_with_the_guard() {
 
 #[test]
 #[ignore = "tier aarch64"]
-fn a_libtorch_for_another_cpu_or_system_is_named() {
+fn tier_aarch64_a_libtorch_for_another_cpu_or_system_is_named() {
     let (cross, app) = workspace("link();");
     let for_this_machine = stand_in_libtorch(&app.path("x86_64"), TORCH, Some("cuda"));
     let build = |libtorch: &Path| run(cross.cargo(&app, "build", GCC).env("LIBTORCH", libtorch));
@@ -196,7 +196,7 @@ fn a_libtorch_for_another_cpu_or_system_is_named() {
 
 #[test]
 #[ignore = "tier tools"]
-fn musl_is_told_what_is_wrong_or_unverified() {
+fn tier_tools_musl_is_told_what_is_wrong_or_unverified() {
     let folder = scratch();
     let doctor = |libtorch: &Path| {
         answer(
@@ -229,7 +229,7 @@ fn musl_is_told_what_is_wrong_or_unverified() {
 
 #[test]
 #[ignore = "tier macos"]
-fn the_crates_compile_for_windows_and_macos_hosts() {
+fn tier_macos_the_crates_compile_for_windows_and_macos_hosts() {
     let cross = Cross::find();
     let compiles_quietly = |folder: &Path, arguments: &[&str]| {
         let mut cargo = cross.select(command("cargo"));

@@ -23,7 +23,7 @@ fn carry_out(shell: &mut Shell, found: &Answer) {
 
 #[test]
 #[ignore = "tier macos"]
-fn a_repeated_rpath_counts_by_the_sdk() {
+fn tier_macos_a_repeated_rpath_counts_by_the_sdk() {
     let (mac, shell) = (Mac::find(), Shell::default());
     let with_sdk = |sdk: &str, second: &str| {
         let flags = [
@@ -54,7 +54,7 @@ fn a_repeated_rpath_counts_by_the_sdk() {
 
 #[test]
 #[ignore = "tier macos"]
-fn two_copies_of_libomp() {
+fn tier_macos_two_copies_of_libomp() {
     let (mac, mut shell) = (Mac::find(), Shell::default());
     let lib = mac.libtorch(&shell.at("torch")).join("lib");
     let runtime = |path: &std::path::Path| {

@@ -13,7 +13,7 @@ use torch_link_guard_tests::*;
 
 #[test]
 #[ignore = "tier windows"]
-fn the_guard_keeps_the_backend_and_beats_path() {
+fn tier_windows_the_guard_keeps_the_backend_and_beats_path() {
     let app = Msvc::new("", cuda_libtorch);
     let (gpu, cpu) = (
         app.libtorch.join("lib"),
@@ -62,7 +62,7 @@ fn the_guard_keeps_the_backend_and_beats_path() {
 
 #[test]
 #[ignore = "tier windows"]
-fn a_library_crate_keeps_both_halves_of_a_split_build() {
+fn tier_windows_a_library_crate_keeps_both_halves_of_a_split_build() {
     let app = Msvc::new("", |root| {
         pe(
             &root.join("lib/torch_cuda.dll"),
@@ -86,7 +86,7 @@ fn a_library_crate_keeps_both_halves_of_a_split_build() {
 
 #[test]
 #[ignore = "tier windows"]
-fn staging_follows_libtorch_and_spares_foreign_files() {
+fn tier_windows_staging_follows_libtorch_and_spares_foreign_files() {
     let app = Msvc::new("Guard::new().backend(Backend::Auto).link();", cuda_libtorch);
     let (folder, cpu) = (
         app.output_folder("debug"),
@@ -116,7 +116,7 @@ fn staging_follows_libtorch_and_spares_foreign_files() {
 /// Cargo remembers each feature set's build script apart, but they share the staged files.
 #[test]
 #[ignore = "tier windows"]
-fn staging_by_another_configuration_is_noticed() {
+fn tier_windows_staging_by_another_configuration_is_noticed() {
     let app = Msvc::new("Guard::new().backend(Backend::Auto).link();", cuda_libtorch);
     let other = libtorch(&app.path("other"), 10, &["torch_cuda"]);
     // torch-sys would otherwise run again and take the app's script along.
@@ -142,7 +142,7 @@ fn staging_by_another_configuration_is_noticed() {
 
 #[test]
 #[ignore = "tier windows"]
-fn a_bad_install_or_link_fails_the_build() {
+fn tier_windows_a_bad_install_or_link_fails_the_build() {
     let app = Msvc::new("link();", cuda_libtorch);
     let lib = app.libtorch.join("lib");
     // Only a real link shows this: the import library names another DLL.
@@ -165,7 +165,7 @@ fn a_bad_install_or_link_fails_the_build() {
 
 #[test]
 #[ignore = "tier windows"]
-fn the_opt_in_hook_verifies_the_final_file() {
+fn tier_windows_the_opt_in_hook_verifies_the_final_file() {
     let app = Msvc::new("link();", cuda_libtorch);
     pe(
         &app.path("extra/extra.dll"),
@@ -204,7 +204,7 @@ fn the_opt_in_hook_verifies_the_final_file() {
 
 #[test]
 #[ignore = "tier windows"]
-fn the_start_up_check_catches_a_swapped_libtorch() {
+fn tier_windows_the_start_up_check_catches_a_swapped_libtorch() {
     let app = Msvc::new("Guard::new().rpath(Rpath::None).link();", cuda_libtorch);
     let main = r#"fn main() {
         assert!(bindings::threads() > 0);
@@ -231,7 +231,7 @@ fn the_start_up_check_catches_a_swapped_libtorch() {
 
 #[test]
 #[ignore = "tier windows"]
-fn cuda_and_cudnn_are_staged_from_nvidias_layouts() {
+fn tier_windows_cuda_and_cudnn_are_staged_from_nvidias_layouts() {
     let app = Msvc::new("link();", cuda_libtorch);
     let (cuda, cudnn) = (
         app.path("CUDA/v13.2/bin/x64"),
@@ -295,7 +295,7 @@ fn windows_gnu_is_refused() {
 
 #[test]
 #[ignore = "tier windows"]
-fn link_for_dependents_stages_for_the_program() {
+fn tier_windows_link_for_dependents_stages_for_the_program() {
     let app = Msvc::new("", cuda_libtorch);
     succeed(&mut app.cargo("build"));
     assert_ne!(app.wine.run(&app.binary(), &[]).status, Some(0));
@@ -307,7 +307,7 @@ fn link_for_dependents_stages_for_the_program() {
 
 #[test]
 #[ignore = "tier windows"]
-fn a_separate_build_folder_still_gets_the_dlls_beside_the_program() {
+fn tier_windows_a_separate_build_folder_still_gets_the_dlls_beside_the_program() {
     let app = Msvc::new("", cuda_libtorch);
     let artifacts = app.path("artifacts");
     let binary = artifacts.join(app.binary().strip_prefix(&app.target).unwrap());

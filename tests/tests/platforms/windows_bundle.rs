@@ -40,7 +40,7 @@ fn dll(lib: &Path, stem: &str, imports: &[&str]) {
 
 #[test]
 #[ignore = "tier windows"]
-fn dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
+fn tier_windows_dlls_go_beside_the_program_and_those_of_windows_stay_behind() {
     tool("clang");
     tool("lld-link");
     let folder = scratch();

@@ -24,7 +24,7 @@ fn real_wheel(site: &Path) -> PathBuf {
 
 #[test]
 #[ignore = "tier windows"]
-fn on_windows_a_good_program_passes_and_a_bad_install_is_refused() {
+fn tier_windows_on_windows_a_good_program_passes_and_a_bad_install_is_refused() {
     let app = WindowsHost::new("", cuda_libtorch);
     let lib = app.libtorch.join("lib");
     succeed(&mut app.cargo("build"));
@@ -62,7 +62,7 @@ fn on_windows_a_good_program_passes_and_a_bad_install_is_refused() {
 
 #[test]
 #[ignore = "tier windows"]
-fn on_windows_the_hook_judges_the_final_file() {
+fn tier_windows_on_windows_the_hook_judges_the_final_file() {
     let app = WindowsHost::new("link();", cuda_libtorch);
     let cargo = |verb: &str| {
         let mut cargo = app.cargo(verb);
@@ -90,7 +90,7 @@ fn on_windows_the_hook_judges_the_final_file() {
 
 #[test]
 #[ignore = "tier windows"]
-fn on_windows_a_library_crate_guards_its_dependents() {
+fn tier_windows_on_windows_a_library_crate_guards_its_dependents() {
     let app = WindowsHost::new("", cuda_libtorch);
     app.script("bindings", "link_for_dependents();");
     quietly(run(&mut app.cargo("build")));
@@ -113,7 +113,7 @@ fn on_windows_a_library_crate_guards_its_dependents() {
 
 #[test]
 #[ignore = "tier windows"]
-fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
+fn tier_windows_on_windows_the_real_wheel_is_examined_linked_and_bundled() {
     let app = WindowsHost::new("Guard::new().backend(Backend::Cpu).link();", real_wheel);
     app.write("app/src/main.rs", MULTIPLY);
     answer(app.cli("doctor").args(["--backend", "cuda"])).fails("libtorch-cpu-only", ODD);
@@ -164,7 +164,7 @@ fn on_windows_the_real_wheel_is_examined_linked_and_bundled() {
 
 #[test]
 #[ignore = "tier windows"]
-fn on_windows_a_mistyped_libtorch_is_named_as_it_was_typed() {
+fn tier_windows_on_windows_a_mistyped_libtorch_is_named_as_it_was_typed() {
     let app = WindowsHost::new("link();", cuda_libtorch);
     let root = on_drive_z(&app.libtorch);
     let doctor = |value: &str| run(app.cli("doctor").env("LIBTORCH", value));
@@ -178,7 +178,7 @@ fn on_windows_a_mistyped_libtorch_is_named_as_it_was_typed() {
 
 #[test]
 #[ignore = "tier windows"]
-fn on_windows_setup_plans_for_a_new_project_and_changes_nothing_without_a_junction() {
+fn tier_windows_on_windows_setup_plans_for_a_new_project_and_changes_nothing_without_a_junction() {
     let app = WindowsHost::new("", real_wheel);
     let project = app.path("new ü");
     succeed(

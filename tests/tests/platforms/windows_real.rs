@@ -10,7 +10,7 @@ use torch_link_guard_tests::*;
 
 #[test]
 #[ignore = "tier windows"]
-fn the_wheel_multiplies_matrices_staged_and_bundled() {
+fn tier_windows_the_wheel_multiplies_matrices_staged_and_bundled() {
     let app = Msvc::new("", |_| installed("wheel-windows").join("torch"));
     let check = |program: &Path| answer(cli("check").args(["--backend", "cpu"]).arg(program));
     app.write("app/src/main.rs", MULTIPLY);
@@ -88,7 +88,7 @@ fn beside_nvidias_wheels(folder: &Path) -> PathBuf {
 
 #[test]
 #[ignore = "tier windows"]
-fn nvidias_dlls_are_staged_bundled_and_missed_when_the_program_misses_them() {
+fn tier_windows_nvidias_dlls_are_staged_bundled_and_missed_when_the_program_misses_them() {
     let app = Msvc::new("link();", beside_nvidias_wheels);
     app.write("app/src/main.rs", MAIN);
     quietly(run(&mut app.cargo("build")));
@@ -112,7 +112,7 @@ fn nvidias_dlls_are_staged_bundled_and_missed_when_the_program_misses_them() {
 
 #[test]
 #[ignore = "tier windows"]
-fn nvidias_dlls_tell_their_versions() {
+fn tier_windows_nvidias_dlls_tell_their_versions() {
     let folder = scratch();
     let torch = beside_nvidias_wheels(folder.path());
     let doctor = |built_against: &str| {

@@ -114,7 +114,7 @@ fn assert_stops_at_the_driver(ran: &Ran) {
 
 #[test]
 #[ignore = "tier gpu-kit"]
-fn the_kit_for_pytorch_2_11_runs_as_far_as_the_driver_and_refuses_another_pytorch() {
+fn tier_gpu_kit_the_kit_for_pytorch_2_11_runs_as_far_as_the_driver_and_refuses_another_pytorch() {
     let machine = Machine::with_kit("2.11.0");
     assert_stops_at_the_driver(&run(&mut machine.kit("2.11.0")));
     let other = run(machine.kit("2.11.0").env("LIBTORCH", cuda_wheel()));
@@ -140,7 +140,7 @@ fn the_kit_for_pytorch_2_11_runs_as_far_as_the_driver_and_refuses_another_pytorc
 
 #[test]
 #[ignore = "tier gpu-kit"]
-fn the_kit_for_the_current_pytorch_runs_as_far_as_the_driver_and_can_disagree() {
+fn tier_gpu_kit_the_kit_for_the_current_pytorch_runs_as_far_as_the_driver_and_can_disagree() {
     let machine = Machine::with_kit(TORCH);
     let ran = run(&mut machine.kit(TORCH));
     assert_stops_at_the_driver(&ran);

@@ -81,7 +81,7 @@ fn set_up_a_newcomer(app: &Workspace) -> String {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_packaged_crates_work_outside_the_checkout() {
+fn tier_installs_the_packaged_crates_work_outside_the_checkout() {
     tool("tar");
     cuda_wheel();
     let app = Workspace::new("link();", cuda_stand_in);
@@ -152,7 +152,7 @@ fn the_packaged_crates_work_outside_the_checkout() {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_oldest_supported_rust_builds_and_guards() {
+fn tier_installs_the_oldest_supported_rust_builds_and_guards() {
     let toolchain = installed(&format!("rust-{}", env!("CARGO_PKG_RUST_VERSION")));
     tool("mold");
     let mut app = Workspace::new("", cuda_stand_in);

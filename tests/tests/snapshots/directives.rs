@@ -48,7 +48,7 @@ fn verify_only() {
 
 #[test]
 #[ignore = "tier tools"]
-fn clang() {
+fn tier_tools_clang() {
     tool("clang");
     let app = workspace("link();");
     pin_directives(
@@ -60,7 +60,7 @@ fn clang() {
 
 #[test]
 #[ignore = "tier aarch64"]
-fn aarch64() {
+fn tier_aarch64_aarch64() {
     const GCC: &str = "aarch64-linux-gnu-gcc";
     tool(GCC);
     let cross = Cross::find();
@@ -72,7 +72,7 @@ fn aarch64() {
 
 #[test]
 #[ignore = "tier macos"]
-fn macos() {
+fn tier_macos_macos() {
     let mac = Mac::find();
     let app = mac
         .0
@@ -102,7 +102,7 @@ fn macos() {
 
 #[test]
 #[ignore = "tier windows"]
-fn msvc() {
+fn tier_windows_msvc() {
     let app = Msvc::new("link();", cuda_libtorch);
     pin_directives("msvc", &app, &mut app.cargo("build"));
     pin_directives(

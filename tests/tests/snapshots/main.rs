@@ -1,6 +1,6 @@
 //! Every word that a user sees, held against the files in `expected/`.
 //!
-//! After an intended change, run these tests with `INSTA_UPDATE=always` and `--include-ignored`,
+//! After an intended change, run `INSTA_UPDATE=always tests/run all --test snapshots`,
 //! and read the diff.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 

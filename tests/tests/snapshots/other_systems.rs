@@ -26,7 +26,7 @@ fn windows_app(scene: &Scene, body: &str, flags: &[&str]) {
 
 #[test]
 #[ignore = "tier windows"]
-fn windows() {
+fn tier_windows_windows() {
     tool("clang");
     tool("lld-link");
     let scene = Scene::empty();
@@ -55,7 +55,7 @@ fn windows() {
 
 #[test]
 #[ignore = "tier windows"]
-fn windows_runtimes() {
+fn tier_windows_windows_runtimes() {
     tool("clang");
     tool("lld-link");
     let scene = Scene::empty();
@@ -92,7 +92,7 @@ fn windows_runtimes() {
 
 #[test]
 #[ignore = "tier macos"]
-fn macos() {
+fn tier_macos_macos() {
     let (mac, scene) = (Mac::find(), Scene::empty());
     let lib = mac.libtorch(&scene.at("torch")).join("lib");
     let app = |flags: &[&str]| {

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier installs"]
-fn every_real_install_links_without_a_warning_and_runs() {
+fn tier_installs_every_real_install_links_without_a_warning_and_runs() {
     for (name, root, backend) in [
         ("wheel-2.5.1", "torch", "libtorch_cuda.so"),
         ("wheel-1.13.1", "torch", "libtorch_cuda_cu.so"),
@@ -162,7 +162,7 @@ fn a_library_crate_keeps_the_backend_in_dependents_and_says_what_it_cannot_do() 
 
 #[test]
 #[ignore = "tier tools"]
-fn keeps_further_libraries_even_without_exports_or_soname() {
+fn tier_tools_keeps_further_libraries_even_without_exports_or_soname() {
     tool("mold");
     let app = Workspace::new("link();", cuda_stand_in);
     let constructor = "static int n; __attribute__((constructor)) static void add(void) { n++; }";

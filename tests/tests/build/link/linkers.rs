@@ -75,17 +75,17 @@ linkers! {
     gcc_with_bfd: [], "-Clink-arg=-fuse-ld=bfd", "";
     gcc_with_gold: [], "-Clink-arg=-fuse-ld=gold", "gold";
     #[ignore = "tier tools"]
-    gcc_with_lld: ["ld.lld"], "-Clinker=gcc -Clink-arg=-fuse-ld=lld", "LLD";
+    tier_tools_gcc_with_lld: ["ld.lld"], "-Clinker=gcc -Clink-arg=-fuse-ld=lld", "LLD";
     #[ignore = "tier tools"]
-    gcc_with_mold: ["mold"], "-Clink-arg=-fuse-ld=mold", "mold";
+    tier_tools_gcc_with_mold: ["mold"], "-Clink-arg=-fuse-ld=mold", "mold";
     #[ignore = "tier tools"]
-    clang_with_bfd: ["clang"], "-Clinker=clang -Clink-arg=-fuse-ld=bfd", "";
+    tier_tools_clang_with_bfd: ["clang"], "-Clinker=clang -Clink-arg=-fuse-ld=bfd", "";
     #[ignore = "tier tools"]
-    clang_with_gold: ["clang"], "-Clinker=clang -Clink-arg=-fuse-ld=gold", "gold";
+    tier_tools_clang_with_gold: ["clang"], "-Clinker=clang -Clink-arg=-fuse-ld=gold", "gold";
     #[ignore = "tier tools"]
-    clang_with_lld: ["clang", "ld.lld"], "-Clinker=clang -Clink-arg=-fuse-ld=lld", "LLD";
+    tier_tools_clang_with_lld: ["clang", "ld.lld"], "-Clinker=clang -Clink-arg=-fuse-ld=lld", "LLD";
     #[ignore = "tier tools"]
-    clang_with_mold: ["clang", "mold"], "-Clinker=clang -Clink-arg=-fuse-ld=mold", "mold";
+    tier_tools_clang_with_mold: ["clang", "mold"], "-Clinker=clang -Clink-arg=-fuse-ld=mold", "mold";
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn real_wheel_with_rust_lld() {
 
 #[test]
 #[ignore = "tier tools"]
-fn real_wheel_with_mold() {
+fn tier_tools_real_wheel_with_mold() {
     tool("mold");
     let wheel = cuda_wheel();
     exercise(
@@ -122,7 +122,7 @@ fn survives_lto_and_strip() {
 
 #[test]
 #[ignore = "tier tools"]
-fn clang_keeps_a_linker_chosen_too_late_for_the_build_script() {
+fn tier_tools_clang_keeps_a_linker_chosen_too_late_for_the_build_script() {
     tool("clang");
     tool("mold");
     let app = Workspace::new(

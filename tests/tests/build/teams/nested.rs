@@ -29,7 +29,7 @@ fn a_program_that_runs_cargo_does_not_cause_rebuilds_for_ever() {
 
 #[test]
 #[ignore = "tier tools"]
-fn mold_run_does_not_get_round_the_hook() {
+fn tier_tools_mold_run_does_not_get_round_the_hook() {
     for driver in [tool("gcc"), tool("clang")] {
         let app = project("link();");
         let mut cargo = app.cargo("build");

@@ -256,7 +256,7 @@ fn driver_missing() {
 
 #[test]
 #[ignore = "tier tools"]
-fn verification_unavailable() {
+fn tier_tools_verification_unavailable() {
     tool("musl-gcc");
     let folder = tempfile::tempdir().unwrap();
     let app = compile(

@@ -98,7 +98,7 @@ fn the_tree_labels_rules_and_folds_repeats() {
 
 #[test]
 #[ignore = "tier tools"]
-fn colour_follows_the_terminal_and_no_color() {
+fn tier_tools_colour_follows_the_terminal_and_no_color() {
     tool("script");
     let app = std::env::current_exe().unwrap();
     let in_terminal = |no_color: &str| {

@@ -140,7 +140,7 @@ fn cargo_configuration_is_read_as_cargo_reads_it() {
 
 #[test]
 #[ignore = "tier installs"]
-fn python_is_asked_when_the_variable_is_set_at_all() {
+fn tier_installs_python_is_asked_when_the_variable_is_set_at_all() {
     tool("python3");
     let desk = Desk::new();
     write(

@@ -46,10 +46,12 @@ macro_rules! cases {
     ($($module:ident::{$($name:ident),*};)*) => {
         const CASES: &[&str] = &[$($(stringify!($name)),*),*];
         $($(
-            #[test]
-            #[ignore = "tier installs"]
-            fn $name() {
-                $module::$name(&stringify!($name).replace('_', "-"));
+            mod $name {
+                #[test]
+                #[ignore = "tier installs"]
+                fn tier_installs_fix_works() {
+                    super::$module::$name(&stringify!($name).replace('_', "-"));
+                }
             }
         )*)*
     };

@@ -78,7 +78,7 @@ fn where_nothing_runs_the_code_names_the_cause() {
 
 #[test]
 #[ignore = "tier glibc"]
-fn an_old_compiler_or_glibc_gets_an_older_pair() {
+fn tier_glibc_an_old_compiler_or_glibc_gets_an_older_pair() {
     let mut scene = Scene::new();
     scene.set(
         "CXX",
@@ -123,7 +123,7 @@ fn a_tch_that_the_project_names_is_kept_and_its_fix_works() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_tch_that_rust_bert_pins_is_found_without_a_lock_file() {
+fn tier_installs_a_tch_that_rust_bert_pins_is_found_without_a_lock_file() {
     let mut scene = Scene::new();
     scene.enter("unset CARGO_NET_OFFLINE; rm -r ../.cargo");
     scene.write(

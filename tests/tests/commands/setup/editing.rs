@@ -6,7 +6,7 @@ use super::scene::*;
 
 #[test]
 #[ignore = "tier tools"]
-fn a_new_project_builds_and_a_clone_needs_only_setup_again() {
+fn tier_tools_a_new_project_builds_and_a_clone_needs_only_setup_again() {
     let mut scene = Scene::new();
     scene.publish_newest();
     scene.write(".gitignore", "/target");
@@ -282,7 +282,7 @@ fn the_guard_comes_from_the_project_or_else_from_the_flag() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_real_libtorch_with_the_old_abi_gets_its_variable() {
+fn tier_installs_a_real_libtorch_with_the_old_abi_gets_its_variable() {
     let mut scene = Scene::new();
     scene.offer_tch("0.18.1");
     scene.write(

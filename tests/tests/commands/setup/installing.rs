@@ -29,7 +29,7 @@ fn restore_pip(scene: &Scene) {
 
 #[test]
 #[ignore = "tier tools"]
-fn pip_and_uv_install_from_the_users_index_and_from_pytorchs() {
+fn tier_tools_pip_and_uv_install_from_the_users_index_and_from_pytorchs() {
     for has_uv_index in [false, true] {
         let mut scene = Scene::new();
         scene.publish_newest();
@@ -78,7 +78,7 @@ fn pip_and_uv_install_from_the_users_index_and_from_pytorchs() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_failed_or_interrupted_install_leaves_nothing_that_passes_for_whole() {
+fn tier_tools_a_failed_or_interrupted_install_leaves_nothing_that_passes_for_whole() {
     let scene = Scene::new();
     let before = scene.fingerprint();
     let refuses = |status: Option<i32>, naming: &str| {
@@ -117,7 +117,7 @@ fn a_failed_or_interrupted_install_leaves_nothing_that_passes_for_whole() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
+fn tier_tools_a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
     let mut scene = Scene::new();
     scene.publish(TORCH, CUDA, "86", |root| {
         drop(write(root.join("large"), vec![0; 1 << 22]))
@@ -156,7 +156,7 @@ fn a_full_disk_leaves_the_project_and_the_cache_as_they_were() {
 
 #[test]
 #[ignore = "tier tools"]
-fn runs_at_once_share_one_install() {
+fn tier_tools_runs_at_once_share_one_install() {
     let scene = Scene::new();
     scene.publish_newest();
     scene.run("cp -r . ../other").ok();
@@ -192,7 +192,7 @@ fn runs_at_once_share_one_install() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_damaged_or_unmarked_install_is_made_again() {
+fn tier_tools_a_damaged_or_unmarked_install_is_made_again() {
     let scene = Scene::new();
     scene.publish_newest();
     for damage in [
@@ -236,7 +236,7 @@ fn without_an_installer_it_says_how_to_get_one() {
 
 #[test]
 #[ignore = "tier tools"]
-fn it_asks_on_a_terminal_and_otherwise_needs_yes() {
+fn tier_tools_it_asks_on_a_terminal_and_otherwise_needs_yes() {
     let scene = Scene::with_install();
     let before = scene.fingerprint();
     let ran = scene.run("echo y | torch-link-guard setup");
@@ -258,7 +258,7 @@ fn it_asks_on_a_terminal_and_otherwise_needs_yes() {
 
 #[test]
 #[ignore = "tier tools"]
-fn the_paths_of_an_unfinished_install_are_no_longer_than_its_final_ones() {
+fn tier_tools_the_paths_of_an_unfinished_install_are_no_longer_than_its_final_ones() {
     let scene = Scene::new();
     scene.publish_newest();
     around_pip(&scene, "printf %s \"$SITE\" >../site; exec \"$PIP\" \"$@\"");

@@ -16,7 +16,7 @@ fn next_year() -> Scene {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_later_release_is_chosen_from_what_its_wheels_say() {
+fn tier_tools_a_later_release_is_chosen_from_what_its_wheels_say() {
     let scene = next_year();
     scene.publish("2.99.0", "13.4", "80 90", |_| {});
     scene.publish("2.99.0+cu129", "12.9", "75", |_| {});
@@ -42,7 +42,7 @@ fn a_later_release_is_chosen_from_what_its_wheels_say() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_release_that_the_index_lacks_is_passed_over_and_a_later_cuda_is_unverified() {
+fn tier_tools_a_release_that_the_index_lacks_is_passed_over_and_a_later_cuda_is_unverified() {
     let scene = next_year();
     scene.publish_newest();
     assert_eq!(scene.choice(NEW_GPU), format!("{TCH} {TORCH} {CUDA}"));
@@ -60,7 +60,7 @@ fn a_release_that_the_index_lacks_is_passed_over_and_a_later_cuda_is_unverified(
 
 #[test]
 #[ignore = "tier tools"]
-fn without_an_answer_from_the_index_the_files_are_judged_after_the_download() {
+fn tier_tools_without_an_answer_from_the_index_the_files_are_judged_after_the_download() {
     let mut scene = next_year();
     scene.publish_newest();
     scene.publish("2.99.0", "13.4", "90", |_| {});
@@ -172,7 +172,7 @@ fn torch_names_a_release_or_a_build() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_patch_release_that_no_tch_names_is_looked_up() {
+fn tier_tools_a_patch_release_that_no_tch_names_is_looked_up() {
     let scene = Scene::new();
     scene.publish("2.9.1", "12.8", "80", |_| {});
     let choice = scene.choice(&format!("{NEW_GPU} --torch 2.9.1"));
@@ -188,7 +188,7 @@ fn a_patch_release_that_no_tch_names_is_looked_up() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_fix_puts_no_other_build_into_a_folder_of_the_cache() {
+fn tier_tools_a_fix_puts_no_other_build_into_a_folder_of_the_cache() {
     let mut scene = Scene::new();
     scene.publish_newest();
     let install = format!("torch-link-guard setup --yes --install-only {NEW_GPU}");
@@ -263,7 +263,7 @@ fn cli_without_current_rows() -> PathBuf {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_current_tch_is_served_by_tables_that_end_before_it() {
+fn tier_installs_the_current_tch_is_served_by_tables_that_end_before_it() {
     let mut scene = Scene::new();
     scene.enter(&format!(
         "export PATH='{}':\"$PATH\"",

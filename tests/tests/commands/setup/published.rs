@@ -42,7 +42,7 @@ fn baseline(file: &str) -> Option<String> {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_table_has_just_what_pypi_has() {
+fn tier_installs_the_table_has_just_what_pypi_has() {
     let releases = catalog::releases().map(|(_, libtorch)| libtorch.to_string());
     let releases = BTreeSet::from_iter(
         releases
@@ -100,7 +100,7 @@ fn the_table_has_just_what_pypi_has() {
 
 #[test]
 #[ignore = "tier installs"]
-fn doctor_reads_from_whole_installs_what_the_table_says() {
+fn tier_installs_doctor_reads_from_whole_installs_what_the_table_says() {
     for release in [TORCH, "2.5.1", "1.13.1"] {
         let root = installed(&format!("wheel-{release}")).join("torch");
         let read =
@@ -114,7 +114,7 @@ fn doctor_reads_from_whole_installs_what_the_table_says() {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_maintainers_command_lists_just_what_the_tables_lack() {
+fn tier_installs_the_maintainers_command_lists_just_what_the_tables_lack() {
     let mirror = scratch();
     let links = format!(
         "torch-{TORCH}%2Bcu999-cp311-cp311-manylinux_2_28_x86_64.whl torch-2.13.0+cu126-cp311-cp311-linux_x86_64.whl"

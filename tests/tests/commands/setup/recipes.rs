@@ -49,7 +49,7 @@ impl Team {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_colleague_gets_the_same_build_and_a_laptop_changes_nothing_for_others() {
+fn tier_tools_a_colleague_gets_the_same_build_and_a_laptop_changes_nothing_for_others() {
     let mut team = Team::new(|_| {});
     team.scene
         .run("cargo metadata --format-version 1 --filter-platform host-tuple --locked; cargo check")
@@ -102,7 +102,7 @@ fn a_colleague_gets_the_same_build_and_a_laptop_changes_nothing_for_others() {
 
 #[test]
 #[ignore = "tier tools"]
-fn an_upgrade_of_tch_is_recorded_and_a_build_job_notices_one_that_is_not() {
+fn tier_tools_an_upgrade_of_tch_is_recorded_and_a_build_job_notices_one_that_is_not() {
     let team = Team::new(|scene| {
         scene.offer_tch("0.27.0");
         scene.publish("2.15.0", "13.2", "75 80 86 90", |_| {});
@@ -146,7 +146,7 @@ fn an_upgrade_of_tch_is_recorded_and_a_build_job_notices_one_that_is_not() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_second_build_job_downloads_nothing_and_compiles_torch_sys_from_the_cache() {
+fn tier_tools_a_second_build_job_downloads_nothing_and_compiles_torch_sys_from_the_cache() {
     tool("sccache");
     let mut team = Team::new(|_| {});
     // The system picks a free port, for a server of this test's own.
@@ -179,7 +179,7 @@ fn a_second_build_job_downloads_nothing_and_compiles_torch_sys_from_the_cache() 
 
 #[test]
 #[ignore = "tier tools"]
-fn in_the_dockerfile_an_edit_of_the_sources_downloads_nothing() {
+fn tier_tools_in_the_dockerfile_an_edit_of_the_sources_downloads_nothing() {
     let mut team = Team::new(|_| {});
     let (dockerfile, context) = (team_recipe("A Dockerfile"), team.scene.root.clone());
     let stage = dockerfile
@@ -223,7 +223,7 @@ fn in_the_dockerfile_an_edit_of_the_sources_downloads_nothing() {
 
 #[test]
 #[ignore = "tier tools"]
-fn a_lint_job_with_real_tch_needs_no_libtorch_and_no_model() {
+fn tier_tools_a_lint_job_with_real_tch_needs_no_libtorch_and_no_model() {
     let team = Team::new(|scene| {
         scene.use_the_registrys_tch();
         scene.write("Cargo.toml", &manifest("app", &format!("[dependencies]\ntch = '{TCH}'\n[package.metadata.torch-link-guard]\nmodel = ['absent.pt']\n")));

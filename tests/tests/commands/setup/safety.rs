@@ -119,7 +119,7 @@ fn a_folder_that_no_rpath_can_name_is_not_chosen() {
 
 #[test]
 #[ignore = "tier tools"]
-fn root_takes_over_none_of_the_projects_files() {
+fn tier_tools_root_takes_over_none_of_the_projects_files() {
     let scene = Scene::with_install();
     require(scene.root.metadata().unwrap().uid() == 0, "root");
     scene

@@ -43,7 +43,7 @@ fn the_current_wheel_computes() {
 
 #[test]
 #[ignore = "tier installs"]
-fn older_wheels_and_condas_builds_compute_at_both_levels() {
+fn tier_installs_older_wheels_and_condas_builds_compute_at_both_levels() {
     for (name, has_backend) in [
         ("wheel-1.13.1", true),
         ("wheel-2.5.1", true),

@@ -114,7 +114,7 @@ fn a_program_whose_main_cannot_be_kept_from_running_is_skipped() {
 
 #[test]
 #[ignore = "tier tools"]
-fn main_does_not_run_where_nothing_can_be_preloaded() {
+fn tier_tools_main_does_not_run_where_nothing_can_be_preloaded() {
     let scene = Scene::new();
     let app = scene.program("", &[]);
     std::fs::create_dir(scene.path("tmp")).unwrap();

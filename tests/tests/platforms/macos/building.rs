@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier macos"]
-fn a_program_gets_its_rpath_and_keeps_its_libraries() {
+fn tier_macos_a_program_gets_its_rpath_and_keeps_its_libraries() {
     let mac = Mac::find();
     for linker in ["clang", "rust-lld"] {
         let app = workspace(&mac, |root| mac.libtorch(root));
@@ -39,7 +39,7 @@ fn a_program_gets_its_rpath_and_keeps_its_libraries() {
 
 #[test]
 #[ignore = "tier macos"]
-fn a_library_crate_keeps_a_library_for_its_dependents() {
+fn tier_macos_a_library_crate_keeps_a_library_for_its_dependents() {
     let mac = Mac::find();
     let app = workspace(&mac, |root| mac.libtorch(root));
     app.script(
@@ -55,7 +55,7 @@ fn a_library_crate_keeps_a_library_for_its_dependents() {
 
 #[test]
 #[ignore = "tier macos"]
-fn the_hook_sees_the_final_file_through_clang() {
+fn tier_macos_the_hook_sees_the_final_file_through_clang() {
     let mac = Mac::find();
     let app = workspace(&mac, |root| mac.libtorch(root));
     app.script("app", "verify();");
@@ -83,7 +83,7 @@ fn the_hook_sees_the_final_file_through_clang() {
 
 #[test]
 #[ignore = "tier macos"]
-fn of_a_universal_file_the_slice_of_the_target_counts() {
+fn tier_macos_of_a_universal_file_the_slice_of_the_target_counts() {
     const INTEL: &str = "x86_64-apple-darwin";
     let (mac, folder) = (Mac::find(), scratch());
     let at = |path: &str| folder.path().join(path);
@@ -121,7 +121,7 @@ fn of_a_universal_file_the_slice_of_the_target_counts() {
 
 #[test]
 #[ignore = "tier macos"]
-fn link_for_dependents_records_libtorch_by_its_path() {
+fn tier_macos_link_for_dependents_records_libtorch_by_its_path() {
     let mac = Mac::find();
     let app = workspace(&mac, |root| mac.libtorch(root));
     let by_path = format!("name {}/lib/libtorch_cpu.dylib ", text(&app.libtorch));

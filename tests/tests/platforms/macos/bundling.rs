@@ -103,7 +103,7 @@ fn mac_program(folder: &Path, cpu: &str, flags: &[&str]) -> PathBuf {
 
 #[test]
 #[ignore = "tier macos"]
-fn absolute_install_names_are_rewritten_and_signed_again() {
+fn tier_macos_absolute_install_names_are_rewritten_and_signed_again() {
     tool("clang");
     let folder = scratch();
     let app = mac_program(
@@ -139,7 +139,7 @@ fn absolute_install_names_are_rewritten_and_signed_again() {
 
 #[test]
 #[ignore = "tier macos"]
-fn every_slice_of_a_universal_program_is_rewritten() {
+fn tier_macos_every_slice_of_a_universal_program_is_rewritten() {
     tool("clang");
     let folder = scratch();
     let [intel, arm] = ["x86_64", "arm64"].map(|cpu| {
@@ -170,7 +170,7 @@ fn every_slice_of_a_universal_program_is_rewritten() {
 
 #[test]
 #[ignore = "tier macos"]
-fn a_signature_made_with_a_certificate_is_left_to_codesign() {
+fn tier_macos_a_signature_made_with_a_certificate_is_left_to_codesign() {
     tool("clang");
     let folder = scratch();
     let app = mac_program(folder.path(), "arm64", &[]);
@@ -183,7 +183,7 @@ fn a_signature_made_with_a_certificate_is_left_to_codesign() {
 
 #[test]
 #[ignore = "tier macos"]
-fn load_commands_that_would_overwrite_code_are_refused() {
+fn tier_macos_load_commands_that_would_overwrite_code_are_refused() {
     tool("clang");
     let folder = scratch();
     let (lib, dist) = (folder.path().join("lib"), folder.path().join("dist"));

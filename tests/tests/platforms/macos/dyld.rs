@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier macos"]
-fn rpaths_are_tried_from_the_requester_upwards() {
+fn tier_macos_rpaths_are_tried_from_the_requester_upwards() {
     let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
     let [near, far, forced] = ["lib/own", "lib", "forced"]
@@ -40,7 +40,7 @@ fn rpaths_are_tried_from_the_requester_upwards() {
 
 #[test]
 #[ignore = "tier macos"]
-fn install_names_may_be_relative_to_the_loader_or_the_program() {
+fn tier_macos_install_names_may_be_relative_to_the_loader_or_the_program() {
     let (mac, folder) = (Mac::find(), scratch());
     for (token, place) in [
         ("@loader_path", "lib/libinner.dylib"),
@@ -64,7 +64,7 @@ fn install_names_may_be_relative_to_the_loader_or_the_program() {
 
 #[test]
 #[ignore = "tier macos"]
-fn a_universal_file_needs_the_programs_cpu() {
+fn tier_macos_a_universal_file_needs_the_programs_cpu() {
     let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
     let [intel, arm] = ["x86_64", "arm64"]
@@ -92,7 +92,7 @@ fn a_universal_file_needs_the_programs_cpu() {
 
 #[test]
 #[ignore = "tier macos"]
-fn a_symbol_must_be_in_its_own_library_or_be_passed_on_by_it() {
+fn tier_macos_a_symbol_must_be_in_its_own_library_or_be_passed_on_by_it() {
     let (mac, folder) = (Mac::find(), scratch());
     let at = |relative: &str| folder.path().join(relative);
     mac.link(&at("libfront.dylib"), VALUE, &[]);
@@ -119,7 +119,7 @@ fn a_symbol_must_be_in_its_own_library_or_be_passed_on_by_it() {
 
 #[test]
 #[ignore = "tier macos"]
-fn weak_libraries_and_symbols_may_be_absent() {
+fn tier_macos_weak_libraries_and_symbols_may_be_absent() {
     let (mac, folder) = (Mac::find(), scratch());
     let other = "int other(void) { return 2; }";
     let part = mac.link(
@@ -148,7 +148,7 @@ fn weak_libraries_and_symbols_may_be_absent() {
 
 #[test]
 #[ignore = "tier macos"]
-fn the_shared_cache_supplies_only_the_systems_libraries() {
+fn tier_macos_the_shared_cache_supplies_only_the_systems_libraries() {
     let (mac, folder) = (Mac::find(), scratch());
     for (name, rpath, is_supplied) in [
         (

@@ -29,7 +29,7 @@ fn rpaths(mac: &Mac, file: &Path) -> Vec<String> {
 
 #[test]
 #[ignore = "tier macos"]
-fn apples_linker_links_the_wheel_through_the_hook_and_the_result_is_bundled() {
+fn tier_macos_apples_linker_links_the_wheel_through_the_hook_and_the_result_is_bundled() {
     let (mac, wheel) = (Mac::find(), installed("wheel-macos").join("torch"));
     let (app, lib) = (workspace(&mac, |_| wheel.clone()), wheel.join("lib"));
     let build = || cargo(&mac, &app, "build", "clang");
@@ -92,7 +92,7 @@ fn apples_linker_links_the_wheel_through_the_hook_and_the_result_is_bundled() {
 
 #[test]
 #[ignore = "tier macos"]
-fn the_wheel_is_read_and_serves_rust_lld_and_a_library_crate() {
+fn tier_macos_the_wheel_is_read_and_serves_rust_lld_and_a_library_crate() {
     let (mac, wheel) = (Mac::find(), installed("wheel-macos").join("torch"));
     let app = workspace(&mac, |_| wheel.clone());
     let mut doctor = cli("doctor");

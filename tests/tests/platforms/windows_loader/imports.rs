@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier windows"]
-fn exports_are_matched_by_name_and_by_ordinal() {
+fn tier_windows_exports_are_matched_by_name_and_by_ordinal() {
     let scene = Scene::new();
     let dll = |export: &str| {
         pe(
@@ -29,7 +29,7 @@ fn exports_are_matched_by_name_and_by_ordinal() {
 
 #[test]
 #[ignore = "tier windows"]
-fn a_forwarded_export_loads_its_target() {
+fn tier_windows_a_forwarded_export_loads_its_target() {
     let scene = Scene::new();
     scene.app_importing("front.dll");
     pe(
@@ -50,7 +50,7 @@ fn a_forwarded_export_loads_its_target() {
 
 #[test]
 #[ignore = "tier windows"]
-fn a_delayed_import_is_not_needed_to_start() {
+fn tier_windows_a_delayed_import_is_not_needed_to_start() {
     let scene = Scene::new();
     let helper = "extern \"C\" void *__delayLoadHelper2(void *, void *) { return 0; }";
     let program = format!(

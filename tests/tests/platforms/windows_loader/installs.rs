@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier windows"]
-fn a_debug_libtorch_does_not_go_with_a_release_program() {
+fn tier_windows_a_debug_libtorch_does_not_go_with_a_release_program() {
     let scene = Scene::new();
     let lib = libtorch(&scene.path("torch"), 15, &[]).join("lib");
     let with_runtime = |file: &Path, source: &str, runtime: &str, rest: &[&str]| {
@@ -56,7 +56,7 @@ fn a_debug_libtorch_does_not_go_with_a_release_program() {
 
 #[test]
 #[ignore = "tier windows"]
-fn the_real_wheel_is_read() {
+fn tier_windows_the_real_wheel_is_read() {
     let (wheel, scene) = (installed("wheel-windows").join("torch"), Scene::new());
     let mut doctor = cli("doctor");
     doctor

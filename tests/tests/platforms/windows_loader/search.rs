@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 #[ignore = "tier windows"]
-fn the_programs_folder_comes_before_path_in_any_letter_case() {
+fn tier_windows_the_programs_folder_comes_before_path_in_any_letter_case() {
     let scene = Scene::new();
     scene.app_importing("Mixed.dll");
     scene.fails(&[], "library-not-found", "Mixed.dll");
@@ -18,7 +18,7 @@ fn the_programs_folder_comes_before_path_in_any_letter_case() {
 
 #[test]
 #[ignore = "tier windows"]
-fn a_dlls_own_folder_has_no_say() {
+fn tier_windows_a_dlls_own_folder_has_no_say() {
     let scene = Scene::new();
     scene.dll("first/inner.dll", 1, &[]);
     scene.dll("second/inner.dll", 2, &[]);
@@ -35,7 +35,7 @@ fn a_dlls_own_folder_has_no_say() {
 
 #[test]
 #[ignore = "tier windows"]
-fn the_system_supplies_api_sets_and_its_own_dlls() {
+fn tier_windows_the_system_supplies_api_sets_and_its_own_dlls() {
     let scene = Scene::new();
     let program = "extern \"C\" { int GetCurrentProcessId(), VerLanguageNameA(int, char *, int); char name[9];
         int start() { VerLanguageNameA(9, name, 9); return 2 + !GetCurrentProcessId(); } }";
@@ -74,7 +74,7 @@ fn the_system_supplies_api_sets_and_its_own_dlls() {
 
 #[test]
 #[ignore = "tier windows"]
-fn a_dll_for_another_cpu_is_passed_over_and_a_damaged_one_is_not() {
+fn tier_windows_a_dll_for_another_cpu_is_passed_over_and_a_damaged_one_is_not() {
     let scene = Scene::new();
     scene.app_importing("part.dll");
     scene.dll("right/part.dll", 2, &[]);
@@ -97,7 +97,7 @@ fn a_dll_for_another_cpu_is_passed_over_and_a_damaged_one_is_not() {
 
 #[test]
 #[ignore = "tier windows"]
-fn a_stray_part_beside_the_program_is_blamed_and_not_the_whole_install() {
+fn tier_windows_a_stray_part_beside_the_program_is_blamed_and_not_the_whole_install() {
     let scene = Scene::new();
     let (lib, old) = (
         cuda_libtorch(&scene.path("torch")).join("lib"),
