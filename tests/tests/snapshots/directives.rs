@@ -7,6 +7,15 @@ use torch_link_guard_tests::platforms::Cross;
 use torch_link_guard_tests::platforms::macos::{DARWIN, Mac};
 use torch_link_guard_tests::platforms::windows::{EXPORT, Msvc, cuda_libtorch, pe};
 
+/// A build that names no linker gets `cc`, as most builds on Linux do.
+#[test]
+fn default_cc() {
+    let app = workspace("link();");
+    // This machine's own `cc` may be clang.
+    std::os::unix::fs::symlink(tool("gcc"), app.path("bin/cc")).unwrap();
+    pin_directives("cc", &app, build(&app).env_remove("RUSTFLAGS"));
+}
+
 #[test]
 fn gcc() {
     let app = workspace("link();");
