@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-/// A command that none of the developer's own libtorch or Cargo settings reach.
+/// A command that none of the developer's own libtorch, Cargo or nextest settings reach.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     const PRIVATE: &[&str] = &[
         "LIBTORCH",
@@ -20,6 +20,9 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         "CARGO_ENCODED",
         "CARGO_PKG",
         "CARGO_MANIFEST",
+        "CARGO_BIN_EXE",
+        "NEXTEST",
+        "__NEXTEST",
         "VIRTUAL_ENV",
         "CONDA_",
         "CUDA_",
@@ -29,7 +32,6 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         "CLICOLOR",
         "NO_COLOR",
     ];
-    let is_traced = Path::new(program.as_ref()).ends_with("strace");
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if PRIVATE
@@ -41,10 +43,6 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     }
     // The developer's own cache holds the installs that their projects link to.
     command.env("TORCH_LINK_GUARD_CACHE", crate::cache());
-    // These tests inject a fault at each system call, and a trial makes an unbounded number as it waits.
-    if is_traced {
-        command.env("TORCH_LINK_GUARD_TRIAL", "off");
-    }
     command.stdin(Stdio::null());
     command
 }
@@ -212,7 +210,9 @@ pub fn cli_path() -> &'static Path {
                 "--target-dir",
             ])
             .arg(target_folder());
-        succeed(cargo.current_dir(crate::repository()));
+        crate::once_per_run("cli", || {
+            succeed(cargo.current_dir(crate::repository()));
+        });
         target_folder().join(folder).join("torch-link-guard")
     });
     &BUILT

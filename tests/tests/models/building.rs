@@ -28,12 +28,9 @@ fn archive(torch: &Path, source: &Path, archive: &Path, flags: &[&str]) {
 }
 
 /// Holds the loader for each of two wheels, and the operator in two forms.
-fn archives() -> &'static Path {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let (folder, old) = (
-            shared_folder("archives"),
-            installed("wheel-2.5.1").join("torch"),
-        );
+fn archives() -> PathBuf {
+    shared_folder("model-archives", |folder| {
+        let old = installed("wheel-2.5.1").join("torch");
         let loader = write(folder.join("loader.cpp"), LOADER);
         std::fs::create_dir(folder.join("old")).unwrap();
         archive(&cuda_wheel(), &loader, &folder.join("libloader.a"), &[]);
@@ -51,9 +48,7 @@ fn archives() -> &'static Path {
                 flags,
             );
         }
-        folder
-    });
-    &FOLDER
+    })
 }
 
 fn searching(folder: &Path, script: &str) -> String {
@@ -61,7 +56,7 @@ fn searching(folder: &Path, script: &str) -> String {
 }
 
 fn app(script: &str, model: &str, libtorch: impl FnOnce(&Path) -> PathBuf) -> Workspace {
-    let app = Workspace::new(&searching(archives(), script), libtorch);
+    let app = Workspace::new(&searching(&archives(), script), libtorch);
     app.write("app/src/main.rs", MAIN_THAT_LOADS);
     put_model(&app, model);
     app
@@ -88,7 +83,7 @@ fn build(app: &Workspace) -> Ran {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_library_is_kept_while_the_model_needs_it_and_only_then() {
+fn tier_installs_a_library_is_kept_while_the_model_needs_it_and_only_then() {
     let app = app(NAMES_MODEL, "plain.pt", |_| cuda_wheel());
     for (model, kept) in [
         ("plain.pt", ""),
@@ -116,7 +111,7 @@ fn a_library_is_kept_while_the_model_needs_it_and_only_then() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_guard_that_is_not_told_of_the_model_builds_a_program_that_fails() {
+fn tier_installs_a_guard_that_is_not_told_of_the_model_builds_a_program_that_fails() {
     let app = app("link();", "nms.pt", |_| cuda_wheel());
     build(&app).quiet();
     assert_eq!(started(&app), None);
@@ -137,7 +132,7 @@ fn a_guard_that_is_not_told_of_the_model_builds_a_program_that_fails() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_model_that_is_replaced_by_an_older_file_is_noticed() {
+fn tier_installs_a_model_that_is_replaced_by_an_older_file_is_noticed() {
     let app = app(NAMES_MODEL, "plain.pt", |_| cuda_wheel());
     let replace = |name: &str| {
         succeed(
@@ -163,11 +158,11 @@ fn a_model_that_is_replaced_by_an_older_file_is_noticed() {
 
 #[test]
 #[ignore = "tier installs"]
-fn the_programs_own_operator_counts_if_the_linker_has_kept_it() {
+fn tier_installs_the_programs_own_operator_counts_if_the_linker_has_kept_it() {
     let app = app(NAMES_MODEL, "in_python.pt", |_| cuda_wheel());
     let linking = |library: &str| {
         let script = format!("println!(\"cargo:rustc-link-lib={library}\"); {NAMES_MODEL}");
-        app.script("app", &searching(archives(), &script));
+        app.script("app", &searching(&archives(), &script));
         build(&app)
     };
     linking("static=acme").refused(CODE, "acme::twice");
@@ -181,7 +176,7 @@ fn the_programs_own_operator_counts_if_the_linker_has_kept_it() {
 
 #[test]
 #[ignore = "tier installs"]
-fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
+fn tier_installs_any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
     let app = app(NAMES_MODEL, "in_python.pt", |folder| {
         site_with(folder, &current_wheel(), None)
     });
@@ -209,7 +204,7 @@ fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
 
     let with_own_code =
         format!("println!(\"cargo:rustc-link-lib=static:+whole-archive=acme\"); {NAMES_MODEL}");
-    app.script("app", &searching(archives(), &with_own_code));
+    app.script("app", &searching(&archives(), &with_own_code));
     build(&app).warned("symbol-clash");
     assert_eq!(started(&app), None);
 
@@ -219,14 +214,14 @@ fn any_package_beside_libtorch_is_asked_and_a_kept_library_comes_first() {
         app.libtorch.display()
     );
     let script = by_hand + &with_own_code.replace(".link()", ".verify()");
-    app.script("app", &searching(archives(), &script));
+    app.script("app", &searching(&archives(), &script));
     build(&app).quiet();
     assert!(started(&app).is_some());
 }
 
 #[test]
 #[ignore = "tier installs"]
-fn an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
+fn tier_installs_an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
     let app = app("", "nms.pt", |folder| {
         site_with(folder, "wheel-2.5.1", Some("torchvision-0.20.1"))
     });
@@ -239,7 +234,7 @@ fn an_older_torchvision_is_kept_with_the_python_library_that_it_needs() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
+fn tier_installs_a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
     for (wheel, torchvision, wanted) in [
         (
             &*current_wheel(),
@@ -271,7 +266,7 @@ fn a_torchvision_for_another_libtorch_is_a_version_mismatch_and_nothing_else() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_library_crate_keeps_its_models_library_for_its_dependents() {
+fn tier_installs_a_library_crate_keeps_its_models_library_for_its_dependents() {
     let app = app("", "nms.pt", |_| cuda_wheel());
     app.script(
         "bindings",

@@ -9,24 +9,17 @@ int main(int, char **words) {
 }";
 
 fn file(name: &str) -> PathBuf {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = shared_folder("packages");
+    let folder = shared_folder("model-packages", |folder| {
         succeed(
-            python(&folder)
+            python(folder)
                 .arg(source("packages.py"))
                 .env("PTXAS", installed("ptxas").join("bin/ptxas"))
                 .env("TORCHINDUCTOR_CACHE_DIR", folder.join("cache")),
         );
         let loader = write(folder.join("loader.cpp"), LOADER);
-        succeed(
-            cxx(&cuda_wheel())
-                .arg("-c")
-                .arg(loader)
-                .current_dir(&folder),
-        );
-        folder
+        succeed(cxx(&cuda_wheel()).arg("-c").arg(loader).current_dir(folder));
     });
-    FOLDER.join(name)
+    folder.join(name)
 }
 
 /// A program that loads the package in its argument. It has neither libtorch.so nor the CUDA backend.
@@ -83,7 +76,7 @@ fn verdict(program: &Path, name: &str) -> Answer {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_package_is_refused_exactly_if_it_does_not_load() {
+fn tier_installs_a_package_is_refused_exactly_if_it_does_not_load() {
     let folder = scratch();
     let program = loader_with_torchvision(folder.path());
     verdict(&program, "cpu.pt2").quiet();
@@ -105,7 +98,7 @@ fn a_package_is_refused_exactly_if_it_does_not_load() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_package_needs_its_operators_its_backend_and_libtorch_by_name() {
+fn tier_installs_a_package_needs_its_operators_its_backend_and_libtorch_by_name() {
     let (folder, ignoring) = (scratch(), |program: &Path, name: &str| {
         answer(check(program, &file(name)).args([
             "--backend",
@@ -132,7 +125,7 @@ fn a_package_needs_its_operators_its_backend_and_libtorch_by_name() {
 
 #[test]
 #[ignore = "tier installs"]
-fn kernels_are_held_against_the_gpu_and_instructions_against_the_cpu() {
+fn tier_installs_kernels_are_held_against_the_gpu_and_instructions_against_the_cpu() {
     const CODE: &str = "gpu-arch-unsupported";
     let on = |name: &str, gpu: &str| {
         answer(doctor(&cuda_wheel(), &file(name)).args(["--keep", "torchvision", "--gpu", gpu]))
@@ -167,7 +160,7 @@ fn kernels_are_held_against_the_gpu_and_instructions_against_the_cpu() {
 
 #[test]
 #[ignore = "tier installs"]
-fn a_build_keeps_what_a_package_calls_and_refuses_one_for_another_libtorch() {
+fn tier_installs_a_build_keeps_what_a_package_calls_and_refuses_one_for_another_libtorch() {
     let app = Workspace::new("Guard::new().backend(Backend::Cpu).link();", |_| {
         cuda_wheel()
     });

@@ -7,6 +7,15 @@ use torch_link_guard_tests::*;
 
 use crate::building::{build, pin_directives, pin_messages, workspace};
 
+/// A build that names no linker gets `cc`, as most builds on Linux do.
+#[test]
+fn default_cc() {
+    let app = workspace("link();");
+    // This machine's own `cc` may be clang.
+    std::os::unix::fs::symlink(tool("gcc"), app.path("bin/cc")).unwrap();
+    pin_directives("cc", &app, build(&app).env_remove("RUSTFLAGS"));
+}
+
 #[test]
 fn gcc() {
     let app = workspace("link();");
@@ -48,7 +57,7 @@ fn verify_only() {
 
 #[test]
 #[ignore = "tier tools"]
-fn clang() {
+fn tier_tools_clang() {
     tool("clang");
     let app = workspace("link();");
     pin_directives(
@@ -60,7 +69,7 @@ fn clang() {
 
 #[test]
 #[ignore = "tier aarch64"]
-fn aarch64() {
+fn tier_aarch64_aarch64() {
     const GCC: &str = "aarch64-linux-gnu-gcc";
     tool(GCC);
     let cross = Cross::find();
@@ -72,7 +81,7 @@ fn aarch64() {
 
 #[test]
 #[ignore = "tier macos"]
-fn macos() {
+fn tier_macos_macos() {
     let mac = Mac::find();
     let app = mac
         .0
@@ -102,7 +111,7 @@ fn macos() {
 
 #[test]
 #[ignore = "tier windows"]
-fn msvc() {
+fn tier_windows_msvc() {
     let app = Msvc::new("link();", cuda_libtorch);
     pin_directives("msvc", &app, &mut app.cargo("build"));
     pin_directives(
