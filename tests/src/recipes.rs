@@ -5,7 +5,13 @@ use crate::repository;
 /// The first block of code under a heading of the page for teams.
 #[track_caller]
 pub fn team_recipe(heading: &str) -> String {
-    let page = std::fs::read_to_string(repository().join("docs/teams.md")).unwrap();
+    recipe("docs/guide/teams.md", heading)
+}
+
+/// The first block of code under a heading of a page.
+#[track_caller]
+pub fn recipe(page: &str, heading: &str) -> String {
+    let page = std::fs::read_to_string(repository().join(page)).unwrap();
     let (_, section) = page
         .split_once(&format!("\n## {heading}\n"))
         .expect(heading);

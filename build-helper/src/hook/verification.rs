@@ -60,7 +60,7 @@ pub fn plan(
     }
     let mut linked = facts.linked.clone().unwrap_or_default();
     linked.profile_dir = build.profile_dir().map(Into::into);
-    if !report.problems.has_errors_in(Scope::Process) {
+    if !report.problems.has_faults_in(Scope::Process) {
         let stamped = facts
             .libraries()
             .iter()

@@ -1,4 +1,4 @@
-//! Coverage-guided fuzzing of the readers. docs/loader.md has the command.
+//! Coverage-guided fuzzing of the readers. docs/internals/contributing.md has the command.
 #![no_main]
 
 use torch_link_guard_tests::exercise_readers;

@@ -1,4 +1,4 @@
-//! The recipes of docs/shipping.md.
+//! The recipes of docs/guide/shipping.md.
 
 use super::*;
 

@@ -32,12 +32,12 @@ fn tier_installs_a_mask_of_four_dimensions_keeps_the_cpu_out_of_the_trace() {
         );
         answer(&mut doctor(&cuda_wheel(), &folder.path().join("model.pt")))
     };
-    let recipe = team_recipe("Exporting a Hugging Face model");
+    let recipe = recipe("docs/guide/models.md", "Exporting a Hugging Face model");
     let plain = recipe.replace("(mask != 0)[:, None, None, :]", "mask");
     assert!(
         export(&plain)
             .warns("model-device-baked", "cpu")
-            .contains("docs/teams.md")
+            .contains("docs/guide/models.md")
     );
     export(&recipe).quiet();
 }

@@ -1,4 +1,4 @@
-//! The product's source keeps the shape that docs/how-it-works.md describes.
+//! The product's source keeps the shape that docs/internals/architecture.md describes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

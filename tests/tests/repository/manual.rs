@@ -18,14 +18,19 @@ fn text_of(pattern: &str) -> String {
 #[test]
 fn every_code_has_an_entry_and_a_test() {
     let (entries, tests) = (
-        text_of("docs/diagnostics.md"),
-        ["*/*.rs", "*/*/*.rs", "snapshots/expected/*.snap"]
-            .map(|pattern| text_of(&format!("tests/tests/{pattern}")))
-            .concat(),
+        text_of("docs/reference/codes.md"),
+        [
+            "*/*.rs",
+            "*/*/*.rs",
+            "*/*/*/*.rs",
+            "snapshots/expected/*.snap",
+        ]
+        .map(|pattern| text_of(&format!("tests/tests/{pattern}")))
+        .concat(),
     );
     for code in Code::ALL {
         assert!(
-            entries.contains(&format!("\n### {code}\n")),
+            entries.contains(&format!("\n### `{code}`\n")),
             "{code} has no entry"
         );
         assert!(
@@ -38,7 +43,10 @@ fn every_code_has_an_entry_and_a_test() {
 
 #[test]
 fn every_variable_is_described() {
-    let (environment, page) = (Environment::default(), text_of("docs/settings.md"));
+    let (environment, page) = (
+        Environment::default(),
+        text_of("docs/reference/settings.md"),
+    );
     Settings::default().overridden_by(&environment).unwrap();
     let variables = environment.consulted();
     assert!(!variables.is_empty());
@@ -56,6 +64,7 @@ fn links_between_pages_lead_somewhere() {
     let pages: Vec<PathBuf> = [
         expand(repository(), "README.md"),
         expand(repository(), "docs/*.md"),
+        expand(repository(), "docs/*/*.md"),
     ]
     .concat();
     for page in pages {

@@ -65,7 +65,8 @@ fn every_test_is_in_exactly_one_tier() {
 #[test]
 fn the_help_and_the_manual_name_every_tier() {
     let help = run_script("tools --help").ok().stdout;
-    let manual = std::fs::read_to_string(repository().join("docs/contributing.md")).unwrap();
+    let manual =
+        std::fs::read_to_string(repository().join("docs/internals/contributing.md")).unwrap();
     for tier in tiers() {
         assert!(help.contains(&format!("\n  {tier} ")), "{tier}: {help}");
         assert!(manual.contains(&format!("\n| `{tier}` ")), "{tier}");

@@ -50,9 +50,9 @@ fn pin(name: &str, text: &str) {
 }
 
 fn codes() -> Vec<String> {
-    let page = read_to_string(repository().join("docs/diagnostics.md")).unwrap();
+    let page = read_to_string(repository().join("docs/reference/codes.md")).unwrap();
     let headings = page.lines().filter_map(|line| line.strip_prefix("### "));
-    headings.map(str::to_owned).collect()
+    headings.map(|heading| heading.replace('`', "")).collect()
 }
 
 #[test]

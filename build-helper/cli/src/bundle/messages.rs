@@ -21,7 +21,7 @@ pub struct FilesLost(pub Vec<String>);
 
 impl Problem for FilesLost {
     fn advice(&self) -> Advice {
-        Advice::error(Code::BundleFileMissing, RESTORE)
+        Advice::fault(Code::BundleFileMissing, RESTORE)
     }
 }
 
@@ -35,7 +35,7 @@ impl Problem for FilesChanged {
         let fix = format!(
             "{RESTORE}\nif you made the change yourself, as with strip or codesign, pass --allow bundle-file-changed"
         );
-        let advice = Advice::error(Code::BundleFileChanged, fix);
+        let advice = Advice::fault(Code::BundleFileChanged, fix);
         let shown = self.0.iter().take(10);
         shown.fold(advice, |advice, (name, how)| {
             advice.with("file", format!("{name}: {how}"))
@@ -52,7 +52,7 @@ impl Problem for FilesUnreadable {
     fn advice(&self) -> Advice {
         let fix =
             "check as the user who runs the program; if that is this one, let it read those files";
-        Advice::error(Code::BundleFileMissing, fix)
+        Advice::fault(Code::BundleFileMissing, fix)
             .with_any("cause", self.0.first().map(|(_, cause)| cause))
     }
 }
@@ -63,7 +63,7 @@ pub struct UpdateUnfinished(pub PathBuf);
 
 impl Problem for UpdateUnfinished {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::BundleUnfinished,
             "unless it is running now, run bundle again, which finishes the update",
         )
@@ -76,7 +76,7 @@ pub struct NoDigests;
 
 impl Problem for NoDigests {
     fn advice(&self) -> Advice {
-        Advice::warning(Code::FileUnverified, "run bundle again, which records them")
+        Advice::risk(Code::FileUnverified, "run bundle again, which records them")
     }
 }
 
@@ -113,7 +113,7 @@ impl Problem for BackendStillLinked {
                 few(&self.other_users)
             );
         }
-        Advice::warning(Code::BackendStillLinked, fix)
+        Advice::risk(Code::BackendStillLinked, fix)
     }
 }
 
@@ -130,7 +130,7 @@ impl Problem for DataMissing {
             "restore it in the install, and bundle again,\nor copy it into the bundle, and name it in {} where the program runs",
             self.data.variable.unwrap_or_default()
         );
-        Advice::warning(Code::CompanionMissing, fix).with("library", self.reader.display())
+        Advice::risk(Code::CompanionMissing, fix).with("library", self.reader.display())
     }
 }
 
@@ -147,7 +147,7 @@ impl Problem for DataOutOfReach {
             "bundle with --lib-dir lib,\nor name the copy in {} where the program runs",
             self.data.variable.unwrap_or_default()
         );
-        Advice::warning(Code::CompanionMissing, fix)
+        Advice::risk(Code::CompanionMissing, fix)
     }
 }
 
@@ -158,7 +158,7 @@ pub struct PartsUnknown(pub Backend);
 impl Problem for PartsUnknown {
     fn advice(&self) -> Advice {
         let fix = "run the bundle once on a GPU machine without the install, and copy in what it misses; later bundles keep that";
-        Advice::warning(Code::FileUnverified, fix)
+        Advice::risk(Code::FileUnverified, fix)
     }
 }
 
@@ -175,6 +175,6 @@ pub struct TopLibraryLeftOut {
 impl Problem for TopLibraryLeftOut {
     fn advice(&self) -> Advice {
         let fix = "if the program opens such a plug-in, name that as a further input";
-        Advice::warning(Code::CompanionMissing, fix).with("file", self.path.display())
+        Advice::risk(Code::CompanionMissing, fix).with("file", self.path.display())
     }
 }

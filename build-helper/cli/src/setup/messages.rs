@@ -9,8 +9,7 @@ use torch_link_guard_core::remedy::fix::Fix;
 use torch_link_guard_core::remedy::replacement::tch_name;
 use torch_link_guard_core::remedy::script::Script;
 use torch_link_guard_core::report::code::Code;
-use torch_link_guard_core::report::diagnostic::Severity;
-use torch_link_guard_core::report::problem::{Advice, Problem};
+use torch_link_guard_core::report::problem::{Advice, Impact, Problem};
 use torch_link_guard_core::report::text::listed;
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
@@ -26,7 +25,7 @@ impl Problem for NoGpuToChooseFor {
     fn advice(&self) -> Advice {
         let fix = "name the machine that will run the program with --gpu and --driver,\n\
                    or take the small build without CUDA with --backend cpu";
-        Advice::warning(Code::DriverMissing, fix).with_any("nvidia-smi", self.stderr.as_ref())
+        Advice::risk(Code::DriverMissing, fix).with_any("nvidia-smi", self.stderr.as_ref())
     }
 }
 
@@ -42,7 +41,7 @@ impl Problem for HalfKnown {
     fn advice(&self) -> Advice {
         let fix =
             "give both --gpu and --driver; with either one, this machine's own are not looked at";
-        Advice::warning(Code::MachineUnverified, fix)
+        Advice::risk(Code::MachineUnverified, fix)
     }
 }
 
@@ -58,7 +57,7 @@ pub struct BuildAssumed {
 impl Problem for BuildAssumed {
     fn advice(&self) -> Advice {
         let fix = "go ahead: `setup` judges the real files after the download, and keeps them only if they run there";
-        Advice::warning(Code::MachineUnverified, fix).with("cause", &self.reason)
+        Advice::risk(Code::MachineUnverified, fix).with("cause", &self.reason)
     }
 }
 
@@ -72,7 +71,7 @@ impl Problem for NoReleaseToInstall {
         let fix =
             "name the release that this tch's README gives: torch-link-guard setup --torch VERSION";
         Advice {
-            severity: Severity::Error,
+            impact: Impact::Fault,
             fix: match self.0 {
                 VersionUnverified::NotFetched(_) => self.0.advice().fix.or(fix),
                 _ => fix.into(),
@@ -109,7 +108,7 @@ impl Problem for NamedReleaseUnfit {
                 tch_name(&tch)
             )
         });
-        Advice::error(Code::VersionMismatch, fix.or_any(other_tch)).with_any(
+        Advice::fault(Code::VersionMismatch, fix.or_any(other_tch)).with_any(
             "read from",
             self.stated_in.as_ref().map(|path| path.display()),
         )
@@ -123,7 +122,7 @@ pub struct GpusLeftOut(pub Vec<Capability>);
 impl Problem for GpusLeftOut {
     fn advice(&self) -> Advice {
         let fix = "keep the program off those with CUDA_VISIBLE_DEVICES, or choose for one of them with --gpu and --driver";
-        Advice::warning(Code::GpuArchUnsupported, fix)
+        Advice::risk(Code::GpuArchUnsupported, fix)
     }
 }
 
@@ -133,7 +132,7 @@ pub struct OldWorkaround(pub PathBuf);
 
 impl Problem for OldWorkaround {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::InvalidSetting,
             "remove its link arguments for libtorch: the guard does their work",
         )
@@ -148,7 +147,7 @@ impl Problem for LinkOverridden {
     fn advice(&self) -> Advice {
         let commands = self.0.iter().map(|name| Script::HOST.unset(name));
         let purpose = "unset it here, and in any file that your shell reads at its start";
-        Advice::error(Code::LibtorchConflict, Fix::run(purpose, commands))
+        Advice::fault(Code::LibtorchConflict, Fix::run(purpose, commands))
     }
 }
 
@@ -165,8 +164,8 @@ pub struct EditByHand {
 impl Problem for EditByHand {
     fn advice(&self) -> Advice {
         match self.code {
-            Code::LibtorchNotFound => Advice::error(self.code, &*self.instruction),
-            _ => Advice::warning(self.code, &*self.instruction),
+            Code::LibtorchNotFound => Advice::fault(self.code, &*self.instruction),
+            _ => Advice::risk(self.code, &*self.instruction),
         }
     }
 }
@@ -183,12 +182,12 @@ impl Problem for EditsUndone {
     fn advice(&self) -> Advice {
         match self {
             Self::Refused { stderr } => {
-                let fix = "mend what Cargo names, and run `setup` again; for vendored sources and `members = [\"*\"]`, see docs/setup.md";
-                Advice::error(Code::SetupUndone, fix).with("Cargo says", stderr)
+                let fix = "mend what Cargo names, and run `setup` again; for vendored sources and `members = [\"*\"]`, see docs/reference/setup.md";
+                Advice::fault(Code::SetupUndone, fix).with("Cargo says", stderr)
             }
             Self::SideEffect(_) => {
                 let fix = "make the edits of Cargo.toml that the plan lists by hand, and run `setup` again";
-                Advice::error(Code::SetupUndone, fix)
+                Advice::fault(Code::SetupUndone, fix)
             }
         }
     }
@@ -204,7 +203,7 @@ pub struct EditsUnverified {
 
 impl Problem for EditsUnverified {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::FileUnverified,
             "mend what Cargo names, until `cargo tree` passes",
         )

@@ -1,4 +1,4 @@
-//! The builds of libtorch that PyTorch has published as wheels. docs/compatibility.md gives the sources.
+//! The builds of libtorch that PyTorch has published as wheels. docs/reference/compatibility.md gives the sources.
 
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;

@@ -1,4 +1,4 @@
-//! Which releases of torch-sys and libtorch go together. docs/compatibility.md gives the sources.
+//! Which releases of torch-sys and libtorch go together. docs/reference/compatibility.md gives the sources.
 
 use torch_link_guard_loader::version::Version;
 

@@ -1,4 +1,4 @@
-//! Files that a backend's libraries read from beside themselves. docs/bundle.md gives the source.
+//! Files that a backend's libraries read from beside themselves. docs/reference/bundle.md gives the source.
 
 use super::backends::Backend::{self, Rocm, Xpu};
 

@@ -1,4 +1,4 @@
-//! Which drivers, GPUs and releases of CUDA go together. docs/compatibility.md gives the sources.
+//! Which drivers, GPUs and releases of CUDA go together. docs/reference/compatibility.md gives the sources.
 
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;

@@ -1,4 +1,4 @@
-//! NVIDIA's GPUs by name. docs/compatibility.md gives the source.
+//! NVIDIA's GPUs by name. docs/reference/compatibility.md gives the source.
 
 use std::collections::BTreeSet;
 

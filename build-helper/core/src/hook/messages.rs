@@ -19,7 +19,7 @@ pub struct CannotWrite {
 impl Problem for CannotWrite {
     fn advice(&self) -> Advice {
         let fix = "check the free space and the permissions, and close any program that is running from there";
-        Advice::error(Code::CannotWrite, fix)
+        Advice::fault(Code::CannotWrite, fix)
     }
 }
 
@@ -33,7 +33,7 @@ pub struct AnchorFailed {
 
 impl Problem for AnchorFailed {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::AnchorUnavailable,
             "call torch_link_guard::link() in those packages too",
         )
@@ -47,7 +47,7 @@ pub struct NoImportLibrary(pub PathBuf);
 
 impl Problem for NoImportLibrary {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::BackendNotLinked,
             "install the .lib file that was built with this DLL",
         )
@@ -61,7 +61,7 @@ pub struct NothingToAnchor(pub PathBuf);
 
 impl Problem for NothingToAnchor {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::BackendNotLinked,
             "keep it in that package's build.rs too",
         )
@@ -78,7 +78,7 @@ impl Problem for OnlyRunpath {
     fn advice(&self) -> Advice {
         let fix = "run `patchelf --force-rpath --set-rpath \"$(patchelf --print-rpath FILE)\" FILE`,\n\
                    or link through gcc or clang";
-        Advice::warning(Code::RpathWeak, fix)
+        Advice::risk(Code::RpathWeak, fix)
     }
 }
 
@@ -106,7 +106,7 @@ pub enum Unverified {
 impl Problem for Unverified {
     fn advice(&self) -> Advice {
         let fix = "run `torch-link-guard check` on the binary, or link through gcc or clang";
-        let advice = Advice::warning(Code::HookUnavailable, fix);
+        let advice = Advice::risk(Code::HookUnavailable, fix);
         match self {
             Self::Nothing(cause) | Self::OnlyProbe(cause) => advice.with("cause", cause),
             Self::ProbeFails { cause, stderr } => {
@@ -122,7 +122,7 @@ pub struct NoOutputNamed;
 
 impl Problem for NoOutputNamed {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::HookUnavailable,
             "run `torch-link-guard check` on the binary",
         )
@@ -151,7 +151,7 @@ pub enum HookFault {
 
 impl Problem for HookBroken {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::HookUnavailable,
             "build again, which sets the hook up afresh",
         )

@@ -2,7 +2,7 @@
 
 use super::code::Code;
 use super::diagnostic::{Diagnostic, Severity};
-use super::problem::{Advice, Problems, Scope};
+use super::problem::{Advice, Impact, Problems, Scope};
 use crate::request::{Mode, Stage};
 use crate::settings::Settings;
 use crate::settings::choices::Verify;
@@ -18,10 +18,10 @@ pub fn apply(problems: &Problems, settings: &Settings, stage: &Stage) -> Vec<Dia
         let own = if is_raised {
             Severity::Error
         } else {
-            advice.severity
+            severity_of(advice.impact)
         };
         let severity = own.max(ceiling(*scope, advice.code, settings, stage));
-        if advice.severity == Severity::Error && severity != Severity::Note {
+        if advice.impact == Impact::Fault && severity != Severity::Note {
             causes.push((*scope, advice.code));
         }
         weighed.push((severity, *scope, advice, problem));
@@ -36,11 +36,34 @@ pub fn apply(problems: &Problems, settings: &Settings, stage: &Stage) -> Vec<Dia
     weighed.sort_by_key(|&(severity, scope, ..)| (severity, scope));
     weighed
         .into_iter()
-        .map(|(severity, .., problem)| Diagnostic {
-            severity,
-            ..problem.diagnostic()
-        })
+        .map(|(severity, _, advice, problem)| diagnostic(problem.to_string(), advice, severity))
         .collect()
+}
+
+/// Reports a problem that no setting can allow, such as a setting that cannot be read.
+pub(super) fn without_settings(message: String, advice: Advice) -> Diagnostic {
+    let severity = severity_of(advice.impact);
+    diagnostic(message, advice, severity)
+}
+
+fn severity_of(impact: Impact) -> Severity {
+    match impact {
+        Impact::Fault => Severity::Error,
+        Impact::Risk => Severity::Warning,
+        Impact::Remark => Severity::Note,
+    }
+}
+
+fn diagnostic(message: String, advice: Advice, severity: Severity) -> Diagnostic {
+    Diagnostic {
+        code: advice.code,
+        group: advice.code.group(),
+        severity,
+        message,
+        evidence: advice.evidence,
+        fix: advice.fix.text,
+        commands: advice.fix.commands,
+    }
 }
 
 /// The gravest that a problem may be.
@@ -94,7 +117,7 @@ mod tests {
         fn advice(&self) -> Advice {
             Advice {
                 code: self.0,
-                severity: Severity::Error,
+                impact: Impact::Fault,
                 fix: String::new().into(),
                 evidence: Vec::new(),
                 follows_from: self.1.into_iter().collect(),

@@ -1,41 +1,37 @@
-//! Everything that can be wrong, as types. A problem's message, evidence and fix stand together,
-//! here and nowhere else.
+//! What every problem has: a code, an impact, a message, evidence and a fix.
 
 use std::fmt::Display;
 
 use super::code::Code;
-use super::diagnostic::{Diagnostic, Evidence, Severity};
+use super::diagnostic::{Diagnostic, Evidence};
+use super::policy;
 use crate::remedy::fix::Fix;
 
-/// Its `Display` is the message.
+/// One thing that is wrong. The `Display` of the type is the message.
 pub trait Problem: std::error::Error + 'static {
     fn advice(&self) -> Advice;
 
-    /// As it is before the policy has had its say.
+    /// The problem as the policy reports it where no settings apply.
     fn diagnostic(&self) -> Diagnostic {
-        let Advice {
-            code,
-            severity,
-            fix,
-            evidence,
-            ..
-        } = self.advice();
-        Diagnostic {
-            code,
-            group: code.group(),
-            severity,
-            message: self.to_string(),
-            evidence,
-            fix: fix.text,
-            commands: fix.commands,
-        }
+        policy::without_settings(self.to_string(), self.advice())
     }
 }
 
-/// All that a problem has to say beside its message.
+/// What a problem means for the program. Only the policy turns this into a severity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Impact {
+    /// The program will not work.
+    Fault,
+    /// The program may not work, or something about it could not be verified.
+    Risk,
+    /// The program works, or a later stage will decide whether it does.
+    Remark,
+}
+
+/// Everything that a problem says beside its message.
 pub struct Advice {
     pub code: Code,
-    pub severity: Severity,
+    pub impact: Impact,
     pub fix: Fix,
     pub evidence: Vec<Evidence>,
     /// While an error with one of these codes is reported, this problem is only its consequence.
@@ -43,23 +39,23 @@ pub struct Advice {
 }
 
 impl Advice {
-    pub fn error(code: Code, fix: impl Into<Fix>) -> Self {
+    pub fn fault(code: Code, fix: impl Into<Fix>) -> Self {
         Self {
             code,
-            severity: Severity::Error,
+            impact: Impact::Fault,
             fix: fix.into(),
             evidence: Vec::new(),
             follows_from: Vec::new(),
         }
     }
 
-    pub fn warning(code: Code, fix: impl Into<Fix>) -> Self {
-        Self::error(code, fix).lowered_if(true, Severity::Warning)
+    pub fn risk(code: Code, fix: impl Into<Fix>) -> Self {
+        Self::fault(code, fix).lowered_if(true, Impact::Risk)
     }
 
-    pub(crate) fn lowered_if(mut self, condition: bool, severity: Severity) -> Self {
+    pub(crate) fn lowered_if(mut self, condition: bool, impact: Impact) -> Self {
         if condition {
-            self.severity = severity;
+            self.impact = impact;
         }
         self
     }
@@ -87,7 +83,7 @@ impl Advice {
     }
 }
 
-/// What a problem is about. The policy goes by this, and reports keep this order.
+/// What a problem is about. The policy depends on the scope, and reports are sorted by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Settings,
@@ -114,7 +110,7 @@ pub enum Scope {
 pub struct Problems(pub Vec<(Scope, Box<dyn Problem>)>);
 
 impl Problems {
-    /// Takes an `Option` or a list.
+    /// Adds the problems in an `Option` or a list.
     pub fn add(&mut self, scope: Scope, problems: impl IntoIterator<Item = impl Problem>) {
         for problem in problems {
             self.0.push((scope, Box::new(problem)));
@@ -125,9 +121,9 @@ impl Problems {
         self.0.iter().any(|(scope, _)| *scope == wanted)
     }
 
-    /// Whatever the policy makes of them.
-    pub fn has_errors_in(&self, wanted: Scope) -> bool {
+    /// Whether the scope has a fault, even one that the policy allows.
+    pub fn has_faults_in(&self, wanted: Scope) -> bool {
         let mut within = self.0.iter().filter(|(scope, _)| *scope == wanted);
-        within.any(|(_, problem)| problem.advice().severity == Severity::Error)
+        within.any(|(_, problem)| problem.advice().impact == Impact::Fault)
     }
 }

@@ -31,7 +31,7 @@ impl InvalidValue {
 
 impl Problem for InvalidValue {
     fn advice(&self) -> Advice {
-        Advice::error(Code::InvalidSetting, format!("set it to {}", self.expected))
+        Advice::fault(Code::InvalidSetting, format!("set it to {}", self.expected))
     }
 }
 
@@ -72,7 +72,7 @@ impl Problem for BadTable {
             Self::NoTable(_) => "give it keys, such as gpu = [\"L4\"]".to_owned(),
             Self::NotToml { .. } => "correct that line, or delete the file".to_owned(),
         };
-        Advice::error(Code::InvalidSetting, fix)
+        Advice::fault(Code::InvalidSetting, fix)
     }
 }
 
@@ -86,7 +86,7 @@ pub struct PathIgnored {
 
 impl Problem for PathIgnored {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::InvalidSetting,
             "correct the path, or make it absolute",
         )
@@ -105,7 +105,7 @@ pub struct UnknownVariable {
 impl Problem for UnknownVariable {
     fn advice(&self) -> Advice {
         let (prefix, known) = (self.prefix, self.known.join(", "));
-        Advice::warning(
+        Advice::risk(
             Code::InvalidSetting,
             Fix::unset(&self.name).or(format!("follow {prefix} with one of {known}")),
         )
@@ -139,7 +139,7 @@ pub struct NotAFolder(pub PathBuf);
 
 impl Problem for NotAFolder {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::InvalidSetting,
             "correct the search folder or the sysroot",
         )
@@ -167,7 +167,7 @@ impl Problem for CannotKeep {
     fn advice(&self) -> Advice {
         let fix =
             "name the shared library's file, by an absolute path or one relative to Cargo.toml";
-        Advice::error(Code::InvalidSetting, fix)
+        Advice::fault(Code::InvalidSetting, fix)
     }
 }
 
@@ -181,7 +181,7 @@ pub struct NoModelFile {
 impl Problem for NoModelFile {
     fn advice(&self) -> Advice {
         let fix = "name the model's file, by an absolute path or one relative to Cargo.toml";
-        Advice::error(Code::InvalidSetting, fix)
+        Advice::fault(Code::InvalidSetting, fix)
     }
 }
 
@@ -193,7 +193,7 @@ pub struct ModelDeferred(pub PathBuf);
 impl Problem for ModelDeferred {
     fn advice(&self) -> Advice {
         let fix = "fetch or export the model before `cargo build`, or correct its path";
-        Advice::warning(Code::InvalidSetting, fix)
+        Advice::risk(Code::InvalidSetting, fix)
     }
 }
 
@@ -204,7 +204,7 @@ pub struct TchSwitchedOn;
 impl Problem for TchSwitchedOn {
     fn advice(&self) -> Advice {
         let fix = "build again, which runs the script again; if the linker's own message is about something else, mend that";
-        Advice::error(Code::BackendNotLinked, fix)
+        Advice::fault(Code::BackendNotLinked, fix)
     }
 }
 
@@ -215,7 +215,7 @@ pub struct UnfitForCargo(pub PathBuf);
 
 impl Problem for UnfitForCargo {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::InvalidSetting,
             "rename it, or use a symbolic link with a plain name",
         )
@@ -238,7 +238,7 @@ impl UnfitForRpath {
 
 impl Problem for UnfitForRpath {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::InvalidSetting,
             "rename that folder, or use a symbolic link with a plain name",
         )
@@ -261,8 +261,8 @@ pub enum BadManifest {
 impl Problem for BadManifest {
     fn advice(&self) -> Advice {
         match self {
-            Self::NotToml { .. } => Advice::error(Code::InvalidSetting, "correct that line"),
-            Self::Refused { stderr, .. } => Advice::warning(
+            Self::NotToml { .. } => Advice::fault(Code::InvalidSetting, "correct that line"),
+            Self::Refused { stderr, .. } => Advice::risk(
                 Code::InvalidSetting,
                 "correct what Cargo names; `cargo metadata --no-deps` shows its whole message",
             )
@@ -279,7 +279,7 @@ pub struct NotRunByCargo {
 
 impl Problem for NotRunByCargo {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::InvalidSetting,
             "call the guard from build.rs, run by Cargo",
         )
@@ -292,7 +292,7 @@ pub struct CalledTwice;
 
 impl Problem for CalledTwice {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::InvalidSetting,
             "call either link() or verify(), once: link() verifies too",
         )
@@ -308,6 +308,6 @@ pub struct UnknownTarget {
 
 impl Problem for UnknownTarget {
     fn advice(&self) -> Advice {
-        Advice::error(Code::WrongPlatform, format!("set it to {}", self.expected))
+        Advice::fault(Code::WrongPlatform, format!("set it to {}", self.expected))
     }
 }

@@ -212,7 +212,7 @@ pub fn setup_undone(code: &str) {
     let setup = "setup --yes --gpu sm_86 --driver 580.65";
     let fault = shell.fault(code, &format!("torch-link-guard {setup}"), setup);
     fault.mend_by_hand(
-        "docs/setup.md",
+        "docs/reference/setup.md",
         r#"echo 'exclude = [".cargo", ".torch-link-guard"]' >>Cargo.toml"#,
     );
 }

@@ -1,4 +1,4 @@
-//! Carries out the recipes of docs/teams.md.
+//! Carries out the recipes of docs/guide/teams.md.
 
 use torch_link_guard_tests::*;
 

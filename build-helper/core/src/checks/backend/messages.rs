@@ -14,9 +14,8 @@ use crate::remedy::fix::Fix;
 use crate::remedy::replacement::{Replacement, replace, run_setup};
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::{Provenance, name};
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 use crate::report::text::listed;
 use crate::settings::choices::BackendChoice;
 use crate::settings::origin::Origin;
@@ -58,7 +57,7 @@ impl Problem for LibraryDropped {
                 "\nif it needs no GPU, or its host loads the backend, check it with --backend cpu",
             );
         }
-        Advice::error(Code::BackendNotLinked, fix)
+        Advice::fault(Code::BackendNotLinked, fix)
             .with("library", self.library.display())
             .with("cause", "no symbol refers to it, so the linker left it out")
             .following_if(self.backend.is_some(), Code::LibraryShadowed)
@@ -113,8 +112,8 @@ impl Problem for GpuWithoutBackend {
             true => fix.or("go on, if this build is only for this machine"),
             false => fix.or("name no GPU, if the program is for the CPU; in a package's table, that is gpu = []"),
         };
-        Advice::error(Code::BackendNotLinked, fix)
-            .lowered_if(self.is_overridden, Severity::Warning)
+        Advice::fault(Code::BackendNotLinked, fix)
+            .lowered_if(self.is_overridden, Impact::Risk)
             .with(
                 "backend",
                 format!(
@@ -144,7 +143,7 @@ impl Problem for BackendLeftOut {
             ask_for_gpu(&self.origin).text
         );
         let fix = Fix::from(fix).or("pass --backend cpu, if this program is for the CPU");
-        Advice::error(Code::BackendNotLinked, fix).following(Code::LibraryShadowed)
+        Advice::fault(Code::BackendNotLinked, fix).following(Code::LibraryShadowed)
     }
 }
 
@@ -188,7 +187,7 @@ impl Problem for WrongBackend {
         )
         .or_any((!self.names_gpu).then_some("accept this one with TORCH_LINK_GUARD_BACKEND=auto"));
         let was_loaded = !matches!(self.libtorch, Whereabouts::Chosen(_));
-        Advice::error(Code::LibtorchCpuOnly, fix)
+        Advice::fault(Code::LibtorchCpuOnly, fix)
             .with("libtorch", &self.libtorch)
             .with_any("note", self.os.torch().cpu_only_hint)
             .following_if(was_loaded, Code::LibraryShadowed)
@@ -205,7 +204,7 @@ impl Problem for LibtorchUnused {
     fn advice(&self) -> Advice {
         let fix =
             "check the file that does, or pass --backend auto to check only that this one loads";
-        Advice::error(Code::LibtorchNotLinked, fix)
+        Advice::fault(Code::LibtorchNotLinked, fix)
     }
 }
 
@@ -218,7 +217,7 @@ pub(crate) struct StaticBackendDropped {
 
 impl Problem for StaticBackendDropped {
     fn advice(&self) -> Advice {
-        Advice::error(Code::BackendNotLinked, link_whole_archive(self.backend))
+        Advice::fault(Code::BackendNotLinked, link_whole_archive(self.backend))
     }
 }
 
@@ -235,7 +234,7 @@ pub(crate) struct StaticBackendUnseen {
 
 impl Problem for StaticBackendUnseen {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::StaticBackendUnverified,
             link_whole_archive(self.backend),
         )
@@ -269,7 +268,7 @@ impl Problem for MixedRuntimes {
             "use the {} build of libtorch; Rust links the release runtime in every profile",
             flavour(self.is_debug)
         );
-        Advice::error(Code::AbiMismatch, fix)
+        Advice::fault(Code::AbiMismatch, fix)
             .with("libtorch", self.libtorch.display())
             .following(Code::LibraryShadowed)
     }

@@ -7,9 +7,8 @@ use crate::remedy::fix::Fix;
 use crate::remedy::installer::{Reinstall, reinstall_or};
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::Provenance;
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 #[derive(Debug, Error)]
 #[error("the CUDA toolkit's stub is loaded in place of the driver, so no GPU will be found")]
@@ -36,8 +35,8 @@ impl Problem for StubDriver {
                 [Script::HOST.rename(path, &path.with_file_name("libcuda-stub"))],
             )
         };
-        Advice::error(Code::DriverStub, fix)
-            .lowered_if(self.stays_behind, Severity::Warning)
+        Advice::fault(Code::DriverStub, fix)
+            .lowered_if(self.stays_behind, Impact::Risk)
             .with("loaded", &self.stub)
     }
 }
@@ -55,7 +54,7 @@ impl Unwanted {
             true => self.library.removal(),
             false => reinstall_or(&self.reinstall, otherwise),
         };
-        Advice::error(code, fix).following(Code::LibraryShadowed)
+        Advice::fault(code, fix).following(Code::LibraryShadowed)
     }
 }
 
@@ -116,7 +115,7 @@ impl Problem for RuntimeOlder {
         );
         let advice = self.runtime.advice(Code::CudaVersionMismatch, install);
         Advice {
-            severity: Severity::Warning,
+            impact: Impact::Risk,
             ..advice
         }
         .with("loaded", &self.runtime.library)
@@ -135,6 +134,6 @@ impl Problem for UnlistedPartMissing {
     fn advice(&self) -> Advice {
         let fix = reinstall_or(&self.reinstall, "install that release again")
             .or("allow companion-missing, if a whole install lacks the file too");
-        Advice::warning(Code::CompanionMissing, fix).with("loaded", &self.opener)
+        Advice::risk(Code::CompanionMissing, fix).with("loaded", &self.opener)
     }
 }

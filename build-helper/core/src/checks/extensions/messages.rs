@@ -8,9 +8,8 @@ use torch_link_guard_loader::version::Version;
 use crate::remedy::fix::Fix;
 use crate::remedy::installer::{Reinstall, reinstall_or};
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::{few_symbols, name};
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 /// The way to a release of a package that goes with this libtorch.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,7 +46,7 @@ pub(crate) struct PackageNotFound {
 
 impl Problem for PackageNotFound {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::InvalidSetting,
             self.installation.fix().or("name the shared library's file"),
         )
@@ -69,8 +68,8 @@ pub(crate) struct ForOtherLibtorch {
 
 impl Problem for ForOtherLibtorch {
     fn advice(&self) -> Advice {
-        Advice::error(Code::VersionMismatch, self.installation.fix())
-            .lowered_if(!self.is_certain, Severity::Warning)
+        Advice::fault(Code::VersionMismatch, self.installation.fix())
+            .lowered_if(!self.is_certain, Impact::Risk)
             .with("file", self.library.display())
             .with_any(
                 "lacking",

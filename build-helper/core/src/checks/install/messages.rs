@@ -13,8 +13,7 @@ use crate::remedy::fix::Fix;
 use crate::remedy::replacement::{Replacement, replace, run_setup};
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 use crate::settings::named_torch::NamedTorch;
 
 /// The install in question, and why it was taken.
@@ -44,7 +43,7 @@ impl Problem for WrongPlatform {
             "set LIBTORCH to a build for {}, or choose the matching --target",
             self.target
         );
-        Advice::error(Code::WrongPlatform, fix).with("libtorch", &self.libtorch)
+        Advice::fault(Code::WrongPlatform, fix).with("libtorch", &self.libtorch)
     }
 }
 
@@ -61,7 +60,7 @@ impl Problem for NeedsGlibc {
             "build with --target {}-unknown-linux-gnu",
             self.cpu.in_triple().unwrap_or("CPU")
         );
-        Advice::error(Code::WrongPlatform, fix).with("libtorch", &self.libtorch)
+        Advice::fault(Code::WrongPlatform, fix).with("libtorch", &self.libtorch)
     }
 }
 
@@ -83,7 +82,7 @@ impl Problem for ForeignHeaders {
                 .into_iter()
                 .chain([Script::HOST.set("LIBTORCH", &self.libtorch.root)]),
         );
-        Advice::error(Code::LibtorchConflict, fix)
+        Advice::fault(Code::LibtorchConflict, fix)
             .with("headers", self.include_root.display())
             .with("libtorch", &self.libtorch)
     }
@@ -108,7 +107,7 @@ impl Problem for VariableIgnored {
         } else {
             Fix::command("cargo clean -p torch-sys".to_owned())
         };
-        Advice::warning(Code::LibtorchConflict, fix)
+        Advice::risk(Code::LibtorchConflict, fix)
             .with("LIBTORCH", self.value.display())
             .with("libtorch", &self.libtorch)
     }
@@ -125,8 +124,8 @@ pub(crate) struct NoHeaders {
 impl Problem for NoHeaders {
     fn advice(&self) -> Advice {
         let fix = "install libtorch with its headers, or name their prefix in LIBTORCH_INCLUDE";
-        Advice::error(Code::LibtorchNotFound, fix)
-            .lowered_if(!self.is_certain, Severity::Warning)
+        Advice::fault(Code::LibtorchNotFound, fix)
+            .lowered_if(!self.is_certain, Impact::Risk)
             .with("looked for", self.looked_for.display())
             .with("libtorch", &self.libtorch)
     }
@@ -169,8 +168,8 @@ impl Problem for VersionMismatch {
             false => other_libtorch.or_any(other_tch),
         };
         let note = self.is_bypassed.then_some("LIBTORCH_BYPASS_VERSION_CHECK silences torch-sys, but its C++ seldom compiles against another release");
-        Advice::error(Code::VersionMismatch, fix)
-            .lowered_if(!self.is_certain, Severity::Warning)
+        Advice::fault(Code::VersionMismatch, fix)
+            .lowered_if(!self.is_certain, Impact::Risk)
             .with("named in", self.named_in.display())
             .with_any(
                 "read from",
@@ -218,7 +217,7 @@ impl Problem for VersionUnverified {
     fn advice(&self) -> Advice {
         const SILENCE: &str =
             "and then silence this with TORCH_LINK_GUARD_ALLOW=version-unverified";
-        let warning = |fix: Fix| Advice::warning(Code::VersionUnverified, fix);
+        let warning = |fix: Fix| Advice::risk(Code::VersionUnverified, fix);
         match self {
             Self::Unresolved | Self::NotFetched(_) => warning(Fix::run(
                 "have Cargo fetch the dependencies",
@@ -244,7 +243,7 @@ pub(crate) struct DebugBuild {
 
 impl Problem for DebugBuild {
     fn advice(&self) -> Advice {
-        Advice::error(Code::AbiMismatch, "use the release build of libtorch")
+        Advice::fault(Code::AbiMismatch, "use the release build of libtorch")
             .with("libtorch", &self.libtorch)
     }
 }
@@ -264,11 +263,11 @@ pub fn age(is_new: bool) -> &'static str {
 
 impl Problem for WrongCxxAbi {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::AbiMismatch,
             Fix::set("LIBTORCH_CXX11_ABI", u8::from(self.is_new).to_string()),
         )
-        .lowered_if(!self.matters, Severity::Note)
+        .lowered_if(!self.matters, Impact::Remark)
         .with("libtorch", &self.libtorch)
     }
 }
@@ -282,7 +281,7 @@ pub(crate) struct NotAsRecorded {
 
 impl Problem for NotAsRecorded {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::VersionMismatch,
             run_setup("install the recorded build", &[]),
         )

@@ -13,9 +13,8 @@ use crate::remedy::fix::Fix;
 use crate::remedy::installer::{Reinstall, reinstall_or};
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::Chain;
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 use crate::report::text::listed;
 
 /// One or more libraries that fail to load for one cause.
@@ -38,8 +37,8 @@ impl Needed {
             "needed by"
         };
         let is_libtorchs = self.by.passes_through_libtorch || catalog::is_torch(&self.stem);
-        Advice::error(code, fix)
-            .lowered_if(!self.is_certain, Severity::Warning)
+        Advice::fault(code, fix)
+            .lowered_if(!self.is_certain, Impact::Risk)
             .with(label, &self.by)
             .following_if(is_libtorchs, Code::LibraryShadowed)
     }
@@ -126,7 +125,7 @@ pub struct UnknownLoader(pub PathBuf);
 impl Problem for UnknownLoader {
     fn advice(&self) -> Advice {
         let fix = "build for a glibc target, as the official libtorch needs, or test by running the program";
-        Advice::warning(Code::LoaderUnknown, fix)
+        Advice::risk(Code::LoaderUnknown, fix)
     }
 }
 
@@ -137,7 +136,7 @@ pub(crate) struct NoSystemLibraries(pub Platform);
 impl Problem for NoSystemLibraries {
     fn advice(&self) -> Advice {
         let fix = "name a copy of the target's files with --sysroot or TORCH_LINK_GUARD_SYSROOT";
-        Advice::warning(Code::SysrootMissing, fix)
+        Advice::risk(Code::SysrootMissing, fix)
     }
 }
 
@@ -150,7 +149,7 @@ pub(crate) struct FileUnreadable {
 
 impl Problem for FileUnreadable {
     fn advice(&self) -> Advice {
-        Advice::warning(Code::FileUnverified, "test the program by running it")
+        Advice::risk(Code::FileUnverified, "test the program by running it")
     }
 }
 
@@ -160,7 +159,7 @@ pub(crate) struct InstallTangled;
 
 impl Problem for InstallTangled {
     fn advice(&self) -> Advice {
-        Advice::error(Code::LibraryInvalid, "reinstall libtorch")
+        Advice::fault(Code::LibraryInvalid, "reinstall libtorch")
     }
 }
 
@@ -173,7 +172,7 @@ pub(crate) struct TooManyOpenFiles {
 
 impl Problem for TooManyOpenFiles {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::FileUnverified,
             "raise the limit that `ulimit -n` shows, and try again",
         )
@@ -190,6 +189,6 @@ pub(crate) struct WorkLimitReached;
 impl Problem for WorkLimitReached {
     fn advice(&self) -> Advice {
         let fix = "replace the damaged or generated file, or test by running the program";
-        Advice::error(Code::FileUnverified, fix)
+        Advice::fault(Code::FileUnverified, fix)
     }
 }

@@ -10,9 +10,8 @@ use crate::remedy::fix::Fix;
 use crate::remedy::installer::{Reinstall, reinstall_or};
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::{Chain, edit_mach_o};
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 const MOST_REPEATS: usize = 16;
 
@@ -132,8 +131,8 @@ fn clear_stack_flag(file: &Path, offset: u64) -> [String; 3] {
 
 impl Problem for Unloadable {
     fn advice(&self) -> Advice {
-        Advice::error(Code::LibraryUnloadable, self.fix())
-            .lowered_if(!self.is_certain, Severity::Warning)
+        Advice::fault(Code::LibraryUnloadable, self.fix())
+            .lowered_if(!self.is_certain, Impact::Risk)
             .with("file", self.file.display())
             .with_any("needed by", (!self.is_input).then_some(&self.library))
             .following_if(self.library.passes_through_libtorch, Code::LibraryShadowed)

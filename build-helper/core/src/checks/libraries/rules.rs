@@ -221,15 +221,13 @@ mod tests {
 
     use super::*;
     use crate::checks::fixture::*;
-    use crate::report::diagnostic::Severity;
+    use crate::report::problem::Impact;
 
-    fn reported(facts: &Facts) -> Vec<(Code, Severity)> {
+    fn reported(facts: &Facts) -> Vec<(Code, Impact)> {
         let mut problems = Problems::default();
         check(facts, &mut problems);
         let advice = problems.0.iter().map(|(_, problem)| problem.advice());
-        advice
-            .map(|advice| (advice.code, advice.severity))
-            .collect()
+        advice.map(|advice| (advice.code, advice.impact)).collect()
     }
 
     #[test]
@@ -240,20 +238,17 @@ mod tests {
         }
         facts.miss(2, "libcuda.so.1").timing = Timing::OnDemand;
         facts.miss(1, "libmkl_avx2.so.2").timing = Timing::Optional;
-        assert_eq!(
-            reported(&facts),
-            [(Code::CompanionMissing, Severity::Error)]
-        );
+        assert_eq!(reported(&facts), [(Code::CompanionMissing, Impact::Fault)]);
     }
 
     #[test]
     fn a_missing_driver_fails_a_check_but_no_build() {
-        for (mut facts, severity) in [
-            (cuda_program(), Severity::Error),
-            (cuda_install(), Severity::Warning),
+        for (mut facts, impact) in [
+            (cuda_program(), Impact::Fault),
+            (cuda_install(), Impact::Risk),
         ] {
             facts.miss(2, "libcuda.so.1");
-            assert_eq!(reported(&facts), [(Code::DriverMissing, severity)]);
+            assert_eq!(reported(&facts), [(Code::DriverMissing, impact)]);
         }
     }
 
@@ -262,18 +257,15 @@ mod tests {
         let mut facts = cuda_program();
         facts.program().process.platform.os = Os::Windows;
         facts.miss(0, "plugin.dll").timing = Timing::OnDemand;
-        assert_eq!(
-            reported(&facts),
-            [(Code::CompanionMissing, Severity::Warning)]
-        );
+        assert_eq!(reported(&facts), [(Code::CompanionMissing, Impact::Risk)]);
     }
 
     #[test]
     fn what_was_not_verified_is_said() {
         let mut facts = cuda_program();
         facts.program().process.is_cut_short = true;
-        assert_eq!(reported(&facts), [(Code::FileUnverified, Severity::Error)]);
+        assert_eq!(reported(&facts), [(Code::FileUnverified, Impact::Fault)]);
         facts.program().process.blind_spot = Some(BlindSpot::UnknownLoader("ld-musl".into()));
-        assert_eq!(reported(&facts), [(Code::LoaderUnknown, Severity::Warning)]);
+        assert_eq!(reported(&facts), [(Code::LoaderUnknown, Impact::Risk)]);
     }
 }

@@ -7,9 +7,8 @@ use thiserror::Error;
 use crate::remedy::fix::Fix;
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::{Provenance, few};
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 #[derive(Debug, Error)]
 #[error(
@@ -28,7 +27,7 @@ pub(crate) struct OnlyCargoSupplies {
 impl Problem for OnlyCargoSupplies {
     fn advice(&self) -> Advice {
         let advice = if self.is_gpu_stack {
-            Advice::error(
+            Advice::fault(
                 Code::LibraryNotFound,
                 "call torch_link_guard::link() in build.rs, which sets an rpath",
             )
@@ -37,8 +36,7 @@ impl Problem for OnlyCargoSupplies {
                 "to run it elsewhere, use `torch-link-guard bundle` with --library-path {}",
                 Script::HOST.quote(self.first.folder())
             );
-            Advice::warning(Code::LibraryInTargetFolder, fix)
-                .lowered_if(self.is_test, Severity::Note)
+            Advice::risk(Code::LibraryInTargetFolder, fix).lowered_if(self.is_test, Impact::Remark)
         };
         advice.with("library", self.first.path.display())
     }
@@ -59,7 +57,7 @@ impl Problem for CompiledAgainstAnother {
             Script::HOST.unset("LIBTORCH_USE_PYTORCH"),
             Script::HOST.set("LIBTORCH", &self.root),
         ];
-        Advice::error(
+        Advice::fault(
             Code::LibtorchConflict,
             Fix::run("name one libtorch for both", commands),
         )
@@ -81,6 +79,6 @@ pub(crate) struct StillPinned {
 impl Problem for StillPinned {
     fn advice(&self) -> Advice {
         let fix = "name each of these in Guard::keep in this package's build.rs too, and ship it with the program";
-        Advice::warning(Code::NotRelocatable, fix)
+        Advice::risk(Code::NotRelocatable, fix)
     }
 }

@@ -10,9 +10,8 @@ use crate::catalog;
 use crate::remedy::fix::Fix;
 use crate::remedy::replacement::{Replacement, replace};
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::Provenance;
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 pub(crate) const TRY_IT: &str = "run the program on that machine";
 
@@ -39,7 +38,7 @@ impl Problem for DriverUnfit {
     fn advice(&self) -> Advice {
         match &self.fault {
             DriverFault::TooOld { minimum, .. } => newer_driver(minimum, &self.replacement),
-            DriverFault::Unchecked(_) => Advice::warning(Code::MachineUnverified, TRY_IT),
+            DriverFault::Unchecked(_) => Advice::risk(Code::MachineUnverified, TRY_IT),
         }
     }
 }
@@ -51,7 +50,7 @@ fn newer_driver(minimum: &Version, replacement: &Option<Replacement>) -> Advice 
         Some(replacement) => replacement.fix().or(install),
         None => install.into(),
     };
-    Advice::error(Code::DriverTooOld, fix)
+    Advice::fault(Code::DriverTooOld, fix)
 }
 
 #[derive(Debug, Error)]
@@ -153,15 +152,15 @@ impl Problem for GpuUnfit {
                     "use a libtorch with kernels for {}; `torch-link-guard setup --dry-run`, with any --gpu and --driver that you gave here, says why no published one runs there",
                     self.gpu
                 );
-                Advice::error(Code::GpuArchUnsupported, replace(words, replacement))
+                Advice::fault(Code::GpuArchUnsupported, replace(words, replacement))
                     .with("kernels", kernels)
             }
             GpuFault::DroppedByCudnn { .. } => {
                 let last = catalog::last_cudnn_for_gpu(self.gpu);
                 let words = format!("use cuDNN {last} or older, with a libtorch built against it");
-                Advice::error(Code::GpuArchUnsupported, replace(words, replacement))
+                Advice::fault(Code::GpuArchUnsupported, replace(words, replacement))
             }
-            GpuFault::DroppedByDriver { last, .. } => Advice::error(
+            GpuFault::DroppedByDriver { last, .. } => Advice::fault(
                 Code::GpuArchUnsupported,
                 format!(
                     "use a driver of branch {last}, with no later forward-compatibility package"
@@ -171,13 +170,13 @@ impl Problem for GpuUnfit {
             GpuFault::PtxTooNew { minimum, .. } => newer_driver(minimum, &self.replacement),
             GpuFault::UnknownToNvrtc { minimum, .. } => {
                 let words = format!("use a libtorch that is built for CUDA {minimum} or later");
-                Advice::error(Code::GpuArchUnsupported, replace(words, replacement))
+                Advice::fault(Code::GpuArchUnsupported, replace(words, replacement))
             }
-            GpuFault::Unchecked(_) => Advice::warning(Code::MachineUnverified, TRY_IT),
+            GpuFault::Unchecked(_) => Advice::risk(Code::MachineUnverified, TRY_IT),
         };
         let note = "CUDA_VISIBLE_DEVICES may select it: without CUDA_DEVICE_ORDER=PCI_BUS_ID, CUDA counts from the fastest GPU";
         advice
-            .lowered_if(self.another_fits, Severity::Warning)
+            .lowered_if(self.another_fits, Impact::Risk)
             .with_any("GPU", self.name.as_ref())
             .with_any("note", self.is_order_unknown.then_some(note))
     }
@@ -203,8 +202,8 @@ impl Problem for DriverLibraryUnfit {
             FoundBy::Cache | FoundBy::SystemFolder => format!("remove the package of that libcuda, such as cuda-compat, and run ldconfig; or reinstall driver {}", self.module).into(),
             _ => self.library.removal(),
         };
-        Advice::error(Code::DriverTooOld, fix)
-            .lowered_if(!self.fault.is_certain(), Severity::Warning)
+        Advice::fault(Code::DriverTooOld, fix)
+            .lowered_if(!self.fault.is_certain(), Impact::Risk)
             .with("loaded", &self.library)
     }
 }
@@ -218,7 +217,7 @@ pub struct StaleKernelModule {
 impl Problem for StaleKernelModule {
     fn advice(&self) -> Advice {
         let fix = "reboot, which loads the module of the updated driver; in a container, remove the image's own driver libraries";
-        Advice::error(Code::DriverTooOld, fix).with("nvidia-smi", &self.stderr)
+        Advice::fault(Code::DriverRestartNeeded, fix).with("nvidia-smi", &self.stderr)
     }
 }
 
@@ -234,7 +233,7 @@ pub(crate) enum Unreported {
 impl Problem for Unreported {
     fn advice(&self) -> Advice {
         let fix = "run the program here, or describe this machine with --gpu and --driver";
-        Advice::warning(Code::MachineUnverified, fix)
+        Advice::risk(Code::MachineUnverified, fix)
     }
 }
 
@@ -244,7 +243,7 @@ pub(crate) struct GpusHidden(pub String);
 
 impl Problem for GpusHidden {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::GpuHidden,
             Fix::unset("CUDA_VISIBLE_DEVICES").or("set it to 0"),
         )
@@ -270,8 +269,8 @@ impl Problem for NoDriver {
         let fix = format!(
             "{here},\nor name the machine that will run the program with --gpu and --driver"
         );
-        Advice::warning(Code::DriverMissing, fix)
-            .lowered_if(self.may_be_present, Severity::Note)
+        Advice::risk(Code::DriverMissing, fix)
+            .lowered_if(self.may_be_present, Impact::Remark)
             .with_any("nvidia-smi", self.stderr.as_ref())
     }
 }

@@ -12,9 +12,8 @@ use crate::checks::extensions::messages::libtorch;
 use crate::checks::libraries::rejection_messages::reason;
 use crate::remedy::fix::Fix;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::{few, few_symbols, name};
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 const ON_TARGET: &str = "compile it again on the system that will run it";
 /// The weights' assembly file has no stack note. As C++ they compile slowly, unless they are mapped.
@@ -91,43 +90,43 @@ impl Problem for PackageUnfit {
             format!("export it with the model and its inputs on {device}, and compile it again")
         };
         match &self.fault {
-            NotRead => Advice::warning(Code::FileUnverified, "load it once, or use the file as aoti_compile_and_package wrote it"),
-            Damaged(_) => Advice::error(Code::ModelCorrupt, "download, copy or compile it again"),
-            Foreign { .. } => Advice::error(Code::WrongPlatform, ON_TARGET),
-            NoBackend { is_installed: true, .. } => Advice::error(
+            NotRead => Advice::risk(Code::FileUnverified, "load it once, or use the file as aoti_compile_and_package wrote it"),
+            Damaged(_) => Advice::fault(Code::ModelCorrupt, "download, copy or compile it again"),
+            Foreign { .. } => Advice::fault(Code::WrongPlatform, ON_TARGET),
+            NoBackend { is_installed: true, .. } => Advice::fault(
                 Code::BackendNotLinked,
                 Fix::from("call the guard in build.rs, with a backend other than cpu").or(for_device("cpu")),
             ),
-            NoBackend { device, .. } => Advice::error(
+            NoBackend { device, .. } => Advice::fault(
                 Code::LibtorchCpuOnly,
                 Fix::from(format!("use a libtorch for {device}")).or(for_device("cpu")),
             ),
-            OnlyCpu { used } => Advice::warning(
+            OnlyCpu { used } => Advice::risk(
                 Code::ModelDeviceBaked,
                 Fix::from(for_device(used)).or("run it on the CPU, and set the backend to cpu"),
             ),
-            LibraryMissing { name, is_libtorchs: true } => Advice::error(
+            LibraryMissing { name, is_libtorchs: true } => Advice::fault(
                 Code::LibraryNotFound,
                 Fix::from(format!("link the program with {name} under --no-as-needed"))
                     .or("put that file's folder into its rpath, with -Wl,--disable-new-dtags: a RUNPATH does not serve plug-ins"),
             ),
-            LibraryMissing { name, .. } => Advice::error(Code::LibraryNotFound, Fix::from(format!("install {name}, or keep it by its path")).or(ON_TARGET)),
+            LibraryMissing { name, .. } => Advice::fault(Code::LibraryNotFound, Fix::from(format!("install {name}, or keep it by its path")).or(ON_TARGET)),
             Refused(refusal) => {
                 let is_stack = matches!(refusal.reject_reason, RejectReason::ExecutableStack(_));
-                Advice::error(Code::LibraryUnloadable, if is_stack { PLAIN_STACK } else { ON_TARGET }).lowered_if(!refusal.is_certain, Severity::Warning)
+                Advice::fault(Code::LibraryUnloadable, if is_stack { PLAIN_STACK } else { ON_TARGET }).lowered_if(!refusal.is_certain, Impact::Risk)
             }
             OtherLibtorch { actual, lacking } => {
                 let release = actual.as_ref().map_or("this version of PyTorch".to_owned(), |version| format!("PyTorch {version}"));
                 let fix = Fix::from(format!("compile it again with {release}")).or("use the libtorch that it was compiled with");
-                Advice::error(Code::VersionMismatch, fix).with("lacking", few_symbols(lacking))
+                Advice::fault(Code::VersionMismatch, fix).with("lacking", few_symbols(lacking))
             }
-            SymbolsMissing(_) => Advice::error(Code::SymbolMissing, ON_TARGET),
-            VersionsMissing { library, .. } => Advice::error(Code::SymbolVersionMissing, ON_TARGET).with("loaded", library.display()),
-            NoKernels { gpu, kernels, is_certain } => Advice::error(Code::GpuArchUnsupported, format!("compile it again on a GPU of {gpu}"))
-                .lowered_if(!is_certain, Severity::Warning)
+            SymbolsMissing(_) => Advice::fault(Code::SymbolMissing, ON_TARGET),
+            VersionsMissing { library, .. } => Advice::fault(Code::SymbolVersionMissing, ON_TARGET).with("loaded", library.display()),
+            NoKernels { gpu, kernels, is_certain } => Advice::fault(Code::GpuArchUnsupported, format!("compile it again on a GPU of {gpu}"))
+                .lowered_if(!is_certain, Impact::Risk)
                 .with("kernels", kernels),
             // The program may be meant for another machine.
-            Instructions(_) => Advice::warning(Code::LibraryUnloadable, "compile it again on a CPU like the one that will run it"),
+            Instructions(_) => Advice::risk(Code::LibraryUnloadable, "compile it again on a CPU like the one that will run it"),
         }
     }
 }

@@ -8,9 +8,8 @@ use torch_link_guard_model::{Flaw, NamedDevice, OtherFormat, Training};
 use crate::checks::libraries::messages::fetch_from_lfs;
 use crate::remedy::fix::Fix;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::few;
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 #[derive(Debug, Error)]
 #[error("{} is {format}", path.display())]
@@ -23,7 +22,7 @@ impl Problem for NotTorchScript {
     fn advice(&self) -> Advice {
         let fix = match self.format {
             OtherFormat::LfsPointer => {
-                return Advice::error(Code::ModelNotTorchscript, fetch_from_lfs(&self.path));
+                return Advice::fault(Code::ModelNotTorchscript, fetch_from_lfs(&self.path));
             }
             OtherFormat::Safetensors => "load it with tch's VarStore::load",
             OtherFormat::WebPage => "download the file itself, not the page about it",
@@ -39,7 +38,7 @@ impl Problem for NotTorchScript {
                 "save it with torch.jit._script.script(model.eval()).save(path);\nbefore PyTorch 2.16, torch.jit.script and torch.jit.trace work too"
             }
         };
-        Advice::error(Code::ModelNotTorchscript, fix)
+        Advice::fault(Code::ModelNotTorchscript, fix)
     }
 }
 
@@ -61,7 +60,7 @@ impl Problem for ModelUnreadable {
                 "if the model is sound, do not name it to the guard; a trace repeats the body of each loop, and a scripted model does not"
             }
         };
-        Advice::error(Code::ModelCorrupt, fix)
+        Advice::fault(Code::ModelCorrupt, fix)
     }
 }
 
@@ -75,7 +74,7 @@ pub(crate) struct ModelTooNew {
 
 impl Problem for ModelTooNew {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::ModelTooNew,
             "use a newer libtorch, or export the model with this version of PyTorch",
         )
@@ -104,7 +103,7 @@ impl Problem for InTrainingMode {
                 place.as_ref(),
             ),
         };
-        Advice::warning(Code::ModelInTrainingMode, fix)
+        Advice::risk(Code::ModelInTrainingMode, fix)
             .with_any("called at", place)
             .following(Code::ModelTooNew)
     }
@@ -126,12 +125,12 @@ impl Problem for DeviceBaked {
         ))
         .or("take the device from an input (device=x.device), and script the model in place of tracing it")
         .or_any((self.device.name == "cpu").then_some(
-            "for a Hugging Face model, trace it with a 4-D attention mask: see \"Exporting a Hugging Face model\" in docs/teams.md",
+            "for a Hugging Face model, trace it with a 4-D attention mask: see \"Exporting a Hugging Face model\" in docs/guide/models.md",
         ))
         .or_any(
             (self.device.name == "cpu").then_some("run it on the CPU, and set the backend to cpu"),
         );
-        Advice::warning(Code::ModelDeviceBaked, fix)
+        Advice::risk(Code::ModelDeviceBaked, fix)
             .with_any("written at", self.device.place.as_ref())
             .following(Code::ModelTooNew)
     }
@@ -148,7 +147,7 @@ impl Problem for WeightsOnGpu {
     fn advice(&self) -> Advice {
         let fix = Fix::from("load it with CModule::load_on_device(path, Device::Cpu), since CModule::load fails on it")
             .or("call model.cpu() before exporting it");
-        Advice::warning(Code::ModelDeviceBaked, fix).following(Code::ModelTooNew)
+        Advice::risk(Code::ModelDeviceBaked, fix).following(Code::ModelTooNew)
     }
 }
 
@@ -165,6 +164,6 @@ impl Problem for NoForward {
             "wrap it in a module with a `forward`, or call a method by name with tch's method_ts: {}",
             few(&self.methods)
         );
-        Advice::error(Code::ModelWithoutForward, fix).lowered_if(true, Severity::Note)
+        Advice::fault(Code::ModelWithoutForward, fix).lowered_if(true, Impact::Remark)
     }
 }

@@ -10,9 +10,8 @@ use crate::checks::extensions::messages::{Installation, libtorch};
 use crate::install::extensions::Extension;
 use crate::remedy::fix::Fix;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::{few, name};
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 const REWRITE: &str = "write it with PyTorch's own operators, and export the model again";
 
@@ -49,7 +48,7 @@ pub(crate) struct OperatorsMissing {
     /// Where the first is called.
     pub place: Option<Place>,
     pub lack: Lack,
-    pub severity: Severity,
+    pub impact: Impact,
     /// The program is not linked yet, so its own code has not been seen.
     pub is_planned: bool,
     /// The hook has found another file than the build script read.
@@ -93,8 +92,8 @@ impl Problem for OperatorsMissing {
             _ => None,
         };
         let is_unseen = self.is_planned && self.lack == Lack::Untraced;
-        let advice = Advice::error(Code::ModelOperatorMissing, self.fix())
-            .lowered_if(true, self.severity)
+        let advice = Advice::fault(Code::ModelOperatorMissing, self.fix())
+            .lowered_if(true, self.impact)
             .with_any("called at", self.place.as_ref());
         file.into_iter()
             .fold(advice, |advice, (label, file)| {
@@ -128,7 +127,7 @@ pub(crate) struct OperatorTwice {
 impl Problem for OperatorTwice {
     fn advice(&self) -> Advice {
         let fix = "link only one of them; the guard adds none for a model whose operators a kept library has";
-        Advice::warning(Code::SymbolClash, fix)
+        Advice::risk(Code::SymbolClash, fix)
             .with("loaded", self.files[0].display())
             .with("and", self.files[1].display())
     }
@@ -140,6 +139,6 @@ pub(crate) struct OperatorsUnverified(pub PathBuf);
 
 impl Problem for OperatorsUnverified {
     fn advice(&self) -> Advice {
-        Advice::warning(Code::FileUnverified, "load the model once")
+        Advice::risk(Code::FileUnverified, "load the model once")
     }
 }

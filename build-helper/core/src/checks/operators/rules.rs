@@ -8,8 +8,7 @@ use crate::catalog;
 use crate::checks::extensions::rules::installation;
 use crate::facts::models::{Absence, ModelFacts, Provision};
 use crate::facts::{Facts, Program};
-use crate::report::diagnostic::Severity;
-use crate::report::problem::{Problems, Scope};
+use crate::report::problem::{Impact, Problems, Scope};
 use crate::request::Stage;
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
@@ -47,7 +46,7 @@ fn operators_are_provided(
                 model: examined.model.path.clone(),
                 operators: vec![title],
                 place: operator.place.clone(),
-                severity: severity(facts, program, &lack),
+                impact: impact(facts, program, &lack),
                 is_replaced: matches!(facts.stage, Stage::AfterLink)
                     && !examined.model.is_screened
                     && program.embedded.is_none(),
@@ -98,19 +97,19 @@ fn lack(
     })
 }
 
-fn severity(facts: &Facts, program: &Program, lack: &Lack) -> Severity {
+fn impact(facts: &Facts, program: &Program, lack: &Lack) -> Impact {
     let is_test = facts
         .link_command
         .as_ref()
         .is_some_and(|command| command.is_test);
     match lack {
-        Lack::LibtorchTooOld(_) | Lack::ForMobile => Severity::Error,
+        Lack::LibtorchTooOld(_) | Lack::ForMobile => Impact::Fault,
         // The program's own code may provide it, and only the hook sees that.
-        _ if matches!(facts.stage, Stage::BuildScript(_)) => Severity::Note,
-        Lack::Doubtful(_) | Lack::UnknownToBuild(_) => Severity::Warning,
+        _ if matches!(facts.stage, Stage::BuildScript(_)) => Impact::Remark,
+        Lack::Doubtful(_) | Lack::UnknownToBuild(_) => Impact::Risk,
         // A test need not load the model, and a plug-in's host may provide the operator.
-        _ if is_test || program.process.program().kind == Kind::Library => Severity::Warning,
-        _ => Severity::Error,
+        _ if is_test || program.process.program().kind == Kind::Library => Impact::Risk,
+        _ => Impact::Fault,
     }
 }
 
@@ -149,7 +148,7 @@ mod tests {
     use crate::checks::fixture::*;
     use crate::request::{Call, LinkCommand, Mode};
 
-    fn severities(mut facts: Facts, provisions: &[Provision]) -> Vec<(Severity, usize)> {
+    fn impacts(mut facts: Facts, provisions: &[Provision]) -> Vec<(Impact, usize)> {
         let operators = vec![Operator::named("acme::twice").unwrap(); provisions.len()];
         let mut examined = model(Content::TorchScript(Script {
             operators,
@@ -160,7 +159,7 @@ mod tests {
         let found = operators_are_provided(&facts, &program, &examined);
         found
             .iter()
-            .map(|problem| (problem.severity, problem.operators.len()))
+            .map(|problem| (problem.impact, problem.operators.len()))
             .collect()
     }
 
@@ -175,8 +174,8 @@ mod tests {
             absent.clone(),
         ];
         assert_eq!(
-            severities(cuda_program(), &all),
-            [(Severity::Error, 2), (Severity::Warning, 1)]
+            impacts(cuda_program(), &all),
+            [(Impact::Fault, 2), (Impact::Risk, 1)]
         );
 
         let link_command = Some(LinkCommand {
@@ -187,7 +186,7 @@ mod tests {
             link_command,
             ..cuda_program()
         };
-        assert_eq!(severities(test, &all[2..3]), [(Severity::Warning, 1)]);
+        assert_eq!(impacts(test, &all[2..3]), [(Impact::Risk, 1)]);
 
         let stage = Stage::BuildScript(Call {
             mode: Mode::Link,
@@ -199,8 +198,8 @@ mod tests {
             ..cuda_install()
         };
         assert_eq!(
-            severities(script, &[absent, Provision::Absent(Absence::FromLibtorch)]),
-            [(Severity::Note, 1), (Severity::Error, 1)]
+            impacts(script, &[absent, Provision::Absent(Absence::FromLibtorch)]),
+            [(Impact::Remark, 1), (Impact::Fault, 1)]
         );
     }
 }

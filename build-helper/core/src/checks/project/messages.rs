@@ -30,7 +30,7 @@ impl Problem for GuardNotCalled {
                 script.display()
             )
         };
-        Advice::warning(Code::GuardNotCalled, fix).with("package", self.package.display())
+        Advice::risk(Code::GuardNotCalled, fix).with("package", self.package.display())
     }
 }
 
@@ -49,7 +49,7 @@ impl Problem for CalledFromLibrary {
         let note = self
             .keeps_backend
             .then_some("they do keep the backend linked");
-        Advice::warning(Code::PackageIsLibrary, fix).with_any("note", note)
+        Advice::risk(Code::PackageIsLibrary, fix).with_any("note", note)
     }
 }
 
@@ -60,6 +60,6 @@ pub(crate) struct LoadsFromTargetFolder(pub PathBuf);
 impl Problem for LoadsFromTargetFolder {
     fn advice(&self) -> Advice {
         let fix = "install them elsewhere, or ship the program with `torch-link-guard bundle`";
-        Advice::warning(Code::LibraryInTargetFolder, fix)
+        Advice::risk(Code::LibraryInTargetFolder, fix)
     }
 }

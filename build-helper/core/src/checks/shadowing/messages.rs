@@ -11,9 +11,8 @@ use crate::catalog::Backend;
 use crate::remedy::fix::Fix;
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::{Provenance, few};
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 /// What a folder with parts of libtorch holds: `2.15.0, CUDA`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,11 +67,11 @@ impl Problem for LibtorchShadowed {
         } else {
             "instead of"
         };
-        Advice::error(
+        Advice::fault(
             Code::LibraryShadowed,
             unseat(&self.winner.library, self.program_has_rpath),
         )
-        .lowered_if(self.is_identical_copy, Severity::Warning)
+        .lowered_if(self.is_identical_copy, Impact::Risk)
         .with("loaded", &self.winner)
         .with(
             label,
@@ -91,7 +90,7 @@ pub(crate) struct InstallsMixed {
 
 impl Problem for InstallsMixed {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::LibraryShadowed,
             unseat(&self.intruder.library, self.program_has_rpath),
         )
@@ -132,7 +131,7 @@ pub(crate) struct SwappedByShell {
 
 impl Problem for SwappedByShell {
     fn advice(&self) -> Advice {
-        Advice::warning(Code::LibraryShadowed, self.first.removal())
+        Advice::risk(Code::LibraryShadowed, self.first.removal())
             .with("loaded", self.first.path.display())
             .with("instead of", self.instead_of.display())
     }
@@ -148,7 +147,7 @@ impl Problem for OutsideBundle {
             owner: None,
             ..self.0.clone()
         };
-        Advice::error(
+        Advice::fault(
             Code::LibraryShadowed,
             "link it by a plain name, or remove that copy, and bundle again",
         )
@@ -166,7 +165,7 @@ pub struct InTheWayOfStaging {
 impl Problem for InTheWayOfStaging {
     fn advice(&self) -> Advice {
         let aside = self.file.with_extension("replaced");
-        Advice::error(
+        Advice::fault(
             Code::LibraryShadowed,
             Fix::run(
                 "put that file aside",

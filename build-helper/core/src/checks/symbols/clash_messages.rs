@@ -56,7 +56,7 @@ ClashCure::LinkLoserFirst => format!(
                  or, if only it calls these names, rebuild it with -Wl,-Bsymbolic and link it after libtorch"
             ).into(),
         };
-        Advice::warning(Code::SymbolClash, fix)
+        Advice::risk(Code::SymbolClash, fix)
             .with("called", self.winner.display())
             .with("meant", self.loser.display())
             .following(Code::LibraryShadowed)
@@ -88,7 +88,7 @@ impl Problem for TwoOpenMpRuntimes {
             format!("have every file use {}", self.kept.path.display()),
             self.users.iter().flat_map(redirect),
         );
-        Advice::warning(Code::SymbolClash, fix)
+        Advice::risk(Code::SymbolClash, fix)
             .with("loaded", &self.kept)
             .with("and", &self.other)
     }
@@ -103,7 +103,7 @@ pub(crate) struct LoadedTwice {
 
 impl Problem for LoadedTwice {
     fn advice(&self) -> Advice {
-        Advice::warning(
+        Advice::risk(
             Code::SymbolClash,
             "link every user against one of the two files, or make the other a symbolic link to it",
         )
@@ -119,7 +119,7 @@ pub(crate) struct TwoLibtorchs(pub [Provenance; 2]);
 impl Problem for TwoLibtorchs {
     fn advice(&self) -> Advice {
         let fix = "link every library with one libtorch; `torch-link-guard check --tree` shows which one brings in the other copy";
-        Advice::error(Code::SymbolClash, fix)
+        Advice::fault(Code::SymbolClash, fix)
             .with("loaded", &self.0[0])
             .with("and", &self.0[1])
             .following(Code::LibraryShadowed)

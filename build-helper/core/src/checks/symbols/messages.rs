@@ -13,9 +13,8 @@ use crate::remedy::fix::Fix;
 use crate::remedy::installer::{Reinstall, reinstall_or};
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
 use crate::report::evidence::{Chain, Provenance, few, few_symbols, mangled};
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 /// The library that is likely too old for its user.
 #[derive(Debug)]
@@ -58,7 +57,7 @@ impl Culprit {
             Upgrade::Rebuild => format!("use the {name} that {user_name} was built against, or rebuild {user_name} against this one").into(),
         };
         let is_libtorchs = self.is_needed_by_libtorch || user.passes_through_libtorch;
-        Advice::error(code, fix)
+        Advice::fault(code, fix)
             .with("loaded", &self.library)
             .with_any("version", self.origin.as_ref())
             .with_any(
@@ -123,7 +122,7 @@ impl Problem for SymbolsUndefined {
                 _ => format!("restore the libraries that {user} was linked with, or rebuild {user} against the present ones").into(),
             };
             // libtorch also exports what it has vendored, so any symbol may have been its own.
-            Advice::error(Code::SymbolMissing, fix)
+            Advice::fault(Code::SymbolMissing, fix)
                 .with("needed by", &self.user)
                 .following(Code::LibraryShadowed)
         };
@@ -131,7 +130,7 @@ impl Problem for SymbolsUndefined {
         self.suspect
             .as_ref()
             .map_or_else(without_suspect, with_suspect)
-            .lowered_if(self.host_may_define, Severity::Warning)
+            .lowered_if(self.host_may_define, Impact::Risk)
             .with_any("symbol", mangled(&self.names))
     }
 }
@@ -151,7 +150,7 @@ impl Problem for OtherCxxAbi {
         let fix = format!(
             "compile {user} with -D_GLIBCXX_USE_CXX11_ABI={value} (for torch-sys: LIBTORCH_CXX11_ABI={value})"
         );
-        Advice::error(Code::AbiMismatch, fix)
+        Advice::fault(Code::AbiMismatch, fix)
             .with("lacking", few_symbols(&self.names))
             .with("libtorch", &self.libtorch)
             .with("needed by", &self.user)
@@ -190,7 +189,7 @@ impl Problem for StrayGlibcParts {
         };
         let loaded = self.parts.iter();
         loaded
-            .fold(Advice::error(code, fix), |advice, part| {
+            .fold(Advice::fault(code, fix), |advice, part| {
                 advice.with("loaded", part)
             })
             .with("lacking", few_symbols(&self.names))
@@ -209,7 +208,7 @@ pub(crate) struct TablesDamaged {
 
 impl Problem for TablesDamaged {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::LibraryInvalid,
             reinstall_or(&self.reinstall, "replace that file with a whole copy"),
         )

@@ -9,8 +9,7 @@ use crate::install::search::messages::how_to_set;
 use crate::remedy::fix::Fix;
 use crate::remedy::installer::Installer;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 #[derive(Debug, Error)]
 #[error("torch-sys will not compile: {} {fault}", program.display())]
@@ -60,8 +59,8 @@ impl Problem for CompilerUnsuitable {
             CompilerFault::Complains(stderr) => Some(stderr),
             _ => None,
         };
-        Advice::error(Code::CompilerUnsuitable, fix)
-            .lowered_if(!self.is_certain, Severity::Warning)
+        Advice::fault(Code::CompilerUnsuitable, fix)
+            .lowered_if(!self.is_certain, Impact::Risk)
             .with_any("named by", self.variable.as_ref())
             .with_any("it says", stderr)
     }
@@ -76,11 +75,11 @@ pub(crate) struct RootUnset {
 
 impl Problem for RootUnset {
     fn advice(&self) -> Advice {
-        Advice::error(
+        Advice::fault(
             Code::LibtorchNotFound,
             how_to_set("LIBTORCH", &self.libtorch.root),
         )
-        .lowered_if(!self.is_certain, Severity::Warning)
+        .lowered_if(!self.is_certain, Impact::Risk)
         .with("libtorch", &self.libtorch)
     }
 }
@@ -103,6 +102,6 @@ impl Problem for NoSetuptools {
             "install it",
             installer.install(&[], &["setuptools".to_owned()]),
         );
-        Advice::error(Code::LibtorchNotFound, fix).lowered_if(!self.is_certain, Severity::Warning)
+        Advice::fault(Code::LibtorchNotFound, fix).lowered_if(!self.is_certain, Impact::Risk)
     }
 }

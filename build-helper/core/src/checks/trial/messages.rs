@@ -5,8 +5,7 @@ use thiserror::Error;
 use super::{End, Step, Stop, StopKind};
 use crate::remedy::fix::Fix;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 
 const EXPORT_WITH_THIS_RELEASE: &str = "export the model with the release of PyTorch that this libtorch belongs to, or use the libtorch of the release that exported it";
 
@@ -155,8 +154,8 @@ impl Problem for TrialFailed {
         let needs_program = "if that library can start only inside your own program, set the trial to `program` or `off`";
         let fix =
             Fix::from(fix).or_any((self.lacks_program && known.is_none()).then_some(needs_program));
-        with_evidence(Advice::error(Code::TrialFailed, fix), stop)
-            .lowered_if(self.is_excused, Severity::Note)
+        with_evidence(Advice::fault(Code::TrialFailed, fix), stop)
+            .lowered_if(self.is_excused, Impact::Remark)
     }
 }
 
@@ -175,7 +174,7 @@ impl Problem for TrialUnfinished {
             }
             _ => "try again when the machine has more to spare, in a build after touching build.rs",
         };
-        with_evidence(Advice::warning(Code::TrialUnverified, fix), &self.0)
+        with_evidence(Advice::risk(Code::TrialUnverified, fix), &self.0)
     }
 }
 
@@ -186,7 +185,7 @@ pub struct TrialSkipped(pub String);
 impl Problem for TrialSkipped {
     fn advice(&self) -> Advice {
         let fix = "run the program itself on the machine that it is for; to do without the trial here, set TORCH_LINK_GUARD_TRIAL=off";
-        Advice::warning(Code::TrialUnverified, fix)
+        Advice::risk(Code::TrialUnverified, fix)
     }
 }
 

@@ -4,8 +4,7 @@ use super::messages::{TrialFailed, TrialSkipped, TrialUnfinished};
 use super::{Finding, Step, Stop, StopKind};
 use crate::facts::Facts;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
-use crate::report::problem::{Problems, Scope};
+use crate::report::problem::{Impact, Problems, Scope};
 use crate::request::Stage;
 use crate::settings::TRIAL;
 use crate::settings::choices::Trial;
@@ -71,12 +70,13 @@ fn is_excused(facts: &Facts, finding: &Finding, stop: &Stop, problems: &Problems
         | Code::CudaVersionMismatch
         | Code::CudnnVersionMismatch
         | Code::DriverTooOld
+        | Code::DriverRestartNeeded
         | Code::GpuArchUnsupported => stop.step.is_on_gpu(),
         _ => false,
     };
     let has_allowed_cause = problems.0.iter().any(|(scope, problem)| {
         let advice = problem.advice();
-        advice.severity == Severity::Error && may_be_cause(*scope, advice.code)
+        advice.impact == Impact::Fault && may_be_cause(*scope, advice.code)
     });
     let is_named = finding
         .gpu

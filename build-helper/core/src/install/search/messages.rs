@@ -10,8 +10,7 @@ use crate::remedy::fix::Fix;
 use crate::remedy::replacement::{Replacement, replace, run_setup};
 use crate::remedy::script::Script;
 use crate::report::code::Code;
-use crate::report::diagnostic::Severity;
-use crate::report::problem::{Advice, Problem};
+use crate::report::problem::{Advice, Impact, Problem};
 use crate::report::text::{listed, quoted};
 
 #[derive(Clone, Debug, Error)]
@@ -177,7 +176,7 @@ impl Problem for NoLibtorch {
             Self::MingwTarget(cpu) => {
                 let triple = format!("{}-pc-windows-msvc", cpu.in_triple().unwrap_or("CPU"));
                 let commands = [Script::HOST.line(["rustup", "target", "add", &triple]), Script::HOST.set("CARGO_BUILD_TARGET", &triple)];
-                Advice::error(Code::WrongPlatform, Fix::run(format!("build with --target {triple}"), commands))
+                Advice::fault(Code::WrongPlatform, Fix::run(format!("build with --target {triple}"), commands))
             }
             Self::NotSet(discovered) => discovered
                 .advice()
@@ -230,12 +229,12 @@ impl Problem for LibtorchDeferred {
             NoLibtorch::NotSet(discovered) => discovered.advice(),
             other => other.advice(),
         };
-        advice.lowered_if(true, Severity::Warning)
+        advice.lowered_if(true, Impact::Risk)
     }
 }
 
 fn not_found(fix: impl Into<Fix>) -> Advice {
-    Advice::error(Code::LibtorchNotFound, fix)
+    Advice::fault(Code::LibtorchNotFound, fix)
 }
 
 /// The setting that selects an install, for a shell and for Cargo's configuration.

@@ -121,7 +121,7 @@ pub struct MachineUnverified(pub Incompatibility);
 
 impl Problem for MachineUnverified {
     fn advice(&self) -> Advice {
-        Advice::warning(Code::MachineUnverified, TRY_IT)
+        Advice::risk(Code::MachineUnverified, TRY_IT)
     }
 }
 
@@ -160,7 +160,7 @@ impl Problem for NothingFits {
                 self.pinned_by.join(", ")
             )
         });
-        Advice::error(code, fix)
+        Advice::fault(code, fix)
             .with_any(
                 "read from",
                 self.stated_in.as_ref().map(|path| path.display()),

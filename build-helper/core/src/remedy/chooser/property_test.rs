@@ -58,7 +58,7 @@ fn passes(tch: &Version, build: &Build, conditions: &Conditions, gcc: u32) -> bo
     crate::checks::machine::rules::check(&facts, &mut problems);
     crate::checks::toolchain::rules::check(&facts, &mut problems);
     let both = conditions.baseline.as_ref().zip(build.baseline.as_ref());
-    !problems.has_errors_in(Scope::NamedMachine)
+    !problems.has_faults_in(Scope::NamedMachine)
         && !problems.has_any_in(Scope::Install)
         && both.is_none_or(|(present, needed)| present.numbers() >= needed.numbers())
 }
