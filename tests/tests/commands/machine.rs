@@ -133,7 +133,7 @@ fn an_update_without_a_reboot() {
     let complaint = "echo 'Failed to initialize NVML: Driver/library version mismatch'; echo 'NVML library version: 580.95'; exit 18";
     shell_script(shell.at("bin/nvidia-smi"), complaint);
     let found = shell.ask("doctor");
-    found.fails(TOO_OLD, "reboot");
+    found.fails("driver-restart-needed", "reboot");
     assert_eq!(found.codes("warning"), [""; 0]);
 }
 

@@ -235,7 +235,9 @@ fn what_the_choice_could_not_take_into_account_is_said() {
     }
     let stale = "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18";
     shell_script(scene.plain("tools/nvidia-smi"), stale);
-    scene.ask("setup --yes").fails("driver-too-old", "reboot");
+    scene
+        .ask("setup --yes")
+        .fails("driver-restart-needed", "reboot");
     assert!(scene.cached().is_empty() && !scene.at("build.rs").exists());
     scene.ask(&format!("setup --yes {NEW_GPU}")).quiet();
 }
