@@ -22,7 +22,8 @@ fn main() -> std::io::Result<()> {
     let linker = variable("RUSTC_LINKER");
     rustc.args((!linker.is_empty()).then(|| format!("-Clinker={linker}")));
     let uses_glibc = variable("TARGET").contains("-linux-gnu");
-    // `cargo check` for another target has no linker. Without the library, that one level is reported as skipped.
+    // `cargo check` for another target has no linker. Without the library, a trial of the user's
+    // program is reported as skipped.
     if !uses_glibc || !rustc.output()?.status.success() {
         std::fs::write(&library, "")?;
     }

@@ -1,4 +1,4 @@
-//! The one door to environment variables and to other programs.
+//! All reading of environment variables, and all queries of other programs, go through this module.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 const PROGRAM_TIME_LIMIT: Duration = Duration::from_secs(15);
 
-/// A snapshot of the variables that remembers which of them decided the outcome.
+/// A snapshot of the environment variables. It records which of them were read with [`get`](Self::get).
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
     variables: HashMap<OsString, OsString>,
@@ -19,7 +19,10 @@ pub struct Environment {
 }
 
 impl Environment {
-    #[expect(clippy::disallowed_methods, reason = "this is the door")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "this is the one place that reads them"
+    )]
     pub fn of_process() -> Self {
         let mut environment = Self::default();
         for (name, value) in std::env::vars_os() {
@@ -36,7 +39,7 @@ impl Environment {
         self.variables.remove(&key(name.as_ref()));
     }
 
-    /// Reads a variable whose change must run the guard again.
+    /// Reads a variable and records its name, so that a build script can run again when the variable changes.
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         self.consulted.borrow_mut().insert(name.to_owned());
         self.get_untracked(name)
@@ -49,7 +52,7 @@ impl Environment {
             .map(OsString::as_os_str)
     }
 
-    /// Like [`get`](Self::get), with an empty value counted as unset.
+    /// Reads a variable as a path, like [`get`](Self::get). An empty value counts as unset.
     pub fn path(&self, name: &str) -> Option<PathBuf> {
         self.get(name)
             .filter(|value| !value.is_empty())
@@ -62,7 +65,7 @@ impl Environment {
             .map(PathBuf::from)
     }
 
-    /// The names of all variables, less those that a Cargo directive could not carry.
+    /// Returns the names of all variables, except names that a Cargo directive could not carry.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let is_plain = |name: &&str| {
             name.bytes()
@@ -74,21 +77,22 @@ impl Environment {
             .filter(is_plain)
     }
 
-    /// For programs that are started elsewhere than in [`ask`](Self::ask).
+    /// Returns all variables, for starting a program by other means than [`ask`](Self::ask).
     pub fn variables(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.variables.iter()
     }
 
+    /// Returns the names of the variables that were read with [`get`](Self::get).
     pub fn consulted(&self) -> Vec<String> {
         self.consulted.borrow().iter().cloned().collect()
     }
 
-    /// Every program of that name on `PATH`, in order. A name with a folder stands for itself.
+    /// Returns every program with this name on `PATH`, in order. A name that includes a folder is used as it is.
     pub fn programs(&self, name: impl AsRef<OsStr>) -> Vec<PathBuf> {
         self.programs_in(name, "PATH")
     }
 
-    /// The same for the folders in another variable.
+    /// Returns every program with this name in the folders that `variable` lists, in order.
     pub fn programs_in(&self, name: impl AsRef<OsStr>, variable: &str) -> Vec<PathBuf> {
         let programs = which::which_in_all(name.as_ref(), self.get_untracked(variable), ".");
         programs.into_iter().flatten().collect()
@@ -98,27 +102,28 @@ impl Environment {
         which::which_in(name, self.get_untracked("PATH"), ".").ok()
     }
 
-    /// The Cargo that started this program, or else the one on `PATH`.
+    /// Returns the Cargo that started this program, or else the one on `PATH`.
     pub fn cargo(&self) -> Option<PathBuf> {
         let named = self.get_untracked("CARGO").filter(|path| !path.is_empty());
         named.map(PathBuf::from).or_else(|| self.program("cargo"))
     }
 
-    /// What a tool prints. A wedged driver can hang `nvidia-smi`, hence the time limit.
+    /// Runs a program, and returns its stdout and stderr together. If the program fails, the error is
+    /// its last line. There is a time limit, since a tool that queries a broken driver can hang.
     pub fn ask<A: AsRef<OsStr>>(&self, program: &Path, arguments: &[A]) -> Result<String, String> {
         self.ask_in_full(program, arguments).map_err(last_line)
     }
 
-    /// The same, with all that it prints as its complaint too.
+    /// Runs a program like [`ask`](Self::ask). If the program fails, the error is all of its output.
     pub fn ask_in_full<A: AsRef<OsStr>>(
         &self,
         program: &Path,
         arguments: &[A],
     ) -> Result<String, String> {
-        self.answer(Command::new(program).args(arguments))
+        self.capture_output(Command::new(program).args(arguments))
     }
 
-    /// The same, with `folder` as its current one.
+    /// Runs a program like [`ask`](Self::ask), with `folder` as its working folder.
     pub fn ask_in<A: AsRef<OsStr>>(
         &self,
         folder: &Path,
@@ -126,11 +131,11 @@ impl Environment {
         arguments: &[A],
     ) -> Result<String, String> {
         let program = std::path::absolute(program).map_err(|error| error.to_string())?;
-        self.answer(Command::new(program).args(arguments).current_dir(folder))
+        self.capture_output(Command::new(program).args(arguments).current_dir(folder))
             .map_err(last_line)
     }
 
-    fn answer(&self, command: &mut Command) -> Result<String, String> {
+    fn capture_output(&self, command: &mut Command) -> Result<String, String> {
         let (mut reader, writer) = std::io::pipe().map_err(|error| error.to_string())?;
         let errors = writer.try_clone().map_err(|error| error.to_string())?;
         let mut child = command
@@ -140,7 +145,7 @@ impl Environment {
             .stderr(errors)
             .spawn()
             .map_err(|error| error.to_string())?;
-        // The command holds the pipe open, and the reader would wait for it.
+        // The command still has the pipe's write end open, so the reader would never see the end of the output.
         command.stdout(Stdio::null()).stderr(Stdio::null());
         let (sender, receiver) = mpsc::channel();
         let reading = std::thread::Builder::new().spawn(move || {

@@ -4,8 +4,8 @@
 //! [`binary`] reads ELF, PE and Mach-O files. [`Loader`] searches for their libraries by the rules
 //! in [`os`] and binds their symbols. The result is a [`process::Process`].
 //!
-//! This crate is internal to `torch-link-guard`, which pins its exact version. Its API may change
-//! in any release.
+//! This crate is an internal part of its workspace, whose other crates depend on its exact version. Its
+//! API may change in any release.
 
 pub mod binary;
 pub mod environment;

@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 
-/// A library's name without folder, prefix, version or wheel hash, in lower case:
-/// `libcudnn_ops.so.9` and `cudnn_ops64_9.dll` are both `cudnn_ops`.
+/// Returns a library's stem: its name in lower case, without folder, prefix, version or wheel hash. For
+/// example, `libfoo_ops.so.9` and `foo_ops64_9.dll` both have the stem `foo_ops`.
 pub fn stem(name: &OsStr) -> String {
     let name = crate::paths::name_of(name.as_ref())
         .to_string_lossy()
@@ -22,7 +22,7 @@ pub fn stem(name: &OsStr) -> String {
     .to_owned()
 }
 
-/// Parts of glibc, which must match the loader of the machine they run on.
+/// Whether a library is part of glibc, and so must match the loader of the machine that it runs on.
 pub fn is_glibc(stem: &str) -> bool {
     matches!(
         stem,
@@ -41,18 +41,18 @@ pub fn is_glibc(stem: &str) -> bool {
     ) || stem.starts_with("ld-linux")
 }
 
-/// musl's C library, by its own name and by Alpine's.
+/// Whether a file name is that of musl's C library, as musl or Alpine names it.
 pub fn is_musl(name: &str) -> bool {
     name == "libc.so" || name.starts_with("libc.musl-")
 }
 
-/// A version of glibc or of GCC's runtimes. Once released, such a version never gains or loses a
-/// symbol, so a library that has the version has all of its symbols.
+/// Whether this is a symbol version of glibc or of GCC's runtimes. Once released, such a version never
+/// gains or loses a symbol, so a library that has the version has all of its symbols.
 pub(crate) fn is_frozen_version(stem: &str, version: &[u8]) -> bool {
     (is_glibc(stem) || is_language_runtime(stem)) && version.last().is_some_and(u8::is_ascii_digit)
 }
 
-/// Debian's package for libraries that nearly every Linux system offers.
+/// Returns the Debian package of a library that nearly every Linux distribution offers.
 pub fn distribution_package(stem: &str) -> Option<&'static str> {
     Some(match stem {
         "stdc++" => "libstdc++6",
@@ -67,19 +67,20 @@ pub fn distribution_package(stem: &str) -> Option<&'static str> {
     })
 }
 
-/// An API set, which Windows maps to one of its own DLLs without any search.
+/// Whether a name is an API set, which Windows maps to one of its own DLLs without any search.
 pub(crate) fn is_api_set(lower_name: &str) -> bool {
     lower_name.starts_with("api-ms-") || lower_name.starts_with("ext-ms-")
 }
 
-/// Known DLLs, which a copy beside the program does not replace.
+/// Whether a DLL is one of Windows's KnownDLLs, which a copy beside the program cannot replace.
 pub fn is_known_dll(stem: &str) -> bool {
     const KNOWN: &str = "advapi32 combase comdlg32 gdi32 gdiplus imagehlp imm32 kernel32 kernelbase msvcrt normaliz ntdll \
         ole32 oleaut32 psapi rpcrt4 sechost setupapi shcore shell32 shlwapi ucrtbase user32 wldap32 ws2_32";
     KNOWN.split(' ').any(|known| known == stem)
 }
 
-/// Further DLLs in `System32`, for machines that have no such folder to look in.
+/// Whether a DLL is one of the other common ones in `System32`. The list serves when there is no such
+/// folder to look in.
 pub(crate) fn is_system_dll(stem: &str) -> bool {
     const SYSTEM: &str = "authz avicap32 avrt bcrypt bcryptprimitives cabinet cfgmgr32 comctl32 credui crypt32 cryptbase \
         cryptui d2d1 d3d11 d3d12 d3d9 d3dcompiler_47 dbgcore dbghelp dcomp dhcpcsvc dinput8 dnsapi dsound dwmapi dwrite \
@@ -96,7 +97,7 @@ pub enum MsvcRuntime {
     Debug,
 }
 
-/// Which flavour of Microsoft's C and C++ runtime a DLL belongs to.
+/// Returns which build of Microsoft's C and C++ runtime a DLL belongs to, if any.
 pub fn msvc_runtime(stem: &str) -> Option<MsvcRuntime> {
     let families = [
         "vcruntime140",
@@ -119,20 +120,21 @@ pub fn msvc_runtime(stem: &str) -> Option<MsvcRuntime> {
     })
 }
 
-/// macOS keeps these only in its shared cache, so no file shows them.
+/// Whether macOS keeps this library only in dyld's shared cache, so that there is no file for it.
 pub fn is_in_dyld_cache(install_name: &str) -> bool {
     ["/usr/lib/", "/System/Library/", "/System/iOSSupport/"]
         .iter()
         .any(|start| install_name.starts_with(start))
 }
 
-/// The cache's libraries that programs commonly name through `@rpath`.
+/// Whether a library is one of those in dyld's shared cache that programs commonly name through `@rpath`.
 pub(crate) fn is_apple_runtime(stem: &str) -> bool {
     stem.starts_with("swift")
         || matches!(stem, "c++" | "c++abi" | "iconv" | "objc" | "system" | "z")
 }
 
-/// Any C++ code may define the standard library's templates and the unwinder's references.
+/// Whether any C++ library may define this symbol, as with the standard library's templates and the
+/// unwinder's references.
 pub fn is_shared_cxx_symbol(symbol: &[u8]) -> bool {
     const STARTS: [&[u8]; 7] = [
         b"_ZSt",
@@ -146,7 +148,7 @@ pub fn is_shared_cxx_symbol(symbol: &[u8]) -> bool {
     STARTS.iter().any(|start| symbol.starts_with(start))
 }
 
-/// Symbols that an interpreter offers to the extensions it loads.
+/// Whether a host, such as Python, Node.js or Ruby, exports this symbol to the extensions that it loads.
 pub fn is_host_symbol(symbol: &str) -> bool {
     let starts = [
         "Py",
@@ -171,7 +173,7 @@ pub fn is_python_symbol(symbol: &str) -> bool {
     symbol.trim_start_matches('_').starts_with("Py")
 }
 
-/// The DLL of a Python interpreter, which is loaded before any extension that imports it.
+/// Whether a DLL is that of a Python interpreter, which is loaded before any extension that imports it.
 pub(crate) fn is_host_dll(stem: &str) -> bool {
     stem.strip_prefix("python3").is_some_and(|rest| {
         rest.trim_end_matches('t')
@@ -180,7 +182,7 @@ pub(crate) fn is_host_dll(stem: &str) -> bool {
     })
 }
 
-/// A program names these itself, so its copy is the one that libtorch gets.
+/// Whether a library is one of GCC's runtimes. A program depends on these directly, so all its libraries get its copy.
 pub fn is_language_runtime(stem: &str) -> bool {
     matches!(stem, "stdc++" | "gcc_s")
 }

@@ -17,13 +17,13 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     OsString::from_iter([path.as_os_str(), suffix.as_ref()]).into()
 }
 
-/// A relative path, spelled alike on every system.
+/// Spells a relative path with forward slashes, on every system.
 pub fn with_slashes(path: &Path) -> String {
     let parts: Vec<_> = path.iter().map(OsStr::to_string_lossy).collect();
     parts.join("/")
 }
 
-/// A name stored in a binary. Other hosts cannot have files with names that are not Unicode.
+/// Converts a name that is stored in a binary. The conversion is lossy outside Unix, where file names are Unicode.
 pub fn name_from_bytes(bytes: &[u8]) -> OsString {
     #[cfg(unix)]
     return <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).to_owned();
@@ -31,7 +31,7 @@ pub fn name_from_bytes(bytes: &[u8]) -> OsString {
     return String::from_utf8_lossy(bytes).into_owned().into();
 }
 
-/// The path that a `file:` URL names. None for any other text.
+/// Returns the path that a `file:` URL names, or `None` for any other text.
 pub fn from_file_url(url: &str) -> Option<PathBuf> {
     let rest = url.strip_prefix("file://")?.split('#').next()?;
     let bytes: Vec<u8> = percent_encoding::percent_decode_str(rest).collect();
@@ -51,7 +51,7 @@ pub fn split(text: &OsStr, separators: &[u8]) -> Vec<OsString> {
         .collect()
 }
 
-/// The prefix that a library folder belongs to.
+/// Returns the prefix that a library folder belongs to, such as `/usr` for `/usr/lib/x86_64-linux-gnu`.
 pub fn prefix_of(lib_dir: &Path) -> &Path {
     let parent = folder_of(lib_dir);
     if lib_dir.to_string_lossy().ends_with("-linux-gnu") {

@@ -5,23 +5,24 @@ use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RejectReason {
-    /// With the file offset of the byte that asks for it. None where the file does not say.
+    /// The file needs an executable stack. The value is the file offset of the flag, or `None` if the
+    /// file has no `PT_GNU_STACK` header.
     ExecutableStack(Option<u64>),
     ForbidsDlopen,
-    /// With the bytes that all the opened files need together.
+    /// The opened files need too much static TLS. The value is their total in bytes.
     StaticTls(u64),
     Misaligned,
     PackedRelocations,
-    /// The 3 of `x86-64-v3`.
+    /// The file needs a higher x86-64 level than the CPU has, such as 3 for `x86-64-v3`.
     CpuLevel(u32),
-    /// With the mount point.
+    /// The file is below this mount point, which is `noexec`.
     NoExecMount(PathBuf),
     RepeatedRpath(OsString),
     RepeatedNeed(OsString),
 }
 
 impl RejectReason {
-    /// The same file would load at the start of a program.
+    /// Whether only `dlopen` refuses the file, so that it would load at the start of a program.
     pub fn is_about_dlopen(&self) -> bool {
         matches!(
             self,
@@ -35,7 +36,8 @@ pub struct Rejection {
     /// An index into the objects of the process.
     pub object: usize,
     pub reject_reason: RejectReason,
-    /// False where it depends on something that the files do not tell.
+    /// Whether the loader is sure to refuse the file. It is false if that depends on something that the
+    /// files do not show.
     pub is_certain: bool,
 }
 

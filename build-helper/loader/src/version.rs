@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// Up to three numbers, shown as they were written: drivers have versions like `535.104.05`.
+/// A version of up to three numbers. It is displayed as it was written, since drivers have versions like `535.104.05`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version {
     numbers: [u32; 3],
@@ -21,7 +21,7 @@ impl Version {
         }
     }
 
-    /// The version that `text` starts with: `2.15.0` in `2.15.0+cu132`.
+    /// Parses the version that `text` starts with, such as `2.15.0` in `2.15.0+local`.
     pub fn leading(text: &str) -> Option<Self> {
         let digits = text
             .split(|c: char| !c.is_ascii_digit() && c != '.')
@@ -41,7 +41,7 @@ impl Version {
         })
     }
 
-    /// The version that follows `label` on its line, past quotes and punctuation.
+    /// Parses the version that follows `label` on the same line, skipping quotes and punctuation.
     pub fn after(text: &str, label: &str) -> Option<Self> {
         let (_, rest) = text.split_once(label)?;
         Self::leading(rest.trim_start_matches([' ', '\t', '"', '\'', ',', '=', ':']))
@@ -55,12 +55,12 @@ impl Version {
         self.numbers[0]
     }
 
-    /// Major and minor.
+    /// Returns the major and minor numbers.
     pub fn series(&self) -> (u32, u32) {
         (self.numbers[0], self.numbers[1])
     }
 
-    /// How many numbers were written.
+    /// Returns how many numbers were written.
     pub fn precision(&self) -> usize {
         self.text.split('.').count()
     }
@@ -90,18 +90,18 @@ impl FromStr for Version {
     }
 }
 
-/// The order of names with numbers in them: `cuda-12.9` comes before `cuda-12.10`.
+/// Orders names by the numbers in them, so that `name-12.9` comes before `name-12.10`.
 pub(crate) fn oldest_first(one: &[u8], other: &[u8]) -> Ordering {
     compare_names(one, other, |order| order)
 }
 
-/// Higher numbers first, and otherwise by the alphabet.
+/// Orders names with higher numbers first, and otherwise alphabetically.
 pub fn newest_first(one: &[u8], other: &[u8]) -> Ordering {
     compare_names(one, other, Ordering::reverse)
 }
 
 fn compare_names(one: &[u8], other: &[u8], of_numbers: fn(Ordering) -> Ordering) -> Ordering {
-    // A whole number, or any other byte.
+    // A piece is a run of digits, or any other single byte.
     let pieces = |name| <[u8]>::chunk_by(name, |a, b| a.is_ascii_digit() && b.is_ascii_digit());
     let compare = |(a, b): (&[u8], &[u8])| {
         if !(a[0].is_ascii_digit() && b[0].is_ascii_digit()) {

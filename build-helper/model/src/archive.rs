@@ -13,25 +13,26 @@ use rawzip::{CompressionMethod, Crc32, ZipArchive, ZipArchiveEntryWayfinder, Zip
 use crate::content::Flaw;
 
 const MOST_ENTRIES: usize = 200_000;
-/// Real models store their tensors uncompressed, so only source code ever grows when unpacked.
+/// The most bytes by which an archive may grow when it is unpacked. Real models store their tensors
+/// uncompressed, so only source code grows.
 const MOST_GROWTH: u64 = 1 << 30;
-/// For all that is read into memory: code, pickles and metadata.
+/// The most bytes that are unpacked into memory, for code, pickles and metadata together.
 const MOST_UNPACKED: u64 = 32 << 20;
 
 pub struct Archive<'a> {
     zip: ZipSliceArchive<&'a [u8]>,
     bytes: &'a [u8],
-    /// Sorted by name.
+    /// The entries, sorted by name.
     entries: Vec<Entry>,
     unpacked: Cell<u64>,
 }
 
 pub struct Entry {
-    /// Without the top folder, which is named after the file as it was first saved.
+    /// The entry's path without the top folder, which is named after the file as it was first saved.
     pub name: String,
     pub size: u64,
     method: CompressionMethod,
-    /// 0 where PyTorch was told to write none.
+    /// The CRC-32, or 0 if PyTorch was told to write none.
     checksum: u32,
     place: ZipArchiveEntryWayfinder,
 }
@@ -66,7 +67,9 @@ impl<'a> Archive<'a> {
         if packed > bytes.len() as u64 {
             return Err(Flaw::damaged("its entries overlap, or reach past its end"));
         } else if size.saturating_sub(packed) > MOST_GROWTH {
-            return Err(Flaw::damaged("it unpacks to far more than a model would"));
+            return Err(Flaw::damaged(
+                "it unpacks to far more bytes than a real model would",
+            ));
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Self {
@@ -78,17 +81,19 @@ impl<'a> Archive<'a> {
     }
 
     pub fn entry(&self, name: &str) -> Option<&Entry> {
-        self.below(name).next().filter(|entry| entry.name == name)
+        self.with_prefix(name)
+            .next()
+            .filter(|entry| entry.name == name)
     }
 
-    /// Those whose names have this start.
-    pub fn below(&self, start: &str) -> impl Iterator<Item = &Entry> {
+    /// Returns the entries whose names begin with `start`.
+    pub fn with_prefix(&self, start: &str) -> impl Iterator<Item = &Entry> {
         let first = self.entries.partition_point(|entry| *entry.name < *start);
         let rest = &self.entries[first..];
         rest[..rest.partition_point(|entry| entry.name.starts_with(start))].iter()
     }
 
-    /// Where its bytes lie in the file, unless they are compressed.
+    /// Returns the range of the entry's bytes in the file, or `None` if they are compressed.
     pub(crate) fn stored_range(&self, entry: &Entry) -> Result<Option<Range<u64>>, Flaw> {
         let range = self.range(entry)?;
         Ok((entry.method == CompressionMethod::STORE).then_some(range))
@@ -111,8 +116,8 @@ impl<'a> Archive<'a> {
         Ok(contents.into())
     }
 
-    /// Verifies the checksums, which libtorch does not: it computes with whatever the weights have become.
-    /// The weights are read from `file`, because the mapping would keep all of them in memory.
+    /// Verifies the checksums. libtorch does not, and computes with corrupted weights. The weights are
+    /// read from `file`, because the mapping would keep all of them in memory.
     pub(crate) fn verify_checksums(&self, mut file: &File) -> Result<(), Flaw> {
         let mut buffer = vec![0; 256 << 10];
         for entry in self.entries.iter().filter(|entry| entry.checksum != 0) {
@@ -147,7 +152,7 @@ impl<'a> Archive<'a> {
         &self.bytes[range.start as usize..range.end as usize]
     }
 
-    /// Never gives more than the size that the directory states.
+    /// Passes the entry's contents to `take` in chunks. Never unpacks more than the size that the directory states.
     fn unpack(&self, entry: &Entry, mut take: impl FnMut(&[u8])) -> Result<(), Flaw> {
         let mut packed = self.slice(self.range(entry)?);
         if entry.method == CompressionMethod::STORE {

@@ -13,7 +13,7 @@ pub struct Capability {
 }
 
 impl Capability {
-    /// From the number in `sm_86`.
+    /// Converts the number in a name such as `sm_86`.
     pub const fn from_sm(number: u32) -> Self {
         Self {
             major: number / 10,
@@ -33,7 +33,7 @@ impl FromStr for Capability {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let lower = text.to_ascii_lowercase();
-        // PyTorch's and CMake's lists say with these which kind of code to build for the GPU.
+        // In PyTorch's and CMake's lists, these suffixes say which kind of code to build for the GPU.
         let bare = ["+ptx", "-real", "-virtual"]
             .iter()
             .find_map(|kind| lower.strip_suffix(kind))
@@ -47,7 +47,7 @@ impl FromStr for Capability {
             }
             plain => plain.to_owned(),
         };
-        // A bare 12 could be sm_12 or 12.0, and a card's name, such as 4090, is no capability.
+        // A bare 12 could be sm_12 or 12.0, and a card's name, such as 4090, is not a capability.
         match digits.parse() {
             Ok(number @ 20..300) => Ok(Self::from_sm(number)),
             _ => Err("a compute capability such as sm_86 or 8.6".to_owned()),

@@ -46,13 +46,13 @@ struct Node {
     metadata: BTreeMap<String, String>,
 }
 
-/// None for an archive without compiled code.
+/// Reads an AOTInductor package. Returns `None` for an archive without compiled code.
 pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>, Flaw> {
     let mut models = BTreeMap::<&str, Vec<&Entry>>::new();
-    // Before PyTorch 2.8 there was no top folder, so `data` has been taken for it.
+    // Before PyTorch 2.8 there was no top folder, so `Archive` has stripped `data` in its place.
     for entry in archive
-        .below(&format!("data/{FOLDER}"))
-        .chain(archive.below(FOLDER))
+        .with_prefix(&format!("data/{FOLDER}"))
+        .chain(archive.with_prefix(FOLDER))
     {
         let below = entry.name.split_once(FOLDER).map_or("", |(_, rest)| rest);
         if let Some((model, _)) = below.split_once('/').filter(|(_, name)| !name.is_empty()) {
@@ -65,7 +65,7 @@ pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>,
     let (mut parts, mut operators) = (Vec::new(), BTreeMap::new());
     for (name, entries) in &models {
         parts.push(part(archive, file, name, entries)?);
-        // The calls are listed in a file with the library's name.
+        // The operators that a library calls are listed in a JSON file with the library's name.
         let name = library(entries).and_then(|library| library.name.rsplit_once('.'));
         if let Some(entry) = name.and_then(|(name, _)| archive.entry(&format!("{name}.json"))) {
             for Call { node } in json::<Calls>(archive, entry)?.nodes {
@@ -81,7 +81,7 @@ pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>,
     Ok((!parts.is_empty()).then_some(Package { parts, operators }))
 }
 
-fn ending<'a>(entries: &[&'a Entry], end: &str) -> impl Iterator<Item = &'a Entry> {
+fn with_suffix<'a>(entries: &[&'a Entry], end: &str) -> impl Iterator<Item = &'a Entry> {
     let all = entries.iter().copied();
     all.filter(move |entry| entry.name.ends_with(end))
 }
@@ -89,7 +89,7 @@ fn ending<'a>(entries: &[&'a Entry], end: &str) -> impl Iterator<Item = &'a Entr
 fn library<'a>(entries: &[&'a Entry]) -> Option<&'a Entry> {
     [".wrapper.so", ".so", ".pyd"]
         .into_iter()
-        .find_map(|end| ending(entries, end).next())
+        .find_map(|end| with_suffix(entries, end).next())
 }
 
 fn json<T: DeserializeOwned>(archive: &Archive, entry: &Entry) -> Result<T, Flaw> {
@@ -109,19 +109,19 @@ fn part(
     name: &str,
     entries: &[&Entry],
 ) -> Result<Part, Flaw> {
-    let metadata: Metadata = match ending(entries, "_metadata.json").next() {
+    let metadata: Metadata = match with_suffix(entries, "_metadata.json").next() {
         Some(entry) => json(archive, entry)?,
         None => Metadata::default(),
     };
     let library = library(entries);
-    if library.is_none() && ending(entries, ".cpp").next().is_none() {
+    if library.is_none() && with_suffix(entries, ".cpp").next().is_none() {
         return Err(entries[0].flaw("its model has no shared library"));
     }
     let mut kernels = Vec::new();
-    for entry in ending(entries, ".cubin") {
+    for entry in with_suffix(entries, ".cubin") {
         kernels.extend(cubin_kernel(&archive.contents(entry)?));
     }
-    for entry in ending(entries, ".fatbin") {
+    for entry in with_suffix(entries, ".fatbin") {
         let range = archive.stored_range(entry)?;
         let containers = range.and_then(|range| fatbin::containers(file, range).ok());
         kernels.extend(containers.into_iter().flatten().flatten());
@@ -148,7 +148,7 @@ fn part(
     })
 }
 
-/// Triton compiles for `sm_90a` and the like wherever there is such a variant.
+/// Returns the kernel that Triton compiles for a GPU. It uses a variant such as `sm_90a` wherever there is one.
 fn machine_code(capability: Capability) -> Kernel {
     Kernel {
         is_ptx: false,
@@ -161,7 +161,8 @@ fn machine_code(capability: Capability) -> Kernel {
     }
 }
 
-/// The architecture is one byte of the ELF flags: the lowest before version 8 of CUDA's ABI, then the next.
+/// Reads a cubin's architecture from its ELF flags. It is the lowest byte before version 8 of CUDA's
+/// ABI, and the second byte from then on.
 fn cubin_kernel(cubin: &[u8]) -> Option<Kernel> {
     let header = Elf::parse_header(cubin).ok()?;
     let shift = if header.e_ident[EI_ABIVERSION] < 8 {

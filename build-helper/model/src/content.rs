@@ -1,4 +1,4 @@
-//! What a model file turned out to be. Plain data, which the hook's plan carries too.
+//! The description of a model file. It is plain data, so that the linker hook's plan can include it.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
@@ -12,12 +12,12 @@ use crate::fatbin::Kernel;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     pub path: PathBuf,
-    /// Of the file as it was read.
+    /// The stamp of the file when it was read, which shows whether it has changed since.
     pub stamp: Option<String>,
     pub content: Content,
-    /// False for one that only a command's flag names, of which a build may know nothing.
+    /// Whether the build's settings name the model. It is false if only a command's flag does.
     pub is_named_to_build: bool,
-    /// It lists only the operators that libtorch has been found to lack.
+    /// Whether the operators have been narrowed down to those that libtorch lacks.
     pub is_screened: bool,
 }
 
@@ -29,20 +29,22 @@ pub enum Content {
     Unreadable(Flaw),
 }
 
+/// Why a model file cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Flaw {
-    /// How.
+    /// The file is damaged. The text says how.
     Damaged(String),
-    /// Which.
+    /// The file exceeds one of the reader's limits. The text says which.
     PastLimit(String),
 }
 
+/// A TorchScript model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Script {
-    /// None for a flatbuffer.
+    /// The version of the archive format. A flatbuffer has none.
     pub format: Option<u64>,
     pub operators: Vec<Operator>,
-    /// Its other methods, where it has no `forward`.
+    /// The model's public methods, if it has no `forward`.
     pub instead_of_forward: Option<Vec<String>>,
     pub training: Option<Training>,
     pub devices: Vec<NamedDevice>,
@@ -59,26 +61,28 @@ pub struct Operator {
     /// The arguments that the code passes by name.
     pub keywords: BTreeSet<String>,
     pub place: Option<Place>,
-    /// The file says that `torch.library` defined it.
+    /// Whether the file says that `torch.library` defined the operator in Python.
     pub is_from_python: bool,
 }
 
-/// A line of the Python that a model was made from.
+/// A line of the Python source that a model was made from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
     pub file: String,
     pub line: u64,
 }
 
+/// The evidence that a model was saved in training mode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Training {
-    /// A module of this class has its flag set, and heeds it.
+    /// A module of this class has its `training` flag set, and its results depend on that flag.
     Flag(String),
-    /// The code calls this operator as in training, whatever the flag says.
+    /// The code calls this operator in training mode, whatever the flag says.
     Traced(String, Option<Place>),
 }
 
-/// A device on which the code puts a tensor. The CPU counts only where that tensor then meets the model's own.
+/// A device that the code hard-codes for a tensor. The CPU counts only if that tensor is then combined
+/// with the model's inputs or weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamedDevice {
     pub name: String,
@@ -89,27 +93,28 @@ pub struct NamedDevice {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Package {
     pub parts: Vec<Part>,
-    /// Those that the compiled code calls through libtorch's dispatcher.
+    /// The operators that the compiled code calls through libtorch's dispatcher.
     pub operators: Vec<Operator>,
 }
 
-/// One model of a package.
+/// One model of an AOTInductor package.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Part {
-    /// The name by which libtorch's loader is asked for it.
+    /// The name by which a program asks libtorch to load this model.
     pub name: String,
-    /// Its shared library's bytes in the file. None if that is compressed, or left to be compiled.
+    /// The range of the model's shared library in the file. It is `None` if the library is compressed,
+    /// or not compiled yet.
     pub library: Option<Range<u64>>,
-    /// Such as `cuda`.
+    /// The device that the model was compiled for, such as `cuda`.
     pub device: Option<String>,
-    /// Such as `AVX512`.
+    /// The CPU instruction sets that the model was compiled for, such as `AVX512`.
     pub instructions: Vec<String>,
     pub kernels: Vec<Kernel>,
-    /// False where they are only what the metadata names.
+    /// Whether `kernels` was read from the GPU code itself. Otherwise it has only what the metadata names.
     pub has_all_kernels: bool,
 }
 
-/// The things that libtorch calls "corrupted" although they are whole.
+/// A format that libtorch cannot load as a model. It calls such a file "corrupted" although the file is intact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OtherFormat {
     LfsPointer,
@@ -132,7 +137,7 @@ impl Model {
         }
     }
 
-    /// With these operators alone, and nothing else that a link could not change.
+    /// Returns a copy with only these operators. It also drops the TorchScript details that linking cannot affect.
     pub fn with_only(&self, operators: Vec<Operator>) -> Self {
         let content = match &self.content {
             Content::Compiled(package) => Content::Compiled(Package {
@@ -167,10 +172,10 @@ impl Model {
 }
 
 impl Operator {
-    /// From `aten::add`, or `aten::add.Tensor`.
+    /// Parses a name such as `aten::add` or `aten::add.Tensor`.
     pub fn named(qualified: &str) -> Option<Self> {
         let (namespace, name) = qualified.split('.').next()?.split_once("::")?;
-        // A namespace is also tried as the name of a folder.
+        // The namespace is also used as the name of a folder, so it must be a plain word.
         let is_word =
             |text: &str| !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_');
         (is_word(namespace) && is_word(name)).then(|| Self {
@@ -180,7 +185,7 @@ impl Operator {
         })
     }
 
-    /// Whether its namespace is one that only libtorch fills.
+    /// Whether the operator is in a namespace that only libtorch defines.
     pub fn is_built_in(&self) -> bool {
         matches!(self.namespace.as_str(), "aten" | "prim")
     }
@@ -215,7 +220,9 @@ impl Display for OtherFormat {
             Self::Pickle => "a Python pickle, as old versions of torch.save write",
             Self::Safetensors => "a safetensors file, which holds weights but no code",
             Self::WebPage => "a web page",
-            Self::NotZip => "neither a zip archive nor a flatbuffer, as libtorch's models are",
+            Self::NotZip => {
+                "neither a zip archive nor a flatbuffer, the two formats that libtorch loads"
+            }
             Self::Export => "a torch.export (.pt2) archive that is not compiled",
             Self::StateDict => "a state_dict or another torch.save file, which holds no code",
             Self::Legacy => "TorchScript in the format of PyTorch 1.2 and earlier",

@@ -20,13 +20,14 @@ const KIND_MACHINE_CODE: u16 = 2;
 const FLAG_EXACT: u64 = 0x10_0000;
 const FLAG_FAMILY: u64 = 0x20_0000;
 
+/// The GPUs that a kernel runs on, relative to its own architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Reach {
-    /// This architecture, and later ones as far as the kind of code allows.
+    /// The kernel runs on its architecture, and on later ones as far as machine code or PTX allows.
     General,
-    /// `sm_100f`: later ones of the same major version.
+    /// The kernel also runs on later architectures of the same major version, as `sm_100f` does.
     Family,
-    /// `sm_90a`: this one alone.
+    /// The kernel runs only on its own architecture, as `sm_90a` does.
     Exact,
 }
 
@@ -39,7 +40,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Each one once. None if there are none.
+    /// Sorts the kernels and removes duplicates. Returns `None` if there are none.
     pub fn sorted(mut kernels: Vec<Self>) -> Option<Vec<Self>> {
         kernels.sort_unstable();
         kernels.dedup();
@@ -79,7 +80,7 @@ struct ContainerHeader {
     body_size: u64,
 }
 
-/// The part that all releases of nvcc have in common.
+/// The part of an entry's header that all releases of nvcc have in common.
 #[derive(Pread)]
 struct EntryHeader {
     kind: u16,
@@ -95,7 +96,7 @@ struct EntryHeader {
 }
 
 impl EntryHeader {
-    /// None for other kinds of code, such as that for link-time optimisation.
+    /// Returns the entry's kernel, or `None` for other kinds of code, such as that for link-time optimisation.
     fn kernel(&self) -> Option<Kernel> {
         let reach = match self.flags {
             flags if flags & FLAG_EXACT != 0 => Reach::Exact,
@@ -110,12 +111,12 @@ impl EntryHeader {
     }
 }
 
-/// The architectures of each container in `range`. A container holds one source file's code.
+/// Returns the architectures of each container in `range`. A container has the code of one source file.
 pub fn containers(file: &MappedFile, range: Range<u64>) -> Result<Vec<Vec<Kernel>>> {
     let (mut offset, mut containers) = (range.start, Vec::new());
     while range.end.saturating_sub(offset) >= CONTAINER_HEADER_SIZE {
         if u32::from_le_bytes(file.array(offset)?) != MAGIC {
-            // Padding between containers.
+            // This is padding between containers.
             offset += 8 - (offset - range.start) % 8;
             continue;
         }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use scroll::{LE, Pread};
 
 use crate::code;
-use crate::code::{Saved, Source};
+use crate::code::{SavedData, Source};
 use crate::content::{Flaw, Operator, Script};
 
 const MODULE_STATE: usize = 3;
@@ -18,10 +18,10 @@ const FUNCTION_OPERATORS: usize = 2;
 const KIND_BOOL: u8 = 2;
 const KIND_OBJECT: u8 = 10;
 const KIND_FUNCTION: u8 = 16;
-/// Tables may share their contents, so a small file can describe a vast tree.
+/// The most bytes to read. Tables may share their contents, so a small file can describe a huge tree.
 const MOST_WORK: usize = 64 << 20;
 
-/// Every method takes and gives offsets into the file, and fails where one leads out of it.
+/// A flatbuffer. Its methods work with file offsets, and return `None` if an offset points outside the file.
 struct Buffer<'a> {
     bytes: &'a [u8],
     work: Cell<usize>,
@@ -42,7 +42,7 @@ impl<'a> Buffer<'a> {
         at.checked_add(self.word(at)?)
     }
 
-    /// The inner None is for a field that has its default value.
+    /// Returns the offset of a table's field. The inner `None` means that the field has its default value.
     fn field(&self, table: usize, number: usize) -> Option<Option<usize>> {
         let back: i32 = self.bytes.pread_with(table, LE).ok()?;
         let layout = table.checked_add_signed(-(back as isize))?;
@@ -60,7 +60,7 @@ impl<'a> Buffer<'a> {
             .map_or(Some(0), |at| self.word(at))
     }
 
-    /// The start and the count of a vector's items.
+    /// Returns the offset and the number of a vector's items.
     fn vector(&self, table: usize, number: usize, width: usize) -> Option<(usize, usize)> {
         let Some(at) = self.field(table, number)? else {
             return Some((0, 0));
@@ -104,7 +104,7 @@ impl<'a> Buffer<'a> {
         Some(String::from_utf8_lossy(self.text(table, number)?).into_owned())
     }
 
-    /// The contents of an `IValue`, if it is of this kind.
+    /// Returns the offset of an `IValue`'s contents, if the value is of this kind.
     fn value(&self, table: usize, kind: u8) -> Option<usize> {
         let is_of_kind = *self.bytes.get(self.field(table, 0)??)? == kind;
         self.follow(self.field(table, 1)?.filter(|_| is_of_kind)?)
@@ -114,7 +114,7 @@ impl<'a> Buffer<'a> {
 #[derive(Default)]
 struct Module<'a> {
     sources: Vec<(String, &'a [u8])>,
-    /// Of its bytecode, which is all that a file for the lite interpreter has.
+    /// The operators in the module's bytecode. A file for the lite interpreter has bytecode but no sources.
     operators: BTreeMap<String, Operator>,
     top_class: Option<String>,
     classes_in_training: BTreeSet<String>,
@@ -139,7 +139,7 @@ pub fn script(bytes: &[u8]) -> Result<Script, Flaw> {
     code::require_within_limit(module.sources.iter().map(|(_, text)| text.len() as u64))?;
     let sources = module.sources.into_iter();
     let sources = sources.map(|(name, text)| Source::new(name, text));
-    let saved = Saved {
+    let saved = SavedData {
         top_class: module.top_class,
         classes_in_training: &|| module.classes_in_training.clone(),
         constants_with_axes: &Vec::new,
@@ -161,7 +161,7 @@ fn module<'a>(buffer: &Buffer<'a>) -> Option<Module<'a>> {
     let types = buffer.tables(root, MODULE_TYPES)?;
     let top = buffer.number(root, MODULE_STATE)?;
     for (index, &value) in values.iter().enumerate() {
-        // The first value is written first, and so lies at the very end of the file.
+        // This detects a truncated file: the first value is written first, and so is at the very end of the file.
         buffer.field(value, 0)?;
         if let Some(function) = buffer.value(value, KIND_FUNCTION) {
             for operator in buffer.tables(function, FUNCTION_OPERATORS)? {

@@ -3,8 +3,7 @@
 //! [`read`] understands TorchScript archives and AOTInductor packages, and names the other formats
 //! that people mistake for them. It runs nothing.
 //!
-//! This crate is internal to `torch-link-guard`, which pins its exact version. Its API may change
-//! in any release.
+//! This crate is internal to `torch-link-guard`, which depends on its exact version. Its API may change in any release.
 
 mod archive;
 mod capability;

@@ -10,11 +10,12 @@ use crate::archive::Archive;
 use crate::content::{Content, Flaw, Model, OtherFormat};
 use crate::{compiled, flatbuffer, torchscript};
 
+/// How much of a model file to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
-    /// The directory and the code, which take the same time for any size of model.
+    /// Reads the directory and the code, which takes the same time for any size of model.
     Code,
-    /// The weights too, for their checksums.
+    /// Also reads the weights, to verify their checksums.
     Whole,
 }
 
@@ -37,7 +38,7 @@ fn content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw
         [_, _, _, _, b'P', b'T', b'M', b'F', ..] => {
             return flatbuffer::script(bytes).map(Content::TorchScript);
         }
-        [b'P'] | [b'P', b'K', ..] => return of_archive(path, file, depth),
+        [b'P'] | [b'P', b'K', ..] => return archive_content(path, file, depth),
         text if text.starts_with(b"version https://git-lfs") => OtherFormat::LfsPointer,
         [0x80, 2..=5, ..] => OtherFormat::Pickle,
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => OtherFormat::Safetensors,
@@ -46,13 +47,13 @@ fn content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw
     }))
 }
 
-fn of_archive(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
+fn archive_content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
     let archive = Archive::open(file.all())?;
     if depth == Depth::Whole {
         archive.verify_checksums(&files::open(path).map_err(Flaw::damaged)?)?;
     }
     let has = |name: &str| archive.entry(name).is_some();
-    let has_folder = |start: &str| archive.below(start).next().is_some();
+    let has_folder = |start: &str| archive.with_prefix(start).next().is_some();
     Ok(if has("constants.pkl") && has("data.pkl") {
         Content::TorchScript(torchscript::script(&archive)?)
     } else if let Some(package) = compiled::compiled(&archive, file)? {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-/// Bounds the memory of [`value`].
+/// The most opcodes that [`value`] reads, which bounds its memory.
 const MOST_STEPS_FOR_VALUE: usize = 1 << 20;
-/// Bounds the time of [`classes_in_training`] and [`gpu_of_storages`].
+/// The most opcodes that [`classes_in_training`] and [`gpu_of_storages`] read, which bounds their time.
 const MOST_STEPS_FOR_FLAGS: usize = 4 << 20;
 const DEEPEST_VALUE: u8 = 32;
 
@@ -22,7 +22,7 @@ enum Step<'a> {
     Other(u8),
 }
 
-/// Ends at the first opcode that libtorch would not write.
+/// Decodes the opcodes, up to the first one that libtorch would not write.
 fn steps(mut rest: &[u8]) -> impl Iterator<Item = Step<'_>> {
     fn number(rest: &mut &[u8], width: usize) -> Option<u64> {
         let bytes = rest.split_off(..width)?.iter().rev();
@@ -75,7 +75,7 @@ fn class_name(global: &[u8]) -> String {
     String::from_utf8_lossy(global.trim_ascii_end()).replace('\n', ".")
 }
 
-/// The class of the pickled object.
+/// Returns the class of the pickled object.
 pub(crate) fn top_class(pickle: &[u8]) -> Option<String> {
     steps(pickle).take(2).find_map(|step| match step {
         Step::Global(name) => Some(class_name(name)),
@@ -83,8 +83,8 @@ pub(crate) fn top_class(pickle: &[u8]) -> Option<String> {
     })
 }
 
-/// The classes that have an object whose `training` is true. An attention layer keeps its rate of
-/// dropout here and not in its code, and does not count if that is zero.
+/// Returns the classes that have an object whose `training` is true. An attention layer does not count
+/// if its dropout rate, which is in the pickle and not in its code, is zero.
 pub(crate) fn classes_in_training(pickle: &[u8]) -> BTreeSet<String> {
     const NEW_OBJECT: Step = Step::Other(0x81);
     const END_OF_OBJECT: Step = Step::Other(b'b');
@@ -92,7 +92,7 @@ pub(crate) fn classes_in_training(pickle: &[u8]) -> BTreeSet<String> {
     const TRAINING: Step = Step::Text(b"training");
     const DROPOUT: Step = Step::Text(b"dropout");
     let (mut memo, mut found) = (HashMap::new(), BTreeSet::new());
-    // The class of each object that has not ended, and whether it counts.
+    // For each unfinished object, this has its class and whether it counts as being in training.
     let mut open: Vec<(&[u8], bool)> = Vec::new();
     let (mut last, mut global) = (Step::Other(0), &[][..]);
     for step in steps(pickle).take(MOST_STEPS_FOR_FLAGS) {
@@ -185,7 +185,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// All that is on the stack at the end, which for libtorch's own records may be several values.
+/// Evaluates a pickle, and returns its final stack. For libtorch's own records, that may be several values.
 pub fn value(pickle: &[u8]) -> Option<Vec<Value<'_>>> {
     let (mut stack, mut marks) = (Vec::<Value>::new(), Vec::new());
     let mut memo = HashMap::new();
@@ -213,7 +213,7 @@ pub fn value(pickle: &[u8]) -> Option<Vec<Value<'_>>> {
             }
             Step::Other(b')' | b']') => Value::of(Vec::new())?,
             Step::Other(b't') => Value::of(from(marks.pop())?)?,
-            // libtorch fills a list or a dictionary in one step, so the empty one below can go.
+            // libtorch fills a list or a dictionary in one step, so the empty one on the stack can be replaced.
             Step::Other(b'e' | b'u') => {
                 let items = from(marks.pop())?;
                 stack.pop()?;

@@ -1,15 +1,15 @@
-//! From an offset in saved code back to the Python that it came from, through its `.debug_pkl`.
+//! Maps an offset in saved code back to its line of Python, through the code's `.debug_pkl` file.
 
 use crate::content::Place;
 use crate::pickle;
 use crate::pickle::Value;
 
-/// Of the source around one call.
+/// The most bytes of source text to read for one call.
 const LONGEST_TEXT: usize = 1 << 20;
 
 pub fn place_of(debug_records: &[u8], offset: usize) -> Option<Place> {
     let stack = pickle::value(debug_records)?;
-    // Since PyTorch 1.13 the texts stand in a table, and the records hold indices.
+    // Since PyTorch 1.13 the texts are in a table, and the records have indices into it.
     let (table, records) = match stack.last()?.items() {
         [Value::Text(_), table, records] => (table.items(), records.items()),
         records => (&[][..], records),
@@ -53,7 +53,8 @@ fn text_of(value: &Value, table: &[Value]) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// A trace records the call stack in place of the source, innermost first: `file(line): function`.
+/// Returns the innermost frame outside PyTorch, or else the innermost of all. A trace records the call
+/// stack in place of the source, innermost first, as lines of `file(line): function`.
 fn users_frame(text: &str) -> Option<Place> {
     let frame = |line: &str| {
         let (file, number) = line.rsplit_once("): ")?.0.rsplit_once('(')?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::archive::{Archive, Entry};
-use crate::code::{Location, Saved, Source};
+use crate::code::{Location, SavedData, Source};
 use crate::content::{Flaw, Script};
 use crate::pickle::Value;
 use crate::{code, pickle, places};
@@ -20,7 +20,7 @@ pub fn script(archive: &Archive) -> Result<Script, Flaw> {
         .ok_or_else(|| Flaw::damaged("its `version` record holds no number"))?;
 
     let files: Vec<&Entry> = archive
-        .below("code/")
+        .with_prefix("code/")
         .filter(|entry| entry.name.ends_with(".py"))
         .collect();
     code::require_within_limit(files.iter().map(|entry| entry.size))?;
@@ -40,7 +40,7 @@ pub fn script(archive: &Archive) -> Result<Script, Flaw> {
         let records = contents(&format!("{}.debug_pkl", files[location.source].name))?;
         places::place_of(&records.ok()?, location.offset)
     };
-    let saved = Saved {
+    let saved = SavedData {
         top_class: pickle::top_class(&data),
         classes_in_training: &|| pickle::classes_in_training(&data),
         constants_with_axes: &|| constants_with_axes(&constants),
@@ -54,7 +54,8 @@ pub fn script(archive: &Archive) -> Result<Script, Flaw> {
     })
 }
 
-/// A tensor is pickled as a call with its storage, its offset and its sizes.
+/// Returns, for each constant, whether it is a tensor with at least one axis. A tensor is pickled as a
+/// call with its storage, its offset and its sizes.
 fn constants_with_axes(pickle: &[u8]) -> Vec<bool> {
     let stack = pickle::value(pickle).unwrap_or_default();
     let has_axes = |constant: &Value| match constant.items() {

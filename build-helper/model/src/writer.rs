@@ -11,7 +11,7 @@ use crate::archive::{Archive, Entry};
 
 /// A model with fewer bytes of weights than this is loaded as it is.
 const MOST_WEIGHTS_LOADED: u64 = 64 << 20;
-/// A tensor of up to this many bytes is kept, since a model's code may look at such a one while it loads.
+/// Tensors of up to this many bytes are kept, since a model's code may read them while it loads.
 const SMALL_TENSOR: u64 = 4 << 10;
 
 pub struct ArchiveWriter(ZipArchiveWriter<BufWriter<File>>);
@@ -23,7 +23,7 @@ impl ArchiveWriter {
         )?))))
     }
 
-    /// `name` is without the top folder that libtorch expects.
+    /// Adds a file. `name` does not include the top folder that libtorch expects.
     pub fn add(&mut self, name: &str, contents: &[u8]) -> io::Result<()> {
         let name = format!("model/{name}");
         let (mut entry, config) = self.0.new_file(&name).start().map_err(io::Error::other)?;
@@ -38,8 +38,10 @@ impl ArchiveWriter {
     }
 }
 
-/// Copies a large TorchScript archive with its large tensors left empty. libtorch compiles the same code and builds
-/// the same modules from the copy, without the memory for the weights. Returns false where the model needs no copy.
+/// Copies a large TorchScript archive with its large tensors left empty. libtorch compiles the same
+/// code and builds the same modules from the copy, without the memory for the weights.
+///
+/// Returns false if the model is small or cannot be unpacked, in which case the original should be loaded.
 pub fn write_without_weights(model: &Path, copy: &Path) -> io::Result<bool> {
     let file = MappedFile::open(model, &Budget::default())?;
     let Ok(archive) = Archive::open(file.all()) else {
@@ -51,18 +53,21 @@ pub fn write_without_weights(model: &Path, copy: &Path) -> io::Result<bool> {
                 .iter()
                 .any(|folder| entry.name.starts_with(folder))
     };
-    let sizes = archive.below("").filter(is_weight).map(|entry| entry.size);
+    let sizes = archive
+        .with_prefix("")
+        .filter(is_weight)
+        .map(|entry| entry.size);
     if sizes.sum::<u64>() < MOST_WEIGHTS_LOADED {
         return Ok(false);
     }
     let mut writer = ArchiveWriter::create(copy)?;
     for entry in archive
-        .below("")
+        .with_prefix("")
         .filter(|entry| !entry.name.is_empty() && !entry.name.ends_with('/'))
     {
         match Some(entry)
-            .filter(|own| !is_weight(own))
-            .map(|own| archive.contents(own))
+            .filter(|kept| !is_weight(kept))
+            .map(|kept| archive.contents(kept))
             .transpose()
         {
             Ok(contents) => writer.add(&entry.name, &contents.unwrap_or_default())?,

@@ -6,15 +6,16 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// The first argument of a host that is to be the child. The job's folder follows it.
+/// The first argument that makes a host act as the child. The job's folder follows it.
 pub const CHILD_ARGUMENT: &str = "--torch-link-guard-child";
-/// The first argument of a host that is to clean up after the child. The trial's folder follows it.
+/// The first argument that makes a host act as the watchdog, which cleans up after the child. The
+/// trial's folder follows it.
 pub const WATCHDOG_ARGUMENT: &str = "--torch-link-guard-watchdog";
-/// Holds the job's folder, in the child and in whatever the child starts.
+/// The variable with the job's folder. It is set in the child, and inherited by whatever the child starts.
 pub const JOB_VARIABLE: &str = "_TORCH_LINK_GUARD_JOB";
-/// Holds the path of the program whose `main` must not run.
+/// The variable with the path of the program whose `main` must not run.
 pub const PROGRAM_VARIABLE: &str = "_TORCH_LINK_GUARD_PROGRAM";
-/// The job's folder has this name, inside the trial's.
+/// The name of the job's folder inside the trial's folder.
 pub const JOB_FOLDER: &str = "job";
 /// The child prints this after each task, so that the parent can tell which task printed what.
 pub const END_OF_TASK: &str = "\0";
@@ -23,7 +24,7 @@ pub const END_OF_TASK: &str = "\0";
 pub enum Action {
     /// Opens the library at `path`. A library that is loaded already is only looked up.
     Open,
-    /// Does the same, and directs the following tasks to that library. An empty path stands for the program.
+    /// Opens libtorch at `path`, and directs the following tasks to it. An empty path stands for the program.
     OpenLibtorch,
     /// Confirms that a backend has replaced libtorch's placeholder. `name` is `CUDA` or `XPU`.
     ConfirmBackend,
@@ -31,7 +32,7 @@ pub enum Action {
     LoadScript,
     /// Loads the model `name` from the AOTInductor package at `path`.
     LoadPackage,
-    /// Asks the driver's library at `path` for its first GPU. Without one, the job ends here.
+    /// Asks the driver's library at `path` for its first GPU. If there is no GPU, the job ends here.
     FindGpu,
 }
 
@@ -51,7 +52,7 @@ pub struct Task {
     pub name: String,
 }
 
-/// The child answers each task that it survives with one of the first three.
+/// A report from the child. Each task that it survives gives one event other than `Crashed`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     Passed,
@@ -75,7 +76,7 @@ pub fn write_tasks(folder: &Path, tasks: &[Task]) -> io::Result<()> {
     std::fs::write(folder.join("tasks"), bytes)
 }
 
-/// Returns the tasks once, so that a copy of the child which a constructor has forked finds none.
+/// Reads the tasks and deletes their file, so that a copy of the child that a constructor has forked finds none.
 pub fn take_tasks(folder: &Path) -> Option<Vec<Task>> {
     let bytes = std::fs::read(folder.join("tasks")).ok()?;
     std::fs::remove_file(folder.join("tasks")).ok()?;

@@ -9,36 +9,42 @@ use std::process::{Command, Stdio};
 use crate::job::{CHILD_ARGUMENT, JOB_VARIABLE, PROGRAM_VARIABLE};
 use crate::system;
 
-/// This crate as a shared library. It is empty where build.rs could not make one.
-static IN_PLACE_OF_MAIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+/// This crate, compiled as a shared library. It is empty if build.rs could not make one.
+static PRELOAD_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 
-/// glibc appends the child's process number to this name.
+/// The name of the loader's debug log. glibc appends the child's process ID to it.
 const LOADER_LOG: &str = "loader-log";
 
+/// How to start the child.
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
     /// A program that calls [`serve_if_asked`](crate::serve_if_asked).
     pub host: PathBuf,
-    /// glibc's loader, on Linux.
+    /// The path of glibc's loader, on Linux.
     pub loader: Option<PathBuf>,
-    /// The user's program, which is then the child in place of the host. It needs `loader`.
+    /// The user's program, to run as the child in place of the host. This requires `loader`.
     pub program: Option<PathBuf>,
-    /// The libraries to load at start, as if the child were linked with them. They need `loader`.
+    /// The libraries to load at start, as if the child were linked with them. This requires `loader`.
     pub preload: Vec<PathBuf>,
-    /// The variable that holds the library path, and its folders.
+    /// The name of the library path variable, and the folders to put in it.
     pub library_path: Option<(&'static str, Vec<PathBuf>)>,
     /// The child's whole environment, apart from the library path.
     pub variables: Vec<(OsString, OsString)>,
 }
 
 impl Launch {
-    /// The command may refer to the files in `open_files`, which must stay open while it runs.
+    /// Builds the command. It may refer to the files that this adds to `open_files`, which must stay
+    /// open while it runs.
     pub(crate) fn command(&self, folder: &Path, open_files: &mut Vec<File>) -> io::Result<Command> {
         let mut variables = self.variables.clone();
         let mut set = |name: &str, value: &OsStr| variables.push((name.into(), value.to_owned()));
         set(JOB_VARIABLE, folder.as_ref());
         if let Some((variable, folders)) = &self.library_path {
-            let names = Vec::from_iter(folders.iter().map(|own| listable(own, ":;", open_files)));
+            let names = Vec::from_iter(
+                folders
+                    .iter()
+                    .map(|path| list_safe_folder(path, ":;", open_files)),
+            );
             set(
                 variable,
                 &std::env::join_paths(names).map_err(io::Error::other)?,
@@ -47,7 +53,7 @@ impl Launch {
         let mut preload = Vec::from_iter(
             self.preload
                 .iter()
-                .map(|own| listable_file(own, open_files)),
+                .map(|path| list_safe_file(path, open_files)),
         );
         let list = |names: &[PathBuf]| std::env::join_paths(names).map_err(io::Error::other);
         let mut command = Command::new(self.program.as_ref().unwrap_or(&self.host));
@@ -56,15 +62,16 @@ impl Launch {
             set("LD_DEBUG_OUTPUT", folder.join(LOADER_LOG).as_ref());
             if let Some(program) = &self.program {
                 let library = folder.join("in-place-of-main.so");
-                std::fs::write(&library, IN_PLACE_OF_MAIN)?;
-                preload.insert(0, listable_file(&library, open_files));
+                std::fs::write(&library, PRELOAD_LIBRARY)?;
+                preload.insert(0, list_safe_file(&library, open_files));
                 require_preloadable(loader, &self.host, program, &preload[0])?;
                 set(PROGRAM_VARIABLE, program.as_ref());
                 set("LD_PRELOAD", &list(&preload)?);
             } else if list_libraries(Command::new(loader).args(["--preload", ""]), &self.host)
                 .is_ok()
             {
-                // Unlike the variable, this option is not inherited by what a constructor starts. It came in glibc 2.30.
+                // Unlike LD_PRELOAD, this option is not inherited by a program that a constructor
+                // starts. It came in glibc 2.30.
                 command = Command::new(loader);
                 command
                     .arg("--preload")
@@ -94,7 +101,7 @@ pub(crate) fn initialised_files(folder: &Path, child: u32) -> Vec<PathBuf> {
     files.map(PathBuf::from).collect()
 }
 
-/// glibc only warns of a library that it cannot preload, and would go on to the program's `main`.
+/// Fails unless glibc will preload `library` into `program`. If it cannot, glibc only warns, and runs the real `main`.
 fn require_preloadable(
     loader: &Path,
     host: &Path,
@@ -109,7 +116,7 @@ fn require_preloadable(
     let listing = list_libraries(Command::new(loader).env("LD_PRELOAD", library), host)?;
     match listing.contains(&*library.to_string_lossy()) {
         true => Ok(()),
-        false if IN_PLACE_OF_MAIN.is_empty() => Err(io::Error::other(
+        false if PRELOAD_LIBRARY.is_empty() => Err(io::Error::other(
             "torch-link-guard was built without the library that takes the place of `main`",
         )),
         false => Err(io::Error::other(format!(
@@ -119,7 +126,7 @@ fn require_preloadable(
     }
 }
 
-/// Has the loader list a program's libraries, which runs none of them.
+/// Has the loader list a program's libraries, without running any of their code.
 fn list_libraries(loader: &mut Command, program: &Path) -> io::Result<String> {
     let output = loader.arg("--list").arg(program).output()?;
     match output.status.success() {
@@ -130,23 +137,24 @@ fn list_libraries(loader: &mut Command, program: &Path) -> io::Result<String> {
     }
 }
 
-/// The folder of a library must keep its place, since the library's own search path starts there.
-fn listable_file(file: &Path, open_files: &mut Vec<File>) -> PathBuf {
+/// Returns a path to `file` that is safe in a preload list. The file is named through its real folder,
+/// since the library's own search path is relative to that.
+fn list_safe_file(file: &Path, open_files: &mut Vec<File>) -> PathBuf {
     match file.parent().zip(file.file_name()) {
-        Some((folder, name)) => listable(folder, ": ", open_files).join(name),
+        Some((folder, name)) => list_safe_folder(folder, ": ", open_files).join(name),
         None => file.to_owned(),
     }
 }
 
-/// glibc splits its lists at `separators` and expands `$`, with no way to escape either.
-/// A folder with such a character is therefore opened, and named through /proc.
-fn listable(folder: &Path, separators: &str, open_files: &mut Vec<File>) -> PathBuf {
-    let is_awkward = |name: &OsStr| {
+/// Returns a path to `folder` that is safe in one of glibc's lists. glibc splits them at `separators` and expands `$`,
+/// with no way to escape either. A folder with such a character is therefore opened, and named through /proc.
+fn list_safe_folder(folder: &Path, separators: &str, open_files: &mut Vec<File>) -> PathBuf {
+    let has_special_character = |name: &OsStr| {
         let name = name.to_string_lossy();
         name.contains(|c: char| c == '$' || separators.contains(c))
     };
     if cfg!(target_os = "linux")
-        && is_awkward(folder.as_os_str())
+        && has_special_character(folder.as_os_str())
         && let Ok(file) = File::open(folder)
     {
         #[cfg(unix)]

@@ -27,7 +27,9 @@ pub use {
 /// Returns at once, unless this process was started as the host of a trial. Call it first in `main`.
 pub fn serve_if_asked() {
     match &Vec::from_iter(std::env::args_os())[..] {
-        [_, role, folder] if role == job::WATCHDOG_ARGUMENT => system::be_watchdog(folder.as_ref()),
+        [_, role, folder] if role == job::WATCHDOG_ARGUMENT => {
+            system::run_watchdog(folder.as_ref())
+        }
         [_, role, folder] if role == job::CHILD_ARGUMENT => child::serve(folder.as_ref()),
         _ => {}
     }

@@ -52,21 +52,25 @@ extern "C" fn trial() -> c_int {
     child::serve(&variable_at_start(JOB_VARIABLE).unwrap_or_default())
 }
 
-/// This library also reaches any program that a constructor starts, and that one keeps its `main`. In doubt, none does.
+/// Whether this process is not the user's program. A program that a constructor starts also gets this
+/// library, and must keep its `main`. If that cannot be determined, `main` is replaced.
 fn is_another_program() -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|own| (own.dev(), own.ino()));
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let wanted = variable_at_start(PROGRAM_VARIABLE).and_then(|path| identity(&path));
     wanted
         .zip(identity("/proc/self/exe".as_ref()))
-        .is_some_and(|(wanted, own)| wanted != own)
+        .is_some_and(|(wanted, running)| wanted != running)
 }
 
 /// Reads a variable as it was before any constructor could change it.
-#[expect(clippy::disallowed_methods, reason = "only a parent of ours sets it")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "only our own parent process sets it"
+)]
 fn variable_at_start(name: &str) -> Option<PathBuf> {
     let all = std::fs::read("/proc/self/environ").unwrap_or_default();
     let mut variables = all.split(|&byte| byte == 0);
-    let value = variables.find_map(|own| own.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+    let value = variables.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
     value
         .map(OsStr::from_bytes)
         .map(PathBuf::from)

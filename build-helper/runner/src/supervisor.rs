@@ -1,4 +1,4 @@
-//! The parent's side: it starts the child, holds it to its limits, and collects its answers.
+//! The parent process. It starts the child, enforces its limits, and collects its events.
 
 use std::io::{self, PipeReader, Read};
 use std::path::{Path, PathBuf};
@@ -14,18 +14,19 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const MOST_OUTPUT: usize = 256 << 10;
 
 pub struct Limits<'a> {
-    /// Gives the time for the task at an index. The first task's time includes the child's start.
+    /// Returns the time limit of the task at an index. The first task's time includes starting the child.
     pub time: &'a dyn Fn(usize) -> Duration,
-    /// The bytes of memory that the child may fill.
+    /// The most bytes of memory that the child may use.
     pub memory: u64,
-    /// The bytes that a sound child may well need.
+    /// The bytes of memory that a healthy child can be expected to need.
     pub expected_memory: u64,
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
+/// How the child ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
-    /// The child exited or crashed. Only its events tell whether it had finished.
+    /// The child exited or crashed. Only its events show whether it had finished.
     Exited(ExitStatus),
     /// The system or the user ended the child.
     Killed,
@@ -40,16 +41,19 @@ pub struct Outcome {
     pub end: End,
     /// What the child printed after its last event.
     pub output: String,
-    /// The library or program in which the child ended, where that is known.
+    /// The library or program in which the child ended, if that is known.
     pub ended_in: Option<PathBuf>,
     /// Every file whose constructors ran, on Linux.
     pub initialised: Vec<PathBuf>,
-    /// Whether the child may have been refused the memory that it was expected to need. If not, a failed allocation was a bug.
+    /// Whether the child may have been refused the memory that it was expected to need. If not, a
+    /// failed allocation was a bug.
     pub is_memory_scarce: bool,
 }
 
 /// Runs the tasks in a child process. No process is left when this returns.
-/// `trial_folder` is an absolute path that is the trial's own. On Unix it is removed if this process is killed.
+///
+/// `trial_folder` is the absolute path of a folder that only this trial uses. On Unix, the folder is
+/// removed if this process is killed.
 pub fn run(
     launch: &Launch,
     tasks: &[Task],
@@ -79,7 +83,7 @@ pub fn run(
         _ => None,
     });
     events.retain(|event| !matches!(event, Event::Crashed(_)));
-    // A path through /proc means something only while its folder is open.
+    // A path through /proc is valid only while its folder is open, so it is resolved now.
     let readable = |file: PathBuf| match file.starts_with("/proc") {
         true => file.canonicalize().unwrap_or(file),
         false => file,
@@ -107,7 +111,7 @@ pub fn run(
     })
 }
 
-/// The memory is never touched, so asking costs nothing.
+/// Whether this process can allocate so many bytes. The memory is never touched, so the test costs nothing.
 fn can_reserve(bytes: u64) -> bool {
     let mut block = Vec::<u8>::new();
     let is_reserved =
@@ -138,7 +142,7 @@ fn wait(child: &mut Child, folder: &Path, limits: &Limits) -> io::Result<End> {
     }
 }
 
-/// Keeps only the end of the output, however much the child prints.
+/// Reads the child's output on another thread. Only the end is kept, however much the child prints.
 fn read_in_background(mut reader: PipeReader) -> io::Result<Receiver<String>> {
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {

@@ -1,4 +1,4 @@
-//! The symbol index of a static library.
+//! Reads the symbol index of a static library.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use super::budget::Budget;
 use super::error::{Error, Result};
 use super::mapped_file::MappedFile;
 
-/// Up to `limit` names that a System V or GNU archive defines.
+/// Returns up to `limit` of the symbols that a System V or GNU archive defines.
 pub fn defined_symbols(path: &Path, limit: u32) -> Result<Vec<Vec<u8>>> {
     first_names(&MappedFile::open(path, &Budget::default())?, limit)
 }

@@ -1,18 +1,19 @@
-//! The limit on work, which the files of one analysis share.
+//! Limits the work that the files of one analysis can cause together.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
 use super::error::{Error, Result};
 
-/// Bytes that one analysis may read or produce. The real wheels take a small part of it.
+/// The bytes that one analysis may read or produce. The largest real programs need a small part of it.
 const WORK_LIMIT: u64 = 256 << 20;
 
-/// Limits the total work on a set of files, so that none of them can cause a hang.
+/// Limits the total work on a set of files, so that none of them can cause a hang. Clones share one counter.
 #[derive(Clone, Default)]
 pub struct Budget(Rc<Cell<u64>>);
 
 impl Budget {
+    /// Charges `amount` bytes of work. Fails once the total is over the limit.
     pub fn spend(&self, amount: usize) -> Result<()> {
         let spent = &*self.0;
         let total = spent.get().saturating_add(amount as u64);
@@ -23,6 +24,7 @@ impl Budget {
         Ok(())
     }
 
+    /// Fails if the limit has been exceeded.
     pub fn check(&self) -> Result<()> {
         self.spend(0)
     }

@@ -1,4 +1,4 @@
-//! The description that all three formats share.
+//! [`Binary`], the description of a file that ELF, PE and Mach-O share.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -24,9 +24,9 @@ pub enum Section {
     Constants,
     /// String literals, which only Mach-O keeps apart from other constants.
     Strings,
-    /// Any other section of an ELF or PE file.
+    /// An ELF or PE section with this name.
     Named(&'static str),
-    /// Only in a PE file.
+    /// The resources of a PE file.
     Resources,
 }
 
@@ -41,10 +41,12 @@ pub(super) trait Contents {
     }
 }
 
+/// An executable or a shared library.
 pub struct Binary {
     pub platform: Platform,
     pub kind: Kind,
-    /// True also for an executable that the loader takes for a library.
+    /// Whether the loader accepts the file as a library. This is also true of an ELF executable that is
+    /// not marked as one.
     pub serves_as_library: bool,
     pub linkage: Linkage,
     contents: Rc<dyn Contents>,
@@ -92,7 +94,7 @@ impl Binary {
         self.export(name).is_some()
     }
 
-    /// The first bytes of an exported constant or function.
+    /// Returns the first `N` bytes of an exported constant or function.
     pub fn exported_bytes<const N: usize>(&self, name: &str) -> Option<[u8; N]> {
         match self.export(name)? {
             Export::At(offset) => self.file().array(offset).ok(),
@@ -100,11 +102,12 @@ impl Binary {
         }
     }
 
+    /// Returns the range of file offsets that a section occupies.
     pub fn section(&self, section: Section) -> Option<Range<u64>> {
         self.contents.section(section)
     }
 
-    /// Empty for a file without that section, or with one larger than any real file's.
+    /// Returns a section's bytes. They are empty if the section is missing, or larger than any real file's.
     pub fn section_bytes(&self, section: Section) -> &[u8] {
         const LONGEST: u64 = 512 << 20;
         let range = self
@@ -122,7 +125,7 @@ impl Binary {
         self.contents.demands()
     }
 
-    /// The first three numbers of the version that Windows shows for the file.
+    /// Returns the first three numbers of the version that Windows shows for the file.
     pub fn file_version(&self) -> Option<[u16; 3]> {
         const SIGNATURE: [u8; 4] = 0xfeef_04bd_u32.to_le_bytes();
         let start = self
@@ -137,7 +140,7 @@ impl Binary {
         Some([number(10)?, number(8)?, number(14)?])
     }
 
-    /// Where `text` stands among the file's constants.
+    /// Returns the file offset of `text` among the file's constants.
     pub fn find_constant(&self, text: &str) -> Option<u64> {
         let range = self.section(Section::Constants).unwrap_or(0..u64::MAX);
         self.file().find(range, text.as_bytes())

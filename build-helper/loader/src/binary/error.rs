@@ -2,18 +2,18 @@
 
 use std::io;
 
-/// Why a file cannot be used, as the end of a sentence about it.
+/// Why a file cannot be used. Each message is a clause that ends a sentence about the file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// Text, since an `io::Error` cannot be cloned.
+    /// The text of an `io::Error`, which itself cannot be cloned.
     #[error("{0}")]
     Io(String),
     #[error("it is empty")]
     Empty,
-    /// Holds what the file looks like instead.
+    /// The file is no binary. The value says what it looks like instead.
     #[error("it is {0}, not an executable or shared library")]
     OtherFormat(&'static str),
-    /// Java's class files start like a universal Mach-O file.
+    /// The file starts like a universal Mach-O file but is not one, as a Java class file does.
     #[error("it is not an executable or shared library")]
     NotUniversal,
     #[error("it is an ELF file for a system other than Linux")]

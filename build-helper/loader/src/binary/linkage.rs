@@ -1,21 +1,22 @@
-//! What a file asks of the loader.
+//! The libraries and search paths that a file names in its headers.
 
 use std::ffi::OsString;
 
-/// More libraries than any real file names.
+/// The most libraries that a file may need. No real file comes close.
 pub(super) const MOST_NEEDS: usize = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NeedKind {
     Required,
-    /// Loaded if it is there.
+    /// The library is loaded if it is found.
     Weak,
-    /// Loaded at the first call into it.
+    /// The library is loaded at the first call into it.
     Delayed,
-    /// Required, and its exports count as this file's.
+    /// The library is required, and its exports count as this file's.
     Reexported,
 }
 
+/// A library that a file depends on, as in a `DT_NEEDED` entry.
 #[derive(Clone, Debug)]
 pub struct Need {
     pub name: OsString,
@@ -31,11 +32,12 @@ pub struct Linkage {
     pub rpath: Vec<OsString>,
     /// `DT_RUNPATH`: a search path for this file alone.
     pub runpath: Option<Vec<OsString>>,
+    /// Whether `DF_1_NODEFLIB` is set, which excludes the loader's default folders from the search.
     pub no_default_folders: bool,
 }
 
 impl Linkage {
-    /// The file's own search path: a `DT_RUNPATH` silences a `DT_RPATH`.
+    /// Returns the file's own search path. A `DT_RUNPATH` overrides a `DT_RPATH`.
     pub fn search_path(&self) -> &[OsString] {
         self.runpath.as_ref().unwrap_or(&self.rpath)
     }

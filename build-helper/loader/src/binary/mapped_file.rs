@@ -17,12 +17,12 @@ use crate::files::Identity;
 
 const LONGEST_TABLE: u64 = 64 << 20;
 const LONGEST_NAME: usize = 64 << 10;
-/// How much a search covers between two looks at the budget.
+/// The bytes that a search covers between two checks of the budget.
 const SEARCH_STEP: usize = 64 << 10;
-/// The least that a read costs, however few its bytes.
+/// The minimum that a read is charged, however short it is.
 const READ_COST: usize = 16;
 
-/// The address space that a large mapping must leave, so that `ulimit -v` ends in a report.
+/// The address space that must stay free after a large file is mapped, so that a tight `ulimit -v` leads to a report.
 const RESERVE: usize = 128 << 20;
 const LARGE_FILE: usize = 1 << 20;
 
@@ -33,12 +33,12 @@ pub struct MappedFile {
 }
 
 impl MappedFile {
-    /// The file is closed again at once, so any number of them can be in use.
+    /// Maps a file. The file is closed again at once, so any number of them can be in use.
     pub fn open(path: &Path, budget: &Budget) -> io::Result<Self> {
         Self::open_part(path, 0..u64::MAX, budget)
     }
 
-    /// As much of `range` as the file has, as if that were all of it.
+    /// Maps as much of `range` as the file has, and treats that part as the whole file.
     pub fn open_part(path: &Path, range: Range<u64>, budget: &Budget) -> io::Result<Self> {
         let file = files::open(path)?;
         let metadata = file.metadata()?;
@@ -51,7 +51,7 @@ impl MappedFile {
             }
         })?;
         #[cfg(unix)]
-        if is_mostly_holes(&metadata) {
+        if is_sparse(&metadata) {
             // Reading ahead would make each scattered read fill megabytes with zeros.
             let _ = map.advise(memmap2::Advice::Random);
         }
@@ -81,7 +81,7 @@ impl MappedFile {
         self.map.len() as u64
     }
 
-    /// For a reader that has limits of its own.
+    /// Returns all the bytes without charging the budget. The caller must limit its own work.
     pub fn all(&self) -> &[u8] {
         &self.map
     }
@@ -96,7 +96,7 @@ impl MappedFile {
         }
     }
 
-    /// Fails unless the file holds all of these bytes.
+    /// Returns the range of `size` bytes at `offset`. Fails if the range reaches past the end of the file.
     pub fn require(&self, offset: u64, size: u64) -> Result<Range<u64>> {
         match offset.checked_add(size) {
             Some(end) if end <= self.length() => Ok(offset..end),
@@ -104,7 +104,7 @@ impl MappedFile {
         }
     }
 
-    /// Everything from `offset` on. The caller charges the budget for what it reads of that.
+    /// Returns everything from `offset` on. The caller charges the budget for the part that it reads.
     pub(super) fn rest(&self, offset: u64) -> Result<&[u8]> {
         let bytes: &[u8] = &self.map;
         if offset > bytes.len() as u64 {
@@ -143,21 +143,21 @@ impl MappedFile {
         }
     }
 
-    /// By hand, since goblin's `Strtab` walks the whole table and takes only UTF-8.
+    /// Reads a NUL-terminated string. goblin's `Strtab` is not used, because it walks the whole table
+    /// and accepts only UTF-8.
     pub fn c_string(&self, offset: u64) -> Result<&[u8]> {
         let rest = self.rest(offset)?;
-        let within_reach = &rest[..rest.len().min(LONGEST_NAME)];
-        let text = CStr::from_bytes_until_nul(within_reach).ok();
+        let window = &rest[..rest.len().min(LONGEST_NAME)];
+        let text = CStr::from_bytes_until_nul(window).ok();
         let text = text.map(CStr::to_bytes);
-        self.budget
-            .spend(128 + text.unwrap_or(within_reach).len())?;
-        text.ok_or_else(|| match within_reach.len() {
+        self.budget.spend(128 + text.unwrap_or(window).len())?;
+        text.ok_or_else(|| match window.len() {
             LONGEST_NAME => Error::Damaged("a name without an end"),
             _ => self.cut_short(),
         })
     }
 
-    /// The offset of the first `needle` in `range`. None also once the budget is spent.
+    /// Returns the offset of the first `needle` in `range`. Returns `None` if there is none, or if the budget runs out.
     pub fn find(&self, range: Range<u64>, needle: &[u8]) -> Option<u64> {
         let end = range.end.min(self.length());
         for start in (range.start..end).step_by(SEARCH_STEP) {
@@ -173,7 +173,7 @@ impl MappedFile {
 }
 
 #[cfg(unix)]
-fn is_mostly_holes(metadata: &std::fs::Metadata) -> bool {
+fn is_sparse(metadata: &std::fs::Metadata) -> bool {
     let stored = std::os::unix::fs::MetadataExt::blocks(metadata).saturating_mul(512);
     stored < metadata.len() / 16
 }
@@ -184,7 +184,8 @@ fn map(file: &File, start: u64, length: u64) -> io::Result<Mmap> {
         return MmapOptions::new().len(0).map_anon()?.make_read_only();
     }
     let length = usize::try_from(length).map_err(io::Error::other)?;
-    // A trial that is never read. Past the file's end it takes address space, but no memory.
+    // This larger mapping only tests that the reserve is free, and is never read. Past the end of the
+    // file it takes address space, but no memory.
     if cfg!(unix) && length >= LARGE_FILE {
         map_exactly(file, start, length.saturating_add(RESERVE))?;
     }
@@ -254,7 +255,7 @@ mod tests {
         let open = || MappedFile::open(sparse.path(), &Budget::default()).unwrap();
         assert_eq!(open().length(), 0);
         sparse.as_file().set_len(1 << 40).unwrap();
-        assert!(is_mostly_holes(&sparse.as_file().metadata().unwrap()));
+        assert!(is_sparse(&sparse.as_file().metadata().unwrap()));
         assert_eq!(open().array((1 << 40) - 2), Ok([0, 0]));
         assert_eq!(open().bytes(0, 1 << 30), Err(Error::TableTooLarge(1 << 30)));
     }

@@ -19,7 +19,7 @@ impl Binary {
         Self::read(MappedFile::open(path, &Budget::default())?, preferred)
     }
 
-    /// `preferred` picks the slice of a universal Mach-O file.
+    /// Reads a mapped file. If it is a universal Mach-O file, the slice for the `preferred` CPU is used.
     pub fn read(file: MappedFile, preferred: Cpu) -> Result<Self> {
         let binary = match file.bytes(0, file.length().min(64))? {
             [] => return Err(Error::Empty),

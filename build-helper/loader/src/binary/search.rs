@@ -2,7 +2,9 @@
 
 use std::io::BufRead;
 
-/// Looks for the needle's rarest byte with `skip_until`, which is optimised even when this crate is not.
+/// Returns the offset of the first `needle` in `haystack`.
+///
+/// It scans for the needle's rarest byte with `skip_until`, which is optimised even when this crate is not.
 pub fn position(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     const COMMONEST_FIRST: &[u8] = b"\0 \xff\x01eatinrsol_.dcumpf0123gbh\nvxy";
     let rarity = |byte: &u8| {

@@ -8,13 +8,13 @@ use super::error::Result;
 
 #[derive(Clone, Debug)]
 pub struct Import {
-    /// A PE import by ordinal is `#` and the number.
+    /// The symbol's name. For a PE import by ordinal, it is `#` and the number.
     pub name: Vec<u8>,
     pub version: Option<Rc<[u8]>>,
-    /// The library that the linker saw define it, where the file records that.
+    /// The library that defined the symbol at link time, if the file records that.
     pub library: Option<Rc<OsStr>>,
     pub(super) gnu_hash: u32,
-    /// Its place in an ELF file's symbol table.
+    /// The symbol's index in an ELF file's symbol table.
     pub(super) index: u32,
 }
 
@@ -37,8 +37,8 @@ impl Import {
     }
 }
 
-/// `hash * 33 + byte`, four bytes at a time: C++ names are long, and each step waits for the last.
-/// goblin's own takes only UTF-8.
+/// Computes the GNU hash, `hash * 33 + byte`. It takes four bytes at a time, because C++ names are long
+/// and each step depends on the previous one. goblin's function accepts only UTF-8.
 pub(super) fn gnu_hash(mut name: &[u8]) -> u32 {
     let mut hash = 5381_u32;
     while let [a, b, c, d, rest @ ..] = name {
@@ -55,14 +55,15 @@ pub(super) fn gnu_hash(mut name: &[u8]) -> u32 {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Export {
-    /// Defined here, at this offset in the file.
+    /// The symbol is defined at this offset in the file.
     At(u64),
-    /// Defined here, at no known offset.
+    /// The symbol is defined in the file, at no known offset.
     Defined,
-    /// A PE export that stands for one in another DLL.
+    /// The symbol is a PE forwarder to an export of another DLL.
     Forwarded { library: OsString, name: Vec<u8> },
 }
 
+/// A symbol version, such as `GLIBC_2.17`, that a file needs from a library.
 #[derive(Clone, Debug)]
 pub struct VersionNeed {
     pub library: OsString,
@@ -73,19 +74,20 @@ pub struct VersionNeed {
 /// A function or variable that a file exports as its own: not weak, and not copied from a library.
 #[derive(Clone, Copy, Debug)]
 pub struct Definition {
-    /// Of its name, with the lowest bit set.
+    /// The GNU hash of the symbol's name, with the lowest bit set.
     pub hash: u32,
     pub(super) index: u32,
 }
 
 pub trait Symbols {
-    /// The imports that must be defined somewhere; weak ones are left out, and so are those of
-    /// versions that the caller knows to be whole.
-    fn imports(&self, is_whole: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>>;
+    /// Returns the imports that must be defined somewhere. Weak imports are left out. So are the
+    /// imports of each version for which `is_complete` says that the library has all of its symbols.
+    fn imports(&self, is_complete: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>>;
 
+    /// Returns the export that `import` would bind to in this file, if any.
     fn export(&self, import: &Import) -> Result<Option<Export>>;
 
-    /// The positions of those `imports` that are exported here, in rising order.
+    /// Returns the positions of the `imports` that this file exports, in ascending order.
     fn exported_among(&self, imports: &[Import]) -> Result<Vec<usize>> {
         let mut positions = Vec::new();
         for (position, import) in imports.iter().enumerate() {
@@ -96,7 +98,8 @@ pub trait Symbols {
         Ok(positions)
     }
 
-    /// Up to `limit` exports that a reference could use to keep this library linked, best first.
+    /// Returns up to `limit` anchors, best first. An anchor is an export that a program can refer to in
+    /// order to keep this library linked.
     fn anchors(&self, limit: usize) -> Result<Vec<Vec<u8>>>;
 
     /// Drops imports that the loader never looks up.
@@ -104,7 +107,8 @@ pub trait Symbols {
         Ok(())
     }
 
-    /// Those with a wanted hash. Reads no names, and lists none where no other file could take their calls.
+    /// Returns the definitions whose hash is wanted, without reading their names if possible. The list
+    /// is empty for formats in which one file's symbol cannot override another's.
     fn definitions(&self, _is_wanted: &dyn Fn(u32) -> bool) -> Result<Vec<Definition>> {
         Ok(Vec::new())
     }
@@ -113,7 +117,7 @@ pub trait Symbols {
         Ok(Vec::new())
     }
 
-    /// The lookups that the loader makes for this file among `names`, even of symbols that it defines.
+    /// Returns the symbols among `names` that the loader looks up for this file, including those that the file defines.
     fn references(&self, _names: &BTreeSet<Vec<u8>>) -> Result<Vec<Import>> {
         Ok(Vec::new())
     }
@@ -122,26 +126,26 @@ pub trait Symbols {
         Vec::new()
     }
 
-    /// The symbol versions defined here.
+    /// Returns the symbol versions that this file defines.
     fn versions(&self) -> &[Vec<u8>] {
         &[]
     }
 
-    /// Whether the file says anything of versions, if only those of its imports.
+    /// Whether the file has a symbol version table, even one that covers only its imports.
     fn has_version_table(&self) -> bool {
         false
     }
 }
 
-/// Tables that are small enough to be read whole.
+/// Symbol tables that are small enough to be read into memory whole.
 #[derive(Default)]
-pub(super) struct Listed {
+pub(super) struct SymbolLists {
     pub imports: Vec<Import>,
     pub exports: HashMap<Vec<u8>, Export>,
     pub anchors: Vec<Vec<u8>>,
 }
 
-impl Symbols for Listed {
+impl Symbols for SymbolLists {
     fn imports(&self, _: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
         Ok(self.imports.clone())
     }

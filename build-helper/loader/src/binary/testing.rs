@@ -1,4 +1,4 @@
-//! What the readers' unit tests share.
+//! Helpers for the unit tests of the binary readers.
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -18,7 +18,7 @@ pub(crate) fn for_all<S: Strategy>(values: S, check: impl Fn(S::Value)) {
     outcome.unwrap();
 }
 
-/// Little-endian.
+/// Encodes 32-bit words in little-endian order.
 pub fn words(values: &[u32]) -> Vec<u8> {
     values.iter().flat_map(|word| word.to_le_bytes()).collect()
 }

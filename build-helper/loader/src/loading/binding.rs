@@ -9,19 +9,19 @@ use crate::os::Lookup;
 use crate::process::{BindError, Link, Object, Resolution, Timing};
 use crate::{binary, libraries};
 
-/// Longer chains of forwarded or re-exported symbols are loops.
+/// A longer chain of forwarded or re-exported symbols is treated as a loop.
 const MOST_HOPS: u32 = 16;
 
 impl Loader {
-    /// Binds the imports of the objects that `wanted` picks. Forwarded exports can load further DLLs.
+    /// Binds the imports of the objects that `wanted` selects. Following a forwarded export can load more DLLs.
     pub fn bind(&mut self, wanted: impl Fn(&Object) -> bool) {
         let mut index = 0;
         while index < self.process.objects.len() && !self.is_cut_short() {
             let object = &self.process.objects[index];
             if self.binary(index).is_some() && object.timing != Timing::Optional && wanted(object) {
-                let (object, errors) = match self.errors(index) {
+                let (object, errors) = match self.bind_errors(index) {
                     Ok(errors) => (index, errors),
-                    // Reaching the limit on work is no fault of the file that was being read.
+                    // Running out of budget is not the fault of the file that was being read.
                     Err(_) if self.is_cut_short() => return,
                     Err((unreadable, error)) => {
                         (unreadable, vec![BindError::Unreadable(error.to_string())])
@@ -36,13 +36,14 @@ impl Loader {
         }
     }
 
-    pub(super) fn table_of(&self, index: usize) -> binary::Result<&dyn Symbols> {
+    pub(super) fn symbol_table(&self, index: usize) -> binary::Result<&dyn Symbols> {
         self.binary(index).ok_or(binary::Error::Empty)?.symbols()
     }
 
-    /// The error names the object whose tables could not be read.
-    fn errors(&mut self, index: usize) -> Result<Vec<BindError>, (usize, binary::Error)> {
-        let own = |error| (index, error);
+    /// Returns the versions and symbols that the object at `index` fails to bind. `Err` has the index
+    /// of the object whose tables could not be read.
+    fn bind_errors(&mut self, index: usize) -> Result<Vec<BindError>, (usize, binary::Error)> {
+        let blame_this_object = |error| (index, error);
         let lookup = self.process.platform.os.conventions().lookup;
         let links: HashMap<OsString, Resolution> = self.process.objects[index]
             .links
@@ -51,7 +52,7 @@ impl Loader {
             .collect();
         let provider_of = |import: &Import| links.get(import.library.as_deref()?).copied();
         let mut errors = self.version_errors(index, &links)?;
-        // One missing version takes all its symbols with it.
+        // All the symbols of a missing version are missing too, so there is no need to list them.
         if !errors.is_empty() {
             return Ok(errors);
         }
@@ -64,38 +65,46 @@ impl Loader {
             .links
             .iter()
             .any(may_hide_symbols);
-        // Half of all imports are from the system's runtimes, whose versions were checked above.
-        let is_whole = |need: &VersionNeed| {
+        // Half of all imports are from the system's runtimes. Their versions were checked above, which is enough.
+        let is_complete = |need: &VersionNeed| {
             let provider = links
                 .get(&need.library)
                 .copied()
                 .and_then(Resolution::loaded);
             index != 0
                 && !need.weak
-                && provider.is_some_and(|provider| self.has_all_of(provider, &need.version))
+                && provider.is_some_and(|provider| self.has_all_symbols_of(provider, &need.version))
         };
-        let mut loose = self
-            .table_of(index)
-            .and_then(|symbols| symbols.imports(&is_whole))
-            .map_err(own)?;
+        let mut flat_imports = self
+            .symbol_table(index)
+            .and_then(|symbols| symbols.imports(&is_complete))
+            .map_err(blame_this_object)?;
         let (mut missing, mut versioned) = (Vec::new(), BTreeMap::<usize, Vec<Import>>::new());
-        for import in loose.extract_if(.., |import| {
+        for import in flat_imports.extract_if(.., |import| {
             provider_of(import).is_some() || !sees_all_libraries
         }) {
             match (provider_of(&import).and_then(Resolution::loaded), lookup) {
                 (Some(provider), Lookup::Everywhere) => {
                     versioned.entry(provider).or_default().push(import)
                 }
-                (Some(provider), _) if !self.offers(provider, &import, 0)? => missing.push(import),
+                (Some(provider), _) if !self.provides(provider, &import, 0)? => {
+                    missing.push(import)
+                }
                 _ => {}
             }
         }
         for (provider, mut imports) in versioned {
-            let is_unfit = self.order.demands_version_tables()
+            let lacks_version_table = self.order.demands_version_tables()
                 && !self.symbols_of(provider)?.has_version_table();
             let mut lacking = BTreeSet::new();
             self.take_defined(provider, &mut imports, |defined| {
-                lacking.extend(defined.version.as_deref().filter(|_| is_unfit).map(text));
+                lacking.extend(
+                    defined
+                        .version
+                        .as_deref()
+                        .filter(|_| lacks_version_table)
+                        .map(text),
+                );
             })?;
             if !lacking.is_empty() {
                 errors.push(BindError::Versions {
@@ -112,17 +121,17 @@ impl Loader {
                 missing.append(&mut imports);
             }
             // ELF lets a versioned symbol move to another library.
-            loose.append(&mut imports);
+            flat_imports.append(&mut imports);
         }
-        self.drop_those_in_scope(index, &mut loose)?;
-        missing.append(&mut loose);
+        self.remove_defined_in_scope(index, &mut flat_imports)?;
+        missing.append(&mut flat_imports);
         if !missing.is_empty() {
-            self.table_of(index)
+            self.symbol_table(index)
                 .and_then(|symbols| symbols.retain_used(&mut missing))
-                .map_err(own)?;
+                .map_err(blame_this_object)?;
         }
         for import in &missing {
-            self.budget.spend(errors.len()).map_err(own)?;
+            self.budget.spend(errors.len()).map_err(blame_this_object)?;
             let (name, library) = (
                 text(&import.name),
                 provider_of(import).and_then(Resolution::loaded),
@@ -141,15 +150,16 @@ impl Loader {
         Ok(errors)
     }
 
-    /// Whether having the version proves its symbols. Private copies and small images may be pruned.
-    fn has_all_of(&self, index: usize, version: &[u8]) -> bool {
+    /// Whether a library that has `version` is sure to have all of that version's symbols. This is not
+    /// assumed of a private copy or of a library in a sysroot, since those may have been pruned.
+    fn has_all_symbols_of(&self, index: usize, version: &[u8]) -> bool {
         let library = &self.process.objects[index];
         self.root.is_host()
             && !library.found_by.is_built_in()
             && !library.found_by.is_environment()
             && libraries::is_frozen_version(&library.stem, version)
             && self
-                .table_of(index)
+                .symbol_table(index)
                 .is_ok_and(|symbols| !symbols.versions().is_empty())
     }
 
@@ -192,11 +202,11 @@ impl Loader {
     fn symbols_of(&self, index: usize) -> Result<&dyn Symbols, (usize, binary::Error)> {
         self.budget
             .spend(16)
-            .and_then(|()| self.table_of(index))
+            .and_then(|()| self.symbol_table(index))
             .map_err(|error| (index, error))
     }
 
-    /// Takes those that one object defines out of `imports`.
+    /// Removes from `imports` those that the object at `index` defines, and passes each to `take`.
     fn take_defined(
         &self,
         index: usize,
@@ -217,9 +227,9 @@ impl Loader {
         Ok(())
     }
 
-    /// ELF's flat lookup. Only existence matters, so the search can start with the direct
-    /// dependencies, where it nearly always ends.
-    fn drop_those_in_scope(
+    /// Removes the imports that any visible object defines, as in ELF's flat lookup. It does not matter which object
+    /// that is, so the search starts with the direct dependencies, where it nearly always ends.
+    fn remove_defined_in_scope(
         &self,
         index: usize,
         imports: &mut Vec<Import>,
@@ -230,7 +240,7 @@ impl Loader {
             .iter()
             .filter(|link| !link.opened)
             .filter_map(|link| link.resolution.loaded());
-        // What is left has no version, so it is likelier in a library that defines none.
+        // The remaining imports have no version, so they are more likely in a library that defines no versions.
         let (versioned, unversioned): (Vec<usize>, Vec<usize>) = direct.partition(|&other| {
             self.symbols_of(other)
                 .is_ok_and(|symbols| !symbols.versions().is_empty())
@@ -252,8 +262,8 @@ impl Loader {
         Ok(())
     }
 
-    /// PE's and Mach-O's lookup in one library, which may pass the question on.
-    fn offers(
+    /// Whether one library provides `import`, as in PE's and Mach-O's lookup. Follows forwarders and re-exports.
+    fn provides(
         &mut self,
         index: usize,
         import: &Import,
@@ -290,10 +300,10 @@ impl Loader {
             }
         };
         for (resolution, import) in next {
-            // A library that is absent has its own report.
+            // A missing library is reported separately, so its symbols count as found.
             if resolution
                 .loaded()
-                .map_or(Ok(true), |other| self.offers(other, &import, hops + 1))?
+                .map_or(Ok(true), |other| self.provides(other, &import, hops + 1))?
             {
                 return Ok(true);
             }

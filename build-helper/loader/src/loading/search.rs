@@ -1,4 +1,4 @@
-//! Follows a system's search order to the file that one name stands for.
+//! Finds the file for a library's name, by following the system's search order.
 
 use std::ffi::OsStr;
 use std::io::ErrorKind;
@@ -10,12 +10,12 @@ use crate::paths;
 use crate::platform::Cpu;
 use crate::process::{Cause, FORBIDDEN, FoundBy, NO_ADDRESS_SPACE, Step, UNOPENED};
 
-/// What one look at a path costs, in the budget's bytes.
-const COST_OF_A_LOOK: usize = 256;
+/// The budget that trying one path costs, in bytes.
+const COST_PER_PATH: usize = 256;
 
-/// Where a search ended.
+/// The result of a search.
 pub(super) enum Outcome {
-    /// The index of the object.
+    /// The library is the loaded object with this index.
     AlreadyLoaded(usize),
     File {
         path: PathBuf,
@@ -29,9 +29,9 @@ pub(super) enum Outcome {
 
 enum Attempt {
     Absent,
-    /// The path leads nowhere, for another reason than a missing file.
+    /// The path cannot be resolved, for a reason other than a missing file.
     Unopenable,
-    /// Passed over, but worth naming if nothing better turns up.
+    /// The file is skipped for this reason, which is reported if no usable file is found.
     Skipped(String),
     Fatal(String),
     AlreadyLoaded(usize),
@@ -46,7 +46,7 @@ impl Loader {
             return Outcome::System;
         }
         match self.search(self.order.steps(&self.process.objects, requester, name)) {
-            Outcome::Failed(Cause::Missing { .. }) if self.order.supplies_unseen(name) => {
+            Outcome::Failed(Cause::Missing { .. }) if self.order.is_assumed_present(name) => {
                 Outcome::System
             }
             outcome => outcome,
@@ -54,10 +54,10 @@ impl Loader {
     }
 
     pub(super) fn search(&self, steps: impl Iterator<Item = Step>) -> Outcome {
-        let (mut searched, mut passed_over) = (Vec::new(), None);
+        let (mut searched, mut first_skipped) = (Vec::new(), None);
         for step in steps {
             for folder in step.folders.iter() {
-                let cost = COST_OF_A_LOOK + folder.as_os_str().len() + step.file.len();
+                let cost = COST_PER_PATH + folder.as_os_str().len() + step.file.len();
                 if self.budget.spend(cost).is_err() {
                     return Outcome::Failed(Cause::Missing {
                         searched: Vec::new(),
@@ -71,13 +71,13 @@ impl Loader {
                     Attempt::Unopenable => {
                         if self.root.real(folder).join(&step.file).is_symlink() {
                             let reason = "it is a loop of symbolic links, or leads through a file";
-                            passed_over.get_or_insert((path, reason.to_owned()));
+                            first_skipped.get_or_insert((path, reason.to_owned()));
                         }
                         if self.order.gives_up_at(folder) {
                             break;
                         }
                     }
-                    Attempt::Skipped(reason) => drop(passed_over.get_or_insert((path, reason))),
+                    Attempt::Skipped(reason) => drop(first_skipped.get_or_insert((path, reason))),
                     Attempt::Fatal(reason) => return self.invalid(&path, reason),
                     Attempt::AlreadyLoaded(index) => return Outcome::AlreadyLoaded(index),
                     Attempt::Usable(binary) => {
@@ -98,7 +98,7 @@ impl Loader {
             }
             searched.push(step);
         }
-        match passed_over {
+        match first_skipped {
             Some((path, reason)) => self.invalid(&path, reason),
             None => Outcome::Failed(Cause::Missing { searched }),
         }
@@ -172,7 +172,7 @@ impl Loader {
         }
     }
 
-    /// The folders that a search goes through, in its order.
+    /// Returns the folders that the search for `name` goes through, in order.
     pub fn search_folders(&self, requester: usize, name: &OsStr) -> Vec<(FoundBy, PathBuf)> {
         let steps = self.order.steps(&self.process.objects, requester, name);
         steps
@@ -185,7 +185,7 @@ impl Loader {
             .collect()
     }
 
-    /// The other files that the search for an object would have accepted, in its order.
+    /// Returns the other files that the search for an object would have accepted, in search order.
     pub fn alternatives(&self, index: usize) -> Vec<(FoundBy, PathBuf)> {
         let object = &self.process.objects[index];
         let Some(requester) = object.parent else {

@@ -1,4 +1,4 @@
-//! A process in the making, with the files that it is read from.
+//! The state of a simulated load: the process so far, and the files that it is read from.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -9,9 +9,10 @@ use crate::files::Identity;
 use crate::os::{Root, SearchOrder};
 use crate::process::{Process, Timing};
 
+/// Simulates a system's dynamic loader.
 pub struct Loader {
     pub(super) process: Process,
-    /// One for each object. A program that is only planned has none.
+    /// The file of each object, by the object's index. A program that is not linked yet has none.
     pub(super) binaries: Vec<Option<Binary>>,
     pub(super) root: Root,
     pub(super) order: Box<dyn SearchOrder>,
@@ -19,6 +20,7 @@ pub struct Loader {
     pub(super) budget: Budget,
     pub(super) by_name: HashMap<OsString, usize>,
     pub(super) by_identity: HashMap<Identity, usize>,
+    /// The libraries that failed to load, each with the earliest time at which it is needed.
     pub(super) failed: HashMap<OsString, Timing>,
     pub(super) real_folders: HashMap<OsString, PathBuf>,
 }
@@ -32,7 +34,7 @@ impl Loader {
         self.binaries[index].as_ref()
     }
 
-    /// Whether the limit on work was reached.
+    /// Whether the budget has run out, which leaves the process incomplete.
     pub fn is_cut_short(&self) -> bool {
         self.budget.check().is_err()
     }
@@ -45,7 +47,7 @@ impl Loader {
         }
     }
 
-    /// A library's name, as this loader compares it.
+    /// Returns a library's name in the form in which this loader compares names.
     pub(super) fn key(&self, name: &OsStr) -> OsString {
         if self.process.platform.os.conventions().loader_ignores_case {
             name.to_ascii_lowercase()

@@ -1,4 +1,6 @@
-//! Finds the library that should have defined a symbol, where the file does not record one.
+//! Guesses which library should have defined a missing symbol, when the importing file does not record one.
+//!
+//! That library is the *suspect*. The guess goes by the symbol's [`family`], which is its prefix or namespace.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,12 +8,13 @@ use super::state::Loader;
 use crate::binary::Import;
 use crate::process::{BindError, Unbound};
 
-/// Beyond these, missing symbols get no suspect.
+/// The most families for which a suspect is sought. Missing symbols of further families get none.
 const MOST_FAMILIES: usize = 16;
-const MOST_RELATIVES: usize = 16;
+/// The most imports of the same family that are looked up to find one suspect.
+const MOST_SIMILAR_IMPORTS: usize = 16;
 
 impl Loader {
-    /// Splits a gap by the libraries from which `object` has relatives of the missing symbols.
+    /// Splits an error about missing symbols into one for each suspect. Any other error is returned as it is.
     pub(super) fn with_suspects(&self, object: usize, error: BindError) -> Vec<Unbound> {
         let BindError::Symbols {
             names,
@@ -25,7 +28,7 @@ impl Loader {
             }];
         };
         let imports = self
-            .table_of(object)
+            .symbol_table(object)
             .and_then(|symbols| symbols.imports(&|_| false))
             .unwrap_or_default();
         let (mut known, mut by_suspect) = (
@@ -52,10 +55,11 @@ impl Loader {
         by_suspect.into_iter().rev().map(unbound).collect()
     }
 
-    /// The dependency that defines the nearest relative, or else the one that is named like the family.
+    /// Returns the dependency that defines the most similar import of the same family, or else the
+    /// dependency that is named like the family.
     fn suspect(&self, object: usize, name: &[u8], imports: &[Import]) -> Option<usize> {
         let dependencies = || self.process.objects[object].dependencies();
-        let mut relatives: Vec<&Import> = imports
+        let mut same_family: Vec<&Import> = imports
             .iter()
             .filter(|import| import.name != name && family(&import.name) == family(name))
             .collect();
@@ -67,25 +71,26 @@ impl Loader {
                 .take_while(|(a, b)| a == b)
                 .count()
         };
-        relatives.sort_by_key(|import| std::cmp::Reverse(shared_length(import)));
+        same_family.sort_by_key(|import| std::cmp::Reverse(shared_length(import)));
         let defines = |index: usize, import: &Import| {
-            self.table_of(index)
+            self.symbol_table(index)
                 .is_ok_and(|symbols| matches!(symbols.export(import), Ok(Some(_))))
         };
-        let is_namesake = |&index: &usize| {
+        let is_named_like_family = |&index: &usize| {
             family(name).is_some_and(|family| {
                 family.eq_ignore_ascii_case(self.process.objects[index].stem.as_bytes())
             })
         };
-        let by_relative = relatives
+        let by_similar_import = same_family
             .iter()
-            .take(MOST_RELATIVES)
+            .take(MOST_SIMILAR_IMPORTS)
             .find_map(|import| dependencies().find(|&index| defines(index, import)));
-        by_relative.or_else(|| dependencies().find(is_namesake))
+        by_similar_import.or_else(|| dependencies().find(is_named_like_family))
     }
 }
 
-/// The prefix that a C library gives all its names, or the outermost namespace of a C++ name.
+/// Returns a symbol's family: the prefix that a C library gives all its names, or the outermost
+/// namespace of a C++ name.
 fn family(name: &[u8]) -> Option<&[u8]> {
     let name = &name[name.iter().position(|&byte| byte != b'_')?..];
     let Some(mangled) = name

@@ -15,7 +15,7 @@ use crate::process::{
 use crate::{binary, files, libraries, paths};
 
 impl Loader {
-    /// `context` is asked once the file's system and linkage are known.
+    /// Loads the program or library at `path`. `context` is called once the file's system and linkage are known.
     pub fn load_file(
         path: &Path,
         sysroot: Option<&Path>,
@@ -86,13 +86,13 @@ impl Loader {
             failed: HashMap::new(),
             real_folders: HashMap::new(),
         };
-        let object = loader.describe(
+        let object = loader.new_object(
             program.path.as_os_str(),
             &program.path,
             program.kind,
             program.linkage,
         );
-        loader.admit(object, binary);
+        loader.add_object(object, binary);
         if is_static || matches!(loader.process.blind_spot, Some(BlindSpot::UnknownLoader(_))) {
             return Ok(loader);
         }
@@ -118,8 +118,8 @@ impl Loader {
         loader.budget.check().map(|()| loader)
     }
 
-    /// Does what `dlopen` would when `opener` tries each of `names` in turn. If none is found,
-    /// `is_expected` decides whether that is a failure.
+    /// Simulates the object `opener` calling `dlopen` on each of `names` until one loads. If none is
+    /// found, `is_expected` decides whether that is a failure.
     pub fn open(
         &mut self,
         opener: usize,
@@ -141,14 +141,14 @@ impl Loader {
         let timing = timing.max(self.process.objects[opener].timing);
         self.record(opener, name, NeedKind::Required, timing, outcome)
             .opened = true;
-        // What `dlopen` loads inherits the program's rpath, but not its opener's.
+        // A library that `dlopen` loads inherits the program's rpath, but not its opener's.
         for object in &mut self.process.objects[count..] {
             object.inherits = Some(0);
         }
         self.load_dependencies(count);
     }
 
-    /// Opens a library that lies within the file at `path`. Returns its index.
+    /// Simulates `dlopen` of a library that is embedded in the file at `path`. Returns the library's index.
     pub fn open_plug_in(&mut self, path: &Path, binary: Binary) -> usize {
         let index = self.process.objects.len();
         let outcome = Outcome::File {
@@ -156,7 +156,7 @@ impl Loader {
             step: Step::at(FoundBy::Path, path),
             binary: Box::new(binary),
         };
-        // What was missing for another is missing for this one too.
+        // Forget earlier failures, so that a missing library is reported for this one too.
         self.failed.clear();
         self.record(
             0,
@@ -170,7 +170,7 @@ impl Loader {
         index
     }
 
-    /// Loads what the objects from `first` on need, and what those need in turn.
+    /// Loads the dependencies of the objects from index `first` on, recursively.
     pub(super) fn load_dependencies(&mut self, first: usize) {
         let (mut next, mut delayed) = (first, Vec::new());
         while !self.is_cut_short() {
@@ -199,7 +199,7 @@ impl Loader {
         kind: NeedKind,
         timing: Timing,
     ) -> Resolution {
-        // Windows's own DLLs delay-load many that no edition of it has.
+        // Windows's own DLLs delay-load many DLLs that no edition of Windows has.
         let is_within_system = kind == NeedKind::Delayed
             && self.process.objects[requester].found_by == FoundBy::SystemFolder;
         let outcome = if is_within_system {
@@ -239,9 +239,9 @@ impl Loader {
                     } else {
                         parent.inherits.unwrap_or(0)
                     }),
-                    ..self.describe(name, &path, binary.kind, binary.linkage.clone())
+                    ..self.new_object(name, &path, binary.kind, binary.linkage.clone())
                 };
-                Resolution::Loaded(self.admit(object, Some(*binary)))
+                Resolution::Loaded(self.add_object(object, Some(*binary)))
             }
             Outcome::Failed(cause) => {
                 let key = self.key(name);
@@ -274,8 +274,8 @@ impl Loader {
         &mut links[last]
     }
 
-    /// A file as the first object of a process.
-    fn describe(&self, name: &OsStr, path: &Path, kind: Kind, linkage: Linkage) -> Object {
+    /// Builds the [`Object`] for a file, with the defaults of a process's first object.
+    fn new_object(&self, name: &OsStr, path: &Path, kind: Kind, linkage: Linkage) -> Object {
         Object {
             name: name.to_owned(),
             path: path.to_owned(),
@@ -296,7 +296,7 @@ impl Loader {
         }
     }
 
-    fn admit(&mut self, mut object: Object, binary: Option<Binary>) -> usize {
+    fn add_object(&mut self, mut object: Object, binary: Option<Binary>) -> usize {
         let index = self.process.objects.len();
         self.remember_name(&object.name, index);
         if let Some(own_name) = self.order.own_name(&object.path, &object.linkage) {
@@ -330,7 +330,7 @@ impl Loader {
     }
 
     fn remember_name(&mut self, name: &OsStr, index: usize) {
-        // A name relative to the file that holds it means something else in each file.
+        // A name that is relative to the requesting file means something different in each file.
         let text = name.to_string_lossy();
         if !text.contains("ORIGIN") && !text.starts_with("@loader_path") {
             self.by_name.entry(self.key(name)).or_insert(index);

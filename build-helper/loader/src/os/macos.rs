@@ -76,22 +76,22 @@ impl System for Macos {
 struct Dyld {
     root: Root,
     library_path: Vec<PathBuf>,
-    /// The program's rpath, which every search ends with, leads into the shared cache.
+    /// Whether the program's rpath, which every search ends with, has a folder of dyld's shared cache.
     searches_cache: bool,
 }
 
 impl Dyld {
-    /// Expands a path that `holder` carries.
+    /// Expands `@loader_path` and `@executable_path` in a path that belongs to the object at index `holder`.
     fn expand(&self, objects: &[Object], holder: usize, path: &OsStr) -> PathBuf {
         let folder = |index: usize| paths::folder_of(&objects[index].file);
-        below(path, "@loader_path", folder(holder))
-            .or_else(|| below(path, "@executable_path", folder(0)))
+        expand_token(path, "@loader_path", folder(holder))
+            .or_else(|| expand_token(path, "@executable_path", folder(0)))
             .unwrap_or_else(|| self.root.chosen(path))
     }
 }
 
 /// Replaces `token` at the start of `text` by `folder`.
-fn below(text: &OsStr, token: &str, folder: &Path) -> Option<PathBuf> {
+fn expand_token(text: &OsStr, token: &str, folder: &Path) -> Option<PathBuf> {
     let rest = text.as_encoded_bytes().strip_prefix(token.as_bytes())?;
     let rest = if rest.is_empty() {
         rest
@@ -114,7 +114,7 @@ impl SearchOrder for Dyld {
             self.library_path.as_slice(),
             leaf,
         ));
-        let Some(relative) = below(name, "@rpath", Path::new("")) else {
+        let Some(relative) = expand_token(name, "@rpath", Path::new("")) else {
             let path = self.expand(objects, requester, name);
             return Box::new(overriding.chain([Step::at(FoundBy::Path, &path)]));
         };
@@ -132,7 +132,7 @@ impl SearchOrder for Dyld {
         )
     }
 
-    fn supplies_unseen(&self, name: &OsStr) -> bool {
+    fn is_assumed_present(&self, name: &OsStr) -> bool {
         let text = name.to_string_lossy();
         libraries::is_in_dyld_cache(&text)
             || self.searches_cache
@@ -145,35 +145,35 @@ impl SearchOrder for Dyld {
     }
 
     fn rejections(&self, _objects: &[Object], binaries: &[Option<Binary>]) -> Vec<Rejection> {
-        let refusal = |(index, binary): (usize, &Option<Binary>)| {
-            // The object's own rpath may hold assumed folders.
+        let rejection = |(index, binary): (usize, &Option<Binary>)| {
+            // This reads the file's rpath, since the object's may include `Context::assumed_folders`.
             let linkage = &binary.as_ref()?.linkage;
             let is_strict =
                 || binary.as_ref().and_then(|binary| binary.demands().sdk) >= Some(STRICT_SDK);
-            if let Some(folder) = repeated(linkage.rpath.iter()) {
+            if let Some(folder) = first_repeated(linkage.rpath.iter()) {
                 return Some(Rejection::new(
                     index,
                     RejectReason::RepeatedRpath(folder),
                     is_strict(),
                 ));
             }
-            let name =
-                repeated(linkage.needs.iter().map(|need| &need.name)).filter(|_| is_strict())?;
+            let name = first_repeated(linkage.needs.iter().map(|need| &need.name))
+                .filter(|_| is_strict())?;
             Some(Rejection::new(
                 index,
                 RejectReason::RepeatedNeed(name),
                 true,
             ))
         };
-        binaries.iter().enumerate().filter_map(refusal).collect()
+        binaries.iter().enumerate().filter_map(rejection).collect()
     }
 }
 
-/// From macOS 15.4, dyld refuses repeated entries in files of this SDK and later ones. Some of
-/// its releases do so for older files too.
+/// From macOS 15.4, dyld refuses repeated entries in files that were built with this SDK or a later
+/// one. Some releases of dyld do so for older files too.
 const STRICT_SDK: u32 = 15;
 
-fn repeated<'a>(mut entries: impl Iterator<Item = &'a OsString>) -> Option<OsString> {
+fn first_repeated<'a>(mut entries: impl Iterator<Item = &'a OsString>) -> Option<OsString> {
     let mut seen = HashSet::new();
     entries.find(|&entry| !seen.insert(entry)).cloned()
 }

@@ -6,14 +6,16 @@ use std::{fs, io};
 
 use crate::{files, paths};
 
-/// Linux gives up after as many.
+/// The most symbolic links to follow in one path, as on Linux.
 const MOST_LINKS: u32 = 40;
 
 #[derive(Clone, Debug, Default)]
 pub struct Root {
+    /// The sysroot, or `None` for this machine's own root.
     folder: Option<PathBuf>,
-    /// A program outside the sysroot is a cross build, whose rpath may name this machine's
-    /// folders. One inside it is part of an image, which must stand on its own.
+    /// Whether a path in a binary may refer to this machine's files. A program outside the sysroot is a
+    /// cross build, whose rpath may name this machine's folders. A program inside it is part of an
+    /// image, which must be self-contained.
     reaches_host: bool,
 }
 
@@ -30,7 +32,7 @@ impl Root {
         }
     }
 
-    /// For a program that does not lie in the sysroot, such as one that is not linked yet.
+    /// Returns the root for a program that is outside the sysroot, such as one that is not linked yet.
     pub fn from_outside(sysroot: Option<&Path>) -> Self {
         Self {
             folder: sysroot
@@ -44,7 +46,7 @@ impl Root {
         self.folder.is_none()
     }
 
-    /// Where an absolute path of the target's system lies on this machine.
+    /// Converts an absolute path of the target's system to a path on this machine.
     pub fn system(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         match (&self.folder, path.strip_prefix("/")) {
@@ -53,7 +55,8 @@ impl Root {
         }
     }
 
-    /// The same for a path in a binary. In an image it never means this machine's file.
+    /// Converts a path that is recorded in a binary to a path on this machine. In an image, the result
+    /// is always inside the sysroot.
     pub fn recorded(&self, path: impl AsRef<Path>) -> PathBuf {
         if self.reaches_host {
             self.chosen(path)
@@ -62,7 +65,7 @@ impl Root {
         }
     }
 
-    /// The same for a path that may be the target's or this machine's.
+    /// Converts a path that may be either the target's or this machine's. The file in the sysroot is preferred.
     pub fn chosen(&self, path: impl AsRef<Path>) -> PathBuf {
         let (path, inside) = (path.as_ref(), self.system(&path));
         let already_inside = self
@@ -77,7 +80,7 @@ impl Root {
         }
     }
 
-    /// A path that this machine can open, following links inside the sysroot as a chroot would.
+    /// Returns a path that this machine can open. Links inside the sysroot are followed as a chroot would follow them.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         let inside = self
             .folder
@@ -111,7 +114,7 @@ impl Root {
         Ok(current)
     }
 
-    /// The path with all links resolved, or unchanged where that fails.
+    /// Returns the path with all links resolved, or unchanged if that fails.
     pub fn real(&self, path: &Path) -> PathBuf {
         files::real(self.resolve(path).as_deref().unwrap_or(path))
     }
@@ -125,7 +128,7 @@ impl Root {
     }
 }
 
-/// Last part first, ready for popping.
+/// Returns a path's components in reverse order, ready for popping.
 fn parts(path: &Path) -> Vec<OsString> {
     let named = path
         .components()

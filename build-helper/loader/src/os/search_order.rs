@@ -1,4 +1,4 @@
-//! What the loader's walk asks a system about one program.
+//! The rules of one system's loader, as they apply to one program.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::rejection::Rejection;
 pub struct Shell {
     pub library_path: Vec<OsString>,
     pub preload: Vec<OsString>,
-    /// Searched on Windows, after the system's folders.
+    /// The working folder, which Windows searches after the system's folders.
     pub working_folder: Option<OsString>,
 }
 
@@ -25,12 +25,12 @@ pub struct Shell {
 pub struct Context {
     pub shell: Shell,
     pub sysroot: Option<PathBuf>,
-    /// The sysroot is a cross compiler's, which lacks libraries that any real machine has.
+    /// Whether the sysroot is a cross compiler's, which lacks libraries that any real machine has.
     pub is_partial_sysroot: bool,
-    /// Stand in for a folder beside the program that will exist only once it is shipped.
+    /// Folders to search in place of one beside the program that will exist only once the program is shipped.
     pub assumed_folders: Vec<PathBuf>,
-    /// Tells whether a file only happens to have the stem of a library that the caller knows.
-    /// Such a file gets its whole file name as its stem.
+    /// A test of whether a file only happens to have the stem of a library that the caller knows. Such
+    /// a file gets its whole file name as its stem.
     pub is_misnamed: Option<fn(&str, &Binary) -> bool>,
 }
 
@@ -45,7 +45,7 @@ pub struct Program {
 }
 
 pub trait SearchOrder {
-    /// The places to try, in order, when object `requester` asks for `name`.
+    /// Returns the places to try, in order, when the object at index `requester` asks for `name`.
     fn steps<'a>(
         &'a self,
         objects: &'a [Object],
@@ -57,12 +57,12 @@ pub trait SearchOrder {
         None
     }
 
-    /// The loader's own file, where it is loaded like any library.
+    /// Returns the path of the loader's own file, on systems where it is loaded like any library.
     fn interpreter(&self) -> Option<PathBuf> {
         None
     }
 
-    /// The libraries that the system puts into every process.
+    /// Returns the libraries that the system loads into every process.
     fn preloads(&self) -> Vec<OsString> {
         Vec::new()
     }
@@ -72,8 +72,8 @@ pub trait SearchOrder {
         false
     }
 
-    /// Whether the real machine will have `name`, although no file here shows it.
-    fn supplies_unseen(&self, _name: &OsStr) -> bool {
+    /// Whether the machine that runs the program will have `name`, although there is no file for it here.
+    fn is_assumed_present(&self, _name: &OsStr) -> bool {
         false
     }
 
@@ -81,46 +81,47 @@ pub trait SearchOrder {
         Some(folder.join(name))
     }
 
-    /// Whether a path in `folder` that leads nowhere ends the search in that rule's other folders.
+    /// Whether an unresolvable path in `folder` makes the loader skip the remaining folders of that rule.
     fn gives_up_at(&self, _folder: &Path) -> bool {
         false
     }
 
-    /// Whether the search goes on after a file that is no sound library.
+    /// Whether the search continues after a file that is not a valid library.
     fn skips_invalid_files(&self) -> bool {
         false
     }
 
-    /// The CPU by which the loader passes over a file, before it reads the rest.
+    /// Returns the CPU in a file's header, if this loader skips other CPUs' files before it reads the rest.
     fn claimed_cpu(&self, _file: &MappedFile) -> Option<Cpu> {
         None
     }
 
+    /// Whether the loader accepts this executable as a library.
     fn loads_executable(&self, _executable: &Binary) -> bool {
         false
     }
 
-    /// The name under which later requests find a library that is already loaded.
+    /// Returns the name under which later requests find a library that is already loaded.
     fn own_name<'a>(&self, _path: &'a Path, linkage: &'a Linkage) -> Option<&'a OsStr> {
         linkage.soname.as_deref()
     }
 
-    /// Whether the loader would know the program's file again under another name.
+    /// Whether the loader would recognise the program's own file when a library asks for it under another name.
     fn knows_program_file(&self, _kind: Kind) -> bool {
         true
     }
 
-    /// The files that were found, and that the loader will not take. Each object has its binary, if any.
+    /// Returns the files that were found, but that the loader will refuse. `binaries` is indexed like `objects`.
     fn rejections(&self, _objects: &[Object], _binaries: &[Option<Binary>]) -> Vec<Rejection> {
         Vec::new()
     }
 
-    /// Whether a library without any version table cannot stand in for a versioned one.
+    /// Whether the loader refuses a library without a version table in place of a versioned one.
     fn demands_version_tables(&self) -> bool {
         false
     }
 
-    /// Whether a versioned symbol is looked for only as far as the library that its version names.
+    /// Whether the search for a versioned symbol ends at the library that the version is needed from.
     fn stops_at_named_library(&self) -> bool {
         false
     }

@@ -14,36 +14,39 @@ use crate::version::Version;
 /// Where the loader looks for an imported symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lookup {
-    /// In every loaded object.
+    /// The loader looks in every loaded object.
     Everywhere,
-    /// In the library that the import names.
+    /// The loader looks only in the library that the import names.
     NamedLibrary,
 }
 
 pub struct RpathStyle {
+    /// The system's name for an rpath, for messages.
     pub title: &'static str,
-    /// Stands for the folder of the file that holds the rpath.
+    /// The token that stands for the folder of the file that has the rpath.
     pub origin_token: &'static str,
-    /// The compiler flag that sets one, up to the folder.
+    /// The compiler flag that sets an rpath, without the folder.
     pub flag: &'static str,
+    /// Whether the rpath is searched before the library path variable.
     pub beats_library_path: bool,
 }
 
-/// The answers that are plain data.
+/// The differences between systems that are plain data.
 pub struct Conventions {
     pub library_prefix: &'static str,
     pub library_suffix: &'static str,
     pub archive_suffix: &'static str,
-    /// What stands between a library's stem and its version.
+    /// The text between a library's stem and its version.
     pub version_marker: &'static str,
-    /// What follows the stem where a library's file name is spelled out in code.
+    /// The texts that can follow the stem when a program spells out a library's file name.
     pub name_endings: &'static [&'static str],
-    /// Whether a library can be asked for by its whole version, as in `.so.9.26.0`.
+    /// Whether a library can be asked for by its full version, as in `.so.9.26.0`.
     pub has_release_names: bool,
-    /// The variable with its separators.
+    /// The variable that lists the folders to search for libraries, and its separators.
     pub library_path: (&'static str, &'static [u8]),
+    /// The variable that lists the libraries to preload, and its separators.
     pub preload: Option<(&'static str, &'static [u8])>,
-    /// None where libraries are put beside the program instead.
+    /// How rpaths work. It is `None` on a system where libraries are put beside the program instead.
     pub rpath: Option<RpathStyle>,
     pub lookup: Lookup,
     /// Whether a file can name libraries that are loaded only at the first call into them.
@@ -54,9 +57,9 @@ pub struct Conventions {
     pub has_symbolic_links: bool,
     /// Whether the debug and release C runtimes are incompatible.
     pub has_debug_runtime: bool,
-    /// The prefix of the system's own packages, where it has any.
+    /// The prefix into which the system's package manager installs, if the system has one.
     pub package_prefix: Option<&'static str>,
-    /// The folder of a prefix that holds the shared libraries, where that may be other than `lib`.
+    /// The folder below a prefix in which shared libraries may be, if that is not just `lib`.
     pub runtime_folder: Option<&'static str>,
     /// The part of the system whose release decides which binaries run, such as glibc.
     pub baseline: &'static str,
@@ -65,26 +68,26 @@ pub struct Conventions {
 pub trait System {
     fn conventions(&self) -> &'static Conventions;
 
-    /// The loader's rules for one program.
+    /// Returns the loader's rules for one program.
     fn search_order(&self, program: &Program, context: &Context) -> Box<dyn SearchOrder>;
 
-    /// Whether every machine has its own `library`, which was asked for as `name`.
+    /// Whether every machine has its own copy of `library`, which was asked for as `name`.
     fn belongs_to_machine(&self, name: &OsStr, library: &Object) -> bool;
 
-    /// The link arguments that keep an unused library, as a user would type them.
+    /// Returns the link arguments that keep an unused library linked, as a user would type them.
     fn keep_arguments(&self, library: &Path, anchor: Option<&str>) -> String;
 
-    /// The release of [`Conventions::baseline`] below `root`.
+    /// Returns the release of [`Conventions::baseline`] that is installed in `root`.
     fn baseline(&self, _cpu: Cpu, _root: &Root, _environment: &Environment) -> Option<Version> {
         None
     }
 
-    /// `name` is in lower case.
+    /// Whether `name`, which must be in lower case, is the file name of a shared library.
     fn is_library_name(&self, name: &str) -> bool {
         name.ends_with(self.conventions().library_suffix)
     }
 
-    /// The file name of the shared library that the linker knows as `stem`.
+    /// Returns the file name of the shared library that the linker knows as `stem`.
     fn library_name(&self, stem: &str) -> String {
         let conventions = self.conventions();
         format!(
@@ -93,7 +96,7 @@ pub trait System {
         )
     }
 
-    /// The setting or place behind a search rule, as this system calls it.
+    /// Returns this system's name for the setting or place behind a search rule.
     fn rule_name(&self, rule: FoundBy) -> &'static str {
         let conventions = self.conventions();
         match rule {
@@ -115,7 +118,7 @@ pub trait System {
         }
     }
 
-    /// What a program would inherit from these variables.
+    /// Returns what a program would inherit from a shell with these variables.
     fn shell(&self, environment: &Environment) -> Shell {
         let list = |(name, separators): (&str, &[u8])| -> Vec<OsString> {
             let value = environment

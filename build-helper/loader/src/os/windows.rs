@@ -60,9 +60,11 @@ impl System for Windows {
 struct DllSearch {
     root: Root,
     order: Vec<(FoundBy, Vec<PathBuf>)>,
-    sees_system: bool,
+    /// Whether there is a Windows folder to look in.
+    has_system_folders: bool,
+    /// Whether the inspected file is a DLL, which some other program will load.
     has_host_program: bool,
-    /// Each folder's names by their lower-case form: this machine may tell cases apart.
+    /// The file names in each folder, keyed by their lower-case form, since this machine may be case-sensitive.
     listings: RefCell<HashMap<PathBuf, HashMap<OsString, OsString>>>,
 }
 
@@ -73,7 +75,7 @@ impl DllSearch {
         let mut search = Self {
             root,
             order: Vec::new(),
-            sees_system: false,
+            has_system_folders: false,
             has_host_program,
             listings: RefCell::default(),
         };
@@ -95,7 +97,7 @@ impl DllSearch {
             .chain([windows.clone()])
             .flatten()
             .collect();
-        search.sees_system = !system.is_empty();
+        search.has_system_folders = !system.is_empty();
         let beside = match context.assumed_folders.as_slice() {
             [] => vec![paths::folder_of(&program.path).to_owned()],
             assumed => assumed.to_vec(),
@@ -123,8 +125,8 @@ impl DllSearch {
         search
     }
 
-    fn is_unseen_system_dll(&self, name: &OsStr) -> bool {
-        !self.sees_system && libraries::is_system_dll(&libraries::stem(name))
+    fn is_assumed_system_dll(&self, name: &OsStr) -> bool {
+        !self.has_system_folders && libraries::is_system_dll(&libraries::stem(name))
     }
 }
 
@@ -135,7 +137,7 @@ impl SearchOrder for DllSearch {
         _: usize,
         name: &'a OsStr,
     ) -> Box<dyn Iterator<Item = Step> + 'a> {
-        let count = if self.is_unseen_system_dll(name) {
+        let count = if self.is_assumed_system_dll(name) {
             1
         } else {
             self.order.len()
@@ -154,10 +156,10 @@ impl SearchOrder for DllSearch {
             || self.has_host_program && libraries::is_host_dll(&stem)
     }
 
-    fn supplies_unseen(&self, name: &OsStr) -> bool {
+    fn is_assumed_present(&self, name: &OsStr) -> bool {
         let redistributable =
             libraries::msvc_runtime(&libraries::stem(name)) == Some(MsvcRuntime::Release);
-        self.is_unseen_system_dll(name) || !self.sees_system && redistributable
+        self.is_assumed_system_dll(name) || !self.has_system_folders && redistributable
     }
 
     fn loads_executable(&self, _executable: &Binary) -> bool {

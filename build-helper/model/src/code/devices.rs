@@ -1,10 +1,10 @@
-//! Follows tensors through a model's code, to tell a device that matters from one that does not.
+//! Follows tensors through a model's code, to find the hard-coded devices that can make the model fail.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::expression::{Call, Expression};
 use super::outline::{Class, Function, Location, Outline};
-use super::placement::{Placement, Value, about, item};
+use super::placement::{Placement, Value, apply_prim, item};
 
 const MOST_STEPS: usize = 2_000_000;
 const DEEPEST: usize = 256;
@@ -21,8 +21,8 @@ struct Flow<'a> {
     depth: usize,
 }
 
-/// Each device that matters, with the first place that names it.
-pub fn named<'a>(
+/// Returns each hard-coded device that can make the model fail, with the first location that names it.
+pub fn hard_coded<'a>(
     outline: &'a Outline<'a>,
     top: &'a Class<'a>,
     constants_with_axes: &dyn Fn() -> Vec<bool>,
@@ -61,7 +61,7 @@ pub fn named<'a>(
             [Value::Module(top)].into_iter().chain(inputs).collect(),
         );
     }
-    // Code that cannot be followed to its end is not known to be harmless.
+    // If the code could not be followed to its end, no device is known to be harmless.
     if flow.placement.steps > MOST_STEPS {
         everywhere
     } else {
@@ -85,8 +85,8 @@ impl<'a> Flow<'a> {
     fn of_type(&self, kind: &Expression) -> Value<'a> {
         match kind.word().and_then(|name| self.outline.classes.get(name)) {
             Some(class) => Value::Module(class),
-            None if kind.mentions("Tensor") => Value::Own,
-            None => Value::Plain,
+            None if kind.mentions("Tensor") => Value::OnProgramDevice,
+            None => Value::Unplaced,
         }
     }
 
@@ -97,21 +97,21 @@ impl<'a> Flow<'a> {
             variables: names.zip(arguments).collect(),
         };
         let (was_in_branch, mut branch, mut result) =
-            (self.placement.is_in_branch, None, Value::Plain);
+            (self.placement.is_in_device_branch, None, Value::Unplaced);
         for statement in &function.body {
             let is_inside = |&indent: &usize| {
                 statement.indent > indent
                     || statement.indent == indent && statement.keyword == "else"
             };
             branch = branch.filter(is_inside);
-            self.placement.is_in_branch = was_in_branch || branch.is_some();
+            self.placement.is_in_device_branch = was_in_branch || branch.is_some();
             match (
                 statement.keyword,
                 &statement.targets[..],
                 self.evaluate(&statement.value, &frame),
             ) {
                 _ if self.placement.steps > MOST_STEPS => break,
-                ("if", _, Value::OwnDevice) => branch = branch.or(Some(statement.indent)),
+                ("if", _, Value::ProgramDevice) => branch = branch.or(Some(statement.indent)),
                 ("return", _, value) => result = value,
                 (_, [target], value) => _ = frame.variables.insert(target, value),
                 (_, targets, value) => {
@@ -123,7 +123,7 @@ impl<'a> Flow<'a> {
                 }
             }
         }
-        self.placement.is_in_branch = was_in_branch;
+        self.placement.is_in_device_branch = was_in_branch;
         result
     }
 
@@ -131,12 +131,12 @@ impl<'a> Flow<'a> {
         self.placement.steps += if self.depth > DEEPEST { MOST_STEPS } else { 1 };
         if self.placement.steps > MOST_STEPS {
             self.placement.steps = MOST_STEPS + 1;
-            return Value::Plain;
+            return Value::Unplaced;
         }
         self.depth += 1;
         let value = match expression {
             Expression::Word(word) => self.word(word, frame),
-            Expression::Text(_) => Value::Plain,
+            Expression::Text(_) => Value::Unplaced,
             Expression::Call(call) => self.call(call, frame),
             Expression::Member(owner, name) => {
                 let owner = self.evaluate(owner, frame);
@@ -161,28 +161,28 @@ impl<'a> Flow<'a> {
                 .ok()
                 .and_then(|index: usize| self.constants_with_axes.get(index));
             return if has_axes == Some(&true) {
-                Value::Own
+                Value::OnProgramDevice
             } else {
-                Value::Plain
+                Value::Unplaced
             };
         } else if let Some(function) = self.outline.functions.get(word) {
             return Value::Function(function);
         }
         let mut names = word.split('.');
         let first = names.next().and_then(|name| frame.variables.get(name));
-        names.fold(first.cloned().unwrap_or(Value::Plain), |owner, name| {
+        names.fold(first.cloned().unwrap_or(Value::Unplaced), |owner, name| {
             self.member(&owner, name)
         })
     }
 
     fn member(&self, owner: &Value<'a>, name: &str) -> Value<'a> {
         let Value::Module(class) = *owner else {
-            return Value::Plain;
+            return Value::Unplaced;
         };
         match (class.methods.get(name), class.attributes.get(name)) {
             (Some(method), _) => Value::Method(class, method),
             (None, Some(kind)) => self.of_type(kind),
-            (None, None) => Value::Plain,
+            (None, None) => Value::Unplaced,
         }
     }
 
@@ -197,8 +197,8 @@ impl<'a> Flow<'a> {
             offset: call.offset,
         };
         if let Some(name) = device_in(call) {
-            let device = match self.placement.is_in_branch {
-                true => Value::OwnDevice,
+            let device = match self.placement.is_in_device_branch {
+                true => Value::ProgramDevice,
                 false => Value::Device(name.into()),
             };
             return match (call.callee.word(), arguments.swap_remove(0)) {
@@ -207,10 +207,10 @@ impl<'a> Flow<'a> {
             };
         }
         match (call.operator(), call.callee.word(), &call.arguments[..]) {
-            (Some(("prim", name)), ..) => about(name, arguments.first()),
-            // Only its own library knows where another operator wants its arguments.
+            (Some(("prim", name)), ..) => apply_prim(name, arguments.first()),
+            // Only a custom operator's own library knows on which devices it wants its arguments.
             (Some((namespace, _)), ..) if namespace != "aten" => {
-                arguments.into_iter().next().unwrap_or(Value::Plain)
+                arguments.into_iter().next().unwrap_or(Value::Unplaced)
             }
             (Some((_, name)), ..) => self.placement.apply(name, &arguments, location),
             (_, Some("getattr"), [_, Expression::Text(name)]) => self.member(&arguments[0], name),
@@ -221,7 +221,7 @@ impl<'a> Flow<'a> {
                     arguments.insert(0, Value::Module(class));
                     self.run(method, arguments)
                 }
-                _ => Value::Plain,
+                _ => Value::Unplaced,
             },
         }
     }

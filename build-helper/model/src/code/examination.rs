@@ -1,4 +1,4 @@
-//! Puts together all that a model's code tells.
+//! Combines the analyses of a model's code into a [`Script`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,15 +7,17 @@ use super::{devices, operators, training};
 use crate::content::{Flaw, NamedDevice, Place, Script, Training};
 
 const LONGEST_CODE: u64 = 8 << 20;
-/// Finding a place means reading a whole file of debug records.
+/// The most Python source lines to look up for one purpose. Each lookup reads a whole file of debug records.
 const MOST_PLACES: usize = 4;
-/// What `optimize_for_inference` leaves in the code, without the value that it stands for. No library provides it.
+/// A placeholder that `optimize_for_inference` leaves in the code without its value. No library provides it.
 const UNSAVED_CONSTANT: &str = "ConstantMKLDNNTensor";
 
-/// What a file holds beside the code. Each function is called only when its answer is needed.
-pub struct Saved<'a> {
+/// The data that a model file has beside its code. Each function is called only when its answer is needed.
+pub struct SavedData<'a> {
+    /// The class of the module that was saved.
     pub top_class: Option<String>,
     pub classes_in_training: &'a dyn Fn() -> BTreeSet<String>,
+    /// Returns, for each constant, whether it is a tensor with at least one axis.
     pub constants_with_axes: &'a dyn Fn() -> Vec<bool>,
     pub place_of: &'a dyn Fn(Location) -> Option<Place>,
 }
@@ -30,7 +32,7 @@ pub(crate) fn require_within_limit(sizes: impl Iterator<Item = u64>) -> Result<(
     }
 }
 
-pub fn examine(sources: &[Source], saved: &Saved) -> Result<Script, Flaw> {
+pub fn examine(sources: &[Source], saved: &SavedData) -> Result<Script, Flaw> {
     let outline = Outline::new(sources)?;
     let top = saved.top_class.as_ref().map(|name| {
         let missing = || Flaw::damaged(format_args!("the code of its class {name} is missing"));
@@ -38,20 +40,20 @@ pub fn examine(sources: &[Source], saved: &Saved) -> Result<Script, Flaw> {
     });
     let top = top.transpose()?;
 
-    let (mut used, mut placed) = (operators::used(&outline), BTreeSet::new());
+    let (mut used, mut located_namespaces) = (operators::used(&outline), BTreeSet::new());
     used.retain(|(operator, _)| operator.name != UNSAVED_CONSTANT);
     for (operator, location) in &mut used {
         if let Some(location) =
-            location.filter(|_| !operator.is_built_in() && placed.len() < MOST_PLACES)
-            && placed.insert(operator.namespace.clone())
+            location.filter(|_| !operator.is_built_in() && located_namespaces.len() < MOST_PLACES)
+            && located_namespaces.insert(operator.namespace.clone())
         {
             operator.place = (saved.place_of)(location);
         }
     }
     let mut named = top.map_or_else(BTreeMap::new, |top| {
-        devices::named(&outline, top, saved.constants_with_axes)
+        devices::hard_coded(&outline, top, saved.constants_with_axes)
     });
-    // Such a model runs on the CPU in any case.
+    // A quantized model runs on the CPU in any case.
     if used
         .iter()
         .any(|(operator, _)| operator.namespace == "quantized")
@@ -65,29 +67,31 @@ pub fn examine(sources: &[Source], saved: &Saved) -> Result<Script, Flaw> {
     Ok(Script {
         format: None,
         operators: operators::within_limit(used.into_iter().map(|(operator, _)| operator))?,
-        instead_of_forward: top.and_then(instead_of_forward),
+        instead_of_forward: top.and_then(methods_without_forward),
         weights_device: None,
         training: training_of(&outline, saved),
         devices: named.into_iter().take(MOST_PLACES).map(device).collect(),
     })
 }
 
-fn instead_of_forward(top: &Class) -> Option<Vec<String>> {
+fn methods_without_forward(top: &Class) -> Option<Vec<String>> {
     let public = top.methods.keys().filter(|name| !name.starts_with('_'));
     (!top.methods.contains_key("forward")).then(|| public.map(|&name| name.to_owned()).collect())
 }
 
-fn training_of(outline: &Outline, saved: &Saved) -> Option<Training> {
+fn training_of(outline: &Outline, saved: &SavedData) -> Option<Training> {
     if let Some((name, location)) = training::traced(outline) {
         return Some(Training::Traced(
             name.to_owned(),
             (saved.place_of)(location),
         ));
     }
-    let heeds = |name: &String| {
+    let depends_on_flag = |name: &String| {
         let class = outline.classes.get(name);
-        class.is_some_and(|class| training::heeds_flag(name, class))
+        class.is_some_and(|class| training::depends_on_training_flag(name, class))
     };
-    let name = (saved.classes_in_training)().into_iter().find(heeds)?;
+    let name = (saved.classes_in_training)()
+        .into_iter()
+        .find(depends_on_flag)?;
     Some(Training::Flag(name.rsplit('.').next()?.to_owned()))
 }

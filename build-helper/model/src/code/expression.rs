@@ -1,4 +1,4 @@
-//! Expressions. Saved code spells nearly everything as a call, so operators need no grammar.
+//! Parses expressions. Saved code spells nearly everything as a call, so infix operators need no grammar.
 
 use super::tokens::Token;
 use crate::content::Flaw;
@@ -11,7 +11,7 @@ pub enum Expression<'a> {
     Text(&'a str),
     Call(Box<Call<'a>>),
     Member(Box<Self>, &'a str),
-    /// With what stands in the square brackets.
+    /// An indexed expression, and the contents of its square brackets.
     Index(Box<Self>, Vec<Self>),
     /// A list or a tuple, or else terms that stand side by side.
     Items(Vec<Self>),
@@ -21,9 +21,9 @@ pub enum Expression<'a> {
 pub struct Call<'a> {
     pub callee: Expression<'a>,
     pub arguments: Vec<Expression<'a>>,
-    /// Those of the last arguments.
+    /// The names of the keyword arguments, which are the last of `arguments`.
     pub keywords: Vec<&'a str>,
-    /// Of its opening bracket.
+    /// The offset of the call's opening bracket in the source.
     pub offset: usize,
 }
 
@@ -35,7 +35,7 @@ impl<'a> Expression<'a> {
         }
     }
 
-    /// Visits it and all that is in it.
+    /// Visits this expression and every expression inside it.
     pub fn walk<'s>(&'s self, visit: &mut dyn FnMut(&'s Self)) {
         visit(self);
         let (first, rest) = match self {
@@ -61,7 +61,7 @@ impl<'a> Expression<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// The namespace and the name, for a call of an operator.
+    /// Returns the operator's namespace and name, if this is a call of an operator.
     pub fn operator(&self) -> Option<(&'a str, &'a str)> {
         let word = self.callee.word()?;
         let (namespace, name) = match word.strip_prefix("torch.") {
@@ -72,7 +72,7 @@ impl<'a> Call<'a> {
     }
 }
 
-/// Several that commas separate make a tuple.
+/// Parses an expression. Several expressions that are separated by commas make a tuple.
 pub fn parse<'a>(mut tokens: &[(usize, Token<'a>)]) -> Result<Expression<'a>, Flaw> {
     Ok(one_or_items(list(&mut tokens, 0)?.0))
 }
@@ -86,7 +86,8 @@ fn one_or_items(mut items: Vec<Expression>) -> Expression {
 
 type Tokens<'t, 'a> = &'t [(usize, Token<'a>)];
 
-/// Reads up to a closing bracket. `name=` gives a keyword, and so does a parameter's `name:`.
+/// Parses items up to a closing bracket, and returns them with their keywords. `name=` gives a keyword,
+/// and so does a parameter's `name:`.
 fn list<'a>(
     tokens: &mut Tokens<'_, 'a>,
     depth: usize,

@@ -10,6 +10,6 @@ mod tokens;
 mod training;
 
 pub(crate) use examination::require_within_limit;
-pub use examination::{Saved, examine};
+pub use examination::{SavedData, examine};
 pub(crate) use operators::within_limit;
 pub use outline::{Location, Source};

@@ -6,30 +6,30 @@ use super::expression::Expression;
 use super::outline::{Location, Outline};
 use crate::content::{Flaw, Operator};
 
-/// libtorch has about 2,000.
+/// The most distinct operators in a model. libtorch has about 2,000.
 const MOST_OPERATORS: usize = 4096;
-/// Each of these is searched for in libraries.
-const MOST_FOREIGN: usize = 512;
+/// The most operators outside `aten` and `prim`. Each of these is searched for in libraries.
+const MOST_CUSTOM: usize = 512;
 const CLASS_PREFIX: &str = "__torch__.torch.classes.";
 
 pub(crate) fn within_limit(
     operators: impl Iterator<Item = Operator>,
 ) -> Result<Vec<Operator>, Flaw> {
     let all: Vec<Operator> = operators.take(MOST_OPERATORS + 1).collect();
-    let foreign = all.iter().filter(|operator| !operator.is_built_in());
+    let custom = all.iter().filter(|operator| !operator.is_built_in());
     if all.len() > MOST_OPERATORS {
         return Err(Flaw::PastLimit(format!(
             "{MOST_OPERATORS} different operators"
         )));
-    } else if foreign.count() > MOST_FOREIGN {
+    } else if custom.count() > MOST_CUSTOM {
         return Err(Flaw::PastLimit(format!(
-            "{MOST_FOREIGN} operators outside aten and prim"
+            "{MOST_CUSTOM} operators outside aten and prim"
         )));
     }
     Ok(all)
 }
 
-/// Each with its first call.
+/// Returns the operators and classes that the code uses, each with the location of its first call.
 pub fn used<'a>(outline: &Outline<'a>) -> Vec<(Operator, Option<Location>)> {
     let mut found = BTreeMap::new();
     let mut note = |expression: &Expression<'a>, source: Option<usize>| {

@@ -9,7 +9,7 @@ use super::{expression, tokens};
 use crate::content::Flaw;
 
 pub struct Source<'a> {
-    /// Such as `__torch__.torch.nn.functional`.
+    /// The Python module's name, such as `__torch__.torch.nn.functional`.
     module: String,
     text: Cow<'a, str>,
 }
@@ -28,7 +28,7 @@ pub struct Location {
     pub offset: usize,
 }
 
-/// Each by its qualified name.
+/// A model's classes and functions, keyed by their qualified names.
 #[derive(Debug, Default)]
 pub struct Outline<'a> {
     pub classes: BTreeMap<String, Class<'a>>,
@@ -37,7 +37,7 @@ pub struct Outline<'a> {
 
 #[derive(Debug, Default)]
 pub struct Class<'a> {
-    /// Each with its type.
+    /// The type of each attribute.
     pub attributes: BTreeMap<&'a str, Expression<'a>>,
     pub methods: BTreeMap<&'a str, Function<'a>>,
 }
@@ -45,16 +45,16 @@ pub struct Class<'a> {
 #[derive(Debug)]
 pub struct Function<'a> {
     pub source: usize,
-    /// Each with its type, and then its default.
+    /// The name of each parameter, and an expression with its type followed by its default.
     pub parameters: Vec<(&'a str, Expression<'a>)>,
-    /// Flat: the indents tell the blocks.
+    /// The statements as a flat list. Their indents show the blocks.
     pub body: Vec<Statement<'a>>,
 }
 
 #[derive(Debug)]
 pub struct Statement<'a> {
     pub indent: usize,
-    /// Such as `if` or `return`, or else empty.
+    /// The statement's keyword, such as `if` or `return`. It is empty if there is none.
     pub keyword: &'a str,
     pub targets: Vec<&'a str>,
     pub value: Expression<'a>,
@@ -131,7 +131,7 @@ impl<'a> Function<'a> {
     }
 }
 
-/// The head of a function reads as a call of it, with its result's type beside that.
+/// Parses the parameters of a `def` line, which has the form of a call followed by the return type.
 fn parameters<'a>(head: &Line<'a>) -> Result<Vec<(&'a str, Expression<'a>)>, Flaw> {
     let first = match expression::parse(&head.tokens[1..])? {
         Expression::Items(terms) => terms.into_iter().next(),
@@ -163,7 +163,7 @@ fn statement(line: Line) -> Result<Statement, Flaw> {
                 _ => break,
             }
         }
-        // `a, = b` unpacks too, which a second target without a name stands for.
+        // `a, = b` also unpacks a tuple. A second, nameless target records that.
         if value[..equals]
             .last()
             .is_some_and(|(_, token)| *token == Token::Sign(b','))

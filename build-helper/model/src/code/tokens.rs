@@ -12,11 +12,11 @@ pub enum Token<'a> {
 #[derive(Default)]
 pub struct Line<'a> {
     pub indent: usize,
-    /// Each with its offset in the text.
+    /// The tokens, each with its offset in the text.
     pub tokens: Vec<(usize, Token<'a>)>,
 }
 
-/// A line goes on while a bracket is open. Empty ones are left out.
+/// Splits `text` into logical lines. A line continues while a bracket is open. Empty lines are left out.
 pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     let (bytes, mut at) = (text.as_bytes(), 0);
     std::iter::from_fn(move || {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::expression::{Call, Expression};
 use super::outline::{Class, Function, Location, Outline};
 
-/// The first call that has training written into its arguments, as a trace leaves it.
+/// Finds the first call whose arguments hard-code training mode, as tracing a model in that mode leaves them.
 pub fn traced<'a>(outline: &Outline<'a>) -> Option<(&'a str, Location)> {
     outline.all_functions().find_map(|function| {
         let mut found = None;
@@ -36,29 +36,29 @@ fn is_in_training(name: &str, call: &Call) -> bool {
     }
 }
 
-/// A literal float, which saved code always writes with a point or an exponent.
+/// Parses a float literal, which saved code always writes with a point or an exponent.
 fn rate(word: Option<&str>) -> Option<f64> {
     word.filter(|word| word.contains(['.', 'e']))?.parse().ok()
 }
 
-/// Whether the flag of a module of this class changes its results.
-pub(crate) fn heeds_flag(name: &str, class: &Class) -> bool {
+/// Whether the `training` flag changes the results of a module of this class.
+pub(crate) fn depends_on_training_flag(name: &str, class: &Class) -> bool {
     if let Some(kind) = class.attributes.get("running_mean") {
         return kind.mentions("Tensor") && class.methods.values().any(|method| uses(method).any);
     }
     // PyTorch's own layers branch on the flag only to choose a faster path.
     let is_pytorchs = name.starts_with("__torch__.torch.nn.");
     let mut all = class.methods.values().map(uses);
-    all.any(|uses| uses.passed_on || uses.unexplained && !is_pytorchs)
+    all.any(|uses| uses.passed_on || uses.read_directly && !is_pytorchs)
 }
 
-/// What a method does with `training`.
+/// How a method uses the `training` flag.
 struct Uses {
     any: bool,
-    /// To a call that has no rate of zero.
+    /// Whether the method passes the flag to a call that has no rate of zero among its arguments.
     passed_on: bool,
-    /// Other than as an argument.
-    unexplained: bool,
+    /// Whether the method reads the flag other than as an argument.
+    read_directly: bool,
 }
 
 fn uses(method: &Function) -> Uses {
@@ -81,7 +81,7 @@ fn uses(method: &Function) -> Uses {
             };
             let arguments = || call.arguments.iter();
             let count = arguments().filter(|argument| is_flag(argument)).count();
-            // One argument alone is a test, such as `torch.__not__(training)`.
+            // A call with the flag as its only argument is a test, such as `torch.__not__(training)`.
             if count > 0 && call.arguments.len() > 1 {
                 as_argument += count;
                 passed_on |= arguments().all(|argument| rate(argument.word()) != Some(0.0));
@@ -91,6 +91,6 @@ fn uses(method: &Function) -> Uses {
     Uses {
         any: reads > 0,
         passed_on,
-        unexplained: reads > as_argument,
+        read_directly: reads > as_argument,
     }
 }

@@ -1,5 +1,6 @@
-//! The three things that the child asks of libtorch. Their functions are looked up by their mangled
-//! names, which state the parameters, so a release with other parameters is skipped and never miscalled.
+//! Calls libtorch, to confirm a backend and to load the two kinds of model. The functions are looked up
+//! by their mangled names, which encode the parameters. A release with other parameters is therefore
+//! skipped, and never called wrongly.
 
 use std::ffi::c_void;
 use std::mem::transmute;
@@ -14,15 +15,16 @@ type Pointer = *const c_void;
 /// The mangled names of one C++ ABI.
 struct Abi {
     library: StandardLibrary,
-    /// The start of `torch::jit::load(const std::string &, optional<c10::Device>, bool)`.
+    /// The start of the name of `torch::jit::load(const std::string &, optional<c10::Device>, bool)`.
     load: &'static str,
-    /// Its end with `std::optional`, which came in libtorch 2.2.
+    /// The end of `load`'s name with `std::optional`, which came in libtorch 2.2.
     std_optional: &'static str,
-    /// Its ends with `c10::optional`. libtorch 1.13 has no `bool`.
+    /// The possible ends of `load`'s name with `c10::optional`. libtorch 1.13 has no `bool` parameter.
     c10_optional: [&'static str; 2],
-    /// The start of `AOTIModelPackageLoader(const std::string &, const std::string &, …)`.
+    /// The start of the name of `AOTIModelPackageLoader(const std::string &, const std::string &, …)`.
     package_loader: &'static str,
-    /// Its ends. Releases have added `bool`, `size_t`, `int8_t` and `bool`, in this order.
+    /// The possible ends of `package_loader`'s name. Releases have added `bool`, `size_t`, `int8_t` and
+    /// `bool`, in this order.
     package_options: &'static [&'static str],
     package_destructor: &'static str,
 }
@@ -74,7 +76,8 @@ const ABIS: [Abi; 4] = [
     },
 ];
 
-/// Has room for any of libtorch's objects. Its size also has it returned through a hidden pointer, as they are.
+/// Storage that is large enough for any of libtorch's objects. Because of its size it is returned
+/// through a hidden pointer, as those objects are.
 #[repr(C, align(16))]
 struct Object([u8; 4096]);
 
@@ -86,14 +89,14 @@ struct OptionalDevice([i8; 3]);
 const CPU_IN_STD_OPTIONAL: OptionalDevice = OptionalDevice([0, -1, 1]);
 const CPU_IN_C10_OPTIONAL: OptionalDevice = OptionalDevice([1, 0, -1]);
 
-fn lacks(function: &str) -> Event {
+fn skipped_without(function: &str) -> Event {
     Event::Skipped(format!(
-        "libtorch exports no {function} of a form that is known"
+        "libtorch exports no {function} with a known signature"
     ))
 }
 
-/// libtorch hands out a placeholder of its own until a backend's constructor has registered the real hooks.
-/// Asking for them does not touch the GPU.
+/// Checks that a backend has registered itself. libtorch returns placeholder hooks of its own until the
+/// backend's constructor has registered the real ones. Asking for the hooks does not touch the GPU.
 pub fn confirm_backend(libtorch: &Library, backend: &str) -> Result<Event, String> {
     let name = format!("get{backend}Hooks");
     let itanium = format!("_ZN2at6detail{}{name}Ev", name.len());
@@ -102,12 +105,12 @@ pub fn confirm_backend(libtorch: &Library, backend: &str) -> Result<Event, Strin
         .symbol(&itanium)
         .or_else(|| libtorch.symbol(&microsoft))
     else {
-        return Ok(lacks(&format!("at::detail::{name}")));
+        return Ok(skipped_without(&format!("at::detail::{name}")));
     };
     // SAFETY: the function takes nothing, and returns an object that starts with its virtual table.
     let table =
         unsafe { *transmute::<Pointer, extern "C-unwind" fn() -> *const Pointer>(function)() };
-    match system::file_holding(table) == system::file_holding(function) {
+    match system::file_containing(table) == system::file_containing(function) {
         true => Err(format!(
             "the {backend} backend is loaded, and did not register itself with libtorch"
         )),
@@ -135,7 +138,7 @@ pub fn load_script(libtorch: &Library, path: &Path) -> Event {
             }
         }
     }
-    lacks("torch::jit::load")
+    skipped_without("torch::jit::load")
 }
 
 pub fn load_package(libtorch: &Library, path: &Path, model: &str) -> Event {
@@ -169,5 +172,5 @@ pub fn load_package(libtorch: &Library, path: &Path, model: &str) -> Event {
             return Event::Passed;
         }
     }
-    lacks("AOTIModelPackageLoader")
+    skipped_without("AOTIModelPackageLoader")
 }

@@ -1,4 +1,4 @@
-//! The child's side: it carries out the tasks, and ends without running any destructor.
+//! The child process. It carries out the tasks, and exits without running any destructor.
 //!
 //! Rust cannot catch a C++ exception, so none is caught. The C++ runtime prints the exception's
 //! message and ends the process, and the parent reads that message.
@@ -22,8 +22,8 @@ pub fn serve(folder: &Path) -> ! {
     };
     JOB.get_or_init(|| (folder.to_owned(), tasks));
     system::report_crashes(report_crash);
-    // Rust's own threads would catch an exception, and abort without its message.
-    system::run_on_bare_thread(run_tasks);
+    // A thread of Rust's own would catch a C++ exception, and abort without printing its message.
+    system::run_on_native_thread(run_tasks);
     system::exit(1)
 }
 
@@ -68,8 +68,8 @@ fn run_task(task: &Task, folder: &Path, libtorch: &mut Library) -> Result<Event,
     }
 }
 
-/// On Windows, libtorch reads a path in the local code page. A file with any other than an ASCII path
-/// therefore gets a second name in the job's folder, and that folder becomes the current one.
+/// Returns a path to the file that libtorch can open. On Windows, libtorch reads a path in the local code page. A file
+/// whose path is not ASCII is therefore linked or copied into the job's folder, which becomes the working folder.
 fn name_for_libtorch(path: &Path, folder: &Path) -> std::io::Result<PathBuf> {
     if !cfg!(windows) || path.as_os_str().is_ascii() {
         return Ok(path.to_owned());

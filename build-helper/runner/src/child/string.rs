@@ -8,19 +8,19 @@ pub enum StandardLibrary {
     Gnu,
     /// libstdc++ with its old, reference-counted string.
     GnuOldAbi,
-    /// libc++.
+    /// LLVM's libc++.
     Llvm,
-    /// Microsoft's, in a release build.
+    /// Microsoft's library, in a release build.
     Microsoft,
 }
 
-/// No library keeps a string with this capacity inside the object itself.
-const LEAST_CAPACITY: usize = 32;
+/// A capacity that is too large for any library's small-string optimisation.
+const MIN_CAPACITY: usize = 32;
 
-/// Returns a `const std::string &`. Its memory is never freed, since the child ends soon.
+/// Returns a `const std::string &` with this text. Its memory is never freed, since the child exits soon.
 pub fn new(library: StandardLibrary, text: &[u8]) -> *const c_void {
     const WORD: usize = size_of::<usize>();
-    let (length, capacity) = (text.len(), text.len().next_multiple_of(16) + LEAST_CAPACITY);
+    let (length, capacity) = (text.len(), text.len().next_multiple_of(16) + MIN_CAPACITY);
     // The old ABI keeps this header before the characters. A count of -1 forbids sharing them.
     let header = [length, capacity, usize::MAX];
     let memory = vec![0_usize; header.len() + capacity / WORD + 1].leak();
@@ -35,7 +35,7 @@ pub fn new(library: StandardLibrary, text: &[u8]) -> *const c_void {
     let object = match library {
         StandardLibrary::Gnu => [data, length, capacity, 0],
         StandardLibrary::GnuOldAbi => [data, 0, 0, 0],
-        // In libc++, one bit of the capacity marks a string whose characters lie elsewhere.
+        // In libc++, one bit of the capacity marks a string whose characters are on the heap.
         StandardLibrary::Llvm if cfg!(all(target_vendor = "apple", target_arch = "aarch64")) => {
             [data, length, capacity | 1 << (usize::BITS - 1), 0]
         }

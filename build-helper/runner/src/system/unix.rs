@@ -13,10 +13,11 @@ const RTLD_LAZY: c_int = 1;
 const SIGBUS: c_int = if cfg!(target_os = "linux") { 7 } else { 10 };
 /// SIGILL, SIGABRT, SIGFPE, SIGSEGV and SIGBUS.
 const CRASH_SIGNALS: [c_int; 5] = [4, 6, 8, 11, SIGBUS];
-/// A main thread has this much, and macOS would give another thread 512 KiB.
+/// The usual stack size of a main thread. By default, macOS would give another thread only 512 KiB.
 const STACK_SIZE: usize = 8 << 20;
-/// A crash passes through these on its way out, and libc10 throws on behalf of all of libtorch.
-const BYSTANDERS: [&str; 9] = [
+/// The starts of the names of libraries that are never blamed for a crash. A crash passes through the
+/// runtimes on its way out, and libc10 throws on behalf of all of libtorch.
+const NEVER_BLAMED: [&str; 9] = [
     "libc.",
     "libc-",
     "libc++",
@@ -54,7 +55,7 @@ unsafe extern "C" {
 pub struct Library(Pointer);
 
 impl Library {
-    /// Stands for the program with all that it loaded at start.
+    /// Returns a handle for the program, with all the libraries that it loaded at start.
     pub fn program() -> Self {
         // SAFETY: a null path asks for the program.
         Self(unsafe { dlopen(null(), RTLD_LAZY) })
@@ -62,7 +63,7 @@ impl Library {
 
     pub fn open(path: &Path) -> Result<Self, String> {
         let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-        // SAFETY: running the library's constructors is the purpose. After a failure, there is a message.
+        // SAFETY: running the library's constructors is the purpose. After a failure, `dlerror` is not null.
         unsafe {
             match dlopen(path.as_ptr(), RTLD_LAZY) {
                 handle if handle.is_null() => {
@@ -80,8 +81,8 @@ impl Library {
     }
 }
 
-/// Returns the loaded file that an address lies in.
-pub fn file_holding(address: Pointer) -> Option<PathBuf> {
+/// Returns the loaded file that contains an address.
+pub fn file_containing(address: Pointer) -> Option<PathBuf> {
     let mut info = [null(); 4];
     // SAFETY: `Dl_info` is four pointers, and the first is the file's name.
     unsafe {
@@ -90,7 +91,8 @@ pub fn file_holding(address: Pointer) -> Option<PathBuf> {
     }
 }
 
-pub fn run_on_bare_thread(run: Thread) {
+/// Runs `run` on a native thread that has none of Rust's runtime, and waits for it.
+pub fn run_on_native_thread(run: Thread) {
     let (mut attributes, mut id) = ([0; 16], 0);
     // SAFETY: the array is larger than any system's `pthread_attr_t`.
     unsafe {
@@ -107,13 +109,13 @@ type Backtrace = extern "C" fn(frames: *mut Pointer, size: c_int) -> c_int;
 
 static ON_CRASH: OnceLock<(Backtrace, fn(PathBuf))> = OnceLock::new();
 
-/// Has `report` called with the library in which the process crashes.
+/// Installs a crash handler that calls `report` with the library in which the process crashed.
 pub fn report_crashes(report: fn(PathBuf)) {
-    // musl has no such function.
+    // musl has no `backtrace`.
     let Some(backtrace) = Library::program().symbol("backtrace") else {
         return;
     };
-    // SAFETY: execinfo.h declares the function with this type, and the handler has the type of one.
+    // SAFETY: execinfo.h declares `backtrace` with this type, and `on_crash` has the type of a signal handler.
     unsafe {
         ON_CRASH.get_or_init(|| (std::mem::transmute::<Pointer, Backtrace>(backtrace), report));
         for number in CRASH_SIGNALS {
@@ -122,7 +124,8 @@ pub fn report_crashes(report: fn(PathBuf)) {
     }
 }
 
-/// The handler allocates, which can hang after a crash inside the allocator. The alarm then ends the process.
+/// Handles a crash signal. It allocates, which can hang after a crash inside the allocator, so an alarm
+/// ends the process.
 extern "C" fn on_crash(number: c_int) {
     unsafe extern "C" {
         safe fn alarm(seconds: u32) -> u32;
@@ -135,14 +138,14 @@ extern "C" fn on_crash(number: c_int) {
     if let Some((backtrace, report)) = ON_CRASH.get() {
         let mut frames = [null(); 64];
         backtrace(frames.as_mut_ptr(), frames.len() as c_int);
-        let own = file_holding(on_crash as Pointer);
+        let own = file_containing(on_crash as Pointer);
         let is_culprit = |file: &PathBuf| {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
-            Some(file) != own.as_ref() && !BYSTANDERS.iter().any(|start| name.starts_with(start))
+            Some(file) != own.as_ref() && !NEVER_BLAMED.iter().any(|start| name.starts_with(start))
         };
         frames
             .into_iter()
-            .filter_map(file_holding)
+            .filter_map(file_containing)
             .find(is_culprit)
             .map(report);
     }

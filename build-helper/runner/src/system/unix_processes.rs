@@ -1,4 +1,4 @@
-//! Limits and ends the child, with all that it starts, on Linux and macOS.
+//! Limits and kills the child, with every process that it starts, on Linux and macOS.
 
 use std::ffi::c_int;
 use std::io::{self, Read, Write};
@@ -18,8 +18,8 @@ unsafe extern "C" {
     safe fn setrlimit(resource: c_int, limits: &[u64; 2]) -> c_int;
 }
 
-/// A process group that ends when this value is dropped, or when this process is killed.
-/// Its leader is a watchdog, which waits for the end of a pipe that only this process holds.
+/// A process group that is killed when this value is dropped, or when this process is killed. The
+/// group's leader is a watchdog, which waits on a pipe that only this process can write to.
 pub struct Group(Child);
 
 impl Group {
@@ -42,7 +42,7 @@ impl Group {
             });
         }
         let child = command.process_group(self.0.id() as c_int).spawn()?;
-        // If Linux runs out of memory, it is to kill the trial and not the user's compiler.
+        // If Linux runs out of memory, it should kill the trial and not the user's compiler.
         let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "1000");
         Ok(child)
     }
@@ -56,9 +56,10 @@ impl Drop for Group {
     }
 }
 
-pub fn be_watchdog(folder: &Path) -> ! {
+/// Acts as the watchdog: waits until the parent finishes or dies, and then kills every process of the job.
+pub fn run_watchdog(folder: &Path) -> ! {
     let is_parent_alive = io::stdin().read_exact(&mut [0]).is_ok();
-    // A daemon leaves the group. Linux shows that it still has the job's variable.
+    // A daemon leaves the process group. On Linux it can be found by the job's variable in its environment.
     let job = folder.join(JOB_FOLDER);
     let variable = [
         JOB_VARIABLE.as_bytes(),
@@ -72,7 +73,7 @@ pub fn be_watchdog(folder: &Path) -> ! {
             .to_string_lossy()
             .parse::<u32>()
             .unwrap_or(0);
-        let has_variable = |all: Vec<u8>| all.split(|&byte| byte == 0).any(|own| own == variable);
+        let has_variable = |all: Vec<u8>| all.split(|&byte| byte == 0).any(|pair| pair == variable);
         if id > std::process::id()
             && std::fs::read(entry.path().join("environ")).is_ok_and(has_variable)
         {
@@ -86,7 +87,7 @@ pub fn be_watchdog(folder: &Path) -> ! {
     std::process::exit(0)
 }
 
-/// Returns the bytes of memory that the child has filled, without the files that it maps.
+/// Returns the bytes of memory that the child uses, without the files that it maps.
 #[cfg(not(target_os = "macos"))]
 pub fn memory_of(child: &Child) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).ok()?;
@@ -96,7 +97,7 @@ pub fn memory_of(child: &Child) -> Option<u64> {
     Some(words.nth(1)?.parse::<u64>().ok()? << 10)
 }
 
-/// Returns the bytes of memory that the child has filled, without the files that it maps.
+/// Returns the bytes of memory that the child uses, without the files that it maps.
 #[cfg(target_os = "macos")]
 pub fn memory_of(child: &Child) -> Option<u64> {
     unsafe extern "C" {
@@ -150,7 +151,7 @@ pub fn is_privileged(program: &Path) -> io::Result<bool> {
     Ok(program.metadata()?.mode() & SET_USER_OR_GROUP_ID != 0)
 }
 
-/// Whether something outside ended the child, as the system does when memory runs out.
+/// Whether the child was killed from outside, as by the system when memory runs out.
 pub fn was_killed(status: ExitStatus) -> bool {
     const SIGTERM: c_int = 15;
     const SIGXCPU: c_int = 24;

@@ -14,7 +14,7 @@ const LOAD_WITH_ALTERED_SEARCH_PATH: u32 = 8;
 const FROM_ADDRESS: u32 = 4 | 2;
 /// `SEM_FAILCRITICALERRORS` and `SEM_NOGPFAULTERRORBOX`.
 const NO_DIALOGS: u32 = 1 | 2;
-/// The code of every exception that Microsoft's C++ throws.
+/// The exception code of every C++ exception in Microsoft's runtime.
 const CXX_EXCEPTION: u32 = 0xe06d_7363;
 const STACK_SIZE: usize = 8 << 20;
 
@@ -54,7 +54,7 @@ unsafe extern "system" {
 pub struct Library(Pointer);
 
 impl Library {
-    /// Stands for the program.
+    /// Returns a handle for the program.
     pub fn program() -> Self {
         Self(null())
     }
@@ -87,8 +87,8 @@ impl Library {
     }
 }
 
-/// Returns the loaded file that an address lies in.
-pub fn file_holding(address: Pointer) -> Option<PathBuf> {
+/// Returns the loaded file that contains an address.
+pub fn file_containing(address: Pointer) -> Option<PathBuf> {
     let (mut module, mut path) = (null(), vec![0; 32768]);
     // SAFETY: the buffer has the size given.
     unsafe {
@@ -99,7 +99,8 @@ pub fn file_holding(address: Pointer) -> Option<PathBuf> {
     }
 }
 
-pub fn run_on_bare_thread(run: Thread) {
+/// Runs `run` on a native thread that has none of Rust's runtime, and waits for it.
+pub fn run_on_native_thread(run: Thread) {
     // SAFETY: on 64-bit Windows, `run` has the calling convention of a thread's function.
     unsafe {
         match CreateThread(null(), STACK_SIZE, run, null(), 0, null_mut()) {
@@ -117,14 +118,14 @@ pub fn exit(status: i32) -> ! {
 
 static ON_CRASH: OnceLock<fn(PathBuf)> = OnceLock::new();
 
-/// Has `report` called with the library in which the process crashes.
+/// Installs a crash handler that calls `report` with the library in which the process crashed.
 pub fn report_crashes(report: fn(PathBuf)) {
     ON_CRASH.get_or_init(|| report);
     SetErrorMode(NO_DIALOGS);
     SetUnhandledExceptionFilter(on_crash);
 }
 
-/// Microsoft's runtime does not print the message of an exception that nobody catches, so this does.
+/// Handles a crash. It prints the message of an uncaught C++ exception, which Microsoft's runtime does not.
 extern "system" fn on_crash(record: &&ExceptionRecord) -> i32 {
     type What = extern "C" fn(exception: Pointer) -> *const c_char;
     let is_thrown = record.code == CXX_EXCEPTION;
@@ -134,7 +135,7 @@ extern "system" fn on_crash(record: &&ExceptionRecord) -> i32 {
     } else {
         record.address
     };
-    if let Some((report, library)) = ON_CRASH.get().zip(file_holding(address)) {
+    if let Some((report, library)) = ON_CRASH.get().zip(file_containing(address)) {
         report(library);
     }
     if is_thrown {

@@ -1,4 +1,4 @@
-//! Limits and ends the child, with all that it starts, on Windows.
+//! Limits and kills the child, with every process that it starts, on Windows.
 
 use std::ffi::c_void;
 use std::io;
@@ -54,8 +54,8 @@ impl Group {
     }
 }
 
-/// The job object does a watchdog's work.
-pub fn be_watchdog(_folder: &Path) -> ! {
+/// Exits at once. Windows needs no watchdog, since the job object kills the processes.
+pub fn run_watchdog(_folder: &Path) -> ! {
     std::process::exit(0)
 }
 
@@ -75,7 +75,7 @@ pub fn memory_of(child: &Child) -> Option<u64> {
     is_read.then_some(counters[WORKING_SET] as u64)
 }
 
-/// Windows refuses an allocation when memory runs out, and kills nothing.
+/// Returns false. When memory runs out, Windows refuses an allocation and kills nothing.
 pub fn was_killed(_status: ExitStatus) -> bool {
     false
 }

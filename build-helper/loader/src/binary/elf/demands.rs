@@ -8,15 +8,15 @@ use goblin::elf::program_header::{
 };
 
 use super::headers::Elf;
-use super::relocations::fixes_own_tls;
+use super::relocations::has_own_static_tls;
 use crate::binary::demands::{Demands, Stack};
 
 // goblin has no names for these two.
 const DT_RELR: u64 = 36;
 const X86_ISA_NEEDED: u32 = 0xc000_8002;
 const SMALLEST_PAGE: u64 = 4096;
-/// Less than this is not worth a walk over the relocations.
-const NOTABLE_TLS: u64 = 256;
+/// Static TLS of fewer bytes than this is not worth confirming by a walk over the relocations.
+const SMALL_TLS: u64 = 256;
 
 pub fn read(elf: &Elf) -> Demands {
     let has = |tag: u64, flag: u64| elf.value(tag).is_some_and(|flags| flags & flag != 0);
@@ -24,9 +24,9 @@ pub fn read(elf: &Elf) -> Demands {
         .segments_of(PT_TLS)
         .last()
         .map_or(0, |segment| segment.p_memsz);
-    // The flag is also set for a fixed reference to another file's variable, such as `errno`.
-    let is_static =
-        has(DT_FLAGS, DF_STATIC_TLS) && (tls < NOTABLE_TLS || fixes_own_tls(elf).unwrap_or(false));
+    // The flag is also set by an initial-exec reference to another file's variable, such as `errno`.
+    let is_static = has(DT_FLAGS, DF_STATIC_TLS)
+        && (tls < SMALL_TLS || has_own_static_tls(elf).unwrap_or(false));
     Demands {
         stack: stack(elf),
         forbids_dlopen: has(DT_FLAGS_1, DF_1_NOOPEN),
@@ -65,7 +65,8 @@ fn stack(elf: &Elf) -> Stack {
     )
 }
 
-/// The segment is one note. After its 16-byte head, each property has a type, a size and padded data.
+/// Reads the x86-64 level from `PT_GNU_PROPERTY`. That segment is one note: a 16-byte header, and then
+/// properties that each have a type, a size and padded data.
 fn cpu_level(elf: &Elf) -> Option<u32> {
     let segment = elf
         .segments_of(PT_GNU_PROPERTY)

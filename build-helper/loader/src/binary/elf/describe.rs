@@ -19,7 +19,7 @@ use crate::binary::description::{Binary, Contents, Kind, Section};
 use crate::binary::error::{Error, Result};
 use crate::binary::linkage::{Linkage, Need, NeedKind};
 use crate::binary::mapped_file::MappedFile;
-use crate::binary::symbols::{Listed, Symbols};
+use crate::binary::symbols::{SymbolLists, Symbols};
 use crate::paths;
 use crate::platform::{Os, Platform};
 
@@ -48,7 +48,7 @@ fn is_marked_executable(elf: &Elf) -> bool {
 }
 
 fn kind(elf: &Elf) -> Kind {
-    // Old linkers do not mark a PIE; only its wish for an interpreter gives it away.
+    // Old linkers do not mark a PIE. It can be recognised only by its interpreter and its `DT_DEBUG` entry.
     let is_unmarked = elf.segments_of(PT_INTERP).next().is_some() && elf.value(DT_DEBUG).is_some();
     if is_marked_executable(elf) || is_unmarked {
         Kind::Executable
@@ -100,7 +100,7 @@ impl Contents for Elf {
         let kind = kind(&self);
         Ok(match self.table(DT_SYMTAB)? {
             Some(offset) => Box::new(DynamicSymbols::read(self, kind, offset)?),
-            None => Box::new(Listed::default()),
+            None => Box::new(SymbolLists::default()),
         })
     }
 

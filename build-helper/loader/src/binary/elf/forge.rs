@@ -35,7 +35,7 @@ impl Forge {
         }
     }
 
-    /// Adds to the string table, and returns the index.
+    /// Adds `text` to the string table, and returns its index.
     pub fn string(&mut self, text: &[u8]) -> u32 {
         let index = self.strings.len();
         self.strings.extend(text.iter().chain(&[0]));
@@ -46,7 +46,7 @@ impl Forge {
         self.dynamic.push(Dyn { d_tag, d_val });
     }
 
-    /// What is pushed next belongs to the table with this tag.
+    /// Starts the table with this dynamic tag. The records that are pushed next belong to it.
     pub(crate) fn begin(&mut self, tag: u64) {
         self.entry(tag, self.bytes.len() as u64);
     }

@@ -1,6 +1,6 @@
 //! The GNU and System V hash tables, which find a symbol without reading the others.
 //!
-//! goblin has no lookup in the second, and only an `unsafe` one in the first.
+//! goblin has no lookup in the System V table, and only an `unsafe` one in the GNU table.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ pub(crate) enum HashTable {
     Absent,
 }
 
-/// Offered each symbol that may have the name. True ends the search.
+/// A callback that receives the index of each symbol that may have the wanted name. It returns true to end the search.
 type Accept<'a> = &'a mut dyn FnMut(u32) -> Result<bool>;
 
 impl HashTable {
@@ -31,16 +31,16 @@ impl HashTable {
         }
     }
 
-    /// The positions of the imports that are worth a search.
-    pub(crate) fn sift(&self, elf: &Elf, imports: &[Import]) -> Result<Vec<usize>> {
+    /// Returns the positions of the imports that this table may contain.
+    pub(crate) fn filter_candidates(&self, elf: &Elf, imports: &[Import]) -> Result<Vec<usize>> {
         match self {
-            Self::Gnu(table) => table.sift(elf, imports),
+            Self::Gnu(table) => table.filter_candidates(elf, imports),
             Self::SystemV(_) => Ok((0..imports.len()).collect()),
             Self::Absent => Ok(Vec::new()),
         }
     }
 
-    /// The index of the first symbol that may have this name and that `accept` takes.
+    /// Returns the index of the first symbol that may have the import's name, and that `accept` accepts.
     pub fn search(&self, elf: &Elf, import: &Import, accept: Accept) -> Result<Option<u32>> {
         match self {
             Self::Gnu(table) => table.search(elf, import.gnu_hash, accept),
@@ -49,7 +49,7 @@ impl HashTable {
         }
     }
 
-    /// The indices that hold every undefined symbol of a library, if the table tells.
+    /// Returns a range of indices that includes every undefined symbol of a library, if the table reveals one.
     pub(crate) fn undefined_range(&self) -> Option<Range<u32>> {
         match self {
             // GNU ld writes 1 here for a library that exports nothing, whatever it imports.
@@ -59,7 +59,7 @@ impl HashTable {
         }
     }
 
-    /// The hash of the symbol at `index`, with its lowest bit set, if the table holds it.
+    /// Returns the hash of the symbol at `index` with its lowest bit set, if the table stores hashes.
     pub(crate) fn stored_hash(&self, elf: &Elf, index: u32) -> Result<Option<u32>> {
         match self {
             Self::Gnu(table) => Ok(Some(
@@ -69,7 +69,7 @@ impl HashTable {
         }
     }
 
-    /// The indices that hold every defined symbol.
+    /// Returns a range of indices that includes every defined symbol.
     pub(crate) fn defined_range(&self, elf: &Elf) -> Result<Range<u32>> {
         match self {
             Self::Gnu(table) => table.hashed_range(elf),
@@ -79,11 +79,12 @@ impl HashTable {
     }
 }
 
-/// A chain is a run of symbols. Each has a word with its hash, whose lowest bit marks the last.
+/// A GNU hash table. A chain is a run of consecutive symbols. Each symbol has a word with its hash,
+/// whose lowest bit marks the end of the chain.
 pub(crate) struct Gnu {
     bucket_count: u32,
     first_hashed: u32,
-    /// The Bloom filter, which rules out most absent names.
+    /// The file offset of the Bloom filter, which rules out most absent names.
     filter: u64,
     filter_words: u32,
     filter_shift: u32,
@@ -112,8 +113,8 @@ impl Gnu {
         })
     }
 
-    /// Most of all lookups end here, so it tests single bytes instead of decoding words.
-    fn sift(&self, elf: &Elf, imports: &[Import]) -> Result<Vec<usize>> {
+    /// Applies the Bloom filter. Most lookups end here, so for speed it tests single bytes instead of decoding words.
+    fn filter_candidates(&self, elf: &Elf, imports: &[Import]) -> Result<Vec<usize>> {
         if self.bucket_count == 0 {
             return Ok(Vec::new());
         }
@@ -156,7 +157,8 @@ impl Gnu {
         Ok(None)
     }
 
-    /// Nothing records the number of symbols, but the last chain ends with them.
+    /// Returns the indices of the hashed symbols. Nothing records their number, but the last chain ends
+    /// at the last one.
     fn hashed_range(&self, elf: &Elf) -> Result<Range<u32>> {
         let mut last = 0;
         for bucket in 0..self.bucket_count {
@@ -172,7 +174,7 @@ impl Gnu {
     }
 }
 
-/// A chain is a linked list. Each symbol has a word with the index of the next, or 0.
+/// A System V hash table. A chain is a linked list: each symbol has a word with the index of the next, or 0.
 pub(crate) struct SystemV {
     bucket_count: u32,
     symbol_count: u32,
@@ -199,7 +201,7 @@ impl SystemV {
             return Ok(None);
         };
         let mut index = word(elf, self.buckets, bucket)?;
-        // A longer chain is a loop.
+        // A chain that is longer than the symbol table is a loop.
         for _ in 0..self.symbol_count {
             if index == 0 {
                 break;
@@ -221,7 +223,7 @@ fn system_v_hash(name: &[u8]) -> u32 {
     hash
 }
 
-/// Entry `index` of the array at `offset`.
+/// Reads entry `index` of the array of 32-bit words at `offset`.
 fn word(elf: &Elf, offset: u64, index: u32) -> Result<u32> {
     let bytes = elf.file.array(offset + 4 * index as u64)?;
     Ok(match elf.context.le {
@@ -247,7 +249,7 @@ mod tests {
         (elf, table)
     }
 
-    /// `symbols` are numbered from 1, and sorted by their bucket.
+    /// Writes a GNU hash table. `symbols` are numbered from 1, and must be sorted by their bucket.
     fn write_gnu(forge: &mut Forge, symbols: &[Import], bucket_count: u32) {
         let (bits, endian) = (8 * forge.context.size() as u32, forge.context.le);
         let bucket = |symbol: &Import| symbol.gnu_hash % bucket_count;
@@ -308,7 +310,10 @@ mod tests {
                 let indices = table.defined_range(&elf).unwrap();
                 assert!(symbols.iter().map(search).eq(indices.map(Some)));
                 assert_eq!(search(&absent), None);
-                assert_eq!(table.sift(&elf, &symbols).unwrap().len(), symbols.len());
+                assert_eq!(
+                    table.filter_candidates(&elf, &symbols).unwrap().len(),
+                    symbols.len()
+                );
             }
         });
     }
@@ -327,7 +332,9 @@ mod tests {
             forge.words(words);
             let (elf, table) = read(forge);
             assert_eq!(table.search(&elf, &import, &mut |_| Ok(false)), Ok(None));
-            let candidates = table.sift(&elf, std::slice::from_ref(&import)).unwrap();
+            let candidates = table
+                .filter_candidates(&elf, std::slice::from_ref(&import))
+                .unwrap();
             assert_eq!(candidates.is_empty(), tag == DT_GNU_HASH);
         }
     }

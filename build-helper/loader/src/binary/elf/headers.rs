@@ -22,16 +22,16 @@ const MOST_SEGMENTS: u16 = 256;
 const NEWEST_GNU_ABI: u8 = 3;
 pub(super) const BAD_HEADER: Error = Error::Damaged("a bad ELF header");
 
-/// Not goblin's `Elf`, which walks every string table and trusts the section headers.
+/// A parsed ELF file. goblin's `Elf` is not used, because it walks every string table and trusts the section headers.
 pub struct Elf {
     pub file: MappedFile,
     /// The word size and byte order.
     pub context: Ctx,
     pub header: Header,
     pub segments: Vec<ProgramHeader>,
-    /// Without the closing `DT_NULL`.
+    /// The dynamic entries, without the closing `DT_NULL`.
     pub dynamic: Vec<Dyn>,
-    /// The offset and size of the string table, which every name needs.
+    /// The offset and size of the string table, cached because every name needs them.
     string_table: OnceCell<Result<(u64, u64)>>,
 }
 
@@ -122,8 +122,8 @@ impl Elf {
             .filter(move |segment| segment.p_type == kind)
     }
 
-    /// The loader goes by the last segment's address. `Dynamic::parse` goes by the first one's
-    /// offset, and allocates by its claimed size.
+    /// Returns the file offset of the dynamic section. Like the loader, this uses the address of the last `PT_DYNAMIC`
+    /// segment. goblin's `Dynamic::parse` uses the offset of the first, and allocates whatever size that one claims.
     pub fn dynamic_offset(&self) -> Result<Option<u64>> {
         let segment = self.segments_of(PT_DYNAMIC).last();
         segment
@@ -147,6 +147,7 @@ impl Elf {
         Err(Error::Damaged("a dynamic section without an end"))
     }
 
+    /// Converts a virtual address to a file offset.
     pub(crate) fn offset_of(&self, address: u64) -> Result<u64> {
         let within = |segment: &ProgramHeader| {
             let distance = address.checked_sub(segment.p_vaddr)?;
@@ -157,13 +158,13 @@ impl Elf {
             .ok_or(Error::Damaged("an address outside the file"))
     }
 
-    /// Of several entries with one tag, the last counts.
+    /// Returns the value of the last dynamic entry with this tag.
     pub fn value(&self, tag: u64) -> Option<u64> {
         let entry = self.dynamic.iter().rfind(|entry| entry.d_tag == tag)?;
         Some(entry.d_val)
     }
 
-    /// The file offset of the table that a dynamic entry points at.
+    /// Returns the file offset of the table that a dynamic entry points at.
     pub fn table(&self, tag: u64) -> Result<Option<u64>> {
         self.value(tag)
             .map(|address| self.offset_of(address))
@@ -183,6 +184,7 @@ impl Elf {
         Ok(self.string_table()?.0)
     }
 
+    /// Returns the string at `index` in the dynamic string table.
     pub fn text(&self, index: u64) -> Result<&[u8]> {
         let (offset, size) = self.string_table()?;
         if index >= size {
@@ -191,8 +193,8 @@ impl Elf {
         self.file.c_string(offset.saturating_add(index))
     }
 
-    /// No dynamic entry gives the number of symbols, so the table runs to the end of the file.
-    /// The caller charges the budget for those that it reads.
+    /// Returns the symbol table at `offset`. No dynamic entry gives the number of symbols, so the table
+    /// runs to the end of the file. The caller charges the budget for the symbols that it reads.
     pub fn symbols_at(&self, offset: u64) -> Result<Symtab<'_>> {
         let bytes = self.file.rest(offset)?;
         let count = bytes.len() / Sym::size(self.context.container);
@@ -200,7 +202,7 @@ impl Elf {
     }
 
     pub fn section_headers(&self) -> Result<Vec<SectionHeader>> {
-        // For 0, goblin would take a count of any size from the first header.
+        // With a count of 0, goblin would read the count from the first header, and accept any size.
         let count @ 1.. = usize::from(self.header.e_shnum) else {
             return Ok(Vec::new());
         };
@@ -226,7 +228,7 @@ fn context_of(ident: &[u8; header::SIZEOF_IDENT]) -> Option<Ctx> {
         .then(|| Ctx::new(container, endian))
 }
 
-/// Refuses what glibc refuses.
+/// Refuses the ELF headers that glibc refuses.
 fn check_header(header: &Header, context: Ctx) -> Result<()> {
     let ident = &header.e_ident;
     let newest_abi = match ident[header::EI_OSABI] {

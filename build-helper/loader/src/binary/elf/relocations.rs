@@ -15,10 +15,10 @@ use goblin::elf::section_header::SHN_UNDEF;
 use super::headers::Elf;
 use crate::binary::error::Result;
 
-/// What one more symbol costs: memory here, and later a read from anywhere in the file.
+/// The budget that each new symbol costs: memory here, and later a read from anywhere in the file.
 const SYMBOL_COST: usize = 256;
 
-/// The index of each wanted symbol that relocations name, with whether it is copied into this file.
+/// Returns the index of each wanted symbol that a relocation refers to, and whether it has a copy relocation.
 pub(crate) fn relocated_symbols(
     elf: &Elf,
     is_wanted: impl Fn(u32) -> bool,
@@ -42,8 +42,8 @@ pub(crate) fn relocated_symbols(
     Ok(symbols)
 }
 
-/// Whether a relocation asks for the fixed place of one of the file's own thread-local variables.
-pub(crate) fn fixes_own_tls(elf: &Elf) -> Result<bool> {
+/// Whether a relocation needs one of the file's own thread-local variables to be in static TLS.
+pub(crate) fn has_own_static_tls(elf: &Elf) -> Result<bool> {
     let fixed = match elf.header.e_machine {
         EM_X86_64 => R_X86_64_TPOFF64,
         EM_AARCH64 => R_AARCH64_TLS_TPREL,
@@ -72,7 +72,7 @@ fn visit_all(elf: &Elf, mut visit: impl FnMut(Reloc) -> Result<()>) -> Result<()
         (DT_JMPREL, DT_PLTRELSZ, None, plt_has_addends),
     ] {
         let stride = Reloc::size(has_addends, elf.context) as u64;
-        // Relative relocations come first, name no symbol, and are nearly all there are.
+        // Relative relocations are skipped. They come first, refer to no symbol, and are the vast majority.
         let positions = relative_count.unwrap_or(0)..elf.value(size).unwrap_or(0) / stride;
         if positions.is_empty() {
             continue;

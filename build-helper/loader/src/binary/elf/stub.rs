@@ -1,4 +1,4 @@
-//! Writes a shared library that is only for the linker: a SONAME and some function names.
+//! Writes a stub: a shared library only for the linker to read, with a SONAME and some function names.
 
 use goblin::container::Ctx;
 use goblin::elf::dynamic::{DT_NULL, DT_SONAME, Dyn};
@@ -18,14 +18,14 @@ const STRINGS: u32 = 1;
 const CODE: usize = 2;
 const ALIGNMENT: usize = 16;
 
-/// For the same class, byte order, CPU and ABI as `model`.
-pub fn stub_library(model: &MappedFile, soname: &str, functions: &[String]) -> Result<Vec<u8>> {
-    let header: Header = model.parse(0, scroll::LE)?;
+/// Returns the bytes of a stub with the same class, byte order, CPU and ABI as `template`.
+pub fn stub_library(template: &MappedFile, soname: &str, functions: &[String]) -> Result<Vec<u8>> {
+    let header: Header = template.parse(0, scroll::LE)?;
     write(header, soname, functions).map_err(|_| Error::Damaged("a bad ELF header"))
 }
 
-fn write(model: Header, soname: &str, functions: &[String]) -> goblin::error::Result<Vec<u8>> {
-    let context = Ctx::new(model.container()?, model.endianness()?);
+fn write(template: Header, soname: &str, functions: &[String]) -> goblin::error::Result<Vec<u8>> {
+    let context = Ctx::new(template.container()?, template.endianness()?);
     let mut strings = vec![0];
     let mut add_string = |text: &str| {
         strings.extend([text.as_bytes(), b"\0"].concat());
@@ -40,7 +40,7 @@ fn write(model: Header, soname: &str, functions: &[String]) -> goblin::error::Re
             st_name: add_string(function),
             st_info: STB_GLOBAL << 4 | STT_FUNC,
             st_shndx: CODE,
-            // Linkers take symbols at one address for aliases.
+            // Each function gets its own address, since linkers treat symbols at one address as aliases.
             st_value: (ALIGNMENT * (index + 1)) as u64,
             ..Sym::default()
         });
@@ -82,7 +82,7 @@ fn write(model: Header, soname: &str, functions: &[String]) -> goblin::error::Re
             sh_offset: file.len() as u64,
             sh_size: contents.len() as u64,
             sh_link: if entry_size > 0 { STRINGS } else { 0 },
-            // The first symbol that is not local.
+            // For a symbol table, this is the index of the first symbol that is not local.
             sh_info: (sh_type == SHT_DYNSYM).into(),
             sh_addralign: ALIGNMENT as u64,
             sh_entsize: entry_size as u64,
@@ -99,7 +99,7 @@ fn write(model: Header, soname: &str, functions: &[String]) -> goblin::error::Re
         e_shentsize: SectionHeader::size(context) as u16,
         e_shnum: headers.len() as u16,
         e_shstrndx: STRINGS as u16,
-        ..model
+        ..template
     };
     file.pwrite_with(header, 0, context.le)?;
     file.extend(encode(headers, SectionHeader::size(context), context)?);
@@ -136,10 +136,10 @@ mod tests {
             Ctx::new(Container::Big, scroll::LE),
             Ctx::new(Container::Little, scroll::BE),
         ] {
-            let mut model = Header::new(context);
-            model.e_ident[goblin::elf::header::EI_DATA] =
+            let mut template = Header::new(context);
+            template.e_ident[goblin::elf::header::EI_DATA] =
                 if context.le == scroll::LE { 1 } else { 2 };
-            let file = write(model, "/opt/liba.so", &["first".to_owned()]).unwrap();
+            let file = write(template, "/opt/liba.so", &["first".to_owned()]).unwrap();
             let elf = Elf::parse(&file).unwrap();
             let table = &elf.section_headers[3];
             let symbol = Symtab::parse(&file, table.sh_offset as usize, 2, context)

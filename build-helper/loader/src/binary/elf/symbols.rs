@@ -21,7 +21,7 @@ use crate::binary::error::Result;
 use crate::binary::symbols::{Definition, Export, Import, Symbols, VersionNeed, gnu_hash};
 use crate::paths;
 
-/// glibc takes the first version after the base for a reference without one, even if it is hidden.
+/// The number of the first version after the base. glibc binds an unversioned reference to it, even if it is hidden.
 const OLDEST_VERSION: u16 = 2;
 
 pub(crate) struct DynamicSymbols {
@@ -29,14 +29,14 @@ pub(crate) struct DynamicSymbols {
     kind: Kind,
     symbols_offset: u64,
     strings_offset: u64,
-    /// The table that gives each symbol's version.
+    /// The file offset of the table that gives each symbol's version.
     versions_offset: Option<u64>,
     hash: HashTable,
     defined: Vec<Vec<u8>>,
-    /// Positions in `defined`.
+    /// Maps a version's number to its position in `defined`.
     defined_by_number: BTreeMap<u16, usize>,
     needed: Vec<VersionNeed>,
-    /// Positions in `needed`.
+    /// Maps a version's number to its position in `needed`.
     needed_by_number: BTreeMap<u16, usize>,
 }
 
@@ -90,7 +90,7 @@ impl DynamicSymbols {
         Ok(self.elf.file.c_string(self.name_offset(symbol))?.to_vec())
     }
 
-    /// Compares in place, which spares the search for the name's end.
+    /// Compares a symbol's name in place, which avoids a search for the end of the name.
     fn has_name(&self, symbol: &Sym, name: &[u8]) -> Result<bool> {
         self.elf.file.budget().spend(128 + name.len())?;
         let text = self.elf.file.rest(self.name_offset(symbol))?;
@@ -121,7 +121,7 @@ impl DynamicSymbols {
         }
     }
 
-    /// The index of the symbol that the loader would bind `import` to.
+    /// Returns the index of the symbol that the loader would bind `import` to.
     fn definition(&self, table: &Symtab, import: &Import) -> Result<Option<u32>> {
         self.hash.search(&self.elf, import, &mut |index| {
             let symbol = self.symbol(table, index)?;
@@ -131,14 +131,15 @@ impl DynamicSymbols {
         })
     }
 
-    /// `candidates` are indices, each with whether the symbol is copied into this file.
+    /// Returns the imports among `candidates`. Each candidate is a symbol's index, and whether it has a
+    /// copy relocation.
     fn imports_among(
         &self,
         candidates: impl IntoIterator<Item = (u32, bool)>,
-        is_whole: &dyn Fn(&VersionNeed) -> bool,
+        is_complete: &dyn Fn(&VersionNeed) -> bool,
     ) -> Result<Vec<Import>> {
         let (file, table) = (&self.elf.file, self.table()?);
-        let whole: Vec<bool> = self.needed.iter().map(is_whole).collect();
+        let complete: Vec<bool> = self.needed.iter().map(is_complete).collect();
         let mut entries = Vec::new();
         for (index, is_copied) in candidates {
             let symbol = self.symbol(&table, index)?;
@@ -146,12 +147,12 @@ impl DynamicSymbols {
                 file.budget().spend(4 * size_of::<Import>())?;
                 let number = self.version_of(index)?.version();
                 let need = self.needed_by_number.get(&number).copied();
-                if !need.is_some_and(|need| whole[need]) {
+                if !need.is_some_and(|need| complete[need]) {
                     entries.push((self.name_offset(&symbol), index, need));
                 }
             }
         }
-        // The order of the names is that of the linker's input, whatever the style of hash table.
+        // Sorting by name offset gives the order of the linker's input, whatever the style of hash table.
         entries.sort_unstable_by_key(|&(name_offset, ..)| name_offset);
         let share = |need: &VersionNeed| -> (Rc<OsStr>, Rc<[u8]>) {
             (Rc::from(&*need.library), Rc::from(&*need.version))
@@ -188,19 +189,19 @@ fn is_strong_export(symbol: &Sym) -> bool {
 }
 
 impl Symbols for DynamicSymbols {
-    fn imports(&self, is_whole: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
+    fn imports(&self, is_complete: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
         match self.hash.undefined_range() {
-            // A program hashes some of its imports too, so only its relocations name them all.
+            // An executable hashes some of its imports too, so only its relocations list them all.
             Some(range) if self.kind == Kind::Library => {
-                self.imports_among(range.map(|index| (index, false)), is_whole)
+                self.imports_among(range.map(|index| (index, false)), is_complete)
             }
-            _ => self.imports_among(relocated_symbols(&self.elf, |_| true)?, is_whole),
+            _ => self.imports_among(relocated_symbols(&self.elf, |_| true)?, is_complete),
         }
     }
 
     fn exported_among(&self, imports: &[Import]) -> Result<Vec<usize>> {
         let (table, mut positions) = (self.table()?, Vec::new());
-        for position in self.hash.sift(&self.elf, imports)? {
+        for position in self.hash.filter_candidates(&self.elf, imports)? {
             if self.definition(&table, &imports[position])?.is_some() {
                 positions.push(position);
             }
@@ -318,7 +319,7 @@ mod tests {
     use crate::binary::elf::forge::{CONTEXTS, Forge};
     use crate::binary::mapped_file::MappedFile;
 
-    /// Defines the versions V2 and V3, and needs V4 from libc.
+    /// Builds a library that defines the versions V2 and V3, and needs V4 from libc.
     fn library(context: Ctx) -> DynamicSymbols {
         let symbols = [
             ("", STB_LOCAL, STV_DEFAULT, 0, 0),
@@ -345,7 +346,7 @@ mod tests {
         }
         forge.begin(DT_VERSYM);
         forge.halves(&symbols.map(|(.., version)| version));
-        // One chain holds them all.
+        // All the symbols are in one chain.
         forge.begin(DT_HASH);
         forge.words(&[1, 9, 8, 0, 0, 1, 2, 3, 4, 5, 6, 7]);
         let [v2, v3, v4, libc] = ["V2", "V3", "V4", "libc"].map(|s| forge.string(s.as_bytes()));
@@ -390,7 +391,7 @@ mod tests {
     }
 
     #[test]
-    fn imports_leave_out_weak_symbols_and_whole_versions() {
+    fn imports_leave_out_weak_symbols_and_complete_versions() {
         for symbols in CONTEXTS.map(library) {
             let [plain, versioned] = &symbols.imports(&|_| false).unwrap()[..] else {
                 panic!("not two imports");

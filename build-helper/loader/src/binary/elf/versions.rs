@@ -1,6 +1,6 @@
 //! The symbol versions that an ELF file defines and needs.
 //!
-//! goblin finds these lists only through section headers, and takes damage for their end.
+//! goblin finds these lists only through section headers, and mistakes a damaged record for the end of a list.
 
 use goblin::elf::dynamic::{DT_VERDEF, DT_VERNEED};
 use goblin::elf::symver::{VER_FLG_BASE, VER_FLG_WEAK, VERSYM_VERSION};
@@ -15,18 +15,19 @@ const ENDLESS: Error = Error::Damaged("a version list without an end");
 
 #[derive(Debug, PartialEq)]
 pub struct DefinedVersion {
-    /// What symbols refer to it by. None for the base version, which only names the file.
+    /// The number by which symbols refer to this version. It is `None` for the base version, which only names the file.
     pub number: Option<u16>,
-    /// An index into the string table.
+    /// The version's name, as an index into the string table.
     pub name: u64,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct NeededVersion {
-    /// What symbols refer to it by.
+    /// The number by which symbols refer to this version.
     pub number: u16,
-    /// An index into the string table, as is `library`.
+    /// The version's name, as an index into the string table.
     pub name: u64,
+    /// The name of the library that must define the version, as an index into the string table.
     pub library: u64,
     /// The file offset of the field that holds `library`.
     pub library_field: u64,
@@ -64,9 +65,9 @@ struct Vernaux {
 
 pub fn defined_versions(elf: &Elf) -> Result<Vec<DefinedVersion>> {
     let (mut versions, endian) = (Vec::new(), elf.context.le);
-    follow(elf.table(DT_VERDEF)?, |offset| {
+    walk_list(elf.table(DT_VERDEF)?, |offset| {
         let record: Verdef = elf.file.parse(offset, endian)?;
-        // The names after the first are those of its parents.
+        // Only the first name is the version's own. The others are its parents'.
         let name: u32 = elf
             .file
             .parse(offset + u64::from(record.to_names), endian)?;
@@ -81,9 +82,9 @@ pub fn defined_versions(elf: &Elf) -> Result<Vec<DefinedVersion>> {
 
 pub fn needed_versions(elf: &Elf) -> Result<Vec<NeededVersion>> {
     let (mut versions, endian) = (Vec::new(), elf.context.le);
-    follow(elf.table(DT_VERNEED)?, |start| {
+    walk_list(elf.table(DT_VERNEED)?, |start| {
         let need: Verneed = elf.file.parse(start, endian)?;
-        follow(Some(start + u64::from(need.to_versions)), |offset| {
+        walk_list(Some(start + u64::from(need.to_versions)), |offset| {
             let record: Vernaux = elf.file.parse(offset, endian)?;
             if versions.len() == MOST_VERSIONS {
                 return Err(ENDLESS);
@@ -103,7 +104,7 @@ pub fn needed_versions(elf: &Elf) -> Result<Vec<NeededVersion>> {
 }
 
 /// Visits a list in which each record gives the distance to the next, or 0 at the end.
-fn follow(first: Option<u64>, mut visit: impl FnMut(u64) -> Result<u32>) -> Result<()> {
+fn walk_list(first: Option<u64>, mut visit: impl FnMut(u64) -> Result<u32>) -> Result<()> {
     let Some(mut offset) = first else {
         return Ok(());
     };

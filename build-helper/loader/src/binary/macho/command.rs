@@ -13,11 +13,11 @@ use scroll::{Endian, LE};
 use crate::binary::error::{Error, Result};
 use crate::binary::linkage::NeedKind;
 
-/// Decoded on demand, since goblin's `LoadCommand` fails on commands that do not matter here.
+/// A load command. It is decoded on demand, since goblin's `LoadCommand` fails on commands that do not matter here.
 #[derive(Clone, Copy)]
 pub struct Command<'a> {
     pub kind: u32,
-    /// All of it, with the kind and size.
+    /// The whole command, including its kind and size.
     pub bytes: &'a [u8],
 }
 
@@ -41,7 +41,7 @@ impl<'a> Command<'a> {
         fields(self.bytes)
     }
 
-    /// The string of a command that names a library or a folder. Both kinds point at it from the same place.
+    /// Returns the path in a command that names a library or an rpath folder. Both store its offset in the same field.
     pub fn path(self) -> Result<&'a [u8]> {
         let offset = self.fields::<RpathCommand>()?.path as usize;
         let rest = self.bytes.get(offset..).unwrap_or_default();
@@ -50,7 +50,7 @@ impl<'a> Command<'a> {
             .map_err(|_| Error::Damaged("a name outside its load command"))
     }
 
-    /// None unless the command asks for a library.
+    /// Returns how the command needs a library, or `None` if it is another kind of command.
     pub fn need_kind(self) -> Option<NeedKind> {
         match self.kind {
             LC_LOAD_DYLIB | LC_LOAD_UPWARD_DYLIB => Some(NeedKind::Required),

@@ -11,11 +11,11 @@ use crate::binary::error::{Error, Result};
 use crate::binary::mapped_file::MappedFile;
 use crate::platform::Cpu;
 
-/// A Java class file has its version in this place, which is above 40.
+/// The most slices in a universal file. A Java class file has its version in the same field, and that is above 40.
 const MOST_SLICES: u32 = 16;
 const FAT_MAGIC_64: u32 = 0xcafe_babf;
 
-/// goblin reads only the universal header with 32-bit offsets.
+/// An entry of a universal header with 64-bit offsets. goblin reads only those with 32-bit offsets.
 #[derive(Pread)]
 struct FatArch64 {
     _cpu_type: u32,
@@ -26,16 +26,16 @@ struct FatArch64 {
     _reserved: u32,
 }
 
-/// The code for one CPU.
+/// The part of a Mach-O file that has the code for one CPU.
 #[derive(Clone, Copy)]
 pub struct Slice {
-    /// Where it starts in the file. Its own offsets count from here.
+    /// The file offset of the slice. The offsets inside the slice count from here.
     pub start: u64,
     pub header: Header64,
 }
 
 impl Slice {
-    /// Those with 64-bit code.
+    /// Returns the file's 64-bit slices.
     pub fn all(file: &MappedFile) -> Result<Vec<Self>> {
         let mut slices = Vec::new();
         for start in starts(file)? {
@@ -49,7 +49,7 @@ impl Slice {
         Ok(slices)
     }
 
-    /// The size of the header and the load commands.
+    /// Returns the size of the header and the load commands together.
     pub fn front_size(&self) -> u64 {
         SIZEOF_HEADER_64 as u64 + u64::from(self.header.sizeofcmds)
     }
@@ -67,7 +67,7 @@ impl Slice {
         Ok(sections)
     }
 
-    /// Turns one of the slice's own offsets into one of the file.
+    /// Converts an offset inside the slice to a file offset.
     pub fn offset(&self, own: u32) -> u64 {
         self.start + u64::from(own)
     }

@@ -15,19 +15,19 @@ use super::trie;
 use crate::binary::error::Result;
 use crate::binary::linkage::Need;
 use crate::binary::mapped_file::MappedFile;
-use crate::binary::symbols::{Export, Import, Listed, Symbols, VersionNeed};
+use crate::binary::symbols::{Export, Import, SymbolLists, Symbols, VersionNeed};
 
-/// With an export trie to look names up in, the symbol table is read only for anchors.
+/// How many exports to read from the symbol table when there is an export trie. They then serve only as anchors.
 const ANCHOR_CANDIDATES: u32 = 4096;
-/// On an import, the same bit says that the definition was weak, so another may stand in for it.
+/// On an import, the `N_WEAK_DEF` bit says that the definition was weak, so another definition may replace it.
 const N_REF_TO_WEAK: u16 = N_WEAK_DEF;
-/// Other ordinals stand for a flat lookup, which anything in the process may satisfy.
+/// The highest ordinal that refers to a library. Others mean a flat lookup, which anything in the process may satisfy.
 const LAST_LIBRARY_ORDINAL: usize = 0xfd;
 
 pub(crate) struct SliceSymbols {
     file: Rc<MappedFile>,
-    listed: Listed,
-    /// The offset and size of what dyld itself consults. It stays when the symbols are stripped.
+    listed: SymbolLists,
+    /// The offset and size of the export trie, which dyld itself consults. Stripping the symbols does not remove it.
     trie: Option<(u64, usize)>,
 }
 
@@ -38,11 +38,11 @@ impl SliceSymbols {
         let groups = first(&commands, LC_DYSYMTAB).map(Command::fields);
         let (table, groups) = (table.transpose()?, groups.transpose()?);
         let mut trie = None;
-        if let Some((offset, size @ 1..)) = trie_place(&commands)? {
+        if let Some((offset, size @ 1..)) = trie_location(&commands)? {
             let offset = slice.offset(offset);
             trie = Some((offset, file.bytes(offset, size.into())?.len()));
         }
-        let mut listed = Listed::default();
+        let mut listed = SymbolLists::default();
         if let (Some(table), Some(groups)) = (table, groups) {
             let table = SymbolTable {
                 file: &file,
@@ -62,8 +62,8 @@ fn first<'a>(commands: &[Command<'a>], kind: u32) -> Option<Command<'a>> {
     command.copied()
 }
 
-/// The trie's offset in the slice, and its size.
-fn trie_place(commands: &[Command]) -> Result<Option<(u32, u32)>> {
+/// Returns the export trie's offset in the slice, and its size.
+fn trie_location(commands: &[Command]) -> Result<Option<(u32, u32)>> {
     let first = |kind| first(commands, kind);
     if let Some(command) = first(LC_DYLD_EXPORTS_TRIE) {
         let trie: LinkeditDataCommand = command.fields()?;
@@ -76,7 +76,8 @@ fn trie_place(commands: &[Command]) -> Result<Option<(u32, u32)>> {
     }
 }
 
-/// Not goblin's `Symbols`, which takes only UTF-8 and puts no limit on a name.
+/// A slice's symbol table. goblin's `Symbols` is not used, because it accepts only UTF-8 and does not
+/// limit a name's length.
 struct SymbolTable<'a> {
     file: &'a MappedFile,
     slice: &'a Slice,
@@ -85,20 +86,20 @@ struct SymbolTable<'a> {
 }
 
 impl SymbolTable<'_> {
-    /// The name and flags of a symbol in the group that starts at `first`.
+    /// Returns the name and flags of symbol `index` in the group that starts at `first`.
     fn symbol(&self, first: u32, index: u32) -> Result<(Vec<u8>, u16)> {
         let distance = (u64::from(first) + u64::from(index)) * SIZEOF_NLIST_64 as u64;
         let offset = self.slice.offset(self.table.symoff) + distance;
         let entry: Nlist64 = self.file.parse(offset, LE)?;
         let strings = self.slice.offset(self.table.stroff);
         let name = self.file.c_string(strings + u64::from(entry.n_strx))?;
-        // Twice, since an import or an anchor is copied once more.
+        // The cost is doubled, since an import or an anchor is copied once more.
         let cost = 2 * size_of::<Import>() + name.len();
         self.file.budget().spend(cost)?;
         Ok((name.to_vec(), entry.n_desc))
     }
 
-    fn read_exports(&self, limit: u32, listed: &mut Listed) -> Result<()> {
+    fn read_exports(&self, limit: u32, listed: &mut SymbolLists) -> Result<()> {
         for index in 0..self.groups.nextdefsym.min(limit) {
             let (name, flags) = self.symbol(self.groups.iextdefsym, index)?;
             if flags & N_WEAK_DEF == 0 {
@@ -126,8 +127,8 @@ impl SymbolTable<'_> {
 }
 
 impl Symbols for SliceSymbols {
-    fn imports(&self, is_whole: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
-        self.listed.imports(is_whole)
+    fn imports(&self, is_complete: &dyn Fn(&VersionNeed) -> bool) -> Result<Vec<Import>> {
+        self.listed.imports(is_complete)
     }
 
     fn export(&self, import: &Import) -> Result<Option<Export>> {
@@ -153,7 +154,8 @@ mod tests {
     use crate::binary::linkage::NeedKind;
     use crate::binary::testing::words;
 
-    /// Defines `a` and the weak `b`. Of the imports `c` to `f`, only the first must be in a library.
+    /// Builds a library that defines `a` and the weak `b`, and imports `c` to `f`. Only `c` must come
+    /// from a named library.
     fn library(trie: &[u8]) -> SliceSymbols {
         let flags = [0, N_WEAK_DEF, 0x100, 0x100 | N_WEAK_REF, 0xfe00, 0x200];
         let entry = |(flags, index): (u16, u32)| words(&[2 * index, u32::from(flags) << 16, 0, 0]);

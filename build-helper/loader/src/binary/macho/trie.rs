@@ -7,7 +7,7 @@ use crate::binary::error::{Error, Result};
 
 const DAMAGED: Error = Error::Damaged("a bad export trie");
 
-/// A node holds the size of its export's data, that data, and its edges.
+/// Whether the trie exports `name`. A node consists of the size of its export's data, that data, and its edges.
 pub fn contains(trie: &[u8], mut name: &[u8], budget: &Budget) -> Result<bool> {
     let mut node = trie;
     'nodes: loop {
@@ -29,7 +29,7 @@ pub fn contains(trie: &[u8], mut name: &[u8], budget: &Budget) -> Result<bool> {
     }
 }
 
-/// A part of a name, and the offset of the node that it leads to.
+/// Reads an edge: a part of a name, and the offset of the node that it leads to.
 fn take_edge<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], usize)> {
     let label = CStr::from_bytes_until_nul(bytes).ok()?.to_bytes();
     bytes.split_off(..=label.len())?;
@@ -56,7 +56,7 @@ mod tests {
     use super::*;
     use crate::binary::testing::for_all;
 
-    /// `_ab`, `_abc` and `_x`.
+    /// A trie that exports `_ab`, `_abc` and `_x`.
     const TRIE: &[u8] = b"\0\x01_\0\x05\0\x02ab\0\x0ex\0\x15\x02\0\0\x01c\0\x15\x02\0\0\0";
 
     fn contains(trie: &[u8], name: &[u8]) -> Option<bool> {
@@ -74,7 +74,7 @@ mod tests {
     }
 
     #[test]
-    fn loops_end_and_damage_is_told() {
+    fn loops_end_and_damage_is_an_error() {
         assert_eq!(contains(b"\0\x01a\0\0", b"aaaa"), Some(false));
         assert_eq!(contains(b"\0\x01\0\0", b"a"), Some(false));
         assert_eq!(contains(b"\0\x01a\0\x7f", b"a"), None);

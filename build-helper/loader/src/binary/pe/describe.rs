@@ -15,7 +15,7 @@ use crate::binary::description::{Binary, Contents, Kind, Section};
 use crate::binary::error::Result;
 use crate::binary::linkage::Linkage;
 use crate::binary::mapped_file::MappedFile;
-use crate::binary::symbols::{Listed, Symbols};
+use crate::binary::symbols::{SymbolLists, Symbols};
 use crate::platform::{Cpu, Os, Platform};
 
 pub fn read(file: MappedFile) -> Result<Binary> {
@@ -49,7 +49,7 @@ impl Contents for Pe {
     }
 
     fn symbols(self: Rc<Self>) -> Result<Box<dyn Symbols>> {
-        Ok(Box::new(Listed {
+        Ok(Box::new(SymbolLists {
             imports: imports(&self)?,
             ..exports(&self)?
         }))

@@ -1,21 +1,21 @@
 //! What a PE file exports, by name and by ordinal.
 //!
-//! goblin's `ExportData` allocates by the claimed counts and drops damaged entries without a word.
+//! goblin's `ExportData` is not used: it allocates whatever counts the file claims, and silently drops damaged entries.
 
 use goblin::pe::export::ExportDirectoryTable;
 use scroll::LE;
 
 use super::headers::Pe;
 use crate::binary::error::{Error, Result};
-use crate::binary::symbols::{Export, Listed};
+use crate::binary::symbols::{Export, SymbolLists};
 use crate::paths;
 
 /// Ordinals have 16 bits.
 const MOST_EXPORTS: u32 = 1 << 16;
 
-/// The exports and anchors, without any imports.
-pub fn exports(pe: &Pe) -> Result<Listed> {
-    let (mut listed, directory) = (Listed::default(), pe.directories.get_export_table());
+/// Reads the exports and anchors. The result lists no imports.
+pub fn exports(pe: &Pe) -> Result<SymbolLists> {
+    let (mut listed, directory) = (SymbolLists::default(), pe.directories.get_export_table());
     let (Some(directory), Some(offset)) = (directory, pe.table(directory)?) else {
         return Ok(listed);
     };
@@ -63,13 +63,13 @@ pub fn exports(pe: &Pe) -> Result<Listed> {
     Ok(listed)
 }
 
-/// Entry `index` of the array at `address`.
+/// Reads entry `index` of the array at `address`.
 fn entry<const N: usize>(pe: &Pe, address: u32, index: u32) -> Result<[u8; N]> {
     let offset = pe.offset_of(address)? + N as u64 * u64::from(index);
     pe.file.array(offset)
 }
 
-/// Reads `LIBRARY.function` or `LIBRARY.#ordinal`. The library's name may hold dots itself.
+/// Parses a forwarder, `LIBRARY.function` or `LIBRARY.#ordinal`. The library's name may itself contain dots.
 fn forwarded(text: &[u8]) -> Result<Export> {
     let dot = text.iter().rposition(|&byte| byte == b'.');
     let dot = dot.ok_or(Error::Damaged("a bad forwarded export"))?;
@@ -106,7 +106,7 @@ mod tests {
         assert_eq!(forwarded(b"name"), Err(error));
     }
 
-    /// Ordinal 5 is `own`, 6 is unused, and 7 is `moved` to another DLL.
+    /// Builds a DLL in which ordinal 5 is `own`, 6 is unused, and 7 is `moved`, a forwarder to another DLL.
     fn library(claimed_count: u32) -> Pe {
         let mut forge = Forge::new(true);
         let code = forge.add(b"code");

@@ -10,7 +10,7 @@ pub(crate) const SECTION_OFFSET: u32 = 0x200;
 
 pub(crate) struct Forge {
     is_64: bool,
-    /// An address and a size each.
+    /// The address and size of each data directory.
     pub directories: [[u32; 2]; 16],
     section: Vec<u8>,
 }
@@ -24,7 +24,7 @@ impl Forge {
         }
     }
 
-    /// Returns their address.
+    /// Appends `bytes` to the section, and returns their address.
     pub fn add(&mut self, bytes: &[u8]) -> u32 {
         let address = SECTION_ADDRESS + self.section.len() as u32;
         self.section.extend(bytes);

@@ -16,7 +16,8 @@ use crate::binary::mapped_file::MappedFile;
 const MOST_SECTIONS: u16 = 256;
 const MOST_DIRECTORIES: u32 = 16;
 
-/// Not goblin's `PE`, which refuses a file for faults in parts that the loader never reads.
+/// A parsed PE file. goblin's `PE` is not used, because it refuses a file for faults in parts that the
+/// loader never reads.
 pub struct Pe {
     pub file: MappedFile,
     pub header: CoffHeader,
@@ -54,6 +55,7 @@ impl Pe {
         range_of(&self.file, self.sections.iter().find(has_name)?).ok()
     }
 
+    /// Converts a relative virtual address to a file offset.
     pub(crate) fn offset_of(&self, address: u32) -> Result<u64> {
         let within = |section: &SectionTable| {
             let distance = address.checked_sub(section.virtual_address)?;
@@ -66,7 +68,7 @@ impl Pe {
             .ok_or(Error::Damaged("an address outside the file"))
     }
 
-    /// The file offset of a directory's table, if the file has that table.
+    /// Returns the file offset of a directory's table, if the file has that table.
     pub fn table(&self, directory: Option<&DataDirectory>) -> Result<Option<u64>> {
         directory
             .filter(|directory| directory.virtual_address != 0)
@@ -79,7 +81,8 @@ impl Pe {
     }
 }
 
-/// Windows ignores any directories beyond those it knows, where `OptionalHeader` would fail.
+/// Reads the data directories. Like Windows, this ignores any after the first 16, on which goblin's
+/// `OptionalHeader` fails.
 fn read_directories(file: &MappedFile, header: u64, is_64: bool) -> Result<DataDirectories> {
     let (count, offset) = if is_64 {
         let start = header + optional::SIZEOF_STANDARD_FIELDS_64 as u64;
@@ -104,7 +107,7 @@ fn read_sections(file: &MappedFile, offset: u64, count: u16) -> Result<Vec<Secti
     for index in 0..u64::from(count) {
         let mut entry: [u8; SIZEOF_SECTION_TABLE] =
             file.array(offset + index * SIZEOF_SECTION_TABLE as u64)?;
-        // goblin would follow such a name into the string table, and fail on odd ones.
+        // goblin would look a name that starts with a slash up in the string table, and fail on a malformed one.
         if entry[0] == b'/' {
             entry[0] = 0;
         }
@@ -132,12 +135,12 @@ mod tests {
     }
 
     #[test]
-    fn only_what_the_loader_reads_must_be_sound() {
+    fn only_what_the_loader_reads_must_be_valid() {
         for (offset, byte, expected) in [
             (64, b'N', Some(Error::Damaged("no PE signature"))),
             (71, 1, Some(Error::TooManySections(257))),
             (88, 0, Some(Error::Damaged("a bad PE header"))),
-            // The number of directories, and a section's name.
+            // These two change the number of directories and a section's name.
             (196, 99, None),
             (328, b'/', None),
         ] {

@@ -11,7 +11,7 @@ use crate::binary::linkage::{MOST_NEEDS, Need, NeedKind};
 use crate::binary::symbols::Import;
 use crate::paths;
 
-/// goblin does not read delay imports.
+/// An entry of the delay-import table, which goblin does not read.
 #[derive(Pread)]
 struct DelayImportEntry {
     _attributes: u32,
@@ -29,7 +29,8 @@ pub(crate) struct ImportList {
     names_address: u32,
 }
 
-/// Stops at one more than a file may have, which is enough to refuse it.
+/// Returns one list for each imported DLL. Stops after `MOST_NEEDS + 1` entries of a table, which is
+/// enough to refuse the file.
 pub(crate) fn import_lists(pe: &Pe) -> Result<Vec<ImportList>> {
     let (directories, mut lists) = (&pe.directories, Vec::new());
     for (directory, kind) in [
@@ -54,7 +55,7 @@ pub(crate) fn import_lists(pe: &Pe) -> Result<Vec<ImportList>> {
     Ok(lists)
 }
 
-/// The addresses of a DLL's name and of its list.
+/// Returns the addresses of a DLL's name and of its list of imports.
 fn descriptor(pe: &Pe, table: u64, index: usize, kind: NeedKind) -> Result<(u32, u32)> {
     if kind == NeedKind::Delayed {
         let offset = table + (index * size_of::<DelayImportEntry>()) as u64;
@@ -63,7 +64,7 @@ fn descriptor(pe: &Pe, table: u64, index: usize, kind: NeedKind) -> Result<(u32,
     }
     let offset = table + (index * SIZEOF_IMPORT_DIRECTORY_ENTRY) as u64;
     let entry: ImportDirectoryEntry = pe.file.parse(offset, LE)?;
-    // Old linkers write only the table that the loader overwrites.
+    // Old linkers write only the import address table, which the loader overwrites.
     match entry.import_lookup_table_rva {
         0 => Ok((entry.name_rva, entry.import_address_table_rva)),
         names => Ok((entry.name_rva, names)),
@@ -92,10 +93,10 @@ fn read_list<'a, Entry: Bitfield<'a>>(
         let name = match pe.file.parse::<Entry, _>(offset, LE)? {
             entry if entry.is_zero() => return Ok(()),
             entry if entry.is_ordinal() => format!("#{}", entry.to_ordinal()).into_bytes(),
-            // A hint of two bytes comes first.
+            // The name follows a two-byte hint.
             entry => pe.text(entry.to_rva() + 2)?.to_vec(),
         };
-        // Twice, since callers take a copy of the list.
+        // The cost is doubled, since callers copy the list.
         let cost = 2 * (size_of::<Import>() + library.len()) + name.len();
         pe.file.budget().spend(cost)?;
         imports.push(Import::from_library(name, library));

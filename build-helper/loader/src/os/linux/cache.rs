@@ -19,7 +19,7 @@ pub struct Cache {
 struct Table {
     records: Range<usize>,
     record_size: usize,
-    /// Where the offsets of names count from.
+    /// The file offset from which the offsets of names count.
     strings: usize,
     order: ByteOrder,
 }
@@ -58,7 +58,7 @@ impl Table {
     }
 
     fn modern(bytes: &[u8], start: usize, order: ByteOrder) -> Option<Self> {
-        // The byte order is unstated, or this one.
+        // The header must state this byte order, or none.
         let marks = [0, if order == ByteOrder::Big { 3 } else { 2 }];
         let header = bytes
             .get(start..start + 48)
@@ -69,7 +69,8 @@ impl Table {
         })
     }
 
-    /// Before glibc 2.32 this came first, usually with a modern table behind it.
+    /// Reads the old format, which came first in the file before glibc 2.32. Prefers the modern table
+    /// that usually follows it.
     fn old(bytes: &[u8], order: ByteOrder) -> Option<Self> {
         let count = word(bytes, 12, order).filter(|_| bytes.starts_with(OLD_MAGIC))?;
         let old = Self::new(bytes, 16, count, 12, order)?;
@@ -78,7 +79,7 @@ impl Table {
 }
 
 impl Cache {
-    /// A damaged cache is an empty one, as it is to the loader.
+    /// Parses a cache. Like the loader, this treats a damaged cache as empty.
     pub fn new(bytes: Vec<u8>) -> Self {
         Self {
             table: [ByteOrder::Little, ByteOrder::Big]
@@ -140,7 +141,7 @@ mod tests {
         cache_with(0x303, u32::to_le_bytes)
     }
 
-    /// A modern cache with one entry.
+    /// Builds a cache in the modern format, with one entry.
     fn cache_with(flags: u32, to_bytes: fn(u32) -> [u8; 4]) -> Vec<u8> {
         let words = |words: &[u32]| {
             words

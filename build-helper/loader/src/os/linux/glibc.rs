@@ -18,7 +18,7 @@ use crate::process::{BlindSpot, FoundBy, Object, Step, rpath_owners};
 use crate::rejection::Rejection;
 use crate::{files, libraries, paths};
 
-/// By the rule and the object that holds its list.
+/// The expanded folders of each search rule, keyed by the rule and by the index of the object that has the list.
 type FoldersByRule = HashMap<(FoundBy, usize), Rc<[PathBuf]>>;
 
 pub(super) struct Glibc {
@@ -88,8 +88,14 @@ impl Glibc {
         }
     }
 
-    /// Expands `$ORIGIN`, `$LIB` and `$PLATFORM` in a path that `holder` carries.
-    fn expand(&self, objects: &[Object], holder: usize, text: &OsStr, is_users: bool) -> PathBuf {
+    /// Expands `$ORIGIN`, `$LIB` and `$PLATFORM` in a path that belongs to the object at index `holder`.
+    fn expand(
+        &self,
+        objects: &[Object],
+        holder: usize,
+        text: &OsStr,
+        is_from_environment: bool,
+    ) -> PathBuf {
         let object = &objects[holder];
         let origin = paths::folder_of(if holder == 0 && object.kind == Kind::Executable {
             &object.file
@@ -110,20 +116,20 @@ impl Glibc {
             };
             path.push(value);
             path.push(paths::name_from_bytes(rest));
-            // Longer than any path that the kernel accepts.
+            // The kernel accepts no longer path.
             if path.len() > 4096 {
                 break;
             }
         }
         match text.as_encoded_bytes().first() {
             None => ".".into(),
-            Some(b'/') if is_users => self.root.chosen(path),
+            Some(b'/') if is_from_environment => self.root.chosen(path),
             Some(b'/') => self.root.recorded(path),
             Some(_) => path.into(),
         }
     }
 
-    /// One rule's folders, each after those of its hardware-specific subfolders that exist.
+    /// Returns the search step for one rule. Each folder is preceded by its existing hardware-specific subfolders.
     fn step(&self, objects: &[Object], found_by: FoundBy, holder: usize, name: &OsStr) -> Step {
         let linkage = &objects[holder].linkage;
         let mut expanded = self.expanded.borrow_mut();
@@ -137,16 +143,18 @@ impl Glibc {
                         .loader
                         .folders
                         .iter()
-                        .flat_map(|folder| self.variants(self.root.system(folder)))
+                        .flat_map(|folder| self.with_subfolders(self.root.system(folder)))
                         .collect();
                 }
             };
             let affordable = entries
                 .iter()
                 .take_while(|entry| self.budget.spend(8192 + entry.len()).is_ok());
-            let is_users = found_by == FoundBy::LibraryPath;
+            let is_from_environment = found_by == FoundBy::LibraryPath;
             affordable
-                .flat_map(|entry| self.variants(self.expand(objects, holder, entry, is_users)))
+                .flat_map(|entry| {
+                    self.with_subfolders(self.expand(objects, holder, entry, is_from_environment))
+                })
                 .collect()
         });
         let owner = Some(holder).filter(|_| found_by.is_built_in());
@@ -156,7 +164,7 @@ impl Glibc {
         }
     }
 
-    fn variants(&self, folder: PathBuf) -> Vec<PathBuf> {
+    fn with_subfolders(&self, folder: PathBuf) -> Vec<PathBuf> {
         let mut known = self.subfolders.borrow_mut();
         let look = || {
             self.hwcaps
@@ -170,7 +178,8 @@ impl Glibc {
         folders
     }
 
-    fn cached(&self, name: &OsStr, skip_default_folders: bool) -> Step {
+    /// Returns the search step for the file that `ld.so.cache` lists for `name`.
+    fn cache_step(&self, name: &OsStr, skip_default_folders: bool) -> Step {
         let cache = self.cache.get_or_init(|| {
             Cache::new(
                 self.root
@@ -231,7 +240,7 @@ impl SearchOrder for Glibc {
             .into_os_string();
         let bytes = expanded.as_encoded_bytes();
         if let Some(slash) = bytes.iter().rposition(|&byte| byte == b'/') {
-            // Split by hand, since `Path` would overlook a closing slash.
+            // The path is split by hand, since `Path` would ignore a trailing slash.
             let [folder, file] =
                 [&bytes[..slash.max(1)], &bytes[slash + 1..]].map(paths::name_from_bytes);
             return Box::new(std::iter::once(Step::new(
@@ -253,7 +262,7 @@ impl SearchOrder for Glibc {
             .chain(later)
             .chain(last);
         Box::new(rules.map(move |(found_by, holder)| match found_by {
-            FoundBy::Cache => self.cached(&expanded, linkage.no_default_folders),
+            FoundBy::Cache => self.cache_step(&expanded, linkage.no_default_folders),
             _ => self.step(objects, found_by, holder, &expanded),
         }))
     }
@@ -291,20 +300,21 @@ impl SearchOrder for Glibc {
         name == "linux-vdso.so.1" || name == "linux-gate.so.1"
     }
 
-    fn supplies_unseen(&self, name: &OsStr) -> bool {
+    fn is_assumed_present(&self, name: &OsStr) -> bool {
         self.lacks_system_libraries
             && libraries::distribution_package(&libraries::stem(name)).is_some()
     }
 
     fn gives_up_at(&self, folder: &Path) -> bool {
-        // The loader goes by its last error, that of the plain folder, and assumes that a relative one exists.
+        // The loader acts on its last error, which comes from the folder itself and not from a
+        // hardware-specific subfolder. It assumes that a relative folder exists.
         (folder.is_relative() || self.root.is_folder(folder)) && self.hwcaps.rank(folder).is_none()
     }
 
     fn rejections(&self, objects: &[Object], binaries: &[Option<Binary>]) -> Vec<Rejection> {
         let mut rejections = rejections::rejections(objects, binaries, &self.loader, &self.hwcaps);
         if self.root.is_host() && self.cpu == Cpu::host() {
-            rejections.extend(mounts::refusal(objects));
+            rejections.extend(mounts::noexec_rejection(objects));
         }
         rejections
     }

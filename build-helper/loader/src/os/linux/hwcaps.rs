@@ -1,4 +1,4 @@
-//! The subfolders that glibc prefers on capable CPUs. The CPU is taken to be this machine's.
+//! The hardware-specific subfolders that glibc searches first. The CPU is assumed to be this machine's.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -10,7 +10,7 @@ use crate::platform::Cpu;
 
 const MODERN: &str = "glibc-hwcaps";
 const LEGACY: [&str; 5] = ["tls", "haswell", "avx512_1", "x86_64", "aarch64"];
-/// Each level with the flags that it adds, as `/proc/cpuinfo` names them.
+/// Each x86-64 level with the CPU flags that it adds, as `/proc/cpuinfo` names them.
 const LEVELS: [(&str, &str); 3] = [
     ("x86-64-v2", "cx16 lahf_lm popcnt pni sse4_1 sse4_2 ssse3"),
     ("x86-64-v3", "avx avx2 bmi1 bmi2 f16c fma abm movbe"),
@@ -22,7 +22,7 @@ pub(crate) struct Hwcaps {
     has_levels: bool,
     has_platforms: bool,
     has_legacy_folders: bool,
-    /// Read late, since few folders have such subfolders.
+    /// This machine's CPU flags. They are read on demand, since few folders have hardware-specific subfolders.
     features: OnceCell<HashSet<String>>,
     supported: OnceCell<Vec<PathBuf>>,
 }
@@ -55,7 +55,7 @@ impl Hwcaps {
         needed.any(|(_, flags)| !self.has(flags)) && self.has("sse2")
     }
 
-    /// The value of `$PLATFORM`.
+    /// Returns the value of `$PLATFORM`.
     pub fn platform(&self) -> &'static str {
         match self.cpu {
             Cpu::X86_64
@@ -71,7 +71,7 @@ impl Hwcaps {
         }
     }
 
-    /// The relative subfolders that the loader tries, best first.
+    /// Returns the relative subfolders that the loader tries, best first.
     fn supported(&self) -> &[PathBuf] {
         self.supported.get_or_init(|| self.list_supported())
     }
@@ -93,7 +93,7 @@ impl Hwcaps {
                 );
                 parts.push("x86_64");
             }
-            // Every combination, counting down with the first part as the highest bit.
+            // The loader tries every combination of the parts, counting down with the first part as the highest bit.
             for chosen in (1..1_u32 << parts.len()).rev() {
                 let bits = (0..parts.len()).rev().zip(&parts);
                 folders.push(
@@ -122,7 +122,8 @@ impl Hwcaps {
             .collect()
     }
 
-    /// Lower is better; None if this CPU cannot use the folder.
+    /// Returns a folder's position among the subfolders that the loader tries, where lower is better.
+    /// Returns `None` if the folder is not one of them on this CPU.
     pub fn rank(&self, folder: &Path) -> Option<usize> {
         self.supported()
             .iter()

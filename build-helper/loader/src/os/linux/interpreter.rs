@@ -1,32 +1,34 @@
-//! What a particular `ld.so` has compiled in, read from its file. It is never run.
+//! Reads the settings that are compiled into an `ld.so` from its file, without running it.
 
 use crate::binary::position;
 use crate::platform::Cpu;
 use crate::version::Version;
 
-/// Counts as the newest.
+/// The release of a loader that was not identified. It compares as the newest.
 const UNKNOWN_RELEASE: (u32, u32) = (2, u32::MAX);
 
 pub struct Interpreter {
     pub release: (u32, u32),
-    /// The default folders, without a closing slash.
+    /// The default folders, without a trailing slash.
     pub folders: Vec<String>,
-    /// It searches `glibc-hwcaps`: from 2.33, and in Red Hat's 2.28.
+    /// Whether the loader searches `glibc-hwcaps`. glibc does from 2.33, and so does Red Hat's 2.28.
     pub has_cpu_levels: bool,
-    /// It knows `haswell` and the like: from 2.26.
+    /// Whether the loader knows platforms such as `haswell`. glibc does from 2.26.
     pub has_cpu_platforms: bool,
-    /// It takes a position-independent executable for a library: before 2.30.
+    /// Whether the loader accepts a position-independent executable as a library. glibc did before 2.30.
     pub loads_pie: bool,
-    /// It gives up on a versioned symbol at the library that should have it: before 2.30.
+    /// Whether the search for a versioned symbol ends at the library that should have it. It did before glibc 2.30.
     pub stops_at_named_library: bool,
-    /// It aborts on a versioned symbol from a library without version table: before 2.41, if it has assertions.
+    /// Whether the loader aborts when a versioned symbol comes from a library without a version table.
+    /// glibc did before 2.41, if it was built with assertions.
     pub demands_version_tables: bool,
-    /// Nix and Homebrew have these two elsewhere than in `/etc`.
+    /// The path of `ld.so.cache`. Nix and Homebrew keep it outside `/etc`.
     pub cache: String,
+    /// The path of `ld.so.preload`. Nix and Homebrew keep it outside `/etc`.
     pub preload_list: String,
 }
 
-/// The loader of a process that opens a library for this CPU.
+/// Returns the usual path of the loader for this CPU. A library, unlike a program, does not name its loader.
 pub(crate) fn usual_path(cpu: Cpu) -> Option<&'static str> {
     match cpu {
         Cpu::X86_64 => Some("/lib64/ld-linux-x86-64.so.2"),
@@ -41,10 +43,10 @@ pub(crate) fn usual_path(cpu: Cpu) -> Option<&'static str> {
 }
 
 impl Interpreter {
-    /// None if this is not glibc's loader.
+    /// Reads the settings from a loader's bytes. Returns `None` if it is not glibc's loader.
     pub(crate) fn identify(file: &[u8]) -> Option<Self> {
         position(file, b"GLIBC_PRIVATE")?;
-        // Only loaders from 2.33 on print their version, and Red Hat's 2.28.
+        // Only loaders from 2.33 on, and Red Hat's 2.28, contain their version as text.
         const LABEL: &[u8] = b"version 2.";
         let release = position(file, LABEL).and_then(|at| {
             let text = &file[at + LABEL.len() - 2..];
@@ -55,7 +57,7 @@ impl Interpreter {
         facts.folders = default_folders(file).unwrap_or(facts.folders);
         facts.has_cpu_levels = position(file, b"glibc-hwcaps").is_some();
         facts.has_cpu_platforms = facts.release >= (2, 33) || position(file, b"haswell").is_some();
-        // Distributions take such changes into older releases, so each is told by its message.
+        // Distributions backport these changes, so each is detected by its error message and not by the release.
         facts.loads_pie = position(file, b"load position-independent executable").is_none();
         facts.stops_at_named_library = position(file, b" with link time reference").is_some();
         facts.demands_version_tables = position(file, b"version->filename == NULL").is_some();
@@ -64,6 +66,7 @@ impl Interpreter {
         Some(facts)
     }
 
+    /// Returns the settings to assume when the loader's file cannot be read.
     pub(crate) fn typical(cpu: Cpu) -> Self {
         let multiarch = cpu
             .multiarch()
@@ -85,19 +88,19 @@ impl Interpreter {
         }
     }
 
-    /// False for one that is only typical.
+    /// Whether the settings were read from a real loader, and are not just [`typical`](Self::typical).
     pub(crate) fn is_identified(&self) -> bool {
         self.release != UNKNOWN_RELEASE
     }
 
-    /// The value of `$LIB`: the last part of libc's folder, or the last two on Debian.
+    /// Returns the value of `$LIB`: the last part of libc's folder, or the last two on Debian.
     pub(crate) fn lib_token(&self) -> &str {
         let first = self.folders.first().map_or("/lib", String::as_str);
         &first[first.rfind("/lib").map_or(0, |at| at + 1)..]
     }
 }
 
-/// The absolute path among the loader's strings that ends with `name`.
+/// Finds the absolute path among the loader's strings that ends with `name`.
 fn path_ending(file: &[u8], name: &str) -> Option<String> {
     let end = position(file, format!("{name}\0").as_bytes())? + name.len();
     let word = file[..end].rsplit(|byte| !byte.is_ascii_graphic()).next()?;
@@ -105,7 +108,7 @@ fn path_ending(file: &[u8], name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(path).into_owned())
 }
 
-/// The list is the first run of strings that start and end with a slash.
+/// Finds the list of default folders, which is the first run of strings that start and end with a slash.
 fn default_folders(file: &[u8]) -> Option<Vec<String>> {
     let folder = |bytes: &[u8]| {
         let text = str::from_utf8(bytes).ok()?.strip_suffix('/')?;

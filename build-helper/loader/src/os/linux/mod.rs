@@ -36,7 +36,8 @@ impl System for Linux {
             rpath: Some(RpathStyle {
                 title: "RPATH",
                 origin_token: "$ORIGIN",
-                // A DT_RUNPATH would lose to the library path, and would not serve libtorch's own dependencies.
+                // A DT_RUNPATH would rank below the library path, and would not apply to the libraries'
+                // own dependencies.
                 flag: "-Wl,--disable-new-dtags,-rpath",
                 beats_library_path: true,
             }),

@@ -1,4 +1,4 @@
-//! File systems from which the kernel maps no code.
+//! Finds files on `noexec` mounts, from which the kernel maps no code.
 
 use std::path::{Path, PathBuf};
 
@@ -6,8 +6,9 @@ use crate::process::{Object, Timing};
 use crate::rejection::{RejectReason, Rejection};
 use crate::{files, paths};
 
-/// The first file on such a mount. Never certain, since the program may run from another place.
-pub(super) fn refusal(objects: &[Object]) -> Option<Rejection> {
+/// Rejects the first needed file that is on a `noexec` mount. The rejection is never certain, since the
+/// program may run from another place.
+pub(super) fn noexec_rejection(objects: &[Object]) -> Option<Rejection> {
     let mounts = parse(&files::read_small(Path::new("/proc/self/mounts"))?);
     let mut needed = objects
         .iter()
@@ -23,7 +24,7 @@ pub(super) fn refusal(objects: &[Object]) -> Option<Rejection> {
     })
 }
 
-/// Each mount point, with whether it is `noexec`.
+/// Parses the mount table into each mount point, and whether it is `noexec`.
 fn parse(table: &[u8]) -> Vec<(PathBuf, bool)> {
     let mount = |line: &[u8]| {
         let mut fields = line.split(|&byte| byte == b' ');
@@ -40,7 +41,8 @@ fn parse(table: &[u8]) -> Vec<(PathBuf, bool)> {
         .collect()
 }
 
-/// The longest mount point counts, and of equal ones the last.
+/// Returns the mount point of `file`, if that mount is `noexec`. The longest matching mount point wins,
+/// and among equal ones the last.
 fn noexec_mount<'a>(mounts: &'a [(PathBuf, bool)], file: &Path) -> Option<&'a Path> {
     let bytes = file.as_os_str().as_encoded_bytes();
     let holding = mounts.iter().filter(|(point, _)| {

@@ -1,4 +1,4 @@
-//! What glibc's loader refuses in files that it has found.
+//! The reasons for which glibc's loader refuses a file that it has found.
 
 use super::hwcaps::Hwcaps;
 use super::interpreter::Interpreter;
@@ -7,9 +7,10 @@ use crate::libraries;
 use crate::process::{FoundBy, Object, Timing, ancestry};
 use crate::rejection::{RejectReason, Rejection};
 
-/// The thread-local bytes that glibc keeps for libraries that are opened later.
+/// The bytes of static TLS that glibc reserves for libraries that are opened later.
 const TLS_RESERVE: u64 = 1664;
-/// Rounding can leave a page more, in a host that has NVIDIA's libraries from the start.
+/// The largest that the reserve can be. Alignment can add up to a page, depending on the libraries that
+/// the host program loads at start.
 const TLS_RESERVE_AT_MOST: u64 = TLS_RESERVE + 4096;
 
 pub(super) fn rejections(
@@ -32,7 +33,7 @@ pub(super) fn rejections(
         };
         if demands.is_misaligned {
             refuse(RejectReason::Misaligned, true);
-        } else if demands.has_packed_relocations && !unpacks(binary, loader) {
+        } else if demands.has_packed_relocations && !applies_packed_relocations(binary, loader) {
             refuse(RejectReason::PackedRelocations, true);
         } else if loader.has_cpu_levels && hwcaps.lacks_level(demands.cpu_level) {
             // The program may be meant for another machine.
@@ -70,15 +71,18 @@ pub(super) fn rejections(
     rejections
 }
 
-/// Whether it comes in through `dlopen`. A library under inspection does, but its host has glibc already.
+/// Whether an object is loaded through `dlopen`. When the inspected file is a library, everything is,
+/// except for glibc and the preloaded libraries, which the host program has already.
 fn is_opened(objects: &[Object], index: usize) -> bool {
-    let is_hosts = libraries::is_glibc(&objects[index].stem)
+    let is_loaded_by_host = libraries::is_glibc(&objects[index].stem)
         || ancestry(objects, index).any(|object| object.found_by == FoundBy::Preload);
-    !is_hosts && (objects[0].kind == Kind::Library || objects[index].timing != Timing::Start)
+    !is_loaded_by_host
+        && (objects[0].kind == Kind::Library || objects[index].timing != Timing::Start)
 }
 
-/// Before 2.36 the table is ignored. From then on, a file that uses libc's versions must name one for it.
-fn unpacks(binary: &Binary, loader: &Interpreter) -> bool {
+/// Whether the loader applies a file's `DT_RELR` table. Before 2.36, glibc ignores the table. From then
+/// on, a file that uses libc's versions must also need `GLIBC_ABI_DT_RELR`.
+fn applies_packed_relocations(binary: &Binary, loader: &Interpreter) -> bool {
     let versions = binary
         .symbols()
         .map(|symbols| symbols.version_needs())
@@ -88,14 +92,14 @@ fn unpacks(binary: &Binary, loader: &Interpreter) -> bool {
         .needs
         .iter()
         .any(|need| need.name.as_encoded_bytes().starts_with(b"libc.so."));
-    // An older libc lacks that version, which has a report of its own.
+    // An older libc lacks that version, which is reported separately.
     let names_version = versions
         .iter()
         .any(|need| need.version == b"GLIBC_ABI_DT_RELR");
     names_version || loader.release >= (2, 36) && (versions.is_empty() || !needs_libc)
 }
 
-/// Blames the file that takes the most.
+/// Rejects the file with the most static TLS, if the opened files together need more than the reserve.
 fn tls_overflow(opened: &[(usize, Demands)]) -> Option<Rejection> {
     let total = opened.iter().fold(0_u64, |total, (_, demands)| {
         total.saturating_add(demands.static_tls)
