@@ -1,4 +1,4 @@
-//! Facts built in memory, for the rules' tests. Each test starts from sound ones and spoils them.
+//! Builds facts in memory for the rules' tests. Each test starts from healthy facts and breaks one thing.
 
 use std::path::{Path, PathBuf};
 
@@ -49,7 +49,7 @@ fn object(path: &Path, parent: Option<usize>, found_by: FoundBy) -> Object {
     }
 }
 
-/// `/bin/app`, which loads nothing.
+/// Returns the facts for `/bin/app`, which loads nothing.
 pub(crate) fn bare_program() -> Facts {
     let mut process = Process::empty(target().platform);
     process
@@ -61,21 +61,21 @@ pub(crate) fn bare_program() -> Facts {
     }
 }
 
-/// Object 1 is libtorch_cpu.
+/// Returns a program that loads libtorch_cpu, as object 1.
 pub(crate) fn cpu_program() -> Facts {
     let mut facts = bare_program();
     facts.load(0, "/torch/lib/libtorch_cpu.so", FoundBy::Rpath);
     facts
 }
 
-/// Object 2 is libtorch_cuda.
+/// Returns a program that loads libtorch_cpu as object 1, and libtorch_cuda as object 2.
 pub(crate) fn cuda_program() -> Facts {
     let mut facts = cpu_program();
     facts.load(0, "/torch/lib/libtorch_cuda.so", FoundBy::Rpath);
     facts
 }
 
-/// libtorch 2.15.0 for CUDA 13.2 with kernels for sm_80, and its planned program.
+/// Returns an install of libtorch 2.15.0 for CUDA 13.2 with kernels for sm_80, and its planned program.
 pub(crate) fn cuda_install() -> Facts {
     let mut facts = cuda_program();
     let libtorch = Libtorch {
@@ -122,7 +122,7 @@ pub(crate) fn cuda_install() -> Facts {
     facts
 }
 
-/// For a libtorch that reads formats up to 10.
+/// Returns the facts for a model, with a libtorch that reads formats up to 10.
 pub fn model(content: Content) -> ModelFacts {
     let model = Model {
         path: "model.pt".into(),
@@ -156,7 +156,7 @@ impl Facts {
         folder.or_default().libraries.libraries.push((stem, path));
     }
 
-    /// Returns the new object's index.
+    /// Loads a library for the object `requester`, and returns the new object's index.
     pub fn load(&mut self, requester: usize, path: &str, found_by: FoundBy) -> usize {
         self.place(path);
         let objects = &mut self.program().process.objects;
@@ -170,6 +170,7 @@ impl Facts {
         index
     }
 
+    /// Records that the loader did not find a library that the object `requester` needs.
     pub(crate) fn miss(&mut self, requester: usize, name: &str) -> &mut Failure {
         self.link(requester, name, Resolution::Unresolved);
         let failures = &mut self.program().process.failures;

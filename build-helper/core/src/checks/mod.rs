@@ -1,8 +1,10 @@
-//! One folder for each topic that is checked.
+//! The checks, with one folder for each topic.
 //!
-//! In each folder, `facts` reads files and asks programs, `rules` holds pure functions from the
-//! facts to problems, and `messages` gives each problem its message, evidence and fix. A large
-//! topic has further files that end in the same three words.
+//! In each folder, `facts` reads files and runs programs, `rules` holds pure functions from the facts to problems, and
+//! `messages` gives each problem its message, evidence and fix. A large topic has further files whose names end in the
+//! same three words.
+//!
+//! A rule is named after the condition that should hold, and returns a problem if it does not.
 
 pub mod backend;
 pub mod cuda;
@@ -25,6 +27,7 @@ use crate::checks::libraries::messages::TooManyOpenFiles;
 use crate::facts::{Facts, Unreadable};
 use crate::report::problem::{Problems, Scope};
 
+/// Runs every rule except the trial's, and returns the problems that they find.
 pub fn problems(facts: &Facts) -> Problems {
     let mut problems = Problems::default();
     if let Some(Unreadable {
@@ -85,9 +88,9 @@ mod tests {
     #[test]
     fn a_shadowed_libtorch_hides_only_its_own_missing_libraries() {
         let mut facts = cuda_program();
-        let stranger = facts.load(0, "/other/lib/libc10.so", FoundBy::LibraryPath);
-        facts.program().copies.from_other_install.push(stranger);
-        facts.miss(stranger, "libnuma.so.1");
+        let other_part = facts.load(0, "/other/lib/libc10.so", FoundBy::LibraryPath);
+        facts.program().copies.from_other_install.push(other_part);
+        facts.miss(other_part, "libnuma.so.1");
         assert_eq!(shown(&facts), ["error[library-shadowed]"]);
         facts.miss(0, "libgone.so");
         assert_eq!(

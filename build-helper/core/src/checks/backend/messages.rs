@@ -1,4 +1,4 @@
-//! A program without the GPU backend, or without libtorch.
+//! Messages for a program that lacks the GPU backend, a kept library or libtorch itself.
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
@@ -28,10 +28,10 @@ use crate::settings::origin::Origin;
 pub(crate) struct LibraryDropped {
     pub program: String,
     pub library: PathBuf,
-    /// None for a library that the user asked to keep.
+    /// The backend that the library belongs to, or `None` for a library that the user asked to keep.
     pub backend: Option<Backend>,
     pub anchor: Option<String>,
-    /// A library under inspection, whose purpose and host are unknown.
+    /// Whether the inspected file is a shared library, whose purpose and host program are unknown.
     pub is_plug_in: bool,
     pub os: Os,
 }
@@ -44,7 +44,7 @@ impl Problem for LibraryDropped {
             Some(_) => "link()".to_owned(),
             None => format!("Guard::new().keep({:?}).link()", self.library),
         };
-        // A backend lies beside libtorch, where the linker and the loader look already.
+        // A backend is in libtorch's folder, which the linker and the loader search already.
         if self.backend.is_none() && self.os.conventions().rpath.is_some() {
             let folder = Script::HOST.quote(paths::folder_of(&self.library));
             arguments.push_str(&format!(" -L {folder} -Xlinker -rpath -Xlinker {folder}"));
@@ -64,12 +64,12 @@ impl Problem for LibraryDropped {
     }
 }
 
-/// The step that makes the setting from `origin` stop leaving the backend out.
+/// Returns the fix that stops the setting from `origin` from leaving the backend out.
 fn ask_for_gpu(origin: &Origin) -> Fix {
     match origin {
         Origin::Variable => Fix::unset("TORCH_LINK_GUARD_BACKEND"),
         Origin::Local(_) => run_setup(
-            "end the local choice",
+            "remove this machine's local choice of backend",
             &["--backend", "gpu"].map(String::from),
         ),
         Origin::Flag => "leave out --backend".into(),
@@ -80,7 +80,7 @@ fn ask_for_gpu(origin: &Origin) -> Fix {
     }
 }
 
-fn setting_of(origin: &Origin) -> String {
+fn setting_name(origin: &Origin) -> String {
     match origin {
         Origin::Variable => "TORCH_LINK_GUARD_BACKEND".to_owned(),
         Origin::Flag => "--backend".to_owned(),
@@ -98,7 +98,7 @@ pub(crate) struct GpuWithoutBackend {
     pub gpu_origin: Origin,
     pub backend: BackendChoice,
     pub backend_origin: Origin,
-    /// This machine's choice overrides the project's, as on a laptop.
+    /// Whether this machine's choice of backend overrides the project's, as on a laptop.
     pub is_overridden: bool,
 }
 
@@ -109,8 +109,8 @@ impl Problem for GpuWithoutBackend {
             fix.text += "\nand use a libtorch with CUDA";
         }
         let fix = match self.is_overridden {
-            true => fix.or("go on, if this build is only for this machine"),
-            false => fix.or("name no GPU, if the program is for the CPU; in a package's table, that is gpu = []"),
+            true => fix.or("ignore this, if the build is only for this machine"),
+            false => fix.or("name no GPU, if the program is for the CPU (in a package's Cargo.toml, set gpu = [])"),
         };
         Advice::fault(Code::BackendNotLinked, fix)
             .lowered_if(self.is_overridden, Impact::Risk)
@@ -119,7 +119,7 @@ impl Problem for GpuWithoutBackend {
                 format!(
                     "{}, from {}",
                     self.backend,
-                    setting_of(&self.backend_origin)
+                    setting_name(&self.backend_origin)
                 ),
             )
             .with("GPU", format!("from {}", self.gpu_origin))
@@ -129,7 +129,7 @@ impl Problem for GpuWithoutBackend {
 #[derive(Debug, Error)]
 #[error(
     "{program} has no GPU backend, because {} left it out",
-    setting_of(origin)
+    setting_name(origin)
 )]
 pub(crate) struct BackendLeftOut {
     pub program: String,
@@ -153,23 +153,23 @@ impl Problem for BackendLeftOut {
     None => "this libtorch has no GPU backend".to_owned(),
 })]
 pub(crate) struct WrongBackend {
-    pub libtorch: Whereabouts,
+    pub libtorch: LibtorchLocation,
     pub present: Option<Backend>,
     pub wanted: BackendChoice,
     pub replacement: Option<Replacement>,
-    /// A GPU is named, so doing without a backend is no way out.
+    /// Whether the settings name a GPU. If they do, the fix does not suggest going without a backend.
     pub names_gpu: bool,
     pub os: Os,
 }
 
 #[derive(Debug)]
-pub(crate) enum Whereabouts {
+pub(crate) enum LibtorchLocation {
     Chosen(Chosen),
     Loaded(Provenance),
     Folder(PathBuf),
 }
 
-impl Display for Whereabouts {
+impl Display for LibtorchLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Chosen(install) => install.fmt(f),
@@ -186,7 +186,7 @@ impl Problem for WrongBackend {
             self.replacement.as_ref(),
         )
         .or_any((!self.names_gpu).then_some("accept this one with TORCH_LINK_GUARD_BACKEND=auto"));
-        let was_loaded = !matches!(self.libtorch, Whereabouts::Chosen(_));
+        let was_loaded = !matches!(self.libtorch, LibtorchLocation::Chosen(_));
         Advice::fault(Code::LibtorchCpuOnly, fix)
             .with("libtorch", &self.libtorch)
             .with_any("note", self.os.torch().cpu_only_hint)
@@ -202,14 +202,13 @@ pub(crate) struct LibtorchUnused {
 
 impl Problem for LibtorchUnused {
     fn advice(&self) -> Advice {
-        let fix =
-            "check the file that does, or pass --backend auto to check only that this one loads";
+        let fix = "check the file that uses libtorch, or pass --backend auto to check only that this file loads";
         Advice::fault(Code::LibtorchNotLinked, fix)
     }
 }
 
 #[derive(Debug, Error)]
-#[error("{program} holds a static libtorch without the code of {}", backend.names().library)]
+#[error("{program} contains a static libtorch without the code of {}", backend.names().library)]
 pub(crate) struct StaticBackendDropped {
     pub program: String,
     pub backend: Backend,
@@ -223,16 +222,16 @@ impl Problem for StaticBackendDropped {
 
 #[derive(Debug, Error)]
 #[error(
-    "no sign of {} is in {program}, but this archive has no marker that always survives linking",
+    "{} may be missing from {program}: none of the symbols sampled from it was found, but it has no marker that always survives linking",
     name(archive)
 )]
-pub(crate) struct StaticBackendUnseen {
+pub(crate) struct StaticBackendUnverified {
     pub program: String,
     pub backend: Backend,
     pub archive: PathBuf,
 }
 
-impl Problem for StaticBackendUnseen {
+impl Problem for StaticBackendUnverified {
     fn advice(&self) -> Advice {
         Advice::risk(
             Code::StaticBackendUnverified,
@@ -250,15 +249,15 @@ fn link_whole_archive(backend: Backend) -> String {
 }
 
 #[derive(Debug, Error)]
-#[error("{program} uses the {} C runtime, and libtorch the {} one", flavour(*.is_debug), flavour(!*.is_debug))]
+#[error("{program} uses the {} C runtime, and libtorch the {} one", runtime_name(*.is_debug), runtime_name(!*.is_debug))]
 pub(crate) struct MixedRuntimes {
     pub program: String,
-    /// Of the program.
+    /// Whether the program uses the debug runtime.
     pub is_debug: bool,
     pub libtorch: PathBuf,
 }
 
-fn flavour(is_debug: bool) -> &'static str {
+fn runtime_name(is_debug: bool) -> &'static str {
     if is_debug { "debug" } else { "release" }
 }
 
@@ -266,7 +265,7 @@ impl Problem for MixedRuntimes {
     fn advice(&self) -> Advice {
         let fix = format!(
             "use the {} build of libtorch; Rust links the release runtime in every profile",
-            flavour(self.is_debug)
+            runtime_name(self.is_debug)
         );
         Advice::fault(Code::AbiMismatch, fix)
             .with("libtorch", self.libtorch.display())

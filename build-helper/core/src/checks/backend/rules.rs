@@ -1,4 +1,4 @@
-//! Are libtorch, its GPU backend and the kept libraries in the process?
+//! Rules that libtorch, its GPU backend and the kept libraries are in the process.
 
 use std::path::Path;
 
@@ -7,7 +7,8 @@ use torch_link_guard_loader::libraries;
 use torch_link_guard_loader::process::{Object, Timing};
 
 use super::messages::{
-    BackendLeftOut, GpuWithoutBackend, LibraryDropped, LibtorchUnused, Whereabouts, WrongBackend,
+    BackendLeftOut, GpuWithoutBackend, LibraryDropped, LibtorchLocation, LibtorchUnused,
+    WrongBackend,
 };
 use crate::catalog::{Backend, OsExt, ProcessExt};
 use crate::facts::{Facts, Program, Unloaded};
@@ -71,12 +72,12 @@ fn uses_libtorch(facts: &Facts) -> Option<LibtorchUnused> {
         .examined_program()
         .filter(|program| !program.uses_libtorch())?;
     // A missing library may be the one that needs libtorch.
-    let is_whole = program
+    let has_all_libraries = program
         .process
         .failures
         .iter()
         .all(|failure| failure.timing != Timing::Start);
-    (is_whole && facts.settings.backend != BackendChoice::Auto).then(|| LibtorchUnused {
+    (has_all_libraries && facts.settings.backend != BackendChoice::Auto).then(|| LibtorchUnused {
         program: program.process.program().file_name(),
     })
 }
@@ -85,8 +86,8 @@ fn kept_libraries_are_loaded(facts: &Facts) -> Vec<LibraryDropped> {
     let Some(program) = facts.examined_program() else {
         return Vec::new();
     };
-    // A library goes by its SONAME, which need not resemble its file's name.
-    let is_unnamed = |library: &&Unloaded| {
+    // A library is requested by its SONAME, which need not resemble its file name.
+    let is_not_requested = |library: &&Unloaded| {
         library
             .soname
             .as_ref()
@@ -96,14 +97,15 @@ fn kept_libraries_are_loaded(facts: &Facts) -> Vec<LibraryDropped> {
         .settings
         .keep
         .iter()
-        .filter_map(|path| never_asked_for(program, path));
+        .filter_map(|path| never_requested(program, path));
     dropped
-        .filter(is_unnamed)
+        .filter(is_not_requested)
         .map(|library| dropped_library(facts, program, library, None))
         .collect()
 }
 
-/// A GPU backend registers itself from a constructor, so no symbol keeps it linked.
+/// Reports a backend that is installed but not loaded. A GPU backend registers itself from a constructor, so no symbol
+/// keeps it linked.
 fn backend_is_loaded(facts: &Facts) -> Option<LibraryDropped> {
     let (program, folder, present) = available_backend(facts)?;
     let backend = present.filter(|&backend| facts.required_backend().accepts(backend))?;
@@ -114,7 +116,7 @@ fn backend_is_loaded(facts: &Facts) -> Option<LibraryDropped> {
         .backend_libraries(backend);
     let library = libraries
         .into_iter()
-        .find_map(|path| never_asked_for(program, path))?;
+        .find_map(|path| never_requested(program, path))?;
     Some(dropped_library(facts, program, library, Some(backend)))
 }
 
@@ -123,8 +125,8 @@ fn libtorch_has_backend(facts: &Facts) -> Option<WrongBackend> {
     let (process, wanted) = (&program.process, facts.required_backend());
     let os = process.platform.os;
     let libtorch = match process.libtorch() {
-        Some(library) => Whereabouts::Loaded(Provenance::of(process, library)),
-        None => Whereabouts::Folder(folder.to_owned()),
+        Some(library) => LibtorchLocation::Loaded(Provenance::of(process, library)),
+        None => LibtorchLocation::Folder(folder.to_owned()),
     };
     (!wanted.is_met_by(present, os.torch().gpu_is_built_in)).then_some(WrongBackend {
         libtorch,
@@ -136,16 +138,17 @@ fn libtorch_has_backend(facts: &Facts) -> Option<WrongBackend> {
     })
 }
 
-/// The folder of a shared libtorch, and the backend that is loaded or lies there. None where that cannot be told.
+/// Returns the program, the folder of its shared libtorch, and the backend that is loaded or else in that folder.
+/// Returns `None` if the backend cannot be determined.
 fn available_backend(facts: &Facts) -> Option<(&Program, &Path, Option<Backend>)> {
     let (program, linked) = (facts.examined_program()?, facts.linked.as_ref());
     let process = &program.process;
-    // An unread libtorch.so might have brought the backend in.
-    let mut deciding = Backend::ALL
+    // A libtorch.so that failed to load might have brought the backend in.
+    let mut deciding_stems = Backend::ALL
         .iter()
         .map(|backend| backend.names().library)
         .chain(["torch"]);
-    if deciding.any(|stem| process.fails_at_start(stem))
+    if deciding_stems.any(|stem| process.fails_at_start(stem))
         || linked.is_some_and(|linked| linked.is_static)
     {
         return None;
@@ -161,8 +164,9 @@ fn available_backend(facts: &Facts) -> Option<(&Program, &Path, Option<Backend>)
     ))
 }
 
-/// A library that was asked for and failed has a problem of its own.
-fn never_asked_for<'a>(program: &'a Program, path: &Path) -> Option<&'a Unloaded> {
+/// Returns the library at `path` if nothing in the process requests it. A library that was requested and failed to load
+/// is reported by another rule.
+fn never_requested<'a>(program: &'a Program, path: &Path) -> Option<&'a Unloaded> {
     let library = program
         .unloaded
         .iter()
@@ -237,7 +241,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_command_minds_a_program_without_libtorch() {
+    fn only_an_inspection_reports_a_program_without_libtorch() {
         let mut facts = bare_program();
         assert!(uses_libtorch(&facts).is_some());
         facts.linked = Some(Default::default());

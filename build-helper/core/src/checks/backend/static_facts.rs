@@ -1,4 +1,4 @@
-//! A statically linked libtorch, which shows only in the program's own bytes.
+//! Detects a statically linked libtorch and its backend by searching the program's bytes.
 
 use std::path::Path;
 
@@ -11,18 +11,18 @@ use crate::facts::{Archives, Embedded, Facts};
 use crate::install::LibraryFolder;
 use crate::settings::choices::BackendChoice;
 
-/// None if the program holds no libtorch, or if nothing would follow from its holding one.
+/// Returns `None` if the program contains no static libtorch, or if no rule would need to know.
 pub fn read(loader: &Loader, facts: &Facts) -> Option<Embedded> {
     let program = loader
         .binary(0)
         .filter(|_| !loader.process().uses_shared_libtorch())?;
     let wanted = facts.required_backend();
     let is_marked = |backend: &Backend| {
-        wanted.accepts(*backend) && has_type(program, backend.names().static_marker)
+        wanted.accepts(*backend) && has_type_name(program, backend.names().static_marker)
     };
     let Some(linked) = &facts.linked else {
         let has_libtorch =
-            wanted != BackendChoice::Auto && has_type(program, catalog::STATIC_CORE_MARKER);
+            wanted != BackendChoice::Auto && has_type_name(program, catalog::STATIC_CORE_MARKER);
         return has_libtorch.then(|| Embedded {
             marked: Backend::ALL.into_iter().filter(is_marked).collect(),
             archives: None,
@@ -32,10 +32,10 @@ pub fn read(loader: &Loader, facts: &Facts) -> Option<Embedded> {
         .backend
         .filter(|&backend| linked.is_static && wanted.accepts(backend))?;
     let folder = LibraryFolder::archives(&linked.folder, program.platform.os);
-    if !has_type(program, catalog::STATIC_CORE_MARKER)
+    if !has_type_name(program, catalog::STATIC_CORE_MARKER)
         && !folder
             .core_libraries()
-            .any(|archive| has_names_of(program, archive))
+            .any(|archive| has_symbols_of(program, archive))
     {
         return None;
     } else if is_marked(&backend) {
@@ -45,17 +45,17 @@ pub fn read(loader: &Loader, facts: &Facts) -> Option<Embedded> {
         });
     }
     let archives = folder.backend_libraries(backend);
-    let holds_marker = |archive: &&Path| {
+    let contains_marker = |archive: &&Path| {
         let marker = backend.names().static_marker.as_bytes();
         MappedFile::open(archive, &Budget::default())
             .is_ok_and(|file| file.find(0..u64::MAX, marker).is_some())
     };
     let archives = Archives {
         backend,
-        have_marker: archives.iter().any(holds_marker),
+        have_marker: archives.iter().any(contains_marker),
         unseen: archives
             .into_iter()
-            .find(|archive| !has_names_of(program, archive))
+            .find(|archive| !has_symbols_of(program, archive))
             .map(Path::to_owned),
     };
     Some(Embedded {
@@ -64,12 +64,13 @@ pub fn read(loader: &Loader, facts: &Facts) -> Option<Embedded> {
     })
 }
 
-fn has_type(program: &Binary, type_name: &str) -> bool {
+/// Whether the program contains the name of a C++ type as a string constant.
+fn has_type_name(program: &Binary, type_name: &str) -> bool {
     program.find_constant(&format!("{type_name}\0")).is_some()
 }
 
 /// Whether the program's symbol table names one of the archive's first definitions.
-fn has_names_of(program: &Binary, archive: &Path) -> bool {
+fn has_symbols_of(program: &Binary, archive: &Path) -> bool {
     let names = archive::defined_symbols(archive, 256).unwrap_or_default();
     let own = names
         .iter()

@@ -1,13 +1,13 @@
-//! Does a statically linked libtorch have its backend?
+//! Rules that a statically linked libtorch includes its GPU backend.
 
-use super::messages::{StaticBackendDropped, StaticBackendUnseen};
+use super::messages::{StaticBackendDropped, StaticBackendUnverified};
 use crate::catalog::Backend;
 use crate::facts::Facts;
 use crate::report::problem::{Problems, Scope};
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Process, has_backend_marker(facts));
-    problems.add(Scope::Process, shows_unmarked_archive(facts));
+    problems.add(Scope::Process, unmarked_archive_is_linked(facts));
 }
 
 fn has_backend_marker(facts: &Facts) -> Option<StaticBackendDropped> {
@@ -17,7 +17,7 @@ fn has_backend_marker(facts: &Facts) -> Option<StaticBackendDropped> {
         .as_ref()
         .filter(|embedded| embedded.marked.is_empty())?;
     let backend = match &embedded.archives {
-        // Other names from the archive do not show that the part which registers it was linked.
+        // Other symbols from the archive do not prove that the code which registers the backend was linked.
         Some(archives) => archives.have_marker.then_some(archives.backend)?,
         None => facts
             .required_backend()
@@ -30,7 +30,8 @@ fn has_backend_marker(facts: &Facts) -> Option<StaticBackendDropped> {
     })
 }
 
-fn shows_unmarked_archive(facts: &Facts) -> Option<StaticBackendUnseen> {
+/// Reports a backend archive that has no marker, if none of its sampled symbols is in the program.
+fn unmarked_archive_is_linked(facts: &Facts) -> Option<StaticBackendUnverified> {
     let program = facts.examined_program()?;
     let archives = program
         .embedded
@@ -38,7 +39,7 @@ fn shows_unmarked_archive(facts: &Facts) -> Option<StaticBackendUnseen> {
         .archives
         .as_ref()
         .filter(|archives| !archives.have_marker)?;
-    Some(StaticBackendUnseen {
+    Some(StaticBackendUnverified {
         program: program.process.program().file_name(),
         backend: archives.backend,
         archive: archives.unseen.clone()?,
@@ -61,7 +62,7 @@ mod tests {
         facts.program().embedded = Some(Embedded { marked, archives });
         (
             has_backend_marker(&facts).is_some(),
-            shows_unmarked_archive(&facts).is_some(),
+            unmarked_archive_is_linked(&facts).is_some(),
         )
     }
 

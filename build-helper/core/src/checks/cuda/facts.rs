@@ -1,4 +1,4 @@
-//! The releases of NVIDIA's libraries in a process, and of those that it missed.
+//! Reads the releases of the NVIDIA libraries in a process, and looks for other releases of the missing ones.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -48,8 +48,8 @@ pub fn read(loader: &Loader, facts: &Facts) -> Nvidia {
     }
 }
 
-/// The same library under another major version, where the loader or the guard looks. None if
-/// the guard can see the right one too, since then the fault is only in the search path.
+/// Finds another major version of a missing library, in the folders that the loader or the guard searches. Returns
+/// `None` if the guard can also see the right version, since then only the search path is wrong.
 fn other_release(failure: &Failure, platform: Platform, facts: &Facts) -> Option<PathBuf> {
     let Cause::Missing { searched } = &failure.cause else {
         return None;
@@ -58,7 +58,7 @@ fn other_release(failure: &Failure, platform: Platform, facts: &Facts) -> Option
         Some(Version::after(name.to_str()?, platform.os.conventions().version_marker)?.major())
     };
     let wanted = major(&failure.name)?;
-    let of_guard: Vec<PathBuf> = match &facts.linked {
+    let guard_folders: Vec<PathBuf> = match &facts.linked {
         Some(linked) => linked
             .also_searched
             .iter()
@@ -71,7 +71,7 @@ fn other_release(failure: &Failure, platform: Platform, facts: &Facts) -> Option
             .flat_map(|prefix| gpu_folders::library_folders(prefix, platform))
             .collect(),
     };
-    if of_guard
+    if guard_folders
         .iter()
         .any(|folder| folder.join(&failure.name).exists())
     {
@@ -83,7 +83,7 @@ fn other_release(failure: &Failure, platform: Platform, facts: &Facts) -> Option
     let folders = searched
         .iter()
         .flat_map(|step| step.folders.iter())
-        .chain(&of_guard);
+        .chain(&guard_folders);
     folders.take(MOST_FOLDERS).find_map(|folder| {
         Some(
             folder.join(

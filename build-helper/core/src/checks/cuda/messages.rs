@@ -1,4 +1,4 @@
-//! The wrong copies of NVIDIA's libraries.
+//! Messages for a process that loads the wrong copies of NVIDIA's libraries.
 
 use thiserror::Error;
 use torch_link_guard_loader::version::Version;
@@ -14,8 +14,8 @@ use crate::report::problem::{Advice, Impact, Problem};
 #[error("the CUDA toolkit's stub is loaded in place of the driver, so no GPU will be found")]
 pub(crate) struct StubDriver {
     pub stub: Provenance,
-    /// It is installed on the build machine, and does not travel with the binary.
-    pub stays_behind: bool,
+    /// Whether only the build machine's setup selects the stub, so that the binary will not load it elsewhere.
+    pub is_local_to_build_machine: bool,
 }
 
 impl Problem for StubDriver {
@@ -31,24 +31,24 @@ impl Problem for StubDriver {
         } else {
             let path = &self.stub.path;
             Fix::run(
-                "put the stub aside; the real library comes with the NVIDIA driver",
+                "rename the stub; the real library comes with the NVIDIA driver",
                 [Script::HOST.rename(path, &path.with_file_name("libcuda-stub"))],
             )
         };
         Advice::fault(Code::DriverStub, fix)
-            .lowered_if(self.stays_behind, Impact::Risk)
+            .lowered_if(self.is_local_to_build_machine, Impact::Risk)
             .with("loaded", &self.stub)
     }
 }
 
-/// A library of the wrong release.
+/// A loaded library that is from the wrong release.
 #[derive(Debug)]
-pub(crate) struct Unwanted {
+pub(crate) struct WrongRelease {
     pub library: Provenance,
     pub reinstall: Option<Reinstall>,
 }
 
-impl Unwanted {
+impl WrongRelease {
     fn advice(&self, code: Code, otherwise: String) -> Advice {
         let fix = match self.library.found_by.is_environment() {
             true => self.library.removal(),
@@ -63,14 +63,14 @@ impl Unwanted {
 pub(crate) struct CudnnMixed {
     pub first: (Provenance, Version),
     pub second: (Provenance, Version),
-    pub intruder: Unwanted,
+    pub to_replace: WrongRelease,
 }
 
 impl Problem for CudnnMixed {
     fn advice(&self) -> Advice {
-        let install = "install one whole cuDNN release, and remove the other's files";
+        let install = "install one complete cuDNN release, and remove the files of the other";
         let advice = self
-            .intruder
+            .to_replace
             .advice(Code::CudnnVersionMismatch, install.to_owned());
         advice
             .with("loaded", &self.first.0)
@@ -81,7 +81,7 @@ impl Problem for CudnnMixed {
 #[derive(Debug, Error)]
 #[error("cuDNN {loaded} is loaded, but libtorch was built against {wanted}")]
 pub(crate) struct CudnnUnsuitable {
-    pub cudnn: Unwanted,
+    pub cudnn: WrongRelease,
     pub loaded: Version,
     pub wanted: Version,
 }
@@ -98,11 +98,11 @@ impl Problem for CudnnUnsuitable {
     }
 }
 
-/// An older runtime of the same major version works unless a newer feature is used.
+/// The CUDA runtime is older than libtorch's. Within one major version, that works unless a newer feature is used.
 #[derive(Debug, Error)]
 #[error("the CUDA {loaded} runtime is loaded, but libtorch was built against {wanted}")]
 pub(crate) struct RuntimeOlder {
-    pub runtime: Unwanted,
+    pub runtime: WrongRelease,
     pub loaded: Version,
     pub wanted: Version,
 }
@@ -123,7 +123,7 @@ impl Problem for RuntimeOlder {
 }
 
 #[derive(Debug, Error)]
-#[error("{} names {name}, which is not found; that release is newer than the guard's tables, so it is not known whether it needs the file", opener.name())]
+#[error("{} may open {name}, which was not found. This release is newer than the guard's tables, so it is not known whether the file is needed", opener.name())]
 pub(crate) struct UnlistedPartMissing {
     pub name: String,
     pub opener: Provenance,
@@ -133,7 +133,7 @@ pub(crate) struct UnlistedPartMissing {
 impl Problem for UnlistedPartMissing {
     fn advice(&self) -> Advice {
         let fix = reinstall_or(&self.reinstall, "install that release again")
-            .or("allow companion-missing, if a whole install lacks the file too");
+            .or("allow companion-missing, if a complete install lacks the file too");
         Advice::risk(Code::CompanionMissing, fix).with("loaded", &self.opener)
     }
 }

@@ -1,10 +1,10 @@
-//! Are the CUDA libraries that would be loaded the right ones?
+//! Rules that the loaded CUDA libraries are the right ones.
 
 use torch_link_guard_loader::process::{Failure, Object, Process, Timing};
 use torch_link_guard_loader::version::Version;
 
 use super::messages::{
-    CudnnMixed, CudnnUnsuitable, RuntimeOlder, StubDriver, UnlistedPartMissing, Unwanted,
+    CudnnMixed, CudnnUnsuitable, RuntimeOlder, StubDriver, UnlistedPartMissing, WrongRelease,
 };
 use crate::catalog;
 use crate::catalog::ProcessExt;
@@ -50,7 +50,7 @@ fn cudnn_is_one_release(facts: &Facts) -> Option<CudnnMixed> {
             release.clone(),
         )
     };
-    let intruder = if objects[first.0].found_by.is_environment() {
+    let to_replace = if objects[first.0].found_by.is_environment() {
         first.0
     } else {
         second.0
@@ -58,11 +58,11 @@ fn cudnn_is_one_release(facts: &Facts) -> Option<CudnnMixed> {
     Some(CudnnMixed {
         first: describe(first),
         second: describe(second),
-        intruder: unwanted(program, &objects[intruder]),
+        to_replace: wrong_release(program, &objects[to_replace]),
     })
 }
 
-/// PyTorch's own rule: the same major version, and the same or a later minor one.
+/// Applies PyTorch's own rule: cuDNN must have the same major version, and the same or a later minor version.
 fn cudnn_suits_libtorch(facts: &Facts) -> Option<CudnnUnsuitable> {
     let program = facts.examined_program()?;
     let (loaded, wanted) = (
@@ -72,7 +72,7 @@ fn cudnn_suits_libtorch(facts: &Facts) -> Option<CudnnUnsuitable> {
     let cudnn = program.process.libtorchs("cudnn")?;
     (loaded.major() != wanted.major() || loaded.series() < wanted.series()).then(|| {
         CudnnUnsuitable {
-            cudnn: unwanted(program, cudnn),
+            cudnn: wrong_release(program, cudnn),
             loaded,
             wanted,
         }
@@ -87,13 +87,14 @@ fn runtime_is_new_enough(facts: &Facts) -> Option<RuntimeOlder> {
     );
     let runtime = program.process.libtorchs("cudart")?;
     (loaded.series() < wanted.series()).then(|| RuntimeOlder {
-        runtime: unwanted(program, runtime),
+        runtime: wrong_release(program, runtime),
         loaded,
         wanted,
     })
 }
 
-/// An optional library counts as missing only if it is a last resort, or unknown to the tables.
+/// Reports the missing libraries that the GPU stack may open at run time, and that the guard's tables do not list. Any
+/// other optional library counts as missing only if it is its opener's last resort.
 fn unlisted_parts_are_found(facts: &Facts) -> Vec<UnlistedPartMissing> {
     let Some(program @ Program { process, .. }) = facts.examined_program() else {
         return Vec::new();
@@ -127,13 +128,13 @@ fn unlisted_parts_are_found(facts: &Facts) -> Vec<UnlistedPartMissing> {
 fn stub(facts: &Facts, process: &Process, index: usize) -> StubDriver {
     let stub = Provenance::of(process, &process.objects[index]);
     StubDriver {
-        stays_behind: facts.linked.is_some() && !stub.found_by.is_built_in(),
+        is_local_to_build_machine: facts.linked.is_some() && !stub.found_by.is_built_in(),
         stub,
     }
 }
 
-fn unwanted(program: &Program, library: &Object) -> Unwanted {
-    Unwanted {
+fn wrong_release(program: &Program, library: &Object) -> WrongRelease {
+    WrongRelease {
         library: Provenance::of(&program.process, library),
         reinstall: reinstall(program, &library.name),
     }
@@ -171,7 +172,7 @@ mod tests {
     }
 
     #[test]
-    fn only_an_older_runtime_is_named() {
+    fn only_an_older_runtime_is_reported() {
         for (release, is_older) in [("13.0.88", true), ("13.2", false), ("13.10", false)] {
             let mut facts = cuda_program();
             facts.load(2, "/cuda/libcudart.so.13", FoundBy::Rpath);
@@ -186,7 +187,7 @@ mod tests {
     }
 
     #[test]
-    fn of_two_releases_the_one_from_the_environment_must_go() {
+    fn the_cudnn_from_the_environment_is_the_one_to_replace() {
         let mut facts = cuda_program();
         let main = facts.load(2, "/other/libcudnn.so.9", FoundBy::LibraryPath);
         let part = facts.load(main, "/cuda/libcudnn_ops.so.9", FoundBy::Rpath);
@@ -197,7 +198,7 @@ mod tests {
         assert!(
             cudnn_is_one_release(&facts)
                 .unwrap()
-                .intruder
+                .to_replace
                 .library
                 .path
                 .starts_with("/other")
@@ -205,12 +206,17 @@ mod tests {
     }
 
     #[test]
-    fn a_stub_travels_with_a_build_only_through_its_rpath() {
-        for (found_by, stays_behind) in [(FoundBy::Cache, true), (FoundBy::Rpath, false)] {
+    fn a_stub_affects_other_machines_only_through_the_rpath() {
+        for (found_by, is_local_to_build_machine) in
+            [(FoundBy::Cache, true), (FoundBy::Rpath, false)]
+        {
             let mut facts = cuda_install();
             facts.program().nvidia.stub_driver =
                 Some(facts.load(2, "/stubs/libcuda.so.1", found_by));
-            assert_eq!(driver_is_real(&facts).unwrap().stays_behind, stays_behind);
+            assert_eq!(
+                driver_is_real(&facts).unwrap().is_local_to_build_machine,
+                is_local_to_build_machine
+            );
         }
     }
 }

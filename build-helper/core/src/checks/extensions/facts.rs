@@ -1,4 +1,4 @@
-//! Turns the package names in `keep`, and the needs of the models, into libraries to keep.
+//! Finds the operator libraries to keep, from the package names in `keep` and the operators that the models call.
 
 use std::path::{Path, PathBuf};
 
@@ -15,10 +15,10 @@ use crate::install::registry::{Registry, Sign};
 use crate::settings;
 use crate::settings::Settings;
 
-/// Each of these makes a search through all the packages.
+/// The limit on searches for an operator. Each search reads through all the packages.
 const MOST_SEARCHES: usize = 16;
 
-/// For a program that is still to be linked. Afterwards `keep` holds only paths.
+/// Finds the libraries for a program that is still to be linked. Afterwards `settings.keep` holds only paths.
 pub(crate) fn for_install(
     settings: &mut Settings,
     models: &[&Model],
@@ -57,7 +57,7 @@ pub(crate) fn for_install(
     found
 }
 
-/// For a finished program, which may have its own copy of a package's library, as a bundle does.
+/// Finds the libraries for a finished program, which may have its own copy of a package's library, as a bundle does.
 pub(crate) fn for_file(settings: &mut Settings, loader: &Loader) -> Extensions {
     let process = loader.process();
     let mut names = take_names(settings);
@@ -75,6 +75,7 @@ pub(crate) fn for_file(settings: &mut Settings, loader: &Loader) -> Extensions {
     by_name(names, neighbours.as_ref(), settings)
 }
 
+/// Removes the package names from `settings.keep`, and returns them.
 fn take_names(settings: &mut Settings) -> Vec<String> {
     let names = settings
         .keep
@@ -107,6 +108,7 @@ fn keep(extension: Extension, found: &mut Extensions, settings: &mut Settings) {
     }
 }
 
+/// Removes the operators that `library` provides from `wanted`.
 fn drop_provided(wanted: &mut Vec<&Operator>, library: &Path, target: Platform) {
     if let Ok(binary) = Binary::open_for(library, target.cpu)
         && let Some(registry) = Registry::of_extension(&binary)

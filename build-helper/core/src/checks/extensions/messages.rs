@@ -1,4 +1,4 @@
-//! Packages of operators that are absent, or built for another libtorch.
+//! Messages for operator packages that are absent, or built for another libtorch.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use crate::report::code::Code;
 use crate::report::evidence::{few_symbols, name};
 use crate::report::problem::{Advice, Impact, Problem};
 
-/// The way to a release of a package that goes with this libtorch.
+/// How to install the release of a package that matches this libtorch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Installation {
     pub package: String,
@@ -28,7 +28,7 @@ impl Installation {
     }
 }
 
-/// Such as `libtorch 2.5.1`.
+/// Names libtorch in a message: `libtorch 2.5.1`, or `this libtorch` if the version is unknown.
 pub fn libtorch(version: &Option<Version>) -> String {
     version
         .as_ref()
@@ -38,7 +38,9 @@ pub fn libtorch(version: &Option<Version>) -> String {
 }
 
 #[derive(Debug, Error)]
-#[error("{name} cannot be kept: it is no file, and no package with operators beside libtorch")]
+#[error(
+    "{name} cannot be kept: it is neither a file nor an operator package installed beside libtorch"
+)]
 pub(crate) struct PackageNotFound {
     pub name: String,
     pub installation: Installation,
@@ -62,7 +64,8 @@ pub(crate) struct ForOtherLibtorch {
     pub built_for: Option<Version>,
     pub actual: Option<Version>,
     pub lacking: Vec<String>,
-    /// Otherwise it loads, and may still disagree with libtorch about the layout of its types.
+    /// Whether the library is certain not to load. If it loads, it may still disagree with libtorch about the layout of
+    /// types.
     pub is_certain: bool,
 }
 

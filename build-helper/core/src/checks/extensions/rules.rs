@@ -1,4 +1,4 @@
-//! Are the packages that `keep` and the models ask for there, and built for this libtorch?
+//! Rules that the packages which `keep` and the models need are installed, and built for this libtorch.
 
 use torch_link_guard_loader::process::BindError;
 
@@ -27,7 +27,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     );
 }
 
-/// With the command, where the release that goes with this libtorch is known.
+/// Says how to install a package. The result has a command if the release that matches this libtorch is known.
 pub fn installation(facts: &Facts, package: &str) -> Installation {
     let reinstall = || {
         let manager = facts.package_manager()?;
@@ -48,15 +48,15 @@ pub fn installation(facts: &Facts, package: &str) -> Installation {
 fn fits_libtorch(facts: &Facts, extension: &Extension) -> Option<ForOtherLibtorch> {
     let (program, actual) = (facts.examined_program()?, facts.libtorch_version());
     let object = facts.object_of(extension)?;
-    let lacking = torch_symbols_lacking(program, object);
+    let lacking = missing_torch_symbols(program, object);
     let built_for = extension.built_for.clone();
     // While a library is missing, the symbols are not looked up.
-    let misses_library = program
+    let lacks_library = program
         .process
         .failures
         .iter()
         .any(|failure| failure.requester == object);
-    let is_certain = !lacking.is_empty() || built_for.is_some() && misses_library;
+    let is_certain = !lacking.is_empty() || built_for.is_some() && lacks_library;
     (is_certain || built_for.is_some()).then(|| ForOtherLibtorch {
         library: extension.path.clone(),
         installation: installation(facts, &extension.package),
@@ -67,7 +67,7 @@ fn fits_libtorch(facts: &Facts, extension: &Extension) -> Option<ForOtherLibtorc
     })
 }
 
-fn torch_symbols_lacking(program: &Program, object: usize) -> Vec<String> {
+fn missing_torch_symbols(program: &Program, object: usize) -> Vec<String> {
     let own = program
         .process
         .unbound
@@ -83,7 +83,7 @@ fn torch_symbols_lacking(program: &Program, object: usize) -> Vec<String> {
         .collect()
 }
 
-/// Whether what an object lacks only follows from its being built for another libtorch.
+/// Whether an object is reported as built for another libtorch, which explains its missing libraries and symbols.
 pub(crate) fn is_for_other_libtorch(facts: &Facts, object: usize) -> bool {
     let mut own = facts
         .extensions

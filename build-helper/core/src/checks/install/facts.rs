@@ -1,4 +1,4 @@
-//! Facts about the chosen libtorch, and about what torch-sys needs in order to compile against it.
+//! Reads the facts about the chosen libtorch, and about what torch-sys needs in order to compile against it.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -85,27 +85,29 @@ pub fn read(
     }
 }
 
-/// torch-sys makes the value a macro, so a word such as `ON` counts as 0.
+/// Whether a value is true in an `#if`. torch-sys passes the value on as a macro, so a word such as `ON` counts as 0.
 fn is_true_to_preprocessor(value: &OsStr) -> bool {
     let text = value.to_string_lossy();
     text.trim() == "true" || text.trim().parse::<i64>().is_ok_and(|number| number != 0)
 }
 
-/// torch-sys imports `torch.utils.cpp_extension`, which imports setuptools.
+/// Returns the Python that torch-sys will run, if it lacks setuptools. torch-sys imports `torch.utils.cpp_extension`,
+/// which imports setuptools.
 fn python_without_setuptools(
     libtorch: &Libtorch,
     target: Target,
     environment: &Environment,
 ) -> Option<PathBuf> {
-    const QUESTION: &str = "import importlib.util as u; print(u.find_spec('setuptools') is None)";
+    const SCRIPT: &str = "import importlib.util as u; print(u.find_spec('setuptools') is None)";
     let module = (!libtorch.root.with_file_name("setuptools").exists())
         .then(|| files::read_text(&libtorch.root.join("utils/cpp_extension.py")))??;
     let python = crate::install::python(environment, target.platform).ok()?;
     let is_imported = module.lines().any(|line| line == "import setuptools");
-    (is_imported && environment.ask(&python, &["-c", QUESTION]).ok()?.trim() == "True")
+    (is_imported && environment.ask(&python, &["-c", SCRIPT]).ok()?.trim() == "True")
         .then_some(python)
 }
 
+/// Describes the libtorch that a build links.
 pub fn linked(libtorch: &Libtorch, layout: &Layout) -> Linked {
     Linked {
         folder: libtorch.libraries.path.clone(),
@@ -116,6 +118,7 @@ pub fn linked(libtorch: &Libtorch, layout: &Layout) -> Linked {
     }
 }
 
+/// Returns the libraries that a program without an rpath must name by path, if this call of the guard needs them.
 pub fn pins(request: &Request, layout: &Layout, planned: &Process) -> Vec<PathBuf> {
     let Stage::BuildScript(call) = &request.stage else {
         return Vec::new();

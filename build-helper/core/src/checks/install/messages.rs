@@ -1,4 +1,4 @@
-//! A libtorch that does not suit the target, the variables or the project's torch-sys.
+//! Messages for a libtorch that does not suit the target, the environment variables or the project's torch-sys.
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use crate::report::code::Code;
 use crate::report::problem::{Advice, Impact, Problem};
 use crate::settings::named_torch::NamedTorch;
 
-/// The install in question, and why it was taken.
+/// The chosen install, and what selected it.
 #[derive(Clone, Debug)]
 pub struct Chosen {
     pub root: PathBuf,
@@ -77,7 +77,7 @@ impl Problem for ForeignHeaders {
     fn advice(&self) -> Advice {
         let unset = ["LIBTORCH_INCLUDE", "LIBTORCH_LIB"].map(|name| Script::HOST.unset(name));
         let fix = Fix::run(
-            "take both from one install",
+            "take the headers and the libraries from one install",
             unset
                 .into_iter()
                 .chain([Script::HOST.set("LIBTORCH", &self.libtorch.root)]),
@@ -92,7 +92,7 @@ impl Problem for ForeignHeaders {
 #[error("{}", if *.by_python {
     "LIBTORCH is ignored, because LIBTORCH_USE_PYTORCH is set (even 0 counts as on)"
 } else {
-    "torch-sys links another libtorch than LIBTORCH names"
+    "torch-sys links a different libtorch from the one that LIBTORCH names"
 })]
 pub(crate) struct VariableIgnored {
     pub libtorch: Chosen,
@@ -138,11 +138,11 @@ pub struct VersionMismatch {
     pub torch_sys: Version,
     pub wanted: Version,
     pub actual: Version,
-    /// Another series of torch-sys, which is written for `actual`.
+    /// A release from another series of torch-sys that is written for `actual`.
     pub fitting_torch_sys: Option<Version>,
     /// The lock file or manifest that names this torch-sys.
     pub named_in: PathBuf,
-    /// Its build script, where `wanted` was read from that.
+    /// The build script of torch-sys, if `wanted` was read from it.
     pub stated_in: Option<PathBuf>,
     pub replacement: Option<Replacement>,
     pub is_bypassed: bool,
@@ -193,19 +193,19 @@ pub enum VersionUnverified {
     #[error(
         "it is not known which libtorch torch-sys {torch_sys} needs, because its build script states no TORCH_VERSION"
     )]
-    ScriptSilent { torch_sys: Version, script: PathBuf },
+    NotStatedByScript { torch_sys: Version, script: PathBuf },
     #[error(
         "torch-sys is written for libtorch {wanted}, and this libtorch does not state its release"
     )]
-    LibtorchSilent { libtorch: Chosen, wanted: Version },
+    NotStatedByLibtorch { libtorch: Chosen, wanted: Version },
 }
 
 impl VersionUnverified {
-    /// For a torch-sys whose libtorch is not certain.
+    /// Says why it is not known which libtorch a torch-sys needs.
     pub fn of(torch_sys: &TorchSys) -> Self {
         match &torch_sys.script {
             None => Self::NotFetched(torch_sys.version.clone()),
-            Some(script) => Self::ScriptSilent {
+            Some(script) => Self::NotStatedByScript {
                 torch_sys: torch_sys.version.clone(),
                 script: script.path.clone(),
             },
@@ -223,11 +223,11 @@ impl Problem for VersionUnverified {
                 "have Cargo fetch the dependencies",
                 ["cargo fetch".to_owned()],
             )),
-            Self::ScriptSilent { script, .. } => warning(
+            Self::NotStatedByScript { script, .. } => warning(
                 format!("make sure that libtorch is the release that this tch's README names (`torch-link-guard setup --torch VERSION` installs one),\n{SILENCE}").into(),
             )
             .with("script", script.display()),
-            Self::LibtorchSilent { libtorch, wanted } => {
+            Self::NotStatedByLibtorch { libtorch, wanted } => {
                 warning(format!("make sure that it is libtorch {wanted},\n{SILENCE}").into())
                     .with("libtorch", libtorch)
             }
@@ -249,15 +249,15 @@ impl Problem for DebugBuild {
 }
 
 #[derive(Debug, Error)]
-#[error("this libtorch has the {} C++ ABI, but torch-sys would compile for the {} one", age(*.is_new), age(!*.is_new))]
+#[error("this libtorch has the {} C++ ABI, but torch-sys would compile for the {} one", abi_name(*.is_new), abi_name(!*.is_new))]
 pub(crate) struct WrongCxxAbi {
     pub libtorch: Chosen,
     pub is_new: bool,
-    /// False where there is no sign of torch-sys.
+    /// Whether the project uses torch-sys or sets `LIBTORCH_CXX11_ABI`. Otherwise the problem is only a remark.
     pub matters: bool,
 }
 
-pub fn age(is_new: bool) -> &'static str {
+pub fn abi_name(is_new: bool) -> &'static str {
     if is_new { "new" } else { "old" }
 }
 
@@ -273,7 +273,7 @@ impl Problem for WrongCxxAbi {
 }
 
 #[derive(Debug, Error)]
-#[error("the project records libtorch {recorded}, and this is another build")]
+#[error("the project records libtorch {recorded}, but this is a different build")]
 pub(crate) struct NotAsRecorded {
     pub recorded: NamedTorch,
     pub libtorch: Chosen,

@@ -1,11 +1,11 @@
-//! Is there a libtorch, and does it suit the target, the settings and the project's torch-sys?
+//! Rules that a libtorch is found, and that it suits the target, the settings and the project's torch-sys.
 
 use super::messages::{
     Chosen, DebugBuild, ForeignHeaders, NeedsGlibc, NoHeaders, NotAsRecorded, VariableIgnored,
     VersionMismatch, VersionUnverified, WrongCxxAbi, WrongPlatform,
 };
 use crate::catalog::{Backend, OsExt};
-use crate::checks::backend::messages::{Whereabouts, WrongBackend};
+use crate::checks::backend::messages::{LibtorchLocation, WrongBackend};
 use crate::checks::toolchain::facts::Compiler;
 use crate::facts::{Facts, Install};
 use crate::remedy::reinstall::replacement;
@@ -22,7 +22,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Install, c_library_fits(facts));
     problems.add(Scope::Install, has_wanted_backend(facts));
     problems.add(Scope::Install, headers_fit_libraries(facts));
-    problems.add(Scope::Install, variable_is_followed(facts));
+    problems.add(Scope::Install, libtorch_variable_is_used(facts));
     problems.add(Scope::Install, has_headers(facts));
     match version_fits_torch_sys(facts) {
         Some(problem) => problems.add(Scope::Install, [problem]),
@@ -41,7 +41,8 @@ pub fn chosen(install: &Install) -> Chosen {
     }
 }
 
-/// A program without a GPU backend may use any build, as a laptop's local choice does.
+/// Compares libtorch with the build that the project records. A program without a GPU backend may use any build, as on
+/// a laptop with a local choice.
 fn is_as_recorded(facts: &Facts) -> Option<NotAsRecorded> {
     let (install, recorded) = (
         facts.install.as_ref()?,
@@ -64,7 +65,8 @@ fn is_as_recorded(facts: &Facts) -> Option<NotAsRecorded> {
     })
 }
 
-/// The build finds this out for itself, when it writes the rpath.
+/// Reports a folder that cannot be written into an rpath. The rule is for inspections only, because a build finds this
+/// out when it writes the rpath.
 fn fits_into_rpath(facts: &Facts) -> Option<UnfitForRpath> {
     let (layout, settings) = (&facts.install.as_ref()?.layout, &facts.settings);
     let is_written = settings.rpath == Rpath::Absolute
@@ -110,7 +112,7 @@ fn has_wanted_backend(facts: &Facts) -> Option<WrongBackend> {
     (!is_met).then(|| WrongBackend {
         replacement: replacement(facts, Some(Backend::Cuda))
             .filter(|_| wanted.accepts(Backend::Cuda)),
-        libtorch: Whereabouts::Chosen(chosen(install)),
+        libtorch: LibtorchLocation::Chosen(chosen(install)),
         present,
         wanted,
         names_gpu: !facts.settings.gpus.is_empty(),
@@ -132,7 +134,7 @@ fn headers_fit_libraries(facts: &Facts) -> Option<ForeignHeaders> {
     })
 }
 
-fn variable_is_followed(facts: &Facts) -> Option<VariableIgnored> {
+fn libtorch_variable_is_used(facts: &Facts) -> Option<VariableIgnored> {
     let install = facts.install.as_ref()?;
     Some(VariableIgnored {
         libtorch: chosen(install),
@@ -167,7 +169,7 @@ fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
                 && install
                     .compiler
                     .as_ref()
-                    .is_some_and(Compiler::has_too_old_a_standard)
+                    .is_some_and(Compiler::standard_is_too_old)
         }
         false => {
             is_other_series
@@ -201,7 +203,7 @@ fn both_versions_are_known(facts: &Facts) -> Option<VersionUnverified> {
             Some(VersionUnverified::of(torch_sys))
         }
         Some(torch_sys) if install.libtorch.version.is_none() => {
-            Some(VersionUnverified::LibtorchSilent {
+            Some(VersionUnverified::NotStatedByLibtorch {
                 libtorch: chosen(install),
                 wanted: torch_sys.libtorch()?,
             })
@@ -218,7 +220,8 @@ fn is_release_build(facts: &Facts) -> Option<DebugBuild> {
     })
 }
 
-/// torch-sys asks Python for the ABI, and otherwise assumes the new one.
+/// Compares libtorch's C++ ABI with the one that torch-sys will compile for. Unless torch-sys asks Python or
+/// `LIBTORCH_CXX11_ABI` is set, it assumes the new one.
 fn cxx_abi_fits(facts: &Facts) -> Option<WrongCxxAbi> {
     let install = facts
         .install
@@ -251,7 +254,7 @@ mod tests {
     }
 
     #[test]
-    fn another_cpu_is_named_before_another_c_library() {
+    fn a_wrong_cpu_is_reported_before_a_wrong_c_library() {
         let mut facts = cuda_install();
         facts.install().target.toolchain = Toolchain::Musl;
         assert!(platform_fits(&facts).is_none() && c_library_fits(&facts).is_some());

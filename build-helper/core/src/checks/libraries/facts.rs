@@ -1,4 +1,4 @@
-//! Looks for what would mend a process: other copies of its libraries, and their packages.
+//! Gathers hints for repairing a process: other copies of its libraries, and the packages that own them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -19,7 +19,7 @@ use crate::facts::{Facts, FoundCopy, RepairHints};
 use crate::install::search::gpu_folders;
 use crate::install::{Libtorch, Owner, nvidia};
 
-/// As many as a report names.
+/// The most libraries to gather hints for, which is as many as a report names.
 const MOST_LIBRARIES: usize = 40;
 const MOST_FOLDERS: usize = 32;
 
@@ -72,6 +72,7 @@ pub fn read(loader: &Loader, facts: &Facts, environment: &Environment) -> Repair
     hints
 }
 
+/// Returns the first absolute folder on the program's search path, if it no longer exists.
 fn vanished_folder(process: &Process, facts: &Facts) -> Option<PathBuf> {
     let is_for_here = facts.settings.sysroot.is_none() && process.platform == Platform::host();
     let entries = process.program().linkage.search_path();
@@ -82,7 +83,7 @@ fn vanished_folder(process: &Process, facts: &Facts) -> Option<PathBuf> {
         .filter(|folder| is_for_here && !folder.exists())
 }
 
-/// Where each missing library lies after all.
+/// Looks for each missing library under another name, or in a folder that the loader does not search.
 fn found_copies(
     loader: &Loader,
     failures: &[&Failure],
@@ -94,7 +95,7 @@ fn found_copies(
     }
     let platform = loader.process().platform;
     let further = further_folders(loader.process(), facts, environment);
-    let sighting = |failure: &Failure| {
+    let find_copy = |failure: &Failure| {
         let name = paths::name_of(failure.name.as_ref());
         let searched = loader.search_folders(failure.requester, &failure.name);
         let elsewhere = || {
@@ -110,7 +111,7 @@ fn found_copies(
     failures
         .iter()
         .filter(|failure| matches!(failure.cause, Cause::Missing { .. }))
-        .filter_map(|failure| Some((failure.name.clone(), sighting(failure)?)))
+        .filter_map(|failure| Some((failure.name.clone(), find_copy(failure)?)))
         .collect()
 }
 
@@ -131,10 +132,11 @@ fn conda_packages<'a>(
         .collect()
 }
 
-/// As a plug-in does that was linked with every library in a wheel, libtorch_python among them.
+/// Whether only the file's dependencies need Python's symbols, and nothing shows that Python will load the file. This
+/// happens to a plug-in that was linked with every library in a wheel, including libtorch_python.
 fn drags_in_python(loader: &Loader) -> bool {
     let (process, plug_in) = (loader.process(), loader.process().program());
-    let is_pythons = |error: &BindError| match error {
+    let lacks_python_symbol = |error: &BindError| match error {
         BindError::Symbols { names, .. } => {
             names.iter().any(|name| libraries::is_python_symbol(name))
         }
@@ -143,7 +145,7 @@ fn drags_in_python(loader: &Loader) -> bool {
     let users: Vec<usize> = process
         .unbound
         .iter()
-        .filter(|unbound| is_pythons(&unbound.error))
+        .filter(|unbound| lacks_python_symbol(&unbound.error))
         .map(|unbound| unbound.object)
         .collect();
     let is_module = || {
@@ -154,8 +156,8 @@ fn drags_in_python(loader: &Loader) -> bool {
             .binary(0)
             .is_some_and(|binary| binary.exports(&entry) || binary.exports(&format!("_{entry}")))
     };
-    let is_of_wheel = || Owner::of(&plug_in.path).is_some_and(|owner| owner.url.is_none());
-    !(users.is_empty() || users.contains(&0) || is_module() || is_of_wheel())
+    let is_from_wheel = || Owner::of(&plug_in.path).is_some_and(|owner| owner.url.is_none());
+    !(users.is_empty() || users.contains(&0) || is_module() || is_from_wheel())
 }
 
 fn open(path: &Path, platform: Platform) -> Option<Binary> {
@@ -164,10 +166,10 @@ fn open(path: &Path, platform: Platform) -> Option<Binary> {
         .filter(|binary| binary.platform.may_be(platform) && binary.serves_as_library)
 }
 
-/// Where a build would look, or has linked from.
+/// Returns the folders that a build would search, or has linked from.
 fn further_folders(process: &Process, facts: &Facts, environment: &Environment) -> Vec<PathBuf> {
     if let Some(linked) = &facts.linked {
-        let of_link = facts
+        let link_folders = facts
             .link_command
             .iter()
             .flat_map(|command| command.folders.iter());
@@ -179,7 +181,7 @@ fn further_folders(process: &Process, facts: &Facts, environment: &Environment) 
                     .iter()
                     .map(|candidate| &candidate.folder),
             )
-            .chain(of_link);
+            .chain(link_folders);
         return folders
             .filter(|folder| !folder.ends_with("stubs"))
             .cloned()
@@ -202,35 +204,36 @@ fn further_folders(process: &Process, facts: &Facts, environment: &Environment) 
         .collect()
 }
 
-/// A file that is this library by its own account, or whose name only adds a wheel's hash.
+/// Finds the library `name` under another file name: a file with that SONAME, or whose name only adds a wheel's hash.
 fn misnamed(folders: &[(FoundBy, PathBuf)], name: &OsStr, platform: Platform) -> Option<PathBuf> {
     let stem = libraries::stem(name);
     let ending = |name: &OsStr| Some(name.to_str()?.split_once('.')?.1.to_owned());
-    let is_it = |path: &PathBuf| {
+    let is_same_library = |path: &PathBuf| {
         let own = paths::name_of(path);
-        let is_namesake = own != name && libraries::stem(own) == stem;
+        let has_same_stem = own != name && libraries::stem(own) == stem;
         let is_hashed =
             || own.len() == name.len() + "-0123abcd".len() && ending(own) == ending(name);
-        is_namesake
+        has_same_stem
             && open(path, platform)
                 .is_some_and(|binary| binary.linkage.soname.as_deref() == Some(name) || is_hashed())
     };
-    // The system's folders are ldconfig's to keep.
+    // The system's folders are left to ldconfig.
     let private = folders
         .iter()
         .filter(|(rule, _)| rule.is_built_in() || *rule == FoundBy::LibraryPath)
         .take(MOST_FOLDERS);
     private
-        // The link must not take the place of a file that the loader has passed over.
+        // The suggested link must not replace a file that the loader has skipped.
         .filter(|(_, folder)| !folder.join(name).exists())
         .flat_map(|(_, folder)| {
             files::names_in(folder)
                 .into_iter()
                 .map(|name| folder.join(name))
         })
-        .find(is_it)
+        .find(is_same_library)
 }
 
+/// Finds another copy of the library `index` that has the symbols or versions which the object `user` needs.
 fn better_copy(loader: &Loader, index: usize, user: usize, error: &BindError) -> Option<FoundCopy> {
     let (process, library) = (loader.process(), &loader.process().objects[index]);
     let has_all = |path: &PathBuf| {
@@ -257,9 +260,9 @@ fn better_copy(loader: &Loader, index: usize, user: usize, error: &BindError) ->
         process.platform,
     )
     .filter(has_all);
-    // A copy under another file name answers to its SONAME too, and hides the one that the user means.
+    // A copy under another file name also satisfies requests for its SONAME, and hides the copy that `user` needs.
     let name = library.linkage.soname.as_ref().unwrap_or(&library.name);
-    let of_user = loader
+    let user_candidates = loader
         .search_folders(user, name)
         .into_iter()
         .take(MOST_FOLDERS)
@@ -268,13 +271,13 @@ fn better_copy(loader: &Loader, index: usize, user: usize, error: &BindError) ->
         .alternatives(index)
         .into_iter()
         .map(|(_, path)| path)
-        .chain(of_user);
+        .chain(user_candidates);
     misnamed
         .map(FoundCopy::Misnamed)
         .or_else(|| others.find(has_all).map(FoundCopy::Elsewhere))
 }
 
-/// Such as `2.27.7, from the package nvidia-nccl-cu13`.
+/// Describes a library's release and package, such as `2.27.7, from the package nvidia-nccl-cu13`.
 fn origin(loader: &Loader, index: usize) -> Option<String> {
     let library = &loader.process().objects[index];
     if let Some(owner) = Owner::of(&library.path) {
@@ -283,11 +286,11 @@ fn origin(loader: &Loader, index: usize) -> Option<String> {
             owner.version, owner.name
         ));
     }
-    let of_libtorch = || {
+    let libtorch_version = || {
         Libtorch::version_at(paths::prefix_of(library.folder()))
             .filter(|_| catalog::is_torch(&library.stem))
     };
-    let of_nccl = || {
+    let nccl_version = || {
         const LABEL: &str = "NCCL version ";
         let binary = loader.binary(index).filter(|_| library.stem == "nccl")?;
         Version::after(
@@ -295,8 +298,8 @@ fn origin(loader: &Loader, index: usize) -> Option<String> {
             LABEL,
         )
     };
-    let version = of_libtorch()
+    let version = libtorch_version()
         .or_else(|| nvidia::version_in_name(&library.file))
-        .or_else(of_nccl)?;
+        .or_else(nccl_version)?;
     Some(version.to_string())
 }

@@ -1,4 +1,5 @@
-//! Are all the parts of glibc the loader's own? A part of another glibc does not work with it.
+//! The rule that every glibc library comes from the loader's own glibc. Libraries from two glibc releases do not work
+//! together.
 
 use torch_link_guard_loader::process::{BindError, Object, Process, Unbound};
 use torch_link_guard_loader::{libraries, paths};
@@ -7,7 +8,7 @@ use crate::catalog::ProcessExt;
 use crate::checks::symbols::messages::StrayGlibcParts;
 use crate::report::evidence::{Chain, Provenance};
 
-/// The parts of glibc that an rpath or a variable has brought in from another folder than the loader's.
+/// Returns the stray glibc libraries: those that an rpath or a variable brought in from outside the loader's folder.
 pub(crate) fn stray_glibc_parts(process: &Process) -> Vec<usize> {
     let parts = || {
         process
@@ -26,8 +27,8 @@ pub(crate) fn stray_glibc_parts(process: &Process) -> Vec<usize> {
         .collect()
 }
 
-/// Whether a stray part lacks something, or needs something that is lacking.
-pub(crate) fn is_about_stray(unbound: &Unbound, strays: &[usize]) -> bool {
+/// Whether a binding error involves a stray glibc library, as the importer or as the expected provider.
+pub(crate) fn involves_stray_glibc(unbound: &Unbound, strays: &[usize]) -> bool {
     let provider = match unbound.error {
         BindError::Versions { provider, .. } => Some(provider),
         BindError::Symbols { provider, .. } => provider.or(unbound.suspect),
@@ -40,7 +41,7 @@ pub(crate) fn glibc_is_one_release(process: &Process, strays: &[usize]) -> Optio
     let first = process
         .unbound
         .iter()
-        .find(|own| is_about_stray(own, strays))?;
+        .find(|own| involves_stray_glibc(own, strays))?;
     let (names, lacks_versions) = match &first.error {
         BindError::Versions { names, .. } => (names.clone(), true),
         BindError::Symbols { names, .. } => (names.clone(), false),

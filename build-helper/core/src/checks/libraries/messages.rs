@@ -1,4 +1,4 @@
-//! Libraries that cannot be used, and loads that cannot be followed.
+//! Messages for libraries that cannot be used, and for loads that the guard cannot simulate.
 
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
@@ -19,32 +19,32 @@ use crate::report::text::listed;
 
 /// One or more libraries that fail to load for one cause.
 #[derive(Clone, Debug)]
-pub(crate) struct Needed {
+pub(crate) struct NeededLibraries {
     pub names: Vec<String>,
-    /// Of the first one.
+    /// The stem of the first library's name.
     pub stem: String,
     pub by: Chain,
     pub is_at_start: bool,
-    /// False where the program may well work without them.
+    /// Whether the program is certain to fail without these libraries.
     pub is_certain: bool,
 }
 
-impl Needed {
+impl NeededLibraries {
     pub fn advice(&self, code: Code, fix: impl Into<Fix>) -> Advice {
         let label = if code == Code::CompanionMissing {
             "opened by"
         } else {
             "needed by"
         };
-        let is_libtorchs = self.by.passes_through_libtorch || catalog::is_torch(&self.stem);
+        let belongs_to_libtorch = self.by.passes_through_libtorch || catalog::is_torch(&self.stem);
         Advice::fault(code, fix)
             .lowered_if(!self.is_certain, Impact::Risk)
             .with(label, &self.by)
-            .following_if(is_libtorchs, Code::LibraryShadowed)
+            .following_if(belongs_to_libtorch, Code::LibraryShadowed)
     }
 }
 
-impl Display for Needed {
+impl Display for NeededLibraries {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&listed(&self.names, 12))
     }
@@ -52,7 +52,7 @@ impl Display for Needed {
 
 #[derive(Debug, Error)]
 #[error("{0} is needed at start, and no NVIDIA driver is installed here")]
-pub(crate) struct DriverLibraryMissing(pub Needed);
+pub(crate) struct DriverLibraryMissing(pub NeededLibraries);
 
 impl Problem for DriverLibraryMissing {
     fn advice(&self) -> Advice {
@@ -66,7 +66,7 @@ impl Problem for DriverLibraryMissing {
 #[derive(Debug, Error)]
 #[error("{needed} cannot be loaded: {reason}")]
 pub(crate) struct LibraryInvalid {
-    pub needed: Needed,
+    pub needed: NeededLibraries,
     pub path: PathBuf,
     pub reason: String,
     pub platform: Platform,
@@ -76,7 +76,7 @@ pub(crate) struct LibraryInvalid {
 impl Problem for LibraryInvalid {
     fn advice(&self) -> Advice {
         let replace = format!(
-            "replace that file with a whole library for {}, or remove it if another copy should be found",
+            "replace that file with an intact library for {}, or remove it if another copy should be found",
             self.platform
         );
         let fix = match self.reason.as_str() {
@@ -91,7 +91,7 @@ impl Problem for LibraryInvalid {
                     .into()
             }
             reason if reason.starts_with(UNOPENED) => {
-                "check the disk or the network mount that it lies on, and try again".into()
+                "check the disk or the network mount that holds the file, and try again".into()
             }
             reason if reason.contains("Git LFS") && self.reinstall.is_none() => {
                 fetch_from_lfs(&self.path)
@@ -114,8 +114,11 @@ pub(crate) fn fetch_from_lfs(file: &Path) -> Fix {
             verb.as_ref(),
         ])
     };
-    Fix::run("fetch the file itself", [git("install"), git("pull")])
-        .or("do that in the checkout that it was copied from, and copy it again")
+    Fix::run(
+        "fetch the real file from Git LFS",
+        [git("install"), git("pull")],
+    )
+    .or("do that in the checkout that it was copied from, and copy it again")
 }
 
 #[derive(Debug, Error)]
@@ -130,7 +133,9 @@ impl Problem for UnknownLoader {
 }
 
 #[derive(Debug, Error)]
-#[error("the system libraries of {0} are not on this machine, so their part was not verified")]
+#[error(
+    "the system libraries of {0} are not on this machine, so what the program needs from them was not verified"
+)]
 pub(crate) struct NoSystemLibraries(pub Platform);
 
 impl Problem for NoSystemLibraries {
@@ -154,10 +159,12 @@ impl Problem for FileUnreadable {
 }
 
 #[derive(Debug, Error)]
-#[error("the libraries of this libtorch are too many or too tangled to follow")]
-pub(crate) struct InstallTangled;
+#[error(
+    "the libraries of this libtorch are too many, or their dependencies too complex, to follow"
+)]
+pub(crate) struct InstallTooComplex;
 
-impl Problem for InstallTangled {
+impl Problem for InstallTooComplex {
     fn advice(&self) -> Advice {
         Advice::fault(Code::LibraryInvalid, "reinstall libtorch")
     }
@@ -179,10 +186,10 @@ impl Problem for TooManyOpenFiles {
     }
 }
 
-/// An error, because the part left unread may hold any fault.
+/// Verification stopped at its limit on work. This counts as a fault, because the unread part may hide any other.
 #[derive(Debug, Error)]
 #[error(
-    "verification stopped at its limit on work: the tables of these files are larger than any real program's"
+    "verification stopped at its limit on work: the dynamic linking tables of these files are larger than any real program's"
 )]
 pub(crate) struct WorkLimitReached;
 

@@ -1,4 +1,4 @@
-//! Libraries that are in none of the places searched.
+//! Messages for libraries that the loader cannot find.
 
 use std::ffi::OsString;
 use std::fmt::{self, Display};
@@ -8,7 +8,7 @@ use thiserror::Error;
 use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::process::FoundBy;
 
-use super::messages::Needed;
+use super::messages::NeededLibraries;
 use crate::remedy::fix::Fix;
 use crate::remedy::installer::{Reinstall, add_new, supply};
 use crate::remedy::script::Script;
@@ -16,7 +16,7 @@ use crate::report::code::Code;
 use crate::report::problem::{Advice, Problem};
 use crate::report::text::listed;
 
-/// One rule of a search that found nothing.
+/// One step of the loader's search that found nothing.
 #[derive(Clone, Debug)]
 pub(crate) struct Searched {
     pub rule: FoundBy,
@@ -24,31 +24,31 @@ pub(crate) struct Searched {
     pub folders: std::rc::Rc<[PathBuf]>,
 }
 
-/// The way to a library that is missing.
+/// How to make a missing library available.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Remedy {
-    /// It is asked for by its whole path.
+    /// Put the library back at the absolute path by which the named file requests it.
     RestorePath(String),
-    /// Each of these files is one of the libraries, which is asked for under that name.
+    /// Link each of these files to the name under which it is requested.
     Link(Vec<(PathBuf, OsString)>),
-    /// libtorch has a copy in this folder, which it loads too late.
+    /// Load libtorch first. It has a copy in this folder, but loads it too late.
     LoadLibtorchFirst(PathBuf, ByHand),
     Reinstall(Reinstall),
-    /// They are in these folders.
+    /// Make the loader search these folders, which contain the libraries.
     PointTo(Vec<PathBuf>, ByHand),
-    /// NVIDIA's wheels, for the folder of a libtorch that no package manager owns.
+    /// Fetch these NVIDIA wheels for the folder of a libtorch that no package manager owns.
     Supply(PathBuf, Vec<String>),
-    /// The product in this folder lacks a part.
+    /// Reinstall the named product, whose copy in this folder is incomplete.
     Complete(&'static str, PathBuf),
-    /// A relocatable program looks for libtorch in this folder.
+    /// Copy libtorch to this folder, where a relocatable program looks for it.
     ShipLibtorch(String),
-    /// The program's folder is gone. With the one that holds libtorch, where that is known.
+    /// Build again, because the first folder, which the program searches, is gone. The second holds libtorch, if known.
     Moved(PathBuf, Option<PathBuf>),
-    /// With the folder that holds libtorch, where that is known.
+    /// Call the guard in build.rs. The folder is libtorch's, if known.
     CallGuard(Option<PathBuf>, ByHand),
     InstallNvidia {
         is_cudnn: bool,
-        /// Where a relocatable program looks, so that no variable of the build helps.
+        /// The folder that a relocatable program searches. For such a program, no build variable helps.
         folder: Option<String>,
     },
     InstallPackage(&'static str),
@@ -58,7 +58,7 @@ pub enum Remedy {
 }
 
 impl Remedy {
-    /// Extends this one to do the other's work too. False if it cannot.
+    /// Extends this remedy to cover `other` too. Returns false if it cannot.
     pub(crate) fn absorb(&mut self, other: &Self) -> bool {
         match (self, other) {
             (Self::Link(links), Self::Link(more)) => add_new(links, more),
@@ -106,13 +106,14 @@ impl Display for ByHand {
 #[derive(Clone, Debug, Error)]
 #[error("{needed} cannot be loaded{}", if needed.is_at_start { "" } else { ", so the program will start and then fail in use" })]
 pub(crate) struct LibraryMissing {
-    pub needed: Needed,
+    pub needed: NeededLibraries,
     pub os: Os,
     pub searched: Vec<Searched>,
-    /// The sources of the folders that the guard tried beyond the loader's own.
+    /// What named each folder that the guard tried in addition to the loader's own.
     pub also_searched: Vec<String>,
     pub remedy: Remedy,
-    /// A build must work with an empty environment, so the library path is no fix there.
+    /// Whether the fix may use the library path. In a build it may not: the program must work with an empty
+    /// environment.
     pub may_use_library_path: bool,
     pub starts_in_this_shell: bool,
     /// The code under which another release of this library is reported.
@@ -141,7 +142,7 @@ impl LibraryMissing {
         };
         match &self.remedy {
             Remedy::RestorePath(user) => format!("put the library back at that path, or give it a SONAME and link {user} again").into(),
-            Remedy::Link(links) => Fix::run("it is there under another name; add this one", links.iter().map(|(file, name)| Script::HOST.link(file, name))),
+            Remedy::Link(links) => Fix::run("the library is there under another name; add a link with the expected name", links.iter().map(|(file, name)| Script::HOST.link(file, name))),
             Remedy::LoadLibtorchFirst(folder, by_hand) => {
                 or_on_path(format!("load libtorch first (in Python: import torch), which brings the copy in {},\nor {by_hand}", folder.display()), std::slice::from_ref(folder))
             }
@@ -171,7 +172,7 @@ impl LibraryMissing {
         }
     }
 
-    fn with_places(&self, advice: Advice) -> Advice {
+    fn with_searched_folders(&self, advice: Advice) -> Advice {
         let place = |step: &Searched| {
             let rule = self.os.system().rule_name(step.rule);
             let owner = step
@@ -202,7 +203,7 @@ impl Problem for LibraryMissing {
         } else {
             Code::CompanionMissing
         };
-        let advice = self.with_places(self.needed.advice(code, self.fix()));
+        let advice = self.with_searched_folders(self.needed.advice(code, self.fix()));
         self.other_release
             .into_iter()
             .fold(advice, Advice::following)
@@ -221,6 +222,6 @@ impl Problem for OtherReleaseInstalled {
     fn advice(&self) -> Advice {
         let advice = self.missing.needed.advice(self.code, self.missing.fix());
         self.missing
-            .with_places(advice.with("found", self.other.display()))
+            .with_searched_folders(advice.with("found", self.other.display()))
     }
 }

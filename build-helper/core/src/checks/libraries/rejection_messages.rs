@@ -1,4 +1,4 @@
-//! Files that are found and sound, and that the loader still refuses.
+//! Messages for files that the loader finds intact, and still rejects.
 
 use std::path::{Path, PathBuf};
 
@@ -22,8 +22,9 @@ pub(crate) struct Unloadable {
     pub file: PathBuf,
     pub reject_reason: RejectReason,
     pub is_certain: bool,
+    /// Whether the rejected file is the examined file itself.
     pub is_input: bool,
-    /// How often the file has the rpath entry that is repeated.
+    /// How many times the repeated rpath entry occurs in the file.
     pub repeats: usize,
     pub starts_in_this_shell: bool,
     pub reinstall: Option<Reinstall>,
@@ -39,13 +40,13 @@ pub fn reason(reject_reason: &RejectReason) -> String {
             "it and the files that come with it need {total} bytes of static thread-local storage, more than glibc keeps free"
         ),
         RejectReason::Misaligned => {
-            "a segment's address does not fit its place in the file, as after `strip`".to_owned()
+            "a segment's address is not aligned with its file offset, which can happen after `strip`".to_owned()
         }
         RejectReason::PackedRelocations => {
-            "this glibc does not take its packed relocations".to_owned()
+            "this glibc does not accept its packed relocations".to_owned()
         }
         RejectReason::CpuLevel(level) => {
-            format!("it needs a CPU of level x86-64-v{level}, which this one is not")
+            format!("it needs a CPU of level x86-64-v{level}, and this CPU is below that level")
         }
         RejectReason::NoExecMount(mount) => format!("{} is mounted with noexec", mount.display()),
         RejectReason::RepeatedRpath(folder) => format!(
@@ -64,7 +65,7 @@ impl Unloadable {
         let name = self.library.last();
         match &self.reject_reason {
             RejectReason::ExecutableStack(Some(offset)) if Script::HOST == Script::Sh => Fix::run(
-                "clear the flag, which few libraries need",
+                "clear its executable-stack flag, which few libraries need",
                 clear_stack_flag(&self.file, *offset),
             )
             .or(format!("link {name} with -Wl,-z,noexecstack")),
@@ -72,7 +73,8 @@ impl Unloadable {
                 format!("link {name} with -Wl,-z,noexecstack").into()
             }
             RejectReason::ForbidsDlopen => {
-                format!("link {name} without that flag, or link the host program against it").into()
+                format!("link {name} without -z nodlopen, or link the host program against it")
+                    .into()
             }
             RejectReason::StaticTls(_) => {
                 let preload = (self.starts_in_this_shell && !self.is_input)
@@ -104,7 +106,7 @@ impl Unloadable {
                 format!("move the files to another file system, or as root: {remount}").into()
             }
             RejectReason::RepeatedRpath(folder) => Fix::run(
-                "delete the repeats",
+                "delete the duplicate entries",
                 edit_mach_o(
                     &self.file,
                     &["-delete_rpath".as_ref(), folder],
@@ -118,7 +120,8 @@ impl Unloadable {
     }
 }
 
-/// Works on a copy: the file may be in use, or a hard link into a package cache.
+/// Returns the shell commands that clear the executable-stack flag. They work on a copy, because the file may be in
+/// use, or a hard link into a package cache.
 fn clear_stack_flag(file: &Path, offset: u64) -> [String; 3] {
     let copy = paths::with_suffix(file, ".torch-link-guard");
     let (file, copy) = (Script::Sh.quote(file), Script::Sh.quote(copy));

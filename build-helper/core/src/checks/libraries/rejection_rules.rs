@@ -1,4 +1,4 @@
-//! Will the loader take the files that it has found?
+//! The rule that the loader accepts every file that it finds.
 
 use torch_link_guard_loader::process::Timing;
 use torch_link_guard_loader::rejection::{RejectReason, Rejection};
@@ -12,10 +12,10 @@ use crate::report::problem::{Problems, Scope};
 const MOST_REPORTED: usize = 20;
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
-    problems.add(Scope::Process, files_are_taken(facts));
+    problems.add(Scope::Process, files_are_accepted(facts));
 }
 
-fn files_are_taken(facts: &Facts) -> Vec<Unloadable> {
+fn files_are_accepted(facts: &Facts) -> Vec<Unloadable> {
     let Some(program) = facts.examined_program() else {
         return Vec::new();
     };
@@ -56,7 +56,7 @@ mod tests {
     use crate::checks::fixture::*;
 
     #[test]
-    fn a_build_is_not_failed_for_what_only_dlopen_minds() {
+    fn a_rejection_by_dlopen_alone_does_not_fail_a_build() {
         for (mut facts, reject_reason, is_certain) in [
             (cuda_program(), RejectReason::ForbidsDlopen, true),
             (cuda_install(), RejectReason::ForbidsDlopen, false),
@@ -67,7 +67,7 @@ mod tests {
                 .process
                 .rejections
                 .push(Rejection::new(1, reject_reason, true));
-            assert_eq!(files_are_taken(&facts)[0].is_certain, is_certain);
+            assert_eq!(files_are_accepted(&facts)[0].is_certain, is_certain);
         }
     }
 }

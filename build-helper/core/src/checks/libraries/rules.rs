@@ -1,4 +1,4 @@
-//! Can every library be found and used, and could the load be followed at all?
+//! Rules that every library can be found and read, and that the whole load could be simulated.
 
 use torch_link_guard_loader::binary::Kind;
 use torch_link_guard_loader::process::{
@@ -6,7 +6,7 @@ use torch_link_guard_loader::process::{
 };
 
 use super::messages::{
-    DriverLibraryMissing, FileUnreadable, InstallTangled, LibraryInvalid, Needed,
+    DriverLibraryMissing, FileUnreadable, InstallTooComplex, LibraryInvalid, NeededLibraries,
     NoSystemLibraries, UnknownLoader, WorkLimitReached,
 };
 use super::missing_messages::{LibraryMissing, OtherReleaseInstalled, Remedy, Searched};
@@ -27,7 +27,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     let Some(program) = facts.examined_program() else {
         return;
     };
-    for (group, remedy) in by_cause(facts, program) {
+    for (group, remedy) in group_by_cause(facts, program) {
         let (failure, needed) = (group[0], needed(facts, &program.process, &group));
         match &failure.cause {
             Cause::Invalid { path, file, reason } => {
@@ -57,13 +57,13 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     }
 }
 
-/// What was not verified is said, and never passed over.
+/// Reports every part of the load that could not be verified.
 fn check_coverage(facts: &Facts, problems: &mut Problems) {
     if let Some(unreadable) = &facts.unreadable {
         let reason = unreadable.reason.clone();
         match unreadable.path.clone() {
             Some(path) => problems.add(Scope::Process, [FileUnreadable { path, reason }]),
-            None => problems.add(Scope::Process, [InstallTangled]),
+            None => problems.add(Scope::Process, [InstallTooComplex]),
         }
     }
     let Some(Program { process, .. }) = &facts.program else {
@@ -85,8 +85,8 @@ fn check_coverage(facts: &Facts, problems: &mut Problems) {
     );
 }
 
-/// The failures that matter. Those parts of one stack that one fix brings back have one cause.
-fn by_cause<'a>(facts: &Facts, program: &'a Program) -> Vec<(Vec<&'a Failure>, Remedy)> {
+/// Groups the load failures that matter. Libraries of one software stack share a group if one fix restores them all.
+fn group_by_cause<'a>(facts: &Facts, program: &'a Program) -> Vec<(Vec<&'a Failure>, Remedy)> {
     let matters = |failure: &&Failure| match failure.timing {
         Timing::Start => true,
         Timing::OnDemand => !catalog::is_driver(&failure.stem),
@@ -127,9 +127,9 @@ fn by_cause<'a>(facts: &Facts, program: &'a Program) -> Vec<(Vec<&'a Failure>, R
     groups
 }
 
-fn needed(facts: &Facts, process: &Process, group: &[&Failure]) -> Needed {
+fn needed(facts: &Facts, process: &Process, group: &[&Failure]) -> NeededLibraries {
     let first = group[0];
-    Needed {
+    NeededLibraries {
         names: group
             .iter()
             .map(|failure| failure.name.to_string_lossy().into_owned())
@@ -153,17 +153,21 @@ fn is_fatal(facts: &Facts, process: &Process, failure: &Failure) -> bool {
         process.program().kind == Kind::Library && loaded_later(process, failure).is_some();
     // MKL picks its kernels by the CPU.
     let choices = catalog::choices_ending_in(&failure.stem).unwrap_or_default();
-    let another_may_serve = choices.iter().any(|stem| process.with_stem(stem).is_some());
-    let is_spare =
+    let has_alternative = choices.iter().any(|stem| process.with_stem(stem).is_some());
+    let is_unused_by_default =
         failure.timing == Timing::OnDemand && catalog::is_unused_by_default(&failure.stem);
-    !is_spare && !may_be_unused && !comes_with_machine && !host_may_have_it && !another_may_serve
+    !is_unused_by_default
+        && !may_be_unused
+        && !comes_with_machine
+        && !host_may_have_it
+        && !has_alternative
 }
 
 fn missing(
     facts: &Facts,
     program: &Program,
     failure: &Failure,
-    needed: Needed,
+    needed: NeededLibraries,
     searched: &[Step],
     remedy: Remedy,
 ) -> LibraryMissing {
@@ -261,7 +265,7 @@ mod tests {
     }
 
     #[test]
-    fn what_was_not_verified_is_said() {
+    fn an_incomplete_verification_is_reported() {
         let mut facts = cuda_program();
         facts.program().process.is_cut_short = true;
         assert_eq!(reported(&facts), [(Code::FileUnverified, Impact::Fault)]);

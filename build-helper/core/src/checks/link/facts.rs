@@ -1,4 +1,4 @@
-//! What the command of a link reveals: the folders that only Cargo supplies, and torch-sys's own libtorch.
+//! Reads two facts from a link command: the folders that only Cargo supplies, and the libtorch that torch-sys used.
 
 use std::path::{Path, PathBuf};
 
@@ -7,11 +7,11 @@ use torch_link_guard_loader::platform::Os;
 
 use crate::request::{LinkCommand, Linked};
 
-/// What `cargo run` and `cargo test` put on the library path.
+/// Returns the folders that `cargo run` and `cargo test` put on the library path.
 pub(crate) fn cargo_folders(linked: &Linked, command: &LinkCommand) -> Vec<PathBuf> {
-    let is_cargos = |folder: &&PathBuf| {
-        let is_rusts_own = folder.iter().any(|part| part == "rustlib");
-        is_rusts_own
+    let is_cargo_folder = |folder: &&PathBuf| {
+        let is_rust_folder = folder.iter().any(|part| part == "rustlib");
+        is_rust_folder
             || linked
                 .profile_dir
                 .as_ref()
@@ -24,32 +24,33 @@ pub(crate) fn cargo_folders(linked: &Linked, command: &LinkCommand) -> Vec<PathB
     command
         .folders
         .iter()
-        .filter(is_cargos)
+        .filter(is_cargo_folder)
         .cloned()
         .chain(always)
         .collect()
 }
 
-/// The folder of another libtorch that is in this link because torch-sys compiled against it.
+/// Returns the folder of the libtorch that torch-sys compiled against, if it differs from the linked one.
 pub(crate) fn of_torch_sys(linked: &Linked, command: &LinkCommand, os: Os) -> Option<PathBuf> {
     let name = os.system().library_name("torch_cpu");
-    let holds_another = |folder: &&PathBuf| {
+    let has_other_libtorch = |folder: &&PathBuf| {
         let library = folder.join(&name);
         library.exists() && !files::same_content(&library, &linked.folder.join(&name))
     };
-    let mut others = command.folders.iter().filter(holds_another);
+    let mut others = command.folders.iter().filter(has_other_libtorch);
     others
         .find(|folder| {
             linked
                 .profile_dir
                 .as_ref()
-                .is_some_and(|profile| is_published(folder, profile))
+                .is_some_and(|profile| is_printed_by_build_script(folder, profile))
         })
         .cloned()
 }
 
-/// A user's own `-L` may lead to any libtorch, and harms nothing.
-fn is_published(folder: &Path, profile_dir: &Path) -> bool {
+/// Whether a build script printed `folder` as `cargo:libtorch_lib`, as torch-sys does. A user's own `-L` may point to
+/// any libtorch without harm.
+fn is_printed_by_build_script(folder: &Path, profile_dir: &Path) -> bool {
     let outputs = ["build/*/output", "build/*/*/run/stdout"]
         .map(|pattern| files::expand(profile_dir, pattern));
     outputs

@@ -1,4 +1,4 @@
-//! What is wrong with a link, seen from its command and its result.
+//! Messages for the problems that show in a link command and in the file that it produced.
 
 use std::path::PathBuf;
 
@@ -15,16 +15,16 @@ use crate::report::problem::{Advice, Impact, Problem};
     "{program} needs {}, which only `cargo run` and `cargo test` put on the library path",
     few(names)
 )]
-pub(crate) struct OnlyCargoSupplies {
+pub(crate) struct SuppliedOnlyByCargo {
     pub program: String,
     pub names: Vec<String>,
     pub first: Provenance,
     pub is_gpu_stack: bool,
-    /// Only Cargo ever runs it.
+    /// Whether the file is a test, which only Cargo runs.
     pub is_test: bool,
 }
 
-impl Problem for OnlyCargoSupplies {
+impl Problem for SuppliedOnlyByCargo {
     fn advice(&self) -> Advice {
         let advice = if self.is_gpu_stack {
             Advice::fault(
@@ -43,15 +43,15 @@ impl Problem for OnlyCargoSupplies {
 }
 
 #[derive(Debug, Error)]
-#[error("torch-sys was compiled against another libtorch than this program loads")]
-pub(crate) struct CompiledAgainstAnother {
+#[error("torch-sys was compiled against a different libtorch from the one that this program loads")]
+pub(crate) struct CompiledAgainstOtherLibtorch {
     pub compiled: PathBuf,
     pub loaded: PathBuf,
-    /// The value for `LIBTORCH` that names the loaded one.
+    /// The value of `LIBTORCH` that selects the loaded libtorch.
     pub root: PathBuf,
 }
 
-impl Problem for CompiledAgainstAnother {
+impl Problem for CompiledAgainstOtherLibtorch {
     fn advice(&self) -> Advice {
         let commands = [
             Script::HOST.unset("LIBTORCH_USE_PYTORCH"),
@@ -59,7 +59,7 @@ impl Problem for CompiledAgainstAnother {
         ];
         Advice::fault(
             Code::LibtorchConflict,
-            Fix::run("name one libtorch for both", commands),
+            Fix::run("use the same libtorch for compiling and loading", commands),
         )
         .with("compiled", self.compiled.display())
         .with("loads", self.loaded.display())
@@ -68,15 +68,15 @@ impl Problem for CompiledAgainstAnother {
 
 #[derive(Debug, Error)]
 #[error(
-    "{program} is meant to be relocatable, but a dependency has it load {} by path",
+    "{program} is meant to be relocatable, but a dependency makes it load {} by path",
     few(paths)
 )]
-pub(crate) struct StillPinned {
+pub(crate) struct LoadsByPath {
     pub program: String,
     pub paths: Vec<String>,
 }
 
-impl Problem for StillPinned {
+impl Problem for LoadsByPath {
     fn advice(&self) -> Advice {
         let fix = "name each of these in Guard::keep in this package's build.rs too, and ship it with the program";
         Advice::risk(Code::NotRelocatable, fix)

@@ -1,11 +1,11 @@
-//! Does a linked file stand without Cargo, on the libtorch that it was compiled against?
+//! Rules that a linked file starts without Cargo, and loads the libtorch that it was compiled against.
 
 use std::path::Path;
 
 use torch_link_guard_loader::paths;
 use torch_link_guard_loader::process::{FoundBy, Object};
 
-use super::messages::{CompiledAgainstAnother, OnlyCargoSupplies, StillPinned};
+use super::messages::{CompiledAgainstOtherLibtorch, LoadsByPath, SuppliedOnlyByCargo};
 use crate::catalog;
 use crate::catalog::shipping;
 use crate::facts::Facts;
@@ -18,21 +18,21 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     for is_gpu_stack in [true, false] {
         problems.add(Scope::Process, starts_without_cargo(facts, is_gpu_stack));
     }
-    problems.add(Scope::Process, pins_are_undone(facts));
+    problems.add(Scope::Process, loads_nothing_by_path(facts));
 }
 
-fn loads_what_was_compiled_against(facts: &Facts) -> Option<CompiledAgainstAnother> {
+fn loads_what_was_compiled_against(facts: &Facts) -> Option<CompiledAgainstOtherLibtorch> {
     let compiled = facts.examined_program()?.libtorch_of_torch_sys.clone()?;
     let loaded = facts.linked.as_ref()?.folder.clone();
-    Some(CompiledAgainstAnother {
+    Some(CompiledAgainstOtherLibtorch {
         compiled,
         root: paths::prefix_of(&loaded).to_owned(),
         loaded,
     })
 }
 
-/// After a link the library path holds nothing but Cargo's own folders.
-fn starts_without_cargo(facts: &Facts, is_gpu_stack: bool) -> Option<OnlyCargoSupplies> {
+/// Reports the libraries that are found through the library path. After a link, that holds only Cargo's own folders.
+fn starts_without_cargo(facts: &Facts, is_gpu_stack: bool) -> Option<SuppliedOnlyByCargo> {
     let (process, command) = (
         &facts.examined_program()?.process,
         facts.link_command.as_ref()?,
@@ -42,7 +42,7 @@ fn starts_without_cargo(facts: &Facts, is_gpu_stack: bool) -> Option<OnlyCargoSu
             && catalog::is_gpu_stack(&library.stem) == is_gpu_stack
     };
     let libraries = process.libraries().iter().filter(is_from_cargo);
-    Some(OnlyCargoSupplies {
+    Some(SuppliedOnlyByCargo {
         program: process.program().file_name(),
         first: Provenance::of(process, libraries.clone().next()?),
         names: libraries.map(Object::file_name).collect(),
@@ -51,7 +51,8 @@ fn starts_without_cargo(facts: &Facts, is_gpu_stack: bool) -> Option<OnlyCargoSu
     })
 }
 
-fn pins_are_undone(facts: &Facts) -> Option<StillPinned> {
+/// Reports a relocatable program that loads libraries by path, because a dependency called `link_for_dependents`.
+fn loads_nothing_by_path(facts: &Facts) -> Option<LoadsByPath> {
     let (process, command) = (
         &facts.examined_program()?.process,
         facts.link_command.as_ref()?,
@@ -62,7 +63,7 @@ fn pins_are_undone(facts: &Facts) -> Option<StillPinned> {
         .map(|path| path.display().to_string())
         .collect();
     (command.has_pins && facts.settings.rpath != Rpath::Absolute && !paths.is_empty()).then(|| {
-        StillPinned {
+        LoadsByPath {
             program: process.program().file_name(),
             paths,
         }
@@ -76,7 +77,7 @@ mod tests {
     use crate::request::LinkCommand;
 
     #[test]
-    fn what_only_cargo_supplies_is_told_apart_from_libtorch() {
+    fn libraries_that_only_cargo_supplies_are_reported_apart_from_libtorch() {
         let mut facts = cuda_install();
         facts.load(0, "/rustlib/libstd-0.so", FoundBy::LibraryPath);
         assert!(
@@ -92,7 +93,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pin_matters_only_to_a_relocatable_program() {
+    fn loading_by_path_matters_only_to_a_relocatable_program() {
         let mut facts = cuda_install();
         facts.link_command = Some(LinkCommand {
             has_pins: true,
@@ -100,10 +101,10 @@ mod tests {
         });
         let link = &mut facts.program().process.objects[0].links[0];
         (link.name, link.opened) = ("/torch/lib/libtorch_cpu.so".into(), true);
-        assert!(pins_are_undone(&facts).is_none());
+        assert!(loads_nothing_by_path(&facts).is_none());
         facts.settings.rpath = Rpath::None;
         assert_eq!(
-            pins_are_undone(&facts).unwrap().paths,
+            loads_nothing_by_path(&facts).unwrap().paths,
             ["/torch/lib/libtorch_cpu.so"]
         );
     }

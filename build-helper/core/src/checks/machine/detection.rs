@@ -1,4 +1,4 @@
-//! This machine's NVIDIA driver and GPUs.
+//! Detects this machine's NVIDIA driver and GPUs.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -26,11 +26,11 @@ pub struct Gpu {
 pub struct Machine {
     pub driver: Option<Version>,
     pub gpus: Vec<Gpu>,
-    /// Why `nvidia-smi` gave no answer, where it is installed.
+    /// The error that `nvidia-smi` printed, if it is installed and failed.
     pub stderr: Option<String>,
     pub in_container: bool,
     pub visible_devices: Option<String>,
-    /// The list has indices, and CUDA may number these GPUs otherwise than `nvidia-smi` does.
+    /// Whether `CUDA_VISIBLE_DEVICES` holds indices, and CUDA may number the GPUs differently from `nvidia-smi`.
     pub is_order_unknown: bool,
 }
 
@@ -38,7 +38,7 @@ pub struct Machine {
 #[derive(Clone, Copy)]
 pub struct Driver<'a> {
     pub version: &'a Version,
-    /// `nvidia-smi` lists the GPU under this very driver, which outranks what the tables say of the two.
+    /// Whether `nvidia-smi` lists the GPU under this driver. If so, the driver supports it, whatever the tables say.
     pub lists_gpu: bool,
 }
 
@@ -46,7 +46,7 @@ pub struct Driver<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum LibraryFault {
     Older,
-    /// Only some GPUs take a newer libcuda, and this one is not known to.
+    /// The libcuda is newer than the module. Only some GPUs support that, and `gpu` is not known to.
     Newer {
         gpu: String,
         is_certain: bool,
@@ -65,7 +65,7 @@ impl LibraryFault {
     }
 }
 
-/// Whether this is known not to be a CPU with an instruction set, as AOTInductor names it.
+/// Whether this CPU is known to lack an instruction set, given by its name in AOTInductor.
 pub(crate) fn lacks_instructions(name: &str) -> bool {
     #[cfg(target_arch = "x86_64")]
     let sets = [
@@ -165,31 +165,38 @@ impl Machine {
         }
     }
 
-    /// Those that a program may get. All of them where every one is hidden, as in a login shell of a cluster.
+    /// Returns the GPUs that a program may use. If all are hidden, as in a cluster's login shell, returns them all.
     pub(crate) fn usable_gpus(&self) -> Vec<Capability> {
-        let all_count = self.is_order_unknown || self.gpus.iter().all(|gpu| !gpu.is_visible);
-        let usable = self.gpus.iter().filter(|gpu| gpu.is_visible || all_count);
+        let include_hidden = self.is_order_unknown || self.gpus.iter().all(|gpu| !gpu.is_visible);
+        let usable = self
+            .gpus
+            .iter()
+            .filter(|gpu| gpu.is_visible || include_hidden);
         usable.filter_map(|gpu| gpu.capability).collect()
     }
 
-    /// NVIDIA's forward-compatibility package puts a newer libcuda in front of the driver's.
+    /// Compares a libcuda with the kernel module. They can differ because NVIDIA's forward-compatibility package puts a
+    /// newer libcuda in front of the driver's.
     pub(crate) fn library_fault(&self, libcuda: &Version) -> Option<LibraryFault> {
         match libcuda.numbers().cmp(&self.driver.as_ref()?.numbers()) {
             Ordering::Equal => None,
             Ordering::Less => Some(LibraryFault::Older),
             Ordering::Greater => {
                 let mut visible = self.gpus.iter().filter(|gpu| gpu.is_visible);
-                let takes_it = |gpu: &Gpu| catalog::is_forward_compatible(&gpu.name);
-                let doubtful = visible.clone().find(|gpu| takes_it(gpu) != Some(true))?;
+                let is_forward_compatible = |gpu: &Gpu| catalog::is_forward_compatible(&gpu.name);
+                let doubtful = visible
+                    .clone()
+                    .find(|gpu| is_forward_compatible(gpu) != Some(true))?;
                 Some(LibraryFault::Newer {
                     gpu: doubtful.name.clone(),
-                    is_certain: visible.all(|gpu| takes_it(gpu) == Some(false)),
+                    is_certain: visible.all(|gpu| is_forward_compatible(gpu) == Some(false)),
                 })
             }
         }
     }
 
-    /// The driver that counts for CUDA: that of a libcuda which may stand in for the module's own.
+    /// Returns the driver version that CUDA sees: that of `libcuda` if it may work with the kernel module, and
+    /// otherwise the module's.
     pub(crate) fn driver_with<'a>(&'a self, libcuda: Option<&'a Version>) -> Option<Driver<'a>> {
         let module = self.driver.as_ref()?;
         let may_work = |own: &&Version| {
@@ -203,15 +210,15 @@ impl Machine {
         })
     }
 
-    /// As after an update of the driver without a reboot.
+    /// Whether the kernel module and the driver's libraries differ, as after a driver update without a reboot.
     pub fn has_stale_module(&self) -> bool {
         self.stderr
             .as_ref()
             .is_some_and(|stderr| stderr.contains(MISMATCH))
     }
 
-    /// As PyTorch reads the list: its first entry decides on the kind of all, it ends at one that
-    /// names no GPU, and an entry that is repeated empties it.
+    /// Marks the GPUs that `CUDA_VISIBLE_DEVICES` selects, reading it as PyTorch does. The first entry decides whether
+    /// all are indices or UUIDs. The list ends at an entry that names no GPU, and a repeated entry empties it.
     fn apply_visibility(&mut self, is_in_bus_order: bool) {
         let Some(list) = &self.visible_devices else {
             return;
@@ -223,7 +230,7 @@ impl Machine {
         {
             Some(kind) => {
                 let names = distinct(entries.take_while(|entry| entry.starts_with(kind)));
-                // Nothing here tells which GPU a MIG instance is part of.
+                // It is not known here which GPU a MIG instance is part of.
                 if kind == "MIG-" && !names.is_empty() {
                     return;
                 }
@@ -256,14 +263,14 @@ impl Machine {
     }
 }
 
-/// None of them, if one comes twice.
+/// Returns the entries, or an empty list if any is repeated.
 fn distinct<T: Ord>(entries: impl Iterator<Item = T>) -> Vec<T> {
     let entries: Vec<T> = entries.collect();
     let is_repeated = BTreeSet::from_iter(&entries).len() < entries.len();
     if is_repeated { Vec::new() } else { entries }
 }
 
-/// The 1 of `1gpu2`.
+/// Parses the leading integer, as PyTorch does: `1gpu2` gives 1.
 fn leading_number(entry: &str) -> Option<usize> {
     let entry = entry.trim();
     let sign = usize::from(entry.starts_with(['+', '-']));

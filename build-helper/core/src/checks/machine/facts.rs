@@ -1,4 +1,4 @@
-//! This machine, if the program is meant for it, and the build that is held against a machine.
+//! Reads the two sides of the machine check: the CUDA build of libtorch, and this machine.
 
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::platform::Platform;
@@ -9,8 +9,8 @@ use crate::facts::load::is_verified;
 use crate::facts::{Facts, Program};
 use crate::install::{Kernels, Libtorch};
 
-/// A file is held against a machine that is named, or against this one if it brings a libcuda of
-/// its own, or a model brings kernels.
+/// Returns the CUDA libtorch that a file loads, and its kernels, if it has to be checked against a machine. That is so
+/// if the settings name a machine, if the file brings its own libcuda, or if a model brings kernels.
 pub(crate) fn cuda_build(program: &Program, facts: &Facts) -> Option<(Libtorch, Option<Kernels>)> {
     let process = &program.process;
     let brings_driver = program
@@ -36,6 +36,7 @@ pub(crate) fn cuda_build(program: &Program, facts: &Facts) -> Option<(Libtorch, 
     Some((libtorch, kernels))
 }
 
+/// Probes this machine, if the program uses CUDA and is meant to run here.
 pub fn read(facts: &Facts, environment: &Environment) -> Option<Machine> {
     facts.cuda_build()?;
     let settings = &facts.settings;

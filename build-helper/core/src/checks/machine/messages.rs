@@ -1,4 +1,4 @@
-//! A driver or GPU on which a libtorch will not run.
+//! Messages for a driver or GPU on which libtorch will not run.
 
 use thiserror::Error;
 use torch_link_guard_loader::process::FoundBy;
@@ -29,12 +29,12 @@ pub enum DriverFault {
 
 #[derive(Debug, Error)]
 #[error("{fault}")]
-pub(crate) struct DriverUnfit {
+pub(crate) struct DriverIncompatible {
     pub fault: DriverFault,
     pub replacement: Option<Replacement>,
 }
 
-impl Problem for DriverUnfit {
+impl Problem for DriverIncompatible {
     fn advice(&self) -> Advice {
         match &self.fault {
             DriverFault::TooOld { minimum, .. } => newer_driver(minimum, &self.replacement),
@@ -43,7 +43,7 @@ impl Problem for DriverUnfit {
     }
 }
 
-/// Another build comes first, where one runs on the present driver.
+/// Advises a newer driver. If another build of libtorch runs on the present driver, the fix suggests that first.
 fn newer_driver(minimum: &Version, replacement: &Option<Replacement>) -> Advice {
     let install = format!("install driver {minimum} or later");
     let fix = match replacement.as_ref().filter(|own| own.driver.is_none()) {
@@ -55,12 +55,12 @@ fn newer_driver(minimum: &Version, replacement: &Option<Replacement>) -> Advice 
 
 #[derive(Debug, Error)]
 #[error("{}", reason.about(*gpu))]
-pub(crate) struct GpuUnfit {
+pub(crate) struct GpuIncompatible {
     pub gpu: Capability,
     pub reason: GpuFault,
-    /// The product name, where it is in this machine.
+    /// The GPU's product name, if the GPU is in this machine.
     pub name: Option<String>,
-    /// A program can pick its GPU.
+    /// Whether another visible GPU may work, which the program could pick instead.
     pub another_fits: bool,
     pub is_order_unknown: bool,
     pub replacement: Option<Replacement>,
@@ -99,7 +99,7 @@ pub enum GpuFault {
 /// Why it is not known whether a build runs on a GPU.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum Doubt {
-    #[error("this libtorch does not tell which GPUs it has kernels for")]
+    #[error("it is not known which GPUs this libtorch has kernels for")]
     Kernels,
     #[error(
         "the GPU is newer than the guard's tables, so it is not known which driver and CUDA it needs"
@@ -123,7 +123,9 @@ impl GpuFault {
                 format!("cuDNN {cudnn} needs {minimum} or later, and the GPU is {gpu}")
             }
             Self::DroppedByDriver { driver, last } => {
-                format!("driver {driver} has dropped {gpu}: the last branch for it is {last}")
+                format!(
+                    "driver {driver} has dropped {gpu}: the last driver branch that supports it is {last}"
+                )
             }
             Self::UnknownToDriver { driver, minimum } => {
                 format!("{gpu} needs driver {minimum} or later, and the driver is {driver}")
@@ -136,29 +138,30 @@ impl GpuFault {
                 "only PTX serves {gpu}, and that of CUDA {cuda} needs driver {minimum} or later; the driver is {driver}"
             ),
             Self::UnknownToNvrtc { nvrtc, minimum } => format!(
-                "the NVRTC of CUDA {nvrtc} refuses {gpu}, so operators such as prod will fail; that GPU needs CUDA {minimum} or later"
+                "the NVRTC of CUDA {nvrtc} cannot compile for {gpu}, so operators such as prod will fail; that GPU needs CUDA {minimum} or later"
             ),
             Self::Unchecked(doubt) => format!("{gpu} was not checked: {doubt}"),
         }
     }
 }
 
-impl Problem for GpuUnfit {
+impl Problem for GpuIncompatible {
     fn advice(&self) -> Advice {
         let replacement = self.replacement.as_ref();
         let advice = match &self.reason {
             GpuFault::NoKernels { kernels, .. } => {
-                let words = format!(
+                let purpose = format!(
                     "use a libtorch with kernels for {}; `torch-link-guard setup --dry-run`, with any --gpu and --driver that you gave here, says why no published one runs there",
                     self.gpu
                 );
-                Advice::fault(Code::GpuArchUnsupported, replace(words, replacement))
+                Advice::fault(Code::GpuArchUnsupported, replace(purpose, replacement))
                     .with("kernels", kernels)
             }
             GpuFault::DroppedByCudnn { .. } => {
                 let last = catalog::last_cudnn_for_gpu(self.gpu);
-                let words = format!("use cuDNN {last} or older, with a libtorch built against it");
-                Advice::fault(Code::GpuArchUnsupported, replace(words, replacement))
+                let purpose =
+                    format!("use cuDNN {last} or older, with a libtorch built against it");
+                Advice::fault(Code::GpuArchUnsupported, replace(purpose, replacement))
             }
             GpuFault::DroppedByDriver { last, .. } => Advice::fault(
                 Code::GpuArchUnsupported,
@@ -169,8 +172,8 @@ impl Problem for GpuUnfit {
             GpuFault::UnknownToDriver { minimum, .. } => newer_driver(minimum, &None),
             GpuFault::PtxTooNew { minimum, .. } => newer_driver(minimum, &self.replacement),
             GpuFault::UnknownToNvrtc { minimum, .. } => {
-                let words = format!("use a libtorch that is built for CUDA {minimum} or later");
-                Advice::fault(Code::GpuArchUnsupported, replace(words, replacement))
+                let purpose = format!("use a libtorch that is built for CUDA {minimum} or later");
+                Advice::fault(Code::GpuArchUnsupported, replace(purpose, replacement))
             }
             GpuFault::Unchecked(_) => Advice::risk(Code::MachineUnverified, TRY_IT),
         };
@@ -182,21 +185,21 @@ impl Problem for GpuUnfit {
     }
 }
 
-/// A libcuda of another release than the kernel module.
+/// The loaded libcuda and the kernel module are from different driver releases.
 #[derive(Debug, Error)]
 #[error("the loaded libcuda is from driver {release}, and the kernel module from {module}; {}", match fault {
     LibraryFault::Older => "CUDA will fail with error 803".to_owned(),
     LibraryFault::Newer { gpu, is_certain: true } => format!("{gpu} has no forward compatibility, so CUDA will fail with error 804"),
     LibraryFault::Newer { gpu, .. } => format!("CUDA will fail with error 804 unless {gpu} has forward compatibility"),
 })]
-pub(crate) struct DriverLibraryUnfit {
+pub(crate) struct DriverLibraryIncompatible {
     pub library: Provenance,
     pub release: Version,
     pub module: Version,
     pub fault: LibraryFault,
 }
 
-impl Problem for DriverLibraryUnfit {
+impl Problem for DriverLibraryIncompatible {
     fn advice(&self) -> Advice {
         let fix = match self.library.found_by {
             FoundBy::Cache | FoundBy::SystemFolder => format!("remove the package of that libcuda, such as cuda-compat, and run ldconfig; or reinstall driver {}", self.module).into(),
@@ -209,7 +212,9 @@ impl Problem for DriverLibraryUnfit {
 }
 
 #[derive(Debug, Error)]
-#[error("the driver's libraries and its kernel module are of two releases, so CUDA will not start")]
+#[error(
+    "the driver's libraries and its kernel module are from different releases, so CUDA will not start"
+)]
 pub struct StaleKernelModule {
     pub stderr: String,
 }
@@ -221,7 +226,7 @@ impl Problem for StaleKernelModule {
     }
 }
 
-/// What `nvidia-smi` leaves out, as it does the driver's version on a Jetson.
+/// A fact that `nvidia-smi` does not report, such as the driver's version on a Jetson.
 #[derive(Debug, Error)]
 pub(crate) enum Unreported {
     #[error("the driver was not checked: nvidia-smi does not state its version")]
@@ -251,12 +256,12 @@ impl Problem for GpusHidden {
 }
 
 #[derive(Debug, Error)]
-#[error("no working NVIDIA driver is on this machine; building needs none")]
+#[error("no working NVIDIA driver is on this machine; building does not need one")]
 pub(crate) struct NoDriver {
     pub in_container: bool,
-    /// What `nvidia-smi` said.
+    /// The error that `nvidia-smi` printed.
     pub stderr: Option<String>,
-    /// Jetson has a driver library, but no tool that tells its version.
+    /// Whether there may be a driver after all. A Jetson has the driver library, but no tool that reports its version.
     pub may_be_present: bool,
 }
 

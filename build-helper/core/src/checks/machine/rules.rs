@@ -1,12 +1,12 @@
-//! Will the install run on the driver and GPUs that were named, or on this machine's?
+//! Rules that libtorch runs on the driver and GPUs that the settings name, or on this machine's.
 
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
 
 use super::detection::Driver;
 use super::messages::{
-    DriverLibraryUnfit, DriverUnfit, GpuFault, GpuUnfit, GpusHidden, NoDriver, StaleKernelModule,
-    Unreported,
+    DriverIncompatible, DriverLibraryIncompatible, GpuFault, GpuIncompatible, GpusHidden, NoDriver,
+    StaleKernelModule, Unreported,
 };
 use crate::catalog::Backend;
 use crate::facts::Facts;
@@ -40,7 +40,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::ThisMachine, library_suits_module(facts));
     problems.add(
         Scope::ThisMachine,
-        own_driver(facts).and_then(|driver| driver_fits(facts, driver.version)),
+        local_driver(facts).and_then(|driver| driver_fits(facts, driver.version)),
     );
     problems.add(Scope::ThisMachine, machine_is_reported(facts));
     problems.add(Scope::ThisMachine, a_gpu_is_visible(facts));
@@ -57,7 +57,7 @@ fn module_is_current(facts: &Facts) -> Option<StaleKernelModule> {
     })
 }
 
-/// The libcuda that this shell would give the program, with its release.
+/// Returns the libcuda that the program would load in the current shell, and its release.
 fn driver_library(facts: &Facts) -> Option<(Provenance, &Version)> {
     let program = facts.program.as_ref()?;
     let (process, library) = match &program.in_shell {
@@ -68,9 +68,9 @@ fn driver_library(facts: &Facts) -> Option<(Provenance, &Version)> {
     Some((Provenance::of(process, &process.objects[*index]), release))
 }
 
-fn library_suits_module(facts: &Facts) -> Option<DriverLibraryUnfit> {
+fn library_suits_module(facts: &Facts) -> Option<DriverLibraryIncompatible> {
     let (machine, (library, release)) = (facts.machine.as_ref()?, driver_library(facts)?);
-    Some(DriverLibraryUnfit {
+    Some(DriverLibraryIncompatible {
         fault: machine.library_fault(release)?,
         module: machine.driver.clone()?,
         release: release.clone(),
@@ -78,7 +78,7 @@ fn library_suits_module(facts: &Facts) -> Option<DriverLibraryUnfit> {
     })
 }
 
-fn own_driver(facts: &Facts) -> Option<Driver<'_>> {
+fn local_driver(facts: &Facts) -> Option<Driver<'_>> {
     let libcuda = driver_library(facts).map(|(_, release)| release);
     facts.machine.as_ref()?.driver_with(libcuda)
 }
@@ -91,8 +91,8 @@ fn machine_is_reported(facts: &Facts) -> Vec<Unreported> {
         .gpus
         .iter()
         .filter(|gpu| gpu.is_visible && gpu.capability.is_none());
-    let of_gpus = unknown.map(|gpu| Unreported::Capability(gpu.name.clone()));
-    of_gpus
+    let gpu_problems = unknown.map(|gpu| Unreported::Capability(gpu.name.clone()));
+    gpu_problems
         .chain(machine.driver.is_none().then_some(Unreported::Driver))
         .collect()
 }
@@ -112,15 +112,15 @@ fn has_driver(facts: &Facts) -> Option<NoDriver> {
     })
 }
 
-fn driver_fits(facts: &Facts, driver: &Version) -> Option<DriverUnfit> {
-    Some(DriverUnfit {
+fn driver_fits(facts: &Facts, driver: &Version) -> Option<DriverIncompatible> {
+    Some(DriverIncompatible {
         fault: facts.cuda_fitness()?.driver_fault(driver)?,
         replacement: replacement(facts, Some(Backend::Cuda)),
     })
 }
 
-fn gpu_fits(facts: &Facts, gpu: Capability, driver: Option<Driver>) -> Option<GpuUnfit> {
-    Some(GpuUnfit {
+fn gpu_fits(facts: &Facts, gpu: Capability, driver: Option<Driver>) -> Option<GpuIncompatible> {
+    Some(GpuIncompatible {
         gpu,
         reason: facts.cuda_fitness()?.gpu_fault(gpu, driver)?,
         name: None,
@@ -143,24 +143,24 @@ fn a_gpu_is_visible(facts: &Facts) -> Option<GpusHidden> {
         .map(GpusHidden)
 }
 
-fn visible_gpus_fit(facts: &Facts) -> Vec<GpuUnfit> {
+fn visible_gpus_fit(facts: &Facts) -> Vec<GpuIncompatible> {
     let Some(machine) = &facts.machine else {
         return Vec::new();
     };
-    let driver = own_driver(facts);
+    let driver = local_driver(facts);
     let visible = machine
         .gpus
         .iter()
         .filter(|gpu| gpu.is_visible || machine.is_order_unknown);
-    let verdicts: Vec<Option<GpuUnfit>> = visible
+    let verdicts: Vec<Option<GpuIncompatible>> = visible
         .map(|gpu| {
-            Some(GpuUnfit {
+            Some(GpuIncompatible {
                 name: Some(gpu.name.clone()),
                 ..gpu_fits(facts, gpu.capability?, driver)?
             })
         })
         .collect();
-    let may_fit = |verdict: &Option<GpuUnfit>| {
+    let may_fit = |verdict: &Option<GpuIncompatible>| {
         verdict
             .as_ref()
             .is_none_or(|own| matches!(own.reason, GpuFault::Unchecked(_)))
@@ -169,7 +169,7 @@ fn visible_gpus_fit(facts: &Facts) -> Vec<GpuUnfit> {
     verdicts
         .into_iter()
         .flatten()
-        .map(|problem| GpuUnfit {
+        .map(|problem| GpuIncompatible {
             another_fits,
             is_order_unknown: another_fits && machine.is_order_unknown,
             ..problem

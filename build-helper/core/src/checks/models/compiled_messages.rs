@@ -1,4 +1,4 @@
-//! AOTInductor packages that will not load or run.
+//! Messages for compiled models (AOTInductor packages) that will not load or run.
 
 use std::path::PathBuf;
 
@@ -15,19 +15,20 @@ use crate::report::code::Code;
 use crate::report::evidence::{few, few_symbols, name};
 use crate::report::problem::{Advice, Impact, Problem};
 
-const ON_TARGET: &str = "compile it again on the system that will run it";
-/// The weights' assembly file has no stack note. As C++ they compile slowly, unless they are mapped.
-const PLAIN_STACK: &str = "compile it again with inductor_configs={'aot_inductor.use_consts_asm_build': False, 'aot_inductor.force_mmap_weights': True}";
+const COMPILE_ON_TARGET: &str = "compile it again on the system that will run it";
+/// The fix for a model that asks for an executable stack, because the assembly file with its weights has no stack note.
+/// The weights can be compiled as C++ instead, but that is slow unless they are memory-mapped.
+const WITHOUT_EXECUTABLE_STACK: &str = "compile it again with inductor_configs={'aot_inductor.use_consts_asm_build': False, 'aot_inductor.force_mmap_weights': True}";
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum PackageFault {
+pub(crate) enum CompiledModelFault {
     NotRead,
     Damaged(String),
     Foreign {
         own: Platform,
         target: Platform,
     },
-    /// `is_installed` says that this libtorch has the backend.
+    /// The backend for `device` is not loaded. `is_installed` says whether this libtorch has that backend.
     NoBackend {
         device: String,
         is_installed: bool,
@@ -37,9 +38,9 @@ pub(crate) enum PackageFault {
     },
     LibraryMissing {
         name: String,
-        is_libtorchs: bool,
+        belongs_to_libtorch: bool,
     },
-    Refused(Rejection),
+    Rejected(Rejection),
     OtherLibtorch {
         actual: Option<Version>,
         lacking: Vec<String>,
@@ -58,14 +59,14 @@ pub(crate) enum PackageFault {
 }
 
 #[derive(Debug, Error)]
-#[error("{} {}", path.display(), stderr(fault))]
-pub(crate) struct PackageUnfit {
+#[error("{} {}", path.display(), describe(fault))]
+pub(crate) struct CompiledModelProblem {
     pub path: PathBuf,
-    pub fault: PackageFault,
+    pub fault: CompiledModelFault,
 }
 
-fn stderr(fault: &PackageFault) -> String {
-    use PackageFault::*;
+fn describe(fault: &CompiledModelFault) -> String {
+    use CompiledModelFault::*;
     match fault {
         NotRead => "was only partly checked: its shared library is compressed or not compiled yet, or libtorch is not a shared one".to_owned(),
         Damaged(how) => format!("has a shared library that cannot be loaded: {how}"),
@@ -74,25 +75,25 @@ fn stderr(fault: &PackageFault) -> String {
         NoBackend { device, .. } => format!("is compiled for {device}, and this libtorch has no such backend"),
         OnlyCpu { used } => format!("is compiled for cpu, and the program uses {used}"),
         LibraryMissing { name, .. } => format!("needs {name}, which the program will not find"),
-        Refused(refusal) => format!("has a shared library that the loader refuses: {}", reason(&refusal.reject_reason)),
-        OtherLibtorch { actual, .. } => format!("is compiled for another libtorch than {}", libtorch(actual)),
+        Rejected(rejection) => format!("has a shared library that the loader refuses: {}", reason(&rejection.reject_reason)),
+        OtherLibtorch { actual, .. } => format!("is compiled for a libtorch other than {}", libtorch(actual)),
         SymbolsMissing(names) => format!("needs {}, which no library defines", few_symbols(names)),
-        VersionsMissing { library, names } => format!("needs version {} of {}, which is too old", few(names), name(library)),
+        VersionsMissing { library, names } => format!("needs version {} of {}, but the loaded copy is too old", few(names), name(library)),
         NoKernels { gpu, .. } => format!("has no kernels for {gpu}"),
         Instructions(names) => format!("is compiled for a CPU with {}, which this one lacks", few(names)),
     }
 }
 
-impl Problem for PackageUnfit {
+impl Problem for CompiledModelProblem {
     fn advice(&self) -> Advice {
-        use PackageFault::*;
+        use CompiledModelFault::*;
         let for_device = |device: &str| {
             format!("export it with the model and its inputs on {device}, and compile it again")
         };
         match &self.fault {
             NotRead => Advice::risk(Code::FileUnverified, "load it once, or use the file as aoti_compile_and_package wrote it"),
             Damaged(_) => Advice::fault(Code::ModelCorrupt, "download, copy or compile it again"),
-            Foreign { .. } => Advice::fault(Code::WrongPlatform, ON_TARGET),
+            Foreign { .. } => Advice::fault(Code::WrongPlatform, COMPILE_ON_TARGET),
             NoBackend { is_installed: true, .. } => Advice::fault(
                 Code::BackendNotLinked,
                 Fix::from("call the guard in build.rs, with a backend other than cpu").or(for_device("cpu")),
@@ -105,24 +106,24 @@ impl Problem for PackageUnfit {
                 Code::ModelDeviceBaked,
                 Fix::from(for_device(used)).or("run it on the CPU, and set the backend to cpu"),
             ),
-            LibraryMissing { name, is_libtorchs: true } => Advice::fault(
+            LibraryMissing { name, belongs_to_libtorch: true } => Advice::fault(
                 Code::LibraryNotFound,
                 Fix::from(format!("link the program with {name} under --no-as-needed"))
-                    .or("put that file's folder into its rpath, with -Wl,--disable-new-dtags: a RUNPATH does not serve plug-ins"),
+                    .or("put that file's folder into its rpath, with -Wl,--disable-new-dtags: a RUNPATH does not apply to plug-ins"),
             ),
-            LibraryMissing { name, .. } => Advice::fault(Code::LibraryNotFound, Fix::from(format!("install {name}, or keep it by its path")).or(ON_TARGET)),
-            Refused(refusal) => {
-                let is_stack = matches!(refusal.reject_reason, RejectReason::ExecutableStack(_));
-                Advice::fault(Code::LibraryUnloadable, if is_stack { PLAIN_STACK } else { ON_TARGET }).lowered_if(!refusal.is_certain, Impact::Risk)
+            LibraryMissing { name, .. } => Advice::fault(Code::LibraryNotFound, Fix::from(format!("install {name}, or pass its path to Guard::keep")).or(COMPILE_ON_TARGET)),
+            Rejected(rejection) => {
+                let is_stack = matches!(rejection.reject_reason, RejectReason::ExecutableStack(_));
+                Advice::fault(Code::LibraryUnloadable, if is_stack { WITHOUT_EXECUTABLE_STACK } else { COMPILE_ON_TARGET }).lowered_if(!rejection.is_certain, Impact::Risk)
             }
             OtherLibtorch { actual, lacking } => {
                 let release = actual.as_ref().map_or("this version of PyTorch".to_owned(), |version| format!("PyTorch {version}"));
                 let fix = Fix::from(format!("compile it again with {release}")).or("use the libtorch that it was compiled with");
                 Advice::fault(Code::VersionMismatch, fix).with("lacking", few_symbols(lacking))
             }
-            SymbolsMissing(_) => Advice::fault(Code::SymbolMissing, ON_TARGET),
-            VersionsMissing { library, .. } => Advice::fault(Code::SymbolVersionMissing, ON_TARGET).with("loaded", library.display()),
-            NoKernels { gpu, kernels, is_certain } => Advice::fault(Code::GpuArchUnsupported, format!("compile it again on a GPU of {gpu}"))
+            SymbolsMissing(_) => Advice::fault(Code::SymbolMissing, COMPILE_ON_TARGET),
+            VersionsMissing { library, .. } => Advice::fault(Code::SymbolVersionMissing, COMPILE_ON_TARGET).with("loaded", library.display()),
+            NoKernels { gpu, kernels, is_certain } => Advice::fault(Code::GpuArchUnsupported, format!("compile it again on an {gpu} GPU"))
                 .lowered_if(!is_certain, Impact::Risk)
                 .with("kernels", kernels),
             // The program may be meant for another machine.

@@ -1,9 +1,9 @@
-//! Will the compiled code of an AOTInductor package load into the program, and run on its machine?
+//! Rules that a compiled model (an AOTInductor package) loads into the program, and runs on its machine.
 
 use torch_link_guard_loader::process::{BindError, Process};
 use torch_link_guard_model::{Capability, Part};
 
-use super::compiled_messages::{PackageFault, PackageUnfit};
+use super::compiled_messages::{CompiledModelFault, CompiledModelProblem};
 use crate::catalog;
 use crate::catalog::{Backend, ProcessExt};
 use crate::facts::Facts;
@@ -21,16 +21,16 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
             if !seen.contains(&fault) {
                 seen.push(fault.clone());
                 let path = examined.model.path.clone();
-                problems.add(scope, [PackageUnfit { path, fault }]);
+                problems.add(scope, [CompiledModelProblem { path, fault }]);
             }
         }
     }
 }
 
-fn faults(facts: &Facts, examined: &ModelFacts) -> Vec<(Scope, PackageFault)> {
+fn faults(facts: &Facts, examined: &ModelFacts) -> Vec<(Scope, CompiledModelFault)> {
     let mut faults = Vec::new();
     for (index, part) in examined.model.parts().iter().enumerate() {
-        // A missing backend takes its libraries and symbols with it.
+        // A missing backend explains the missing libraries and symbols, so they are not reported too.
         let load = examined.loads.get(index).unwrap_or(&PartLoad::NotRead);
         let first = backend_is_loaded(facts, part).or_else(|| library_loads(facts, load));
         let own = first.into_iter().chain(device_is_used(facts, part));
@@ -45,35 +45,35 @@ fn faults(facts: &Facts, examined: &ModelFacts) -> Vec<(Scope, PackageFault)> {
         faults.extend(a_gpu_here_fits(facts, part).map(|fault| (Scope::ThisMachine, fault)));
     }
     if !examined.lacking_instructions.is_empty() {
-        let fault = PackageFault::Instructions(examined.lacking_instructions.clone());
+        let fault = CompiledModelFault::Instructions(examined.lacking_instructions.clone());
         faults.push((Scope::ThisMachine, fault));
     }
     faults
 }
 
-/// The backend's library registers the code that runs such a package.
-fn backend_is_loaded(facts: &Facts, part: &Part) -> Option<PackageFault> {
+/// Reports a model whose device has no loaded backend. The backend registers the code that runs a compiled model.
+fn backend_is_loaded(facts: &Facts, part: &Part) -> Option<CompiledModelFault> {
     let (program, device) = (facts.program.as_ref()?, part.device.as_deref()?);
-    let serves = |backend: &Backend| backend.names().device == device;
-    let is_lacking =
-        Backend::ALL.iter().any(serves) && !program.process.backend().iter().any(serves);
+    let is_for_device = |backend: &Backend| backend.names().device == device;
+    let is_lacking = Backend::ALL.iter().any(is_for_device)
+        && !program.process.backend().iter().any(is_for_device);
     let folder = program.process.libtorch().filter(|_| is_lacking)?.folder();
-    Some(PackageFault::NoBackend {
+    Some(CompiledModelFault::NoBackend {
         device: device.to_owned(),
-        is_installed: program.backend_in(folder).iter().any(serves),
+        is_installed: program.backend_in(folder).iter().any(is_for_device),
     })
 }
 
-fn device_is_used(facts: &Facts, part: &Part) -> Option<PackageFault> {
+fn device_is_used(facts: &Facts, part: &Part) -> Option<CompiledModelFault> {
     let used = facts.device().filter(|&used| used != "cpu")?;
-    (part.device.as_deref()? == "cpu").then_some(PackageFault::OnlyCpu { used })
+    (part.device.as_deref()? == "cpu").then_some(CompiledModelFault::OnlyCpu { used })
 }
 
-fn library_loads(facts: &Facts, load: &PartLoad) -> Option<PackageFault> {
+fn library_loads(facts: &Facts, load: &PartLoad) -> Option<CompiledModelFault> {
     match load {
-        PartLoad::NotRead => Some(PackageFault::NotRead),
-        PartLoad::Invalid(reason) => Some(PackageFault::Damaged(reason.clone())),
-        PartLoad::Foreign(own) => Some(PackageFault::Foreign {
+        PartLoad::NotRead => Some(CompiledModelFault::NotRead),
+        PartLoad::Invalid(reason) => Some(CompiledModelFault::Damaged(reason.clone())),
+        PartLoad::Foreign(own) => Some(CompiledModelFault::Foreign {
             own: *own,
             target: facts.program.as_ref()?.process.platform,
         }),
@@ -81,55 +81,60 @@ fn library_loads(facts: &Facts, load: &PartLoad) -> Option<PackageFault> {
     }
 }
 
-fn needs_are_met(facts: &Facts, process: &Process, object: usize) -> Option<PackageFault> {
+fn needs_are_met(facts: &Facts, process: &Process, object: usize) -> Option<CompiledModelFault> {
     let mut failures = process.failures.iter();
     if let Some(failure) =
         failures.find(|failure| failure.requester >= object && !catalog::is_driver(&failure.stem))
     {
-        return Some(PackageFault::LibraryMissing {
+        return Some(CompiledModelFault::LibraryMissing {
             name: failure.name.to_string_lossy().into_owned(),
-            is_libtorchs: catalog::is_torch(&failure.stem),
+            belongs_to_libtorch: catalog::is_torch(&failure.stem),
         });
-    } else if let Some(refusal) = process
+    } else if let Some(rejection) = process
         .rejections
         .iter()
-        .find(|refusal| refusal.object == object)
+        .find(|rejection| rejection.object == object)
     {
-        return Some(PackageFault::Refused(refusal.clone()));
+        return Some(CompiledModelFault::Rejected(rejection.clone()));
     }
     let unbound = process
         .unbound
         .iter()
         .find(|unbound| unbound.object == object)?;
-    let is_libtorchs = |name: &String| catalog::is_in_torch_interface(name);
+    let belongs_to_libtorch = |name: &String| catalog::is_in_torch_interface(name);
     Some(match unbound.error.clone() {
-        BindError::Symbols { names, .. } if names.iter().any(is_libtorchs) => {
-            PackageFault::OtherLibtorch {
+        BindError::Symbols { names, .. } if names.iter().any(belongs_to_libtorch) => {
+            CompiledModelFault::OtherLibtorch {
                 actual: facts.libtorch_version().cloned(),
-                lacking: names.into_iter().filter(is_libtorchs).collect(),
+                lacking: names.into_iter().filter(belongs_to_libtorch).collect(),
             }
         }
-        BindError::Symbols { names, .. } => PackageFault::SymbolsMissing(names),
-        BindError::Versions { names, provider } => PackageFault::VersionsMissing {
+        BindError::Symbols { names, .. } => CompiledModelFault::SymbolsMissing(names),
+        BindError::Versions { names, provider } => CompiledModelFault::VersionsMissing {
             library: process.objects[provider].path.clone(),
             names,
         },
-        BindError::Unreadable(reason) => PackageFault::Damaged(reason),
+        BindError::Unreadable(reason) => CompiledModelFault::Damaged(reason),
     })
 }
 
-fn gpu_fits(facts: &Facts, part: &Part, gpu: Capability, is_needed: bool) -> Option<PackageFault> {
+fn gpu_fits(
+    facts: &Facts,
+    part: &Part,
+    gpu: Capability,
+    is_needed: bool,
+) -> Option<CompiledModelFault> {
     let kernels = Kernels(part.kernels.clone());
-    let is_unserved =
+    let lacks_kernels =
         !part.kernels.is_empty() && kernels.for_gpu(gpu, facts.cuda_version()).is_none();
-    is_unserved.then(|| PackageFault::NoKernels {
+    lacks_kernels.then(|| CompiledModelFault::NoKernels {
         gpu,
         kernels: kernels.names(),
         is_certain: is_needed && part.has_all_kernels,
     })
 }
 
-fn a_gpu_here_fits(facts: &Facts, part: &Part) -> Option<PackageFault> {
+fn a_gpu_here_fits(facts: &Facts, part: &Part) -> Option<CompiledModelFault> {
     let visible = facts
         .machine
         .as_ref()?
@@ -152,7 +157,7 @@ mod tests {
     use crate::checks::machine::detection::{Gpu, Machine};
 
     #[test]
-    fn a_package_is_refused_only_if_no_gpu_of_this_machine_runs_it() {
+    fn a_compiled_model_is_a_fault_only_if_no_gpu_of_this_machine_runs_it() {
         let part = Part {
             kernels: cuda_install().install().kernels.take().unwrap().0,
             has_all_kernels: true,
@@ -179,7 +184,7 @@ mod tests {
             fault.map(|fault| {
                 matches!(
                     fault,
-                    PackageFault::NoKernels {
+                    CompiledModelFault::NoKernels {
                         is_certain: true,
                         ..
                     }

@@ -1,4 +1,4 @@
-//! Holds each model against the process that is to load it.
+//! Examines each model against the process that will load it.
 
 use std::path::Path;
 
@@ -16,7 +16,8 @@ use crate::install::Libtorch;
 use crate::install::extensions::Neighbours;
 use crate::request::Stage;
 
-/// `reload` gives the same process again, into which a package's library is then opened.
+/// Fills in `facts.models`. `reload` simulates the same process again, so that the shared library of a compiled model
+/// can be opened in it.
 pub fn examine(
     facts: &mut Facts,
     loader: &Loader,
@@ -35,7 +36,7 @@ pub fn examine(
     let neighbours = libtorch
         .as_ref()
         .map(|libtorch| Neighbours::of(libtorch, process.platform));
-    // A build script leaves the verdict on an absent operator to the hook.
+    // A build script leaves the verdict on a missing operator to the linker hook.
     let wants_causes = !matches!(facts.stage, Stage::BuildScript(_));
     let providers = Providers::of(loader, neighbours.as_ref().filter(|_| wants_causes));
     let is_for_here = process.platform == Platform::host()
@@ -61,6 +62,7 @@ pub fn examine(
     facts.models = models;
 }
 
+/// Simulates opening the shared library in one part of a compiled model.
 fn load_part(package: &Path, part: &Part, mut loader: Loader) -> PartLoad {
     let Some(range) = part.library.clone() else {
         return PartLoad::NotRead;

@@ -1,4 +1,4 @@
-//! Model files that will not load, or will give other results.
+//! Messages for model files that will not load, or will compute different results.
 
 use std::path::PathBuf;
 
@@ -45,7 +45,7 @@ impl Problem for NotTorchScript {
 #[derive(Debug, Error)]
 #[error("{} {}", path.display(), match flaw {
     Flaw::Damaged(how) => format!("is damaged: {how}"),
-    Flaw::PastLimit(limit) => format!("has more than {limit}, which is the most that is read"),
+    Flaw::PastLimit(limit) => format!("has more than {limit}, which is the most that the guard reads"),
 })]
 pub(crate) struct ModelUnreadable {
     pub path: PathBuf,
@@ -57,7 +57,7 @@ impl Problem for ModelUnreadable {
         let fix = match self.flaw {
             Flaw::Damaged(_) => "download, copy or export it again",
             Flaw::PastLimit(_) => {
-                "if the model is sound, do not name it to the guard; a trace repeats the body of each loop, and a scripted model does not"
+                "if the model is valid, leave it out of the guard's models; or script it, because a trace repeats the body of each loop and a scripted model does not"
             }
         };
         Advice::fault(Code::ModelCorrupt, fix)
@@ -121,9 +121,9 @@ impl Problem for DeviceBaked {
     fn advice(&self) -> Advice {
         let used = self.used;
         let fix = Fix::from(format!(
-            "if it is a trace, make that on {used}, since a trace records the device that it ran on"
+            "if the model was traced, trace it again on {used}, since a trace records the device that it ran on"
         ))
-        .or("take the device from an input (device=x.device), and script the model in place of tracing it")
+        .or("take the device from an input (device=x.device), and script the model instead of tracing it")
         .or_any((self.device.name == "cpu").then_some(
             "for a Hugging Face model, trace it with a 4-D attention mask: see \"Exporting a Hugging Face model\" in docs/guide/models.md",
         ))

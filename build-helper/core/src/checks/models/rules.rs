@@ -1,4 +1,4 @@
-//! Can a model file be read, and will it compute what it was trained to, on the program's device?
+//! Rules that a model file can be read, and computes what it was trained to on the program's device.
 
 use torch_link_guard_model::{Content, Script};
 
@@ -97,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_device_that_the_program_does_not_use_is_named() {
+    fn only_a_device_that_the_program_does_not_use_is_reported() {
         let devices = ["cpu", "cuda", "cuda:0", "cuda:1"].map(|name| NamedDevice {
             name: name.into(),
             place: None,

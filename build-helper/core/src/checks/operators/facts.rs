@@ -1,4 +1,4 @@
-//! Finds who provides each operator of a model in a process, or else where it is to be had.
+//! Finds the library in the process that provides each operator of a model, or else where the operator is defined.
 
 use std::cell::{Cell, OnceCell};
 use std::path::Path;
@@ -14,28 +14,29 @@ use crate::install::extensions::Neighbours;
 use crate::install::python_operators;
 use crate::install::registry::{Registry, Sign};
 
-/// Each of these reads through the packages beside libtorch.
+/// The limit on searches for a missing operator. Each search reads through the packages beside libtorch.
 const MOST_SEARCHES: usize = 8;
 
+/// The files of a process that may provide operators.
 pub(crate) struct Providers<'a> {
     loader: &'a Loader,
-    /// The part with ATen comes first, and the others are read only for what it lacks.
+    /// libtorch's libraries. The one with ATen comes first, and the others are read only for operators that it lacks.
     libtorch: Vec<Registry<'a>>,
     others: OnceCell<Vec<(usize, Registry<'a>)>>,
-    /// None where the cause of an absence is not wanted.
+    /// The packages beside libtorch, or `None` if the caller does not need to know why an operator is missing.
     neighbours: Option<&'a Neighbours<'a>>,
     searches: Cell<usize>,
 }
 
 impl<'a> Providers<'a> {
-    /// None without a libtorch in the process.
+    /// Returns `None` if the process has no libtorch.
     pub fn of(loader: &'a Loader, neighbours: Option<&'a Neighbours<'a>>) -> Option<Self> {
         let process = loader.process();
         let mut parts: Vec<usize> = match process.uses_shared_libtorch() {
             true => (0..process.objects.len())
                 .filter(|&index| {
                     let object = &process.objects[index];
-                    // What libtorch_python holds is registered only as Python imports it.
+                    // The operators in libtorch_python are registered only when Python imports it.
                     catalog::is_torch(&object.stem)
                         && object.stem != "torch_python"
                         && object.timing == Timing::Start
@@ -55,7 +56,7 @@ impl<'a> Providers<'a> {
         })
     }
 
-    /// Empty where libtorch's strings cannot be read.
+    /// Says what provides each operator of the model. The result is empty if libtorch's strings cannot be read.
     pub(crate) fn provisions(&self, model: &Model) -> Vec<Provision> {
         let (operators, is_screened) = (model.operators(), model.is_screened);
         if operators.is_empty() || !is_screened && !self.libtorch[0].has_aten() {
@@ -66,7 +67,7 @@ impl<'a> Providers<'a> {
                 self.in_libtorch(operator)
                     .or_else(|| self.in_others(operator))
             } else {
-                // Any other library is far quicker to ask than libtorch.
+                // Any other library is far quicker to search than libtorch.
                 match self.in_others(operator) {
                     unsure @ (None | Some(Provision::Doubtful(_))) if !is_screened => {
                         self.in_libtorch(operator).or(unsure)
@@ -89,8 +90,8 @@ impl<'a> Providers<'a> {
     }
 
     fn in_others(&self, operator: &Operator) -> Option<Provision> {
-        // Any library that calls libtorch has the names of its namespaces.
-        let least = if operator.is_built_in() {
+        // Any library that calls libtorch contains the names of libtorch's namespaces, so those prove nothing.
+        let weakest_accepted = if operator.is_built_in() {
             Sign::Declaration
         } else {
             Sign::Doubtful
@@ -99,7 +100,9 @@ impl<'a> Providers<'a> {
             .others()
             .iter()
             .map(|(index, registry)| (registry.sign_of(operator), *index));
-        let mut signs: Vec<(Sign, usize)> = signs.filter(|&(sign, _)| sign >= least).collect();
+        let mut signs: Vec<(Sign, usize)> = signs
+            .filter(|&(sign, _)| sign >= weakest_accepted)
+            .collect();
         signs.sort_by_key(|&(sign, _)| std::cmp::Reverse(sign));
         Some(match signs[..] {
             [] => return None,
@@ -114,9 +117,11 @@ impl<'a> Providers<'a> {
     fn others(&self) -> &[(usize, Registry<'a>)] {
         self.others.get_or_init(|| {
             let (loader, process) = (self.loader, self.loader.process());
-            let is_libtorchs = process.in_libtorch();
+            let belongs_to_libtorch = process.in_libtorch();
             let registry = |index: usize| {
-                let binary = loader.binary(index).filter(|_| !is_libtorchs[index])?;
+                let binary = loader
+                    .binary(index)
+                    .filter(|_| !belongs_to_libtorch[index])?;
                 let is_static = index == 0 && !process.uses_shared_libtorch();
                 let registry = if is_static {
                     Some(Registry::of_libtorch(binary))
@@ -129,6 +134,7 @@ impl<'a> Providers<'a> {
         })
     }
 
+    /// Finds out why nothing in the process provides an operator.
     fn absence(&self, operator: &Operator, model: &Path) -> Absence {
         if operator.is_built_in() {
             return Absence::FromLibtorch;

@@ -1,9 +1,9 @@
-//! Does something in the process provide each operator of the models?
+//! Rules that the process provides each operator of the models exactly once.
 
 use torch_link_guard_loader::binary::Kind;
 use torch_link_guard_model::Operator;
 
-use super::messages::{Lack, OperatorTwice, OperatorsMissing, OperatorsUnverified};
+use super::messages::{MissingCause, OperatorTwice, OperatorsMissing, OperatorsUnverified};
 use crate::catalog;
 use crate::checks::extensions::rules::installation;
 use crate::facts::models::{Absence, ModelFacts, Provision};
@@ -21,11 +21,14 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
             operators_are_provided(facts, program, examined),
         );
         problems.add(Scope::Model, each_is_registered_once(program, examined));
-        problems.add(Scope::Model, libtorch_was_asked(facts, program, examined));
+        problems.add(
+            Scope::Model,
+            operators_were_looked_up(facts, program, examined),
+        );
     }
 }
 
-/// Operators that one fix brings have one problem.
+/// Reports the missing operators, with one problem for all that have the same cause.
 fn operators_are_provided(
     facts: &Facts,
     program: &Program,
@@ -33,38 +36,38 @@ fn operators_are_provided(
 ) -> Vec<OperatorsMissing> {
     let mut found: Vec<OperatorsMissing> = Vec::new();
     for (operator, provision) in examined.operators() {
-        let Some(lack) = lack(facts, program, examined, operator, provision) else {
+        let Some(cause) = cause(facts, program, examined, operator, provision) else {
             continue;
         };
         let title = match provision {
             Provision::WithoutKeyword(name) => format!("{operator} with `{name}`"),
             _ => operator.to_string(),
         };
-        match found.iter_mut().find(|problem| problem.lack == lack) {
+        match found.iter_mut().find(|problem| problem.cause == cause) {
             Some(problem) => problem.operators.push(title),
             None => found.push(OperatorsMissing {
                 model: examined.model.path.clone(),
                 operators: vec![title],
                 place: operator.place.clone(),
-                impact: impact(facts, program, &lack),
+                impact: impact(facts, program, &cause),
                 is_replaced: matches!(facts.stage, Stage::AfterLink)
                     && !examined.model.is_screened
                     && program.embedded.is_none(),
                 is_planned: facts.install.is_some(),
-                lack,
+                cause,
             }),
         }
     }
     found
 }
 
-fn lack(
+fn cause(
     facts: &Facts,
     program: &Program,
     examined: &ModelFacts,
     operator: &Operator,
     provision: &Provision,
-) -> Option<Lack> {
+) -> Option<MissingCause> {
     let objects = &program.process.objects;
     Some(match provision {
         Provision::Libtorch | Provision::Twice(..) => return None,
@@ -75,38 +78,42 @@ fn lack(
                 .iter()
                 .filter(|kept| extensions.unasked.contains(&kept.path));
             let extension = unasked.find(|kept| facts.object_of(kept) == Some(*index));
-            Lack::UnknownToBuild(
+            MissingCause::UnknownToBuild(
                 extension
                     .filter(|_| !examined.model.is_named_to_build)?
                     .clone(),
             )
         }
-        Provision::Absent(_) if catalog::is_for_mobile(&operator.namespace) => Lack::ForMobile,
-        Provision::Doubtful(index) => Lack::Doubtful(objects[*index].path.clone()),
-        Provision::WithoutKeyword(_) | Provision::Absent(Absence::FromLibtorch) => {
-            Lack::LibtorchTooOld(facts.libtorch_version().cloned())
+        Provision::Absent(_) if catalog::is_for_mobile(&operator.namespace) => {
+            MissingCause::ForMobile
         }
-        Provision::Absent(Absence::InPackage(extension)) => Lack::NotLoaded(extension.clone()),
-        Provision::Absent(Absence::InPython(file)) => Lack::OnlyInPython(file.clone()),
+        Provision::Doubtful(index) => MissingCause::Doubtful(objects[*index].path.clone()),
+        Provision::WithoutKeyword(_) | Provision::Absent(Absence::FromLibtorch) => {
+            MissingCause::LibtorchTooOld(facts.libtorch_version().cloned())
+        }
+        Provision::Absent(Absence::InPackage(extension)) => {
+            MissingCause::NotLoaded(extension.clone())
+        }
+        Provision::Absent(Absence::InPython(file)) => MissingCause::OnlyInPython(file.clone()),
         Provision::Absent(Absence::Untraced) => {
             match catalog::package_of_namespace(&operator.namespace) {
-                Some(package) => Lack::NotInstalled(installation(facts, package)),
-                None => Lack::Untraced,
+                Some(package) => MissingCause::NotInstalled(installation(facts, package)),
+                None => MissingCause::Untraced,
             }
         }
     })
 }
 
-fn impact(facts: &Facts, program: &Program, lack: &Lack) -> Impact {
+fn impact(facts: &Facts, program: &Program, cause: &MissingCause) -> Impact {
     let is_test = facts
         .link_command
         .as_ref()
         .is_some_and(|command| command.is_test);
-    match lack {
-        Lack::LibtorchTooOld(_) | Lack::ForMobile => Impact::Fault,
-        // The program's own code may provide it, and only the hook sees that.
+    match cause {
+        MissingCause::LibtorchTooOld(_) | MissingCause::ForMobile => Impact::Fault,
+        // The program's own code may provide the operator, and only the linker hook sees that code.
         _ if matches!(facts.stage, Stage::BuildScript(_)) => Impact::Remark,
-        Lack::Doubtful(_) | Lack::UnknownToBuild(_) => Impact::Risk,
+        MissingCause::Doubtful(_) | MissingCause::UnknownToBuild(_) => Impact::Risk,
         // A test need not load the model, and a plug-in's host may provide the operator.
         _ if is_test || program.process.program().kind == Kind::Library => Impact::Risk,
         _ => Impact::Fault,
@@ -128,15 +135,16 @@ fn each_is_registered_once(program: &Program, examined: &ModelFacts) -> Option<O
         })
 }
 
-/// A static libtorch is asked after the link.
-fn libtorch_was_asked(
+/// Reports a model whose operators could not be looked up in libtorch. A static libtorch is searched after the link.
+fn operators_were_looked_up(
     facts: &Facts,
     program: &Program,
     examined: &ModelFacts,
 ) -> Option<OperatorsUnverified> {
-    let is_due = program.uses_libtorch() || facts.is_inspection() && facts.install.is_some();
-    let is_open = examined.provisions.len() < examined.model.operators().len();
-    (is_due && is_open && !program.process.fails_at_start("torch_cpu"))
+    let should_be_checked =
+        program.uses_libtorch() || facts.is_inspection() && facts.install.is_some();
+    let has_unchecked = examined.provisions.len() < examined.model.operators().len();
+    (should_be_checked && has_unchecked && !program.process.fails_at_start("torch_cpu"))
         .then(|| OperatorsUnverified(examined.model.path.clone()))
 }
 

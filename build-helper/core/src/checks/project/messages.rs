@@ -1,4 +1,4 @@
-//! Packages that the guard does not look after, or cannot.
+//! Messages for Cargo packages that do not call the guard, or where its work will not last.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use crate::report::problem::{Advice, Problem};
 
 #[derive(Debug, Error)]
 #[error("{}", if *.is_script_misplaced {
-    "build.rs lies under src/, where Cargo never runs it"
+    "build.rs is under src/, where Cargo never runs it"
 } else {
     "this package uses tch, but its build script does not call the guard"
 })]
@@ -48,7 +48,7 @@ impl Problem for CalledFromLibrary {
                    or call link() in the final program too, and silence this with Guard::allow(Code::PackageIsLibrary)";
         let note = self
             .keeps_backend
-            .then_some("they do keep the backend linked");
+            .then_some("its dependents do keep the backend linked");
         Advice::risk(Code::PackageIsLibrary, fix).with_any("note", note)
     }
 }

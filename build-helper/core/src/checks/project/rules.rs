@@ -1,4 +1,4 @@
-//! Is the guard called, and from a place where it can do its work?
+//! Rules that the project calls the guard, and from a place where it can work.
 
 use super::messages::{CalledFromLibrary, GuardNotCalled, LoadsFromTargetFolder};
 use crate::facts::Facts;
@@ -13,7 +13,8 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Project, libraries_survive_clean(facts));
 }
 
-/// A library is looked after by the program that uses it. Without one, its own tests need the call.
+/// Reports the packages that use tch and do not call the guard. A library is covered by the program that uses it. If no
+/// program does, the library needs the call for its own tests.
 fn programs_call_guard(facts: &Facts) -> Vec<GuardNotCalled> {
     let project = &facts.project;
     let in_a_program = project.used_by(|package| package.is_final);
@@ -22,9 +23,9 @@ fn programs_call_guard(facts: &Facts) -> Vec<GuardNotCalled> {
     // Only a program's own call can give it a relative rpath.
     let needs_own_call = matches!(facts.settings.rpath, Rpath::Origin(_));
     let lacks_call = |&(index, package): &(usize, &Package)| {
-        let is_last = package.is_final || !in_a_program[index];
+        let is_top_level = package.is_final || !in_a_program[index];
         let has_call = package.calls_guard || is_guarded[index] && !needs_own_call;
-        package.is_selected && is_last && uses_tch[index] && !has_call
+        package.is_selected && is_top_level && uses_tch[index] && !has_call
     };
     let unguarded = project.packages.iter().enumerate().filter(lacks_call);
     unguarded

@@ -1,4 +1,4 @@
-//! Compares the loaded libraries with other files of their names.
+//! Compares the loaded libraries with other files of the same names.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ pub fn read(
     alternatives: &[(FoundBy, PathBuf)],
 ) -> Copies {
     let process = loader.process();
-    let has_twin_in = |folder: &Path, part: &Object| {
+    let has_identical_copy_in = |folder: &Path, part: &Object| {
         let same_stem = folders
             .get(folder)
             .and_then(|folder| folder.libraries.library(&part.stem));
@@ -39,13 +39,13 @@ pub fn read(
         Alternative {
             found_by: *found_by,
             folder: folder.to_owned(),
-            has_same_files: parts.all(|part| has_twin_in(folder, part)),
+            has_same_files: parts.all(|part| has_identical_copy_in(folder, part)),
         }
     };
-    let is_stranger = |part: &Object| {
+    let is_from_other_install = |part: &Object| {
         process
             .main_part()
-            .is_some_and(|main| !lies_with(part, main) && !lies_with(main, part))
+            .is_some_and(|main| !is_in_same_install(part, main) && !is_in_same_install(main, part))
     };
     let hides_another = |&index: &usize| {
         !process.unbound.is_empty()
@@ -53,15 +53,18 @@ pub fn read(
             && !loader.alternatives(index).is_empty()
     };
     Copies {
-        not_as_linked: parts_that(&|part| linked.is_some_and(|linked| !has_twin_in(linked, part))),
-        from_other_install: parts_that(&is_stranger),
+        not_as_linked: parts_that(&|part| {
+            linked.is_some_and(|linked| !has_identical_copy_in(linked, part))
+        }),
+        from_other_install: parts_that(&is_from_other_install),
         alternatives: alternatives.iter().map(alternative).collect(),
         hiding_another: (0..process.objects.len()).filter(hides_another).collect(),
     }
 }
 
-/// Symlink farms keep the parts side by side in name only, and hard-linked twins in content only.
-fn lies_with(part: &Object, other: &Object) -> bool {
+/// Whether two libraries belong to one install. In a symlink farm only their paths share a folder, and a hard link to a
+/// library of the install may be in any folder.
+fn is_in_same_install(part: &Object, other: &Object) -> bool {
     part.folder() == other.folder()
         || paths::folder_of(&part.file) == paths::folder_of(&other.file)
         || files::same_file(

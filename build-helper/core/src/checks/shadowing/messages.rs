@@ -1,4 +1,4 @@
-//! Another copy of a library wins over the intended one.
+//! Messages for a copy of a library that is loaded in place of the intended one.
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
@@ -14,15 +14,15 @@ use crate::report::code::Code;
 use crate::report::evidence::{Provenance, few};
 use crate::report::problem::{Advice, Impact, Problem};
 
-/// What a folder with parts of libtorch holds: `2.15.0, CUDA`.
+/// A summary of the libtorch in a folder, shown as `2.15.0, CUDA`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Contents {
+pub(crate) struct InstallSummary {
     pub version: Option<Version>,
     pub backend: Option<Backend>,
     pub is_whole: bool,
 }
 
-impl Display for Contents {
+impl Display for InstallSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.version
             .iter()
@@ -35,26 +35,26 @@ impl Display for Contents {
     }
 }
 
-/// A loaded part of libtorch, with the install that it comes from.
+/// One of libtorch's loaded libraries, with the install that it comes from.
 #[derive(Debug)]
-pub(crate) struct Part {
+pub(crate) struct LoadedPart {
     pub library: Provenance,
-    pub install: Contents,
+    pub install: InstallSummary,
 }
 
-impl Display for Part {
+impl Display for LoadedPart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.library, self.install)
     }
 }
 
 #[derive(Debug, Error)]
-#[error("another libtorch wins through {}", winner.library.rule())]
+#[error("another libtorch is loaded first, through {}", winner.library.rule())]
 pub(crate) struct LibtorchShadowed {
-    pub winner: Part,
+    pub winner: LoadedPart,
     pub intended: PathBuf,
-    pub intended_contents: Contents,
-    /// The intended one is known from the build, and not inferred.
+    pub intended_summary: InstallSummary,
+    /// Whether the intended libtorch is known from the build, rather than inferred.
     pub was_linked: bool,
     pub is_identical_copy: bool,
     pub program_has_rpath: bool,
@@ -69,22 +69,22 @@ impl Problem for LibtorchShadowed {
         };
         Advice::fault(
             Code::LibraryShadowed,
-            unseat(&self.winner.library, self.program_has_rpath),
+            stop_shadowing(&self.winner.library, self.program_has_rpath),
         )
         .lowered_if(self.is_identical_copy, Impact::Risk)
         .with("loaded", &self.winner)
         .with(
             label,
-            format!("{} ({})", self.intended.display(), self.intended_contents),
+            format!("{} ({})", self.intended.display(), self.intended_summary),
         )
     }
 }
 
 #[derive(Debug, Error)]
-#[error("libtorch is loaded from two installs at once: {} does not belong with {}", intruder.library.name(), intended.library.name())]
+#[error("libtorch is loaded from two installs at once: {} does not belong with {}", unintended.library.name(), intended.library.name())]
 pub(crate) struct InstallsMixed {
-    pub intruder: Part,
-    pub intended: Part,
+    pub unintended: LoadedPart,
+    pub intended: LoadedPart,
     pub program_has_rpath: bool,
 }
 
@@ -92,19 +92,22 @@ impl Problem for InstallsMixed {
     fn advice(&self) -> Advice {
         Advice::fault(
             Code::LibraryShadowed,
-            unseat(&self.intruder.library, self.program_has_rpath),
+            stop_shadowing(&self.unintended.library, self.program_has_rpath),
         )
-        .with("loaded", &self.intruder)
+        .with("loaded", &self.unintended)
         .with("and", &self.intended)
     }
 }
 
-fn unseat(winner: &Provenance, program_has_rpath: bool) -> Fix {
+/// Returns the fix that stops `winner` from being loaded first.
+fn stop_shadowing(winner: &Provenance, program_has_rpath: bool) -> Fix {
     const BUILD: &str = "build with torch_link_guard::link()";
     let remove = winner.removal();
     match (winner.found_by, &winner.os.conventions().rpath) {
         (FoundBy::LibraryPath, Some(rpath)) if rpath.beats_library_path && !program_has_rpath => {
-            remove.or(format!("{BUILD}, whose DT_RPATH comes before it"))
+            remove.or(format!(
+                "{BUILD}, whose DT_RPATH is searched before that variable"
+            ))
         }
         (FoundBy::LibraryPath, None) => {
             remove.or(format!("{BUILD}, which puts the DLLs beside the program"))
@@ -168,7 +171,7 @@ impl Problem for InTheWayOfStaging {
         Advice::fault(
             Code::LibraryShadowed,
             Fix::run(
-                "put that file aside",
+                "rename that file",
                 [Script::HOST.rename(&self.file, &aside)],
             ),
         )

@@ -1,11 +1,11 @@
-//! Does the intended libtorch win, and does it come from one install?
+//! Rules that the intended libtorch is loaded, and that all of it comes from one install.
 
 use std::path::Path;
 
 use torch_link_guard_loader::process::{FoundBy, Object};
 
 use super::messages::{
-    Contents, InstallsMixed, LibtorchShadowed, OutsideBundle, Part, SwappedByShell,
+    InstallSummary, InstallsMixed, LibtorchShadowed, LoadedPart, OutsideBundle, SwappedByShell,
 };
 use crate::catalog::{OsExt, ProcessExt, shipping};
 use crate::facts::{Facts, Program};
@@ -13,13 +13,13 @@ use crate::report::evidence::Provenance;
 use crate::report::problem::{Problems, Scope};
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
-    // Three views of one cause, the best informed first.
+    // These three rules detect the same cause. The one with the most information comes first.
     if let Some(problem) = is_as_linked(facts) {
         problems.add(Scope::Process, [problem]);
     } else if let Some(problem) = comes_from_one_install(facts) {
         problems.add(Scope::Process, [problem]);
     } else {
-        problems.add(Scope::Process, hides_no_better_one(facts));
+        problems.add(Scope::Process, hides_no_better_copy(facts));
     }
     problems.add(Scope::Bundle, stays_in_bundle(facts));
     problems.add(Scope::Shell, shell_swaps_nothing(facts));
@@ -36,40 +36,41 @@ fn is_as_linked(facts: &Facts) -> Option<LibtorchShadowed> {
 
 fn comes_from_one_install(facts: &Facts) -> Option<InstallsMixed> {
     let program = facts.examined_program()?;
-    let (main, stranger) = (
+    let (main, other_part) = (
         program.process.main_part()?,
         &program.process.objects[*program.copies.from_other_install.first()?],
     );
-    // The intended install can do without the other. Then it is the one that the files ask for, or
-    // else the one with a GPU backend.
-    let claim = |part: &Object, other: &Object| {
-        let holds_other = program
+    // The intended install is the one that works without the other. Failing that, it is the one that the files' own
+    // search paths select, or else the one with a GPU backend.
+    let rank = |part: &Object, other: &Object| {
+        let contains_other = program
             .folders
             .get(part.folder())
             .is_some_and(|folder| folder.libraries.library(&other.stem).is_some());
         (
-            holds_other || other.found_by == FoundBy::Preload,
+            contains_other || other.found_by == FoundBy::Preload,
             part.found_by.is_built_in(),
             program.backend_in(part.folder()).is_some(),
         )
     };
-    let (intruder, intended) = if claim(stranger, main) > claim(main, stranger) {
-        (main, stranger)
+    let (unintended, intended) = if rank(other_part, main) > rank(main, other_part) {
+        (main, other_part)
     } else {
-        (stranger, main)
+        (other_part, main)
     };
     Some(InstallsMixed {
-        intruder: part(program, intruder),
+        unintended: part(program, unintended),
         intended: part(program, intended),
         program_has_rpath: has_rpath(program),
     })
 }
 
-/// A better one is the one that the files ask for, or one with the GPU backend that this one lacks.
-fn hides_no_better_one(facts: &Facts) -> Option<LibtorchShadowed> {
+/// Reports a libtorch that hides a better copy: one that the files' own search paths select, or one with the GPU
+/// backend that the loaded copy lacks.
+fn hides_no_better_copy(facts: &Facts) -> Option<LibtorchShadowed> {
     let program = facts.examined_program()?;
     let (_, winner) = program.process.first_part()?;
-    let own = contents(program, winner.folder());
+    let own = summarize(program, winner.folder());
     let lacks_backend = facts.required_backend().demands_gpu()
         && !program.process.platform.os.torch().gpu_is_built_in
         && own.backend.is_none();
@@ -78,7 +79,7 @@ fn hides_no_better_one(facts: &Facts) -> Option<LibtorchShadowed> {
             || lacks_backend && program.backend_in(&other.folder).is_some()
     })?;
     let problem = shadowed(program, winner, &loser.folder);
-    let intended = &problem.intended_contents;
+    let intended = &problem.intended_summary;
     Some(LibtorchShadowed {
         is_identical_copy: loser.has_same_files
             && own.backend.is_some() == intended.backend.is_some()
@@ -87,7 +88,8 @@ fn hides_no_better_one(facts: &Facts) -> Option<LibtorchShadowed> {
     })
 }
 
-/// On this machine a way back into the install still works, so no other rule would object to it.
+/// Reports the libraries that a bundle loads from outside itself. On this machine a path back into the install still
+/// works, so no other rule would report them.
 fn stays_in_bundle(facts: &Facts) -> Vec<OutsideBundle> {
     let Some(Program {
         process,
@@ -125,7 +127,7 @@ fn shadowed(program: &Program, winner: &Object, intended: &Path) -> LibtorchShad
     LibtorchShadowed {
         winner: part(program, winner),
         intended: intended.to_owned(),
-        intended_contents: contents(program, intended),
+        intended_summary: summarize(program, intended),
         was_linked: false,
         is_identical_copy: false,
         program_has_rpath: has_rpath(program),
@@ -136,18 +138,18 @@ fn has_rpath(program: &Program) -> bool {
     !program.process.program().linkage.rpath.is_empty()
 }
 
-fn part(program: &Program, object: &Object) -> Part {
-    Part {
+fn part(program: &Program, object: &Object) -> LoadedPart {
+    LoadedPart {
         library: Provenance::of(&program.process, object),
-        install: contents(program, object.folder()),
+        install: summarize(program, object.folder()),
     }
 }
 
-fn contents(program: &Program, folder: &Path) -> Contents {
+fn summarize(program: &Program, folder: &Path) -> InstallSummary {
     program
         .folders
         .get(folder)
-        .map_or_else(Contents::default, |folder| Contents {
+        .map_or_else(InstallSummary::default, |folder| InstallSummary {
             version: folder.version.clone(),
             backend: folder.libraries.backend(),
             is_whole: folder.libraries.library("torch_cpu").is_some(),
@@ -161,15 +163,15 @@ mod tests {
     use crate::facts::{Alternative, InShell};
 
     #[test]
-    fn the_part_from_the_environment_is_the_intruder() {
+    fn the_part_from_the_environment_is_the_unintended_one() {
         let mut facts = cuda_program();
-        let stranger = facts.load(1, "/other/libc10.so", FoundBy::LibraryPath);
+        let other_part = facts.load(1, "/other/libc10.so", FoundBy::LibraryPath);
         assert!(comes_from_one_install(&facts).is_none());
-        facts.program().copies.from_other_install.push(stranger);
+        facts.program().copies.from_other_install.push(other_part);
         assert!(
             comes_from_one_install(&facts)
                 .unwrap()
-                .intruder
+                .unintended
                 .library
                 .path
                 .starts_with("/other")
@@ -187,7 +189,7 @@ mod tests {
                 folder: "/own".into(),
                 has_same_files,
             });
-            hides_no_better_one(&facts).map(|problem| problem.is_identical_copy)
+            hides_no_better_copy(&facts).map(|problem| problem.is_identical_copy)
         };
         assert_eq!(verdict(FoundBy::Cache, false), None);
         assert_eq!(verdict(FoundBy::Runpath, false), Some(false));

@@ -1,4 +1,5 @@
-//! Loads a program that must work with an empty environment once more, in the current shell.
+//! Simulates a second load of the program with the current shell's variables, to compare it with the load in an empty
+//! environment.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -14,7 +15,8 @@ use crate::facts::{Facts, InShell, load};
 use crate::install::nvidia;
 use crate::request::{Request, Stage, Subject};
 
-/// Spares most links the second load: Cargo's own folders are always on the library path.
+/// Whether the shell's variables could swap in a GPU library. This spares most links the second load, even though
+/// Cargo's own folders are always on the library path.
 fn may_swap(shell: &Shell, clean: &Process) -> bool {
     let driver = OsStr::new(clean.platform.os.torch().nvidia.driver_library);
     let watched = clean
@@ -32,15 +34,16 @@ fn may_swap(shell: &Shell, clean: &Process) -> bool {
         .chain([driver])
         .collect();
     names.dedup();
-    let holds_any = |folder: &OsString| {
+    let contains_any = |folder: &OsString| {
         names
             .iter()
             .any(|name| Path::new(folder).join(name).exists())
     };
-    !shell.preload.is_empty() || shell.library_path.iter().any(holds_any)
+    !shell.preload.is_empty() || shell.library_path.iter().any(contains_any)
 }
 
-/// None unless a command examines a program that would start in this very shell.
+/// Returns the entries of the shell's library path and preload list. Returns `None` unless a command is examining a
+/// program that would start in this shell.
 pub fn entries(request: &Request, process: &Process) -> Option<Vec<ShellEntry>> {
     let (shell, is_elsewhere) = (
         &request.surroundings.shell,
@@ -67,9 +70,10 @@ pub fn entries(request: &Request, process: &Process) -> Option<Vec<ShellEntry>> 
         .then(|| entries.collect())
 }
 
+/// Loads the program with the shell's variables, and lists the libraries that differ from those in `clean`.
 pub fn compare(request: &Request, facts: &Facts, clean: &Process) -> Option<InShell> {
     let mut context = load::shell_context(request, clean.platform.os);
-    // A build stages the libraries where there is no rpath, and they come before the library path.
+    // On a system without rpaths, a build stages the libraries, and the staged copies come before the library path.
     let is_staged = clean.platform.os.conventions().rpath.is_none()
         && !matches!(request.stage, Stage::Inspection);
     let is_in_shell_already = matches!(

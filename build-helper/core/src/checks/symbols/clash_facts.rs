@@ -13,7 +13,7 @@ use crate::catalog;
 use crate::catalog::ProcessExt;
 use crate::facts::Clash;
 
-/// Of the filter that spares nearly all of libtorch's exports a lookup.
+/// The size of the bit filter that saves a hash-table lookup for nearly all of libtorch's exports.
 const FILTER_BITS: usize = 1 << 20;
 
 const MOST_CLASHES: usize = 10;
@@ -24,13 +24,14 @@ enum Side {
     Program,
 }
 
+/// A loaded file that may take part in a clash.
 struct Member<'a> {
     index: usize,
     side: Side,
     symbols: &'a dyn Symbols,
 }
 
-/// For each name that both sides define, the definers in the order of the loader's lookup.
+/// Maps each name that both sides define to the files that define it, in the loader's lookup order.
 type Contested<'a> = BTreeMap<Vec<u8>, Vec<&'a Member<'a>>>;
 
 pub fn read(loader: &Loader) -> Vec<Clash> {
@@ -41,7 +42,7 @@ pub fn read(loader: &Loader) -> Vec<Clash> {
         return Vec::new();
     }
     let members = members(loader);
-    // Tables that cannot be read have a report of their own.
+    // Symbol tables that cannot be read are reported by another rule.
     contested(&members)
         .and_then(|contested| clashes(loader, &members, &contested))
         .unwrap_or_default()
@@ -102,12 +103,14 @@ fn contested<'a>(members: &'a [Member<'a>]) -> binary::Result<Contested<'a>> {
     for member in of_side(Side::Libtorch) {
         for definition in member.symbols.definitions(&is_wanted)? {
             let name = member.symbols.name_of(definition)?;
-            for &(rival, other) in &by_hash[&definition.hash] {
-                if !catalog::is_meant_to_be_shared(&name) && rival.symbols.name_of(other)? == name {
+            for &(program_member, other) in &by_hash[&definition.hash] {
+                if !catalog::is_meant_to_be_shared(&name)
+                    && program_member.symbols.name_of(other)? == name
+                {
                     contested
                         .entry(name.clone())
                         .or_default()
-                        .extend([member, rival]);
+                        .extend([member, program_member]);
                 }
             }
         }
@@ -126,7 +129,7 @@ fn clashes(
 ) -> binary::Result<Vec<Clash>> {
     let names: BTreeSet<Vec<u8>> = contested.keys().cloned().collect();
     let mut found = BTreeMap::<(usize, usize), Clash>::new();
-    // Each member with the names that its own side calls in it.
+    // This holds each member with the names for which calls from its own side reach it.
     let mut served = BTreeSet::<(usize, Vec<u8>)>::new();
     for caller in members.iter().filter(|_| !names.is_empty()) {
         for reference in caller.symbols.references(&names)? {
@@ -166,14 +169,14 @@ fn clashes(
             libtorch_loses: !clash.libtorch_loses,
             ..clash.clone()
         };
-        let is_at_stake = |(index, name): &(usize, Vec<u8>)| {
+        let is_also_contested = |(index, name): &(usize, Vec<u8>)| {
             *index == clash.winner
                 && contested[name]
                     .iter()
                     .any(|member| member.index == clash.loser)
         };
         Clash {
-            is_mutual: !is_harmless(loader, &reversed) && served.iter().any(is_at_stake),
+            is_mutual: !is_harmless(loader, &reversed) && served.iter().any(is_also_contested),
             ..clash
         }
     };
@@ -185,7 +188,7 @@ fn clashes(
         .collect())
 }
 
-/// The object that a reference binds to, and the one on the caller's own side that it is meant for.
+/// Returns the object that a reference binds to, and the object on the caller's own side that it is meant for.
 fn binding(
     process: &Process,
     caller: &Member,
@@ -226,7 +229,7 @@ fn is_harmless(loader: &Loader, clash: &Clash) -> bool {
     };
     // Tracers and profilers are preloaded in order to wrap NVIDIA's calls.
     let is_wrapper = winner.found_by == FoundBy::Preload && !catalog::is_torch(&loser.stem);
-    // libtorch also calls what only its own BLAS has, so it cannot do with another.
+    // libtorch also calls functions that only its own BLAS has, so only the program's BLAS may be replaced.
     let swaps_blas = !clash.libtorch_loses && clash.loser != 0 && is_blas(clash.loser);
     winner.stem == loser.stem || is_wrapper || swaps_blas
 }

@@ -1,4 +1,4 @@
-//! Two definitions in one process, where only one may be.
+//! Messages for symbols and libraries that are in a process twice.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,7 +10,8 @@ use crate::report::code::Code;
 use crate::report::evidence::{Provenance, edit_mach_o, few_symbols, name};
 use crate::report::problem::{Advice, Problem};
 
-/// Only a warning: the two may do the same, and the calls may never be made.
+/// Calls reach the wrong one of two definitions. This is only a risk, because the two may behave alike and the calls
+/// may never be made.
 #[derive(Debug, Error)]
 #[error(
     "{first} and {} both define {}, and the calls of {caller} go to {first}",
@@ -23,17 +24,18 @@ pub struct SymbolClash {
     pub loser: PathBuf,
     pub caller: String,
     pub names: Vec<String>,
-    pub cure: ClashCure,
+    pub fix_kind: ClashFix,
 }
 
+/// How to resolve a clash. The winner is the file whose definition is called, and the loser the one that was meant.
 #[derive(Debug)]
-pub enum ClashCure {
-    /// The winner is preloaded.
-    Unload(Provenance),
-    /// The winner is the file that was linked.
+pub enum ClashFix {
+    /// Stop preloading the winner.
+    StopPreloading(Provenance),
+    /// Hide the symbols in the winner, which is the linked file itself.
     HideInProgram,
     LinkLoserFirst,
-    /// Whichever comes first takes the other's calls.
+    /// Keep this library's symbols private, because either link order misdirects one side's calls.
     Isolate {
         library: String,
     },
@@ -42,16 +44,16 @@ pub enum ClashCure {
 impl Problem for SymbolClash {
     fn advice(&self) -> Advice {
         let (winner, loser) = (name(&self.winner), name(&self.loser));
-        let fix: Fix = match &self.cure {
-            ClashCure::Unload(library) => library.removal(),
-ClashCure::LinkLoserFirst => format!(
+        let fix: Fix = match &self.fix_kind {
+            ClashFix::StopPreloading(library) => library.removal(),
+ClashFix::LinkLoserFirst => format!(
                 "link {loser} before {winner}: start the libraries with -Wl,--no-as-needed,-l:{loser}"
             ).into(),
-            ClashCure::HideInProgram => format!(
+            ClashFix::HideInProgram => format!(
                 "keep these names private to {winner}: link it with -Wl,--exclude-libs,ALL if they come from\n\
                  a static library, and otherwise compile them with -fvisibility=hidden"
             ).into(),
-            ClashCure::Isolate { library } => format!(
+            ClashFix::Isolate { library } => format!(
                 "no link order serves both: link {library} statically with -Wl,--exclude-libs,ALL,\n\
                  or, if only it calls these names, rebuild it with -Wl,-Bsymbolic and link it after libtorch"
             ).into(),
@@ -68,10 +70,10 @@ ClashCure::LinkLoserFirst => format!(
     "two OpenMP runtimes are loaded, and the second to start will abort the program (OMP: Error #15)"
 )]
 pub(crate) struct TwoOpenMpRuntimes {
-    /// libtorch's, where it has one.
+    /// The runtime to keep, which is libtorch's if it has one.
     pub kept: Provenance,
     pub other: Provenance,
-    /// The files that can be told to use another, each with its name for the other one.
+    /// The files that can be edited to use `kept`, each with the name by which it requests `other`.
     pub users: Vec<(PathBuf, OsString)>,
 }
 
@@ -105,7 +107,7 @@ impl Problem for LoadedTwice {
     fn advice(&self) -> Advice {
         Advice::risk(
             Code::SymbolClash,
-            "link every user against one of the two files, or make the other a symbolic link to it",
+            "link everything against one of the two files, or make the other a symbolic link to it",
         )
         .with("loaded", &self.first)
         .with("and", &self.second)

@@ -1,9 +1,9 @@
-//! Does each call reach the definition that it is meant for?
+//! Rules that each call reaches the definition that it is meant for, and that no library is loaded twice.
 
 use torch_link_guard_loader::os::Lookup;
 use torch_link_guard_loader::process::{FoundBy, Object};
 
-use super::clash_messages::{ClashCure, LoadedTwice, SymbolClash, TwoLibtorchs, TwoOpenMpRuntimes};
+use super::clash_messages::{ClashFix, LoadedTwice, SymbolClash, TwoLibtorchs, TwoOpenMpRuntimes};
 use crate::catalog;
 use crate::catalog::ProcessExt;
 use crate::facts::{Clash, Facts, Program};
@@ -34,32 +34,33 @@ fn calls_stay_on_their_side(program: &Program) -> Vec<SymbolClash> {
         loser: objects[clash.loser].path.clone(),
         caller: objects[clash.caller].file_name(),
         names: clash.names.clone(),
-        cure: cure(program, clash),
+        fix_kind: fix_kind(program, clash),
     };
     program.clashes.iter().map(problem).collect()
 }
 
-fn cure(program: &Program, clash: &Clash) -> ClashCure {
+fn fix_kind(program: &Program, clash: &Clash) -> ClashFix {
     let (process, winner) = (&program.process, &program.process.objects[clash.winner]);
     if winner.found_by == FoundBy::Preload {
-        ClashCure::Unload(Provenance::of(process, winner))
+        ClashFix::StopPreloading(Provenance::of(process, winner))
     } else if clash.winner == 0 {
-        ClashCure::HideInProgram
+        ClashFix::HideInProgram
     } else if clash.is_mutual {
         let own = if clash.libtorch_loses {
             clash.winner
         } else {
             clash.loser
         };
-        ClashCure::Isolate {
+        ClashFix::Isolate {
             library: process.objects[own].file_name(),
         }
     } else {
-        ClashCure::LinkLoserFirst
+        ClashFix::LinkLoserFirst
     }
 }
 
-/// Where every lookup goes through all libraries, only the first runtime is ever called.
+/// Reports a second OpenMP runtime. It is harmless on a system where every lookup searches all libraries, because only
+/// the first runtime is ever called.
 fn has_one_openmp_runtime(program: &Program) -> Option<TwoOpenMpRuntimes> {
     let process = &program.process;
     let conventions = process.platform.os.conventions();

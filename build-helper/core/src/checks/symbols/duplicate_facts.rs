@@ -9,10 +9,10 @@ use crate::catalog;
 
 const COMPARED_CODE: u64 = 1 << 20;
 
-/// Each copy of an operator library registers its operators, and libtorch refuses the second.
+/// Finds two copies of one operator library. Each copy registers its operators, and libtorch refuses the second.
 pub fn read(loader: &Loader) -> Option<(usize, usize)> {
     let process = loader.process();
-    // A repaired wheel's copy has another name inside, and the same code.
+    // The copy in a repaired wheel has another SONAME, but the same code.
     let code = |index: usize| {
         let binary = loader.binary(index)?;
         let range = binary.section(Section::Code)?;
@@ -31,7 +31,7 @@ pub fn read(loader: &Loader) -> Option<(usize, usize)> {
     })
 }
 
-/// Finds two libraries that each hold libtorch's operators, whatever their names and releases.
+/// Finds two libraries that each contain libtorch's operators, whatever their names and releases.
 pub fn of_libtorch(loader: &Loader) -> Option<(usize, usize)> {
     let libraries = loader.process().indexed_libraries();
     let mut by_exports = HashMap::new();

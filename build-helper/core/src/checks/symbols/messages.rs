@@ -1,4 +1,4 @@
-//! Symbols and symbol versions that no loaded library has.
+//! Messages for symbols and symbol versions that no loaded library defines.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use torch_link_guard_loader::process::FoundBy;
 use torch_link_guard_loader::{libraries, paths};
 
 use crate::catalog;
-use crate::checks::install::messages::age;
+use crate::checks::install::messages::abi_name;
 use crate::remedy::fix::Fix;
 use crate::remedy::installer::{Reinstall, reinstall_or};
 use crate::remedy::script::Script;
@@ -16,25 +16,25 @@ use crate::report::code::Code;
 use crate::report::evidence::{Chain, Provenance, few, few_symbols, mangled};
 use crate::report::problem::{Advice, Impact, Problem};
 
-/// The library that is likely too old for its user.
+/// The library that is probably too old for the file that imports from it.
 #[derive(Debug)]
 pub(crate) struct Culprit {
     pub library: Provenance,
     pub stem: String,
-    /// Its release, and the package that it came with.
+    /// The library's release, and the package that it came with.
     pub origin: Option<String>,
     pub is_needed_by_libtorch: bool,
     pub upgrade: Upgrade,
 }
 
-/// The way to a copy that has what the loaded one lacks.
+/// How to get a copy of the library that has the missing symbols or versions.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Upgrade {
-    /// The search would have found another copy after this one.
-    Unhide,
-    /// This file is the one, and lacks only that name.
+    /// Stop the loaded copy from hiding another one, which the search would find next.
+    StopHiding,
+    /// Link this file, which is the right copy, to the name under which it is requested.
     Link(PathBuf, OsString),
-    /// With whether this shell's variable can do it.
+    /// Load this copy first. The flag says whether setting a variable in the current shell can do that.
     Preload(PathBuf, bool),
     NewerSystem,
     Reinstall(Reinstall),
@@ -45,27 +45,28 @@ impl Culprit {
     fn advice(&self, code: Code, user: &Chain) -> Advice {
         let (name, user_name) = (self.library.name(), user.last());
         let fix: Fix = match &self.upgrade {
-            Upgrade::Unhide => self.library.removal(),
-            Upgrade::Link(file, name) => Fix::run("the right copy is there under another name; add this one", [Script::HOST.link(file, name)]),
+            Upgrade::StopHiding => self.library.removal(),
+            Upgrade::Link(file, name) => Fix::run("the right copy is there under another name; add a link with the expected name", [Script::HOST.link(file, name)]),
             Upgrade::Preload(file, is_this_shell) => {
                 let variable = self.library.os.system().rule_name(FoundBy::Preload);
-                let purpose = format!("{} has it: link that one first, or name it in {variable}", file.display());
+                let purpose = format!("{} has what is missing: link that copy first, or name it in {variable}", file.display());
                 Fix::run(purpose, Script::HOST.append(variable, &[file]).filter(|_| *is_this_shell))
             }
             Upgrade::NewerSystem => format!("run on a newer system, or use a build of {user_name} for this one").into(),
             Upgrade::Reinstall(reinstall) => reinstall.fix(),
             Upgrade::Rebuild => format!("use the {name} that {user_name} was built against, or rebuild {user_name} against this one").into(),
         };
-        let is_libtorchs = self.is_needed_by_libtorch || user.passes_through_libtorch;
+        let belongs_to_libtorch = self.is_needed_by_libtorch || user.passes_through_libtorch;
         Advice::fault(code, fix)
             .with("loaded", &self.library)
             .with_any("version", self.origin.as_ref())
             .with_any(
                 "cause",
-                (self.upgrade == Upgrade::Unhide).then(|| format!("that {name} hides another")),
+                (self.upgrade == Upgrade::StopHiding)
+                    .then(|| format!("that {name} hides another copy")),
             )
             .with("needed by", user)
-            .following_if(is_libtorchs, Code::LibraryShadowed)
+            .following_if(belongs_to_libtorch, Code::LibraryShadowed)
             .following_if(catalog::is_cudnn(&self.stem), Code::CudnnVersionMismatch)
     }
 }
@@ -102,13 +103,13 @@ impl Problem for SymbolsMissing {
 
 #[derive(Debug, Error)]
 #[error("no library defines {}, which {} needs{}", few_symbols(names), user.last(),
-    if *.host_may_define { "; that is fine if the program that loads it does" } else { "" })]
+    if *.host_may_define { "; that is fine if the program that loads it has the definition" } else { "" })]
 pub(crate) struct SymbolsUndefined {
     pub suspect: Option<Culprit>,
     pub user: Chain,
     pub names: Vec<String>,
     pub host_may_define: bool,
-    /// For symbols that an earlier release of some library had.
+    /// How to install an earlier release of a library that still had these symbols.
     pub downgrade: Option<Reinstall>,
 }
 
@@ -136,7 +137,7 @@ impl Problem for SymbolsUndefined {
 }
 
 #[derive(Debug, Error)]
-#[error("{} was compiled for the {} C++ ABI, and this libtorch has the {} one", user.last(), age(!*.libtorch_is_new), age(*.libtorch_is_new))]
+#[error("{} was compiled for the {} C++ ABI, and this libtorch has the {} one", user.last(), abi_name(!*.libtorch_is_new), abi_name(*.libtorch_is_new))]
 pub(crate) struct OtherCxxAbi {
     pub user: Chain,
     pub names: Vec<String>,
@@ -161,9 +162,9 @@ impl Problem for OtherCxxAbi {
 #[derive(Debug, Error)]
 #[error("{} is a part of another glibc, and does not work with this system's", parts[0].name())]
 pub(crate) struct StrayGlibcParts {
-    /// At least one.
+    /// The stray glibc libraries. The list is never empty.
     pub parts: Vec<Provenance>,
-    /// The program has to search their folder for other libraries.
+    /// Whether the program has to search their folder for other libraries.
     pub is_folder_needed: bool,
     pub user: Chain,
     /// The versions or symbols that `user` lacks.
@@ -173,13 +174,13 @@ pub(crate) struct StrayGlibcParts {
 
 impl Problem for StrayGlibcParts {
     fn advice(&self) -> Advice {
-        let put_aside = |part: &Provenance| {
+        let move_away = |part: &Provenance| {
             Script::HOST.rename(&part.path, &paths::with_suffix(&part.path, ".stray"))
         };
         let fix = match self.is_folder_needed {
             true => Fix::run(
                 "move it away, so that the system's own is loaded",
-                self.parts.iter().map(put_aside),
+                self.parts.iter().map(move_away),
             ),
             false => self.parts[0].removal(),
         };
@@ -210,7 +211,7 @@ impl Problem for TablesDamaged {
     fn advice(&self) -> Advice {
         Advice::fault(
             Code::LibraryInvalid,
-            reinstall_or(&self.reinstall, "replace that file with a whole copy"),
+            reinstall_or(&self.reinstall, "replace that file with an intact copy"),
         )
         .with("file", self.path.display())
         .with("needed by", &self.library)

@@ -1,4 +1,4 @@
-//! Does every import find its symbol, in the version that it needs?
+//! Rules that every imported symbol is defined, in the version that the importer needs.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ use crate::catalog;
 use crate::catalog::ProcessExt;
 use crate::checks::extensions::rules::is_for_other_libtorch;
 use crate::checks::libraries::glibc_rules::{
-    glibc_is_one_release, is_about_stray, stray_glibc_parts,
+    glibc_is_one_release, involves_stray_glibc, stray_glibc_parts,
 };
 use crate::facts::{Facts, FoundCopy, Program};
 use crate::remedy::installer::{Installer, Reinstall};
@@ -24,7 +24,7 @@ use crate::report::demangle::demangle;
 use crate::report::evidence::{Chain, Provenance};
 use crate::report::problem::{Problems, Scope};
 
-/// Of errors, and again of warnings.
+/// The most errors to report, and separately the most warnings.
 const MOST_REPORTED: usize = 20;
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
@@ -32,7 +32,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
         return;
     };
     let (process, mut errors, mut warnings) = (&program.process, 0, 0);
-    let mut of_other_abi = HashSet::new();
+    let mut with_other_abi = HashSet::new();
     let strays = stray_glibc_parts(process);
     problems.add(Scope::Process, glibc_is_one_release(process, &strays));
     for unbound @ &Unbound {
@@ -48,14 +48,14 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
         }
         let user = || Chain::to(process, object);
         match *error {
-            _ if is_about_stray(unbound, &strays) => continue,
-            BindError::Symbols { .. } if of_other_abi.contains(&object) => continue,
+            _ if involves_stray_glibc(unbound, &strays) => continue,
+            BindError::Symbols { .. } if with_other_abi.contains(&object) => continue,
             BindError::Symbols {
                 ref names,
                 provider,
             } => {
                 if let Some(problem) = other_abi(program, object, names) {
-                    of_other_abi.insert(object);
+                    with_other_abi.insert(object);
                     problems.add(Scope::Process, [problem]);
                 } else if let Some(library) =
                     provider.or(suspect.filter(|&library| is_to_blame(program, library, names)))
@@ -110,11 +110,11 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     }
 }
 
-/// A library is blamed once. While any library is missing, nothing is known about symbols that
-/// none defines, since that one may.
+/// Returns the binding errors, with one for each library at fault. While any library is missing, undefined symbols are
+/// left out, since the missing library may define them.
 fn once_per_culprit(program: &Program) -> impl Iterator<Item = &Unbound> {
     let process = &program.process;
-    let is_whole = process.failures.iter().all(|failure| {
+    let has_all_libraries = process.failures.iter().all(|failure| {
         failure.timing == Timing::Optional
             || catalog::is_driver(&failure.stem)
             || loaded_later(process, failure).is_some()
@@ -126,7 +126,7 @@ fn once_per_culprit(program: &Program) -> impl Iterator<Item = &Unbound> {
         .filter(move |unbound| match unbound.error {
             // Each user of libtorch may have been built for another release.
             BindError::Symbols { provider: None, .. } => {
-                is_whole
+                has_all_libraries
                     && unbound.suspect.is_none_or(|library| {
                         catalog::is_torch(&process.objects[library].stem) || blamed.insert(library)
                     })
@@ -142,7 +142,7 @@ fn once_per_culprit(program: &Program) -> impl Iterator<Item = &Unbound> {
         })
 }
 
-/// A library under inspection runs inside some host, which may define what is missing here.
+/// Whether the examined file is a library. It will run inside some host program, which may define the missing symbols.
 fn has_host(program: &Program) -> bool {
     program.process.program().kind == Kind::Library
 }
@@ -151,12 +151,12 @@ fn is_to_blame(program: &Program, suspect: usize, names: &[String]) -> bool {
     let is_known =
         |name: &String| libraries::is_host_symbol(name) || catalog::was_dropped_by_mkl(name);
     let stem = &program.process.objects[suspect].stem;
-    let is_beyond_hosts = catalog::nvidia_component(stem).is_some()
+    let cannot_come_from_host = catalog::nvidia_component(stem).is_some()
         || names.iter().any(|name| catalog::is_torch_symbol(name));
-    !names.iter().any(is_known) && (is_beyond_hosts || !has_host(program))
+    !names.iter().any(is_known) && (cannot_come_from_host || !has_host(program))
 }
 
-/// The two ABIs spell `std::string` differently in a name.
+/// Detects imports that were compiled for the other C++ ABI. The two ABIs mangle `std::string` differently.
 fn other_abi(program: &Program, user: usize, names: &[String]) -> Option<OtherCxxAbi> {
     let (process, libtorch_is_new) = (&program.process, program.hints.libtorch_has_new_abi?);
     let is_foreign = |name: &&String| match name.contains("cxx11") {
@@ -194,7 +194,7 @@ fn undefined(
         .collect();
     names.sort_by_key(|name| !catalog::is_torch_symbol(name));
     let first = names.first()?;
-    let (is_torch, is_of_mkl) = (
+    let (is_torch, is_mkl_symbol) = (
         catalog::is_torch_symbol(first),
         catalog::was_dropped_by_mkl(first),
     );
@@ -204,16 +204,16 @@ fn undefined(
     let suspect = suspect
         .or(from_environment)
         .or_else(libtorch)
-        .filter(|_| !is_of_mkl && !libraries::is_python_symbol(first));
+        .filter(|_| !is_mkl_symbol && !libraries::is_python_symbol(first));
     let conda = program
         .package_manager
         .as_ref()
         .map(|manager| &manager.installer)
-        .filter(|installer| is_of_mkl && matches!(installer, Installer::Conda { .. }));
+        .filter(|installer| is_mkl_symbol && matches!(installer, Installer::Conda { .. }));
     Some(SymbolsUndefined {
         suspect: suspect.map(|index| culprit(program, index, user)),
         user: Chain::to(process, user),
-        host_may_define: has_host && !is_torch && !is_of_mkl,
+        host_may_define: has_host && !is_torch && !is_mkl_symbol,
         downgrade: conda.map(|installer| Reinstall {
             installer: installer.clone(),
             packages: vec!["mkl<2024.1".to_owned()],
@@ -244,20 +244,22 @@ fn upgrade(program: &Program, index: usize, user: usize) -> Upgrade {
             paths::name_of(library.name.as_ref()).to_owned(),
         );
     } else if program.copies.hiding_another.contains(&index) {
-        return Upgrade::Unhide;
+        return Upgrade::StopHiding;
     } else if libraries::is_glibc(&library.stem) {
         return Upgrade::NewerSystem;
     } else if catalog::is_torch(&library.stem) {
         // The same libtorch again would lack the same symbols, and a part of another does not mix with it.
         return Upgrade::Rebuild;
     }
-    // The pinned copy suits libtorch, and need not suit any other user.
+    // The release that libtorch's package requires suits libtorch, but need not suit any other importer.
     let reinstall = reinstall(program, &library.name).filter(|_| process.in_libtorch()[user]);
     match (
         reinstall,
         better.filter(|_| process.platform.os.conventions().lookup == Lookup::Everywhere),
     ) {
-        (Some(reinstall), None) => Upgrade::Reinstall(newer(program, index, reinstall)),
+        (Some(reinstall), None) => {
+            Upgrade::Reinstall(require_newer_release(program, index, reinstall))
+        }
         (_, Some(FoundCopy::Elsewhere(file))) => {
             Upgrade::Preload(file.clone(), process.shell_entries.is_some())
         }
@@ -265,8 +267,9 @@ fn upgrade(program: &Program, index: usize, user: usize) -> Upgrade {
     }
 }
 
-/// conda's record is of the very build that falls short, where that is the one loaded.
-fn newer(program: &Program, index: usize, mut reinstall: Reinstall) -> Reinstall {
+/// Asks conda for a newer release if the loaded library is conda's own. Reinstalling the recorded release would bring
+/// back the same outdated file.
+fn require_newer_release(program: &Program, index: usize, mut reinstall: Reinstall) -> Reinstall {
     let library = &program.process.objects[index];
     if let Some(owner) = program
         .hints

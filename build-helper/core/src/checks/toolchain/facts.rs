@@ -1,4 +1,4 @@
-//! The C++ compiler that torch-sys will use, and what libtorch's headers ask of it.
+//! Probes the C++ compiler that torch-sys will use, and reads what libtorch's headers require of it.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use torch_link_guard_loader::files;
 use torch_link_guard_loader::platform::Target;
 use torch_link_guard_loader::version::Version;
 
-/// Values of `__cplusplus`, `__GNUC__` and `__clang_major__`.
+/// The values of the macros `__cplusplus`, `__GNUC__` and `__clang_major__`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Levels {
     pub language: Option<u32>,
@@ -16,6 +16,7 @@ pub struct Levels {
     pub clang: Option<u32>,
 }
 
+/// What happened when the compiler was asked for its predefined macros.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
     Absent,
@@ -26,17 +27,17 @@ pub enum Answer {
 #[derive(Clone, Debug)]
 pub struct Compiler {
     pub program: PathBuf,
-    /// The variable that names it.
+    /// The environment variable that names the compiler.
     pub variable: Option<String>,
-    /// The 17 of `-std=c++17`.
+    /// The C++ standard that the compiler was asked for, such as 17 for `-std=c++17`.
     pub standard: u32,
     pub answer: Answer,
-    /// Below these the headers stop with `#error`.
+    /// The lowest levels that libtorch's headers accept. Below them, the headers stop with `#error`.
     pub demanded: Levels,
 }
 
 impl Compiler {
-    /// None where `cc` does not know the target.
+    /// Runs the compiler for `target`. Returns `None` if the `cc` crate does not know the target.
     pub fn probe(
         target: Target,
         standard: u32,
@@ -68,12 +69,12 @@ impl Compiler {
             .cargo_warnings(false)
             .cargo_debug(false);
         // `cc` sees this process's variables, but not those from Cargo's configuration.
-        let is_unseen = |name: &&String| {
+        let is_hidden_from_cc = |name: &&String| {
             Environment::of_process().get_untracked(name) != environment.get_untracked(name)
         };
         let configured = variable
             .as_ref()
-            .filter(is_unseen)
+            .filter(is_hidden_from_cc)
             .and_then(|name| environment.get_untracked(name)?.to_str());
         let mut words = configured
             .into_iter()
@@ -83,15 +84,15 @@ impl Compiler {
         }
         let tool = build.try_get_compiler().ok()?;
         let command = tool.to_command();
-        let question = ["-E", "-dM", "-x", "c++", "-include", "cstddef", "-"];
+        let print_macros = ["-E", "-dM", "-x", "c++", "-include", "cstddef", "-"];
         let arguments: Vec<&OsStr> = words
             .map(OsStr::new)
             .chain(command.get_args())
-            .chain(question.map(OsStr::new))
+            .chain(print_macros.map(OsStr::new))
             .collect();
         let answer = match environment.program(command.get_program()) {
             None => Answer::Absent,
-            // It has no such option.
+            // MSVC has no option that prints the predefined macros.
             Some(_) if tool.is_like_msvc() => Answer::Offers(Levels::default()),
             Some(program) => match environment.ask_in_full(&program, &arguments) {
                 Ok(macros) => Answer::Offers(levels(&macros, |name| format!("#define {name} "))),
@@ -112,13 +113,13 @@ impl Compiler {
         })
     }
 
-    /// Whether it was asked with this standard, and took it.
+    /// Whether the compiler was probed with this standard, and accepted it.
     pub fn takes(&self, standard: u32) -> bool {
         self.standard == standard && matches!(self.answer, Answer::Offers(_))
     }
 
-    /// Whether torch-sys's own flag falls short of the headers, so that no other compiler would do.
-    pub(crate) fn has_too_old_a_standard(&self) -> bool {
+    /// Whether the standard that torch-sys asks for is too old for the headers, so that no other compiler would help.
+    pub(crate) fn standard_is_too_old(&self) -> bool {
         let Answer::Offers(Levels {
             language: Some(offered),
             ..
@@ -133,6 +134,7 @@ impl Compiler {
     }
 }
 
+/// Reads the number that follows `label(macro)` in `text`, for each of the three macros.
 fn levels(text: &str, label: impl Fn(&str) -> String) -> Levels {
     let number = |name: &str| Version::after(text, &label(name)).map(|number| number.major());
     Levels {

@@ -1,4 +1,4 @@
-//! What keeps torch-sys's build script from its end.
+//! Messages for the problems that make torch-sys's build script fail.
 
 use std::path::PathBuf;
 
@@ -15,10 +15,10 @@ use crate::report::problem::{Advice, Impact, Problem};
 #[error("torch-sys will not compile: {} {fault}", program.display())]
 pub(crate) struct CompilerUnsuitable {
     pub program: PathBuf,
-    /// The variable that names it.
+    /// The environment variable that names the compiler.
     pub variable: Option<String>,
     pub fault: CompilerFault,
-    /// The 17 of C++17.
+    /// The C++ standard, such as 17 for C++17.
     pub standard: u32,
     pub is_certain: bool,
 }
@@ -85,7 +85,7 @@ impl Problem for RootUnset {
 }
 
 #[derive(Debug, Error)]
-#[error("{} lacks setuptools, without which torch-sys cannot ask it for libtorch", python.display())]
+#[error("{} lacks setuptools, which torch-sys needs to find libtorch through Python", python.display())]
 pub(crate) struct NoSetuptools {
     pub python: PathBuf,
     pub installer: Option<Installer>,

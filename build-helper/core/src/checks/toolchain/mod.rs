@@ -1,4 +1,4 @@
-//! Checks the C++ compiler that torch-sys needs, and the program's C runtime.
+//! Checks that torch-sys's build script can run, and that the program and libtorch use the same C runtime.
 
 pub mod facts;
 pub mod messages;

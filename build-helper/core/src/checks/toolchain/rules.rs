@@ -1,4 +1,4 @@
-//! Will torch-sys's build script get through?
+//! Rules that torch-sys's build script can find libtorch and compile against it.
 
 use torch_link_guard_loader::platform::Platform;
 
@@ -9,12 +9,12 @@ use crate::remedy::fitness::compiler_fault;
 use crate::report::problem::{Problems, Scope};
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
-    problems.add(Scope::Install, root_is_named(facts));
-    problems.add(Scope::Install, python_can_answer(facts));
+    problems.add(Scope::Install, libtorch_variable_is_set(facts));
+    problems.add(Scope::Install, python_has_setuptools(facts));
     problems.add(Scope::Install, compiler_suits_headers(facts));
 }
 
-fn root_is_named(facts: &Facts) -> Option<RootUnset> {
+fn libtorch_variable_is_set(facts: &Facts) -> Option<RootUnset> {
     let (install, torch_sys) = (facts.install.as_ref()?, facts.project.torch_sys.as_ref()?);
     (install.variables.lack_root && !torch_sys.can_download).then(|| RootUnset {
         libtorch: chosen(install),
@@ -22,7 +22,7 @@ fn root_is_named(facts: &Facts) -> Option<RootUnset> {
     })
 }
 
-fn python_can_answer(facts: &Facts) -> Option<NoSetuptools> {
+fn python_has_setuptools(facts: &Facts) -> Option<NoSetuptools> {
     let manager = facts.package_manager();
     Some(NoSetuptools {
         python: facts.install.as_ref()?.python_without_setuptools.clone()?,
@@ -38,14 +38,14 @@ fn compiler_suits_headers(facts: &Facts) -> Option<CompilerUnsuitable> {
     let compiler = install
         .compiler
         .as_ref()
-        .filter(|compiler| !compiler.has_too_old_a_standard())?;
+        .filter(|compiler| !compiler.standard_is_too_old())?;
     let fault = compiler_fault(&compiler.answer, compiler.demanded)?;
     Some(CompilerUnsuitable {
         program: compiler.program.clone(),
         variable: compiler.variable.clone(),
         fault,
         standard: compiler.standard,
-        // A cross build may get its compiler from a wrapper of Cargo's.
+        // A cross build may get its compiler from a tool that wraps Cargo.
         is_certain: facts.is_inspection() && install.target.platform == Platform::host(),
     })
 }
@@ -78,7 +78,7 @@ mod tests {
     }
 
     #[test]
-    fn the_compiler_is_blamed_only_for_its_own_shortfall() {
+    fn the_compiler_is_not_blamed_for_an_old_torch_sys() {
         assert_eq!(fault(20, 202_002, 4, Some(14)), None);
         assert!(matches!(
             fault(20, 201_709, 10, None),

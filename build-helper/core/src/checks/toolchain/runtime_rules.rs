@@ -1,4 +1,4 @@
-//! Do the program and libtorch use the same C runtime?
+//! The rule that the program and libtorch use the same C runtime.
 
 use torch_link_guard_loader::libraries;
 use torch_link_guard_loader::libraries::MsvcRuntime;
@@ -13,7 +13,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Process, c_runtimes_agree(facts));
 }
 
-/// Microsoft's debug and release runtimes lay out C++ types differently.
+/// Reports a mix of Microsoft's debug and release runtimes, which lay out C++ types differently.
 fn c_runtimes_agree(facts: &Facts) -> Option<MixedRuntimes> {
     let process = &facts.examined_program()?.process;
     let runtime = |object: &Object| {
@@ -39,10 +39,10 @@ mod tests {
 
     #[test]
     fn debug_and_release_runtimes_do_not_mix() {
-        for (of_libtorch, is_mixed) in [("msvcp140.dll", false), ("msvcp140d.dll", true)] {
+        for (libtorch_runtime, is_mixed) in [("msvcp140.dll", false), ("msvcp140d.dll", true)] {
             let mut facts = cuda_program();
             facts.link(0, "vcruntime140.dll", Resolution::System);
-            facts.link(1, of_libtorch, Resolution::System);
+            facts.link(1, libtorch_runtime, Resolution::System);
             assert_eq!(c_runtimes_agree(&facts).is_some(), is_mixed);
         }
     }

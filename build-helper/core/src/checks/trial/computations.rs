@@ -1,7 +1,7 @@
-//! The small computations of a trial.
+//! Defines the small computations that a trial runs.
 //!
-//! Each is a TorchScript file whose `__setstate__` computes and compares, so loading the file runs it.
-//! That way one function of libtorch serves every release and every device.
+//! Each is a TorchScript file whose `__setstate__` computes a result and compares it, so loading the file runs it. That
+//! way one function of libtorch is enough for every release and every device.
 
 use std::io;
 use std::path::Path;
@@ -17,12 +17,13 @@ pub enum Computation {
     Bessel,
 }
 
-/// The side of the square matrices.
+/// The number of rows and columns in the square matrices.
 const SIDE: usize = 32;
-/// The inputs are small whole numbers, so a sound result is far closer than this, even with TensorFloat-32.
+/// The largest error that passes. The inputs are small whole numbers, so a correct result is far closer than this, even
+/// with TensorFloat-32.
 const TOLERANCE: f64 = 0.05;
 
-/// The input at a position. `CODE` computes the same numbers as `x`.
+/// Returns the input at a position. `CODE` computes the same numbers in its variable `x`.
 fn input(index: usize) -> f64 {
     (index * 7 % 11) as f64 - 5.0
 }
@@ -81,7 +82,7 @@ impl Computation {
             Self::Convolution => {
                 "torch.conv2d(torch.reshape(x, [2, 8, 8, 8]), torch.reshape(torch.narrow(x, 0, 0, 288), [4, 8, 3, 3]))"
             }
-            // The smaller of row and column, counted from 1, has a triangle of ones as its factor.
+            // The matrix of min(row, column), counted from 1, has a triangle of ones as its Cholesky factor.
             Self::Cholesky => {
                 "torch.linalg_cholesky(torch.cumsum(torch.triu(torch.ones_like(square)), 0))"
             }

@@ -1,4 +1,4 @@
-//! Carries a plan out, and reads the child's answers back into steps.
+//! Runs a trial's plan in a child process, and turns the child's answers into a result for each step.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,18 +18,18 @@ use crate::catalog::{Backend, OsExt, ProcessExt};
 use crate::facts::Facts;
 
 const TIME_FOR_STEP: Duration = Duration::from_secs(30);
-/// The driver may have to compile PTX first.
+/// The time limit for a step on the GPU, where the driver may have to compile PTX first.
 const TIME_FOR_GPU_STEP: Duration = Duration::from_secs(180);
-/// A model gets one more second for each of this many bytes.
+/// Loading a model gets one extra second for each time that this many bytes fit into its size.
 const MODEL_BYTES_PER_SECOND: u64 = 10 << 20;
-/// The child may fill this much memory, and twice the size of its models.
+/// The child may use this much memory, plus twice the size of its models.
 const MEMORY: u64 = 4 << 30;
 
-/// A sound child needs less than this beside its models.
+/// A healthy child needs less memory than this, apart from its models.
 const EXPECTED_MEMORY: u64 = 1 << 30;
 const SCRATCH_PREFIX: &str = "torch-link-guard-trial-";
 
-/// All that a trial found out.
+/// Everything that a trial found out.
 #[derive(Debug, Default)]
 pub struct Finding {
     pub report: TrialReport,
@@ -77,7 +77,8 @@ pub fn run(facts: &Facts, options: &Options, environment: &Environment) -> Findi
     finding
 }
 
-/// A large model is first tried without its weights. If that fails, only the whole file can tell why.
+/// Runs the plan. A large model is first tried without its weights. If that fails, the plan runs again with the real
+/// file, since only that can show the cause.
 fn execute(
     plan: &Plan,
     mut launch: Launch,
@@ -85,7 +86,7 @@ fn execute(
     options: &Options,
 ) -> io::Result<Finding> {
     let scratch = Scratch::create(options.temporary_folder)?;
-    // libtorch unpacks an AOTInductor package there, and leaves it after a failure.
+    // libtorch unpacks a compiled model into TMPDIR, and leaves the files behind after a failure.
     launch
         .variables
         .push(("TMPDIR".into(), scratch.0.clone().into()));
@@ -132,7 +133,7 @@ fn execute(
     }
 }
 
-/// `file` is where the step may write a TorchScript file of its own.
+/// Returns the runner's tasks for a step. The step may write a TorchScript file of its own to `file`.
 fn tasks_of(step: &Step, plan: &Plan, start: &[Task], file: &Path) -> io::Result<Vec<Task>> {
     let task = |action: Action, path: &Path, name: &str| Task {
         action,
@@ -182,7 +183,7 @@ fn read_outcome(
     outcome: Outcome,
     options: &Options,
 ) -> Finding {
-    let is_unforeseen = |file: &&PathBuf| {
+    let is_unexpected = |file: &&PathBuf| {
         let is_known = plan
             .process
             .objects
@@ -194,7 +195,7 @@ fn read_outcome(
         opened: outcome
             .initialised
             .iter()
-            .filter(is_unforeseen)
+            .filter(is_unexpected)
             .cloned()
             .collect(),
         ..Finding::default()

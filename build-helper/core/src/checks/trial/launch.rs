@@ -1,4 +1,4 @@
-//! Gives the child the libraries and the environment that the verdict is about.
+//! Prepares the trial's child process, with the same libraries and environment that the rules checked.
 
 use std::path::{Path, PathBuf};
 
@@ -35,7 +35,7 @@ pub(super) fn prepare(
     conventions
         .preload
         .inspect(|(name, _)| environment.remove(name));
-    // A kernel from the cache would spare libtorch the use of NVRTC.
+    // With a cached kernel, libtorch would not use NVRTC, which the trial has to test.
     environment.set("USE_PYTORCH_KERNEL_CACHE", "0");
     // AddressSanitizer otherwise ends any program in which another library comes before its own.
     environment.set("ASAN_OPTIONS", "verify_asan_link_order=0");
@@ -49,7 +49,7 @@ pub(super) fn prepare(
         program: plan
             .starts_program()
             .then(|| process.program().file.clone()),
-        // On macOS the library path would beat the paths that the system's own libraries name.
+        // On macOS the library path would override the paths that the system's own libraries name.
         library_path: (!cfg!(target_os = "macos"))
             .then(|| (conventions.library_path.0, library_path(plan))),
         variables: environment
@@ -93,9 +93,10 @@ pub(super) fn prepare(
         name: String::new(),
     };
     let mut tasks = Vec::from_iter(opened.into_iter().map(|path| task(Action::Open, path)));
-    // An empty path stands for the child's program, and gives the step a task in any case.
+    // An empty path stands for the child's own executable, so the step always has at least one task.
     let libtorch = process.libtorch().map(|own| match &own.linkage.soname {
-        // An earlier plug-in may have loaded another file of this name, and glibc then gives that one to all.
+        // An earlier plug-in may have loaded another file with this SONAME, and glibc then uses that one for every
+        // request.
         Some(name) if CAN_PRELOAD => name.into(),
         _ => own.path.clone(),
     });
@@ -120,10 +121,10 @@ fn loader(plan: &Plan, host: &Path) -> Result<Option<PathBuf>, String> {
             .map(|own| Some(own.path.clone()))
             .ok_or(reason.to_owned());
     }
-    let of_host = Binary::open(host)
+    let host_interpreter = Binary::open(host)
         .ok()
         .and_then(|host| host.linkage.interpreter);
-    match of_host.map(PathBuf::from) {
+    match host_interpreter.map(PathBuf::from) {
         Some(loader) if own.is_none_or(|own| files::same_file(&own.path, &loader)) => {
             Ok(Some(loader))
         }
@@ -136,7 +137,7 @@ fn starts_through_glibc(program: &Path) -> bool {
     imports.is_ok_and(|all| all.iter().any(|import| import.name == b"__libc_start_main"))
 }
 
-/// A host lacks the program's own search path, so it gets that as its library path.
+/// Returns the child's library path. It includes the program's own search path, which the host program lacks.
 fn library_path(plan: &Plan) -> Vec<PathBuf> {
     let program = plan.process.program();
     let origin = paths::folder_of(&program.file).to_string_lossy();

@@ -21,8 +21,8 @@ struct Record {
     report: TrialReport,
 }
 
-/// Stands for all that a trial depends on. A library counts by its name and not by its folder,
-/// because a bundle is tried before its files are moved into place.
+/// Hashes everything that a trial depends on. A library counts by its name and not by its folder, because a bundle is
+/// tried before its files are moved into place.
 pub(super) fn key(plan: &Plan, earlier_plug_ins: &[PathBuf]) -> u64 {
     let objects = match plan.level {
         Trial::Program => &plan.process.objects,
@@ -65,7 +65,7 @@ pub(super) fn recall(file: &Path, key: u64) -> Option<TrialReport> {
     })
 }
 
-/// A file that cannot be written costs only the time of another trial.
+/// Records a trial that passed. Write errors are ignored, since they cost only the time of another trial.
 pub(super) fn remember(file: &Path, key: u64, opened: &[PathBuf], report: &TrialReport) {
     let mut records = read(file);
     let opened = opened

@@ -1,4 +1,4 @@
-//! Trials that failed, or that did not get to their end.
+//! Messages for trials that failed, did not finish or were skipped.
 
 use thiserror::Error;
 
@@ -9,7 +9,8 @@ use crate::report::problem::{Advice, Impact, Problem};
 
 const EXPORT_WITH_THIS_RELEASE: &str = "export the model with the release of PyTorch that this libtorch belongs to, or use the libtorch of the release that exported it";
 
-/// Each fix, after the phrases that call for it in a message or an exit status. The first match is taken.
+/// Pairs of phrases and the fix that they call for. The phrases are sought in the child's message and exit status, and
+/// the first match is taken.
 const KNOWN_FAILURES: &[(&[&str], &str)] = &[
     (
         &[
@@ -36,7 +37,7 @@ const KNOWN_FAILURES: &[(&[&str], &str)] = &[
     ),
     (
         &["File already exists in database"],
-        "two files hold the code generated from one .proto file: keep it in only one of them, or rename yours",
+        "two files contain the code generated from one .proto file: keep it in only one of them, or rename yours",
     ),
     (
         &["could not be converted to any of the known types"],
@@ -89,7 +90,7 @@ const KNOWN_FAILURES: &[(&[&str], &str)] = &[
     ),
 ];
 
-/// These apply only to the loading of a model.
+/// Further pairs of phrases and fixes, which apply only to the loading of a model.
 const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
     (
         &["required keyword attribute 'value'", "ConstantMKLDNNTensor"],
@@ -110,7 +111,7 @@ const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
     ),
     (
         &["but found", "expected a valid token", "ill formed octal"],
-        "PyTorch wrote code that it cannot read back: give each module and attribute an ASCII name that is no keyword, and export again with LC_ALL=C",
+        "PyTorch wrote code that it cannot read back: give each module and attribute an ASCII name that is not a keyword, and export again with LC_ALL=C",
     ),
     (
         &["Didn't find engine for operation", "NoQEngine"],
@@ -121,7 +122,7 @@ const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
 #[derive(Debug, Error)]
 #[error("{}", match &stop.step {
     Step::Start => "the process dies as it starts, before any `main` could run".to_owned(),
-    Step::Backend => "the GPU backend was really started, and is not in use".to_owned(),
+    Step::Backend => "the GPU backend was loaded in the trial, but libtorch does not use it".to_owned(),
     Step::OnCpu(computation) => format!("libtorch cannot compute a {} on the CPU", computation.title()),
     Step::Gpu => "NVIDIA's driver cannot be started".to_owned(),
     Step::OnGpu(computation) => format!("libtorch cannot compute a {} on the GPU, through {}", computation.title(), computation.cuda_library()),
@@ -129,19 +130,20 @@ const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
 })]
 pub struct TrialFailed {
     pub stop: Stop,
+    /// Whether the failure is expected or not final, and so is only a remark.
     pub is_excused: bool,
-    /// The libraries were started without the program that loads them.
+    /// Whether the libraries were started without the program that loads them.
     pub lacks_program: bool,
 }
 
 impl Problem for TrialFailed {
     fn advice(&self) -> Advice {
         let stop = &self.stop;
-        let text = format!("{} {}", stop.message, ending(stop));
-        let of_models = KNOWN_MODEL_FAILURES
+        let text = format!("{} {}", stop.message, describe_end(stop));
+        let model_failures = KNOWN_MODEL_FAILURES
             .iter()
             .filter(|_| stop.step.model().is_some());
-        let mut known = of_models.chain(KNOWN_FAILURES);
+        let mut known = model_failures.chain(KNOWN_FAILURES);
         let known = known.find(|(phrases, _)| phrases.iter().any(|phrase| text.contains(phrase)));
         let fix = known.map_or_else(
             || match stop.step {
@@ -170,9 +172,11 @@ impl Problem for TrialUnfinished {
                 "that step needs a GPU: run `torch-link-guard doctor` on a machine that has one"
             }
             (_, End::OutOfTime(_)) => {
-                "try again when the machine is less busy, in a build after touching build.rs;\nif it stops at the same place, your program will hang there too"
+                "try again when the machine is less busy (to repeat it in a build, touch build.rs);\nif it stops at the same place, your program will hang there too"
             }
-            _ => "try again when the machine has more to spare, in a build after touching build.rs",
+            _ => {
+                "try again when the machine has more free resources (to repeat it in a build, touch build.rs)"
+            }
         };
         with_evidence(Advice::risk(Code::TrialUnverified, fix), &self.0)
     }
@@ -196,11 +200,11 @@ fn with_evidence(advice: Advice, stop: &Stop) -> Advice {
             "message",
             Some(&stop.message).filter(|text| !text.is_empty()),
         )
-        .with("ended", ending(stop))
+        .with("ended", describe_end(stop))
         .with_any("in", stop.file.as_ref().map(|file| file.display()))
 }
 
-fn ending(stop: &Stop) -> String {
+fn describe_end(stop: &Stop) -> String {
     match stop.end {
         End::Exited(status) => format!("with {status}"),
         End::Killed => "when it was killed from outside, as when memory runs out".to_owned(),

@@ -1,7 +1,7 @@
-//! The trial: libtorch really starts in a child process, computes, and loads the models.
+//! The trial starts libtorch in a child process, runs small computations and loads the models.
 //!
-//! `plan` turns the facts into steps, `execution` has the runner crate carry them out, and
-//! `report` holds what happened. The problems that follow are in `rules::trial`.
+//! `plan` turns the facts into steps, `execution` has the runner crate carry them out, and `report` holds what
+//! happened. `rules` turns the outcome into problems.
 
 mod computations;
 mod execution;

@@ -19,9 +19,9 @@ use crate::settings::choices::Trial;
 /// What an entry point provides for a trial.
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
-    /// A program of ours that calls [`serve_if_asked`](super::serve_if_asked).
+    /// The host program, which calls [`serve_if_asked`](super::serve_if_asked).
     pub host: &'a Path,
-    /// The trial makes a folder of its own in this one, and removes it again.
+    /// The folder in which the trial creates, and later removes, a folder of its own.
     pub temporary_folder: &'a Path,
     /// A file that remembers which trials have passed, so that they need not run again.
     pub memory: Option<&'a Path>,
@@ -32,7 +32,7 @@ pub struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    /// A trial on the CPU that always runs, and cannot be cancelled.
+    /// Returns the options for a trial on the CPU that always runs, and cannot be cancelled.
     pub fn new(host: &'a Path, temporary_folder: &'a Path) -> Self {
         Self {
             host,
@@ -53,7 +53,7 @@ pub(super) struct Plan<'a> {
     pub not_run: Vec<(Step, String)>,
 }
 
-/// Before the link there is no program, so its libraries are all that can start.
+/// Returns the level of the trial. Before the link there is no program, so only its libraries can be started.
 pub(super) fn level_of(facts: &Facts) -> Trial {
     match facts.settings.trial {
         Trial::Program if facts.link_command.is_none() && facts.linked.is_some() => {
@@ -64,7 +64,7 @@ pub(super) fn level_of(facts: &Facts) -> Trial {
 }
 
 impl<'a> Plan<'a> {
-    /// The error is the reason why no step can run.
+    /// Plans the steps. The error says why no step can run.
     pub fn new(facts: &'a Facts, options: &Options) -> Result<Self, String> {
         let (level, program) = (level_of(facts), facts.program.as_ref());
         let process = &program.ok_or("there is no libtorch to start")?.process;
@@ -78,14 +78,14 @@ impl<'a> Plan<'a> {
         };
         let computations = Computation::ON_CPU.map(Step::OnCpu);
         let backend = process.backend().map(|_| Step::Backend);
-        let reject_reason = plan.obstacle_to_calls();
+        let skip_reason = plan.reason_to_skip_calls();
         if let Some(reason) =
-            reject_reason.filter(|_| process.libtorch().is_none() && level == Trial::Libraries)
+            skip_reason.filter(|_| process.libtorch().is_none() && level == Trial::Libraries)
         {
             return Err(reason.to_owned());
         }
         for step in backend.into_iter().chain(computations) {
-            plan.add(step, reject_reason.map(str::to_owned));
+            plan.add(step, skip_reason.map(str::to_owned));
         }
         let uses_gpu = options.may_use_gpu
             && facts.device() == Some("cuda")
@@ -93,9 +93,9 @@ impl<'a> Plan<'a> {
         let mut on_gpu = Vec::new();
         for examined in &facts.models {
             let path = examined.model.path.clone();
-            let reason = reject_reason
+            let reason = skip_reason
                 .map(str::to_owned)
-                .or_else(|| plan.obstacle_to(examined));
+                .or_else(|| plan.reason_to_skip_model(examined));
             let mut devices = examined
                 .model
                 .parts()
@@ -113,12 +113,12 @@ impl<'a> Plan<'a> {
                 ),
             }
         }
-        if uses_gpu && reject_reason.is_none() {
+        if uses_gpu && skip_reason.is_none() {
             plan.steps.push(Step::Gpu);
             plan.steps.extend(Computation::ON_GPU.map(Step::OnGpu));
             plan.steps.extend(on_gpu);
         } else if options.may_use_gpu && facts.device() != Some("cpu") && facts.device().is_some() {
-            let reason = reject_reason.unwrap_or("only NVIDIA's GPUs are tried");
+            let reason = skip_reason.unwrap_or("only NVIDIA's GPUs are tried");
             plan.add(Step::Gpu, Some(reason.to_owned()));
         }
         Ok(plan)
@@ -129,7 +129,8 @@ impl<'a> Plan<'a> {
         self.level == Trial::Program && self.process.program().kind != Kind::Library
     }
 
-    /// Whether a finished file counts on its program, or a plug-in on its host, for this symbol.
+    /// Whether a symbol is expected to come from a program that the trial does not start: the examined executable, or
+    /// the host of a plug-in.
     pub(crate) fn leaves_to_program(&self, symbol: &str) -> bool {
         let is_named = |unbound: &Unbound| matches!(&unbound.error, BindError::Symbols { names, .. } if names.iter().any(|name| name == symbol));
         let file = self.process.program();
@@ -139,15 +140,15 @@ impl<'a> Plan<'a> {
                 || self.level == Trial::Libraries && is_defined())
     }
 
-    fn add(&mut self, step: Step, reject_reason: Option<String>) {
-        match reject_reason {
+    fn add(&mut self, step: Step, skip_reason: Option<String>) {
+        match skip_reason {
             Some(reason) => self.not_run.push((step, reason)),
             None => self.steps.push(step),
         }
     }
 
     /// Says why the child cannot call into libtorch.
-    fn obstacle_to_calls(&self) -> Option<&'static str> {
+    fn reason_to_skip_calls(&self) -> Option<&'static str> {
         let Some(libtorch) = self.process.libtorch() else {
             let is_static = self
                 .facts
@@ -173,7 +174,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Says why loading this model would prove nothing.
-    fn obstacle_to(&self, examined: &ModelFacts) -> Option<String> {
+    fn reason_to_skip_model(&self, examined: &ModelFacts) -> Option<String> {
         let is_program = self.level == Trial::Program;
         let foreign = examined.operators().find(|(_, provision)| match provision {
             Provision::Libtorch => false,
@@ -192,7 +193,7 @@ impl<'a> Plan<'a> {
         ) {
             Some(format!("it is {}", examined.model.content))
         } else if !examined.loads.iter().all(is_opened) {
-            Some("it holds no library that is ready to load".to_owned())
+            Some("it contains no library that is ready to load".to_owned())
         } else {
             let lacking = examined.lacking_instructions.first();
             lacking.map(|name| format!("this machine's CPU lacks {name}"))

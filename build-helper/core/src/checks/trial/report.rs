@@ -1,4 +1,4 @@
-//! What ran in a trial. The fields are those of the JSON.
+//! The report of what ran in a trial. Its field names are the keys in the JSON output.
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
@@ -19,14 +19,14 @@ pub enum Step {
     /// The driver starts, and names a GPU.
     Gpu,
     OnGpu(Computation),
-    /// An AOTInductor package that was compiled for the GPU.
+    /// A compiled model (an AOTInductor package) for the GPU loads.
     ModelOnGpu(PathBuf),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrialReport {
     pub level: Trial,
-    /// The GPU's name where steps ran on one, and otherwise `cpu`. None if nothing ran.
+    /// The GPU's name if steps ran on one, and otherwise `cpu`. It is `None` if nothing ran.
     pub device: Option<String>,
     /// The steps that ran, in order. Only the last can have failed.
     pub steps: Vec<StepResult>,

@@ -1,4 +1,4 @@
-//! Did the trial fail, or leave something unverified?
+//! Turns a trial that failed, or left something unverified, into a problem.
 
 use super::messages::{TrialFailed, TrialSkipped, TrialUnfinished};
 use super::{Finding, Step, Stop, StopKind};
@@ -10,14 +10,14 @@ use crate::settings::TRIAL;
 use crate::settings::choices::Trial;
 use crate::settings::origin::Origin;
 
-/// `problems` holds what the other rules have found.
+/// Adds the trial's problem, if any, to `problems`, which holds what the other rules have found.
 pub fn check(facts: &Facts, finding: &Finding, problems: &mut Problems) {
     match finding.stop.clone() {
         Some(stop) if stop.kind == StopKind::Fault => {
             let is_excused = is_excused(facts, finding, &stop, problems);
             let lacks_program =
                 stop.step == Step::Start && finding.report.level == Trial::Libraries;
-            // At the level `program`, the hook will try the linked file, and that has the last word.
+            // At the level `program`, the linker hook will try the linked file, and that result is the one that counts.
             let is_early = facts.settings.trial == Trial::Program
                 && matches!(facts.stage, Stage::BuildScript(_));
             let is_excused = is_excused || lacks_program && is_early;
@@ -53,8 +53,8 @@ pub fn check(facts: &Facts, finding: &Finding, problems: &mut Problems) {
     }
 }
 
-/// A failure is no news if the user has allowed an error that may be its cause.
-/// Nor does it count on a GPU other than those that the program is for.
+/// Whether a failure is only a remark: either the user has allowed an error that may be its cause, or it happened on a
+/// GPU that the program is not meant for.
 fn is_excused(facts: &Facts, finding: &Finding, stop: &Stop, problems: &Problems) -> bool {
     let may_be_cause = |scope: Scope, code: Code| match code {
         Code::LibraryInvalid

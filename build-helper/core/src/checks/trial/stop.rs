@@ -1,4 +1,4 @@
-//! Reads why a trial ended before its last step.
+//! Works out why a trial ended before its last step.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,8 @@ use super::report::Step;
 const MOST_LINES: usize = 8;
 const LONGEST_LINE: usize = 800;
 
-/// The C library, the C++ runtime and libtorch say these when an allocation fails. A bug that asks for an absurd size has the same effect.
+/// Phrases that the C library, the C++ runtime and libtorch print when an allocation fails. A bug that asks for an
+/// absurd size has the same effect.
 const SIGNS_OF_NO_MEMORY: [&str; 7] = [
     "bad_alloc",
     "bad allocation",
@@ -20,7 +21,7 @@ const SIGNS_OF_NO_MEMORY: [&str; 7] = [
     "cannot map zero-fill pages",
 ];
 
-/// These tell that the machine or its GPU has nothing more to give.
+/// Phrases which show that the machine or its GPU has run out of some resource.
 const SIGNS_OF_SHORTAGE: [&str; 8] = [
     "out of memory",
     "ALLOC_FAILED",
@@ -32,7 +33,7 @@ const SIGNS_OF_SHORTAGE: [&str; 8] = [
     "paging file is too small",
 ];
 
-/// libtorch and CUDA say these when a library or a model asks for a GPU that it cannot have.
+/// Phrases that libtorch and CUDA print when a library or a model asks for a GPU and none is available.
 const SIGNS_OF_NO_GPU: [&str; 5] = [
     "Found no NVIDIA driver",
     "No CUDA GPUs are available",
@@ -41,6 +42,7 @@ const SIGNS_OF_NO_GPU: [&str; 5] = [
     "No HIP GPUs are available",
 ];
 
+/// Where and why a trial ended early.
 #[derive(Clone, Debug)]
 pub struct Stop {
     pub step: Step,
@@ -65,7 +67,8 @@ pub enum StopKind {
 }
 
 impl Stop {
-    /// `is_programs_symbol` tells whether a program that was not the child would have defined a symbol.
+    /// Classifies the child's end. `is_programs_symbol` says whether a symbol would have been defined by the user's
+    /// program, had that been the child.
     pub(super) fn new(
         step: Step,
         outcome: &Outcome,
@@ -74,7 +77,7 @@ impl Stop {
     ) -> Self {
         let (message, end) = (message_in(&outcome.output), outcome.end);
         let shows = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
-        // Code that does not expect an allocation to fail crashes without a word.
+        // Code that does not expect an allocation to fail crashes without a message.
         let is_out_of_memory =
             outcome.is_memory_scarce && (shows(&SIGNS_OF_NO_MEMORY) || message.is_empty());
         let kind =
@@ -160,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn of_any_other_output_the_end_is_kept() {
+    fn output_without_an_exception_keeps_its_last_lines() {
         let output = format!("{}{}\n", "early\n".repeat(100), "x".repeat(9000));
         let message = message_in(&output);
         assert_eq!(message.lines().count(), MOST_LINES);
