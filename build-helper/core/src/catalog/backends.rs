@@ -10,14 +10,15 @@ pub enum Backend {
 }
 
 pub struct BackendNames {
-    /// As in settings and JSON.
+    /// The backend's name in settings and JSON.
     pub word: &'static str,
+    /// The backend's name in messages.
     pub title: &'static str,
-    /// As `torch.device` takes it.
+    /// The device type that `torch.device` takes.
     pub device: &'static str,
     /// The library that registers the backend from a constructor.
     pub library: &'static str,
-    /// In a split build these hold the code, and `library` is an empty shell.
+    /// The libraries that hold the code in a split build, where `library` is nearly empty.
     pub split_into: &'static [&'static str],
     /// A C++ type name, which stays in a statically linked binary even after `strip`.
     pub static_marker: &'static str,
@@ -58,16 +59,17 @@ impl Backend {
     }
 }
 
-/// What every libtorch has. The first one present stands for the install.
+/// The libraries that every libtorch has. The first one that is present represents the install.
 pub(crate) const CORE_LIBRARIES: [&str; 3] = ["torch_cpu", "c10", "torch"];
 
-/// torch-sys looks for this one file, and so overlooks Debian's multiarch folder.
+/// The only file by which torch-sys detects a system libtorch, so it misses Debian's multiarch folder.
 pub(crate) const SYSTEM_LIBTORCH: &str = "/usr/lib/libtorch.so";
 
 /// The type name of `c10::Error`, which every statically linked libtorch holds.
 pub(crate) const STATIC_CORE_MARKER: &str = "N3c105ErrorE";
 
-/// Plain functions that make good anchors, in the Itanium, Mach-O and MSVC manglings.
+/// Ordinary functions that make good anchors, in the Itanium, Mach-O and MSVC manglings. An anchor is a symbol that a
+/// program refers to so that the linker keeps its library.
 pub(crate) const PREFERRED_ANCHORS: [&str; 7] = [
     "_ZN2at4cuda9warp_sizeEv",
     "__ZN2at4cuda9warp_sizeEv",
@@ -79,8 +81,8 @@ pub(crate) const PREFERRED_ANCHORS: [&str; 7] = [
     "__gcc_personality_v0",
 ];
 
-/// A top library that needs no other part exports one of these: `at::get_num_threads` where it holds
-/// all the code, or the placeholder that is all there is in Windows's torch.dll.
+/// The symbols that identify a `torch` library that needs no other part of libtorch. It exports `at::get_num_threads`
+/// if it holds all the code. Windows's torch.dll exports only a placeholder.
 pub(crate) const TOP_LIBRARY_EXPORTS: [&str; 4] = [
     "_ZN2at15get_num_threadsEv",
     "__ZN2at15get_num_threadsEv",
@@ -88,8 +90,8 @@ pub(crate) const TOP_LIBRARY_EXPORTS: [&str; 4] = [
     "?ignore_this_library_placeholder@@YAHXZ",
 ];
 
-/// `at::get_num_threads` and `at::detail::getCUDAHooks`, in the Itanium, Mach-O and MSVC manglings.
-/// Of libtorch's libraries, only libtorch_cpu exports them.
+/// Two functions that only libtorch_cpu exports among libtorch's libraries, each in three manglings. The second is
+/// `at::detail::getCUDAHooks`.
 pub(crate) const CORE_EXPORTS: [[&str; 3]; 2] = [
     [
         "_ZN2at15get_num_threadsEv",
@@ -103,8 +105,9 @@ pub(crate) const CORE_EXPORTS: [[&str; 3]; 2] = [
     ],
 ];
 
-/// `c10::detail::torchCheckFail(…, const std::string&)` under the new and the old C++ ABI.
-pub(crate) const ABI_WITNESSES: [(&str, bool); 2] = [
+/// The symbol of `c10::detail::torchCheckFail(…, const std::string&)` under each C++ ABI, paired with whether that is
+/// the C++11 ABI.
+pub(crate) const ABI_MARKERS: [(&str, bool); 2] = [
     (
         "_ZN3c106detail14torchCheckFailEPKcS2_jRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
         true,
@@ -112,7 +115,7 @@ pub(crate) const ABI_WITNESSES: [(&str, bool); 2] = [
     ("_ZN3c106detail14torchCheckFailEPKcS2_jRKSs", false),
 ];
 
-/// Libraries that must all come from one install.
+/// Whether a library is part of libtorch. All the parts must come from one install.
 pub fn is_torch(stem: &str) -> bool {
     matches!(
         stem,
@@ -134,7 +137,7 @@ pub fn is_torch(stem: &str) -> bool {
     )
 }
 
-/// Whether a mangled name lies in one of libtorch's namespaces.
+/// Whether a mangled name is in one of libtorch's namespaces.
 pub(crate) fn is_torch_symbol(symbol: &str) -> bool {
     let nested = symbol
         .trim_start_matches('_')
@@ -143,7 +146,7 @@ pub(crate) fn is_torch_symbol(symbol: &str) -> bool {
     nested.is_some_and(|rest| {
         ["2at", "3c10", "5torch", "6caffe2"]
             .iter()
-            .any(|space| rest.starts_with(space))
+            .any(|namespace| rest.starts_with(namespace))
     })
 }
 
@@ -160,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn symbols_are_libtorchs_by_their_namespace() {
+    fn a_symbol_belongs_to_libtorch_by_its_namespace() {
         assert!(
             is_torch_symbol("_ZN2at15get_num_threadsEv")
                 && is_torch_symbol("__ZNK3c105Error4whatEv")

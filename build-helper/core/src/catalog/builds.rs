@@ -19,13 +19,13 @@ pub enum WheelPlatform {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Index {
     Pypi,
-    /// Its own, where a version carries a label such as `+cu126`.
+    /// PyTorch's own index, where a version carries a label such as `+cu126`.
     Pytorch,
 }
 
-/// Each label has a folder below this.
+/// The address of PyTorch's index, which has a folder for each label.
 pub const PYTORCH_INDEX: &str = "https://download.pytorch.org/whl";
-/// Every build in the table has a wheel for it.
+/// A Python release for which every build in the table has a wheel.
 pub const WHEEL_PYTHON: &str = "3.11";
 
 const KEPLER_TO_86: &[u32] = &[37, 50, 60, 70, 75, 80, 86];
@@ -37,8 +37,9 @@ const ARM_CUDA_13: &[u32] = &[80, 90, 100, 110, 120];
 const LINUX: &[WheelPlatform] = &[LinuxX86, LinuxArm];
 const X86: &[WheelPlatform] = &[LinuxX86, Windows];
 
-/// Releases (213 is 2.13), platforms, CUDA, cuDNN, machine code, index, the oldest glibc or macOS,
-/// and about how many megabytes are downloaded. The first row that matches a build counts.
+/// A row of [`BUILDS`]. The columns are: libtorch releases (213 is 2.13), platforms, CUDA, cuDNN, GPU architectures
+/// with machine code, index, the oldest supported glibc or macOS, and the rough download size in megabytes. The first
+/// row that matches a build is used.
 type Row = (
     RangeInclusive<u32>,
     &'static [WheelPlatform],
@@ -106,35 +107,38 @@ const BUILDS: &[Row] = &[
     (200..=202, &[MacX86],   "",     "",     &[],           Pypi,    "10.9", 200),
 ];
 
+/// One published wheel of libtorch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Build {
     pub libtorch: Version,
     pub platform: WheelPlatform,
     pub cuda: Option<Version>,
-    /// The oldest among the releases of its row.
+    /// The oldest cuDNN that any release in the build's row uses.
     pub cudnn: Option<Version>,
-    /// Without PTX, which few builds have and which takes minutes to compile at each start. Empty where
-    /// it is not known.
+    /// The GPU architectures that the build has machine code for, or empty if they are unknown. PTX is left out: few
+    /// builds have it, and it takes minutes to compile at each start.
     pub machine_code: Vec<u32>,
     pub index: Index,
-    /// The oldest glibc or macOS.
+    /// The oldest glibc or macOS that the build runs on.
     pub baseline: Option<Version>,
+    /// The rough size of the download.
     pub megabytes: u32,
     /// The release of Python whose wheel is installed.
     pub python: String,
 }
 
-/// In the order of preference: PyPI's, and then the newest CUDA. 2.13's for 12.9 comes after its
-/// regular builds.
+/// Returns the builds of a release for a platform, best first: PyPI's build, then the others from the newest CUDA down.
+/// As an exception, 2.13's build for CUDA 12.9 comes after its regular CUDA builds.
 pub fn builds(libtorch: &Version, platform: WheelPlatform) -> Vec<Build> {
     let (major, minor) = libtorch.series();
     let number = major.saturating_mul(100).saturating_add(minor);
     let mut builds: Vec<Build> = Vec::new();
     for (releases, platforms, cuda, cudnn, machine_code, index, baseline, megabytes) in BUILDS {
         let cuda = Version::leading(cuda);
-        // No release lies between 1.13 and 2.0.
+        // There is no release between 1.13 and 2.0.
         let exists = releases.contains(&number) && !(114..200).contains(&number);
-        if exists && platforms.contains(&platform) && builds.iter().all(|own| own.cuda != cuda) {
+        if exists && platforms.contains(&platform) && builds.iter().all(|build| build.cuda != cuda)
+        {
             builds.push(Build {
                 libtorch: libtorch.clone(),
                 platform,
@@ -151,7 +155,7 @@ pub fn builds(libtorch: &Version, platform: WheelPlatform) -> Vec<Build> {
     builds
 }
 
-/// PyTorch's name for the build with this CUDA, or with none: `cu126` or `cpu`.
+/// Returns PyTorch's name for the build with this CUDA release or without CUDA, such as `cu126` or `cpu`.
 pub fn variant_name(cuda: Option<&Version>) -> String {
     match cuda.map(Version::series) {
         Some((major, minor)) => format!("cu{major}{minor}"),
@@ -159,24 +163,24 @@ pub fn variant_name(cuda: Option<&Version>) -> String {
     }
 }
 
-/// The 12.6 of `cu126`.
+/// Parses the CUDA release from a variant's name: `cu126` gives 12.6.
 pub fn cuda_of_variant(variant: &str) -> Option<Version> {
     let number: u32 = variant.strip_prefix("cu")?.parse().ok()?;
     Version::leading(&format!("{}.{}", number / 10, number % 10))
 }
 
 impl Build {
-    /// Such as `cu126` or `cpu`.
+    /// Returns the name of the build's variant, such as `cu126` or `cpu`.
     pub fn variant(&self) -> String {
         variant_name(self.cuda.as_ref())
     }
 
-    /// The variant as the wheel's version carries it. None on PyPI.
+    /// Returns the label after the `+` in the wheel's version. Wheels on PyPI have none.
     pub fn label(&self) -> Option<String> {
         (self.index == Pytorch).then(|| self.variant())
     }
 
-    /// Such as `2.13.0+cu126`.
+    /// Returns the wheel's full version, such as `2.13.0+cu126`.
     pub fn wheel_version(&self) -> String {
         match self.label() {
             Some(label) => format!("{}+{label}", self.libtorch),
@@ -184,7 +188,8 @@ impl Build {
         }
     }
 
-    /// PyTorch took up the C++11 ABI together with glibc 2.28. None where there is only one ABI.
+    /// Whether the build uses the C++11 ABI, which PyTorch adopted together with glibc 2.28. Returns `None` on
+    /// platforms that have only one ABI.
     pub fn has_new_abi(&self) -> Option<bool> {
         let glibc = self.baseline.as_ref()?;
         matches!(self.platform, LinuxX86 | LinuxArm).then(|| glibc.series() >= (2, 28))
@@ -236,8 +241,8 @@ mod tests {
     #[test]
     fn every_release_that_can_be_chosen_has_its_builds() {
         for (_, libtorch) in choosable_releases() {
-            for (platform, least) in [(LinuxX86, 2), (Windows, 2), (LinuxArm, 1), (MacArm, 1)] {
-                assert!(builds(&libtorch, platform).len() >= least, "{libtorch}");
+            for (platform, minimum) in [(LinuxX86, 2), (Windows, 2), (LinuxArm, 1), (MacArm, 1)] {
+                assert!(builds(&libtorch, platform).len() >= minimum, "{libtorch}");
             }
         }
     }

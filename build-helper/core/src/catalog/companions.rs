@@ -1,29 +1,31 @@
-//! Libraries that others open by name on first use, and that `ldd` therefore never shows.
+//! Companions: libraries that another library, the opener, loads by name on first use. `ldd` never shows them.
 
 /// How a companion's file name is made.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Naming {
-    /// With no version.
+    /// The name has no version.
     Plain,
-    /// With the opener's version suffix.
+    /// The name has the opener's version suffix.
     LikeOpener,
-    /// The same, after trying the full version and then major.minor.
+    /// The opener tries its full version first, then major.minor, and then its own version suffix.
     CudnnPart,
-    /// Spelled out in the opener's constant data.
+    /// The full name is a string in the opener's constant data.
     InOpener,
-    /// The driver's fixed name.
+    /// The name is the driver library's, which is fixed.
     Driver,
 }
 
+/// A group of libraries that one opener loads in the same way.
 pub(crate) struct Companions {
     pub opener: &'static str,
     pub stems: &'static [&'static str],
     pub naming: Naming,
-    /// The opener picks among them or manages without, so they are shipped but never demanded.
+    /// Whether the opener picks among these libraries or works without them. They are then bundled but not required.
     pub optional: bool,
-    /// The first of these optional ones is the opener's last resort, so its absence counts.
+    /// Whether the first of these optional libraries is the opener's last resort, which makes its absence a problem.
     pub has_last_resort: bool,
-    /// Optional before this cuDNN release: 9.20 names parts that it does not ship.
+    /// The first cuDNN release that requires these libraries. Earlier ones may name a part that they do not ship, as
+    /// 9.20 does.
     pub since: Option<(u32, u32)>,
 }
 
@@ -60,7 +62,7 @@ const fn one_of(opener: &'static str, stems: &'static [&'static str]) -> Compani
     }
 }
 
-/// The libraries among which an opener picks, if `stem` is its last resort.
+/// Returns the libraries among which an opener picks, if `stem` is the last resort among them.
 pub(crate) fn choices_ending_in(stem: &str) -> Option<&'static [&'static str]> {
     let list = COMPANIONS
         .iter()
@@ -78,7 +80,8 @@ pub(crate) fn is_listed_companion(stem: &str) -> bool {
     COMPANIONS.iter().any(|list| list.stems.contains(&stem))
 }
 
-/// Each list covers every release in the tables. An absent companion counts only if its opener names it.
+/// The known companions. Each list covers every release in the tables, so a missing companion is a problem only if its
+/// opener contains its name.
 pub(crate) const COMPANIONS: &[Companions] = &[
     needed(
         "torch_cuda",

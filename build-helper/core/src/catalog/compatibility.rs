@@ -2,8 +2,8 @@
 
 use torch_link_guard_loader::version::Version;
 
-/// The `TORCH_VERSION` in torch-sys's build script. A row holds for the later patch releases of
-/// its series too, up to the next row.
+/// Each release of torch-sys, with the `TORCH_VERSION` in its build script. A row also applies to later patch releases
+/// of the same series, up to the next row.
 const RELEASES: &[([u32; 3], [u32; 3])] = &[
     ([0, 1, 7], [1, 5, 0]),
     ([0, 2, 0], [1, 6, 0]),
@@ -37,10 +37,12 @@ const RELEASES: &[([u32; 3], [u32; 3])] = &[
     ([0, 28, 0], [2, 16, 0]),
 ];
 
-/// Series that tch's changelog lists and the registry lacks, so that only Git has them.
+/// The series that tch's changelog lists but that were never published to the registry. Only Git has them.
 const NOT_IN_REGISTRY: [(u32, u32); 2] = [(0, 21), (0, 25)];
+/// The oldest series of tch that may be offered to the user.
 const OLDEST_CHOOSABLE: (u32, u32) = (0, 13);
 
+/// Returns each release of torch-sys with its libtorch, oldest first.
 pub fn releases() -> impl DoubleEndedIterator<Item = (Version, Version)> {
     let version = |[major, minor, patch]: [u32; 3]| Version::new(major, minor, patch);
     RELEASES
@@ -48,7 +50,7 @@ pub fn releases() -> impl DoubleEndedIterator<Item = (Version, Version)> {
         .map(move |&(torch_sys, libtorch)| (version(torch_sys), version(libtorch)))
 }
 
-/// One that is older than the table gets its first row.
+/// Returns the libtorch that a torch-sys is written for. A torch-sys that is older than the table gets the first row.
 pub fn libtorch_for_torch_sys(torch_sys: &Version) -> Option<Version> {
     let covers =
         |row: &Version| row.series() == torch_sys.series() && row.numbers() <= torch_sys.numbers();
@@ -65,7 +67,7 @@ pub fn newest_libtorch() -> Version {
     Version::new(major, minor, patch)
 }
 
-/// Whether a release of libtorch came after the tables, so that they say nothing about it.
+/// Whether a release of libtorch is newer than the tables, which then say nothing about it.
 pub fn is_unlisted_libtorch(libtorch: &Version) -> bool {
     libtorch.series() > newest_libtorch().series()
 }
@@ -84,7 +86,8 @@ fn in_registry() -> impl DoubleEndedIterator<Item = (Version, Version)> {
     releases().filter(|(torch_sys, _)| !NOT_IN_REGISTRY.contains(&torch_sys.series()))
 }
 
-/// What Cargo takes for each series of tch that may be offered, with its libtorch. Newest first.
+/// Returns each series of tch that may be offered, as the release that Cargo picks for it and that release's libtorch.
+/// The newest comes first.
 pub fn choosable_releases() -> impl Iterator<Item = (Version, Version)> {
     let mut releases: Vec<(Version, Version)> = in_registry().rev().collect();
     releases.dedup_by_key(|(tch, _)| tch.series());
@@ -93,12 +96,13 @@ pub fn choosable_releases() -> impl Iterator<Item = (Version, Version)> {
         .take_while(|(tch, _)| tch.series() >= OLDEST_CHOOSABLE)
 }
 
-/// Whether its build script refuses any other release of libtorch, where it learns the release.
+/// Whether the build script of this torch-sys rejects any other release of libtorch, when it can detect the release.
 pub(crate) fn checks_version(torch_sys: &Version) -> bool {
     torch_sys.series() >= (0, 14)
 }
 
-/// The C++ standard that a torch-sys compiles with, for where its source is not here: the 17 of `-std=c++17`.
+/// Returns the C++ standard that a torch-sys compiles with, such as 17 for `-std=c++17`. This is the fallback for a
+/// torch-sys whose source is not on disk.
 pub(crate) fn cxx_standard(torch_sys: &Version) -> u32 {
     match torch_sys.series() {
         (0, ..14) => 14,
@@ -107,8 +111,8 @@ pub(crate) fn cxx_standard(torch_sys: &Version) -> u32 {
     }
 }
 
-/// The `__cplusplus`, GCC and Clang that a release's headers need. A release after the tables
-/// needs no less than their last, and its own headers are read once it is here.
+/// Returns the minimum `__cplusplus`, GCC and Clang that a release's headers need. A release that is newer than the
+/// tables needs at least what the newest listed one does, and its own headers are read once it is installed.
 pub fn compiler_demands(libtorch: &Version) -> (u32, u32, u32) {
     match libtorch.series() {
         (..2, _) | (2, 0) => (201_402, 5, 4),

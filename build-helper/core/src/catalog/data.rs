@@ -1,15 +1,17 @@
-//! Files that a backend's libraries read from beside themselves. docs/reference/bundle.md gives the source.
+//! Data files that a backend's libraries read from paths relative to themselves. docs/reference/bundle.md gives the
+//! source.
 
 use super::backends::Backend::{self, Rocm, Xpu};
 
 #[derive(Debug)]
 pub struct Data {
     pub backend: Backend,
-    /// The stem of the library that reads it.
+    /// The stem of the library that reads the data.
     pub reader: &'static str,
-    /// From that library's folder. A part may hold one `*`.
+    /// The path from that library's folder. A component may contain one `*`.
     pub pattern: &'static str,
-    /// What names another place for it. Given for the data without which common work fails.
+    /// The environment variable that names another location. It is given only for data that common operations fail
+    /// without.
     pub variable: Option<&'static str>,
 }
 
@@ -27,7 +29,7 @@ const fn data(
     }
 }
 
-/// CUDA's libraries and those for macOS hold their kernels themselves.
+/// The data files of each backend. The libraries for CUDA and for macOS need none, since their kernels are built in.
 #[rustfmt::skip]
 pub const DATA: &[Data] = &[
     data(Rocm, "rocblas",     "rocblas",                        Some("ROCBLAS_TENSILE_LIBPATH")),
@@ -40,7 +42,7 @@ pub const DATA: &[Data] = &[
     data(Xpu,  "sycl",        "libsycl-*.spv",                  None),
 ];
 
-/// Whether the tables have been held against all that a real build opens.
+/// Whether the tables have been checked against every file that a real build of this backend opens.
 pub fn has_known_parts(backend: Backend) -> bool {
     backend == Backend::Cuda
 }

@@ -1,12 +1,12 @@
-//! Packages that add operators to libtorch. What they provide is read from their files; these
-//! tables only say what to install where none is there.
+//! Python packages that add operators to libtorch. The operators of an installed package are read from its files. These
+//! tables only say what to install when no package provides an operator.
 
 use torch_link_guard_loader::version::Version;
 
 use super::backends::is_torch_symbol;
 use super::compatibility::is_unlisted_libtorch;
 
-/// A namespace and its package on PyPI.
+/// Each operator namespace, with the package on PyPI that provides it.
 const PACKAGES: &[(&str, &str)] = &[
     ("image", "torchvision"),
     ("pyg", "pyg-lib"),
@@ -19,7 +19,8 @@ const PACKAGES: &[(&str, &str)] = &[
     ("torchvision", "torchvision"),
 ];
 
-/// A library that defines operators or classes imports a name with one of these parts.
+/// Fragments of the names of libtorch's registration functions. A library that defines operators or classes imports a
+/// symbol that contains one of them.
 pub(crate) const REGISTERING_FUNCTIONS: &[&str] = &[
     "Library4_def",
     "_def@Library@",
@@ -36,7 +37,7 @@ pub(crate) fn package_of_namespace(namespace: &str) -> Option<&'static str> {
     row.map(|&(_, package)| package)
 }
 
-/// `optimize_for_mobile` brings in these namespaces, which only some builds of libtorch have.
+/// Whether a namespace is one that `optimize_for_mobile` introduces. Only some builds of libtorch have these.
 pub(crate) fn is_for_mobile(namespace: &str) -> bool {
     matches!(
         namespace,
@@ -44,9 +45,9 @@ pub(crate) fn is_for_mobile(namespace: &str) -> bool {
     )
 }
 
-/// The release of a package that goes with a libtorch, as pip spells it. From each wheel's own
-/// requirement: torchvision pinned one torch up to 0.29.0, and takes any from 2.14 since.
-/// None for a libtorch that came after the tables.
+/// Returns pip's version specifier for the release of a package that goes with a libtorch, or `None` if that libtorch
+/// is newer than the tables. The source is each wheel's own requirement: up to 0.29.0 torchvision required one exact
+/// torch, and later releases accept any torch from 2.14 on.
 pub fn release_for_libtorch(package: &str, libtorch: &Version) -> Option<String> {
     match (package, libtorch.numbers()) {
         ("torchvision", [1, 13, patch]) => Some(format!("==0.14.{patch}")),
@@ -57,7 +58,7 @@ pub fn release_for_libtorch(package: &str, libtorch: &Version) -> Option<String>
     }
 }
 
-/// A name of libtorch's C++ interface, or of its C one.
+/// Whether a symbol belongs to libtorch's C++ or C interface.
 pub(crate) fn is_in_torch_interface(symbol: &str) -> bool {
     let name = symbol.trim_start_matches('_');
     is_torch_symbol(symbol) || name.starts_with("aoti_") || name.starts_with("torch_")

@@ -6,29 +6,32 @@ use crate::catalog;
 
 /// Adds questions about libtorch to the loader crate's [`Process`].
 pub trait ProcessExt {
-    /// The library that stands for the libtorch in this process.
+    /// Returns the library that represents libtorch in this process.
     fn libtorch(&self) -> Option<&Object>;
 
-    /// The program itself is left out: a library under inspection may lie anywhere.
+    /// Returns the loaded parts of libtorch, with their indices. The inspected file itself is left out, since a library
+    /// under inspection may be in any folder.
     fn libtorch_parts(&self) -> impl Iterator<Item = (usize, &Object)>;
 
-    /// The part that the others are held against.
+    /// Returns the part of libtorch that the other parts are compared with.
     fn main_part(&self) -> Option<&Object>;
 
-    /// The part whose search decided on the folder of the main one; the others follow it.
+    /// Returns the first part that was loaded from the main part's folder. The search for it decided which folder the
+    /// others come from.
     fn first_part(&self) -> Option<(usize, &Object)>;
 
     fn uses_shared_libtorch(&self) -> bool;
 
     fn backend(&self) -> Option<catalog::Backend>;
 
-    /// For each object, whether it is a part of libtorch, or one that a part needs or opens.
+    /// Returns, for each object, whether it is a part of libtorch or a library that a part needs or opens.
     fn in_libtorch(&self) -> Vec<bool>;
 
-    /// Those objects with their indices, or all of them in a process without a shared libtorch.
-    fn serving_libtorch(&self) -> impl Iterator<Item = (usize, &Object)>;
+    /// Returns the objects that [`in_libtorch`](Self::in_libtorch) marks, with their indices. If the process has no
+    /// shared libtorch, it returns every object.
+    fn used_by_libtorch(&self) -> impl Iterator<Item = (usize, &Object)>;
 
-    /// libtorch's copy of a library, of which the program may have its own.
+    /// Returns the copy of a library that libtorch uses. The program may have loaded another copy for itself.
     fn libtorchs(&self, stem: &str) -> Option<&Object>;
 }
 
@@ -89,7 +92,7 @@ impl ProcessExt for Process {
         is_reached
     }
 
-    fn serving_libtorch(&self) -> impl Iterator<Item = (usize, &Object)> {
+    fn used_by_libtorch(&self) -> impl Iterator<Item = (usize, &Object)> {
         let is_inside = self.in_libtorch();
         let takes_all = !is_inside.contains(&true);
         self.objects
@@ -99,7 +102,7 @@ impl ProcessExt for Process {
     }
 
     fn libtorchs(&self, stem: &str) -> Option<&Object> {
-        self.serving_libtorch()
+        self.used_by_libtorch()
             .map(|(_, object)| object)
             .find(|object| object.stem == stem)
     }

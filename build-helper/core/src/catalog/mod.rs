@@ -1,4 +1,5 @@
-//! Knowledge about particular libraries, as data. Libraries go by their [`stem`](torch_link_guard_loader::libraries::stem).
+//! Tables of facts about particular libraries. A library is identified by its
+//! [`stem`](torch_link_guard_loader::libraries::stem).
 
 mod backends;
 mod builds;
@@ -27,7 +28,7 @@ pub use products::*;
 pub(crate) use sharing::*;
 pub use systems::*;
 
-/// A part of libtorch, or one of the NVIDIA libraries that it uses.
+/// Whether a library is part of libtorch, or is one of the NVIDIA libraries that libtorch uses.
 pub(crate) fn is_gpu_stack(stem: &str) -> bool {
     is_torch(stem) || nvidia_component(stem).is_some()
 }

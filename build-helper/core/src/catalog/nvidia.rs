@@ -4,8 +4,8 @@ use torch_link_guard_loader::version::Version;
 
 use super::gpus::{LINUX_DRIVERS, WINDOWS_DRIVERS};
 
-/// The start of a library's stem, its wheel's name after `nvidia-`, its extra in the
-/// `cuda-toolkit` wheel, and its conda package. The first match counts.
+/// NVIDIA's components. The columns are: the start of a library's stem, its wheel's name after `nvidia-`, its extra in
+/// the `cuda-toolkit` wheel, and its conda package. The first row that matches is used.
 const COMPONENTS: &[(&str, &str, &str, &str)] = &[
     ("cublas", "cublas", "cublas", "libcublas"),
     ("cudart", "cuda-runtime", "cudart", "cuda-cudart"),
@@ -25,6 +25,7 @@ const COMPONENTS: &[(&str, &str, &str, &str)] = &[
     ("nvtoolsext", "nvtx", "nvtx", "cuda-nvtx"),
 ];
 
+/// The packages that provide one of NVIDIA's libraries.
 pub struct Component {
     pub wheel: &'static str,
     pub toolkit_extra: &'static str,
@@ -42,7 +43,7 @@ pub fn nvidia_component(stem: &str) -> Option<Component> {
     })
 }
 
-/// What NVIDIA's library of this stem needs in turn, which stays unseen while it is missing.
+/// Returns the libraries that one of NVIDIA's libraries needs. While it is missing, they cannot be read from its file.
 pub(crate) fn nvidia_dependencies(stem: &str) -> &'static [&'static str] {
     match stem {
         "cusparse" | "cufft" => &["nvjitlink"],
@@ -55,7 +56,7 @@ pub(crate) fn is_cudnn(stem: &str) -> bool {
     stem == "cudnn" || stem.starts_with("cudnn_")
 }
 
-/// Parts of a GPU driver: they belong to the machine, and never to a build.
+/// Whether a library is part of a GPU driver. Such a library belongs to the machine, and never to a build.
 pub fn is_driver(stem: &str) -> bool {
     matches!(stem, "cuda" | "nvcuda" | "nvml" | "nvcuvid" | "dxcore")
         || ["nvidia-", "nvrm_"]
@@ -63,11 +64,12 @@ pub fn is_driver(stem: &str) -> bool {
             .any(|start| stem.starts_with(start))
 }
 
-/// `mov eax, 34` on x86-64 and `mov w0, #34` on AArch64. 34 is `CUDA_ERROR_STUB_LIBRARY`.
+/// The instruction with which the stub driver returns `CUDA_ERROR_STUB_LIBRARY`, which is 34: `mov eax, 34` on x86-64
+/// and `mov w0, #34` on AArch64.
 pub(crate) const STUB_INSTRUCTIONS: [&[u8]; 2] =
     [&[0xb8, 0x22, 0, 0, 0], &[0x40, 0x04, 0x80, 0x52]];
 
-/// Constants that hold the version of a cuDNN part, one byte a number.
+/// The exported constants that hold the version of a cuDNN part, with one byte for each number.
 pub(crate) const CUDNN_VERSION_SYMBOLS: [&str; 5] = [
     "cudnn_graph_version",
     "cudnn_ops_infer_version",
@@ -76,7 +78,7 @@ pub(crate) const CUDNN_VERSION_SYMBOLS: [&str; 5] = [
     "cudnn_adv_infer_version",
 ];
 
-/// Variables that name an install prefix, a library folder or a library, most specific first.
+/// The environment variables that name an install prefix, a library folder or a library, most specific first.
 pub const PREFIX_VARIABLES: &[&str] = &[
     "CUDNN_LIB_DIR",
     "CUDNN_LIBRARY",
@@ -100,14 +102,15 @@ pub struct NvidiaLayout {
     pub driver_library: &'static str,
     /// Each CUDA major version, with the oldest driver that runs any release of it.
     minimum_drivers: &'static [(u32, &'static str)],
-    /// Library folders below a prefix.
+    /// The folders below a prefix that may hold libraries.
     pub prefix_folders: &'static [&'static str],
-    /// Install prefixes below the folder in `base_variable`, or else below the system's root.
+    /// The usual install prefixes, relative to the folder in `base_variable`, or else to the system's root.
     pub standard_prefixes: &'static [&'static str],
     pub base_variable: Option<&'static str>,
-    /// Library folders below the same base, each with a subfolder for each major version of CUDA.
+    /// The library folders that have a subfolder for each major version of CUDA, relative to the same base as
+    /// `standard_prefixes`.
     pub folders_by_release: &'static [&'static str],
-    /// Whether PyPI's own torch is a CUDA build, whose NVIDIA libraries are wheels of their own.
+    /// Whether the torch on PyPI is a CUDA build, with NVIDIA's libraries in separate wheels.
     pub is_on_pypi: bool,
 }
 
@@ -120,7 +123,7 @@ impl NvidiaLayout {
         Version::leading(driver)
     }
 
-    /// For a CUDA that came after the table, which needs no less than the table's last.
+    /// Returns a lower bound on the driver for a CUDA that is newer than the table: the last driver in the table.
     pub(crate) fn least_driver_for_later(&self, cuda: &Version) -> Option<Version> {
         let (last, driver) = self.minimum_drivers.last()?;
         Version::leading(driver).filter(|_| cuda.major() > *last)
@@ -190,7 +193,7 @@ pub(crate) const NVIDIA_ON_MACOS: NvidiaLayout = NvidiaLayout {
     ..NVIDIA_ON_LINUX
 };
 
-/// Where WSL mounts the Windows driver and its `nvidia-smi`.
+/// The folder where WSL mounts the Windows driver and its `nvidia-smi`.
 pub(crate) const WSL_DRIVER_FOLDER: &str = "/usr/lib/wsl/lib";
 
 #[cfg(test)]

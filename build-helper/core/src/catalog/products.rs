@@ -6,7 +6,7 @@ use torch_link_guard_model::Capability;
 
 use crate::report::text::listed;
 
-/// Each compute capability with its products, less the words in [`UNTELLING`].
+/// Each compute capability with the names of its products. The names leave out [`IGNORED_WORDS`].
 #[rustfmt::skip]
 const PRODUCTS: &[(u32, &str)] = &[
     (20, "GTX 480, GTX 570, GTX 580, C2050, C2075, M2090, Quadro 4000, Quadro 5000, Quadro 6000"),
@@ -42,16 +42,16 @@ const PRODUCTS: &[(u32, &str)] = &[
     (121, "GB10, DGX Spark"),
 ];
 
-/// Brands, form factors and editions, which never change the capability.
-const UNTELLING: &str = "NVIDIA GEFORCE TESLA GRID GPU TI SUPER D V2 LAPTOP MOBILE NOTEBOOK MAX Q WITH DESIGN OEM LHR FE FOUNDERS \
+/// The words for brands, form factors and editions, which never change the capability.
+const IGNORED_WORDS: &str = "NVIDIA GEFORCE TESLA GRID GPU TI SUPER D V2 LAPTOP MOBILE NOTEBOOK MAX Q WITH DESIGN OEM LHR FE FOUNDERS \
     GENERATION GEN EDITION WORKSTATION SERVER SFF NVL NVGPU PCIE PCI E DGXS FHHL LS TENSOR CORE GB DEVELOPER KIT AC \
     ASUS MSI EVGA GIGABYTE ZOTAC PNY TUF ROG STRIX GAMING OC CORPORATION";
-/// These are often typed without a space before the number.
+/// The product families, which are often typed without a space before the number.
 const FAMILIES: [&str; 3] = ["RTX", "GTX", "GT"];
 const LONGEST_NAME: usize = 200;
 
-/// `SXM4`, `HBM3`, `80GB`, and the `24Q` of a virtual GPU.
-fn is_fitting(word: &str) -> bool {
+/// Whether a word describes the socket, the memory or a virtual GPU's profile, such as `SXM4`, `HBM3`, `80GB` or `24Q`.
+fn is_configuration_word(word: &str) -> bool {
     let unit = word.trim_start_matches(|c: char| c.is_ascii_digit());
     let digits = word.len() - unit.len();
     word.starts_with("SXM")
@@ -60,7 +60,8 @@ fn is_fitting(word: &str) -> bool {
         || matches!(digits, 1..=2) && matches!(unit, "Q" | "C" | "A" | "B" | "E" | "X")
 }
 
-fn telling_words(name: &str) -> BTreeSet<String> {
+/// Returns the words of a name that identify the product, in upper case.
+fn significant_words(name: &str) -> BTreeSet<String> {
     let upper = name
         .to_ascii_uppercase()
         .replace(" GB", "GB ")
@@ -68,28 +69,31 @@ fn telling_words(name: &str) -> BTreeSet<String> {
         .replace("GB 3", " GB3")
         .replace("GB 10", " GB10");
     let words = upper.split(|c: char| !c.is_alphanumeric());
-    let mut telling = BTreeSet::new();
+    let mut significant = BTreeSet::new();
     for mut word in
         words.take_while(|word| !matches!(*word, "MIG" | "UUID") && !word.starts_with("PG"))
     {
-        // The count in `8xH100`.
+        // Drop the count in a name such as `8xH100`.
         if let [b'1'..=b'9', b'X', _, ..] = word.as_bytes() {
             word = &word[2..];
         }
         if let Some(family) = FAMILIES.iter().find(|family| word.starts_with(*family)) {
-            telling.insert((*family).to_owned());
+            significant.insert((*family).to_owned());
             word = &word[family.len()..];
         }
         let word = word.trim_end_matches("SUPER").trim_end_matches("TI");
         let word = word
             .strip_suffix('S')
-            .filter(|own| own.len() == 4 && own.parse::<u32>().is_ok())
+            .filter(|number| number.len() == 4 && number.parse::<u32>().is_ok())
             .unwrap_or(word);
-        if !word.is_empty() && !is_fitting(word) && !UNTELLING.split(' ').any(|own| own == word) {
-            telling.insert(word.to_owned());
+        if !word.is_empty()
+            && !is_configuration_word(word)
+            && !IGNORED_WORDS.split(' ').any(|ignored| ignored == word)
+        {
+            significant.insert(word.to_owned());
         }
     }
-    telling
+    significant
 }
 
 fn products() -> impl Iterator<Item = (&'static str, Capability)> {
@@ -99,31 +103,31 @@ fn products() -> impl Iterator<Item = (&'static str, Capability)> {
     })
 }
 
-/// A capability, or a product's name. The error says what was expected.
+/// Parses a compute capability or a product's name. The error says what was expected.
 pub fn gpu(text: &str) -> Result<Capability, String> {
     text.parse().or_else(|_| gpu_named(text))
 }
 
-/// A part of a name will do, as long as all that it may mean share their capability.
+/// Looks up a product by name. Part of a name is enough if every product that it matches has the same capability.
 pub(crate) fn gpu_named(text: &str) -> Result<Capability, String> {
     // `nvidia-smi -L` starts with "GPU 0: ".
     let name = match text.split_once(": ") {
         Some((start, rest)) if start.starts_with("GPU ") => rest,
         _ => text,
     };
-    let typed = telling_words(if name.len() > LONGEST_NAME { "" } else { name });
-    let known = || products().map(|product| (telling_words(product.0), product));
+    let typed = significant_words(if name.len() > LONGEST_NAME { "" } else { name });
+    let known = || products().map(|product| (significant_words(product.0), product));
     let exact = known().find(|(words, _)| *words == typed);
-    let meant: Vec<(&str, Capability)> = match exact {
+    let matching: Vec<(&str, Capability)> = match exact {
         Some((_, product)) => vec![product],
         None => known()
             .filter(|(words, _)| !typed.is_empty() && typed.is_subset(words))
             .map(|(_, product)| product)
             .collect(),
     };
-    let (kind, near) = match meant.first() {
-        Some(&(_, first)) if meant.iter().all(|&(_, other)| other == first) => return Ok(first),
-        Some(_) => ("This name could mean", meant),
+    let (kind, near) = match matching.first() {
+        Some(&(_, first)) if matching.iter().all(|&(_, other)| other == first) => return Ok(first),
+        Some(_) => ("This name could mean", matching),
         None => ("The nearest known names are", nearest(&typed)),
     };
     let mut expected = "a GPU's name, or its compute capability, such as sm_86 or 8.6, \
@@ -136,23 +140,30 @@ pub(crate) fn gpu_named(text: &str) -> Result<Capability, String> {
     Err(expected)
 }
 
-/// Those whose words share the longest starts and ends with the typed ones.
+/// Returns up to four products whose words share the longest prefixes and suffixes with the typed words.
 fn nearest(typed: &BTreeSet<String>) -> Vec<(&'static str, Capability)> {
-    let likeness = |one: &str, other: &str| {
+    let similarity = |one: &str, other: &str| {
         let is_same = |(a, b): &(u8, u8)| a == b;
         let start = one.bytes().zip(other.bytes()).take_while(is_same).count();
         let ends = one.bytes().rev().zip(other.bytes().rev());
         (start * 2 + ends.take_while(is_same).count()).min(one.len().min(other.len()) * 2)
     };
     let score = |name: &str| -> usize {
-        let words = telling_words(name);
-        let best = |own: &String| words.iter().map(|word| likeness(own, word)).max();
+        let words = significant_words(name);
+        let best =
+            |typed_word: &String| words.iter().map(|word| similarity(typed_word, word)).max();
         typed.iter().filter_map(best).sum()
     };
-    let mut scored: Vec<_> = products().map(|own| (score(own.0), own)).collect();
+    let mut scored: Vec<_> = products()
+        .map(|product| (score(product.0), product))
+        .collect();
     scored.retain(|&(score, _)| score >= 4);
     scored.sort_by_key(|&(score, _)| std::cmp::Reverse(score));
-    scored.into_iter().take(4).map(|(_, own)| own).collect()
+    scored
+        .into_iter()
+        .take(4)
+        .map(|(_, product)| product)
+        .collect()
 }
 
 #[cfg(test)]

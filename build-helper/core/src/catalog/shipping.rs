@@ -1,10 +1,10 @@
-//! The line between what a bundle carries and what the machine that runs it supplies.
+//! Decides which libraries a bundle carries, and which the machine that runs it must supply.
 
 use torch_link_guard_loader::process::{Link, Process, Resolution};
 
 use crate::catalog;
 
-/// The input and the libraries that must travel with it, as indices of objects.
+/// Returns the object indices of the input file and of the libraries that must be bundled with it.
 pub fn carried(process: &Process) -> Vec<usize> {
     let (mut indices, mut next) = (vec![0], 0);
     while let Some(&requester) = indices.get(next) {
@@ -18,9 +18,10 @@ pub fn carried(process: &Process) -> Vec<usize> {
     indices
 }
 
-/// The links of `requester` that must end inside the bundle, each with the object it leads to.
+/// Returns the links of `requester` that must resolve inside the bundle, each with the index of the object it resolves
+/// to.
 pub fn carried_links(process: &Process, requester: usize) -> impl Iterator<Item = (&Link, usize)> {
-    own_links(process, requester).filter_map(|link| match link.resolution {
+    requested_links(process, requester).filter_map(|link| match link.resolution {
         Resolution::Loaded(index) if !belongs_to_machine(process, link, index) => {
             Some((link, index))
         }
@@ -28,17 +29,18 @@ pub fn carried_links(process: &Process, requester: usize) -> impl Iterator<Item 
     })
 }
 
-/// The links of `requester` that the machine is expected to satisfy.
+/// Returns the links of `requester` that the machine is expected to satisfy.
 pub fn machine_links(process: &Process, requester: usize) -> impl Iterator<Item = &Link> {
-    own_links(process, requester).filter(|link| match link.resolution {
+    requested_links(process, requester).filter(|link| match link.resolution {
         Resolution::Loaded(index) => belongs_to_machine(process, link, index),
         Resolution::System => true,
         Resolution::Unresolved => false,
     })
 }
 
-/// Leaves out the interpreter and preloaded libraries, which the input never asked for.
-fn own_links(process: &Process, requester: usize) -> impl Iterator<Item = &Link> {
+/// Returns the links of `requester`, without the interpreter and preloaded libraries, which the input file never asked
+/// for.
+fn requested_links(process: &Process, requester: usize) -> impl Iterator<Item = &Link> {
     let object = &process.objects[requester];
     let is_needed = |link: &Link| {
         object

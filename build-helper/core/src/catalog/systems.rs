@@ -9,7 +9,7 @@ use super::nvidia::{NVIDIA_ON_LINUX, NVIDIA_ON_MACOS, NVIDIA_ON_WINDOWS, NvidiaL
 pub struct TorchConventions {
     /// The Python that torch-sys runs outside a virtual environment.
     pub python: &'static str,
-    /// How far `site-packages` lies below its environment.
+    /// How many levels `site-packages` is below the root of its Python environment.
     pub site_packages_depth: usize,
     /// Whether the GPU code is part of libtorch_cpu.
     pub gpu_is_built_in: bool,

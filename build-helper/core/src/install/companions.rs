@@ -1,4 +1,4 @@
-//! Adds to a process the libraries that its members open on first use.
+//! Adds to a simulated process the companions: the libraries that its own libraries open by name on first use.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -12,6 +12,7 @@ use super::libtorch::Libtorch;
 use super::nvidia;
 use crate::catalog::{self, COMPANIONS, Naming, OsExt};
 
+/// Opens the companions of every loaded object, and then the companions of those.
 pub(crate) fn open_all(loader: &mut Loader) {
     let conventions = loader.process().platform.os.conventions();
     let mut opener = 0;
@@ -24,28 +25,30 @@ pub(crate) fn open_all(loader: &mut Loader) {
         let names_by_release = lists
             .iter()
             .any(|companions| companions.naming == Naming::CudnnPart);
-        let own_release = names_by_release
+        let opener_release = names_by_release
             .then(|| nvidia::cudnn_version(file))
             .flatten();
         for companions in lists {
-            let release = own_release
+            let release = opener_release
                 .as_ref()
                 .filter(|_| companions.naming == Naming::CudnnPart);
-            let is_due = companions
+            let is_required_by_release = companions
                 .since
                 .is_none_or(|since| release.is_some_and(|release| release.series() >= since));
-            // A part of a later release may be left over, and this one does not depend on it.
-            let timing = if companions.optional || !is_due && release.is_some() {
+            // A part that this release does not require may be left over from a later release, so it is optional.
+            let timing = if companions.optional || !is_required_by_release && release.is_some() {
                 Timing::Optional
             } else {
                 Timing::OnDemand
             };
             for stem in companions.stems {
                 let object = &loader.process().objects[opener];
-                let usual = loader
+                let usual_name = loader
                     .binary(opener)
                     .and_then(|binary| file_name(object, binary, companions.naming, stem));
-                let Some(usual) = usual else { continue };
+                let Some(usual_name) = usual_name else {
+                    continue;
+                };
                 // cuDNN asks for its exact release first, so another folder's copy can win.
                 let exact = release
                     .iter()
@@ -58,24 +61,24 @@ pub(crate) fn open_all(loader: &mut Loader) {
                         ]
                     });
                 // MKL looks in its own folder, whatever the search order.
-                let lies_beside =
-                    companions.has_last_resort && object.file.with_file_name(&usual).exists();
+                let is_beside_opener =
+                    companions.has_last_resort && object.file.with_file_name(&usual_name).exists();
                 let beside = conventions
                     .rpath
                     .as_ref()
-                    .filter(|_| lies_beside)
-                    .map(|rpath| format!("{}/{usual}", rpath.origin_token));
+                    .filter(|_| is_beside_opener)
+                    .map(|rpath| format!("{}/{usual_name}", rpath.origin_token));
                 let names: Vec<OsString> = exact
-                    .chain([usual])
+                    .chain([usual_name])
                     .chain(beside)
                     .map(OsString::from)
                     .collect();
                 let is_last_resort =
-                    companions.has_last_resort && *stem == companions.stems[0] && !lies_beside;
+                    companions.has_last_resort && *stem == companions.stems[0] && !is_beside_opener;
                 let is_expected = |loader: &Loader| {
                     is_last_resort
                         || !companions.optional
-                            && is_due
+                            && is_required_by_release
                             && loader
                                 .binary(opener)
                                 .is_some_and(|binary| names_library(binary, stem))
@@ -83,13 +86,13 @@ pub(crate) fn open_all(loader: &mut Loader) {
                 loader.open(opener, &names, timing, is_expected);
             }
         }
-        open_unlisted(loader, opener, own_release.as_ref());
+        open_unlisted(loader, opener, opener_release.as_ref());
         opener += 1;
     }
 }
 
-/// A release that came after the tables may open parts that they lack, so the opener itself is
-/// asked. Nothing tells whether it manages without such a part.
+/// Opens the companions that the tables lack, if the opener's release is newer than the tables. Their names are read
+/// from the opener itself. They count as optional, since nothing shows whether the opener works without them.
 fn open_unlisted(loader: &mut Loader, opener: usize, cudnn: Option<&Version>) {
     let object = &loader.process().objects[opener];
     let is_later_libtorch = || {
@@ -114,7 +117,7 @@ fn open_unlisted(loader: &mut Loader, opener: usize, cudnn: Option<&Version>) {
     }
 }
 
-/// The stems of all libraries whose names start with `family` and stand among the constants.
+/// Returns the stems of the libraries that are named in the opener's constant data and start with `family`.
 fn stems_named_in(opener: &Binary, family: &str) -> BTreeSet<String> {
     const MOST_STEMS: usize = 32;
     const LONGEST_NAME: usize = 64;
@@ -127,7 +130,7 @@ fn stems_named_in(opener: &Binary, family: &str) -> BTreeSet<String> {
             .take(LONGEST_NAME)
             .map(|&byte| char::from(byte));
         let name: String = text
-            .take_while(|&own| own.is_ascii_alphanumeric() || "_.".contains(own))
+            .take_while(|&c| c.is_ascii_alphanumeric() || "_.".contains(c))
             .collect();
         if opener
             .platform
@@ -142,12 +145,13 @@ fn stems_named_in(opener: &Binary, family: &str) -> BTreeSet<String> {
     stems
 }
 
-/// Whether `stem` stands among the constants as a file name, and not just within some symbol.
+/// Whether the opener's constant data contains `stem` as a file name, and not just as part of a symbol.
 fn names_library(opener: &Binary, stem: &str) -> bool {
     let mut endings = opener.platform.os.conventions().name_endings.iter();
     endings.any(|ending| opener.find_constant(&format!("{stem}{ending}")).is_some())
 }
 
+/// Returns the file name under which the opener asks for the companion `stem`.
 fn file_name(opener: &Object, binary: &Binary, naming: Naming, stem: &str) -> Option<String> {
     let system = binary.platform.os.system();
     let conventions = system.conventions();
@@ -171,7 +175,7 @@ fn file_name(opener: &Object, binary: &Binary, naming: Naming, stem: &str) -> Op
                 "{}{stem}{}",
                 conventions.library_prefix, conventions.version_marker
             );
-            // The search reads megabytes, which a file of the expected name beside the opener spares.
+            // Searching the constants reads megabytes, so first look beside the opener for the expected name.
             let expected = nvidia::nvrtc_series(binary)
                 .map(|(major, minor)| format!("{start}{major}.{minor}"));
             if let Some(name) = expected.filter(|name| opener.path.with_file_name(name).exists()) {
@@ -191,10 +195,10 @@ fn file_name(opener: &Object, binary: &Binary, naming: Naming, stem: &str) -> Op
     }
 }
 
-/// Keeps the prefix and the version of `name`, and drops a wheel's hash.
-fn with_other_stem(name: &str, own_stem: &str, stem: &str) -> Option<String> {
+/// Replaces the stem in a file name. It keeps the prefix and the version, and drops the hash that a wheel adds.
+fn with_other_stem(name: &str, old_stem: &str, stem: &str) -> Option<String> {
     let name = name.rsplit('/').next()?.to_ascii_lowercase();
-    let (prefix, rest) = name.split_once(own_stem)?;
+    let (prefix, rest) = name.split_once(old_stem)?;
     let without_hash = if rest.starts_with('-') {
         &rest[rest.find('.')?..]
     } else {

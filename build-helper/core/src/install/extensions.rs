@@ -1,4 +1,4 @@
-//! The operator libraries of the packages that lie beside a libtorch.
+//! Finds the operator libraries in the Python packages that are installed beside a libtorch.
 
 use std::path::{Path, PathBuf};
 
@@ -18,15 +18,17 @@ use crate::catalog::{self, Backend};
 pub struct Extension {
     pub path: PathBuf,
     pub package: String,
-    /// The torch that its wheel asks for, where that is another series and the library minds.
+    /// The torch release that the library's wheel requires, if the installed libtorch is incompatible with that.
     pub built_for: Option<Version>,
+    /// Whether the library needs libtorch_python.
     pub needs_python: bool,
-    /// Whether it has the package's own namespace, so that the name is sure to keep it.
+    /// Whether the library has the package's own namespace. If so, passing the package's name to `keep` is sure to keep
+    /// it.
     pub is_main: bool,
 }
 
 impl Extension {
-    /// What to pass to `keep`.
+    /// Returns the argument for `keep` that keeps this library: the package's name, or else the path.
     pub(crate) fn as_kept(&self) -> &Path {
         if self.is_main {
             self.package.as_ref()
@@ -36,13 +38,14 @@ impl Extension {
     }
 }
 
+/// The Python packages that are installed beside a libtorch.
 pub(crate) struct Neighbours<'a> {
     libtorch: &'a Libtorch,
     target: Platform,
     sites: Vec<PathBuf>,
 }
 
-/// As Python names a package's folder.
+/// Normalises a package's name to the name of its folder.
 pub(crate) fn normal_name(package: &str) -> String {
     package.trim().to_lowercase().replace('-', "_")
 }
@@ -63,23 +66,24 @@ impl<'a> Neighbours<'a> {
         }
     }
 
-    /// The folders that hold Python's packages.
+    /// Returns the `site-packages` folders that hold the packages.
     pub fn sites(&self) -> &[PathBuf] {
         &self.sites
     }
 
-    /// Those with the package's own namespace, or else all that it has.
+    /// Returns the package's operator libraries that have the package's own namespace, or all of them if none has it.
     pub fn named(&self, package: &str) -> Vec<Extension> {
         let package = normal_name(package);
-        let own = self.matching(&package, |registry| registry.has_namespace(&package));
-        if own.is_empty() {
+        let with_namespace = self.matching(&package, |registry| registry.has_namespace(&package));
+        if with_namespace.is_empty() {
             self.matching(&package, |_| true)
         } else {
-            own
+            with_namespace
         }
     }
 
-    /// Asks the likeliest packages first, and every other only if `is_worth_a_search`.
+    /// Finds a library that provides the operator. It tries the likeliest packages first, and the rest only if
+    /// `is_worth_a_search` returns true.
     pub(crate) fn providing(
         &self,
         operator: &Operator,
@@ -99,6 +103,7 @@ impl<'a> Neighbours<'a> {
         })
     }
 
+    /// Returns the package's operator libraries that suit the target and pass `test`.
     fn matching(&self, package: &str, test: impl Fn(&Registry) -> bool) -> Vec<Extension> {
         let extension = |path: PathBuf| {
             let binary = Binary::open_for(&path, self.target.cpu).ok()?;
@@ -112,7 +117,7 @@ impl<'a> Neighbours<'a> {
                 built_for: self.built_for(&path, package, &binary),
                 needs_python: stems.iter().any(|stem| stem == "torch_python"),
                 package: package.to_owned(),
-                // As the loader will name it.
+                // This is the path that the loader will report.
                 path: files::real(paths::folder_of(&path)).join(paths::name_of(&path)),
             })
         };
@@ -122,7 +127,8 @@ impl<'a> Neighbours<'a> {
             .collect()
     }
 
-    /// A library that keeps to the C interface runs on any later release too.
+    /// Returns the torch release that the package requires, if the installed libtorch does not meet it. A library that
+    /// uses only the C interface also runs on any later release.
     fn built_for(&self, library: &Path, package: &str, binary: &Binary) -> Option<Version> {
         let site = library
             .ancestors()
@@ -166,23 +172,23 @@ impl<'a> Neighbours<'a> {
         let all = patterns
             .map(|pattern| files::expand(&folder, pattern))
             .concat();
-        // Some packages have each library twice, and only one of the two may be loaded.
+        // Some packages have a CPU and a CUDA variant of each library, and only one of the two may be loaded.
         let (wanted, unwanted) = match self.libtorch.backend {
             Some(Backend::Cuda | Backend::Rocm) => ("_cuda.", "_cpu."),
             _ => ("_cpu.", "_cuda."),
         };
-        let has_better_twin = |path: &PathBuf| {
+        let has_better_variant = |path: &PathBuf| {
             let name = paths::name_of(path).to_string_lossy();
             name.contains(unwanted)
                 && all.contains(&path.with_file_name(name.replace(unwanted, wanted)))
         };
         all.iter()
-            .filter(|path| !has_better_twin(path))
+            .filter(|path| !has_better_variant(path))
             .cloned()
             .collect()
     }
 
-    /// The Python library that defines what libtorch_python leaves open.
+    /// Finds the libpython that defines the symbols which libtorch_python leaves undefined.
     pub(crate) fn python_library(&self) -> Option<PathBuf> {
         let module = files::expand(&self.libtorch.root, "_C.cpython-3*.so").pop()?;
         let minor = Version::after(paths::name_of(&module).to_str()?, "cpython-3")?;

@@ -9,7 +9,8 @@ use torch_link_guard_loader::{files, libraries, paths};
 use super::recognition::is_libtorch;
 use crate::catalog::{self, Backend};
 
-/// Whether a file that is named like libtorch is another library. A damaged one is taken for libtorch.
+/// Whether a file that is named like libtorch is some other library. A damaged shared library is assumed to be
+/// libtorch.
 pub(crate) fn is_other_torch(path: &Path) -> bool {
     match Binary::open(path) {
         Ok(binary) => !is_libtorch(&binary),
@@ -24,9 +25,9 @@ pub(crate) fn is_other_torch(path: &Path) -> bool {
 #[derive(Clone, Debug, Default)]
 pub struct LibraryFolder {
     pub path: PathBuf,
-    /// By stem, with an unversioned name before versioned ones.
+    /// The stem and path of each library. An unversioned name comes before the versioned ones.
     pub libraries: Vec<(String, PathBuf)>,
-    /// Whether it holds libtorch alone, unlike `/usr/lib` or a conda prefix.
+    /// Whether the folder holds only libtorch, unlike `/usr/lib` or a conda prefix.
     pub is_dedicated: bool,
 }
 
@@ -61,7 +62,7 @@ impl LibraryFolder {
     pub fn library(&self, stem: &str) -> Option<&Path> {
         self.libraries
             .iter()
-            .find(|(own, _)| own == stem)
+            .find(|(known, _)| known == stem)
             .map(|(_, path)| path.as_path())
     }
 
@@ -85,7 +86,7 @@ impl LibraryFolder {
             .find(|&backend| !self.backend_libraries(backend).is_empty())
     }
 
-    /// The libraries whose constructors must run for the backend to exist.
+    /// Returns the libraries whose constructors must run to register the backend.
     pub fn backend_libraries(&self, backend: Backend) -> Vec<&Path> {
         let names = backend.names();
         let parts: Vec<&Path> = names

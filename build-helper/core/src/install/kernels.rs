@@ -24,19 +24,19 @@ impl Kernels {
         Self::in_headers(&libtorch.root).or_else(|| from_fatbin(libtorch).map(Self))
     }
 
-    /// Those that the headers of the install at `root` list.
+    /// Reads the architectures from the headers of the install at `root`.
     pub fn in_headers(root: &Path) -> Option<Self> {
         from_nvcc_flags(&files::read_text(&root.join(Self::HEADER))?).map(Self)
     }
 
-    /// The 86 of each `sm_86` that serves its whole family.
+    /// Returns the architectures whose machine code runs on their whole family, as numbers: 86 for `sm_86`.
     pub fn general_machine_code(&self) -> Vec<u32> {
         let general = self
             .0
             .iter()
-            .filter(|own| !own.is_ptx && own.reach != Reach::Exact);
+            .filter(|kernel| !kernel.is_ptx && kernel.reach != Reach::Exact);
         general
-            .map(|own| own.capability.major * 10 + own.capability.minor)
+            .map(|kernel| kernel.capability.major * 10 + kernel.capability.minor)
             .collect()
     }
 
@@ -49,10 +49,10 @@ impl Kernels {
         Self(numbers.iter().map(kernel).collect())
     }
 
-    /// The best kind of code that serves a GPU: machine code, or else PTX.
+    /// Returns the best code that runs on a GPU: machine code, or else PTX.
     pub fn for_gpu(&self, gpu: Capability, cuda: Option<&Version>) -> Option<Kernel> {
         let gpu = catalog::current_name(gpu);
-        let serves = |kernel: &Kernel| {
+        let runs_on_gpu = |kernel: &Kernel| {
             let capability = catalog::current_name(kernel.capability);
             Kernel {
                 capability,
@@ -61,10 +61,10 @@ impl Kernels {
             .runs_on(gpu)
                 && (kernel.is_ptx || catalog::shares_machine_code(capability, gpu, cuda))
         };
-        self.0.iter().copied().filter(serves).min()
+        self.0.iter().copied().filter(runs_on_gpu).min()
     }
 
-    /// Such as `sm_86`.
+    /// Returns the names of the architectures with machine code, such as `sm_86`.
     pub fn machine_code(&self) -> Vec<String> {
         self.0
             .iter()
@@ -73,7 +73,7 @@ impl Kernels {
             .collect()
     }
 
-    /// Such as `compute_120`.
+    /// Returns the names of the architectures with PTX, such as `compute_120`.
     pub fn ptx(&self) -> Vec<String> {
         self.0
             .iter()
@@ -112,8 +112,8 @@ fn from_nvcc_flags(text: &str) -> Option<Vec<Kernel>> {
     Kernel::sorted(words.filter_map(kernel).collect())
 }
 
-/// A few source files are compiled for other architectures than the rest, and a model needs
-/// the rest. So the answer is the set that most containers have.
+/// Reads the architectures from the fat binaries in the CUDA libraries. It returns the set that most containers have,
+/// because a few source files are compiled for other architectures, and a model needs the rest.
 fn from_fatbin(libtorch: &Libtorch) -> Option<Vec<Kernel>> {
     let mut containers = Vec::new();
     for path in libtorch.libraries.backend_libraries(Backend::Cuda) {

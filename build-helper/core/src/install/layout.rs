@@ -17,19 +17,20 @@ use super::search::gpu_folders::Candidate;
 use crate::catalog;
 use crate::settings::Settings;
 
-/// More rounds than libraries can be nested.
+/// A limit on the rounds of searching, well above the depth to which libraries depend on each other.
 const MOST_ROUNDS: usize = 32;
 
+/// The libraries that a program links, and the folders where the loader must find them.
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub target: Platform,
-    /// To be loaded at start, although no symbol refers to them.
+    /// The libraries to load at startup, although the program uses none of their symbols.
     pub kept: Vec<PathBuf>,
-    /// To be linked if used.
+    /// libtorch's core libraries, which are linked if the program uses them.
     pub core: Vec<PathBuf>,
-    /// Where the loader must look.
+    /// The folders that the loader must search.
     pub folders: Vec<PathBuf>,
-    /// Empty unless something had to be looked for.
+    /// The folders that may hold GPU libraries. This is empty unless a library had to be searched for.
     pub candidates: Vec<Candidate>,
 }
 
@@ -44,7 +45,8 @@ impl Layout {
         }
     }
 
-    /// Adds folders until a planned program finds all that can be found, and returns its last load too.
+    /// Works out the layout by simulating a program's load and adding folders until no more libraries can be found. It
+    /// also returns the last simulated load.
     pub fn resolve(
         environment: &Environment,
         settings: &Settings,
@@ -77,21 +79,22 @@ impl Layout {
         let mut loaded = layout.simulate_load(context);
         for _ in 0..MOST_ROUNDS {
             let Ok(loader) = &loaded else { break };
-            let sought = sought_libraries(loader.process());
-            if !sought.is_empty() && layout.candidates.is_empty() {
+            let wanted = wanted_libraries(loader.process());
+            if !wanted.is_empty() && layout.candidates.is_empty() {
                 layout.candidates =
                     gpu_folders::candidates(environment, settings, libtorch, target);
             }
             let before = layout.folders.len() + layout.kept.len();
-            sought
+            wanted
                 .iter()
-                .for_each(|library| layout.supply(library, libtorch));
+                .for_each(|library| layout.make_findable(library, libtorch));
             if layout.folders.len() + layout.kept.len() == before {
                 break;
             }
             loaded = layout.simulate_load(context);
         }
-        // A program that links one of these itself asks for it before libtorch does.
+        // A program that links one of NVIDIA's libraries itself asks for it before libtorch does, so it needs the
+        // folder too.
         let libraries = loaded
             .iter()
             .flat_map(|loader| loader.process().libraries());
@@ -105,7 +108,7 @@ impl Layout {
         (layout, loaded)
     }
 
-    /// Loads a program as it would be linked with this layout, with all that it opens later.
+    /// Simulates loading a program that is linked with this layout, including the libraries that are opened later.
     pub(crate) fn simulate_load(&self, context: &Context) -> binary::Result<Loader> {
         let name = |path: &PathBuf| {
             let soname = Binary::open_for(path, self.target.cpu)
@@ -113,7 +116,7 @@ impl Layout {
                 .and_then(|binary| binary.linkage.soname);
             soname.unwrap_or_else(|| paths::name_of(path).to_owned())
         };
-        // The top library only brings in the others, and linkers drop it as unused.
+        // The `torch` library only pulls in the other parts, and linkers drop it as unused.
         let is_used =
             |path: &&PathBuf| self.core.len() == 1 || libraries::stem(path.as_os_str()) != "torch";
         let names = self
@@ -128,13 +131,13 @@ impl Layout {
         self.load_needing(names, &context)
     }
 
-    /// The same for a program that has no rpath, and names these libraries by their paths.
-    pub(crate) fn simulate_pinned_load(
+    /// Simulates loading a program that has no rpath, and that names these libraries by their paths.
+    pub(crate) fn simulate_load_by_path(
         &self,
-        pins: &[PathBuf],
+        libraries: &[PathBuf],
         context: &Context,
     ) -> binary::Result<Loader> {
-        self.load_needing(pins.iter().map(OsString::from), context)
+        self.load_needing(libraries.iter().map(OsString::from), context)
     }
 
     fn load_needing(
@@ -157,7 +160,7 @@ impl Layout {
         Ok(loader)
     }
 
-    /// glibc's rules say nothing about a libtorch that needs musl.
+    /// Returns the path of musl's loader if libtorch needs musl, since glibc's search rules do not apply then.
     fn musl_loader(&self) -> Option<OsString> {
         let needs = Binary::open(self.core.first()?).ok()?.linkage.needs;
         let uses_musl = needs
@@ -184,51 +187,53 @@ impl Layout {
         }
     }
 
-    fn supply(&mut self, sought: &Sought, libtorch: &Libtorch) {
+    /// Looks for a library beside libtorch and in the candidate folders, and changes the layout so that it is found.
+    fn make_findable(&mut self, wanted: &WantedLibrary, libtorch: &Libtorch) {
         let file_in = |folder: &Path| {
             let name = match self.target.os.conventions().loader_ignores_case {
                 true => files::names_in(folder)
                     .into_iter()
-                    .find(|name| name.eq_ignore_ascii_case(&sought.name))?,
-                false => sought.name.clone(),
+                    .find(|name| name.eq_ignore_ascii_case(&wanted.name))?,
+                false => wanted.name.clone(),
             };
             let path = folder.join(name);
             let binary = Binary::open_for(&path, self.target.cpu).ok()?;
             binary.platform.may_be(self.target).then_some(path)
         };
-        let is_torch = catalog::is_torch(&libraries::stem(&sought.name));
+        let is_torch = catalog::is_torch(&libraries::stem(&wanted.name));
         let elsewhere = self
             .candidates
             .iter()
-            .filter(|candidate| !is_torch && (sought.is_missing || candidate.is_users_choice()));
-        let beside = Some(libtorch.libraries.path.as_path()).filter(|_| sought.is_missing);
+            .filter(|candidate| !is_torch && (wanted.is_missing || candidate.is_users_choice()));
+        let beside = Some(libtorch.libraries.path.as_path()).filter(|_| wanted.is_missing);
         let mut folders = beside
             .into_iter()
             .chain(elsewhere.map(|candidate| candidate.folder.as_path()));
         match folders.find_map(file_in) {
-            Some(library) if sought.ignores_rpath => self.keep(&library),
+            Some(library) if wanted.ignores_rpath => self.keep(&library),
             Some(library) => self.add_folder(paths::folder_of(&library)),
             None => {}
         }
     }
 }
 
-/// A library that is missing, or that the system supplies while a variable may name another.
-struct Sought {
+/// A library to search for. Either it is missing, or the system supplies it and a variable may name another copy.
+struct WantedLibrary {
     name: OsString,
     is_missing: bool,
-    /// Its requester has a RUNPATH, which turns the program's rpath off. The program can still
-    /// load the library first, at no cost, since it is needed at start anyway.
+    /// Whether the library is needed at startup by one with a RUNPATH, which turns off the program's rpath. The program
+    /// can load it first instead, which costs nothing since it is loaded at startup anyway.
     ignores_rpath: bool,
 }
 
-fn sought_libraries(process: &Process) -> Vec<Sought> {
-    let sought = |name: &OsString, requester: usize, timing: Timing, is_missing: bool| Sought {
-        name: paths::name_of(name.as_ref()).to_owned(),
-        is_missing,
-        ignores_rpath: timing == Timing::Start
-            && process.objects[requester].linkage.runpath.is_some(),
-    };
+fn wanted_libraries(process: &Process) -> Vec<WantedLibrary> {
+    let wanted =
+        |name: &OsString, requester: usize, timing: Timing, is_missing: bool| WantedLibrary {
+            name: paths::name_of(name.as_ref()).to_owned(),
+            is_missing,
+            ignores_rpath: timing == Timing::Start
+                && process.objects[requester].linkage.runpath.is_some(),
+        };
     let missing = process.failures.iter().filter(|failure| {
         matches!(failure.cause, Cause::Missing { .. })
             && failure.timing != Timing::Optional
@@ -238,10 +243,10 @@ fn sought_libraries(process: &Process) -> Vec<Sought> {
         !object.found_by.is_built_in() && catalog::nvidia_component(&object.stem).is_some()
     });
     missing
-        .map(|failure| sought(&failure.name, failure.requester, failure.timing, true))
+        .map(|failure| wanted(&failure.name, failure.requester, failure.timing, true))
         .chain(
             from_system.filter_map(|object| {
-                Some(sought(&object.name, object.parent?, object.timing, false))
+                Some(wanted(&object.name, object.parent?, object.timing, false))
             }),
         )
         .collect()

@@ -1,4 +1,4 @@
-//! What a libtorch install says about itself.
+//! Reads the facts about a libtorch install from its files.
 
 use std::path::{Path, PathBuf};
 
@@ -14,17 +14,17 @@ use super::packaging::wheel::Wheel;
 use crate::catalog;
 use crate::catalog::Backend;
 
-/// Each fact is None where the install does not tell.
+/// One install of libtorch. A field is `None` if the install's files do not state that fact.
 #[derive(Clone, Debug)]
 pub struct Libtorch {
     pub root: PathBuf,
-    /// Where the linker finds it.
+    /// The folder where the linker finds the libraries.
     pub lib_dir: PathBuf,
-    /// Where the loader finds it, which differs only for conda on Windows.
+    /// The folder where the loader finds the libraries. It differs from `lib_dir` only for conda on Windows.
     pub libraries: LibraryFolder,
     /// The folder that holds `include`.
     pub include_root: PathBuf,
-    /// Why this install was chosen.
+    /// The variable or default that selected this install.
     pub chosen_by: &'static str,
     pub is_static: bool,
     pub os: Os,
@@ -37,6 +37,7 @@ pub struct Libtorch {
     pub built_against: BuiltAgainst,
 }
 
+/// The releases of CUDA and cuDNN that a libtorch was built against.
 #[derive(Clone, Debug, Default)]
 pub struct BuiltAgainst {
     pub cuda: Option<Version>,
@@ -55,21 +56,21 @@ impl BuiltAgainst {
             catalog::cuda_of_variant(version.split_once('+')?.1.trim())
         };
         let from_toolkit = || {
-            let pin = Version::after(&Wheel::at(root)?.toolkit_pin()?, "==")?;
-            Version::leading(&format!("{}.{}", pin.major(), pin.series().1))
+            let toolkit = Version::after(&Wheel::at(root)?.toolkit_specifier()?, "==")?;
+            Version::leading(&format!("{}.{}", toolkit.major(), toolkit.series().1))
         };
-        let from_pin = || Version::after(&Wheel::at(root)?.requirement_for("cudnn")?, "==");
+        let from_requirement = || Version::after(&Wheel::at(root)?.requirement_for("cudnn")?, "==");
         Self {
             cuda: Version::after(&macros, "\"CUDA_VERSION\"")
                 .or_else(from_python)
                 .or_else(from_label)
                 .or_else(from_toolkit),
-            cudnn: Version::after(&macros, "\"CUDNN_VERSION\"").or_else(from_pin),
+            cudnn: Version::after(&macros, "\"CUDNN_VERSION\"").or_else(from_requirement),
         }
     }
 }
 
-/// The value of a constant in a wheel's `version.py`.
+/// Reads the value of a constant in a wheel's `version.py`.
 fn python_constant(root: &Path, name: &str) -> Option<String> {
     let text = read_text(&root.join("version.py"))?;
     let line = text.lines().find(|line| {
@@ -80,7 +81,7 @@ fn python_constant(root: &Path, name: &str) -> Option<String> {
 }
 
 impl Libtorch {
-    /// The install at `root`, for whichever system it is, trying the target's first.
+    /// Reads the install at `root`. It may be for any operating system, and the target's is tried first.
     pub fn at(root: &Path, target: Platform, is_static: bool) -> Option<Self> {
         let multiarch = [target.cpu, Cpu::X86_64, Cpu::Aarch64]
             .into_iter()
@@ -92,7 +93,7 @@ impl Libtorch {
         folders.find_map(|folder| Self::in_folder(root, &root.join(folder), target, is_static))
     }
 
-    /// The shared install whose libraries a process loads from `lib_dir`.
+    /// Reads the shared install whose libraries a process loads from `lib_dir`.
     pub fn loaded_from(lib_dir: &Path, target: Platform) -> Option<Self> {
         Self::in_folder(paths::prefix_of(lib_dir), lib_dir, target, false)
     }
@@ -149,12 +150,12 @@ impl Libtorch {
         })
     }
 
-    /// Asks its libc10.
+    /// Whether a libtorch uses the C++11 ABI, judging by the exports of its libc10.
     pub fn has_new_abi(c10: &Binary) -> Option<bool> {
-        let witness = catalog::ABI_WITNESSES
+        let marker = catalog::ABI_MARKERS
             .iter()
             .find(|(name, _)| c10.exports(name));
-        witness.map(|&(_, is_new)| is_new)
+        marker.map(|&(_, is_new)| is_new)
     }
 
     pub(crate) fn version_at(root: &Path) -> Option<Version> {
@@ -184,7 +185,7 @@ impl Libtorch {
         vec![include.clone(), include.join("torch/csrc/api/include")]
     }
 
-    /// Where its CPU is not known, it is taken to be the target's.
+    /// Returns the install's platform. An unknown CPU is assumed to be the target's.
     pub fn platform(&self, target: Platform) -> Platform {
         Platform {
             os: self.os,
@@ -192,19 +193,19 @@ impl Libtorch {
         }
     }
 
-    /// Whether it can be linked for a target at all.
+    /// Whether the install can be linked for a target at all.
     pub(crate) fn suits(&self, target: Target) -> bool {
         let lacks_glibc = self.uses_glibc && target.toolchain == Toolchain::Musl;
         self.platform(target.platform).may_be(target.platform) && !lacks_glibc
     }
 
-    /// The header that torch-sys includes.
+    /// Returns the path of the header that torch-sys includes.
     pub(crate) fn main_header(&self) -> PathBuf {
         self.include_root
             .join("include/torch/csrc/api/include/torch/torch.h")
     }
 
-    /// The newest model format that it reads.
+    /// Returns the newest version of the model file format that this libtorch reads.
     pub(crate) fn newest_model_format(&self) -> Option<u64> {
         let text = read_text(
             &self
@@ -215,7 +216,7 @@ impl Libtorch {
         u64::from_str_radix(rest.split(|c: char| !c.is_ascii_hexdigit()).next()?, 16).ok()
     }
 
-    /// How it was packaged.
+    /// Returns how the install was packaged: `wheel`, `conda`, `zip` or `prefix`.
     pub fn distribution(&self) -> &'static str {
         let has = |name: &str| self.root.join(name).exists();
         match () {
@@ -226,7 +227,7 @@ impl Libtorch {
         }
     }
 
-    /// Such as `libtorch 2.15.0 (CUDA)`.
+    /// Returns the install's name for messages, such as `libtorch 2.15.0 (CUDA)`.
     pub fn title(&self) -> String {
         let backend = self
             .backend
@@ -266,7 +267,7 @@ mod tests {
     }
 
     #[test]
-    fn each_kind_of_install_tells_its_version() {
+    fn the_version_is_read_from_each_kind_of_install() {
         let header = "#define TORCH_VERSION_MAJOR 2\n#define TORCH_VERSION_MINOR 7\n#define TORCH_VERSION_PATCH 1";
         for (file, text) in [
             (
@@ -286,7 +287,7 @@ mod tests {
     }
 
     #[test]
-    fn a_zip_tells_its_cuda_in_its_label() {
+    fn the_cuda_of_a_zip_is_read_from_its_label() {
         let cuda = |label| BuiltAgainst::read(install_with("build-version", label).path()).cuda;
         assert_eq!(cuda("2.7.1+cu128\n").unwrap().as_str(), "12.8");
         assert_eq!(cuda("2.7.1+cpu\n"), None);

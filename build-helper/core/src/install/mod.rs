@@ -1,4 +1,4 @@
-//! libtorch, CUDA and cuDNN, as they lie on disk.
+//! Finds and reads the installs of libtorch, CUDA and cuDNN on disk.
 
 mod anchor;
 pub mod companions;

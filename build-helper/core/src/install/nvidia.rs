@@ -1,4 +1,4 @@
-//! The versions of the CUDA runtime and cuDNN on disk, and the stub driver.
+//! Reads the versions of the CUDA runtime, cuDNN and the driver on disk, and detects the stub driver.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -12,7 +12,7 @@ use torch_link_guard_loader::{Loader, files, paths};
 use crate::catalog;
 use crate::catalog::ProcessExt;
 
-/// A library that would really be loaded.
+/// A library that the loader would load, with its version if that is known.
 #[derive(Clone, Debug)]
 pub struct Loaded {
     pub path: PathBuf,
@@ -35,7 +35,8 @@ pub fn cuda_runtime(process: &Process) -> Option<Loaded> {
     })
 }
 
-/// The constants that `nvrtcVersion` stores through its two arguments, on x86-64.
+/// Reads NVRTC's major and minor version from the x86-64 code of `nvrtcVersion`, which stores them as constants through
+/// its two arguments.
 pub(super) fn nvrtc_series(nvrtc: &Binary) -> Option<(u8, u8)> {
     const MOV_TO_FIRST: [u8; 2] = [0xc7, 0x07];
     const MOV_TO_SECOND: [u8; 2] = [0xc7, 0x06];
@@ -47,42 +48,44 @@ pub(super) fn nvrtc_series(nvrtc: &Binary) -> Option<(u8, u8)> {
     stored(&MOV_TO_FIRST).zip(stored(&MOV_TO_SECOND))
 }
 
-/// Each loaded part of cuDNN, with its index and the release that is stamped into it.
-fn stamped_parts(loader: &Loader) -> impl Iterator<Item = (usize, &Object, Option<Version>)> {
-    let objects = loader.process().serving_libtorch();
+/// Returns each loaded part of cuDNN, with its index and the version that is embedded in it.
+fn parts_with_versions(loader: &Loader) -> impl Iterator<Item = (usize, &Object, Option<Version>)> {
+    let objects = loader.process().used_by_libtorch();
     let parts = objects.filter(|(_, object)| catalog::is_cudnn(&object.stem));
-    parts.map(|(index, part)| (index, part, loader.binary(index).and_then(stamped_version)))
+    parts.map(|(index, part)| (index, part, loader.binary(index).and_then(embedded_version)))
 }
 
 pub fn cudnn(loader: &Loader) -> Option<Loaded> {
     let main = loader.process().libtorchs("cudnn")?;
     // The main library is a shim; the parts that it opens do the work.
-    let of_parts = stamped_parts(loader).find_map(|(_, _, stamp)| stamp);
+    let from_parts = parts_with_versions(loader).find_map(|(_, _, embedded)| embedded);
     Some(Loaded {
         path: main.path.clone(),
-        version: of_parts.or_else(|| cudnn_version(&main.file)),
+        version: from_parts.or_else(|| cudnn_version(&main.file)),
     })
 }
 
-/// The index of each loaded part of cuDNN whose release is known, with that release.
+/// Returns the index and release of each loaded part of cuDNN whose release is known.
 pub(crate) fn cudnn_parts(loader: &Loader) -> Vec<(usize, Version)> {
     let mut by_folder = HashMap::new();
-    let with_release = |(index, part, stamp): (usize, &Object, Option<Version>)| {
-        let of_folder = || {
+    let with_release = |(index, part, embedded): (usize, &Object, Option<Version>)| {
+        let from_folder = || {
             let known = by_folder.entry(paths::folder_of(&part.file).to_owned());
             known.or_insert_with(|| cudnn_version(&part.file)).clone()
         };
         Some((
             index,
-            stamp
-                .or_else(|| spelled_out(&part.file))
-                .or_else(of_folder)?,
+            embedded
+                .or_else(|| full_version_in_name(&part.file))
+                .or_else(from_folder)?,
         ))
     };
-    stamped_parts(loader).filter_map(with_release).collect()
+    parts_with_versions(loader)
+        .filter_map(with_release)
+        .collect()
 }
 
-/// The release of the cuDNN that lies with `library`.
+/// Returns the release of the cuDNN that `library` belongs to.
 pub fn cudnn_version(library: &Path) -> Option<Version> {
     let from_sibling = || {
         let major = Version::after(paths::name_of(library).to_str()?, ".so.")?.major();
@@ -90,7 +93,7 @@ pub fn cudnn_version(library: &Path) -> Option<Version> {
             .map(|part| library.with_file_name(format!("libcudnn_{part}.so.{major}")));
         siblings
             .iter()
-            .find_map(|path| stamped_version(&Binary::open(path).ok()?))
+            .find_map(|path| embedded_version(&Binary::open(path).ok()?))
     };
     let from_header = || {
         let text = header(library, "cudnn_version.h")?;
@@ -104,11 +107,11 @@ pub fn cudnn_version(library: &Path) -> Option<Version> {
     };
     version_in_name(library)
         .or_else(from_sibling)
-        .or_else(|| stamped_version(&Binary::open(library).ok()?))
+        .or_else(|| embedded_version(&Binary::open(library).ok()?))
         .or_else(from_header)
 }
 
-fn stamped_version(binary: &Binary) -> Option<Version> {
+fn embedded_version(binary: &Binary) -> Option<Version> {
     let exported = catalog::CUDNN_VERSION_SYMBOLS
         .iter()
         .find_map(|name| binary.exported_bytes(name));
@@ -120,7 +123,7 @@ fn stamped_version(binary: &Binary) -> Option<Version> {
     Some(Version::new(major.into(), minor.into(), patch.into()))
 }
 
-/// The index of the loaded libcuda, where the name of its file tells the driver release.
+/// Returns the index and release of the loaded libcuda, if its file name contains the driver's release.
 pub(crate) fn driver_library(process: &Process) -> Option<(usize, Version)> {
     let index = process.index_of("cuda")?;
     let (_, release) = paths::name_of(&process.objects[index].file)
@@ -129,17 +132,17 @@ pub(crate) fn driver_library(process: &Process) -> Option<(usize, Version)> {
     Some((index, parse_driver_version(release).ok()?))
 }
 
-/// `13.2.51` where the file's real name is `libcudart.so.13.2.51`.
+/// Returns the version in a library's real file name, such as 13.2.51 for `libcudart.so.13.2.51`.
 pub(crate) fn version_in_name(library: &Path) -> Option<Version> {
-    spelled_out(&files::real(library))
+    full_version_in_name(&files::real(library))
 }
 
-fn spelled_out(file: &Path) -> Option<Version> {
+fn full_version_in_name(file: &Path) -> Option<Version> {
     Version::after(paths::name_of(file).to_str()?, ".so.")
         .filter(|version| version.precision() == 3)
 }
 
-/// Where the prefix that holds `library` may keep its headers, nearest first.
+/// Returns the folders that may hold the headers for `library`, nearest first.
 pub fn include_folders(library: &Path) -> Vec<PathBuf> {
     files::real(library)
         .ancestors()
@@ -149,7 +152,7 @@ pub fn include_folders(library: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The start of a header from the prefix that holds `library`. The version comes right after the licence.
+/// Reads the start of a header that was installed with `library`. The version comes right after the licence.
 fn header(library: &Path, name: &str) -> Option<String> {
     let open = |folder: &PathBuf| files::open(&folder.join(name)).ok();
     let mut start = Vec::with_capacity(16 << 10);
@@ -162,7 +165,8 @@ fn header(library: &Path, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&start).into_owned())
 }
 
-/// The index of the toolkit's stub. It has the driver's name and exports, but each function only returns an error.
+/// Returns the index of the toolkit's stub driver, if it is loaded. The stub has the driver's name and exports, but
+/// each function only returns an error.
 pub(crate) fn stub_driver(loader: &Loader) -> Option<usize> {
     let is_stub = |&(index, library): &(usize, &Object)| {
         let code = loader

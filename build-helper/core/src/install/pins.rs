@@ -10,47 +10,51 @@ use super::layout::Layout;
 use crate::catalog;
 use crate::catalog::ProcessExt;
 
-/// More rounds than libraries can be nested.
+/// A limit on the rounds of searching, well above the depth to which libraries depend on each other.
 const MOST_ROUNDS: usize = 32;
 
-/// Enough of them that the program loads what `with_rpath` does. Every part of libtorch is among
-/// them, since a `RUNPATH` between the parts would lose to the library path.
+/// Returns the libraries to name by path, so that a program without an rpath loads the same as `with_rpath` does. Every
+/// part of libtorch that loads at startup is included, since the library path would override a `RUNPATH` between the
+/// parts.
 pub fn pins(layout: &Layout, with_rpath: &Process, context: &Context) -> Vec<PathBuf> {
-    let mut pins = [&layout.kept[..], &layout.core].concat();
-    let add = |pins: &mut Vec<PathBuf>, library: &Object| {
-        if !pins.iter().any(|pin| files::same_file(pin, &library.path)) {
-            pins.push(library.path.clone());
+    let mut by_path = [&layout.kept[..], &layout.core].concat();
+    let add = |by_path: &mut Vec<PathBuf>, library: &Object| {
+        if !by_path
+            .iter()
+            .any(|path| files::same_file(path, &library.path))
+        {
+            by_path.push(library.path.clone());
         }
     };
     for (_, part) in with_rpath
         .libtorch_parts()
         .filter(|(_, part)| part.timing == Timing::Start)
     {
-        add(&mut pins, part);
+        add(&mut by_path, part);
     }
     // conda's libtorch needs conda's C++ library, which is newer than the system's.
-    let is_own_runtime = |library: &&Object| {
+    let is_bundled_runtime = |library: &&Object| {
         libraries::is_language_runtime(&library.stem) && library.found_by.is_built_in()
     };
-    for runtime in with_rpath.libraries().iter().filter(is_own_runtime) {
-        add(&mut pins, runtime);
+    for runtime in with_rpath.libraries().iter().filter(is_bundled_runtime) {
+        add(&mut by_path, runtime);
     }
     for _ in 0..MOST_ROUNDS {
-        let Ok(loader) = layout.simulate_pinned_load(&pins, context) else {
+        let Ok(loader) = layout.simulate_load_by_path(&by_path, context) else {
             break;
         };
         let is_loaded = |library: &Object| {
-            // The system's own copy of a common library will do.
-            let will_do = |other: &Object| {
+            // Outside libtorch and NVIDIA's libraries, the system's copy is good enough.
+            let is_acceptable = |other: &Object| {
                 other.file == library.file || !catalog::is_gpu_stack(&library.stem)
             };
             loader
                 .process()
                 .libraries()
                 .iter()
-                .any(|other| other.stem == library.stem && will_do(other))
+                .any(|other| other.stem == library.stem && is_acceptable(other))
         };
-        let is_first_lost = |library: &&Object| {
+        let is_missing_with_loaded_parent = |library: &&Object| {
             let parent = library.parent.filter(|&parent| parent > 0);
             let is_needed =
                 library.timing != Timing::Optional && !catalog::is_driver(&library.stem);
@@ -58,15 +62,15 @@ pub fn pins(layout: &Layout, with_rpath: &Process, context: &Context) -> Vec<Pat
                 && !is_loaded(library)
                 && parent.is_some_and(|parent| is_loaded(&with_rpath.objects[parent]))
         };
-        let count = pins.len();
+        let count = by_path.len();
         with_rpath
             .libraries()
             .iter()
-            .filter(is_first_lost)
-            .for_each(|library| add(&mut pins, library));
-        if pins.len() == count {
+            .filter(is_missing_with_loaded_parent)
+            .for_each(|library| add(&mut by_path, library));
+        if by_path.len() == count {
             break;
         }
     }
-    pins
+    by_path
 }

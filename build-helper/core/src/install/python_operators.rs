@@ -9,7 +9,8 @@ const MOST_ENTRIES: usize = 20_000;
 const MOST_TEXT: usize = 128 << 20;
 const DEFINING_CALLS: [&str; 3] = ["custom_op(", "triton_op(", "define("];
 
-/// Searches the folders of the model and of its source, and then the packages that may have it.
+/// Finds the Python file that defines an operator. It searches the folders of the model's source and of the model, and
+/// then the packages that may define it.
 pub fn definition(operator: &Operator, model: &Path, sites: &[PathBuf]) -> Option<PathBuf> {
     let source = operator.place.iter().map(|place| Path::new(&place.file));
     let nearby = source
@@ -17,12 +18,12 @@ pub fn definition(operator: &Operator, model: &Path, sites: &[PathBuf]) -> Optio
         .flat_map(|file| files::expand(paths::folder_of(file), "*.py"));
     let packages = [&operator.namespace[..], "torch"].into_iter();
     let packages = packages.flat_map(|name| sites.iter().map(move |site| site.join(name)));
-    let mut left = MOST_TEXT;
+    let mut bytes_left = MOST_TEXT;
     nearby
         .chain(packages.flat_map(python_files))
         .map_while(|path| {
             let text = files::read_text(&path).unwrap_or_default();
-            left = left.checked_sub(text.len())?;
+            bytes_left = bytes_left.checked_sub(text.len())?;
             Some((path, text))
         })
         .find_map(|(path, text)| defines(&text, operator).then_some(path))
@@ -45,7 +46,8 @@ fn python_files(package: PathBuf) -> impl Iterator<Item = PathBuf> {
         .filter(|path| path.extension().is_some_and(|end| end == "py"))
 }
 
-/// Either `custom_op("space::name", …)`, or `define("name(…)")` in a file that names the namespace.
+/// Whether Python source defines the operator, either as `custom_op("space::name", …)` or as `define("name(…)")` in a
+/// file that names the namespace.
 fn defines(text: &str, operator: &Operator) -> bool {
     let (namespace, name) = (&operator.namespace, &operator.name);
     let is_definition = |(at, _): (usize, &str)| {

@@ -1,4 +1,4 @@
-//! The operators that a library registers, as far as the strings in it tell.
+//! Infers which operators a library registers from the strings in it.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -10,28 +10,31 @@ use torch_link_guard_model::Operator;
 use crate::catalog;
 
 const LONGEST_SCHEMA: usize = 4096;
-/// libtorch has 5,000.
+/// A limit on the schemas read from one library. libtorch has 5,000.
 const MOST_SCHEMAS: usize = 50_000;
 const MOST_NAMES: usize = 200_000;
-/// Any code holds every shorter run of bytes.
+/// The shortest run of bytes worth searching for in machine code. Any shorter run occurs there by chance.
 const SHORTEST_PIECE: usize = 4;
 
+/// The evidence that a library registers an operator, from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Sign {
     None,
-    /// Only the namespace, or only the schema. A library may put its names together as it runs.
+    /// The library has only the namespace or only the schema. It may still build the full name at run time.
     Doubtful,
+    /// The library has the namespace and the name, as a mere caller of the operator might too.
     Name,
-    /// The schema, or the namespace apart from the name, which a mere user of the operator would not have.
+    /// The library has the schema, or has the namespace as a separate string. A mere caller would have neither.
     Declaration,
 }
 
+/// The strings of one library, indexed for questions about operators.
 pub struct Registry<'a> {
     binary: &'a Binary,
     strings: &'a [u8],
-    /// Each namespace and name that a string starts with.
+    /// The namespace and name of each string that starts with `namespace::name`.
     qualified: OnceCell<HashSet<(&'a [u8], &'a [u8])>>,
-    /// Each name, without its overload, and the rest of its schema.
+    /// The name in each schema, without its overload, and the rest of that schema.
     schemas: OnceCell<Vec<(&'a [u8], &'a [u8])>>,
 }
 
@@ -45,7 +48,7 @@ impl<'a> Registry<'a> {
         }
     }
 
-    /// None for a file that calls none of the functions that register.
+    /// Returns `None` for a library that imports none of libtorch's registration functions.
     pub(crate) fn of_extension(binary: &'a Binary) -> Option<Self> {
         let imports = binary.symbols().ok()?.imports(&|_| false).ok()?;
         let names = imports
@@ -62,7 +65,7 @@ impl<'a> Registry<'a> {
             .then(|| Self::of_libtorch(binary))
     }
 
-    /// Whether it is a libtorch whose strings can be read.
+    /// Whether the library has ATen's operators, which shows that it is a libtorch whose strings can be read.
     pub(crate) fn has_aten(&self) -> bool {
         self.has_operators_in("aten")
     }
@@ -70,14 +73,15 @@ impl<'a> Registry<'a> {
     pub(crate) fn has_operators_in(&self, namespace: &str) -> bool {
         self.qualified()
             .iter()
-            .any(|(own, _)| *own == namespace.as_bytes())
+            .any(|(known, _)| *known == namespace.as_bytes())
     }
 
-    /// libtorch holds nearly every common word, so a name without its namespace must be a rare one.
+    /// Whether libtorch has the operator. libtorch contains nearly every common word, so a name that appears without
+    /// its namespace counts only if it is a schema's name or a rare word.
     pub fn libtorch_has(&self, operator: &Operator) -> bool {
         let (namespace, name) = (operator.namespace.as_str(), operator.name.as_str());
         if operator.is_class {
-            return self.has_end(namespace) && self.has_piece(name);
+            return self.has_string_ending_in(namespace) && self.has_whole_or_pieces(name);
         } else if self.has_qualified(namespace, name) {
             return true;
         }
@@ -92,45 +96,48 @@ impl<'a> Registry<'a> {
             && self.has(namespace)
     }
 
-    /// A keyword of its calls that no form of the operator takes. Only ATen's schemas are
-    /// generated, and so sure to be found.
+    /// Returns a keyword argument that the model passes and that no overload of the operator takes. Only ATen's
+    /// operators are checked, since only their schemas are generated and so sure to be found.
     pub fn unknown_keyword<'o>(&self, operator: &'o Operator) -> Option<&'o String> {
         if operator.namespace != "aten" || operator.keywords.is_empty() {
             return None;
         }
-        // A linker stores a string that ends another only once.
-        let forms = self
+        // The linker merges a string with a longer one that ends in it, so match the end of each name.
+        let overloads = self
             .schemas()
             .iter()
             .filter(|(name, _)| name.ends_with(operator.name.as_bytes()));
-        let forms: Vec<&[u8]> = forms.map(|&(_, arguments)| arguments).collect();
-        let is_taken = |keyword: &String| {
-            let mut words = forms
+        let overloads: Vec<&[u8]> = overloads.map(|&(_, arguments)| arguments).collect();
+        let is_accepted = |keyword: &String| {
+            let mut words = overloads
                 .iter()
-                .flat_map(|form| form.split(|&byte| !is_in_name(byte)));
-            forms.is_empty() || words.any(|word| word == keyword.as_bytes())
+                .flat_map(|overload| overload.split(|&byte| !is_name_byte(byte)));
+            overloads.is_empty() || words.any(|word| word == keyword.as_bytes())
         };
-        operator.keywords.iter().find(|keyword| !is_taken(keyword))
+        operator
+            .keywords
+            .iter()
+            .find(|keyword| !is_accepted(keyword))
     }
 
     pub(crate) fn has_namespace(&self, namespace: &str) -> bool {
-        self.has_operators_in(namespace) || self.has_piece(namespace)
+        self.has_operators_in(namespace) || self.has_whole_or_pieces(namespace)
     }
 
-    /// For a library other than libtorch.
+    /// Weighs the evidence that a library other than libtorch registers the operator.
     pub(crate) fn sign_of(&self, operator: &Operator) -> Sign {
         let (namespace, name) = (operator.namespace.as_str(), operator.name.as_str());
         let has_name = || {
             self.has_qualified(namespace, name)
                 || self.has(&format!("{name}("))
-                || self.has_piece(name)
+                || self.has_whole_or_pieces(name)
         };
         match self.has_namespace(namespace) {
             true if self.has_schema(name) => Sign::Declaration,
-            true if self.has_piece(namespace) && has_name() => Sign::Declaration,
+            true if self.has_whole_or_pieces(namespace) && has_name() => Sign::Declaration,
             true if has_name() => Sign::Name,
             true => Sign::Doubtful,
-            // A short namespace can vanish into the code.
+            // The compiler may inline a short namespace into the code, where it cannot be found.
             false if namespace.len() < SHORTEST_PIECE && has_name() => Sign::Doubtful,
             false if self.has(&format!("\0{name}(")) => Sign::Doubtful,
             false => Sign::None,
@@ -145,19 +152,20 @@ impl<'a> Registry<'a> {
     fn has_schema(&self, name: &str) -> bool {
         self.schemas()
             .iter()
-            .any(|(own, _)| *own == name.as_bytes())
+            .any(|(known, _)| *known == name.as_bytes())
     }
 
     fn has(&self, text: &str) -> bool {
         position(self.strings, text.as_bytes()).is_some()
     }
 
-    fn has_end(&self, text: &str) -> bool {
+    fn has_string_ending_in(&self, text: &str) -> bool {
         self.has(&format!("{text}\0"))
     }
 
-    /// An optimiser builds a `std::string` from pieces: 16 bytes among the constants, or 8 or 4 in the code.
-    fn has_piece(&self, text: &str) -> bool {
+    /// Whether the library has `text`, whole or in pieces. An optimiser builds a `std::string` from pieces: 16 bytes in
+    /// the constant data, or 8 or 4 in the code.
+    fn has_whole_or_pieces(&self, text: &str) -> bool {
         let (bytes, code) = (text.as_bytes(), self.binary.section_bytes(Section::Code));
         let is_in_code = |width: usize| {
             let ends = [
@@ -168,7 +176,7 @@ impl<'a> Registry<'a> {
         };
         match bytes.len() {
             16.. => position(self.strings, &bytes[..16]).is_some(),
-            _ if self.has_end(text) => true,
+            _ if self.has_string_ending_in(text) => true,
             8.. => is_in_code(8),
             SHORTEST_PIECE.. => is_in_code(SHORTEST_PIECE),
             _ => false,
@@ -180,14 +188,14 @@ impl<'a> Registry<'a> {
             let strings = self.strings;
             let pair = |at: usize| {
                 let after = strings[at + 1..].strip_prefix(b":")?;
-                let (namespace, name) = (last_name(&strings[..at]), first_name(after));
-                // A C++ name goes on, and one in a sentence or a pattern has something before it.
+                let (namespace, name) = (trailing_name(&strings[..at]), leading_name(after));
+                // Skip C++ names, which continue after the name, and names within a sentence or a pattern.
                 let is_whole = matches!(after.get(name.len()), Some(b'\0' | b'(' | b'.'));
                 let before = strings[..at - namespace.len()].last();
                 (is_whole && before.is_none_or(|byte| !byte.is_ascii_graphic() && *byte != b' '))
                     .then_some((namespace, name))
             };
-            places_of(strings, b':')
+            positions_of(strings, b':')
                 .filter_map(pair)
                 .take(MOST_NAMES)
                 .collect()
@@ -206,9 +214,9 @@ impl<'a> Registry<'a> {
                 let text = strings[from..at].rsplit(|&byte| byte == 0).next()?;
                 let (head, arguments) = text.split_at(text.iter().position(|&byte| byte == b'(')?);
                 let without_overload = head.split(|&byte| byte == b'.').next()?;
-                Some((last_name(without_overload), arguments))
+                Some((trailing_name(without_overload), arguments))
             };
-            places_of(strings, b'>')
+            positions_of(strings, b'>')
                 .filter_map(schema)
                 .take(MOST_SCHEMAS)
                 .collect()
@@ -216,8 +224,8 @@ impl<'a> Registry<'a> {
     }
 }
 
-/// `skip_until` is optimised even when this crate is not.
-fn places_of(bytes: &[u8], wanted: u8) -> impl Iterator<Item = usize> {
+/// Returns the positions of a byte. It uses `skip_until`, which is optimised even when this crate is not.
+fn positions_of(bytes: &[u8], wanted: u8) -> impl Iterator<Item = usize> {
     let mut rest = bytes;
     std::iter::from_fn(move || {
         rest.skip_until(wanted).ok()?;
@@ -225,21 +233,21 @@ fn places_of(bytes: &[u8], wanted: u8) -> impl Iterator<Item = usize> {
     })
 }
 
-fn is_in_name(byte: u8) -> bool {
+fn is_name_byte(byte: u8) -> bool {
     matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_')
 }
 
-fn first_name(text: &[u8]) -> &[u8] {
+fn leading_name(text: &[u8]) -> &[u8] {
     let mut end = 0;
-    while end < text.len() && is_in_name(text[end]) {
+    while end < text.len() && is_name_byte(text[end]) {
         end += 1;
     }
     &text[..end]
 }
 
-fn last_name(text: &[u8]) -> &[u8] {
+fn trailing_name(text: &[u8]) -> &[u8] {
     let mut start = text.len();
-    while start > 0 && is_in_name(text[start - 1]) {
+    while start > 0 && is_name_byte(text[start - 1]) {
         start -= 1;
     }
     &text[start..]

@@ -13,7 +13,7 @@ use super::lockfile::{Locked, Lockfile, OwnSource};
 use super::manifest::Manifest;
 use super::torch_sys::{BuildScript, TorchSys};
 
-/// How far below the top of a repository its packages are looked for.
+/// The most levels below the top of a Git repository at which its packages are looked for.
 const DEEPEST_PACKAGE: usize = 5;
 const LOCKFILE_VARIABLE: &str = "CARGO_RESOLVER_LOCKFILE_PATH";
 
@@ -29,8 +29,8 @@ pub struct CargoFiles<'a> {
 
 impl CargoFiles<'_> {
     pub fn lockfile_path(&self) -> PathBuf {
-        let of_variable = self.environment.get_untracked(LOCKFILE_VARIABLE);
-        let configured = of_variable
+        let from_variable = self.environment.get_untracked(LOCKFILE_VARIABLE);
+        let configured = from_variable
             .map(|path| self.working_folder.join(path))
             .or_else(|| self.config.lockfile_path());
         configured
@@ -38,32 +38,32 @@ impl CargoFiles<'_> {
             .unwrap_or_else(|| self.workspace_root.join("Cargo.lock"))
     }
 
-    /// Before 1.97, Cargo ignores the setting unless an unstable flag is on. A Cargo that honours
-    /// it refuses a name other than `Cargo.lock`.
+    /// Whether Cargo honours `resolver.lockfile-path`. Before 1.97, it does so only with an unstable flag. The test is
+    /// to pass a name other than `Cargo.lock`, which a Cargo that honours the setting rejects.
     fn honours_lockfile_path(&self) -> bool {
         let bad_name = "--config=resolver.lockfile-path='no-lock-file'";
-        let question = ["metadata", "--no-deps", "--format-version=1", bad_name];
-        self.ask(&question).is_none()
+        let arguments = ["metadata", "--no-deps", "--format-version=1", bad_name];
+        self.run_cargo(&arguments).is_none()
     }
 
-    /// None where Cargo fails, or is not installed.
-    fn ask(&self, question: &[&str]) -> Option<String> {
+    /// Runs Cargo offline, and returns its output. Returns `None` if Cargo fails or is not installed.
+    fn run_cargo(&self, arguments: &[&str]) -> Option<String> {
         let mut environment = self.environment.clone();
         environment.set("RUSTUP_AUTO_INSTALL", "0");
         let manifest = self.workspace_root.join("Cargo.toml");
-        let mut words = vec![question[0]];
+        let mut words = vec![arguments[0]];
         words.extend(self.options.iter().map(String::as_str));
-        words.extend(&question[1..]);
+        words.extend(&arguments[1..]);
         words.extend(["--offline", "--manifest-path", manifest.to_str()?]);
         let cargo = environment.cargo()?;
         environment.ask_in(self.working_folder, &cargo, &words).ok()
     }
 
-    /// The packages that a `[patch]` in the workspace's manifest or in the configuration replaces.
+    /// Returns the packages that a `[patch]` in the workspace's manifest or in the configuration replaces.
     pub fn patches(&self) -> Vec<(String, OwnSource)> {
         let manifest = Manifest::read(self.workspace_root);
-        let of_config = self.config.files.iter().map(|file| &file.table);
-        let tables = manifest.iter().map(Manifest::table).chain(of_config);
+        let from_config = self.config.files.iter().map(|file| &file.table);
+        let tables = manifest.iter().map(Manifest::table).chain(from_config);
         let registries = tables.filter_map(|table| table.get("patch")?.as_table());
         let patches = (registries.flatten()).filter_map(|(_, patches)| patches.as_table());
         let describe = |(key, patch): (&String, &Value)| {
@@ -75,7 +75,8 @@ impl CargoFiles<'_> {
         patches.flatten().filter_map(describe).collect()
     }
 
-    /// With `dependent`, only a torch-sys that the package of that name depends on counts.
+    /// Describes the torch-sys in a lock file. If `dependent` is given, only a torch-sys that the package of that name
+    /// depends on counts.
     pub fn torch_sys(&self, lockfile: &Lockfile, dependent: Option<&str>) -> Option<TorchSys> {
         let locked = lockfile.torch_sys(dependent)?;
         let mut used = locked.dependencies.iter();
@@ -83,21 +84,22 @@ impl CargoFiles<'_> {
             version: Version::leading(&locked.version)?,
             from_git: locked.commit().is_some(),
             is_local: locked.source.is_empty(),
-            can_download: used.any(|&own| matches!(&*lockfile.packages[own].name, "ureq" | "curl")),
+            can_download: used
+                .any(|&index| matches!(&*lockfile.packages[index].name, "ureq" | "curl")),
             named_in: lockfile.path.clone(),
             script: self
                 .manifest(locked)
-                .and_then(|own| BuildScript::read(&own)),
+                .and_then(|manifest| BuildScript::read(&manifest)),
         })
     }
 
-    /// A release from a registry, which `named_in` asks for and no lock file holds yet.
+    /// Describes a torch-sys from a registry, which the manifest `named_in` asks for and no lock file lists yet.
     pub fn unlocked_torch_sys(&self, version: Version, named_in: PathBuf) -> TorchSys {
         let folders = self.config.vendor_folders().chain(self.registries());
         let manifest = find_among(folders, "torch-sys", version.as_str());
         TorchSys {
             named_in,
-            script: manifest.and_then(|own| BuildScript::read(&own)),
+            script: manifest.and_then(|manifest| BuildScript::read(&manifest)),
             ..TorchSys::of_release(version)
         }
     }
@@ -105,8 +107,8 @@ impl CargoFiles<'_> {
     pub fn manifest(&self, package: &Locked) -> Option<Manifest> {
         let (name, version) = (&package.name, &package.version);
         if package.source.is_empty() {
-            // The lock file holds no paths, and a `[patch]` may stand in any configuration.
-            let answer = self.ask(&["pkgid", &format!("{name}@{version}")])?;
+            // The lock file has no paths, and a `[patch]` may be in any configuration file, so ask Cargo.
+            let answer = self.run_cargo(&["pkgid", &format!("{name}@{version}")])?;
             let url = answer.lines().find_map(|line| line.strip_prefix("path+"))?;
             return Manifest::read(&paths::from_file_url(url)?);
         }
@@ -128,7 +130,8 @@ impl CargoFiles<'_> {
         home.flat_map(move |home| files::expand(home, pattern))
     }
 
-    /// Level by level, so that a package is found before any test fixture with its name.
+    /// Returns the folders in Cargo's checkouts of a commit. They come level by level, so that a package is found
+    /// before any test fixture with its name.
     fn folders_of_commit(&self, commit: &str) -> impl Iterator<Item = PathBuf> {
         // Each checkout is named for the start of its commit.
         let is_checkout = |folder: &PathBuf| {
@@ -153,13 +156,13 @@ fn read_package(folder: &Path, name: &str, version: &str) -> Option<Manifest> {
     Manifest::read(folder).filter(|found| found.describes(name, version))
 }
 
-/// Each of the folders holds packages side by side.
+/// Finds a package's manifest in folders that each hold many packages side by side.
 fn find_among(
     folders: impl Iterator<Item = PathBuf>,
     name: &str,
     version: &str,
 ) -> Option<Manifest> {
     let mut places =
-        folders.flat_map(|own| [own.join(format!("{name}-{version}")), own.join(name)]);
+        folders.flat_map(|folder| [folder.join(format!("{name}-{version}")), folder.join(name)]);
     places.find_map(|folder| read_package(&folder, name, version))
 }

@@ -1,4 +1,4 @@
-//! The files of Cargo's configuration that count in one folder.
+//! Reads the Cargo configuration files that apply in one folder.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ const MOST_INCLUDES: usize = 16;
 pub struct ConfigFiles {
     /// Cargo's home folder.
     pub home: Option<PathBuf>,
-    /// A file that comes earlier wins.
+    /// The files in order of precedence: an earlier file overrides a later one.
     pub files: Vec<ConfigFile>,
 }
 
@@ -27,14 +27,15 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
-    /// The folder at which its relative paths start.
+    /// Returns the folder that the file's relative paths start from.
     pub fn base(&self) -> &Path {
         self.path.ancestors().nth(2).unwrap_or(&self.path)
     }
 }
 
 impl ConfigFiles {
-    /// `overrides` are the values of Cargo's `--config` options. The error names the file at fault.
+    /// Reads the configuration for `folder`. `overrides` are the values of Cargo's `--config` options. The error names
+    /// the file that is at fault.
     pub fn read(
         folder: &Path,
         overrides: &[String],
@@ -42,7 +43,7 @@ impl ConfigFiles {
     ) -> Result<Self, String> {
         let named_home = environment
             .get_untracked("CARGO_HOME")
-            .filter(|own| !own.is_empty());
+            .filter(|home| !home.is_empty());
         let home = named_home
             .map(PathBuf::from)
             .or_else(|| Some(environment.home()?.join(".cargo")));
@@ -52,7 +53,7 @@ impl ConfigFiles {
         };
         for text in overrides.iter().rev() {
             match text.parse() {
-                // Cargo treats such a setting as if it stood in the folder's own file.
+                // Cargo treats a `KEY=VALUE` option as if it were in the folder's own configuration file.
                 Ok(table) => config.files.push(ConfigFile {
                     path: folder.join(".cargo/--config"),
                     table,
@@ -61,7 +62,10 @@ impl ConfigFiles {
                 Err(_) => config.add_with_includes(folder.join(text), 0)?,
             }
         }
-        let mut folders: Vec<PathBuf> = folder.ancestors().map(|own| own.join(".cargo")).collect();
+        let mut folders: Vec<PathBuf> = folder
+            .ancestors()
+            .map(|parent| parent.join(".cargo"))
+            .collect();
         folders.extend(config.home.clone().filter(|home| !folders.contains(home)));
         for folder in folders {
             // Cargo reads only the older name where both exist.
@@ -98,7 +102,7 @@ impl ConfigFiles {
             .try_for_each(|path| self.add_with_includes(path, depth + 1))
     }
 
-    /// The folders of packages that replace a registry or a repository.
+    /// Returns the folders of vendored packages that replace a registry or a repository.
     pub(crate) fn vendor_folders(&self) -> impl Iterator<Item = PathBuf> {
         self.files.iter().flat_map(|file| {
             let sources = file.table.get("source").and_then(Value::as_table);
@@ -108,7 +112,7 @@ impl ConfigFiles {
         })
     }
 
-    /// The value of `resolver.lockfile-path` in the files.
+    /// Returns the value of `resolver.lockfile-path` in the files.
     pub fn lockfile_path(&self) -> Option<PathBuf> {
         self.files.iter().find_map(|file| {
             let path = file.table.get("resolver")?.get("lockfile-path")?;

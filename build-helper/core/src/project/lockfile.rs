@@ -18,7 +18,7 @@ pub struct Lockfile {
 
 #[derive(Default, Deserialize)]
 struct Patches {
-    /// The patches that Cargo saw and had no use for.
+    /// The patches that Cargo saw but did not use.
     unused: Vec<Locked>,
 }
 
@@ -29,28 +29,31 @@ pub enum OwnSource {
     Git,
 }
 
+/// One package in a lock file.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Locked {
     pub name: String,
     pub version: String,
-    /// Empty for a package that is named by its path.
+    /// The registry or repository that the package comes from. It is empty for a path dependency.
     pub source: String,
-    /// Each is `NAME`, `NAME VERSION` or `NAME VERSION (SOURCE)`, whichever tells it from the rest.
+    /// The dependencies as they are written: `NAME`, `NAME VERSION` or `NAME VERSION (SOURCE)`, whichever is enough to
+    /// be unique.
     #[serde(rename = "dependencies")]
     entries: Vec<String>,
-    /// Indices into [`Lockfile::packages`]. The file does not tell build dependencies from others.
+    /// The dependencies as indices into [`Lockfile::packages`]. The file does not distinguish build dependencies from
+    /// others.
     #[serde(skip)]
     pub dependencies: Vec<usize>,
 }
 
 impl Locked {
-    /// The commit, for a package from a Git repository.
+    /// Returns the commit, if the package comes from a Git repository.
     pub fn commit(&self) -> Option<&str> {
         Some(self.source.strip_prefix("git+")?.rsplit_once('#')?.1)
     }
 
-    fn is_meant_by(&self, version: Option<&str>, source: Option<&str>) -> bool {
+    fn matches_entry(&self, version: Option<&str>, source: Option<&str>) -> bool {
         let without_commit = |source: &str| source.split('#').next().map(str::to_owned);
         version.is_none_or(|version| version == self.version)
             && source.is_none_or(|source| {
@@ -67,10 +70,10 @@ impl Lockfile {
         })
     }
 
-    /// Whether it holds this release of the package, from any source.
+    /// Whether the lock file lists this release of the package, from any source.
     pub fn lists(&self, package: &str, version: &str) -> bool {
-        let is_it = |locked: &Locked| locked.name == package && locked.version == version;
-        self.packages.iter().any(is_it)
+        let is_match = |locked: &Locked| locked.name == package && locked.version == version;
+        self.packages.iter().any(is_match)
     }
 
     /// Whether Cargo has seen the package at a source of this kind, as a dependency or as a patch.
@@ -93,11 +96,11 @@ impl Lockfile {
         for index in 0..packages.len() {
             let resolve = |entry: &String| {
                 let mut words = entry.splitn(3, ' ');
-                let namesakes = by_name.get(words.next()?)?.iter().copied();
+                let same_name = by_name.get(words.next()?)?.iter().copied();
                 let (version, source) = (words.next(), words.next());
-                // A path has no spelling as a source, so its entry is the one that names none.
-                namesakes
-                    .filter(|&other| packages[other].is_meant_by(version, source))
+                // A path dependency has no source, so an entry that names no source prefers it.
+                same_name
+                    .filter(|&other| packages[other].matches_entry(version, source))
                     .min_by_key(|&other| !packages[other].source.is_empty())
             };
             let dependencies = packages[index].entries.iter().filter_map(resolve).collect();
@@ -106,7 +109,7 @@ impl Lockfile {
         Some(lockfile)
     }
 
-    /// For each package, whether it has a wanted name or depends on one that has, however remotely.
+    /// Returns, for each package, whether it has a wanted name or depends on such a package, directly or not.
     pub fn leads_to(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<bool> {
         let mut dependents = vec![Vec::new(); self.packages.len()];
         let mut pending = Vec::new();
@@ -117,15 +120,15 @@ impl Lockfile {
                 .for_each(|&used| dependents[used].push(index));
             pending.extend(is_wanted(&package.name).then_some(index));
         }
-        let mut leads = vec![false; self.packages.len()];
+        let mut reaches_wanted = vec![false; self.packages.len()];
         while let Some(index) = pending.pop() {
-            leads[index] = true;
+            reaches_wanted[index] = true;
             pending.append(&mut dependents[index]);
         }
-        leads
+        reaches_wanted
     }
 
-    /// With `package`, only a torch-sys that this package depends on counts.
+    /// Finds the locked torch-sys. If `package` is given, only a torch-sys that this package depends on counts.
     pub fn torch_sys(&self, package: Option<&str>) -> Option<&Locked> {
         let is_start =
             |&index: &usize| package.is_none_or(|name| self.packages[index].name == name);
@@ -179,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn a_lock_file_with_merge_markers_says_nothing() {
+    fn a_lock_file_with_merge_markers_is_not_parsed() {
         assert!(Lockfile::parse(&format!("<<<<<<< HEAD\n{LOCK}")).is_none());
     }
 }

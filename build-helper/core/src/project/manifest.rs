@@ -1,4 +1,4 @@
-//! One `Cargo.toml`, for where Cargo itself cannot be asked.
+//! Reads a `Cargo.toml` directly, for the cases in which Cargo itself cannot be run.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use torch_link_guard_loader::files;
 
 use crate::settings::messages::BadManifest;
 
-/// The line of `text` that the error is about, counted from 1.
+/// Returns the line of `text` that the error is about, counted from 1.
 pub fn line_of(error: &toml::de::Error, text: &str) -> usize {
     let before = text.bytes().take(error.span().map_or(0, |span| span.start));
     before.filter(|&byte| byte == b'\n').count() + 1
@@ -19,7 +19,7 @@ pub struct Manifest {
 }
 
 pub struct Dependency {
-    /// The name by which the manifest and its features know it.
+    /// The name that the manifest and its features use for the dependency.
     pub key: String,
     pub package: String,
     pub is_optional: bool,
@@ -31,7 +31,7 @@ impl Manifest {
         Self::try_read(folder)?.ok()
     }
 
-    /// None where there is no file to read.
+    /// Reads the manifest in a folder. Returns `None` if there is no file to read.
     pub fn try_read(folder: &Path) -> Option<Result<Self, BadManifest>> {
         let path = folder.join("Cargo.toml");
         let text = files::read_text(&path)?;
@@ -52,16 +52,17 @@ impl Manifest {
         &self.table
     }
 
-    /// The first folder that has a `Cargo.toml`, from this one upwards.
+    /// Returns the first folder that has a `Cargo.toml`, from this one upwards.
     pub fn nearest_folder(folder: &Path) -> Option<&Path> {
         let mut folders = folder.ancestors();
         folders.find(|folder| folder.join("Cargo.toml").is_file())
     }
 
-    /// The folder whose `Cargo.lock` counts for the package in `folder`.
+    /// Returns the folder whose `Cargo.lock` applies to the package in `folder`.
     pub fn workspace_root(folder: &Path) -> PathBuf {
-        let named = Self::read(folder)
-            .and_then(|own| Some(folder.join(own.value("package", "workspace")?.as_str()?)));
+        let named = Self::read(folder).and_then(|manifest| {
+            Some(folder.join(manifest.value("package", "workspace")?.as_str()?))
+        });
         let above = || {
             let mut manifests = folder.ancestors().filter_map(Self::read);
             Some(
@@ -90,7 +91,7 @@ impl Manifest {
         self.table.contains_key("workspace") && (lists("members") || !lists("exclude"))
     }
 
-    /// The `metadata` table of the `package` or the `workspace` section.
+    /// Returns the `metadata` table of the `package` or the `workspace` section.
     pub fn metadata(&self, section: &str) -> Option<&Table> {
         self.value(section, "metadata")?.as_table()
     }
@@ -99,7 +100,7 @@ impl Manifest {
         self.value("package", "name")?.as_str()
     }
 
-    /// Each feature, with what it turns on.
+    /// Returns each feature, with what it turns on.
     pub fn features(&self) -> impl Iterator<Item = (&String, Vec<&str>)> {
         let table = self.table.get("features").and_then(Value::as_table);
         table.into_iter().flatten().map(|(name, entries)| {
@@ -112,10 +113,10 @@ impl Manifest {
         &self.folder
     }
 
-    /// Whether it describes this release. A version that the workspace gives passes for any.
+    /// Whether the manifest describes this release. A version that is inherited from the workspace matches any.
     pub fn describes(&self, name: &str, version: &str) -> bool {
         let text = |key: &str| self.value("package", key).and_then(Value::as_str);
-        text("name") == Some(name) && text("version").is_none_or(|own| own == version)
+        text("name") == Some(name) && text("version").is_none_or(|stated| stated == version)
     }
 
     pub fn is_proc_macro(&self) -> bool {
@@ -143,20 +144,20 @@ impl Manifest {
                     .any(|path| self.folder.join(path).exists())
     }
 
-    /// Where Cargo looks for the build script.
+    /// Returns the path where Cargo looks for the build script.
     pub fn build_script(&self) -> Option<PathBuf> {
         let named = self.value("package", "build");
         let path = named.and_then(Value::as_str).unwrap_or("build.rs");
         (named != Some(&Value::Boolean(false))).then(|| self.folder.join(path))
     }
 
-    /// The entries of every table of that name, for any target.
+    /// Returns the entries of every dependency table with this name, for any target.
     pub fn dependencies(&self, table: &str) -> Vec<Dependency> {
         let targets = self.table.get("target").and_then(Value::as_table);
         let for_targets = targets
             .into_iter()
             .flatten()
-            .filter_map(|(_, own)| Some((own.as_table()?, true)));
+            .filter_map(|(_, target)| Some((target.as_table()?, true)));
         let (mut dependencies, mut workspace) = (Vec::new(), None);
         for (section, is_for_some_targets) in [(&self.table, false)].into_iter().chain(for_targets)
         {
@@ -167,8 +168,8 @@ impl Manifest {
                     workspace = Self::read(&Self::workspace_root(&self.folder));
                 }
                 let inherited = workspace.as_ref().filter(|_| is_set("workspace"));
-                let inherited =
-                    inherited.and_then(|own| own.value("workspace", "dependencies")?.get(key));
+                let inherited = inherited
+                    .and_then(|manifest| manifest.value("workspace", "dependencies")?.get(key));
                 let package = inherited
                     .unwrap_or(entry)
                     .get("package")
@@ -221,7 +222,7 @@ mod tests {
         let all = manifest.dependencies("dependencies");
         let all = all
             .iter()
-            .map(|own| (&*own.key, &*own.package, own.is_for_some_targets));
+            .map(|entry| (&*entry.key, &*entry.package, entry.is_for_some_targets));
         assert_eq!(
             Vec::from_iter(all),
             [("a", "a", false), ("torch", "tch", true)]

@@ -13,44 +13,44 @@ use torch_link_guard_loader::version::Version;
 use torch_link_guard_loader::{files, paths};
 use torch_sys::TorchSys;
 
-/// tch, and the crates that always bring it.
+/// The names of tch and of the crates that always bring in torch-sys.
 pub const TORCH_CRATES: [&str; 5] = ["tch", "torch-sys", "rust-bert", "burn-tch", "pyo3-tch"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Project {
     pub folder: PathBuf,
     pub torch_sys: Option<TorchSys>,
-    /// The project uses tch, and neither a lock file nor a manifest tells which torch-sys that brings.
+    /// Whether the project uses tch, but neither a lock file nor a manifest shows which torch-sys that brings in.
     pub is_tch_unresolved: bool,
-    /// `cargo install` may pick other versions than the lock file holds.
+    /// Whether Cargo may pick other versions than those in the lock file, as `cargo install` does.
     pub is_lock_advisory: bool,
-    /// Folders that hold the output of build scripts, such as `target/debug/build`.
+    /// The folders that hold the output of build scripts, such as `target/debug/build`.
     pub build_folders: Vec<PathBuf>,
-    /// The workspace's members and their path dependencies. A build does not list them.
+    /// The workspace's members and their path dependencies. A build script does not list them.
     pub packages: Vec<Package>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Package {
     pub folder: PathBuf,
-    /// Whether a build in the project's folder is about this package.
+    /// Whether Cargo selects this package when it is run in the project's folder.
     pub is_selected: bool,
-    /// Whether it links a file that is shipped, which only its own build script can give an rpath.
+    /// Whether the package links a file that is shipped. Only its own build script can give that file an rpath.
     pub is_final: bool,
-    /// What it links runs in the compiler, and reaches no dependent.
+    /// Whether the package is a procedural macro. What it links runs in the compiler, and reaches no dependent.
     pub is_proc_macro: bool,
-    /// Whether it names tch, or a crate that is known to wrap it.
+    /// Whether the package depends directly on tch, or on a crate that is known to wrap it.
     pub names_tch: bool,
     pub calls_guard: bool,
-    /// Its build script calls `link_for_dependents`, or may do so and cannot be read.
+    /// Whether the package's build script calls `link_for_dependents`, or cannot be read and so might call it.
     pub guards_dependents: bool,
-    /// Its `build.rs` lies under `src`.
+    /// Whether the package's `build.rs` is under `src`, where Cargo does not look for it.
     pub is_script_misplaced: bool,
-    /// Indices into [`Project::packages`].
+    /// The package's dependencies, as indices into [`Project::packages`].
     pub dependencies: Vec<usize>,
 }
 
-/// The folders of the packages in the answer of `cargo metadata`.
+/// Returns the folders of the packages in the output of `cargo metadata`.
 pub fn member_folders(metadata: &str) -> Vec<PathBuf> {
     let metadata: serde_json::Value = serde_json::from_str(metadata).unwrap_or_default();
     let packages = metadata["packages"].as_array().into_iter().flatten();
@@ -65,12 +65,12 @@ impl Project {
         self.torch_sys.as_ref().map(|torch_sys| &torch_sys.version)
     }
 
-    /// The release that its tch is written for.
+    /// Returns the release of libtorch that the project's tch is written for.
     pub fn libtorch(&self) -> Option<Version> {
         self.torch_sys.as_ref()?.libtorch()
     }
 
-    /// For each package, whether it is one that `is_start` or depends on such a one.
+    /// Returns, for each package, whether it matches `is_start` or depends on a package that does.
     pub fn depending_on(&self, is_start: fn(&Package) -> bool) -> Vec<bool> {
         let mut dependents = vec![Vec::new(); self.packages.len()];
         for (index, package) in self.packages.iter().enumerate() {
@@ -83,7 +83,7 @@ impl Project {
         self.reached(is_start, |index| &dependents[index])
     }
 
-    /// For each package, whether it is one that `is_start` or such a one depends on it.
+    /// Returns, for each package, whether it matches `is_start` or is a dependency of a package that does.
     pub(crate) fn used_by(&self, is_start: fn(&Package) -> bool) -> Vec<bool> {
         self.reached(is_start, |index| &self.packages[index].dependencies)
     }
@@ -105,23 +105,24 @@ impl Project {
         is_reached
     }
 
-    /// The folders into which torch-sys's `download-libtorch` feature downloads.
+    /// Returns the folders into which torch-sys's `download-libtorch` feature downloads.
     fn download_folders(&self) -> impl Iterator<Item = PathBuf> {
-        // Cargo's old layout of build folders, and its new one.
+        // The patterns cover Cargo's old and new layouts of build folders.
         let patterns = ["torch-sys-*/out/libtorch", "torch-sys/*/out/libtorch"];
-        let below = move |folder: &PathBuf| patterns.map(|own| files::expand(folder, own));
+        let below = move |folder: &PathBuf| patterns.map(|pattern| files::expand(folder, pattern));
         self.build_folders.iter().flat_map(below).flatten()
     }
 
-    /// torch-sys downloads only where its folder is absent, so it never finishes one of these.
+    /// Returns the download folders that hold no unpacked libtorch. torch-sys downloads only if the folder is absent,
+    /// so it never finishes these.
     pub(crate) fn unfinished_downloads(&self) -> Vec<PathBuf> {
         let is_unpacked = |folder: &PathBuf| folder.join("libtorch/lib").exists();
         self.download_folders()
-            .filter(|own| !is_unpacked(own))
+            .filter(|folder| !is_unpacked(folder))
             .collect()
     }
 
-    /// What that feature has unpacked, newest first.
+    /// Returns the installs that the `download-libtorch` feature has unpacked, newest first.
     pub fn downloads(&self) -> Vec<PathBuf> {
         let roots = self
             .download_folders()

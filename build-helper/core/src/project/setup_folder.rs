@@ -6,7 +6,7 @@ use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::paths;
 
 pub const NAME: &str = ".torch-link-guard";
-/// The link that `LIBTORCH` names, from the workspace's root.
+/// The link that `LIBTORCH` names, relative to the workspace's root.
 pub const LINK: &str = ".torch-link-guard/libtorch";
 const LOCAL_CHOICE: &str = "local.toml";
 
@@ -14,12 +14,13 @@ pub(crate) fn is_link(path: impl AsRef<Path>) -> bool {
     path.as_ref().ends_with(LINK)
 }
 
-/// The file of a workspace's local choice.
+/// Returns the path of the file that holds this machine's choice of backend for a workspace.
 pub fn local_choice(workspace_root: &Path) -> PathBuf {
     workspace_root.join(NAME).join(LOCAL_CHOICE)
 }
 
-/// The file of the local choice that a build follows. `LIBTORCH` leads to it even from a dependency outside the workspace.
+/// Returns the path of the [`local_choice`] file that a build follows. `LIBTORCH` locates it even from a dependency
+/// outside the workspace.
 pub fn local_choice_of_build(workspace_root: &Path, environment: &Environment) -> PathBuf {
     match environment
         .get_untracked("LIBTORCH")
@@ -30,12 +31,13 @@ pub fn local_choice_of_build(workspace_root: &Path, environment: &Environment) -
     }
 }
 
-/// Written whenever the link or the local choice changes. To watch the link itself, Cargo would walk all of libtorch.
+/// Returns the path of the file that is written whenever the link or the local choice changes. Cargo watches this file,
+/// because watching the link itself would make it walk all of libtorch.
 pub fn stamp(link: &Path) -> PathBuf {
     link.with_extension("stamp")
 }
 
-/// The file that marks a folder in `setup`'s cache as a whole install.
+/// Returns the path of the file that marks a folder in `setup`'s cache as a complete install.
 pub fn done_mark(cache_entry: &Path) -> PathBuf {
     paths::with_suffix(cache_entry, ".done")
 }

@@ -11,29 +11,29 @@ use crate::catalog;
 #[derive(Clone, Debug)]
 pub struct TorchSys {
     pub version: Version,
-    /// A Git checkout can want another libtorch than the release with its number.
+    /// Whether torch-sys comes from Git. A checkout can need another libtorch than the release with the same number.
     pub from_git: bool,
-    /// A path dependency, which Cargo has not downloaded.
+    /// Whether torch-sys is a path dependency, which Cargo has not downloaded.
     pub is_local: bool,
-    /// Its `download-libtorch` feature is on.
+    /// Whether the `download-libtorch` feature is on.
     pub can_download: bool,
-    /// The lock file, or the manifest where no current lock file has it.
+    /// The file that names this torch-sys: the lock file, or the manifest if no current lock file lists it.
     pub named_in: PathBuf,
-    /// None where Cargo has not fetched the source yet.
+    /// The build script, or `None` if Cargo has not fetched the source yet.
     pub script: Option<BuildScript>,
 }
 
-/// What torch-sys's `build.rs` states.
+/// The facts that are read from torch-sys's `build.rs`.
 #[derive(Clone, Debug)]
 pub struct BuildScript {
     pub path: PathBuf,
     pub libtorch: Option<Version>,
-    /// The 17 of `-std=c++17`.
+    /// The C++ standard, such as 17 for `-std=c++17`.
     pub cxx_standard: Option<u32>,
 }
 
 impl TorchSys {
-    /// A release in the registry, of which only the tables know.
+    /// Describes a release in the registry whose source has not been read, so that only the tables apply.
     pub fn of_release(version: Version) -> Self {
         Self {
             version,
@@ -45,29 +45,32 @@ impl TorchSys {
         }
     }
 
-    /// The release of libtorch that its own source names.
+    /// Returns the release of libtorch that torch-sys's build script names.
     pub(crate) fn stated_libtorch(&self) -> Option<&Version> {
         self.script.as_ref()?.libtorch.as_ref()
     }
 
-    /// Its build script, if that names a release of libtorch.
+    /// Returns the path of the build script, if the script names a release of libtorch.
     pub fn stated_in(&self) -> Option<PathBuf> {
-        let script = self.script.as_ref().filter(|own| own.libtorch.is_some())?;
+        let script = self
+            .script
+            .as_ref()
+            .filter(|script| script.libtorch.is_some())?;
         Some(script.path.clone())
     }
 
-    /// Whether it comes from a path or from Git, and so may differ from the release with its number.
+    /// Whether torch-sys comes from a path or from Git, and so may differ from the release with the same number.
     pub fn is_fork(&self) -> bool {
         self.is_local || self.from_git
     }
 
-    /// Whether nothing tells which libtorch it needs. A Git checkout that is not fetched yet may
-    /// want another release than its number says.
+    /// Whether the libtorch that torch-sys needs is unknown. That includes a Git checkout that is not fetched yet,
+    /// which may need another release than its number suggests.
     pub fn is_libtorch_unknown(&self) -> bool {
         self.libtorch().is_none() || self.from_git && self.script.is_none()
     }
 
-    /// The release of libtorch that it is written for. Its source outranks the table.
+    /// Returns the release of libtorch that torch-sys is written for. Its build script takes priority over the table.
     pub fn libtorch(&self) -> Option<Version> {
         let stated = self.stated_libtorch().cloned();
         stated.or_else(|| catalog::libtorch_for_torch_sys(&self.version))
@@ -79,7 +82,7 @@ impl TorchSys {
     }
 
     pub(crate) fn cxx_standard(&self) -> u32 {
-        let stated = self.script.as_ref().and_then(|own| own.cxx_standard);
+        let stated = self.script.as_ref().and_then(|script| script.cxx_standard);
         stated.unwrap_or_else(|| catalog::cxx_standard(&self.version))
     }
 }
@@ -111,7 +114,8 @@ impl BuildScript {
     }
 }
 
-/// What follows `label`. None where the code has several values, as for different features.
+/// Reads the value that follows `label`. Returns `None` if the code has several different values, as it may for
+/// different features.
 fn only_value<T: PartialEq>(code: &str, label: &str, read: fn(&str) -> Option<T>) -> Option<T> {
     let mut values = code.split(label).skip(1).map(read);
     let first = values.next()?;
@@ -143,9 +147,14 @@ mod tests {
     }
 
     #[test]
-    fn the_source_outranks_the_table() {
+    fn the_build_script_takes_priority_over_the_table() {
         let mut torch_sys = TorchSys::of_release(Version::new(0, 22, 0));
-        let wants = |own: &TorchSys| (own.libtorch().unwrap().series(), own.cxx_standard());
+        let wants = |torch_sys: &TorchSys| {
+            (
+                torch_sys.libtorch().unwrap().series(),
+                torch_sys.cxx_standard(),
+            )
+        };
         assert_eq!(wants(&torch_sys), ((2, 9), 17));
         let source = "const TORCH_VERSION: &str = \"2.99.0\"; a.flag(\"-std=c++23\")";
         torch_sys.script = Some(BuildScript::parse(source, PathBuf::new()));

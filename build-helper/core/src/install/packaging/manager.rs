@@ -1,4 +1,4 @@
-//! What installed a libtorch, and so what can repair it.
+//! Identifies the package manager that installed a libtorch, and that can therefore repair it.
 
 use std::path::{Path, PathBuf};
 
@@ -14,12 +14,13 @@ use crate::remedy::replacement::InPlace;
 #[derive(Clone, Debug)]
 pub struct PackageManager {
     pub installer: Installer,
-    /// None for conda's libtorch.
+    /// The installed wheel, or `None` for conda's libtorch.
     pub wheel: Option<Wheel>,
 }
 
 impl PackageManager {
-    /// `runs_here` is false for the files of another system, whose own programs cannot be used.
+    /// Identifies the package manager of the install at `root`. `runs_here` is false for the files of another system,
+    /// whose programs cannot be run.
     pub fn of(
         root: &Path,
         platform: Platform,
@@ -27,19 +28,19 @@ impl PackageManager {
         environment: &Environment,
     ) -> Option<Self> {
         if let Some(wheel) = Wheel::at(root) {
-            let own = runs_here
-                .then(|| of_environment(&wheel.site, platform, environment))
+            let installer = runs_here
+                .then(|| installer_of_environment(&wheel.site, platform, environment))
                 .flatten();
-            let installer = own.unwrap_or_else(|| Installer::PipTarget {
+            let installer = installer.unwrap_or_else(|| Installer::PipTarget {
                 site: wheel.site.clone(),
-                flags: flags_for(&wheel, platform),
+                flags: pip_flags_for(&wheel, platform),
             });
             return Some(Self {
                 installer,
                 wheel: Some(wheel),
             });
         }
-        // conda's `pytorch` package has no wheel's record, and lies where a wheel would.
+        // conda's `pytorch` package is installed where a wheel would be, but has no `.dist-info` folder.
         let depth = match root.ends_with("site-packages/torch") {
             true => platform.os.torch().site_packages_depth + 1,
             false => usize::from(root.ends_with("Library")),
@@ -60,7 +61,7 @@ impl PackageManager {
         })
     }
 
-    /// The wheel, if a fix may put another build in its place.
+    /// Returns the wheel's installer and version, if a fix may replace the wheel with another build.
     pub fn in_place(&self) -> Option<InPlace> {
         let wheel = self.wheel.as_ref().filter(|wheel| !wheel.is_cached)?;
         Some(InPlace {
@@ -70,8 +71,12 @@ impl PackageManager {
     }
 }
 
-/// The installer of the virtual or conda environment that a site belongs to.
-fn of_environment(site: &Path, platform: Platform, environment: &Environment) -> Option<Installer> {
+/// Returns the installer of the virtual or conda environment that a `site-packages` folder belongs to.
+fn installer_of_environment(
+    site: &Path,
+    platform: Platform,
+    environment: &Environment,
+) -> Option<Installer> {
     let prefix = site
         .ancestors()
         .nth(platform.os.torch().site_packages_depth)
@@ -86,12 +91,12 @@ fn of_environment(site: &Path, platform: Platform, environment: &Environment) ->
     if site.join("pip").is_dir() {
         return Some(Installer::Pip(python));
     }
-    let is_uvs = settings?.lines().any(|line| line.starts_with("uv ="));
-    (is_uvs && environment.program("uv").is_some()).then_some(Installer::Uv(python))
+    let is_made_by_uv = settings?.lines().any(|line| line.starts_with("uv ="));
+    (is_made_by_uv && environment.program("uv").is_some()).then_some(Installer::Uv(python))
 }
 
-/// From a tag such as `cp311-cp311-manylinux_2_28_x86_64`.
-fn flags_for(wheel: &Wheel, platform: Platform) -> Vec<String> {
+/// Returns the pip flags that select wheels like this one, from its tag, such as `cp311-cp311-manylinux_2_28_x86_64`.
+fn pip_flags_for(wheel: &Wheel, platform: Platform) -> Vec<String> {
     let read = || {
         let text = files::read_text(&wheel.record.join("WHEEL"))?;
         let tag = text
@@ -111,7 +116,7 @@ fn flags_for(wheel: &Wheel, platform: Platform) -> Vec<String> {
         format!("--python-version=3.{minor}"),
     ];
     if platform != Platform::host() {
-        // pip takes no wheel for an older glibc than the one named, and NVIDIA's are for several.
+        // pip accepts no wheel for an older glibc than the one named, and NVIDIA's wheels target several.
         let older = ["2014", "_2_18", "_2_25", "_2_27"]
             .map(|glibc| format!("manylinux{glibc}_{}", platform.cpu));
         let older = older

@@ -1,4 +1,4 @@
-//! What pip's, uv's and conda's records say about an install.
+//! Reads what the records of pip, uv and conda say about an install.
 
 pub(crate) mod manager;
 pub mod owner;

@@ -5,19 +5,20 @@ use std::path::Path;
 use serde::Deserialize;
 use torch_link_guard_loader::{files, paths};
 
-/// How far below its site or prefix a library may lie.
+/// The most levels that a library may be below its `site-packages` folder or conda prefix.
 const DEEPEST: usize = 5;
 
+/// The wheel or conda package that installed a library.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Owner {
     pub name: String,
     pub version: String,
-    /// Where conda got this very build. None for a wheel.
+    /// The address from which conda downloaded this exact build, or `None` for a wheel.
     pub url: Option<String>,
 }
 
 impl Owner {
-    /// The file need not exist any more.
+    /// Finds the package that installed a library. The file need not exist any more.
     pub fn of(library: &Path) -> Option<Self> {
         library.ancestors().skip(1).take(DEEPEST).find_map(|base| {
             let relative = library
@@ -30,7 +31,7 @@ impl Owner {
     }
 
     fn of_wheel(site: &Path, relative: &str) -> Option<Self> {
-        let lists_it = |record: &Path| {
+        let lists_library = |record: &Path| {
             files::read_text(record).is_some_and(|text| {
                 text.lines()
                     .any(|line| line.split(',').next() == Some(relative))
@@ -38,7 +39,7 @@ impl Owner {
         };
         let record = files::expand_newest_first(site, "*.dist-info/RECORD")
             .into_iter()
-            .find(|record| lists_it(record))?;
+            .find(|record| lists_library(record))?;
         let title = paths::name_of(paths::folder_of(&record))
             .to_str()?
             .strip_suffix(".dist-info")?;

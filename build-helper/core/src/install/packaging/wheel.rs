@@ -1,4 +1,4 @@
-//! A torch wheel's pins, which name the package that holds a missing library.
+//! An installed torch wheel and its requirements, which name the wheel that provides a missing library.
 
 use std::path::{Path, PathBuf};
 
@@ -10,22 +10,22 @@ use crate::project::setup_folder;
 
 #[derive(Clone, Debug, Default)]
 pub struct Wheel {
-    /// The folder that holds `torch`.
+    /// The site: the folder that holds `torch`, usually `site-packages`.
     pub site: PathBuf,
-    /// The site is in `setup`'s cache, where other projects rely on its holding this very build.
+    /// Whether the site is in `setup`'s cache, where other projects rely on it to hold this exact build.
     pub is_cached: bool,
     pub version: Option<String>,
-    /// Its own `.dist-info` folder.
+    /// The wheel's own `.dist-info` folder.
     pub record: PathBuf,
-    /// Those of all the wheels in the site.
+    /// The `.dist-info` folders of all the wheels in the site.
     pub records: Vec<PathBuf>,
-    /// Each without spaces, brackets or conditions.
+    /// The wheel's requirements, without spaces, parentheses or conditions.
     pub requirements: Vec<String>,
-    /// Those of the `cuda-toolkit` wheel beside it.
+    /// The requirements of the `cuda-toolkit` wheel in the same site.
     pub toolkit_requirements: Vec<String>,
 }
 
-/// The requirements in a wheel's `METADATA` as they are written, with their conditions.
+/// Returns the requirements in a wheel's `METADATA` as they are written, with their conditions.
 pub fn declared_requirements(metadata: &str) -> impl Iterator<Item = &str> {
     let headers = metadata.lines().take_while(|line| !line.is_empty());
     headers.filter_map(|line| Some(line.strip_prefix("Requires-Dist:")?.trim()))
@@ -39,7 +39,7 @@ fn requirements(metadata: &str) -> Vec<String> {
 }
 
 impl Wheel {
-    /// The wheel whose `torch` folder is `root`.
+    /// Reads the wheel whose `torch` folder is `root`.
     pub fn at(root: &Path) -> Option<Self> {
         let site = root.parent().filter(|_| root.ends_with("torch"))?;
         let names = files::names_in(site)
@@ -50,15 +50,15 @@ impl Wheel {
             ..Self::default()
         };
         let metadata = |record: &PathBuf| files::read_text(&record.join("METADATA"));
-        let mut own = wheel.records_of("torch");
+        let mut torch_records = wheel.records_of("torch");
         // `pip install --target --upgrade` leaves the records of earlier releases behind.
-        if own.len() > 1 {
+        if torch_records.len() > 1 {
             let stated = files::read_text(&root.join("version.py"))
                 .and_then(|text| Version::after(&text, "__version__ ="));
             let release = |record: &PathBuf| {
                 Version::after(&paths::name_of(record).to_string_lossy(), "torch-")
             };
-            own.sort_by_key(|record| {
+            torch_records.sort_by_key(|record| {
                 (
                     release(record) == stated,
                     release(record).map(|release| release.numbers()),
@@ -66,7 +66,7 @@ impl Wheel {
             });
         }
         let toolkit = wheel.records_of("cuda-toolkit").last().and_then(metadata);
-        wheel.record = own.pop()?;
+        wheel.record = torch_records.pop()?;
         let parsed = Self::parse(
             site,
             &metadata(&wheel.record)?,
@@ -80,22 +80,26 @@ impl Wheel {
         })
     }
 
-    /// Those of another wheel in a site.
+    /// Returns the requirements of another wheel in a site.
     pub(crate) fn requirements_of(site: &Path, package: &str) -> Vec<String> {
         let records = files::expand(site, &format!("{package}-*.dist-info/METADATA"));
         let metadata = records.last().and_then(|record| files::read_text(record));
         requirements(&metadata.unwrap_or_default())
     }
 
-    /// The records of a package, whichever its release.
+    /// Returns the `.dist-info` folders of a package, for any release.
     fn records_of(&self, name: &str) -> Vec<PathBuf> {
         let start = format!("{}-", name.replace('-', "_"));
-        let is_its = |record: &&PathBuf| {
+        let is_for_package = |record: &&PathBuf| {
             paths::name_of(record)
                 .as_encoded_bytes()
                 .starts_with(start.as_bytes())
         };
-        self.records.iter().filter(is_its).cloned().collect()
+        self.records
+            .iter()
+            .filter(is_for_package)
+            .cloned()
+            .collect()
     }
 
     fn parse(site: &Path, metadata: &str, toolkit_metadata: &str) -> Self {
@@ -111,20 +115,20 @@ impl Wheel {
         }
     }
 
-    /// The `==13.2.2` of its requirement on `cuda-toolkit`.
-    pub(crate) fn toolkit_pin(&self) -> Option<String> {
+    /// Returns the version specifier of the wheel's requirement on `cuda-toolkit`, such as `==13.2.2`.
+    pub(crate) fn toolkit_specifier(&self) -> Option<String> {
         let mut requirements = self.requirements.iter();
-        let rest = requirements.find_map(|own| own.strip_prefix("cuda-toolkit"))?;
+        let rest = requirements.find_map(|requirement| requirement.strip_prefix("cuda-toolkit"))?;
         Some(rest.rsplit(']').next()?.to_owned())
     }
 
-    /// Such as `nvidia-nvshmem-cu13==3.7.2`.
+    /// Returns the requirement that installs a library, such as `nvidia-nvshmem-cu13==3.7.2`.
     pub(crate) fn requirement_for(&self, stem: &str) -> Option<String> {
         if catalog::is_torch(stem) {
             return Some(format!("torch=={}", self.version.as_ref()?));
         }
         let component = catalog::nvidia_component(stem)?;
-        let names_it = |requirement: &&String| {
+        let names_component = |requirement: &&String| {
             let rest = requirement
                 .strip_prefix("nvidia-")
                 .and_then(|rest| rest.strip_prefix(component.wheel));
@@ -133,17 +137,19 @@ impl Wheel {
             })
         };
         let through_toolkit = || {
-            let (extra, pin) = (component.toolkit_extra, self.toolkit_pin()?);
+            let (extra, specifier) = (component.toolkit_extra, self.toolkit_specifier()?);
             let exact = self
                 .toolkit_requirements
                 .iter()
-                .find(names_it)
-                .map(|pin| pin.replace(".*", ""));
-            exact.or_else(|| (!extra.is_empty()).then(|| format!("cuda-toolkit[{extra}]{pin}")))
+                .find(names_component)
+                .map(|requirement| requirement.replace(".*", ""));
+            exact.or_else(|| {
+                (!extra.is_empty()).then(|| format!("cuda-toolkit[{extra}]{specifier}"))
+            })
         };
         self.requirements
             .iter()
-            .find(names_it)
+            .find(names_component)
             .cloned()
             .or_else(through_toolkit)
     }
@@ -154,7 +160,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_library_leads_to_its_own_pin_or_to_the_toolkits() {
+    fn a_librarys_requirement_comes_from_torch_or_from_the_toolkit() {
         let torch = "Version: 2.15.0\r\nRequires-Dist: nvidia-cusparselt-cu13 (==0.8); os_name\r\n\
                      Requires-Dist: cuda-toolkit[cublas,cusparse]==13.2\r\n\r\nRequires-Dist: nvidia-nccl==1";
         let wheel = Wheel::parse(Path::new(""), torch, "Requires-Dist: nvidia-cublas==13.4.*");

@@ -1,4 +1,4 @@
-//! Installs that no setting names: those at hand, and those that a wrong path nearly hit.
+//! Finds installs that no setting names: in the usual places, or close to a mistyped path.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,7 @@ use torch_link_guard_loader::platform::Platform;
 use crate::install::libtorch::Libtorch;
 use crate::project::Project;
 
-/// Where libtorch lies below a Python environment or an install prefix.
+/// The paths where libtorch may be, relative to a Python environment or an install prefix.
 const BELOW_PREFIX: &[&str] = &[
     "",
     "torch",
@@ -22,14 +22,14 @@ const BELOW_PREFIX: &[&str] = &[
     "site-packages/torch",
 ];
 
-fn below(prefix: &Path, target: Platform) -> impl Iterator<Item = Libtorch> {
+fn installs_below(prefix: &Path, target: Platform) -> impl Iterator<Item = Libtorch> {
     let roots = BELOW_PREFIX
         .iter()
         .flat_map(move |pattern| files::expand_newest_first(prefix, pattern));
     roots.filter_map(move |root| Libtorch::at(&root, target, false))
 }
 
-/// Every install for the target's system in the usual places, most likely first.
+/// Returns every install for the target's system in the usual places, most likely first.
 pub fn discover_installs(
     environment: &Environment,
     project: &Project,
@@ -95,7 +95,8 @@ pub fn discover_installs(
         let identity = files::Identity::of(prefix);
         if identity.is_some() && !seen.contains(&identity) {
             seen.push(identity);
-            for install in below(prefix, target).filter(|install| install.os == target.os) {
+            for install in installs_below(prefix, target).filter(|install| install.os == target.os)
+            {
                 if !installs
                     .iter()
                     .any(|known| files::same_file(&known.lib_dir, &install.lib_dir))
@@ -108,8 +109,8 @@ pub fn discover_installs(
     installs
 }
 
-/// The install that someone who typed `value` probably meant.
-pub(crate) fn near_miss(
+/// Returns the install that someone who typed `value` probably meant.
+pub(crate) fn intended_install(
     value: &Path,
     environment: &Environment,
     project: &Project,
@@ -143,5 +144,5 @@ pub(crate) fn near_miss(
             .take(4)
             .find_map(|root| Libtorch::at(root, target, false))
     };
-    below(&path, target).next().or_else(above)
+    installs_below(&path, target).next().or_else(above)
 }

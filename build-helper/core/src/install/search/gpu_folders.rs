@@ -1,4 +1,4 @@
-//! Folders that may hold the GPU libraries which a libtorch cannot find alone.
+//! Lists the folders that may hold the GPU libraries which a libtorch cannot find by itself.
 
 use std::path::{Path, PathBuf};
 
@@ -16,18 +16,18 @@ use crate::settings::Settings;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Candidate {
     pub folder: PathBuf,
-    /// The variable or convention that led here.
+    /// The variable or convention that suggested the folder.
     pub source: String,
 }
 
 impl Candidate {
-    /// Whether someone named this folder for the purpose, so that it beats the system's copy.
+    /// Whether the user named this folder for GPU libraries, in which case it takes priority over the system's copy.
     pub(crate) fn is_users_choice(&self) -> bool {
         self.source.starts_with("CUD") || self.source.starts_with("TORCH_LINK_GUARD")
     }
 }
 
-/// In order of preference. `stubs` folders are never among them.
+/// Returns the candidate folders in order of preference. `stubs` folders are never among them.
 pub fn candidates(
     environment: &Environment,
     settings: &Settings,
@@ -128,7 +128,7 @@ pub fn candidates(
     candidates
 }
 
-/// The folders below a prefix that may hold libraries. A library stands for its own folder.
+/// Returns the folders below a prefix that may hold libraries. If `prefix` is a file, its folder is used.
 pub(crate) fn library_folders(prefix: &Path, target: Platform) -> Vec<PathBuf> {
     let prefix = if prefix.is_file() {
         paths::folder_of(prefix)

@@ -7,7 +7,7 @@ use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::platform::{Platform, Target, Toolchain};
 use torch_link_guard_loader::{files, paths};
 
-use super::discover::{discover_installs, near_miss};
+use super::discover::{discover_installs, intended_install};
 use super::messages::{DiscoveredInstalls, NoLibtorch, PathFault, PythonFault};
 use crate::catalog;
 use crate::catalog::OsExt;
@@ -15,7 +15,7 @@ use crate::install::folder::is_other_torch;
 use crate::install::libtorch::Libtorch;
 use crate::project::{Project, setup_folder};
 
-/// Finds the package without importing it, which would take seconds.
+/// A Python script that finds the torch package without importing it, which would take seconds.
 const FIND_TORCH: &str = "import importlib.util as u, os, sys; s = u.find_spec('torch'); \
     sys.exit('torch is not installed') if not (s and s.origin) else None; \
     sys.stdout.buffer.write(b'torch at ' + os.path.dirname(s.origin).encode() + b'\\n')";
@@ -45,7 +45,7 @@ pub fn locate(environment: &Environment, project: &Project, target: Target) -> L
     .locate()
 }
 
-/// The Python that torch-sys asks.
+/// Returns the Python that torch-sys runs.
 pub fn python(environment: &Environment, target: Platform) -> Result<PathBuf, PythonFault> {
     let name = match environment.get_untracked("VIRTUAL_ENV") {
         Some(_) => "python",
@@ -56,8 +56,9 @@ pub fn python(environment: &Environment, target: Platform) -> Result<PathBuf, Py
         .ok_or(PythonFault::NotOnPath(name))
 }
 
-/// The program then outlives the project's folder, and a wheel is seen with its neighbours.
-fn past_setups_link(root: &Path) -> PathBuf {
+/// Resolves `root` if it is the link that `setup` makes. The program then keeps working without the project's folder,
+/// and the packages beside a wheel can be found.
+fn resolve_setup_link(root: &Path) -> PathBuf {
     match setup_folder::is_link(root) {
         true => files::real(root),
         false => root.to_owned(),
@@ -90,10 +91,11 @@ impl Locator<'_> {
         let mut libtorch = match (as_published, use_python, lib, root, published) {
             (Some(libtorch), ..) => chosen(libtorch, "torch-sys"),
             (_, Some(_), ..) => chosen(
-                self.of_python().map_err(|fault| NoLibtorch::Python {
-                    fault,
-                    pyenv_version: self.ignored_pyenv_version(),
-                })?,
+                self.find_with_python()
+                    .map_err(|fault| NoLibtorch::Python {
+                        fault,
+                        pyenv_version: self.ignored_pyenv_version(),
+                    })?,
                 "LIBTORCH_USE_PYTORCH",
             ),
             (_, _, Some(lib), ..) => self.named_by("LIBTORCH_LIB", lib)?,
@@ -101,7 +103,7 @@ impl Locator<'_> {
             (.., Some(folder)) => {
                 Err(self
                     .why_no_default()
-                    .unwrap_or_else(|| NoLibtorch::PublishedEmpty {
+                    .unwrap_or_else(|| NoLibtorch::EmptyLinkFolder {
                         folder: folder.to_owned(),
                         discovered: self.discovered(),
                     }))?
@@ -124,7 +126,7 @@ impl Locator<'_> {
                     },
                     value: headers.to_owned(),
                     meant: self
-                        .meant_by(headers)
+                        .intended_root(headers)
                         .unwrap_or_else(|| libtorch.root.clone()),
                 })?;
             }
@@ -135,9 +137,10 @@ impl Locator<'_> {
 
     fn at(&self, root: &Path) -> Option<Libtorch> {
         root.is_absolute()
-            .then(|| Libtorch::at(&past_setups_link(root), self.target, self.is_static))?
+            .then(|| Libtorch::at(&resolve_setup_link(root), self.target, self.is_static))?
     }
 
+    /// Reads the install whose library folder torch-sys's build script published as `DEP_TCH_LIBTORCH_LIB`.
     fn published(&self, lib_dir: &Path) -> Option<Libtorch> {
         let root = paths::prefix_of(lib_dir);
         if setup_folder::is_link(root) {
@@ -159,7 +162,7 @@ impl Locator<'_> {
         }
         let (value, is_static) = (path.to_owned(), !self.is_static);
         if path.is_absolute() && Libtorch::at(path, self.target, is_static).is_some() {
-            return Err(NoLibtorch::OtherKind {
+            return Err(NoLibtorch::WrongLibraryKind {
                 variable,
                 value,
                 is_static,
@@ -175,20 +178,21 @@ impl Locator<'_> {
         Err(Box::new(NoLibtorch::WrongPath {
             variable,
             value,
-            fault: fault_of(path),
+            fault: path_fault(path),
             looked_for: path
                 .join("lib")
                 .join(self.target.os.system().library_name("torch_cpu")),
-            meant: self.meant_by(path),
+            meant: self.intended_root(path),
             discovered: self.discovered(),
         }))
     }
 
-    fn meant_by(&self, typed: &Path) -> Option<PathBuf> {
-        near_miss(typed, self.environment, self.project, self.target).map(|libtorch| libtorch.root)
+    fn intended_root(&self, typed: &Path) -> Option<PathBuf> {
+        intended_install(typed, self.environment, self.project, self.target)
+            .map(|libtorch| libtorch.root)
     }
 
-    fn of_python(&self) -> Result<Libtorch, PythonFault> {
+    fn find_with_python(&self) -> Result<Libtorch, PythonFault> {
         let python = python(self.environment, self.target)?;
         let answer =
             match self
@@ -196,7 +200,7 @@ impl Locator<'_> {
                 .ask_in(&self.folder_of_torch_sys(), &python, &["-c", FIND_TORCH])
             {
                 Ok(answer) => answer,
-                Err(stderr) => return Err(PythonFault::Complains { python, stderr }),
+                Err(stderr) => return Err(PythonFault::Failed { python, stderr }),
             };
         let root = answer
             .lines()
@@ -209,7 +213,8 @@ impl Locator<'_> {
             })
     }
 
-    /// Cargo runs a build script in its package's folder, and pyenv picks a Python by that folder.
+    /// Returns a folder in which pyenv picks the same Python as it does for torch-sys. Cargo runs a build script in its
+    /// package's folder, and pyenv picks a Python by that folder.
     fn folder_of_torch_sys(&self) -> PathBuf {
         let is_downloaded = self
             .project
@@ -229,15 +234,16 @@ impl Locator<'_> {
         folder.unwrap_or_else(|| self.project.folder.clone())
     }
 
+    /// Returns the version in a `.python-version` that applies to the project but not to torch-sys.
     fn ignored_pyenv_version(&self) -> Option<String> {
         let used = self.folder_of_torch_sys();
-        let mut only_ours = self
+        let mut project_only_folders = self
             .project
             .folder
             .ancestors()
             .take_while(|folder| !used.starts_with(folder));
-        let text =
-            only_ours.find_map(|folder| files::read_text(&folder.join(".python-version")))?;
+        let text = project_only_folders
+            .find_map(|folder| files::read_text(&folder.join(".python-version")))?;
         let version = text.split_whitespace().next()?;
         self.environment
             .get_untracked("PYENV_VERSION")
@@ -272,12 +278,12 @@ impl Locator<'_> {
         })
     }
 
-    /// What misleads torch-sys where no variable names a libtorch.
+    /// Explains what misleads torch-sys when no variable names a libtorch.
     fn why_no_default(&self) -> Option<NoLibtorch> {
         let has_system_folder = self.target.os.conventions().package_prefix.is_some();
-        let of_system =
+        let in_system_folder =
             has_system_folder.then(|| self.other_library(catalog::SYSTEM_LIBTORCH.as_ref(), false));
-        of_system.flatten().or_else(|| {
+        in_system_folder.flatten().or_else(|| {
             let folders = self.project.unfinished_downloads();
             (!folders.is_empty()).then(|| NoLibtorch::DownloadUnfinished {
                 folders,
@@ -310,15 +316,20 @@ impl Locator<'_> {
     }
 }
 
-fn fault_of(value: &Path) -> PathFault {
-    let is_telling = |error: &std::io::Error| {
+fn path_fault(value: &Path) -> PathFault {
+    let is_worth_reporting = |error: &std::io::Error| {
         !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
     };
     let text = value.to_string_lossy();
     // First, since Windows calls a name with quotes invalid.
     if text.trim() != text || text.starts_with(['"', '\'']) {
         return PathFault::Quoted;
-    } else if let Some(error) = value.join("lib").read_dir().err().filter(is_telling) {
+    } else if let Some(error) = value
+        .join("lib")
+        .read_dir()
+        .err()
+        .filter(is_worth_reporting)
+    {
         return PathFault::Unreadable(error.to_string());
     }
     match text {

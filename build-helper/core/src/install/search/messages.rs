@@ -1,4 +1,4 @@
-//! Why there is no libtorch to examine.
+//! The messages that explain why no libtorch was found.
 
 use std::path::{Path, PathBuf};
 
@@ -22,20 +22,20 @@ pub enum NoLibtorch {
     #[error("no libtorch is set")]
     NotSet(DiscoveredInstalls),
     #[error(
-        "torch-sys's download of libtorch is unfinished, and it never downloads again while the remains are there"
+        "torch-sys's download of libtorch is unfinished, and it never downloads again while the partial download exists"
     )]
     DownloadUnfinished {
         folders: Vec<PathBuf>,
         discovered: DiscoveredInstalls,
     },
-    #[error("{} is not PyTorch's libtorch, but torch-sys takes it for that", file.display())]
+    #[error("{} is not PyTorch's libtorch, but torch-sys mistakes it for libtorch", file.display())]
     OtherLibrary {
         file: PathBuf,
-        /// A variable names its prefix.
+        /// Whether a variable names the library's prefix.
         is_named: bool,
         discovered: DiscoveredInstalls,
     },
-    #[error("LIBTORCH names {}, a link that `setup` makes on each machine, and it leads to no libtorch", link.display())]
+    #[error("LIBTORCH names {}, a link that `setup` makes on each machine, but there is no libtorch behind it", link.display())]
     NotSetUp {
         link: PathBuf,
         discovered: DiscoveredInstalls,
@@ -46,12 +46,12 @@ pub enum NoLibtorch {
         value: PathBuf,
         fault: PathFault,
         looked_for: PathBuf,
-        /// The install that the path nearly hit.
+        /// The install that the path was probably meant to name.
         meant: Option<PathBuf>,
         discovered: DiscoveredInstalls,
     },
     #[error("{variable} is {}, which holds only {} libraries", quoted(value), if *.is_static { "static" } else { "shared" })]
-    OtherKind {
+    WrongLibraryKind {
         variable: &'static str,
         value: PathBuf,
         is_static: bool,
@@ -66,14 +66,14 @@ pub enum NoLibtorch {
         meant: PathBuf,
     },
     #[error("torch-sys links from {}, which holds no libtorch", folder.display())]
-    PublishedEmpty {
+    EmptyLinkFolder {
         folder: PathBuf,
         discovered: DiscoveredInstalls,
     },
     #[error("LIBTORCH_USE_PYTORCH is set, but {fault}")]
     Python {
         fault: PythonFault,
-        /// What the project's `.python-version` asks for, in vain.
+        /// The Python that the project's `.python-version` asks for, if torch-sys does not see that file.
         pyenv_version: Option<String>,
     },
 }
@@ -101,19 +101,21 @@ pub enum PythonFault {
     #[error("there is no {0} on PATH")]
     NotOnPath(&'static str),
     #[error("{} says: {stderr}", python.display())]
-    Complains { python: PathBuf, stderr: String },
+    Failed { python: PathBuf, stderr: String },
     #[error("the torch of {} has no libraries in {root}/lib", python.display())]
     NoLibraries { python: PathBuf, root: String },
 }
 
-/// The installs that no setting names.
+/// The installs that were found on this machine although no setting names them.
 #[derive(Clone, Debug, Default)]
 pub struct DiscoveredInstalls {
-    /// The title and root of each.
+    /// The title and root folder of each install.
     pub installs: Vec<(String, PathBuf)>,
+    /// The root of the install that suits the project best.
     pub best: Option<PathBuf>,
     /// The libtorch that the project's torch-sys needs.
     pub wanted: Option<Version>,
+    /// The build to offer for download.
     pub download: Option<Box<Replacement>>,
 }
 
@@ -143,7 +145,7 @@ impl DiscoveredInstalls {
 }
 
 impl NoLibtorch {
-    /// Whether libtorch is only not here yet, which matters only once something is linked.
+    /// Whether libtorch is merely not installed yet, which matters only once something is linked.
     pub fn is_unset(&self) -> bool {
         matches!(
             self,
@@ -164,7 +166,7 @@ impl NoLibtorch {
             | Self::OtherLibrary { discovered, .. }
             | Self::NotSetUp { discovered, .. }
             | Self::WrongPath { discovered, .. }
-            | Self::PublishedEmpty { discovered, .. } => Some(discovered),
+            | Self::EmptyLinkFolder { discovered, .. } => Some(discovered),
             _ => None,
         }
     }
@@ -183,13 +185,13 @@ impl Problem for NoLibtorch {
                 .with("looked at", "LIBTORCH_USE_PYTORCH, LIBTORCH, /usr/lib on Linux, torch-sys's download")
                 .with("note", "with tch's download-libtorch feature, add torch-sys as a direct dependency, so that it runs first"),
             Self::DownloadUnfinished { folders, .. } => not_found(
-                Fix::run("unless a build is downloading now, remove the remains, and build again", folders.iter().map(|own| Script::HOST.remove_folder(own)))
+                Fix::run("unless a build is downloading now, remove the partial download, and build again", folders.iter().map(|folder| Script::HOST.remove_folder(folder)))
                     .or("have `torch-link-guard setup` install libtorch, if the download fails again"),
             ),
             Self::OtherLibrary { discovered, .. } => discovered
                 .advice()
                 .with("cause", "it exports none of libtorch's functions; Debian's libtorch3 packages hold Torch3, an unrelated library"),
-            Self::NotSetUp { discovered, .. } => not_found(discovered.download.as_ref().map_or_else(|| run_setup("make it", &[]), |own| own.fix())),
+            Self::NotSetUp { discovered, .. } => not_found(discovered.download.as_ref().map_or_else(|| run_setup("create the link", &[]), |download| download.fix())),
             Self::WrongPath { variable, fault, looked_for, meant, discovered, .. } => {
                 let mut advice = discovered.advice().with("looked for", looked_for.display());
                 if let Some(root) = meant {
@@ -201,10 +203,10 @@ impl Problem for NoLibtorch {
                 }
                 advice
             }
-            Self::OtherKind { is_static: true, .. } => not_found(Fix::set("LIBTORCH_STATIC", "1")),
-            Self::OtherKind { .. } => not_found(Fix::unset("LIBTORCH_STATIC")),
+            Self::WrongLibraryKind { is_static: true, .. } => not_found(Fix::set("LIBTORCH_STATIC", "1")),
+            Self::WrongLibraryKind { .. } => not_found(Fix::unset("LIBTORCH_STATIC")),
             Self::WrongHeaderPath { variable, meant, .. } => not_found(how_to_set(variable, meant)),
-            Self::PublishedEmpty { discovered, .. } => discovered.advice(),
+            Self::EmptyLinkFolder { discovered, .. } => discovered.advice(),
             Self::Python { pyenv_version: Some(version), .. } => not_found(Fix::set("PYENV_VERSION", version))
                 .with("cause", "torch-sys runs Python outside the project, where its .python-version has no effect"),
             Self::Python { .. } => not_found(
@@ -214,7 +216,7 @@ impl Problem for NoLibtorch {
     }
 }
 
-/// As under `cargo check`.
+/// A missing libtorch that does not stop the build yet because nothing is being linked, as under `cargo check`.
 #[derive(Debug, Error)]
 #[error("{}, so a program that uses it will not link", match .0 {
     NoLibtorch::DownloadUnfinished { .. } => "torch-sys has not finished its download of libtorch",
@@ -237,7 +239,7 @@ fn not_found(fix: impl Into<Fix>) -> Advice {
     Advice::fault(Code::LibtorchNotFound, fix)
 }
 
-/// The setting that selects an install, for a shell and for Cargo's configuration.
+/// Returns a fix that sets `variable` to an install's root, either in the shell or in Cargo's configuration.
 pub(crate) fn how_to_set(variable: &str, root: &Path) -> Fix {
     let for_toml = root
         .display()

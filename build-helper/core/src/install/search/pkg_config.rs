@@ -1,4 +1,4 @@
-//! The system's CUDA and cuDNN, as pkg-config knows them.
+//! Finds the system's CUDA and cuDNN through pkg-config.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::version::newest_first;
 
 pub(crate) fn library_folders(environment: &Environment) -> Vec<PathBuf> {
-    let own_folders: Vec<PathBuf> = environment
+    let search_path: Vec<PathBuf> = environment
         .get("PKG_CONFIG_PATH")
         .iter()
         .flat_map(std::env::split_paths)
@@ -17,8 +17,8 @@ pub(crate) fn library_folders(environment: &Environment) -> Vec<PathBuf> {
         .env_metadata(false)
         .probe_cflags(false);
     let probe = |package: String| {
-        // The crate sees this process's variables, but not those from Cargo's configuration.
-        let file = own_folders
+        // The `pkg-config` crate sees this process's variables, but not those from Cargo's configuration.
+        let file = search_path
             .iter()
             .map(|folder| folder.join(format!("{package}.pc")))
             .find(|file| file.is_file());
@@ -32,7 +32,8 @@ pub(crate) fn library_folders(environment: &Environment) -> Vec<PathBuf> {
         .collect()
 }
 
-/// NVIDIA's packages have versioned names, such as `cudart-13.2`, and the crate cannot list any.
+/// Lists the CUDA runtime and cuDNN packages, newest first. Their names are versioned, such as `cudart-13.2`, and the
+/// `pkg-config` crate cannot list packages.
 fn packages(environment: &Environment) -> Vec<String> {
     let name = environment
         .path("PKG_CONFIG")
