@@ -68,15 +68,22 @@ pub(crate) const SYSTEM_LIBTORCH: &str = "/usr/lib/libtorch.so";
 /// The type name of `c10::Error`, which every statically linked libtorch holds.
 pub(crate) const STATIC_CORE_MARKER: &str = "N3c105ErrorE";
 
+/// `at::get_num_threads` in the Itanium, Mach-O and MSVC manglings.
+const GET_NUM_THREADS: [&str; 3] = [
+    "_ZN2at15get_num_threadsEv",
+    "__ZN2at15get_num_threadsEv",
+    "?get_num_threads@at@@YAHXZ",
+];
+
 /// Ordinary functions that make good anchors, in the Itanium, Mach-O and MSVC manglings. An anchor is a symbol that a
 /// program refers to so that the linker keeps its library.
 pub(crate) const PREFERRED_ANCHORS: [&str; 7] = [
     "_ZN2at4cuda9warp_sizeEv",
     "__ZN2at4cuda9warp_sizeEv",
     "?warp_size@cuda@at@@YAHXZ",
-    "_ZN2at15get_num_threadsEv",
-    "__ZN2at15get_num_threadsEv",
-    "?get_num_threads@at@@YAHXZ",
+    GET_NUM_THREADS[0],
+    GET_NUM_THREADS[1],
+    GET_NUM_THREADS[2],
     // Rust has its own copy of most of what libgcc_s exports.
     "__gcc_personality_v0",
 ];
@@ -84,20 +91,16 @@ pub(crate) const PREFERRED_ANCHORS: [&str; 7] = [
 /// The symbols that identify a `torch` library that needs no other part of libtorch. It exports `at::get_num_threads`
 /// if it holds all the code. Windows's torch.dll exports only a placeholder.
 pub(crate) const TOP_LIBRARY_EXPORTS: [&str; 4] = [
-    "_ZN2at15get_num_threadsEv",
-    "__ZN2at15get_num_threadsEv",
-    "?get_num_threads@at@@YAHXZ",
+    GET_NUM_THREADS[0],
+    GET_NUM_THREADS[1],
+    GET_NUM_THREADS[2],
     "?ignore_this_library_placeholder@@YAHXZ",
 ];
 
 /// Two functions that only libtorch_cpu exports among libtorch's libraries, each in three manglings. The second is
 /// `at::detail::getCUDAHooks`.
 pub(crate) const CORE_EXPORTS: [[&str; 3]; 2] = [
-    [
-        "_ZN2at15get_num_threadsEv",
-        "__ZN2at15get_num_threadsEv",
-        "?get_num_threads@at@@YAHXZ",
-    ],
+    GET_NUM_THREADS,
     [
         "_ZN2at6detail12getCUDAHooksEv",
         "__ZN2at6detail12getCUDAHooksEv",

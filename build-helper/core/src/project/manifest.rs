@@ -135,9 +135,7 @@ impl Manifest {
         let discovers = self.value("package", "autobins") != Some(&Value::Boolean(false));
         declared.is_some_and(|programs| !programs.is_empty())
             || crate_types.any(|kind| kind.as_str() == Some("cdylib"))
-            || ["proc-macro", "proc_macro"]
-                .iter()
-                .any(|key| self.value("lib", key) == Some(&Value::Boolean(true)))
+            || self.is_proc_macro()
             || discovers
                 && ["src/main.rs", "src/bin"]
                     .iter()
