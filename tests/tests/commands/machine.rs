@@ -50,7 +50,7 @@ fn a_driver_must_know_the_gpu_and_the_ptx() {
         judge("sm_86", "535.104").ok();
         judge("sm_120", "535.104").refused(TOO_OLD, "sm_120 needs driver 570");
         judge("sm_120", "570.26").ok();
-        judge("sm_90", "535.104").refused(TOO_OLD, "only PTX serves sm_90");
+        judge("sm_90", "535.104").refused(TOO_OLD, "has only PTX for sm_90");
         judge("sm_90", "570.26").ok();
     }
     build("12.6", "sm_70")

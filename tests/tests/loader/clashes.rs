@@ -59,7 +59,7 @@ fn where_no_order_serves_both_the_fix_is_another() {
         link(&shell, &flags, body);
         let _ = shell
             .fault(CLASH, "./app", CHECK)
-            .naming("no link order serves both");
+            .naming("no link order works for both");
     }
     let flag = shell.fault(CLASH, "./app", CHECK).flag("-Wl,-B");
     shared_library(&shell.at("libown.so"), OWN, &[&flag]);

@@ -181,7 +181,7 @@ fn two_installs_mixed() {
     std::fs::remove_file(other.join("libtorch_cpu.so")).unwrap();
     let app = setup.app(&[KEEP_CUDA, "-lc10", &rpath(&other), &rpath(&setup.lib)]);
     assert!(mapped(&app, &[]).unwrap()["libc10.so"].starts_with(&other));
-    answer(&mut check(&app)).fails("library-shadowed", "not a whole install");
+    answer(&mut check(&app)).fails("library-shadowed", "incomplete install");
     is_clean(&mut check(&setup.good_app()));
 }
 

@@ -49,7 +49,7 @@ fn near_misses_get_the_right_path() {
 #[test]
 fn an_install_at_hand_is_offered_in_a_form_that_works() {
     let desk = Desk::new();
-    let fix = answer(&mut desk.unset()).fails("libtorch-not-found", "at hand");
+    let fix = answer(&mut desk.unset()).fails("libtorch-not-found", "installs");
     write(
         desk.path("project/.cargo/config.toml"),
         &fix[fix.find("[env]").unwrap()..],

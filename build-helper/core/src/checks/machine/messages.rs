@@ -135,7 +135,7 @@ impl GpuFault {
                 minimum,
                 cuda,
             } => format!(
-                "only PTX serves {gpu}, and that of CUDA {cuda} needs driver {minimum} or later; the driver is {driver}"
+                "libtorch has only PTX for {gpu}. Compiling CUDA {cuda} PTX needs driver {minimum} or later, and the driver is {driver}"
             ),
             Self::UnknownToNvrtc { nvrtc, minimum } => format!(
                 "the NVRTC of CUDA {nvrtc} cannot compile for {gpu}, so operators such as prod will fail; that GPU needs CUDA {minimum} or later"

@@ -30,7 +30,7 @@ impl Display for InstallSummary {
         f.write_str(match self.backend {
             Some(backend) => backend.names().title,
             None if self.is_whole => "CPU only",
-            None => "not a whole install",
+            None => "incomplete install",
         })
     }
 }

@@ -54,7 +54,7 @@ ClashFix::LinkLoserFirst => format!(
                  a static library, and otherwise compile them with -fvisibility=hidden"
             ).into(),
             ClashFix::Isolate { library } => format!(
-                "no link order serves both: link {library} statically with -Wl,--exclude-libs,ALL,\n\
+                "no link order works for both: link {library} statically with -Wl,--exclude-libs,ALL,\n\
                  or, if only it calls these names, rebuild it with -Wl,-Bsymbolic and link it after libtorch"
             ).into(),
         };

@@ -138,7 +138,7 @@ impl DiscoveredInstalls {
             .iter()
             .map(|(title, root)| format!("{title} in {}", root.display()));
         not_found(fix).with_any(
-            "at hand",
+            "installs",
             (!self.installs.is_empty()).then(|| listed(installs, 5)),
         )
     }
