@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use torch_link_guard_core::catalog;
-use torch_link_guard_core::facts::{Facts, Install};
+use torch_link_guard_core::checks::install::facts::Install;
+use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::install::nvidia::{self, Loaded};
 use torch_link_guard_core::settings::choices::BackendChoice as Backend;
 use torch_link_guard_loader::version::Version;

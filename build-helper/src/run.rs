@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::checks::install::facts::Install;
 use torch_link_guard_core::hook::Plan;
 use torch_link_guard_core::install::search::messages::{LibtorchDeferred, NoLibtorch};
 use torch_link_guard_core::pipeline::{self, Report};
@@ -132,7 +132,7 @@ fn guard(
     let (mut directives, mut watched) = (Vec::new(), Vec::new());
     // Cargo runs the script for as long as one of these is missing, and so notices its arrival.
     let mut awaited = missing_models.clone();
-    match (&facts.install, &facts.no_libtorch) {
+    match (facts.install(), &facts.no_libtorch) {
         (Some(install), _) => {
             messages.show(report.diagnostics.clone())?;
             directives = with_install(
@@ -188,7 +188,7 @@ fn guard(
     }
     directives.push(startup::generate(
         &build.out_dir,
-        facts.install.as_ref(),
+        facts.install(),
         facts.settings.backend,
     )?);
     directives.extend(watch::directives(build, watched));
@@ -197,10 +197,7 @@ fn guard(
     }
     directives.extend(messages.shown.into_iter().map(Directive::Warning));
     Ok((
-        facts
-            .install
-            .as_ref()
-            .map(|install| Libtorch::new(facts, install)),
+        facts.install().map(|install| Libtorch::new(facts, install)),
         directives,
     ))
 }

@@ -9,7 +9,7 @@ use crate::cargo::build::Build;
 use crate::hook::installation;
 
 pub fn run(build: &Build, report: &mut Report) -> Result<(), CannotWrite> {
-    if report.facts.settings.trial == Trial::Off || report.facts.install.is_none() {
+    if report.facts.settings.trial == Trial::Off || report.facts.install().is_none() {
         return Ok(());
     }
     // The build script cannot host the trial itself, since its `main` is the user's.

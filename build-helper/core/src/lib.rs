@@ -1,11 +1,10 @@
-//! Reads binaries and libtorch installs, and tells what is wrong with them. It prints nothing.
+//! Finds what is wrong with a libtorch install, a program or a model. It prints nothing.
 //!
 //! This crate is internal to `torch-link-guard` and its command line, which pin its exact
 //! version. Its API may change in any release.
 //!
-//! Start at [`pipeline`]: a [`request`] goes to [`gather`], which does all the reading and ends
-//! in [`facts`]. From there on the code is pure: [`rules`] find each [`problem`], and the
-//! [`policy`] turns those into what the user sees.
+//! Start at [`pipeline`]. It takes a [`request`], and does all its reading into [`facts`]. The pure
+//! rules in [`checks`] then find the problems, and [`report`] turns those into what the user sees.
 
 pub mod catalog;
 pub mod checks;

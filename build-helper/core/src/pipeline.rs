@@ -19,7 +19,7 @@ pub struct Report {
     pub problems: Problems,
     /// What the policy made of the problems.
     pub diagnostics: Vec<Diagnostic>,
-    /// It says that nothing ran, until [`Report::run_trial`] is called.
+    /// The trial's report says that nothing ran, until [`Report::run_trial`] is called.
     pub trial: TrialReport,
 }
 
@@ -28,7 +28,7 @@ pub fn run(request: Request, environment: &Environment) -> Report {
     run_located(request, location, environment)
 }
 
-/// The first step alone. A build script needs its answer before it can ask the linker about
+/// Runs only the search for libtorch. A build script needs that answer before it can ask the linker about
 /// the request's surroundings.
 pub fn locate(request: &Request, environment: &Environment) -> Location {
     gather::locate(request, environment)
@@ -51,7 +51,7 @@ impl Report {
         has_errors(&self.diagnostics)
     }
 
-    /// Really starts libtorch, unless the rules have found an error. They know its fix better.
+    /// Really starts libtorch, unless the rules have found an error. A rule gives a better fix than a trial.
     pub fn run_trial(&mut self, options: &trial::Options, environment: &Environment) {
         let settings = &self.facts.settings;
         if settings.trial == Trial::Off
@@ -68,13 +68,13 @@ impl Report {
         self.apply_policy();
     }
 
-    /// For a problem that the entry point met by itself.
+    /// Adds a problem that the entry point found by itself.
     pub fn add(&mut self, scope: Scope, problem: impl Problem) {
         self.problems.add(scope, [problem]);
         self.apply_policy();
     }
 
-    /// For a scope that the entry point has judged by itself.
+    /// Drops the problems of a scope that the entry point has judged by itself.
     pub fn leave_out(&mut self, scope: Scope) {
         self.problems.0.retain(|(own, _)| *own != scope);
         self.apply_policy();

@@ -19,12 +19,12 @@ pub struct Request {
     pub settings: Settings,
     pub surroundings: Surroundings,
     pub stage: Stage,
-    /// Those that the settings name, as the entry point has read them.
+    /// The models that the settings name, which the entry point has already read.
     pub models: Vec<Model>,
 }
 
 impl Request {
-    /// An inspection with an empty environment.
+    /// Makes a command's request about a program that starts with an empty environment.
     pub fn new(subject: Subject, settings: Settings) -> Self {
         Self {
             subject,
@@ -46,7 +46,7 @@ pub enum Subject {
         linked: Linked,
         command: LinkCommand,
     },
-    /// Any file, as it would load in the shell. The others must load without it.
+    /// Any file, as it would load in the shell. The other subjects must load with an empty environment.
     File { path: PathBuf },
     /// A file that may load only the machine's own libraries from outside the folder `bundle`.
     BundledFile { path: PathBuf, bundle: PathBuf },
@@ -57,9 +57,9 @@ pub enum Subject {
 pub struct Surroundings {
     /// This machine's shell, which says nothing about a program for another system.
     pub shell: Shell,
-    /// Stands for the library path of any system.
+    /// Folders that replace the library path, on any system.
     pub library_path: Vec<OsString>,
-    /// A cross compiler's, for where the settings name no sysroot.
+    /// A cross compiler's sysroot, which is used if the settings name none.
     pub toolchain_sysroot: Option<PathBuf>,
     /// Folders that the program will search although no file says so yet.
     pub assumed_folders: Vec<PathBuf>,
@@ -76,7 +76,7 @@ pub struct Linked {
     pub is_static: bool,
     /// Where the guard looked for missing libraries, beyond the loader's own folders.
     pub also_searched: Vec<Candidate>,
-    /// Such as `target/debug`.
+    /// Cargo's folder for the profile, such as `target/debug`.
     pub profile_dir: Option<PathBuf>,
     /// Libraries whose imports are known to bind, each with its stamp at that time.
     pub trusted: Vec<(PathBuf, String)>,
@@ -85,7 +85,7 @@ pub struct Linked {
 /// What the linker was told.
 #[derive(Clone, Debug, Default)]
 pub struct LinkCommand {
-    /// Its search folders, and those of the shared libraries that it names.
+    /// The linker's search folders, and the folders of the shared libraries that the command names.
     pub folders: Vec<PathBuf>,
     /// Only Cargo will run the result.
     pub is_test: bool,
@@ -96,7 +96,7 @@ pub struct LinkCommand {
 /// When the question is asked. The policy differs between them.
 #[derive(Clone, Debug, Default)]
 pub enum Stage {
-    /// By a command.
+    /// A command such as `check` or `doctor` asks.
     #[default]
     Inspection,
     BuildScript(Call),
@@ -109,14 +109,14 @@ pub struct Call {
     pub mode: Mode,
     /// The package builds nothing that ships by itself.
     pub is_library: bool,
-    /// Such as `target/debug`.
+    /// Cargo's folder for the profile, such as `target/debug`.
     pub profile_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Link,
-    /// Only through native libraries, which reach the dependents of a library crate.
+    /// The guard links only through native libraries, which reach the dependents of a library crate.
     Dependents,
     /// The user's own arguments do the linking.
     Verify,

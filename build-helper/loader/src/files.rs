@@ -57,7 +57,7 @@ pub fn is_dedicated(folder: &Path, names: &[OsString]) -> bool {
         && !folder.starts_with("/usr/lib")
 }
 
-/// Size and modification time, which change when a file is replaced.
+/// Returns a file's size and modification time, which change when a file is replaced.
 pub fn stamp(path: &Path) -> Option<String> {
     let metadata = fs::metadata(path).ok()?;
     let modified = metadata
@@ -78,25 +78,25 @@ pub fn unless_absent(result: io::Result<()>) -> io::Result<()> {
 /// Opens regular files only: opening a FIFO would wait for a writer.
 pub fn open(path: &Path) -> io::Result<File> {
     require_regular(&fs::metadata(path)?)?;
-    File::open(path).inspect_err(|error| note_starvation(path, error))
+    File::open(path).inspect_err(|error| note_descriptor_shortage(path, error))
 }
 
 thread_local! {
-    static STARVED: Cell<Option<(PathBuf, String)>> = const { Cell::new(None) };
+    static LAST_UNOPENED: Cell<Option<(PathBuf, String)>> = const { Cell::new(None) };
 }
 
-/// Most readers take a file that they cannot open for one that is not there, which is right
-/// unless the process has run out of descriptors.
-fn note_starvation(path: &Path, error: &io::Error) {
+/// Most callers treat a file that cannot be opened as absent. On a busy machine that has run out of
+/// file descriptors, that would skip checks in silence, so such a failure is remembered.
+fn note_descriptor_shortage(path: &Path, error: &io::Error) {
     const ENFILE_AND_EMFILE: [Option<i32>; 2] = [Some(23), Some(24)];
     if cfg!(unix) && ENFILE_AND_EMFILE.contains(&error.raw_os_error()) {
-        STARVED.set(Some((path.to_owned(), error.to_string())));
+        LAST_UNOPENED.set(Some((path.to_owned(), error.to_string())));
     }
 }
 
-/// The last file since the previous call that could not be opened for that reason, with the error.
-pub fn take_starvation() -> Option<(PathBuf, String)> {
-    STARVED.take()
+/// Returns the last file that could not be opened for lack of descriptors, with the error, and forgets it.
+pub fn take_descriptor_shortage() -> Option<(PathBuf, String)> {
+    LAST_UNOPENED.take()
 }
 
 pub(crate) fn require_regular(metadata: &Metadata) -> io::Result<()> {
@@ -126,7 +126,7 @@ pub fn read_text(path: &Path) -> Option<String> {
     )
 }
 
-/// The path with its links resolved, or unchanged where that fails.
+/// Resolves a path's symbolic links. The path is returned unchanged if that fails.
 pub fn real(path: &Path) -> PathBuf {
     let Ok(resolved) = fs::canonicalize(path) else {
         return path.to_owned();
@@ -141,9 +141,9 @@ pub fn real(path: &Path) -> PathBuf {
     }
 }
 
-/// The sorted names in a folder; none if it cannot be read.
+/// Lists the names in a folder in sorted order. A folder that cannot be read has none.
 pub fn names_in(folder: &Path) -> Vec<OsString> {
-    let entries = fs::read_dir(folder).inspect_err(|error| note_starvation(folder, error));
+    let entries = fs::read_dir(folder).inspect_err(|error| note_descriptor_shortage(folder, error));
     let entries = entries.into_iter().flatten().flatten();
     let mut names: Vec<OsString> = entries.map(|entry| entry.file_name()).collect();
     names.sort();
@@ -179,7 +179,7 @@ pub fn expand(base: &Path, pattern: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// Like [`expand`], for folders of which the first that serves is taken.
+/// Works like [`expand`], but puts the highest version numbers first.
 pub fn expand_newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
     let mut paths = expand(base, pattern);
     paths.sort_by(|a, b| version::newest_first(bytes(a), bytes(b)));

@@ -22,44 +22,18 @@ impl Os {
     pub const ALL: [Self; 3] = [Self::Linux, Self::Windows, Self::Macos];
 }
 
-macro_rules! cpus {
-    ($($variant:ident $name:literal $in_triples:literal $order:ident,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Cpu {
-            $($variant,)*
-            /// A number that is equal for files that can share a process; 0 when read from a triple.
-            Other(u32),
-        }
-
-        const CPUS: &[(Cpu, &str, &str, ByteOrder)] = &[$((Cpu::$variant, $name, $in_triples, ByteOrder::$order),)*];
-    };
-}
-
-// Each with its name, the words for it in triples (rustc's usual one first), and its byte order.
-cpus! {
-    X86_64 "x86_64" "x86_64 x86_64h amd64" Little,
-    Aarch64 "aarch64" "aarch64 arm64 arm64e" Little,
-    X86 "x86" "i686 i586 i386" Little,
-    Ppc64le "ppc64le" "powerpc64le ppc64el" Little,
-    S390x "s390x" "s390x" Big,
-    Riscv64 "riscv64" "riscv64gc riscv64*" Little,
-    Aarch64Be "aarch64_be" "aarch64_be" Big,
-    Arm "arm" "arm armv* thumbv*" Little,
-    Armeb "armeb" "armeb" Big,
-    Csky "csky" "csky" Little,
-    Hexagon "hexagon" "hexagon" Little,
-    Loongarch64 "loongarch64" "loongarch64" Little,
-    M68k "m68k" "m68k" Big,
-    Mips "mips" "mips mipsisa32r6" Big,
-    Mipsel "mipsel" "mipsel mipsisa32r6el" Little,
-    Mips64 "mips64" "mips64 mipsisa64r6" Big,
-    Mips64el "mips64el" "mips64el mipsisa64r6el" Little,
-    Ppc "ppc" "powerpc" Big,
-    Ppc64 "ppc64" "powerpc64" Big,
-    Riscv32 "riscv32" "riscv32gc riscv32*" Little,
-    Sparc "sparc" "sparc" Big,
-    Sparc64 "sparc64" "sparc64" Big,
-    X32 "x32" "x32" Little,
+/// The CPUs that PyTorch is built for, and the 32-bit ones whose libraries often lie beside them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cpu {
+    X86_64,
+    Aarch64,
+    Ppc64le,
+    S390x,
+    Riscv64,
+    X86,
+    Arm,
+    /// Files that can share a process have the same number. The number is 0 for a CPU named by a triple.
+    Other(u32),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,7 +44,7 @@ pub(crate) enum ByteOrder {
 }
 
 impl Cpu {
-    /// The slice of a universal file that counts where no target is named: a Mac's own, or else Apple silicon's.
+    /// Chooses the slice of a universal file when no target is named: this Mac's own, or else Apple silicon's.
     pub(crate) fn usual_slice() -> Self {
         if Os::HOST == Os::Macos {
             Self::host()
@@ -80,56 +54,60 @@ impl Cpu {
     }
 
     pub fn host() -> Self {
-        // This constant is the same for both byte orders.
-        match (
-            Self::named(std::env::consts::ARCH),
-            cfg!(target_endian = "little"),
-        ) {
-            (Self::Ppc64, true) => Self::Ppc64le,
-            (Self::Mips, true) => Self::Mipsel,
-            (Self::Mips64, true) => Self::Mips64el,
-            (Self::Aarch64, false) => Self::Aarch64Be,
-            (Self::Arm, false) => Self::Armeb,
-            (cpu, _) => cpu,
+        match std::env::consts::ARCH {
+            // Rust gives both byte orders this name.
+            "powerpc64" if cfg!(target_endian = "little") => Self::Ppc64le,
+            arch => Self::named(arch),
         }
     }
 
+    /// Parses the first word of a triple.
     fn named(arch: &str) -> Self {
-        let matches = |word: &str| {
-            word.strip_suffix('*')
-                .map_or(word == arch, |start| arch.starts_with(start))
-        };
-        let row = CPUS
-            .iter()
-            .find(|(_, name, words, _)| *name == arch || words.split(' ').any(matches));
-        row.map_or(Self::Other(0), |(cpu, ..)| *cpu)
+        match arch {
+            "x86_64" | "x86_64h" | "amd64" => Self::X86_64,
+            "aarch64" | "arm64" | "arm64e" => Self::Aarch64,
+            "ppc64le" | "powerpc64le" | "ppc64el" => Self::Ppc64le,
+            "s390x" => Self::S390x,
+            "x86" | "i686" | "i586" | "i386" => Self::X86,
+            _ if arch.starts_with("riscv64") => Self::Riscv64,
+            _ if arch == "arm" || arch.starts_with("armv") || arch.starts_with("thumbv") => {
+                Self::Arm
+            }
+            _ => Self::Other(0),
+        }
     }
 
-    fn row(self) -> Option<&'static (Self, &'static str, &'static str, ByteOrder)> {
-        CPUS.iter().find(|(cpu, ..)| *cpu == self)
-    }
-
-    /// The first word of rustc's triples, such as `powerpc64le`.
+    /// Returns the first word of rustc's triples for this CPU.
     pub fn in_triple(self) -> Option<&'static str> {
-        self.row()
-            .and_then(|(_, _, words, _)| words.split(' ').next())
+        Some(match self {
+            Self::X86_64 => "x86_64",
+            Self::Aarch64 => "aarch64",
+            Self::Ppc64le => "powerpc64le",
+            Self::S390x => "s390x",
+            Self::Riscv64 => "riscv64gc",
+            Self::X86 => "i686",
+            Self::Arm => "arm",
+            Self::Other(_) => return None,
+        })
     }
 
     pub(crate) fn byte_order(self) -> Option<ByteOrder> {
-        self.row().map(|(.., order)| *order)
+        match self {
+            Self::S390x => Some(ByteOrder::Big),
+            Self::Other(_) => None,
+            _ => Some(ByteOrder::Little),
+        }
     }
 
-    /// Debian's name for this CPU's library folder.
+    /// Returns Debian's name for this CPU's library folder.
     pub fn multiarch(self) -> Option<&'static str> {
         match self {
             Self::X86_64 => Some("x86_64-linux-gnu"),
             Self::Aarch64 => Some("aarch64-linux-gnu"),
             Self::X86 => Some("i386-linux-gnu"),
             Self::Ppc64le => Some("powerpc64le-linux-gnu"),
-            Self::Ppc64 => Some("powerpc64-linux-gnu"),
             Self::S390x => Some("s390x-linux-gnu"),
             Self::Riscv64 => Some("riscv64-linux-gnu"),
-            Self::Loongarch64 => Some("loongarch64-linux-gnu"),
             _ => None,
         }
     }
@@ -137,11 +115,17 @@ impl Cpu {
 
 impl Display for Cpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.row(), self) {
-            (Some((_, name, ..)), _) => f.write_str(name),
-            (None, Self::Other(number @ 1..)) => write!(f, "CPU type {number:#x}"),
-            (None, _) => f.write_str("an unknown CPU"),
-        }
+        f.write_str(match self {
+            Self::X86_64 => "x86_64",
+            Self::Aarch64 => "aarch64",
+            Self::Ppc64le => "ppc64le",
+            Self::S390x => "s390x",
+            Self::Riscv64 => "riscv64",
+            Self::X86 => "x86",
+            Self::Arm => "arm",
+            Self::Other(0) => "an unknown CPU",
+            Self::Other(number) => return write!(f, "CPU type {number:#x}"),
+        })
     }
 }
 
@@ -159,7 +143,7 @@ impl Platform {
         }
     }
 
-    /// False only where the two are known to differ.
+    /// Whether the two platforms can be equal. Two CPUs without a name here are assumed to be.
     pub fn may_be(self, other: Self) -> bool {
         let unnamed = matches!((self.cpu, other.cpu), (Cpu::Other(_), Cpu::Other(_)));
         self.os == other.os && (self.cpu == other.cpu || unnamed)
@@ -199,7 +183,7 @@ impl Target {
         }
     }
 
-    /// rustc's usual name for it.
+    /// Returns rustc's usual name for this target.
     pub fn triple(self) -> Option<String> {
         let system = match (self.platform.os, self.toolchain) {
             (Os::Linux, Toolchain::Musl) => "unknown-linux-musl",
@@ -231,7 +215,7 @@ impl FromStr for Target {
             }
         };
         let cpu = match Cpu::named(triple.split('-').next().unwrap_or_default()) {
-            Cpu::X86_64 if triple.ends_with("x32") => Cpu::X32,
+            Cpu::X86_64 if triple.ends_with("x32") => Cpu::Other(0),
             cpu => cpu,
         };
         Ok(Self {
@@ -257,7 +241,7 @@ mod tests {
             ("PowerPC64LE-unknown-Linux-GNU", Linux, Ppc64le, Usual),
             ("riscv64a23-unknown-linux-gnu", Linux, Riscv64, Usual),
             ("armv7-unknown-linux-gnueabihf", Linux, Arm, Usual),
-            ("x86_64-unknown-linux-gnux32", Linux, X32, Usual),
+            ("x86_64-unknown-linux-gnux32", Linux, Other(0), Usual),
             ("arm64ec-pc-windows-msvc", Windows, Other(0), Usual),
             ("arm64e-apple-darwin", Macos, Aarch64, Usual),
         ] {
@@ -275,7 +259,8 @@ mod tests {
 
     #[test]
     fn every_cpu_reads_back_from_its_names() {
-        for &(cpu, ..) in CPUS {
+        use Cpu::*;
+        for cpu in [X86_64, Aarch64, Ppc64le, S390x, Riscv64, X86, Arm] {
             assert_eq!(Cpu::named(&cpu.to_string()), cpu);
             assert_eq!(Cpu::named(cpu.in_triple().unwrap()), cpu);
         }

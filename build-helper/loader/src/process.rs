@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::binary::{Kind, Linkage, NeedKind};
-use crate::paths;
-use crate::platform::Platform;
+use crate::platform::{Cpu, Platform};
 use crate::rejection::Rejection;
+use crate::{binary, paths};
 
 /// The rule by which a library was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
@@ -33,7 +33,7 @@ impl FoundBy {
         )
     }
 
-    /// Whether the rule travels with the files, and so says what their maker intended.
+    /// Whether the rule is recorded in the files, and so shows what their author intended.
     pub fn is_built_in(self) -> bool {
         matches!(
             self,
@@ -46,7 +46,7 @@ impl FoundBy {
 pub enum Timing {
     Start,
     OnDemand,
-    /// On demand, by a library that can do without it.
+    /// The library is opened on demand, by another that can do without it.
     Optional,
 }
 
@@ -83,7 +83,7 @@ impl Step {
 pub enum Resolution {
     /// An index into [`Process::objects`].
     Loaded(usize),
-    /// Part of the system, with no file to read.
+    /// The library is a part of the system, and has no file to read.
     System,
     Unresolved,
 }
@@ -102,7 +102,7 @@ impl Resolution {
 pub struct Link {
     pub name: OsString,
     pub kind: NeedKind,
-    /// Asked for by name while the program runs, and not in the file's headers.
+    /// Whether the library is opened by name while the program runs, and is not in the file's headers.
     pub opened: bool,
     pub resolution: Resolution,
 }
@@ -110,13 +110,13 @@ pub struct Link {
 /// The program, or a library in its process.
 #[derive(Clone, Debug)]
 pub struct Object {
-    /// As first asked for.
+    /// The name by which the object was first requested.
     pub name: OsString,
-    /// Its name in the folder where it was found, with that folder's links resolved.
+    /// The path at which the object was found, with its folder's symbolic links resolved.
     pub path: PathBuf,
-    /// The same with all links resolved.
+    /// The object's path with all symbolic links resolved.
     pub file: PathBuf,
-    /// Its [`stem`](crate::libraries::stem).
+    /// The object's [`stem`](crate::libraries::stem).
     pub stem: String,
     pub kind: Kind,
     pub linkage: Linkage,
@@ -167,15 +167,31 @@ pub enum Cause {
     Invalid {
         path: PathBuf,
         file: PathBuf,
-        reason: String,
+        reason: Defect,
     },
 }
 
-/// The reasons for which a sound file is [`Cause::Invalid`], and that no new copy would mend.
-pub const FORBIDDEN: &str = "you may not read it";
-/// The system's error follows it.
-pub const UNOPENED: &str = "it cannot be opened";
-pub const NO_ADDRESS_SPACE: &str = "no address space is left to map it";
+/// Why a file that the search found cannot serve as the library.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Defect {
+    #[error("you may not read it")]
+    Forbidden,
+    /// Opening the file failed with this message from the system.
+    #[error("it cannot be opened: {0}")]
+    Unopenable(String),
+    #[error("no address space is left to map it")]
+    NoAddressSpace,
+    #[error("it is a loop of symbolic links, or leads through a file")]
+    BrokenLink,
+    #[error(transparent)]
+    Unreadable(binary::Error),
+    #[error("it is built for {found}, not {wanted}")]
+    OtherCpu { found: Cpu, wanted: Cpu },
+    #[error("it is for {0}")]
+    OtherSystem(Platform),
+    #[error("it is an executable, not a library")]
+    Executable,
+}
 
 /// A library that could not be loaded.
 #[derive(Clone, Debug)]
@@ -207,7 +223,7 @@ pub enum BindError {
 pub struct Unbound {
     pub object: usize,
     pub error: BindError,
-    /// For symbols that name no library: the one from which the object has others like them.
+    /// The library that probably should define the symbols, since it defines similar ones for this object.
     pub suspect: Option<usize>,
 }
 
@@ -236,7 +252,7 @@ pub struct Process {
     pub failures: Vec<Failure>,
     pub unbound: Vec<Unbound>,
     pub rejections: Vec<Rejection>,
-    /// Known where the program starts in the shell that will carry out the fixes.
+    /// The shell's search variables, if the program starts in the shell that will carry out the fixes.
     pub shell_entries: Option<Vec<ShellEntry>>,
     pub blind_spot: Option<BlindSpot>,
     /// The limit on work was reached, so the lists above are incomplete.
@@ -270,7 +286,7 @@ impl Process {
         self.objects.iter().enumerate().skip(1)
     }
 
-    /// From `index` up to the program.
+    /// Returns the object at `index` and those that brought it in, up to the program.
     pub fn ancestry(&self, index: usize) -> impl Iterator<Item = &Object> {
         ancestry(&self.objects, index)
     }
@@ -303,7 +319,7 @@ impl Process {
         })
     }
 
-    /// The copy here of another process's library. Two major versions are two libraries.
+    /// Finds this process's copy of another process's library. It prefers one with the same soname.
     pub fn same_stem(&self, other: &Object) -> Option<&Object> {
         let namesakes = self
             .objects

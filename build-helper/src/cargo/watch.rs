@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use torch_link_guard_core::catalog;
-use torch_link_guard_core::facts::{Facts, Install};
+use torch_link_guard_core::checks::install::facts::Install;
+use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::project::setup_folder;
 use torch_link_guard_loader::{files, paths};
 

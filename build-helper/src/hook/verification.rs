@@ -3,9 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 
+use torch_link_guard_core::checks::install::facts::Install;
 use torch_link_guard_core::checks::trial::messages::TrialSkipped;
+use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::facts::models::ModelFacts;
-use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::hook::messages::{NoHook, Unverified};
 use torch_link_guard_core::hook::{Plan, clang, command};
 use torch_link_guard_core::pipeline::Report;
@@ -38,7 +39,7 @@ pub fn plan(
     mut surroundings: Surroundings,
 ) -> Plan {
     let facts = &report.facts;
-    let has_rpath = build.target.platform.os.conventions().rpath.is_some();
+    let has_rpath = build.target.platform.os.has_rpath();
     // Whatever is staged has been compared with the layout's folders already.
     let looks_elsewhere =
         facts.settings.rpath != Rpath::Absolute || !has_rpath && mode != Mode::Verify;
@@ -58,7 +59,7 @@ pub fn plan(
         // An `origin:` is the final package's to set.
         settings.rpath = Rpath::None;
     }
-    let mut linked = facts.linked.clone().unwrap_or_default();
+    let mut linked = facts.linked().cloned().unwrap_or_default();
     linked.profile_dir = build.profile_dir().map(Into::into);
     if !report.problems.has_faults_in(Scope::Process) {
         let stamped = facts

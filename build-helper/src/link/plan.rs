@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::checks::install::facts::Install;
 use torch_link_guard_core::hook::messages::{NoImportLibrary, NothingToAnchor, OnlyRunpath};
 use torch_link_guard_core::install;
 use torch_link_guard_core::install::{Anchored, Layout};

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use torch_link_guard_core::catalog;
+use torch_link_guard_core::checks::install::facts::Install;
 use torch_link_guard_core::checks::shadowing::messages::InTheWayOfStaging;
-use torch_link_guard_core::facts::{Facts, Install};
+use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::hook::messages::CannotWrite;
 use torch_link_guard_loader::{files, libraries, paths};
 

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::checks::install::facts::Install;
 use torch_link_guard_core::hook::command::PIN_PREFIX;
 use torch_link_guard_core::hook::messages::{CannotWrite, NothingToAnchor};
 use torch_link_guard_core::install;

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::checks::install::facts::Install;
 use torch_link_guard_core::settings::choices::BackendChoice;
 use torch_link_guard_loader::binary::{Binary, Section};
 use torch_link_guard_loader::paths;

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use torch_link_guard_core::checks::install::facts::Install;
 use torch_link_guard_core::checks::trial::TrialReport;
+use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::facts::models::ModelFacts;
-use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::install::nvidia::Loaded;
 use torch_link_guard_core::install::{Kernels, Libtorch};
 use torch_link_guard_core::pipeline::Report;
@@ -94,7 +95,7 @@ pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Docume
     Document {
         schema: 1,
         diagnostics: &report.diagnostics,
-        libtorch: facts.install.as_ref().map(|install| chosen(facts, install)),
+        libtorch: facts.install().map(|install| chosen(facts, install)),
         other_installs: others.iter().map(any_install).collect(),
         cuda: facts.cuda().map(library),
         cudnn: facts.cudnn().map(library),

@@ -70,7 +70,7 @@ pub fn run(
         .iter_mut()
         .for_each(|diagnostic| config.redirect_fix(diagnostic));
     let mut others = install::discover_installs(&environment, &project, target.platform);
-    if let Some(install) = &report.facts.install {
+    if let Some(install) = report.facts.install() {
         others.retain(|other| !files::same_file(&other.lib_dir, &install.libtorch.lib_dir));
     }
     if arguments.json {

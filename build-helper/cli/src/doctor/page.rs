@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use torch_link_guard_core::catalog::Backend;
+use torch_link_guard_core::checks::install::facts::Install;
+use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::facts::models::ModelFacts;
-use torch_link_guard_core::facts::{Facts, Install};
 use torch_link_guard_core::install::Libtorch;
 use torch_link_guard_core::install::nvidia::Loaded;
 use torch_link_guard_core::pipeline::Report;
@@ -139,7 +140,7 @@ pub(super) fn render(
     if let Some(torch_sys) = &facts.project.torch_sys {
         page.row("torch-sys", &torch_sys.version);
     }
-    match &facts.install {
+    match facts.install() {
         Some(install) => page.install(facts, install),
         None => page.row("libtorch", "not found"),
     }

@@ -13,10 +13,11 @@ use torch_link_guard_model::fatbin::{Kernel, Reach};
 use torch_link_guard_model::{Capability, Content, Model};
 
 use crate::catalog::Backend;
+use crate::checks::install::facts::{Install, TorchSysVariables};
 use crate::facts::models::ModelFacts;
-use crate::facts::{Facts, Install, Program, TorchSysVariables};
+use crate::facts::{Examined, Facts, Load, Program};
 use crate::install::{BuiltAgainst, Kernels, Layout, Libtorch};
-use crate::request::Linked;
+use crate::request::{LinkCommand, Linked};
 
 pub const LIB: &str = "/torch/lib";
 
@@ -56,7 +57,7 @@ pub(crate) fn bare_program() -> Facts {
         .objects
         .push(object(Path::new("/bin/app"), None, FoundBy::Path));
     Facts {
-        program: Some(Program::new(process)),
+        load: Load::Done(Box::new(Program::new(process))),
         ..Facts::default()
     }
 }
@@ -81,7 +82,9 @@ pub(crate) fn cuda_install() -> Facts {
     let libtorch = Libtorch {
         root: "/torch".into(),
         lib_dir: LIB.into(),
-        libraries: facts.program().folders[Path::new(LIB)].libraries.clone(),
+        libraries: facts.program_mut().folders[Path::new(LIB)]
+            .libraries
+            .clone(),
         include_root: "/torch".into(),
         chosen_by: "LIBTORCH",
         is_static: false,
@@ -102,12 +105,12 @@ pub(crate) fn cuda_install() -> Facts {
         capability: Capability::from_sm(80),
         reach: Reach::General,
     };
-    facts.linked = Some(Linked {
+    let linked = Linked {
         folder: LIB.into(),
         backend: libtorch.backend,
         ..Linked::default()
-    });
-    facts.install = Some(Install {
+    };
+    let install = Box::new(Install {
         target: target(),
         libtorch,
         layout: Layout::empty(target().platform),
@@ -119,6 +122,7 @@ pub(crate) fn cuda_install() -> Facts {
         compiler: None,
         python_without_setuptools: None,
     });
+    facts.examined = Examined::Install { install, linked };
     facts
 }
 
@@ -138,19 +142,31 @@ pub fn model(content: Content) -> ModelFacts {
 }
 
 impl Facts {
-    pub fn program(&mut self) -> &mut Program {
-        self.program.as_mut().unwrap()
+    pub fn program_mut(&mut self) -> &mut Program {
+        let Load::Done(program) = &mut self.load else {
+            panic!("nothing is loaded")
+        };
+        program
     }
 
-    pub fn install(&mut self) -> &mut Install {
-        self.install.as_mut().unwrap()
+    pub fn install_mut(&mut self) -> &mut Install {
+        let Examined::Install { install, .. } = &mut self.examined else {
+            panic!("the subject is no install")
+        };
+        install
+    }
+
+    /// Makes the subject a file that this command has just linked.
+    pub fn link_with(&mut self, command: LinkCommand) {
+        let linked = self.linked().cloned().unwrap_or_default();
+        self.examined = Examined::LinkedFile { linked, command };
     }
 
     /// Puts a library into its folder, without loading it.
     pub fn place(&mut self, path: &str) {
         let (path, stem) = (PathBuf::from(path), libraries::stem(path.as_ref()));
         let folder = self
-            .program()
+            .program_mut()
             .folders
             .entry(paths::folder_of(&path).to_owned());
         folder.or_default().libraries.libraries.push((stem, path));
@@ -159,7 +175,7 @@ impl Facts {
     /// Loads a library for the object `requester`, and returns the new object's index.
     pub fn load(&mut self, requester: usize, path: &str, found_by: FoundBy) -> usize {
         self.place(path);
-        let objects = &mut self.program().process.objects;
+        let objects = &mut self.program_mut().process.objects;
         objects.push(object(Path::new(path), Some(requester), found_by));
         let index = objects.len() - 1;
         self.link(
@@ -173,7 +189,7 @@ impl Facts {
     /// Records that the loader did not find a library that the object `requester` needs.
     pub(crate) fn miss(&mut self, requester: usize, name: &str) -> &mut Failure {
         self.link(requester, name, Resolution::Unresolved);
-        let failures = &mut self.program().process.failures;
+        let failures = &mut self.program_mut().process.failures;
         failures.push(Failure {
             name: name.into(),
             stem: libraries::stem(name.as_ref()),
@@ -193,6 +209,8 @@ impl Facts {
             opened: false,
             resolution,
         };
-        self.program().process.objects[requester].links.push(link);
+        self.program_mut().process.objects[requester]
+            .links
+            .push(link);
     }
 }

@@ -23,20 +23,14 @@ pub mod symbols;
 pub mod toolchain;
 pub mod trial;
 
-use crate::checks::libraries::messages::TooManyOpenFiles;
-use crate::facts::{Facts, Unreadable};
+use crate::facts::Facts;
 use crate::report::problem::{Problems, Scope};
 
 /// Runs every rule except the trial's, and returns the problems that they find.
 pub fn problems(facts: &Facts) -> Problems {
     let mut problems = Problems::default();
-    if let Some(Unreadable {
-        path: Some(path),
-        reason,
-    }) = &facts.out_of_file_descriptors
-    {
-        let (path, reason) = (path.clone(), reason.clone());
-        problems.add(Scope::Location, [TooManyOpenFiles { path, reason }]);
+    if let Some(problem) = &facts.out_of_file_descriptors {
+        problems.add(Scope::Location, [problem.clone()]);
         return problems;
     }
     for check in [
@@ -89,7 +83,11 @@ mod tests {
     fn a_shadowed_libtorch_hides_only_its_own_missing_libraries() {
         let mut facts = cuda_program();
         let other_part = facts.load(0, "/other/lib/libc10.so", FoundBy::LibraryPath);
-        facts.program().copies.from_other_install.push(other_part);
+        facts
+            .program_mut()
+            .copies
+            .from_other_install
+            .push(other_part);
         facts.miss(other_part, "libnuma.so.1");
         assert_eq!(shown(&facts), ["error[library-shadowed]"]);
         facts.miss(0, "libgone.so");
@@ -113,7 +111,7 @@ mod tests {
         let mut facts = cuda_program();
         facts.miss(1, "libcudnn.so.9");
         facts
-            .program()
+            .program_mut()
             .nvidia
             .other_releases
             .insert("cudnn".into(), "/old/libcudnn.so.8".into());

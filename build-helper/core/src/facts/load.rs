@@ -19,7 +19,7 @@ pub fn is_verified(stage: &Stage, verify: Verify) -> bool {
     matches!(stage, Stage::Inspection) || verify != Verify::Off
 }
 
-/// The request's circumstances, with an empty environment.
+/// Describes how the program would start with an empty environment.
 pub(crate) fn clean_context(request: &Request) -> Context {
     let (named, surroundings) = (&request.settings.sysroot, &request.surroundings);
     Context {
@@ -33,7 +33,7 @@ pub(crate) fn clean_context(request: &Request) -> Context {
     }
 }
 
-/// The same in the shell, for a program of that system.
+/// Describes how a program for `os` would start in the current shell.
 pub(crate) fn shell_context(request: &Request, os: Os) -> Context {
     let (mut context, surroundings) = (clean_context(request), &request.surroundings);
     if os == Os::HOST && context.sysroot.is_none() {
@@ -48,7 +48,8 @@ pub(crate) fn shell_context(request: &Request, os: Os) -> Context {
     context
 }
 
-/// Only a file that a command examines is judged with the shell's library path.
+/// Returns the extra folders that the program searches. The shell's library path counts only for a
+/// file that a command examines.
 pub fn library_path(request: &Request, os: Os) -> Vec<PathBuf> {
     let context = match request.subject {
         Subject::File { .. } => shell_context(request, os),
@@ -62,7 +63,7 @@ pub fn library_path(request: &Request, os: Os) -> Vec<PathBuf> {
         .collect()
 }
 
-/// A program with everything that it loads at start or on demand.
+/// Loads a program with everything that it needs at start or on demand.
 pub(crate) fn with_companions(
     path: &Path,
     sysroot: Option<PathBuf>,
@@ -101,7 +102,7 @@ pub fn file(request: &Request, path: &Path) -> binary::Result<Loader> {
     Ok(loader)
 }
 
-/// Skips the imports of the libraries that the build script has bound.
+/// Loads a file that was just linked. It skips the imports that the build script has already bound.
 pub(crate) fn linked_file(
     request: &Request,
     path: &Path,
@@ -116,8 +117,7 @@ pub(crate) fn linked_file(
             .extend(library_path.iter().map(OsString::from));
         with_companions(path, context.sysroot.clone(), None, |os, linkage| {
             // With `verify()`, an `origin:` rpath is the user's to set.
-            let is_promised = matches!(request.settings.rpath, Rpath::Origin(_))
-                && os.conventions().rpath.is_some();
+            let is_promised = matches!(request.settings.rpath, Rpath::Origin(_)) && os.has_rpath();
             if is_promised && !linkage.search_path().iter().any(is_relative) {
                 context.assumed_folders.clear();
             }

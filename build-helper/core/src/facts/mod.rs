@@ -1,4 +1,4 @@
-//! Everything that was read for one request. Plain data: the rules see nothing else.
+//! Everything that was read for one request. It is plain data, and the rules see nothing else.
 
 pub mod gather;
 pub mod load;
@@ -8,19 +8,20 @@ pub(crate) mod read_program;
 
 use std::path::PathBuf;
 
-use models::{Extensions, ModelFacts};
 pub use program::*;
-use torch_link_guard_loader::platform::Target;
 use torch_link_guard_loader::process::{BlindSpot, Object};
 use torch_link_guard_loader::version::Version;
 
 use crate::catalog::{Backend, OsExt, ProcessExt};
+use crate::checks::extensions::facts::Extensions;
+use crate::checks::install::facts::Install;
+use crate::checks::libraries::messages::TooManyOpenFiles;
 use crate::checks::machine::detection::Machine;
-use crate::checks::toolchain::facts::Compiler;
+use crate::facts::models::ModelFacts;
 use crate::install::extensions::Extension;
 use crate::install::nvidia::Loaded;
 use crate::install::search::messages::NoLibtorch;
-use crate::install::{Kernels, Layout, Libtorch, PackageManager};
+use crate::install::{Kernels, Libtorch, PackageManager};
 use crate::project::Project;
 use crate::remedy::chooser::Conditions;
 use crate::remedy::fitness::CudaBuild;
@@ -35,107 +36,124 @@ pub struct Facts {
     pub stage: Stage,
     pub unknown_variables: Vec<UnknownVariable>,
     pub project: Project,
-    /// None where a file is examined, or where `no_libtorch` says why.
-    pub install: Option<Install>,
-    pub no_libtorch: Option<NoLibtorch>,
-    /// Known for a planned program, and for a file that a build has just linked.
-    pub linked: Option<Linked>,
-    pub link_command: Option<LinkCommand>,
-    /// None where there is nothing to load, or where `unreadable` says why.
-    pub program: Option<Program>,
-    pub unreadable: Option<Unreadable>,
-    /// A file that could not be opened for want of descriptors. Any other fact may then be wrong.
-    pub out_of_file_descriptors: Option<Unreadable>,
+    pub examined: Examined,
+    pub load: Load,
+    /// A file that could not be opened for lack of file descriptors. Any other fact may then be wrong.
+    pub out_of_file_descriptors: Option<TooManyOpenFiles>,
     /// This machine, unless the program is meant for another or needs no GPU.
     pub machine: Option<Machine>,
-    /// Known where a fix may have to name another libtorch.
+    /// The machine to choose a build for. It is read only if a fix may have to name another libtorch.
     pub conditions: Option<Conditions>,
     pub models: Vec<ModelFacts>,
     pub extensions: Extensions,
-    /// The folders that the program was taken to search, although its file does not name them.
+    /// The folders that the program was assumed to search, although its file does not name them.
     pub library_path: Vec<PathBuf>,
 }
 
-/// The libtorch that a project would use.
-#[derive(Debug)]
-pub struct Install {
-    pub target: Target,
-    pub libtorch: Libtorch,
-    pub layout: Layout,
-    /// What a program without an rpath must name by path. Known only to a call that pins, or undoes pins.
-    pub pins: Vec<PathBuf>,
-    pub kernels: Option<Kernels>,
-    pub has_headers: bool,
-    /// Known only where the headers lie in another prefix.
-    pub header_version: Option<Version>,
-    pub variables: TorchSysVariables,
-    /// Known where the project has a torch-sys, and a compiler for the target may be on this machine.
-    pub compiler: Option<Compiler>,
-    /// The Python that torch-sys asks, if it lacks setuptools.
-    pub python_without_setuptools: Option<PathBuf>,
+/// The facts that only one kind of subject has.
+#[derive(Debug, Default)]
+pub enum Examined {
+    /// A file that a command was given.
+    #[default]
+    File,
+    /// A file that a build has just linked.
+    LinkedFile {
+        linked: Linked,
+        command: LinkCommand,
+    },
+    /// A project's libtorch, with a planned program that links it.
+    Install {
+        install: Box<Install>,
+        linked: Linked,
+    },
+    /// A project for which no libtorch was found.
+    NoLibtorch(Box<NoLibtorch>),
 }
 
+/// The outcome of loading the subject in the loader model.
 #[derive(Debug, Default)]
-pub struct TorchSysVariables {
-    pub uses_python: bool,
-    pub bypasses_version_check: bool,
-    /// torch-sys learns the release of libtorch, from Python or from a `build-version` file.
-    pub reveal_version: bool,
-    /// Only `LIBTORCH_LIB` is set, and the system has no libtorch where torch-sys looks.
-    pub lack_root: bool,
-    /// Those that are set and would win over `LIBTORCH`.
-    pub overriding: Vec<&'static str>,
-    pub cxx11_abi: Option<bool>,
-    /// `LIBTORCH`, where it names another install than the one chosen.
-    pub ignored_root: Option<PathBuf>,
-    /// `LIBTORCH`, where `setup` has set it.
-    pub link_of_setup: Option<PathBuf>,
+pub enum Load {
+    /// There is nothing to load without a libtorch.
+    #[default]
+    NotTried,
+    Done(Box<Program>),
+    Failed(Unreadable),
 }
 
 #[derive(Debug)]
 pub struct Unreadable {
-    /// None for a planned program.
+    /// A planned program has no path.
     pub path: Option<PathBuf>,
     pub reason: String,
 }
 
 impl Facts {
+    pub fn install(&self) -> Option<&Install> {
+        match &self.examined {
+            Examined::Install { install, .. } => Some(install),
+            _ => None,
+        }
+    }
+
+    /// Returns what a build knows about the libtorch that it links, or plans to link.
+    pub fn linked(&self) -> Option<&Linked> {
+        match &self.examined {
+            Examined::Install { linked, .. } | Examined::LinkedFile { linked, .. } => Some(linked),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn link_command(&self) -> Option<&LinkCommand> {
+        match &self.examined {
+            Examined::LinkedFile { command, .. } => Some(command),
+            _ => None,
+        }
+    }
+
+    pub fn program(&self) -> Option<&Program> {
+        match &self.load {
+            Load::Done(program) => Some(program),
+            _ => None,
+        }
+    }
+
+    /// Returns the backend that the program must load.
+    ///
     /// A libtorch without the wanted backend is a fault of the install, not of each program that links it.
     pub(crate) fn required_backend(&self) -> BackendChoice {
         let is_wanted = |backend: Backend| self.settings.backend.accepts(backend);
-        match &self.linked {
+        match self.linked() {
             Some(linked) if !linked.backend.is_some_and(is_wanted) => BackendChoice::Cpu,
             _ => self.settings.backend,
         }
     }
 
-    /// The program, unless nothing is known of it, or it is a build's and uses no libtorch.
+    /// Returns the program if the rules should judge it. They skip a program with an unknown loader,
+    /// and a build's program that uses no libtorch.
     pub(crate) fn examined_program(&self) -> Option<&Program> {
-        self.program.as_ref().filter(|program| {
+        self.program().filter(|program| {
             let is_unknown = matches!(
                 program.process.blind_spot,
                 Some(BlindSpot::UnknownLoader(_))
             );
-            !is_unknown && (self.linked.is_none() || program.uses_libtorch())
+            !is_unknown && (self.linked().is_none() || program.uses_libtorch())
         })
     }
 
-    /// All that the program loads.
+    /// Returns every library that the program loads.
     pub fn libraries(&self) -> &[Object] {
-        self.program
-            .as_ref()
+        self.program()
             .map_or(&[], |program| program.process.libraries())
     }
 
     pub(crate) fn package_manager(&self) -> Option<&PackageManager> {
-        self.program.as_ref()?.package_manager.as_ref()
+        self.program()?.package_manager.as_ref()
     }
 
     pub fn libtorch_version(&self) -> Option<&Version> {
-        let program = self.program.as_ref()?;
+        let program = self.program()?;
         let of_install = self
-            .install
-            .as_ref()
+            .install()
             .and_then(|install| install.libtorch.version.as_ref());
         of_install.or_else(|| {
             program
@@ -148,11 +166,11 @@ impl Facts {
 
     /// The index of a kept library in the process.
     pub(crate) fn object_of(&self, extension: &Extension) -> Option<usize> {
-        let mut objects = self.program.as_ref()?.process.objects.iter();
+        let mut objects = self.program()?.process.objects.iter();
         objects.position(|object| object.path == extension.path)
     }
 
-    /// The device that the program is taken to compute on. None where it fails to get the one that it wants.
+    /// Returns the device that the program will compute on, or `None` if it lacks the backend that it wants.
     pub fn device(&self) -> Option<&'static str> {
         let (program, wanted) = (self.examined_program()?, self.settings.backend);
         let embedded = || program.embedded.as_ref()?.marked.first().copied();
@@ -170,32 +188,30 @@ impl Facts {
     }
 
     pub fn cuda(&self) -> Option<&Loaded> {
-        self.program.as_ref()?.nvidia.cuda.as_ref()
+        self.program()?.nvidia.cuda.as_ref()
     }
 
     pub fn cudnn(&self) -> Option<&Loaded> {
-        self.program.as_ref()?.nvidia.cudnn.as_ref()
+        self.program()?.nvidia.cudnn.as_ref()
     }
 
-    /// The CUDA build of libtorch that is held against a machine, with its kernels.
+    /// Returns the CUDA build of libtorch that is checked against a machine, with its kernels.
     pub(crate) fn cuda_build(&self) -> Option<(&Libtorch, Option<&Kernels>)> {
         let of_program = || {
-            self.program
-                .as_ref()?
+            self.program()?
                 .cuda_build
                 .as_ref()
                 .map(|(libtorch, kernels)| (libtorch, kernels.as_ref()))
         };
         let of_install = self
-            .install
-            .as_ref()
+            .install()
             .map(|install| (&install.libtorch, install.kernels.as_ref()));
         of_install
             .or_else(of_program)
             .filter(|(libtorch, _)| libtorch.backend == Some(Backend::Cuda))
     }
 
-    /// The same build, with the NVIDIA libraries that it would really load.
+    /// Describes the CUDA build of libtorch together with the NVIDIA libraries that it would really load.
     pub fn cuda_fitness(&self) -> Option<CudaBuild<'_>> {
         let (libtorch, kernels) = self.cuda_build()?;
         let cudnn = self.cudnn().and_then(|cudnn| cudnn.version.as_ref());
@@ -205,10 +221,7 @@ impl Facts {
             kernels: kernels.cloned(),
             cuda: self.cuda_version(),
             cuda_release: self.cuda_release(),
-            nvrtc: self
-                .program
-                .as_ref()
-                .and_then(|own| own.nvidia.nvrtc.as_ref()),
+            nvrtc: self.program().and_then(|own| own.nvidia.nvrtc.as_ref()),
             cudnn,
             is_own_cudnn: cudnn.map(Version::series) == built_against.map(Version::series),
             nvidia: libtorch.os.torch().nvidia,
@@ -218,13 +231,13 @@ impl Facts {
     /// The CUDA release that decides which driver the install needs.
     pub fn cuda_version(&self) -> Option<&Version> {
         let built_against = self.cuda_build()?.0.built_against.cuda.as_ref();
-        let of_nvrtc = || self.program.as_ref()?.nvidia.nvrtc.as_ref();
+        let of_nvrtc = || self.program()?.nvidia.nvrtc.as_ref();
         built_against
             .or_else(|| self.cuda()?.version.as_ref())
             .or_else(of_nvrtc)
     }
 
-    /// The same, or else its major version alone, which the runtime's file name tells.
+    /// Returns [`Self::cuda_version`], or else the major version in the runtime's file name.
     pub(crate) fn cuda_release(&self) -> Option<Version> {
         let marker = self.cuda_build()?.0.os.conventions().version_marker;
         let from_name = || {
@@ -246,7 +259,8 @@ impl Facts {
             .minimum_driver(&self.cuda_release()?)
     }
 
-    /// In a build, torch-sys speaks for itself, and may be other than its release says.
+    /// Whether a command is asking. In a build, torch-sys reports its own problems, and a fork of it
+    /// may behave differently from its release.
     pub(crate) fn is_inspection(&self) -> bool {
         matches!(self.stage, Stage::Inspection)
     }

@@ -1,4 +1,4 @@
-//! Facts about a loaded process and the installs that it draws on.
+//! Reads each topic's facts about a loaded process.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use crate::{catalog, checks, install};
 
 pub fn read(loader: Loader, facts: &Facts, environment: &Environment) -> Program {
     let process = loader.process();
-    let linked = facts.linked.as_ref().map(|linked| linked.folder.as_path());
+    let linked = facts.linked().map(|linked| linked.folder.as_path());
     let alternatives = process
         .first_part()
         .map(|(index, _)| loader.alternatives(index))
@@ -87,7 +87,7 @@ fn package_manager(
     facts: &Facts,
     environment: &Environment,
 ) -> Option<PackageManager> {
-    let of_install = || Some(facts.install.as_ref()?.libtorch.root.as_path());
+    let of_install = || Some(facts.install()?.libtorch.root.as_path());
     let root = process
         .main_part()
         .map(|part| paths::prefix_of(part.folder()))

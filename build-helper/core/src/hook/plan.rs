@@ -101,7 +101,8 @@ impl Plan {
             },
             self.settings.clone(),
         );
-        let Some(program) = pipeline::run(request, environment).facts.program else {
+        let facts = pipeline::run(request, environment).facts;
+        let Some(program) = facts.program() else {
             return false;
         };
         let is_libtorchs = |unbound: &Unbound| matches!(&unbound.error, BindError::Symbols { names, .. } if names.iter().any(|name| catalog::is_torch_symbol(name)));
@@ -163,7 +164,7 @@ impl Plan {
             && diagnostics
                 .iter()
                 .any(|diagnostic| diagnostic.code == Code::SymbolClash);
-        let program = report.facts.program.as_ref().filter(|_| is_wanted);
+        let program = report.facts.program().filter(|_| is_wanted);
         Verdict {
             diagnostics,
             separation: program.and_then(Separation::of),

@@ -20,9 +20,9 @@ pub(crate) fn conditions_for(facts: &Facts, environment: &Environment) -> Option
     let (settings, machine) = (&facts.settings, facts.machine.as_ref());
     let is_judged = facts.cuda_build().is_some()
         && (settings.names_a_machine() || machine.is_some_and(|own| own.driver.is_some()));
-    let Some(install) = &facts.install else {
+    let Some(install) = facts.install() else {
         let target = Target {
-            platform: facts.program.as_ref()?.process.platform,
+            platform: facts.program()?.process.platform,
             toolchain: Toolchain::Usual,
         };
         return is_judged.then(|| conditions(target, settings, machine, None, environment));

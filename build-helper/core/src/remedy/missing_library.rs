@@ -2,20 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_loader::platform::{Os, Platform};
 use torch_link_guard_loader::process::{Failure, Object, Process};
 use torch_link_guard_loader::{libraries, paths};
 
 use super::reinstall::{nvidia_wheels, reinstall};
 use crate::catalog;
 use crate::catalog::{OsExt, ProcessExt};
+use crate::checks::libraries::facts::FoundCopy;
 use crate::checks::libraries::missing_messages::{ByHand, Remedy};
-use crate::facts::{Facts, FoundCopy, Program};
+use crate::facts::{Facts, Program};
 
 pub fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
     let (process, stem) = (&program.process, failure.stem.as_str());
-    let (requester, is_build) = (&process.objects[failure.requester], facts.linked.is_some());
-    let conventions = process.platform.os.conventions();
+    let (requester, is_build) = (
+        &process.objects[failure.requester],
+        facts.linked().is_some(),
+    );
     let by_hand = |folder: Option<&Path>| by_hand(process, failure, folder);
     let elsewhere = match program.hints.missing.get(&failure.name) {
         _ if Path::new(&failure.name).has_root() => {
@@ -48,7 +51,7 @@ pub fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
     {
         Remedy::Reinstall(reinstall)
     } else if catalog::is_torch(stem) {
-        let folder = elsewhere.or(facts.linked.as_ref().map(|linked| linked.folder.as_path()));
+        let folder = elsewhere.or(facts.linked().map(|linked| linked.folder.as_path()));
         match relative_rpath(process) {
             _ if catalog::is_torch(&requester.stem) && !lies_with_libtorch(program, elsewhere) => {
                 Remedy::Complete("libtorch", requester.folder().to_owned())
@@ -71,7 +74,7 @@ pub fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
     } else if catalog::choices_ending_in(stem).is_some() {
         Remedy::Complete("MKL", requester.folder().to_owned())
     } else if let Some(package) =
-        libraries::distribution_package(stem).filter(|_| conventions.package_prefix.is_some())
+        libraries::distribution_package(stem).filter(|_| process.platform.os == Os::Linux)
     {
         Remedy::InstallPackage(package)
     } else if libraries::msvc_runtime(stem).is_some() {
@@ -139,10 +142,10 @@ mod tests {
     fn the_remedy_depends_on_who_needs_what() {
         let remedy_for = |requester, name| {
             let mut facts = cuda_program();
-            facts.program().process.objects[0].linkage.rpath = vec!["$ORIGIN/lib".into()];
-            facts.program().process.objects[2].linkage.runpath = Some(Vec::new());
+            facts.program_mut().process.objects[0].linkage.rpath = vec!["$ORIGIN/lib".into()];
+            facts.program_mut().process.objects[2].linkage.runpath = Some(Vec::new());
             let failure = facts.miss(requester, name).clone();
-            remedy(&facts, facts.program.as_ref().unwrap(), &failure)
+            remedy(&facts, facts.program().unwrap(), &failure)
         };
         assert_eq!(
             remedy_for(1, "libc10.so"),

@@ -75,7 +75,7 @@ pub fn replacement(facts: &Facts, backend: Option<Backend>) -> Option<Replacemen
         Some(_) => return None,
         None => Flavour::Plain,
     };
-    let variables = facts.install.as_ref().map(|install| &install.variables);
+    let variables = facts.install().map(|install| &install.variables);
     let selection = Selection {
         wheel: facts
             .package_manager()
@@ -107,22 +107,22 @@ mod tests {
 
             ..Wheel::default()
         };
-        facts.program().package_manager = Some(PackageManager {
+        facts.program_mut().package_manager = Some(PackageManager {
             installer: Installer::Pip("/python".into()),
             wheel: Some(wheel),
         });
-        let nccl = reinstall(facts.program(), "libnccl.so.2".as_ref()).unwrap();
+        let nccl = reinstall(facts.program_mut(), "libnccl.so.2".as_ref()).unwrap();
         assert_eq!(nccl.packages, ["nvidia-nccl-cu13==2.30"]);
 
-        assert_eq!(reinstall(facts.program(), "libz.so.1".as_ref()), None);
+        assert_eq!(reinstall(facts.program_mut(), "libz.so.1".as_ref()), None);
     }
 
     #[test]
     fn a_zip_gets_the_wheels_of_its_own_cuda() {
         let mut facts = cuda_program();
-        facts.program().nvidia.built_against.cuda = Some(version("12.6"));
+        facts.program_mut().nvidia.built_against.cuda = Some(version("12.6"));
         let mut wheels = |name: &str| {
-            nvidia_wheels(facts.program(), name.as_ref())
+            nvidia_wheels(facts.program_mut(), name.as_ref())
                 .unwrap_or_default()
                 .join(" ")
         };

@@ -1,11 +1,11 @@
-//! C++ symbols as their source spells them.
+//! Demangles C++ symbols for messages.
 
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use msvc_demangler::DemangleFlags;
 
-/// Of a name before and after: a crafted one can expand without bounds.
+/// The longest symbol accepted, mangled or demangled. A crafted one can expand without bounds.
 const LONGEST: usize = 400;
 const STRING_TYPES: [(&str, &str); 2] = [
     (
@@ -18,7 +18,7 @@ const STRING_TYPES: [(&str, &str); 2] = [
     ),
 ];
 
-/// The name itself where it is not C++, or too long to read.
+/// Demangles a symbol. It is returned unchanged if it is not C++, or is too long.
 pub(crate) fn demangle(name: &str) -> String {
     let text = match name {
         _ if name.len() > LONGEST => None,
@@ -34,7 +34,7 @@ pub(crate) fn demangle(name: &str) -> String {
     text.map_or_else(|| name.to_owned(), shorten)
 }
 
-/// Without its parameters, where those are too long.
+/// Demangles a GCC or clang symbol, and leaves out its parameters if they are too long.
 fn itanium(name: &str) -> Option<String> {
     let symbol = Symbol::new(name).ok()?;
     let styles = [

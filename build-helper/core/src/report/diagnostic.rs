@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::code::Code;
 use super::text::printable;
 
-/// The gravest comes first.
+/// Severities sort with the most severe first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -32,7 +32,7 @@ pub struct Evidence {
     pub text: String,
 }
 
-/// Made only from a [`Problem`](super::problem::Problem). Its fields are those of the JSON.
+/// A diagnostic is made only from a [`Problem`](super::problem::Problem). Its fields are those of the JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Diagnostic {
@@ -56,7 +56,7 @@ impl Diagnostic {
         format!("{}[{}]", self.severity.as_str(), self.code)
     }
 
-    /// Everything after the heading, for callers that colour the heading.
+    /// Renders everything after the heading, for callers that colour the heading.
     pub fn body(&self) -> String {
         let mut body = format!(": {}", printable(&self.message));
         let evidence = self.evidence.iter().map(|item| (item.label, &item.text));
@@ -80,7 +80,7 @@ pub fn has_errors(diagnostics: &[Diagnostic]) -> bool {
     diagnostics.iter().any(Diagnostic::is_error)
 }
 
-/// Set off by lines, since Cargo and rustc print it among much else.
+/// Renders diagnostics between two lines, since Cargo and rustc print them among much other output.
 pub fn framed(diagnostics: &[Diagnostic]) -> String {
     let body: Vec<String> = diagnostics.iter().map(Diagnostic::to_string).collect();
     format!(

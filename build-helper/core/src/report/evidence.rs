@@ -1,4 +1,4 @@
-//! Pieces that several problems show or advise.
+//! Evidence and fixes that several topics share.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
@@ -19,9 +19,9 @@ pub struct Provenance {
     pub path: PathBuf,
     pub found_by: FoundBy,
     pub os: Os,
-    /// The file whose search path led to it.
+    /// The file whose search path led to the library.
     pub owner: Option<String>,
-    /// The other entries of the variable that led to it, where that is this shell's.
+    /// The other entries of the variable that led to the library, if the variable is set in this shell.
     pub other_entries: Option<Vec<OsString>>,
 }
 
@@ -50,7 +50,7 @@ impl Provenance {
         self.os.system().rule_name(self.found_by)
     }
 
-    /// How to keep the search from finding it this way.
+    /// Returns the fix that keeps the loader from finding the library this way.
     pub(crate) fn removal(&self) -> Fix {
         let entry = if self.found_by == FoundBy::Preload {
             &self.path
@@ -89,11 +89,11 @@ impl Display for Provenance {
     }
 }
 
-/// From the program down to an object: `app -> libtorch_cuda.so`.
+/// The path of dependencies from the program to an object: `app -> libtorch_cuda.so`.
 #[derive(Clone, Debug)]
 pub(crate) struct Chain {
     names: Vec<String>,
-    /// Another libtorch would have asked for other things.
+    /// Whether libtorch is in the chain. If it is, another libtorch might need other libraries.
     pub passes_through_libtorch: bool,
 }
 
@@ -132,7 +132,7 @@ pub fn few(names: &[String]) -> String {
     listed(names, 3)
 }
 
-/// The first of some symbols, as their source spells them.
+/// Lists the first few symbols, demangled.
 pub(crate) fn few_symbols(names: &[String]) -> String {
     listed(
         names.iter().enumerate().map(|(index, name)| {
@@ -146,12 +146,12 @@ pub(crate) fn few_symbols(names: &[String]) -> String {
     )
 }
 
-/// The first of them as the loader would print it, if that differs.
+/// Returns the first symbol as the loader would print it, if demangling changes it.
 pub(crate) fn mangled(names: &[String]) -> Option<&String> {
     names.first().filter(|name| demangle(name) != **name)
 }
 
-/// The commands that make one change to a Mach-O file so many times, and then renew its signature.
+/// Returns commands that repeat one change to a Mach-O file, and then renew its signature.
 pub(crate) fn edit_mach_o(file: &Path, change: &[&OsStr], times: usize) -> Vec<String> {
     let edit =
         Script::HOST.line([&["install_name_tool".as_ref()], change, &[file.as_os_str()]].concat());

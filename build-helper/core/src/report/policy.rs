@@ -1,4 +1,4 @@
-//! Decides how grave each problem is, and which ones only follow from another.
+//! Decides how severe each problem is, and which ones only follow from another.
 
 use super::code::Code;
 use super::diagnostic::{Diagnostic, Severity};
@@ -7,7 +7,7 @@ use crate::request::{Mode, Stage};
 use crate::settings::Settings;
 use crate::settings::choices::Verify;
 
-/// The gravest come first. An allowed problem becomes a note, and then hides nothing.
+/// Turns problems into diagnostics, the most severe first. An allowed problem becomes a note, and then hides nothing.
 pub fn apply(problems: &Problems, settings: &Settings, stage: &Stage) -> Vec<Diagnostic> {
     let mut weighed = Vec::new();
     let mut causes = Vec::new();
@@ -66,14 +66,14 @@ fn diagnostic(message: String, advice: Advice, severity: Severity) -> Diagnostic
     }
 }
 
-/// The gravest that a problem may be.
+/// Returns the highest severity that the stage and the settings let a problem have.
 fn ceiling(scope: Scope, code: Code, settings: &Settings, stage: &Stage) -> Severity {
     let of_stage = match (stage, scope) {
         // Without a libtorch there is nothing to link, whatever the settings say.
         (Stage::BuildScript(_), Scope::Location) => return Severity::Error,
         // A bundle that needs the install is no bundle.
         (_, Scope::Bundle) => return Severity::Error,
-        // The user's own arguments may mend a planned program, and only the hook sees those.
+        // The user's own arguments may repair a planned program, and only the hook sees those.
         (Stage::BuildScript(call), Scope::Process) if call.mode == Mode::Verify => Severity::Note,
         (Stage::BuildScript(_), Scope::ThisMachine) if code == Code::DriverMissing => {
             Severity::Note

@@ -2,7 +2,7 @@
 
 use std::fmt::{Debug, Display};
 
-/// Names come from untrusted files, and must not steer a terminal or Cargo.
+/// Escapes control characters. Names come from untrusted files, and must not control a terminal or Cargo.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -15,7 +15,7 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// A value as the user typed it, in quotes. `Debug` alone would double each backslash of a Windows path.
+/// Quotes a value as the user typed it. `Debug` alone would double each backslash of a Windows path.
 pub fn quoted(value: &impl Debug) -> String {
     format!("{value:?}").replace(r"\\", r"\")
 }
@@ -34,7 +34,7 @@ pub fn listed<T: Display>(items: impl IntoIterator<Item = T>, limit: usize) -> S
     }
 }
 
-/// The known word that a mistyped one most likely stands for.
+/// Finds the known word that a mistyped one most likely stands for.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let scored = known
@@ -44,7 +44,7 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     best.filter(|(score, _)| *score > 0.8).map(|(_, word)| word)
 }
 
-/// What was expected of a value, followed by the nearest match if there is one.
+/// Appends the nearest match, if there is one, to the description of an expected value.
 pub(crate) fn with_nearest<'a>(
     expected: String,
     typed: &str,

@@ -10,6 +10,8 @@ pub enum Error {
     Io(String),
     #[error("it is empty")]
     Empty,
+    #[error("it is a Git LFS pointer, not an executable or shared library")]
+    LfsPointer,
     /// The file is no binary. The value says what it looks like instead.
     #[error("it is {0}, not an executable or shared library")]
     OtherFormat(&'static str),

@@ -28,6 +28,7 @@ impl Binary {
             [0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe | 0xbf, ..] => {
                 macho::read(file, preferred)?
             }
+            text if text.starts_with(b"version https://git-lfs") => return Err(Error::LfsPointer),
             other => return Err(Error::OtherFormat(describe(other))),
         };
         if binary.linkage.needs.len() > MOST_NEEDS {
@@ -41,7 +42,6 @@ fn describe(start: &[u8]) -> &'static str {
     let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
     match start {
         _ if start.starts_with(b"#!") => "a script",
-        _ if start.starts_with(b"version https://git-lfs") => "a Git LFS pointer",
         _ if start.starts_with(b"!<arch>") => "a static library",
         _ if start.iter().all(is_text) => "text",
         _ => "data of an unknown format",

@@ -8,7 +8,7 @@ use super::state::Loader;
 use crate::binary::{Binary, MappedFile};
 use crate::paths;
 use crate::platform::Cpu;
-use crate::process::{Cause, FORBIDDEN, FoundBy, NO_ADDRESS_SPACE, Step, UNOPENED};
+use crate::process::{Cause, Defect, FoundBy, Step};
 
 /// The budget that trying one path costs, in bytes.
 const COST_PER_PATH: usize = 256;
@@ -32,8 +32,8 @@ enum Attempt {
     /// The path cannot be resolved, for a reason other than a missing file.
     Unopenable,
     /// The file is skipped for this reason, which is reported if no usable file is found.
-    Skipped(String),
-    Fatal(String),
+    Skipped(Defect),
+    Fatal(Defect),
     AlreadyLoaded(usize),
     Usable(Box<Binary>),
 }
@@ -70,8 +70,7 @@ impl Loader {
                     Attempt::Absent => {}
                     Attempt::Unopenable => {
                         if self.root.real(folder).join(&step.file).is_symlink() {
-                            let reason = "it is a loop of symbolic links, or leads through a file";
-                            first_skipped.get_or_insert((path, reason.to_owned()));
+                            first_skipped.get_or_insert((path, Defect::BrokenLink));
                         }
                         if self.order.gives_up_at(folder) {
                             break;
@@ -104,7 +103,7 @@ impl Loader {
         }
     }
 
-    fn invalid(&self, path: &Path, reason: String) -> Outcome {
+    fn invalid(&self, path: &Path, reason: Defect) -> Outcome {
         Outcome::Failed(Cause::Invalid {
             path: self.in_real_folder(path),
             file: self.root.real(path),
@@ -125,8 +124,12 @@ impl Loader {
         } else {
             Attempt::Fatal
         };
-        let for_another_cpu =
-            |cpu: Cpu| Attempt::Skipped(format!("it is built for {cpu}, not {}", platform.cpu));
+        let for_another_cpu = |cpu: Cpu| {
+            Attempt::Skipped(Defect::OtherCpu {
+                found: cpu,
+                wanted: platform.cpu,
+            })
+        };
         let file = match self
             .root
             .resolve(path)
@@ -137,11 +140,11 @@ impl Loader {
                 return match error.kind() {
                     ErrorKind::NotFound => Attempt::Absent,
                     ErrorKind::PermissionDenied if !path.exists() => Attempt::Absent,
-                    ErrorKind::PermissionDenied => Attempt::Skipped(FORBIDDEN.to_owned()),
-                    ErrorKind::OutOfMemory => refused(NO_ADDRESS_SPACE.to_owned()),
-                    ErrorKind::InvalidData => refused(error.to_string()),
+                    ErrorKind::PermissionDenied => Attempt::Skipped(Defect::Forbidden),
+                    ErrorKind::OutOfMemory => refused(Defect::NoAddressSpace),
+                    ErrorKind::InvalidData => refused(Defect::Unreadable(error.into())),
                     _ if self.root.resolve(path).is_ok_and(|path| path.is_file()) => {
-                        Attempt::Fatal(format!("{UNOPENED}: {error}"))
+                        Attempt::Fatal(Defect::Unopenable(error.to_string()))
                     }
                     _ => Attempt::Unopenable,
                 };
@@ -158,15 +161,15 @@ impl Loader {
             return for_another_cpu(cpu);
         }
         match Binary::read(file, platform.cpu) {
-            Err(error) => refused(error.to_string()),
+            Err(error) => refused(Defect::Unreadable(error)),
             Ok(binary) if binary.platform.os != platform.os => {
-                refused(format!("it is for {}", binary.platform))
+                refused(Defect::OtherSystem(binary.platform))
             }
             Ok(binary) if binary.platform.cpu != platform.cpu => {
                 for_another_cpu(binary.platform.cpu)
             }
             Ok(binary) if !binary.serves_as_library && !self.order.loads_executable(&binary) => {
-                refused("it is an executable, not a library".to_owned())
+                refused(Defect::Executable)
             }
             Ok(binary) => Attempt::Usable(Box::new(binary)),
         }

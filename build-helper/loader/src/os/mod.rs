@@ -22,6 +22,11 @@ impl Os {
         }
     }
 
+    /// Whether a file can record the folders in which its libraries are searched for.
+    pub fn has_rpath(self) -> bool {
+        self.conventions().rpath.is_some()
+    }
+
     pub fn conventions(self) -> &'static Conventions {
         self.system().conventions()
     }

@@ -45,7 +45,7 @@ impl Problem for LibraryDropped {
             None => format!("Guard::new().keep({:?}).link()", self.library),
         };
         // A backend is in libtorch's folder, which the linker and the loader search already.
-        if self.backend.is_none() && self.os.conventions().rpath.is_some() {
+        if self.backend.is_none() && self.os.has_rpath() {
             let folder = Script::HOST.quote(paths::folder_of(&self.library));
             arguments.push_str(&format!(" -L {folder} -Xlinker -rpath -Xlinker {folder}"));
         }

@@ -141,7 +141,7 @@ fn libtorch_has_backend(facts: &Facts) -> Option<WrongBackend> {
 /// Returns the program, the folder of its shared libtorch, and the backend that is loaded or else in that folder.
 /// Returns `None` if the backend cannot be determined.
 fn available_backend(facts: &Facts) -> Option<(&Program, &Path, Option<Backend>)> {
-    let (program, linked) = (facts.examined_program()?, facts.linked.as_ref());
+    let (program, linked) = (facts.examined_program()?, facts.linked());
     let process = &program.process;
     // A libtorch.so that failed to load might have brought the backend in.
     let mut deciding_stems = Backend::ALL
@@ -188,7 +188,7 @@ fn dropped_library(
         library: library.path.clone(),
         backend,
         anchor: library.anchor.clone(),
-        is_plug_in: facts.linked.is_none() && program.process.program().kind == Kind::Library,
+        is_plug_in: facts.linked().is_none() && program.process.program().kind == Kind::Library,
         os: program.process.platform.os,
     }
 }
@@ -202,7 +202,7 @@ mod tests {
 
     fn leave_unloaded(facts: &mut Facts, path: &str, soname: &str) {
         facts.place(path);
-        facts.program().unloaded.push(Unloaded {
+        facts.program_mut().unloaded.push(Unloaded {
             path: path.into(),
             soname: Some(soname.into()),
             anchor: None,
@@ -244,7 +244,7 @@ mod tests {
     fn only_an_inspection_reports_a_program_without_libtorch() {
         let mut facts = bare_program();
         assert!(uses_libtorch(&facts).is_some());
-        facts.linked = Some(Default::default());
+        facts.link_with(Default::default());
         assert!(uses_libtorch(&facts).is_none());
     }
 }

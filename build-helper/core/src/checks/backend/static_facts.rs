@@ -1,15 +1,31 @@
 //! Detects a statically linked libtorch and its backend by searching the program's bytes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use torch_link_guard_loader::binary::{Binary, Budget, MappedFile, archive};
 use torch_link_guard_loader::{Loader, libraries};
 
 use crate::catalog;
 use crate::catalog::{Backend, ProcessExt};
-use crate::facts::{Archives, Embedded, Facts};
+use crate::facts::Facts;
 use crate::install::LibraryFolder;
 use crate::settings::choices::BackendChoice;
+
+#[derive(Debug, Default)]
+pub struct Embedded {
+    /// The backends whose marker is in the program.
+    pub marked: Vec<Backend>,
+    /// The archives of a backend whose marker is absent. Only a build knows them.
+    pub archives: Option<Archives>,
+}
+
+#[derive(Debug)]
+pub struct Archives {
+    pub backend: Backend,
+    pub have_marker: bool,
+    /// An archive none of whose symbols is in the program.
+    pub unseen: Option<PathBuf>,
+}
 
 /// Returns `None` if the program contains no static libtorch, or if no rule would need to know.
 pub fn read(loader: &Loader, facts: &Facts) -> Option<Embedded> {
@@ -20,7 +36,7 @@ pub fn read(loader: &Loader, facts: &Facts) -> Option<Embedded> {
     let is_marked = |backend: &Backend| {
         wanted.accepts(*backend) && has_type_name(program, backend.names().static_marker)
     };
-    let Some(linked) = &facts.linked else {
+    let Some(linked) = facts.linked() else {
         let has_libtorch =
             wanted != BackendChoice::Auto && has_type_name(program, catalog::STATIC_CORE_MARKER);
         return has_libtorch.then(|| Embedded {

@@ -49,8 +49,8 @@ fn unmarked_archive_is_linked(facts: &Facts) -> Option<StaticBackendUnverified> 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::checks::backend::static_facts::{Archives, Embedded};
     use crate::checks::fixture::bare_program;
-    use crate::facts::{Archives, Embedded};
 
     fn verdict(marked: Vec<Backend>, have_marker: Option<bool>) -> (bool, bool) {
         let archives = have_marker.map(|have_marker| Archives {
@@ -59,7 +59,7 @@ mod tests {
             unseen: Some("libtorch_cuda.a".into()),
         });
         let mut facts = bare_program();
-        facts.program().embedded = Some(Embedded { marked, archives });
+        facts.program_mut().embedded = Some(Embedded { marked, archives });
         (
             has_backend_marker(&facts).is_some(),
             unmarked_archive_is_linked(&facts).is_some(),

@@ -1,5 +1,6 @@
 //! Reads the releases of the NVIDIA libraries in a process, and looks for other releases of the missing ones.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
@@ -9,9 +10,24 @@ use torch_link_guard_loader::version::Version;
 use torch_link_guard_loader::{Loader, files, libraries, paths};
 
 use crate::catalog::ProcessExt;
-use crate::facts::{Facts, Nvidia};
+use crate::facts::Facts;
+use crate::install::nvidia::Loaded;
 use crate::install::search::gpu_folders;
 use crate::install::{BuiltAgainst, nvidia};
+
+#[derive(Debug, Default)]
+pub struct Nvidia {
+    pub built_against: BuiltAgainst,
+    pub cuda: Option<Loaded>,
+    pub cudnn: Option<Loaded>,
+    /// The series of CUDA that NVRTC is from. A bundle has no headers that would show it.
+    pub nvrtc: Option<Version>,
+    pub cudnn_parts: Vec<(usize, Version)>,
+    pub stub_driver: Option<usize>,
+    pub driver_library: Option<(usize, Version)>,
+    /// For each missing library, by its stem, a file of another major version.
+    pub other_releases: BTreeMap<String, PathBuf>,
+}
 
 const MOST_FOLDERS: usize = 256;
 
@@ -58,7 +74,7 @@ fn other_release(failure: &Failure, platform: Platform, facts: &Facts) -> Option
         Some(Version::after(name.to_str()?, platform.os.conventions().version_marker)?.major())
     };
     let wanted = major(&failure.name)?;
-    let guard_folders: Vec<PathBuf> = match &facts.linked {
+    let guard_folders: Vec<PathBuf> = match facts.linked() {
         Some(linked) => linked
             .also_searched
             .iter()

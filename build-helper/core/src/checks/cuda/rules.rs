@@ -128,7 +128,7 @@ fn unlisted_parts_are_found(facts: &Facts) -> Vec<UnlistedPartMissing> {
 fn stub(facts: &Facts, process: &Process, index: usize) -> StubDriver {
     let stub = Provenance::of(process, &process.objects[index]);
     StubDriver {
-        is_local_to_build_machine: facts.linked.is_some() && !stub.found_by.is_built_in(),
+        is_local_to_build_machine: facts.linked().is_some() && !stub.found_by.is_built_in(),
         stub,
     }
 }
@@ -165,8 +165,8 @@ mod tests {
         ] {
             let mut facts = cuda_program();
             facts.load(2, "/cuda/libcudnn.so.9", FoundBy::Rpath);
-            facts.program().nvidia.built_against.cudnn = Some(version("9.20.1"));
-            facts.program().nvidia.cudnn = loaded(release);
+            facts.program_mut().nvidia.built_against.cudnn = Some(version("9.20.1"));
+            facts.program_mut().nvidia.cudnn = loaded(release);
             assert_eq!(cudnn_suits_libtorch(&facts).is_none(), suits, "{release}");
         }
     }
@@ -176,8 +176,8 @@ mod tests {
         for (release, is_older) in [("13.0.88", true), ("13.2", false), ("13.10", false)] {
             let mut facts = cuda_program();
             facts.load(2, "/cuda/libcudart.so.13", FoundBy::Rpath);
-            facts.program().nvidia.built_against.cuda = Some(version("13.2"));
-            facts.program().nvidia.cuda = loaded(release);
+            facts.program_mut().nvidia.built_against.cuda = Some(version("13.2"));
+            facts.program_mut().nvidia.cuda = loaded(release);
             assert_eq!(
                 runtime_is_new_enough(&facts).is_some(),
                 is_older,
@@ -191,10 +191,10 @@ mod tests {
         let mut facts = cuda_program();
         let main = facts.load(2, "/other/libcudnn.so.9", FoundBy::LibraryPath);
         let part = facts.load(main, "/cuda/libcudnn_ops.so.9", FoundBy::Rpath);
-        facts.program().nvidia.cudnn_parts =
+        facts.program_mut().nvidia.cudnn_parts =
             vec![(main, version("9.1.0")), (part, version("9.1.0"))];
         assert!(cudnn_is_one_release(&facts).is_none());
-        facts.program().nvidia.cudnn_parts[1].1 = version("9.1.1");
+        facts.program_mut().nvidia.cudnn_parts[1].1 = version("9.1.1");
         assert!(
             cudnn_is_one_release(&facts)
                 .unwrap()
@@ -211,7 +211,7 @@ mod tests {
             [(FoundBy::Cache, true), (FoundBy::Rpath, false)]
         {
             let mut facts = cuda_install();
-            facts.program().nvidia.stub_driver =
+            facts.program_mut().nvidia.stub_driver =
                 Some(facts.load(2, "/stubs/libcuda.so.1", found_by));
             assert_eq!(
                 driver_is_real(&facts).unwrap().is_local_to_build_machine,

@@ -8,12 +8,21 @@ use torch_link_guard_loader::platform::Platform;
 use torch_link_guard_model::{Model, Operator};
 
 use crate::catalog::ProcessExt;
-use crate::facts::models::Extensions;
 use crate::install::Libtorch;
 use crate::install::extensions::{Extension, Neighbours, normal_name};
 use crate::install::registry::{Registry, Sign};
 use crate::settings;
 use crate::settings::Settings;
+
+/// The libraries that the guard has found for `keep` and for the models.
+#[derive(Debug, Default)]
+pub struct Extensions {
+    pub kept: Vec<Extension>,
+    /// The kept libraries that only a model asked for.
+    pub unasked: Vec<PathBuf>,
+    /// The names in `keep` that match no package or library.
+    pub not_found: Vec<String>,
+}
 
 /// The limit on searches for an operator. Each search reads through all the packages.
 const MOST_SEARCHES: usize = 16;

@@ -7,15 +7,53 @@ use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::files;
 use torch_link_guard_loader::platform::{Os, Target};
 use torch_link_guard_loader::process::Process;
+use torch_link_guard_loader::version::Version;
 
 use crate::catalog;
 use crate::checks::toolchain::facts::Compiler;
+use crate::facts::Facts;
 use crate::facts::load::{clean_context, is_verified};
-use crate::facts::{Facts, Install, TorchSysVariables};
 use crate::install::{Kernels, Layout, Libtorch};
 use crate::project::setup_folder;
 use crate::request::{Linked, Mode, Request, Stage};
 use crate::settings::choices::Rpath;
+
+/// The libtorch that a project would use.
+#[derive(Debug)]
+pub struct Install {
+    pub target: Target,
+    pub libtorch: Libtorch,
+    pub layout: Layout,
+    /// The libraries that a program without an rpath must name by path. They are read only for a call
+    /// that writes stubs, or that overrides a dependency's stubs.
+    pub pins: Vec<PathBuf>,
+    pub kernels: Option<Kernels>,
+    pub has_headers: bool,
+    /// The version of the headers. It is read only if they are in another prefix.
+    pub header_version: Option<Version>,
+    pub variables: TorchSysVariables,
+    /// The C++ compiler, if the project has a torch-sys and this machine may compile for the target.
+    pub compiler: Option<Compiler>,
+    /// The Python that torch-sys asks, if it lacks setuptools.
+    pub python_without_setuptools: Option<PathBuf>,
+}
+
+#[derive(Debug, Default)]
+pub struct TorchSysVariables {
+    pub uses_python: bool,
+    pub bypasses_version_check: bool,
+    /// torch-sys learns the release of libtorch, from Python or from a `build-version` file.
+    pub reveal_version: bool,
+    /// Only `LIBTORCH_LIB` is set, and the system has no libtorch where torch-sys looks.
+    pub lack_root: bool,
+    /// The variables that are set and would win over `LIBTORCH`.
+    pub overriding: Vec<&'static str>,
+    pub cxx11_abi: Option<bool>,
+    /// The value of `LIBTORCH`, if it names another install than the chosen one.
+    pub ignored_root: Option<PathBuf>,
+    /// The value of `LIBTORCH`, if `setup` has set it.
+    pub link_of_setup: Option<PathBuf>,
+}
 
 pub fn read(
     libtorch: Libtorch,
@@ -124,7 +162,7 @@ pub fn pins(request: &Request, layout: &Layout, planned: &Process) -> Vec<PathBu
         return Vec::new();
     };
     let is_wanted = (call.mode == Mode::Dependents) == (request.settings.rpath == Rpath::Absolute);
-    if !is_wanted || layout.target.os.conventions().rpath.is_none() {
+    if !is_wanted || !layout.target.os.has_rpath() {
         return Vec::new();
     }
     crate::install::pins(layout, planned, &clean_context(request))

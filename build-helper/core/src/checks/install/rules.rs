@@ -6,8 +6,9 @@ use super::messages::{
 };
 use crate::catalog::{Backend, OsExt};
 use crate::checks::backend::messages::{LibtorchLocation, WrongBackend};
+use crate::checks::install::facts::Install;
 use crate::checks::toolchain::facts::Compiler;
-use crate::facts::{Facts, Install};
+use crate::facts::{Examined, Facts};
 use crate::remedy::reinstall::replacement;
 use crate::report::problem::{Problems, Scope};
 use crate::request::Stage;
@@ -17,7 +18,9 @@ use crate::{catalog, settings};
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Settings, facts.unknown_variables.clone());
-    problems.add(Scope::Location, facts.no_libtorch.clone());
+    if let Examined::NoLibtorch(problem) = &facts.examined {
+        problems.add(Scope::Location, [(**problem).clone()]);
+    }
     problems.add(Scope::Install, platform_fits(facts));
     problems.add(Scope::Install, c_library_fits(facts));
     problems.add(Scope::Install, has_wanted_backend(facts));
@@ -44,10 +47,7 @@ pub fn chosen(install: &Install) -> Chosen {
 /// Compares libtorch with the build that the project records. A program without a GPU backend may use any build, as on
 /// a laptop with a local choice.
 fn is_as_recorded(facts: &Facts) -> Option<NotAsRecorded> {
-    let (install, recorded) = (
-        facts.install.as_ref()?,
-        facts.settings.recorded_libtorch.as_ref()?,
-    );
+    let (install, recorded) = (facts.install()?, facts.settings.recorded_libtorch.as_ref()?);
     let (libtorch, settings) = (&install.libtorch, &facts.settings);
     let is_for_same_machine = [&settings::GPU, &settings::DRIVER]
         .iter()
@@ -68,10 +68,10 @@ fn is_as_recorded(facts: &Facts) -> Option<NotAsRecorded> {
 /// Reports a folder that cannot be written into an rpath. The rule is for inspections only, because a build finds this
 /// out when it writes the rpath.
 fn fits_into_rpath(facts: &Facts) -> Option<UnfitForRpath> {
-    let (layout, settings) = (&facts.install.as_ref()?.layout, &facts.settings);
+    let (layout, settings) = (&facts.install()?.layout, &facts.settings);
     let is_written = settings.rpath == Rpath::Absolute
         && settings.sysroot.is_none()
-        && layout.target.os.conventions().rpath.is_some();
+        && layout.target.os.has_rpath();
     let mut folders = layout
         .folders
         .iter()
@@ -80,7 +80,7 @@ fn fits_into_rpath(facts: &Facts) -> Option<UnfitForRpath> {
 }
 
 fn platform_fits(facts: &Facts) -> Option<WrongPlatform> {
-    let install = facts.install.as_ref()?;
+    let install = facts.install()?;
     let (libtorch, target) = (&install.libtorch, install.target.platform);
     let own = libtorch.platform(target);
     (!own.may_be(target)).then(|| WrongPlatform {
@@ -91,10 +91,7 @@ fn platform_fits(facts: &Facts) -> Option<WrongPlatform> {
 }
 
 fn c_library_fits(facts: &Facts) -> Option<NeedsGlibc> {
-    let install = facts
-        .install
-        .as_ref()
-        .filter(|_| platform_fits(facts).is_none())?;
+    let install = facts.install().filter(|_| platform_fits(facts).is_none())?;
     (!install.libtorch.suits(install.target)).then(|| NeedsGlibc {
         libtorch: chosen(install),
         cpu: install.target.platform.cpu,
@@ -102,7 +99,7 @@ fn c_library_fits(facts: &Facts) -> Option<NeedsGlibc> {
 }
 
 fn has_wanted_backend(facts: &Facts) -> Option<WrongBackend> {
-    let install = facts.install.as_ref()?;
+    let install = facts.install()?;
     let (present, os, wanted) = (
         install.libtorch.backend,
         install.libtorch.os,
@@ -121,7 +118,7 @@ fn has_wanted_backend(facts: &Facts) -> Option<WrongBackend> {
 }
 
 fn headers_fit_libraries(facts: &Facts) -> Option<ForeignHeaders> {
-    let install = facts.install.as_ref()?;
+    let install = facts.install()?;
     let (headers, libraries) = (
         install.header_version.clone()?,
         install.libtorch.version.clone()?,
@@ -135,7 +132,7 @@ fn headers_fit_libraries(facts: &Facts) -> Option<ForeignHeaders> {
 }
 
 fn libtorch_variable_is_used(facts: &Facts) -> Option<VariableIgnored> {
-    let install = facts.install.as_ref()?;
+    let install = facts.install()?;
     Some(VariableIgnored {
         libtorch: chosen(install),
         value: install.variables.ignored_root.clone()?,
@@ -144,7 +141,7 @@ fn libtorch_variable_is_used(facts: &Facts) -> Option<VariableIgnored> {
 }
 
 fn has_headers(facts: &Facts) -> Option<NoHeaders> {
-    let install = facts.install.as_ref()?;
+    let install = facts.install()?;
     (facts.project.torch_sys.is_some() && !install.has_headers).then(|| NoHeaders {
         libtorch: chosen(install),
         looked_for: install.libtorch.main_header(),
@@ -153,7 +150,7 @@ fn has_headers(facts: &Facts) -> Option<NoHeaders> {
 }
 
 fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
-    let (install, torch_sys) = (facts.install.as_ref()?, facts.project.torch_sys.as_ref()?);
+    let (install, torch_sys) = (facts.install()?, facts.project.torch_sys.as_ref()?);
     let actual = install.libtorch.version.clone()?;
     let wanted = torch_sys.libtorch()?;
     let (is_bypassed, is_other_series) = (
@@ -194,7 +191,7 @@ fn version_fits_torch_sys(facts: &Facts) -> Option<VersionMismatch> {
 }
 
 fn both_versions_are_known(facts: &Facts) -> Option<VersionUnverified> {
-    let (install, project) = (facts.install.as_ref()?, &facts.project);
+    let (install, project) = (facts.install()?, &facts.project);
     match &project.torch_sys {
         None => project
             .is_tch_unresolved
@@ -213,7 +210,7 @@ fn both_versions_are_known(facts: &Facts) -> Option<VersionUnverified> {
 }
 
 fn is_release_build(facts: &Facts) -> Option<DebugBuild> {
-    let install = facts.install.as_ref()?;
+    let install = facts.install()?;
     let matters = install.libtorch.os.conventions().has_debug_runtime;
     (matters && install.libtorch.debug == Some(true)).then(|| DebugBuild {
         libtorch: chosen(install),
@@ -224,8 +221,7 @@ fn is_release_build(facts: &Facts) -> Option<DebugBuild> {
 /// `LIBTORCH_CXX11_ABI` is set, it assumes the new one.
 fn cxx_abi_fits(facts: &Facts) -> Option<WrongCxxAbi> {
     let install = facts
-        .install
-        .as_ref()
+        .install()
         .filter(|install| !install.variables.uses_python)?;
     let (is_new, variable) = (install.libtorch.cxx11_abi?, install.variables.cxx11_abi);
     (variable.unwrap_or(true) != is_new).then(|| WrongCxxAbi {
@@ -256,9 +252,9 @@ mod tests {
     #[test]
     fn a_wrong_cpu_is_reported_before_a_wrong_c_library() {
         let mut facts = cuda_install();
-        facts.install().target.toolchain = Toolchain::Musl;
+        facts.install_mut().target.toolchain = Toolchain::Musl;
         assert!(platform_fits(&facts).is_none() && c_library_fits(&facts).is_some());
-        facts.install().libtorch.cpu = Some(Cpu::Aarch64);
+        facts.install_mut().libtorch.cpu = Some(Cpu::Aarch64);
         assert!(platform_fits(&facts).is_some() && c_library_fits(&facts).is_none());
     }
 
@@ -266,8 +262,8 @@ mod tests {
     fn a_cpu_libtorch_needs_consent_except_on_macos() {
         let is_refused = |os, backend| {
             let mut facts = cuda_install();
-            facts.install().libtorch.backend = None;
-            facts.install().libtorch.os = os;
+            facts.install_mut().libtorch.backend = None;
+            facts.install_mut().libtorch.os = os;
             facts.settings.backend = backend;
             has_wanted_backend(&facts).is_some()
         };
@@ -283,10 +279,10 @@ mod tests {
     #[test]
     fn headers_may_differ_in_their_patch_number_only() {
         let mut facts = with_torch_sys("0.27.0", false);
-        facts.install().header_version = Some(version("2.15.1"));
+        facts.install_mut().header_version = Some(version("2.15.1"));
         assert!(headers_fit_libraries(&facts).is_none() && has_headers(&facts).is_none());
-        facts.install().header_version = Some(version("2.14.0"));
-        facts.install().has_headers = false;
+        facts.install_mut().header_version = Some(version("2.14.0"));
+        facts.install_mut().has_headers = false;
         assert!(headers_fit_libraries(&facts).is_some() && has_headers(&facts).is_some());
     }
 
@@ -311,28 +307,28 @@ mod tests {
         assert!(is_unverified(&with_torch_sys("0.27.0", true)));
         let mut facts = with_torch_sys("0.27.0", false);
         assert!(!is_unverified(&facts));
-        facts.install().libtorch.version = None;
+        facts.install_mut().libtorch.version = None;
         assert!(is_unverified(&facts));
     }
 
     #[test]
     fn the_old_abi_needs_the_variable_unless_python_is_asked() {
         let mut facts = with_torch_sys("0.27.0", false);
-        facts.install().libtorch.cxx11_abi = Some(false);
+        facts.install_mut().libtorch.cxx11_abi = Some(false);
         assert!(cxx_abi_fits(&facts).unwrap().matters);
-        facts.install().variables.cxx11_abi = Some(false);
+        facts.install_mut().variables.cxx11_abi = Some(false);
         assert!(cxx_abi_fits(&facts).is_none());
-        facts.install().variables.cxx11_abi = Some(true);
-        facts.install().variables.uses_python = true;
+        facts.install_mut().variables.cxx11_abi = Some(true);
+        facts.install_mut().variables.uses_python = true;
         assert!(cxx_abi_fits(&facts).is_none());
     }
 
     #[test]
     fn a_debug_build_matters_only_on_windows() {
         let mut facts = cuda_install();
-        facts.install().libtorch.debug = Some(true);
+        facts.install_mut().libtorch.debug = Some(true);
         assert!(is_release_build(&facts).is_none());
-        facts.install().libtorch.os = Os::Windows;
+        facts.install_mut().libtorch.os = Os::Windows;
         assert!(is_release_build(&facts).is_some());
     }
 }

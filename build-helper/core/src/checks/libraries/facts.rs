@@ -15,9 +15,35 @@ use torch_link_guard_loader::{Loader, files, libraries, paths};
 
 use crate::catalog;
 use crate::catalog::ProcessExt;
-use crate::facts::{Facts, FoundCopy, RepairHints};
+use crate::facts::Facts;
 use crate::install::search::gpu_folders;
 use crate::install::{Libtorch, Owner, nvidia};
+
+/// Facts that help to word a fix. They are gathered only if something is wrong with the process.
+#[derive(Debug, Default)]
+pub struct RepairHints {
+    /// A copy of each missing library, by the library's name.
+    pub missing: BTreeMap<OsString, FoundCopy>,
+    /// For each library that lacks a symbol or a version, by its index, a copy that has them.
+    pub outdated: BTreeMap<usize, FoundCopy>,
+    /// The conda package that should have put a file of this name beside libtorch.
+    pub conda_packages: BTreeMap<OsString, Owner>,
+    /// The release and package of a library that lacks something, as far as they are known.
+    pub origins: BTreeMap<usize, String>,
+    pub libtorch_has_new_abi: Option<bool>,
+    /// The first absolute folder on the program's search path, if it is gone.
+    pub vanished_folder: Option<PathBuf>,
+    /// A library needs Python only through others, and nothing shows that Python will load it.
+    pub drags_in_python: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FoundCopy {
+    /// The copy is in a folder that the loader searches, but has another name.
+    Misnamed(PathBuf),
+    /// The copy is in a folder that the loader does not search, or searches too late.
+    Elsewhere(PathBuf),
+}
 
 /// The most libraries to gather hints for, which is as many as a report names.
 const MOST_LIBRARIES: usize = 40;
@@ -168,10 +194,10 @@ fn open(path: &Path, platform: Platform) -> Option<Binary> {
 
 /// Returns the folders that a build would search, or has linked from.
 fn further_folders(process: &Process, facts: &Facts, environment: &Environment) -> Vec<PathBuf> {
-    if let Some(linked) = &facts.linked {
+    if let Some(linked) = facts.linked() {
         let link_folders = facts
-            .link_command
-            .iter()
+            .link_command()
+            .into_iter()
             .flat_map(|command| command.folders.iter());
         let folders = [&linked.folder]
             .into_iter()

@@ -4,9 +4,9 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use thiserror::Error;
-use torch_link_guard_loader::paths;
 use torch_link_guard_loader::platform::Platform;
-use torch_link_guard_loader::process::{FORBIDDEN, NO_ADDRESS_SPACE, UNOPENED};
+use torch_link_guard_loader::process::Defect;
+use torch_link_guard_loader::{binary, paths};
 
 use crate::catalog;
 use crate::remedy::fix::Fix;
@@ -68,7 +68,7 @@ impl Problem for DriverLibraryMissing {
 pub(crate) struct LibraryInvalid {
     pub needed: NeededLibraries,
     pub path: PathBuf,
-    pub reason: String,
+    pub reason: Defect,
     pub platform: Platform,
     pub reinstall: Option<Reinstall>,
 }
@@ -79,21 +79,21 @@ impl Problem for LibraryInvalid {
             "replace that file with an intact library for {}, or remove it if another copy should be found",
             self.platform
         );
-        let fix = match self.reason.as_str() {
-            FORBIDDEN => Fix::run(
+        let fix = match self.reason {
+            Defect::Forbidden => Fix::run(
                 "as its owner, make it readable",
                 (Script::HOST == Script::Sh).then(|| {
                     Script::Sh.line(["chmod".as_ref(), "a+r".as_ref(), self.path.as_os_str()])
                 }),
             ),
-            NO_ADDRESS_SPACE => {
+            Defect::NoAddressSpace => {
                 "raise the limit that `ulimit -v` shows: libtorch maps gigabytes that it never uses"
                     .into()
             }
-            reason if reason.starts_with(UNOPENED) => {
+            Defect::Unopenable(_) => {
                 "check the disk or the network mount that holds the file, and try again".into()
             }
-            reason if reason.contains("Git LFS") && self.reinstall.is_none() => {
+            Defect::Unreadable(binary::Error::LfsPointer) if self.reinstall.is_none() => {
                 fetch_from_lfs(&self.path)
             }
             _ => reinstall_or(&self.reinstall, replace),
@@ -170,9 +170,9 @@ impl Problem for InstallTooComplex {
     }
 }
 
-#[derive(Debug, Error)]
+#[derive(Clone, Debug, Error)]
 #[error("nothing was verified, because {} could not be opened: {reason}", path.display())]
-pub(crate) struct TooManyOpenFiles {
+pub struct TooManyOpenFiles {
     pub path: PathBuf,
     pub reason: String,
 }

@@ -27,7 +27,7 @@ fn files_are_accepted(facts: &Facts) -> Vec<Unloadable> {
                       }: &Rejection| {
         let library = &process.objects[*object];
         // A build does not know whether its library will be opened, or linked into a program.
-        let may_be_linked = facts.linked.is_some()
+        let may_be_linked = facts.linked().is_some()
             && reject_reason.is_about_dlopen()
             && library.timing == Timing::Start;
         let is_repeated = |entry: &&_| matches!(reject_reason, RejectReason::RepeatedRpath(folder) if folder == *entry);
@@ -63,7 +63,7 @@ mod tests {
             (cuda_install(), RejectReason::Misaligned, true),
         ] {
             facts
-                .program()
+                .program_mut()
                 .process
                 .rejections
                 .push(Rejection::new(1, reject_reason, true));

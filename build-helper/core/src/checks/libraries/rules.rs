@@ -2,7 +2,7 @@
 
 use torch_link_guard_loader::binary::Kind;
 use torch_link_guard_loader::process::{
-    BlindSpot, Cause, Failure, FoundBy, NO_ADDRESS_SPACE, Process, Step, Timing,
+    BlindSpot, Cause, Defect, Failure, FoundBy, Process, Step, Timing,
 };
 
 use super::messages::{
@@ -13,7 +13,7 @@ use super::missing_messages::{LibraryMissing, OtherReleaseInstalled, Remedy, Sea
 use crate::catalog;
 use crate::catalog::ProcessExt;
 use crate::checks::extensions::rules::is_for_other_libtorch;
-use crate::facts::{Facts, Program};
+use crate::facts::{Facts, Load, Program};
 use crate::remedy::missing_library::{loaded_later, remedy};
 use crate::remedy::reinstall::reinstall;
 use crate::report::code::Code;
@@ -59,14 +59,14 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
 
 /// Reports every part of the load that could not be verified.
 fn check_coverage(facts: &Facts, problems: &mut Problems) {
-    if let Some(unreadable) = &facts.unreadable {
+    if let Load::Failed(unreadable) = &facts.load {
         let reason = unreadable.reason.clone();
         match unreadable.path.clone() {
             Some(path) => problems.add(Scope::Process, [FileUnreadable { path, reason }]),
             None => problems.add(Scope::Process, [InstallTooComplex]),
         }
     }
-    let Some(Program { process, .. }) = &facts.program else {
+    let Some(Program { process, .. }) = facts.program() else {
         return;
     };
     let is_examined = facts.examined_program().is_some();
@@ -93,7 +93,7 @@ fn group_by_cause<'a>(facts: &Facts, program: &'a Program) -> Vec<(Vec<&'a Failu
         Timing::Optional => catalog::choices_ending_in(&failure.stem).is_some(),
     };
     let stack = |failure: &Failure| match &failure.cause {
-        Cause::Invalid { reason, .. } => (reason == NO_ADDRESS_SPACE).then_some("all"),
+        Cause::Invalid { reason, .. } => (*reason == Defect::NoAddressSpace).then_some("all"),
         _ if program.nvidia.other_releases.contains_key(&failure.stem) => None,
         _ if catalog::is_torch(&failure.stem) => Some("torch"),
         _ if catalog::nvidia_component(&failure.stem).is_some() => Some("nvidia"),
@@ -148,7 +148,7 @@ fn is_fatal(facts: &Facts, process: &Process, failure: &Failure) -> bool {
     let may_be_unused = process.platform.os.conventions().has_delay_loading
         && failure.timing == Timing::OnDemand
         && !catalog::is_gpu_stack(&failure.stem);
-    let comes_with_machine = catalog::is_driver(&failure.stem) && facts.linked.is_some();
+    let comes_with_machine = catalog::is_driver(&failure.stem) && facts.linked().is_some();
     let host_may_have_it =
         process.program().kind == Kind::Library && loaded_later(process, failure).is_some();
     // MKL picks its kernels by the CPU.
@@ -181,7 +181,10 @@ fn missing(
     let tried = searched
         .iter()
         .filter(|step| !step.folders.is_empty() || step.found_by == FoundBy::Cache);
-    let candidates = facts.linked.iter().flat_map(|linked| &linked.also_searched);
+    let candidates = facts
+        .linked()
+        .into_iter()
+        .flat_map(|linked| &linked.also_searched);
     let mut also_searched: Vec<String> = candidates
         .map(|candidate| candidate.source.clone())
         .collect();
@@ -198,7 +201,7 @@ fn missing(
         also_searched,
         remedy,
         starts_in_this_shell: program.process.shell_entries.is_some(),
-        may_use_library_path: facts.linked.is_none(),
+        may_use_library_path: facts.linked().is_none(),
         other_release: program
             .nvidia
             .other_releases
@@ -259,7 +262,7 @@ mod tests {
     #[test]
     fn a_delay_loaded_dll_may_never_be_called() {
         let mut facts = cuda_program();
-        facts.program().process.platform.os = Os::Windows;
+        facts.program_mut().process.platform.os = Os::Windows;
         facts.miss(0, "plugin.dll").timing = Timing::OnDemand;
         assert_eq!(reported(&facts), [(Code::CompanionMissing, Impact::Risk)]);
     }
@@ -267,9 +270,9 @@ mod tests {
     #[test]
     fn an_incomplete_verification_is_reported() {
         let mut facts = cuda_program();
-        facts.program().process.is_cut_short = true;
+        facts.program_mut().process.is_cut_short = true;
         assert_eq!(reported(&facts), [(Code::FileUnverified, Impact::Fault)]);
-        facts.program().process.blind_spot = Some(BlindSpot::UnknownLoader("ld-musl".into()));
+        facts.program_mut().process.blind_spot = Some(BlindSpot::UnknownLoader("ld-musl".into()));
         assert_eq!(reported(&facts), [(Code::LoaderUnknown, Impact::Risk)]);
     }
 }

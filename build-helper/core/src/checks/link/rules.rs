@@ -23,7 +23,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
 
 fn loads_what_was_compiled_against(facts: &Facts) -> Option<CompiledAgainstOtherLibtorch> {
     let compiled = facts.examined_program()?.libtorch_of_torch_sys.clone()?;
-    let loaded = facts.linked.as_ref()?.folder.clone();
+    let loaded = facts.linked()?.folder.clone();
     Some(CompiledAgainstOtherLibtorch {
         compiled,
         root: paths::prefix_of(&loaded).to_owned(),
@@ -33,10 +33,7 @@ fn loads_what_was_compiled_against(facts: &Facts) -> Option<CompiledAgainstOther
 
 /// Reports the libraries that are found through the library path. After a link, that holds only Cargo's own folders.
 fn starts_without_cargo(facts: &Facts, is_gpu_stack: bool) -> Option<SuppliedOnlyByCargo> {
-    let (process, command) = (
-        &facts.examined_program()?.process,
-        facts.link_command.as_ref()?,
-    );
+    let (process, command) = (&facts.examined_program()?.process, facts.link_command()?);
     let is_from_cargo = |library: &&Object| {
         library.found_by == FoundBy::LibraryPath
             && catalog::is_gpu_stack(&library.stem) == is_gpu_stack
@@ -53,10 +50,7 @@ fn starts_without_cargo(facts: &Facts, is_gpu_stack: bool) -> Option<SuppliedOnl
 
 /// Reports a relocatable program that loads libraries by path, because a dependency called `link_for_dependents`.
 fn loads_nothing_by_path(facts: &Facts) -> Option<LoadsByPath> {
-    let (process, command) = (
-        &facts.examined_program()?.process,
-        facts.link_command.as_ref()?,
-    );
+    let (process, command) = (&facts.examined_program()?.process, facts.link_command()?);
     let names = shipping::carried_links(process, 0).map(|(link, _)| Path::new(&link.name));
     let paths: Vec<String> = names
         .filter(|name| name.has_root())
@@ -84,7 +78,7 @@ mod tests {
             starts_without_cargo(&facts, false).is_none(),
             "no link is being checked"
         );
-        facts.link_command = Some(LinkCommand::default());
+        facts.link_with(LinkCommand::default());
         assert_eq!(
             starts_without_cargo(&facts, false).unwrap().names,
             ["libstd-0.so"]
@@ -95,11 +89,11 @@ mod tests {
     #[test]
     fn loading_by_path_matters_only_to_a_relocatable_program() {
         let mut facts = cuda_install();
-        facts.link_command = Some(LinkCommand {
+        facts.link_with(LinkCommand {
             has_pins: true,
             ..LinkCommand::default()
         });
-        let link = &mut facts.program().process.objects[0].links[0];
+        let link = &mut facts.program_mut().process.objects[0].links[0];
         (link.name, link.opened) = ("/torch/lib/libtorch_cpu.so".into(), true);
         assert!(loads_nothing_by_path(&facts).is_none());
         facts.settings.rpath = Rpath::None;

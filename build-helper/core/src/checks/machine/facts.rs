@@ -40,14 +40,11 @@ pub(crate) fn cuda_build(program: &Program, facts: &Facts) -> Option<(Libtorch, 
 pub fn read(facts: &Facts, environment: &Environment) -> Option<Machine> {
     facts.cuda_build()?;
     let settings = &facts.settings;
-    let is_for_here = match &facts.install {
+    let is_for_here = match facts.install() {
         Some(install) => {
             install.target.platform == Platform::host() && install.libtorch.suits(install.target)
         }
-        None => {
-            facts.program.as_ref()?.process.platform == Platform::host()
-                && settings.sysroot.is_none()
-        }
+        None => facts.program()?.process.platform == Platform::host() && settings.sysroot.is_none(),
     };
     let is_wanted =
         settings.backend.accepts(Backend::Cuda) && is_verified(&facts.stage, settings.verify);

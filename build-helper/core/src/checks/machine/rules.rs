@@ -59,7 +59,7 @@ fn module_is_current(facts: &Facts) -> Option<StaleKernelModule> {
 
 /// Returns the libcuda that the program would load in the current shell, and its release.
 fn driver_library(facts: &Facts) -> Option<(Provenance, &Version)> {
-    let program = facts.program.as_ref()?;
+    let program = facts.program()?;
     let (process, library) = match &program.in_shell {
         Some(in_shell) => (&in_shell.process, &in_shell.driver_library),
         None => (&program.process, &program.nvidia.driver_library),
@@ -102,7 +102,7 @@ fn has_driver(facts: &Facts) -> Option<NoDriver> {
         .machine
         .as_ref()
         .filter(|machine| machine.driver.is_none() && machine.gpus.is_empty())?;
-    let has_library = facts.program.as_ref().is_some_and(|program| {
+    let has_library = facts.program().is_some_and(|program| {
         program.process.with_stem("cuda").is_some() && program.nvidia.stub_driver.is_none()
     });
     Some(NoDriver {
@@ -213,7 +213,7 @@ mod tests {
             DriverFault::TooOld { .. }
         ));
         assert!(driver_fits(&facts, &version("580")).is_none());
-        facts.install().libtorch.built_against.cuda = None;
+        facts.install_mut().libtorch.built_against.cuda = None;
         assert!(matches!(
             driver_fits(&facts, &version("580")).unwrap().fault,
             DriverFault::Unchecked(_)
@@ -223,9 +223,9 @@ mod tests {
     #[test]
     fn cudnn_can_drop_a_gpu_that_has_kernels() {
         let (mut facts, volta) = (cuda_install(), Capability::from_sm(70));
-        facts.install().kernels.as_mut().unwrap().0[0].capability = volta;
+        facts.install_mut().kernels.as_mut().unwrap().0[0].capability = volta;
         for (release, is_dropped) in [("9.10.2", false), ("9.11.0", true)] {
-            facts.program().nvidia.cudnn = Some(Loaded {
+            facts.program_mut().nvidia.cudnn = Some(Loaded {
                 path: "/cuda".into(),
                 version: Some(version(release)),
             });

@@ -53,7 +53,7 @@ fn faults(facts: &Facts, examined: &ModelFacts) -> Vec<(Scope, CompiledModelFaul
 
 /// Reports a model whose device has no loaded backend. The backend registers the code that runs a compiled model.
 fn backend_is_loaded(facts: &Facts, part: &Part) -> Option<CompiledModelFault> {
-    let (program, device) = (facts.program.as_ref()?, part.device.as_deref()?);
+    let (program, device) = (facts.program()?, part.device.as_deref()?);
     let is_for_device = |backend: &Backend| backend.names().device == device;
     let is_lacking = Backend::ALL.iter().any(is_for_device)
         && !program.process.backend().iter().any(is_for_device);
@@ -75,7 +75,7 @@ fn library_loads(facts: &Facts, load: &PartLoad) -> Option<CompiledModelFault> {
         PartLoad::Invalid(reason) => Some(CompiledModelFault::Damaged(reason.clone())),
         PartLoad::Foreign(own) => Some(CompiledModelFault::Foreign {
             own: *own,
-            target: facts.program.as_ref()?.process.platform,
+            target: facts.program()?.process.platform,
         }),
         PartLoad::Opened { process, object } => needs_are_met(facts, process, *object),
     }
@@ -159,7 +159,7 @@ mod tests {
     #[test]
     fn a_compiled_model_is_a_fault_only_if_no_gpu_of_this_machine_runs_it() {
         let part = Part {
-            kernels: cuda_install().install().kernels.take().unwrap().0,
+            kernels: cuda_install().install_mut().kernels.take().unwrap().0,
             has_all_kernels: true,
             ..Part::default()
         };

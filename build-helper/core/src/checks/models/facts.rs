@@ -29,8 +29,7 @@ pub fn examine(
     }
     let loaded = || Libtorch::loaded_from(process.libtorch()?.folder(), process.platform);
     let libtorch = facts
-        .install
-        .as_ref()
+        .install()
         .map(|install| install.libtorch.clone())
         .or_else(loaded);
     let neighbours = libtorch

@@ -1,7 +1,7 @@
 //! Finds the library in the process that provides each operator of a model, or else where the operator is defined.
 
 use std::cell::{Cell, OnceCell};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use torch_link_guard_loader::Loader;
 use torch_link_guard_loader::process::Timing;
@@ -9,10 +9,32 @@ use torch_link_guard_model::{Model, Operator};
 
 use crate::catalog;
 use crate::catalog::ProcessExt;
-use crate::facts::models::{Absence, Provision};
-use crate::install::extensions::Neighbours;
+use crate::install::extensions::{Extension, Neighbours};
 use crate::install::python_operators;
 use crate::install::registry::{Registry, Sign};
+
+/// Who provides an operator. Numbers are indices into the objects of the process.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Provision {
+    Libtorch,
+    /// libtorch has the operator, but without this keyword argument.
+    WithoutKeyword(String),
+    Object(usize),
+    Twice(usize, usize),
+    /// This object may register the operator, but the evidence is weak.
+    Doubtful(usize),
+    Absent(Absence),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Absence {
+    /// The operator's namespace belongs to libtorch.
+    FromLibtorch,
+    InPackage(Extension),
+    /// Python code defines the operator, in this file if it was found.
+    InPython(Option<PathBuf>),
+    Untraced,
+}
 
 /// The limit on searches for a missing operator. Each search reads through the packages beside libtorch.
 const MOST_SEARCHES: usize = 8;

@@ -6,7 +6,8 @@ use torch_link_guard_model::Operator;
 use super::messages::{MissingCause, OperatorTwice, OperatorsMissing, OperatorsUnverified};
 use crate::catalog;
 use crate::checks::extensions::rules::installation;
-use crate::facts::models::{Absence, ModelFacts, Provision};
+use crate::checks::operators::facts::{Absence, Provision};
+use crate::facts::models::ModelFacts;
 use crate::facts::{Facts, Program};
 use crate::report::problem::{Impact, Problems, Scope};
 use crate::request::Stage;
@@ -53,7 +54,7 @@ fn operators_are_provided(
                 is_replaced: matches!(facts.stage, Stage::AfterLink)
                     && !examined.model.is_screened
                     && program.embedded.is_none(),
-                is_planned: facts.install.is_some(),
+                is_planned: facts.install().is_some(),
                 cause,
             }),
         }
@@ -105,10 +106,7 @@ fn cause(
 }
 
 fn impact(facts: &Facts, program: &Program, cause: &MissingCause) -> Impact {
-    let is_test = facts
-        .link_command
-        .as_ref()
-        .is_some_and(|command| command.is_test);
+    let is_test = facts.link_command().is_some_and(|command| command.is_test);
     match cause {
         MissingCause::LibtorchTooOld(_) | MissingCause::ForMobile => Impact::Fault,
         // The program's own code may provide the operator, and only the linker hook sees that code.
@@ -142,7 +140,7 @@ fn operators_were_looked_up(
     examined: &ModelFacts,
 ) -> Option<OperatorsUnverified> {
     let should_be_checked =
-        program.uses_libtorch() || facts.is_inspection() && facts.install.is_some();
+        program.uses_libtorch() || facts.is_inspection() && facts.install().is_some();
     let has_unchecked = examined.provisions.len() < examined.model.operators().len();
     (should_be_checked && has_unchecked && !program.process.fails_at_start("torch_cpu"))
         .then(|| OperatorsUnverified(examined.model.path.clone()))
@@ -156,15 +154,15 @@ mod tests {
     use crate::checks::fixture::*;
     use crate::request::{Call, LinkCommand, Mode};
 
-    fn impacts(mut facts: Facts, provisions: &[Provision]) -> Vec<(Impact, usize)> {
+    fn impacts(facts: Facts, provisions: &[Provision]) -> Vec<(Impact, usize)> {
         let operators = vec![Operator::named("acme::twice").unwrap(); provisions.len()];
         let mut examined = model(Content::TorchScript(Script {
             operators,
             ..Script::default()
         }));
         examined.provisions = provisions.into();
-        let program = facts.program.take().unwrap();
-        let found = operators_are_provided(&facts, &program, &examined);
+        let program = facts.program().unwrap();
+        let found = operators_are_provided(&facts, program, &examined);
         found
             .iter()
             .map(|problem| (problem.impact, problem.operators.len()))
@@ -186,14 +184,11 @@ mod tests {
             [(Impact::Fault, 2), (Impact::Risk, 1)]
         );
 
-        let link_command = Some(LinkCommand {
+        let mut test = cuda_program();
+        test.link_with(LinkCommand {
             is_test: true,
             ..LinkCommand::default()
         });
-        let test = Facts {
-            link_command,
-            ..cuda_program()
-        };
         assert_eq!(impacts(test, &all[2..3]), [(Impact::Risk, 1)]);
 
         let stage = Stage::BuildScript(Call {

@@ -40,7 +40,7 @@ fn call(facts: &Facts) -> Option<&Call> {
     let Stage::BuildScript(call) = &facts.stage else {
         return None;
     };
-    facts.install.as_ref().map(|_| call)
+    facts.install().map(|_| call)
 }
 
 fn caller_is_final(facts: &Facts) -> Option<CalledFromLibrary> {
@@ -51,10 +51,10 @@ fn caller_is_final(facts: &Facts) -> Option<CalledFromLibrary> {
 }
 
 fn libraries_survive_clean(facts: &Facts) -> Option<LoadsFromTargetFolder> {
-    let (call, layout) = (call(facts)?, &facts.install.as_ref()?.layout);
+    let (call, layout) = (call(facts)?, &facts.install()?.layout);
     let sets_rpath = call.mode != Mode::Verify
         && facts.settings.rpath == Rpath::Absolute
-        && layout.target.os.conventions().rpath.is_some();
+        && layout.target.os.has_rpath();
     let profile_dir = call.profile_dir.as_ref().filter(|_| sets_rpath)?;
     let folder = layout
         .folders
@@ -113,7 +113,7 @@ mod tests {
             profile_dir: Some("/target/debug".into()),
         });
         facts
-            .install()
+            .install_mut()
             .layout
             .folders
             .push("/target/debug/build/app/out".into());

@@ -8,7 +8,28 @@ use torch_link_guard_loader::{Loader, files, paths};
 
 use crate::catalog;
 use crate::catalog::ProcessExt;
-use crate::facts::{Alternative, Copies, Folder};
+use crate::facts::Folder;
+
+/// How the loaded libraries relate to other copies of them.
+#[derive(Debug, Default)]
+pub struct Copies {
+    /// Parts of libtorch that differ from the ones linked.
+    pub not_as_linked: Vec<usize>,
+    /// Parts of libtorch that are not in the folder of its main library.
+    pub from_other_install: Vec<usize>,
+    /// The copies of libtorch that the search would have reached next.
+    pub alternatives: Vec<Alternative>,
+    /// Libraries from the environment that hide another copy. They are read only if a symbol is unbound.
+    pub hiding_another: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub struct Alternative {
+    pub found_by: FoundBy,
+    pub folder: PathBuf,
+    /// Whether every loaded part has an identical copy there.
+    pub has_same_files: bool,
+}
 
 pub fn read(
     loader: &Loader,

@@ -26,7 +26,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
 }
 
 fn is_as_linked(facts: &Facts) -> Option<LibtorchShadowed> {
-    let (program, linked) = (facts.examined_program()?, facts.linked.as_ref()?);
+    let (program, linked) = (facts.examined_program()?, facts.linked()?);
     let winner = &program.process.objects[*program.copies.not_as_linked.first()?];
     Some(LibtorchShadowed {
         was_linked: true,
@@ -95,7 +95,7 @@ fn stays_in_bundle(facts: &Facts) -> Vec<OutsideBundle> {
         process,
         bundle: Some(bundle),
         ..
-    }) = &facts.program
+    }) = facts.program()
     else {
         return Vec::new();
     };
@@ -109,7 +109,7 @@ fn stays_in_bundle(facts: &Facts) -> Vec<OutsideBundle> {
 }
 
 fn shell_swaps_nothing(facts: &Facts) -> Option<SwappedByShell> {
-    let program = facts.program.as_ref()?;
+    let program = facts.program()?;
     let in_shell = program.in_shell.as_ref()?;
     let swapped = in_shell
         .swapped
@@ -160,14 +160,19 @@ fn summarize(program: &Program, folder: &Path) -> InstallSummary {
 mod tests {
     use super::*;
     use crate::checks::fixture::*;
-    use crate::facts::{Alternative, InShell};
+    use crate::checks::shadowing::facts::Alternative;
+    use crate::checks::shadowing::shell_facts::InShell;
 
     #[test]
     fn the_part_from_the_environment_is_the_unintended_one() {
         let mut facts = cuda_program();
         let other_part = facts.load(1, "/other/libc10.so", FoundBy::LibraryPath);
         assert!(comes_from_one_install(&facts).is_none());
-        facts.program().copies.from_other_install.push(other_part);
+        facts
+            .program_mut()
+            .copies
+            .from_other_install
+            .push(other_part);
         assert!(
             comes_from_one_install(&facts)
                 .unwrap()
@@ -182,9 +187,9 @@ mod tests {
     fn the_library_path_may_hide_a_system_copy_but_not_the_programs_own() {
         let verdict = |found_by, has_same_files| {
             let mut facts = cuda_program();
-            facts.program().process.objects[1].found_by = FoundBy::LibraryPath;
+            facts.program_mut().process.objects[1].found_by = FoundBy::LibraryPath;
             facts.place("/own/libtorch_cuda.so");
-            facts.program().copies.alternatives.push(Alternative {
+            facts.program_mut().copies.alternatives.push(Alternative {
                 found_by,
                 folder: "/own".into(),
                 has_same_files,
@@ -200,16 +205,16 @@ mod tests {
     fn a_build_knows_which_libtorch_is_intended() {
         let mut facts = cuda_install();
         assert!(is_as_linked(&facts).is_none());
-        facts.program().copies.not_as_linked.push(1);
+        facts.program_mut().copies.not_as_linked.push(1);
         assert_eq!(is_as_linked(&facts).unwrap().intended, Path::new(LIB));
     }
 
     #[test]
     fn a_bundle_may_load_only_the_machines_libraries_from_outside() {
         let mut facts = cuda_program();
-        facts.program().process.objects[0].file = "/torch/lib/app".into();
-        facts.program().process.objects[0].links[0].opened = true;
-        facts.program().bundle = Some(LIB.into());
+        facts.program_mut().process.objects[0].file = "/torch/lib/app".into();
+        facts.program_mut().process.objects[0].links[0].opened = true;
+        facts.program_mut().bundle = Some(LIB.into());
         facts.load(1, "/lib/libc.so.6", FoundBy::Cache);
         assert!(stays_in_bundle(&facts).is_empty());
         facts.load(1, "/lib/libgomp.so.1", FoundBy::Cache);
@@ -220,8 +225,8 @@ mod tests {
     fn a_swap_names_both_copies() {
         let (mut facts, mut other) = (cuda_program(), bare_program());
         let swapped = vec![other.load(0, "/other/libtorch_cpu.so", FoundBy::LibraryPath)];
-        facts.program().in_shell = Some(InShell {
-            process: other.program().process.clone(),
+        facts.program_mut().in_shell = Some(InShell {
+            process: other.program_mut().process.clone(),
             swapped,
             driver_library: None,
             stub_driver: None,

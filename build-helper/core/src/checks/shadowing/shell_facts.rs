@@ -7,13 +7,24 @@ use std::path::Path;
 use torch_link_guard_loader::os::Shell;
 use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::process::{FoundBy, Object, Process, ShellEntry};
+use torch_link_guard_loader::version::Version;
 use torch_link_guard_loader::{files, paths};
 
 use crate::catalog;
 use crate::catalog::OsExt;
-use crate::facts::{Facts, InShell, load};
+use crate::facts::{Facts, load};
 use crate::install::nvidia;
 use crate::request::{Request, Stage, Subject};
+
+/// The program as the current shell would start it. Numbers are indices into this process.
+#[derive(Debug)]
+pub struct InShell {
+    pub process: Process,
+    /// Libraries of the GPU stack that come from the environment, and differ from the usual ones.
+    pub swapped: Vec<usize>,
+    pub driver_library: Option<(usize, Version)>,
+    pub stub_driver: Option<usize>,
+}
 
 /// Whether the shell's variables could swap in a GPU library. This spares most links the second load, even though
 /// Cargo's own folders are always on the library path.
@@ -74,8 +85,7 @@ pub fn entries(request: &Request, process: &Process) -> Option<Vec<ShellEntry>> 
 pub fn compare(request: &Request, facts: &Facts, clean: &Process) -> Option<InShell> {
     let mut context = load::shell_context(request, clean.platform.os);
     // On a system without rpaths, a build stages the libraries, and the staged copies come before the library path.
-    let is_staged = clean.platform.os.conventions().rpath.is_none()
-        && !matches!(request.stage, Stage::Inspection);
+    let is_staged = clean.platform.os == Os::Windows && !matches!(request.stage, Stage::Inspection);
     let is_in_shell_already = matches!(
         request.subject,
         Subject::File { .. } | Subject::BundledFile { .. }
@@ -84,7 +94,7 @@ pub fn compare(request: &Request, facts: &Facts, clean: &Process) -> Option<InSh
         return None;
     }
     let loader = match &request.subject {
-        Subject::Install { .. } => facts.install.as_ref()?.layout.simulate_load(&context),
+        Subject::Install { .. } => facts.install()?.layout.simulate_load(&context),
         Subject::LinkedFile { path, .. } => {
             load::with_companions(path, None, None, |_, linkage| {
                 // Only a relative DT_RPATH would bring the assumed folders in before the library path.

@@ -11,7 +11,20 @@ use torch_link_guard_loader::{Loader, binary, libraries};
 
 use crate::catalog;
 use crate::catalog::ProcessExt;
-use crate::facts::Clash;
+
+/// Calls that are meant for one object, and bind to another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Clash {
+    pub winner: usize,
+    pub loser: usize,
+    /// The first object that makes such calls.
+    pub caller: usize,
+    pub names: Vec<String>,
+    /// The loser is libtorch or one of its libraries. Otherwise the winner is.
+    pub libtorch_loses: bool,
+    /// In the other order, the winner's side would lose calls in turn.
+    pub is_mutual: bool,
+}
 
 /// The size of the bit filter that saves a hash-table lookup for nearly all of libtorch's exports.
 const FILTER_BITS: usize = 1 << 20;

@@ -6,7 +6,8 @@ use torch_link_guard_loader::process::{FoundBy, Object};
 use super::clash_messages::{ClashFix, LoadedTwice, SymbolClash, TwoLibtorchs, TwoOpenMpRuntimes};
 use crate::catalog;
 use crate::catalog::ProcessExt;
-use crate::facts::{Clash, Facts, Program};
+use crate::checks::symbols::clash_facts::Clash;
+use crate::facts::{Facts, Program};
 use crate::report::evidence::Provenance;
 use crate::report::problem::{Problems, Scope};
 
@@ -116,10 +117,10 @@ mod tests {
         let mut facts = cpu_program();
         facts.load(0, "/brew/libomp.dylib", FoundBy::Path);
         facts.load(1, "/torch/lib/libomp.dylib", FoundBy::Rpath);
-        assert!(has_one_openmp_runtime(facts.program()).is_none());
-        facts.program().process.platform.os = Os::Macos;
+        assert!(has_one_openmp_runtime(facts.program_mut()).is_none());
+        facts.program_mut().process.platform.os = Os::Macos;
         assert!(
-            has_one_openmp_runtime(facts.program())
+            has_one_openmp_runtime(facts.program_mut())
                 .unwrap()
                 .kept
                 .path

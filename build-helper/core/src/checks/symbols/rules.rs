@@ -13,10 +13,11 @@ use super::messages::{
 use crate::catalog;
 use crate::catalog::ProcessExt;
 use crate::checks::extensions::rules::is_for_other_libtorch;
+use crate::checks::libraries::facts::FoundCopy;
 use crate::checks::libraries::glibc_rules::{
     glibc_is_one_release, involves_stray_glibc, stray_glibc_parts,
 };
-use crate::facts::{Facts, FoundCopy, Program};
+use crate::facts::{Facts, Program};
 use crate::remedy::installer::{Installer, Reinstall};
 use crate::remedy::missing_library::loaded_later;
 use crate::remedy::reinstall::reinstall;
@@ -302,7 +303,7 @@ mod tests {
             names: vec![name.to_owned()],
             provider,
         };
-        facts.program().process.unbound.push(Unbound {
+        facts.program_mut().process.unbound.push(Unbound {
             object,
             error,
             suspect: None,
@@ -332,10 +333,10 @@ mod tests {
     #[test]
     fn a_host_program_may_define_all_but_libtorchs_symbols() {
         let mut facts = cuda_program();
-        facts.program().process.objects[0].kind = Kind::Library;
+        facts.program_mut().process.objects[0].kind = Kind::Library;
         let mut verdict = |names: &[&str]| {
             let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
-            undefined(facts.program(), 0, &names, None).map(|problem| problem.host_may_define)
+            undefined(facts.program_mut(), 0, &names, None).map(|problem| problem.host_may_define)
         };
         assert_eq!(verdict(&["PyErr_Clear"]), None);
         assert_eq!(verdict(&["plugin_api"]), Some(true));

@@ -15,7 +15,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
 }
 
 fn libtorch_variable_is_set(facts: &Facts) -> Option<RootUnset> {
-    let (install, torch_sys) = (facts.install.as_ref()?, facts.project.torch_sys.as_ref()?);
+    let (install, torch_sys) = (facts.install()?, facts.project.torch_sys.as_ref()?);
     (install.variables.lack_root && !torch_sys.can_download).then(|| RootUnset {
         libtorch: chosen(install),
         is_certain: facts.is_inspection(),
@@ -25,7 +25,7 @@ fn libtorch_variable_is_set(facts: &Facts) -> Option<RootUnset> {
 fn python_has_setuptools(facts: &Facts) -> Option<NoSetuptools> {
     let manager = facts.package_manager();
     Some(NoSetuptools {
-        python: facts.install.as_ref()?.python_without_setuptools.clone()?,
+        python: facts.install()?.python_without_setuptools.clone()?,
         installer: manager
             .filter(|manager| manager.wheel.is_some())
             .map(|manager| manager.installer.clone()),
@@ -34,7 +34,7 @@ fn python_has_setuptools(facts: &Facts) -> Option<NoSetuptools> {
 }
 
 fn compiler_suits_headers(facts: &Facts) -> Option<CompilerUnsuitable> {
-    let install = facts.install.as_ref()?;
+    let install = facts.install()?;
     let compiler = install
         .compiler
         .as_ref()
@@ -59,7 +59,7 @@ mod tests {
 
     fn fault(standard: u32, language: u32, gcc: u32, clang: Option<u32>) -> Option<CompilerFault> {
         let mut facts = cuda_install();
-        facts.install().compiler = Some(Compiler {
+        facts.install_mut().compiler = Some(Compiler {
             program: "c++".into(),
             variable: None,
             standard,

@@ -163,8 +163,8 @@ fn library_path(plan: &Plan) -> Vec<PathBuf> {
     // A container may offer its driver only through the shell's library path.
     let in_shell = plan
         .facts
-        .program
-        .iter()
+        .program()
+        .into_iter()
         .filter_map(|program| program.in_shell.as_ref());
     let driver = in_shell
         .flat_map(|shell| shell.process.libraries())

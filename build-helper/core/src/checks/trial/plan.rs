@@ -12,8 +12,9 @@ use torch_link_guard_model::Content;
 use super::computations::Computation;
 use super::report::Step;
 use crate::catalog::{Backend, ProcessExt};
+use crate::checks::operators::facts::Provision;
 use crate::facts::Facts;
-use crate::facts::models::{ModelFacts, PartLoad, Provision};
+use crate::facts::models::{ModelFacts, PartLoad};
 use crate::settings::choices::Trial;
 
 /// What an entry point provides for a trial.
@@ -56,7 +57,7 @@ pub(super) struct Plan<'a> {
 /// Returns the level of the trial. Before the link there is no program, so only its libraries can be started.
 pub(super) fn level_of(facts: &Facts) -> Trial {
     match facts.settings.trial {
-        Trial::Program if facts.link_command.is_none() && facts.linked.is_some() => {
+        Trial::Program if facts.link_command().is_none() && facts.linked().is_some() => {
             Trial::Libraries
         }
         level => level,
@@ -66,7 +67,7 @@ pub(super) fn level_of(facts: &Facts) -> Trial {
 impl<'a> Plan<'a> {
     /// Plans the steps. The error says why no step can run.
     pub fn new(facts: &'a Facts, options: &Options) -> Result<Self, String> {
-        let (level, program) = (level_of(facts), facts.program.as_ref());
+        let (level, program) = (level_of(facts), facts.program());
         let process = &program.ok_or("there is no libtorch to start")?.process;
         require_this_machine(facts, process)?;
         let mut plan = Self {
@@ -135,7 +136,7 @@ impl<'a> Plan<'a> {
         let is_named = |unbound: &Unbound| matches!(&unbound.error, BindError::Symbols { names, .. } if names.iter().any(|name| name == symbol));
         let file = self.process.program();
         let is_defined = || Binary::open(&file.file).is_ok_and(|own| own.exports(symbol));
-        self.facts.install.is_none()
+        self.facts.install().is_none()
             && (file.kind == Kind::Library && self.process.unbound.iter().any(is_named)
                 || self.level == Trial::Libraries && is_defined())
     }
@@ -152,10 +153,9 @@ impl<'a> Plan<'a> {
         let Some(libtorch) = self.process.libtorch() else {
             let is_static = self
                 .facts
-                .program
-                .as_ref()
+                .program()
                 .is_some_and(|own| own.embedded.is_some())
-                || self.facts.linked.as_ref().is_some_and(|own| own.is_static);
+                || self.facts.linked().is_some_and(|own| own.is_static);
             return Some(if is_static {
                 "libtorch is linked statically"
             } else {

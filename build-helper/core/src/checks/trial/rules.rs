@@ -38,10 +38,7 @@ pub fn check(facts: &Facts, finding: &Finding, problems: &mut Problems) {
             let settings = &facts.settings;
             let is_asked_for =
                 settings.trial == Trial::Program || settings.origin(&TRIAL) == Origin::Flag;
-            let uses_libtorch = facts
-                .program
-                .as_ref()
-                .is_some_and(|own| own.uses_libtorch());
+            let uses_libtorch = facts.program().is_some_and(|own| own.uses_libtorch());
             let skipped = finding
                 .report
                 .skipped

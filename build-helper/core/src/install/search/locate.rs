@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_loader::environment::Environment;
-use torch_link_guard_loader::platform::{Platform, Target, Toolchain};
+use torch_link_guard_loader::platform::{Os, Platform, Target, Toolchain};
 use torch_link_guard_loader::{files, paths};
 
 use super::discover::{discover_installs, intended_install};
@@ -280,7 +280,7 @@ impl Locator<'_> {
 
     /// Explains what misleads torch-sys when no variable names a libtorch.
     fn why_no_default(&self) -> Option<NoLibtorch> {
-        let has_system_folder = self.target.os.conventions().package_prefix.is_some();
+        let has_system_folder = self.target.os == Os::Linux;
         let in_system_folder =
             has_system_folder.then(|| self.other_library(catalog::SYSTEM_LIBTORCH.as_ref(), false));
         in_system_folder.flatten().or_else(|| {

@@ -42,11 +42,11 @@ fn passes(tch: &Version, build: &Build, conditions: &Conditions, gcc: u32) -> bo
     let mut facts = cuda_install();
     facts.settings.gpus.clone_from(&conditions.gpus);
     facts.settings.driver.clone_from(&conditions.driver);
-    facts.program().nvidia.cudnn = Some(Loaded {
+    facts.program_mut().nvidia.cudnn = Some(Loaded {
         path: "/cudnn".into(),
         version: build.cudnn.clone(),
     });
-    let install = facts.install();
+    let install = facts.install_mut();
     install.target.platform = Platform::host();
     install.libtorch.cpu = None;
     install.libtorch.os = conditions.target.platform.os;

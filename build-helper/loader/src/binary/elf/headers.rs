@@ -38,50 +38,21 @@ pub struct Elf {
 /// The CPU that a file claims. The loader skips other CPUs' files without reading further, so
 /// this must answer for headers that goblin refuses.
 pub(crate) fn cpu_of(file: &MappedFile) -> Option<Cpu> {
+    use header::{ELFCLASS32, ELFCLASS64, ELFDATA2LSB, ELFDATA2MSB};
     let start: [u8; 64] = file.array(0).ok()?;
     let (class, order) = (start[header::EI_CLASS], start[header::EI_DATA]);
-    let cpu = match (class, u16::from_le_bytes([start[18], start[19]])) {
-        (header::ELFCLASS64, header::EM_X86_64) => Cpu::X86_64,
-        (header::ELFCLASS64, header::EM_AARCH64) => Cpu::Aarch64,
-        (header::ELFCLASS32, header::EM_386) => Cpu::X86,
-        _ => rarer_cpu(class, order, [start[18], start[19]]).unwrap_or(Cpu::Other(
-            u32::from_le_bytes([start[18], start[19], class, order]),
-        )),
+    let machine = [start[18], start[19]];
+    let cpu = match (class, order, u16::from_le_bytes(machine)) {
+        (ELFCLASS64, _, header::EM_X86_64) => Cpu::X86_64,
+        (ELFCLASS64, _, header::EM_AARCH64) => Cpu::Aarch64,
+        (ELFCLASS32, _, header::EM_386) => Cpu::X86,
+        (ELFCLASS64, ELFDATA2LSB, header::EM_PPC64) => Cpu::Ppc64le,
+        (ELFCLASS64, ELFDATA2LSB, header::EM_RISCV) => Cpu::Riscv64,
+        (ELFCLASS32, ELFDATA2LSB, header::EM_ARM) => Cpu::Arm,
+        (ELFCLASS64, ELFDATA2MSB, _) if machine == header::EM_S390.to_be_bytes() => Cpu::S390x,
+        _ => Cpu::Other(u32::from_le_bytes([machine[0], machine[1], class, order])),
     };
     start.starts_with(header::ELFMAG).then_some(cpu)
-}
-
-fn rarer_cpu(class: u8, order: u8, machine: [u8; 2]) -> Option<Cpu> {
-    use header::{ELFCLASS32 as W32, ELFCLASS64 as W64, ELFDATA2LSB as LITTLE, ELFDATA2MSB as BIG};
-    // goblin has no name for this one.
-    const EM_HEXAGON: u16 = 164;
-    let machine = match order {
-        BIG => u16::from_be_bytes(machine),
-        _ => u16::from_le_bytes(machine),
-    };
-    Some(match (machine, class, order) {
-        (header::EM_PPC64, W64, LITTLE) => Cpu::Ppc64le,
-        (header::EM_PPC64, W64, BIG) => Cpu::Ppc64,
-        (header::EM_PPC, W32, BIG) => Cpu::Ppc,
-        (header::EM_S390, W64, BIG) => Cpu::S390x,
-        (header::EM_RISCV, W64, LITTLE) => Cpu::Riscv64,
-        (header::EM_RISCV, W32, LITTLE) => Cpu::Riscv32,
-        (header::EM_AARCH64, W64, BIG) => Cpu::Aarch64Be,
-        (header::EM_ARM, W32, LITTLE) => Cpu::Arm,
-        (header::EM_ARM, W32, BIG) => Cpu::Armeb,
-        (header::EM_CSKY, W32, LITTLE) => Cpu::Csky,
-        (EM_HEXAGON, W32, LITTLE) => Cpu::Hexagon,
-        (header::EM_LOONGARCH, W64, LITTLE) => Cpu::Loongarch64,
-        (header::EM_68K, W32, BIG) => Cpu::M68k,
-        (header::EM_MIPS, W32, BIG) => Cpu::Mips,
-        (header::EM_MIPS, W32, LITTLE) => Cpu::Mipsel,
-        (header::EM_MIPS, W64, BIG) => Cpu::Mips64,
-        (header::EM_MIPS, W64, LITTLE) => Cpu::Mips64el,
-        (header::EM_SPARC | header::EM_SPARC32PLUS, W32, BIG) => Cpu::Sparc,
-        (header::EM_SPARCV9, W64, BIG) => Cpu::Sparc64,
-        (header::EM_X86_64, W32, LITTLE) => Cpu::X32,
-        _ => return None,
-    })
 }
 
 impl Elf {

@@ -102,7 +102,7 @@ impl Cache {
             Cpu::Aarch64 => Some(0x0a03),
             Cpu::X86 => Some(0x0003),
             Cpu::S390x => Some(0x0403),
-            Cpu::Ppc64le | Cpu::Ppc64 => Some(0x0503),
+            Cpu::Ppc64le => Some(0x0503),
             Cpu::Riscv64 => Some(0x1003),
             _ => None,
         };
@@ -183,7 +183,6 @@ mod tests {
     fn each_cpu_has_its_flags_and_byte_order() {
         let caches = [
             (Cpu::Ppc64le, cache_with(0x503, u32::to_le_bytes)),
-            (Cpu::Ppc64, cache_with(0x503, u32::to_be_bytes)),
             (Cpu::S390x, cache_with(0x403, u32::to_be_bytes)),
             (Cpu::Riscv64, cache_with(0x1003, u32::to_le_bytes)),
         ];

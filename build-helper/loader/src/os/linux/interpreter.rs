@@ -35,7 +35,6 @@ pub(crate) fn usual_path(cpu: Cpu) -> Option<&'static str> {
         Cpu::Aarch64 => Some("/lib/ld-linux-aarch64.so.1"),
         Cpu::X86 => Some("/lib/ld-linux.so.2"),
         Cpu::Ppc64le => Some("/lib64/ld64.so.2"),
-        Cpu::Ppc64 => Some("/lib64/ld64.so.1"),
         Cpu::S390x => Some("/lib/ld64.so.1"),
         Cpu::Riscv64 => Some("/lib/ld-linux-riscv64-lp64d.so.1"),
         _ => None,
