@@ -32,6 +32,11 @@ pub enum Command {
     Doctor(Doctor),
     /// Copy programs, with every library they load, into a folder that works on its own
     Bundle(Bundle),
+    /// Print what a code means and what to do about it, or list every code
+    Explain {
+        /// A code from an error or a warning, such as library-not-found
+        code: Option<String>,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -53,11 +58,18 @@ pub fn command() -> clap::Command {
         })
 }
 
-pub fn parse() -> (Command, Flags) {
-    let mut matches = command().get_matches();
-    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+pub fn parse() -> Result<(Command, Flags), clap::Error> {
+    let mut matches = command().try_get_matches()?;
+    let arguments = Arguments::from_arg_matches(&matches)?;
     let flags = matches.remove_subcommand().map(|(_, flags)| flags);
-    (arguments.command, Flags(flags.unwrap_or_default()))
+    Ok((arguments.command, Flags(flags.unwrap_or_default())))
+}
+
+/// Returns whether `--json` was given, even on a command line that cannot be parsed.
+pub fn has_json_flag() -> bool {
+    std::env::args_os()
+        .take_while(|argument| argument != "--")
+        .any(|argument| argument == "--json")
 }
 
 #[derive(Args)]

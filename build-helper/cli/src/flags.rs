@@ -4,11 +4,12 @@ use std::ffi::OsString;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint};
+use torch_link_guard_core::report::problem::Problem;
 use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Command, Flag, Setting, Settings};
 use torch_link_guard_loader::environment::Environment;
 
-use crate::output;
+use crate::output::FatalProblems;
 
 /// Adds a subcommand's flags to it. Their `display_order` is 10, 20 and so on.
 pub fn declare(subcommand: clap::Command, command: Command) -> clap::Command {
@@ -51,12 +52,11 @@ pub fn with_variables(
     mut settings: Settings,
     environment: &Environment,
 ) -> anyhow::Result<Settings> {
-    let mut invalid = settings.apply_variables(environment);
-    let last = invalid.pop();
-    for problem in &invalid {
-        output::complain(&output::as_error(problem));
+    let invalid = settings.apply_variables(environment);
+    if !invalid.is_empty() {
+        return Err(FatalProblems(invalid.iter().map(Problem::diagnostic).collect()).into());
     }
-    last.map_or(Ok(settings), |problem| Err(output::as_error(&problem)))
+    Ok(settings)
 }
 
 /// The values given on the command line, which beat the variables.

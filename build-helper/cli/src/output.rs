@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
@@ -22,6 +23,7 @@ pub enum Outcome {
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const BOLD: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 
 /// Lines with a label each.
@@ -56,24 +58,42 @@ pub fn inform(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
-/// For a problem that keeps a command from running.
-pub fn as_error(problem: &impl Problem) -> anyhow::Error {
+/// The problems that keep a command from running. They are displayed as one line each.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", Vec::from_iter(.0.iter().map(as_one_line)).join("\n"))]
+pub struct FatalProblems(pub Vec<Diagnostic>);
+
+fn as_one_line(diagnostic: &Diagnostic) -> String {
     let Diagnostic {
         code,
         message,
         evidence,
         fix,
         ..
-    } = problem.diagnostic();
+    } = diagnostic;
     let evidence = evidence
         .iter()
-        .map(|own| format!(" ({}: {})", own.label, own.text));
-    anyhow::anyhow!("[{code}] {message}{}: {fix}", String::from_iter(evidence))
+        .map(|item| format!(" ({}: {})", item.label, item.text));
+    let evidence = String::from_iter(evidence);
+    printable(&format!("[{code}] {message}{evidence}: {fix}"))
 }
 
-pub fn complain(error: &anyhow::Error) {
-    let message = printable(&format!("{error:#}"));
-    let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {message}");
+/// Turns a problem into an error that stops the command.
+pub fn as_error(problem: &impl Problem) -> anyhow::Error {
+    FatalProblems(vec![problem.diagnostic()]).into()
+}
+
+/// Returns the line that points to `explain`, for the first errors or warnings of a run. Later calls return None.
+pub fn explain_hint(diagnostics: &[Diagnostic]) -> Option<String> {
+    static WAS_SHOWN: AtomicBool = AtomicBool::new(false);
+    let worst = diagnostics.iter().min_by_key(|one| one.severity)?;
+    if worst.severity == Severity::Note || WAS_SHOWN.swap(true, Ordering::Relaxed) {
+        return None;
+    }
+    Some(format!(
+        "For more information about a code, run `torch-link-guard explain {}`.\n",
+        worst.code
+    ))
 }
 
 pub fn shown(path: &Path) -> String {
@@ -88,13 +108,13 @@ pub fn outcome(diagnostics: &[Diagnostic]) -> Outcome {
     }
 }
 
-/// Each diagnostic, followed by an empty line.
+/// Renders each diagnostic, followed by an empty line. The [`explain_hint`] comes last, unless it was shown already.
 pub fn render(diagnostics: &[Diagnostic]) -> String {
     let one = |diagnostic: &Diagnostic| {
         let style = match diagnostic.severity {
             Severity::Error => BAD,
             Severity::Warning => DOUBTFUL,
-            Severity::Note => Style::new().bold(),
+            Severity::Note => BOLD,
         };
         format!(
             "{style}{}{style:#}{}\n\n",
@@ -102,7 +122,8 @@ pub fn render(diagnostics: &[Diagnostic]) -> String {
             diagnostic.body()
         )
     };
-    diagnostics.iter().map(one).collect()
+    let hint = explain_hint(diagnostics).map(|hint| hint + "\n");
+    diagnostics.iter().map(one).chain(hint).collect()
 }
 
 /// Such as `1 file` or `2 files`.

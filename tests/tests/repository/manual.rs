@@ -41,6 +41,20 @@ fn every_code_has_an_entry_and_a_test() {
     assert_eq!(entries.matches("\n### ").count(), Code::ALL.len());
 }
 
+/// The CLI's package cannot reach docs/, so it has its own copy of the page that `explain` prints from.
+#[test]
+fn the_cli_has_a_current_copy_of_the_codes_page() {
+    let (page, copy) = (
+        "docs/reference/codes.md",
+        "build-helper/cli/src/explain/codes.md",
+    );
+    assert!(!repository().join(copy).is_symlink());
+    assert!(
+        text_of(page) == text_of(copy),
+        "the two pages differ. Edit only the first, and then run this in the repository's root:\n    cp {page} {copy}"
+    );
+}
+
 #[test]
 fn every_variable_is_described() {
     let (environment, page) = (

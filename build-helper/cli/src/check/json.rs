@@ -7,8 +7,9 @@ use torch_link_guard_core::catalog::ProcessExt;
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::settings::choices::Trial;
-use torch_link_guard_loader::process::{Cause, Failure, FoundBy, Object, Process, Timing};
+use torch_link_guard_loader::process::{self, Cause, FoundBy, Object, Process, Timing};
 
+use crate::failure::Failure;
 use crate::inspection::Inspection;
 
 const MOST_PLACES: usize = 256;
@@ -17,6 +18,9 @@ const MOST_PLACES: usize = 256;
 pub struct Document {
     pub schema: u32,
     pub files: Vec<File>,
+    /// These fields are present only if a file could not be checked.
+    #[serde(flatten)]
+    pub failure: Option<Failure>,
 }
 
 #[derive(Serialize)]
@@ -120,7 +124,7 @@ impl Library {
         }
     }
 
-    fn failed(process: &Process, failure: &Failure) -> Self {
+    fn failed(process: &Process, failure: &process::Failure) -> Self {
         let steps = match &failure.cause {
             Cause::Missing { searched } => searched.as_slice(),
             Cause::Invalid { .. } => &[],

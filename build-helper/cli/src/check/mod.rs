@@ -20,6 +20,7 @@ use torch_link_guard_loader::files;
 use torch_link_guard_model::Depth;
 
 use crate::arguments::Check;
+use crate::failure::{self, Failure};
 use crate::flags::{Flags, with_variables};
 use crate::inspection::{Inspection, Inspector, render};
 use crate::output::{self, Outcome, counted};
@@ -49,6 +50,7 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
         has_verdict: false,
     };
     let inspector = run.inspector(run.overridden(Settings::default())?)?;
+    let mut errors = Vec::new();
     for path in &arguments.files {
         let result = match path.is_dir() {
             true => run.bundle(path, &inspector),
@@ -57,14 +59,16 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
         // The other files still get their answer.
         if let Err(error) = result {
             run.worst = Outcome::CouldNotRun;
-            output::complain(&error);
+            failure::print_error(&error);
             run.files.push(json::File::unreadable(path, &error));
+            errors.push(error);
         }
     }
     if arguments.json {
         output::print_json(&json::Document {
             schema: 1,
             files: run.files,
+            failure: (!errors.is_empty()).then(|| Failure::from_errors(&errors)),
         })?;
     } else if run.has_verdict && inspector.settings.trial == Trial::Off {
         output::print(

@@ -47,9 +47,10 @@ fn bad_usage_exits_with_2() {
     ] {
         let ran = run(check(&app).args(flags));
         assert!(
-            ran.status == Some(2) && ran.stdout.is_empty() && ran.stderr.contains(flags[1]),
+            ran.status == Some(2) && ran.stderr.contains(flags[1]),
             "{ran:?}"
         );
+        assert_eq!(ran.stdout.is_empty(), !flags.contains(&"--json"));
     }
     assert_eq!(run(&mut cli("check")).status, Some(2));
     let ran = run(check(&app).env("TORCH_LINK_GUARD_BACKEND", "tpu"));
@@ -130,15 +131,15 @@ fn a_closed_pipe_changes_nothing_but_the_output() {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut complaint = String::new();
+        let mut stderr = String::new();
         child
             .stderr
             .take()
             .unwrap()
-            .read_to_string(&mut complaint)
+            .read_to_string(&mut stderr)
             .unwrap();
         assert_eq!(
-            (child.wait().unwrap().code(), complaint.as_str()),
+            (child.wait().unwrap().code(), stderr.as_str()),
             (Some(1), "")
         );
     }
