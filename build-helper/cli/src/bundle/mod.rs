@@ -1,22 +1,17 @@
 //! `bundle`: a folder that still works after the install it came from is gone.
 
-mod commit;
-mod copy;
 mod destination;
 pub mod digests;
 mod extras;
-mod glibc;
-mod json;
 pub mod manifest;
 pub(crate) mod messages;
 pub mod patch;
 mod plan;
-mod requirements;
+mod report;
 mod stamp;
-mod summary;
 mod update;
 mod work_folder;
-mod writing;
+mod write;
 
 use std::path::Path;
 
@@ -25,7 +20,8 @@ use digests::Digests;
 use manifest::Manifest;
 use messages::BackendStillLinked;
 use plan::Plan;
-use requirements::Requirements;
+use report::requirements::Requirements;
+use report::{json, summary};
 use torch_link_guard_core::catalog::ProcessExt;
 use torch_link_guard_core::report::code::Code;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
@@ -40,7 +36,7 @@ use torch_link_guard_loader::process::Process;
 use torch_link_guard_loader::{files, paths};
 use update::Update;
 use work_folder::WorkFolder;
-use writing::Verification;
+use write::Verification;
 
 use crate::arguments::Bundle;
 use crate::flags::{Flags, with_variables};
@@ -89,11 +85,11 @@ pub fn run(
     let update = Update::new(&plan, &folder, &digests).with_context(refusal)?;
     let (mut found, mut is_written) = (Verification::default(), false);
     if let Some(work) = work {
-        found = writing::write(&plan, &update, &work, digests, &inspector)?;
+        found = write::run(&plan, &update, &work, digests, &inspector)?;
         is_written = !has_errors(&found.diagnostics);
         if is_written {
             // Only the folder itself shows whether a file of the user's gets in the loader's way.
-            let in_place = writing::verify(&plan, &folder, &folder, &inspector, None)?;
+            let in_place = write::verify(&plan, &folder, &folder, &inspector, None)?;
             found.diagnostics.extend(in_place.diagnostics);
         }
         say(arguments, &output::render(&found.diagnostics))?;

@@ -42,7 +42,7 @@ impl Plan {
     pub fn new(processes: &[&Process], lib_dir: PathBuf) -> anyhow::Result<Self> {
         let os = common_system(processes)?;
         ensure!(
-            lib_dir.as_os_str().is_empty() || os.conventions().rpath.is_some(),
+            lib_dir.as_os_str().is_empty() || os != Os::Windows,
             "--lib-dir cannot be used for Windows, which has no search path in a program and looks for DLLs beside it; leave the flag out"
         );
         let mut plan = Self {

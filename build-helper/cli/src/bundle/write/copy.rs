@@ -10,10 +10,10 @@ use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use torch_link_guard_loader::{files, paths};
 
-use super::patch::{self, Content, Role};
-use super::plan::{Member, Plan};
-use super::update::{Action, Update};
 use crate::access::{self, Mode};
+use crate::bundle::patch::{self, Content, Role};
+use crate::bundle::plan::{Member, Plan};
+use crate::bundle::update::{Action, Update};
 use crate::{interrupt, output, parallel};
 
 /// How much the kernel copies between two looks at the progress bar and at signals.

@@ -6,6 +6,7 @@ use torch_link_guard_core::catalog::{self, Backend, OsExt, shipping};
 use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::install::{Kernels, Libtorch};
 use torch_link_guard_loader::libraries;
+use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::version::Version;
 
 use super::glibc::Glibc;
@@ -42,7 +43,7 @@ impl Requirements {
                     requirements.needs_redistributable |=
                         libraries::msvc_runtime(&stem).is_some() && !libraries::is_known_dll(&stem);
                     // A cross build without a sysroot has no libstdc++ to copy.
-                    if process.platform.os.conventions().package_prefix.is_some()
+                    if process.platform.os == Os::Linux
                         && !libraries::is_glibc(&stem)
                         && !catalog::is_driver(&stem)
                     {

@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, ensure};
 use tempfile::TempPath;
 
-use super::manifest::{self, Manifest};
-use super::plan::Plan;
-use super::stamp::Mark;
-use super::update::{Action, Origin, Update};
-use super::work_folder::WorkFolder;
 use crate::access::{self, Mode};
+use crate::bundle::manifest::{self, Manifest};
+use crate::bundle::plan::Plan;
+use crate::bundle::stamp::Mark;
+use crate::bundle::update::{Action, Origin, Update};
+use crate::bundle::work_folder::WorkFolder;
 
 struct Commit<'a> {
     update: &'a Update<'a>,

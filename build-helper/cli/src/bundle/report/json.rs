@@ -9,11 +9,11 @@ use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_loader::process::Timing;
 use torch_link_guard_loader::version::Version;
 
-use super::manifest::key;
-use super::patch::Role;
-use super::plan::Plan;
 use super::requirements::Requirements;
-use super::update::{Action, Origin, Update};
+use crate::bundle::manifest::key;
+use crate::bundle::patch::Role;
+use crate::bundle::plan::Plan;
+use crate::bundle::update::{Action, Origin, Update};
 
 /// `planned` is None where an input is broken.
 pub fn document(

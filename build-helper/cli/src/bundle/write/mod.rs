@@ -1,5 +1,8 @@
 //! Prepares the new files, verifies them, and has them put in place.
 
+mod commit;
+mod copy;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
@@ -7,15 +10,14 @@ use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::report::code::Code;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
 
-use super::digests::Digests;
-use super::manifest::{self, DigestTable, Manifest};
-use super::patch::Role;
-use super::plan::Plan;
-use super::stamp::Mark;
-use super::update::Update;
-use super::work_folder::WorkFolder;
-use super::{commit, copy};
 use crate::access::Mode;
+use crate::bundle::digests::Digests;
+use crate::bundle::manifest::{self, DigestTable, Manifest};
+use crate::bundle::patch::Role;
+use crate::bundle::plan::Plan;
+use crate::bundle::stamp::Mark;
+use crate::bundle::update::Update;
+use crate::bundle::work_folder::WorkFolder;
 use crate::inspection::Inspector;
 use crate::interrupt;
 use crate::trial::Manner;
@@ -30,7 +32,7 @@ pub struct Verification {
 }
 
 /// If the copies would not work on their own, the folder is left as it was.
-pub fn write(
+pub fn run(
     plan: &Plan,
     update: &Update,
     work: &WorkFolder,

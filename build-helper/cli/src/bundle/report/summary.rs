@@ -9,11 +9,11 @@ use torch_link_guard_core::report::text::{listed, printable};
 use torch_link_guard_core::settings::choices::Trial;
 use torch_link_guard_loader::process::Timing;
 
-use super::patch::Role;
-use super::plan::{Member, Plan};
 use super::requirements::Requirements;
-use super::update::{Action, Origin, Update};
 use crate::arguments::Bundle;
+use crate::bundle::patch::Role;
+use crate::bundle::plan::{Member, Plan};
+use crate::bundle::update::{Action, Origin, Update};
 use crate::output::{self, BAD, DOUBTFUL, FAINT, GOOD, counted};
 
 /// How many names in a row, or warnings about files, are shown without `--verbose`.
