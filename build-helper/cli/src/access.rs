@@ -1,4 +1,4 @@
-//! The modes and owners of what the commands create. Windows has neither, and lets files inherit their rights.
+//! The Unix modes and owners of the files that the commands create. On Windows, files inherit their permissions.
 
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
@@ -14,17 +14,17 @@ pub fn mode_of(metadata: &Metadata) -> Option<Mode> {
     return Some(metadata).and(None);
 }
 
-pub fn lacks_right_to_execute(metadata: &Metadata) -> bool {
+pub fn lacks_execute_permission(metadata: &Metadata) -> bool {
     mode_of(metadata).is_some_and(|mode| mode & 0o111 == 0)
 }
 
-/// A file system without modes, such as FAT, refuses this call, which is no reason to stop.
+/// Sets a file's mode. A file system without modes, such as FAT, refuses the call, and that error is ignored.
 pub fn set_mode(path: &Path, mode: Option<Mode>) -> io::Result<()> {
     #[cfg(unix)]
     if let Some(mode) = mode {
         use std::os::unix::fs::PermissionsExt;
         const NO_MODES: [ErrorKind; 2] = [ErrorKind::PermissionDenied, ErrorKind::Unsupported];
-        // A folder in a shared place passes its group on through this bit.
+        // Keep the set-group-ID bit, through which a shared folder passes its group on to new files.
         let set_group_id = path.metadata()?.permissions().mode() & 0o2000;
         return fs::set_permissions(path, PermissionsExt::from_mode(mode | set_group_id))
             .or_else(|error| NO_MODES.contains(&error.kind()).then_some(()).ok_or(error));
@@ -34,16 +34,17 @@ pub fn set_mode(path: &Path, mode: Option<Mode>) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives what root has just created to the owner of the folder around it, who could otherwise never update it.
+/// Gives a file that root has just created to the owner of its folder, who could otherwise never update it.
 #[cfg(unix)]
 pub fn inherit_owner(path: &Path) {
     use std::os::unix::fs::{MetadataExt, lchown};
     let folder = torch_link_guard_loader::paths::folder_of(path);
-    if let (Ok(own), Ok(folder)) = (path.symlink_metadata(), folder.metadata())
-        && own.uid() == 0
+    if let (Ok(file), Ok(folder)) = (path.symlink_metadata(), folder.metadata())
+        && file.uid() == 0
         && folder.uid() != 0
     {
-        // The group stays, so that nobody else gains a right. A container's root may be unable to name the owner.
+        // The group is unchanged, so that nobody else gains access. Failure is ignored, because in a container the
+        // owner may have no mapped user ID.
         let _ = lchown(path, Some(folder.uid()), None);
     }
 }

@@ -1,4 +1,4 @@
-//! The command line.
+//! Declares and parses the command line.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use crate::flags::{self, Flags};
 #[command(
     name = "torch-link-guard",
     version,
-    after_help = "Exit status: 0 fine, 1 errors found, 2 could not run."
+    after_help = "Exit status: 0 no errors, 1 errors found, 2 could not run."
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -26,7 +26,7 @@ pub struct Arguments {
 pub enum Command {
     /// Choose the tch and libtorch that run on a GPU, install libtorch, and set this project up for them
     Setup(Setup),
-    /// Tell what would happen if these executables or libraries were loaded now
+    /// Report what would happen if these executables or libraries were loaded now
     Check(Check),
     /// Examine the libtorch, CUDA, cuDNN and driver that a build in this folder would use
     Doctor(Doctor),
@@ -41,7 +41,7 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// With the flags that stand for settings.
+/// Returns the whole command line, including the flags that are generated from the settings.
 pub fn command() -> clap::Command {
     Arguments::command()
         .mut_subcommand("setup", |setup| {
@@ -77,7 +77,7 @@ pub struct Loading {
     /// Ignore the current LD_LIBRARY_PATH and LD_PRELOAD, or their Windows and macOS equivalents
     #[arg(long, display_order = 51)]
     pub clean_env: bool,
-    /// Stands for the target's LD_LIBRARY_PATH, PATH or DYLD_LIBRARY_PATH; repeat it for more folders
+    /// Use this folder in place of the target's LD_LIBRARY_PATH, PATH or DYLD_LIBRARY_PATH; may be repeated
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 52)]
     pub library_path: Vec<OsString>,
 }
@@ -96,7 +96,7 @@ pub struct Setup {
     /// The release of libtorch to install, such as 2.13.0, or one build of it, such as 2.13.0+cu126
     #[arg(long, value_name = "VERSION", display_order = 100)]
     pub torch: Option<NamedTorch>,
-    /// A clone of the guard or its Git URL, for a project that names none yet
+    /// A local clone of the guard, or its Git URL, for a project that does not depend on the guard yet
     #[arg(long, value_name = "SOURCE", display_order = 101)]
     pub guard: Option<String>,
     /// Take libtorch only from the cache, and not from another install on this machine
@@ -115,7 +115,7 @@ pub struct Check {
     /// Show each library with the rule that found it
     #[arg(long, conflicts_with = "json")]
     pub tree: bool,
-    /// The Rust target that the files must be for; of a universal file, its slice is judged
+    /// The Rust target that the files must be built for; selects the slice of a universal macOS file
     #[arg(long, value_name = "TRIPLE", value_parser = target, display_order = 53)]
     pub target: Option<Target>,
     #[command(flatten)]
@@ -140,10 +140,10 @@ pub struct Bundle {
     /// The folder to make or update. An existing one must be empty, or an earlier bundle
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub out: PathBuf,
-    /// Put the libraries into this subfolder of it
-    #[arg(long, value_name = "DIR", value_parser = subfolder)]
+    /// Put the libraries into this subfolder of the bundle
+    #[arg(long, value_name = "DIR", value_parser = parse_lib_dir)]
     pub lib_dir: Option<PathBuf>,
-    /// A further file or folder to ship under its own name, such as a vocabulary or weights; may be repeated
+    /// An extra file or folder to ship under its own name, such as a vocabulary or weights; may be repeated
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub include: Vec<PathBuf>,
     /// List every file
@@ -152,7 +152,7 @@ pub struct Bundle {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// Show what would be bundled and what it needs of a machine, and write nothing
+    /// Show what would be bundled and what a machine needs to run it, and write nothing
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
@@ -163,11 +163,11 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// `--out dist --lib-dir dist/lib` would make `dist/dist/lib`.
+    /// Rejects `--out dist --lib-dir dist/lib`, which would create `dist/dist/lib`.
     pub fn validate(&self) -> anyhow::Result<()> {
         let out = self.out.strip_prefix(".").unwrap_or(&self.out);
         let lib_dir = self.lib_dir.as_ref().filter(|_| out.file_name().is_some());
-        match lib_dir.and_then(|own| own.strip_prefix(out).ok()) {
+        match lib_dir.and_then(|lib_dir| lib_dir.strip_prefix(out).ok()) {
             Some(rest) if rest.file_name().is_some() => anyhow::bail!(
                 "--lib-dir starts inside the bundle: for {}, give --lib-dir {}",
                 out.join(rest).display(),
@@ -178,15 +178,16 @@ impl Bundle {
     }
 }
 
-/// It becomes part of a search path, in which `:` and `$` have meanings.
-fn subfolder(text: &str) -> Result<PathBuf, String> {
+/// Parses `--lib-dir`. The value becomes part of a library search path, in which `:` and `$` are special.
+fn parse_lib_dir(text: &str) -> Result<PathBuf, String> {
     let parts = text.trim().split(['/', '\\']);
     let path: PathBuf = parts
         .clone()
         .filter(|part| !matches!(*part, "" | "."))
         .collect();
-    let leaves = text.trim().starts_with(['/', '\\']) || parts.into_iter().any(|part| part == "..");
-    match leaves || text.contains([':', '$']) {
+    let leaves_bundle =
+        text.trim().starts_with(['/', '\\']) || parts.into_iter().any(|part| part == "..");
+    match leaves_bundle || text.contains([':', '$']) {
         true => Err(
             "expected a folder inside the bundle, such as lib, without `..`, `:` or `$`".to_owned(),
         ),

@@ -1,4 +1,4 @@
-//! The flags that stand for settings, made from their declarations.
+//! The command-line flags that are generated from the declarations of the settings.
 
 use std::ffi::OsString;
 
@@ -13,11 +13,11 @@ use crate::output::FatalProblems;
 
 /// Adds a subcommand's flags to it. Their `display_order` is 10, 20 and so on.
 pub fn declare(subcommand: clap::Command, command: Command) -> clap::Command {
-    let own = flags()
+    let accepted = flags()
         .zip((10..).step_by(10))
         .filter(|((_, flag), _)| flag.commands.contains(&command));
     subcommand
-        .args(own.map(|((setting, flag), order)| argument(setting, flag).display_order(order)))
+        .args(accepted.map(|((setting, flag), order)| argument(setting, flag).display_order(order)))
 }
 
 fn flags() -> impl Iterator<Item = (&'static Setting<Settings>, &'static Flag)> {
@@ -47,7 +47,7 @@ fn argument(setting: &'static Setting<Settings>, flag: &'static Flag) -> Arg {
     argument
 }
 
-/// Applies the variables, for a command that cannot run with an invalid one. Each such one is reported.
+/// Applies the environment variables to the settings. Fails if any are invalid, and names all of those.
 pub fn with_variables(
     mut settings: Settings,
     environment: &Environment,
@@ -59,11 +59,11 @@ pub fn with_variables(
     Ok(settings)
 }
 
-/// The values given on the command line, which beat the variables.
+/// The settings that were given on the command line. They override the environment variables.
 pub struct Flags(pub ArgMatches);
 
 impl Flags {
-    /// The values of a setting's flag, as they were typed.
+    /// Returns the values of a setting's flag, as they were typed.
     pub fn typed(&self, setting: &Setting<Settings>) -> Vec<String> {
         let values = setting
             .flag

@@ -1,4 +1,4 @@
-//! The request that `check` and `bundle` make for each file, and its answer.
+//! Runs the checks on one binary, for `check` and `bundle`.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -25,6 +25,7 @@ use crate::arguments::Loading;
 use crate::output;
 use crate::trial::{self, Manner};
 
+/// Checks binaries against one set of settings and models.
 pub struct Inspector<'a> {
     pub settings: Settings,
     surroundings: Surroundings,
@@ -36,13 +37,13 @@ pub struct Inspector<'a> {
 pub struct Inspection {
     pub program: Program,
     pub diagnostics: Vec<Diagnostic>,
-    /// The process with each compiled model opened in it, and the index of that model's library.
+    /// For each compiled model: the process after it has opened the model, and the index of the model's library in it.
     pub plug_ins: Vec<(Process, usize)>,
     pub trial: TrialReport,
 }
 
 impl Inspection {
-    /// Returns the file if it is a plug-in that the trial has opened, so that the next one is opened after it.
+    /// Returns the file's path if it is a plug-in that the trial opened. Later trials open it before their own plug-in.
     pub fn opened_plug_in(&self) -> Option<PathBuf> {
         let file = self.program.process.program();
         let is_opened = self.trial.level == Trial::Program
@@ -89,13 +90,13 @@ impl<'a> Inspector<'a> {
         self
     }
 
-    /// Adds models that have been read already, unless they are among its own.
+    /// Adds models that have been read already, skipping any that this inspector has.
     pub fn add_models(&mut self, models: &[Model]) {
         for model in models {
             if !self
                 .models
                 .iter()
-                .any(|own| files::same_file(&own.path, &model.path))
+                .any(|known| files::same_file(&known.path, &model.path))
             {
                 self.settings.models.push(model.path.clone());
                 self.models.push(model.clone());
@@ -103,15 +104,15 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    /// Without a `manner`, the file gets no trial.
-    pub fn file(&self, path: &Path, manner: Option<Manner>) -> anyhow::Result<Inspection> {
+    /// Checks a file as this machine would load it. A trial runs only if `trial_options` is given.
+    pub fn file(&self, path: &Path, trial_options: Option<Manner>) -> anyhow::Result<Inspection> {
         self.inspect(
             path,
             Subject::File {
                 path: path.to_owned(),
             },
             self.surroundings.clone(),
-            manner,
+            trial_options,
         )
     }
 
@@ -120,7 +121,7 @@ impl<'a> Inspector<'a> {
         &self,
         path: &Path,
         bundle: &Path,
-        manner: Option<Manner>,
+        trial_options: Option<Manner>,
     ) -> anyhow::Result<Inspection> {
         self.inspect(
             path,
@@ -129,16 +130,20 @@ impl<'a> Inspector<'a> {
                 bundle: bundle.to_owned(),
             },
             Surroundings::default(),
-            manner,
+            trial_options,
         )
     }
 
-    /// For a file named by its path inside the sysroot.
+    /// Suggests the full path if the user named a file by its path inside the sysroot.
     fn sysroot_hint(&self, path: &Path) -> Option<String> {
         let inside = path.strip_prefix("/").unwrap_or(path);
-        let meant = self.settings.sysroot.as_ref()?.join(inside);
-        (!path.exists() && meant.exists())
-            .then(|| format!("; for the one in the sysroot, name {}", meant.display()))
+        let in_sysroot = self.settings.sysroot.as_ref()?.join(inside);
+        (!path.exists() && in_sysroot.exists()).then(|| {
+            format!(
+                "; for the one in the sysroot, name {}",
+                in_sysroot.display()
+            )
+        })
     }
 
     fn inspect(
@@ -146,7 +151,7 @@ impl<'a> Inspector<'a> {
         path: &Path,
         subject: Subject,
         surroundings: Surroundings,
-        manner: Option<Manner>,
+        trial_options: Option<Manner>,
     ) -> anyhow::Result<Inspection> {
         let request = Request {
             surroundings,
@@ -154,8 +159,8 @@ impl<'a> Inspector<'a> {
             ..Request::new(subject, self.settings.clone())
         };
         let mut report = pipeline::run(request, self.environment);
-        if let Some(manner) = manner {
-            trial::run(&mut report, manner, self.environment);
+        if let Some(trial_options) = trial_options {
+            trial::run(&mut report, trial_options, self.environment);
         }
         let Some(program) = report.facts.program else {
             let reason = report.facts.unreadable.map(|unreadable| unreadable.reason);
@@ -195,7 +200,7 @@ impl<'a> Inspector<'a> {
     }
 }
 
-/// The diagnostics on a file, and its verdict.
+/// Renders a file's diagnostics, followed by its verdict.
 pub fn render(path: &Path, inspection: &Inspection) -> String {
     let diagnostics = &inspection.diagnostics;
     let summary = if has_errors(diagnostics) {

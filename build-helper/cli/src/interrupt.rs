@@ -1,4 +1,4 @@
-//! Turns a request to stop into an error, so that the usual clean-up runs.
+//! Turns Ctrl-C and similar signals into an error, so that the usual clean-up runs.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,6 +17,7 @@ const SIGNALS: &[c_int] = &[SIGINT, SIGTERM, SIGBREAK];
 
 static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
+/// Installs the signal handlers. From then on, a signal only makes [`check`] fail.
 pub fn catch() -> anyhow::Result<()> {
     for &signal in SIGNALS {
         signal_hook::flag::register(signal, Arc::clone(&IS_INTERRUPTED))
@@ -25,6 +26,7 @@ pub fn catch() -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Fails if a signal has arrived.
 pub fn check() -> anyhow::Result<()> {
     ensure!(!IS_INTERRUPTED.load(Ordering::Relaxed), "interrupted");
     Ok(())

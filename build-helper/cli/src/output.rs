@@ -12,7 +12,7 @@ use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity, has_errors
 use torch_link_guard_core::report::problem::Problem;
 use torch_link_guard_core::report::text::printable;
 
-/// How a command ended.
+/// How a command ended. The number is its exit status.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Fine = 0,
@@ -22,11 +22,11 @@ pub enum Outcome {
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const BOLD: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 
-/// Lines with a label each.
+/// Text in two columns: a label and a value on each line.
 #[derive(Default)]
 pub struct Rows(pub String);
 
@@ -36,7 +36,7 @@ impl Rows {
     }
 }
 
-/// A reader that has gone away, such as `head`, is no error.
+/// Prints to stdout. A closed pipe, as when `head` has read enough, is not an error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = anstream::stdout().lock();
     match stdout
@@ -48,12 +48,12 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// With its keys sorted.
+/// Prints a JSON document to stdout, with its keys sorted.
 pub fn print_json(document: &impl Serialize) -> anyhow::Result<()> {
     print(&format!("{:#}\n", serde_json::to_value(document)?))
 }
 
-/// For what is not the command's answer.
+/// Prints to stderr, which is for everything but the command's result.
 pub fn inform(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
@@ -96,6 +96,7 @@ pub fn explain_hint(diagnostics: &[Diagnostic]) -> Option<String> {
     ))
 }
 
+/// Returns a path as text that is safe to print, with control characters escaped.
 pub fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
 }
@@ -113,7 +114,7 @@ pub fn render(diagnostics: &[Diagnostic]) -> String {
     let one = |diagnostic: &Diagnostic| {
         let style = match diagnostic.severity {
             Severity::Error => BAD,
-            Severity::Warning => DOUBTFUL,
+            Severity::Warning => WARNING,
             Severity::Note => BOLD,
         };
         format!(
@@ -126,12 +127,12 @@ pub fn render(diagnostics: &[Diagnostic]) -> String {
     diagnostics.iter().map(one).chain(hint).collect()
 }
 
-/// Such as `1 file` or `2 files`.
+/// Formats a count, such as `1 file` or `2 files`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Such as `ok` or `2 errors, 1 warning`.
+/// Summarises the diagnostics, such as `ok` or `2 errors, 1 warning`.
 pub fn verdict(diagnostics: &[Diagnostic]) -> String {
     let count = |severity: Severity| match diagnostics
         .iter()
@@ -143,13 +144,13 @@ pub fn verdict(diagnostics: &[Diagnostic]) -> String {
     };
     match (count(Severity::Error), count(Severity::Warning)) {
         (None, None) => format!("{GOOD}ok{GOOD:#}"),
-        (None, Some(warnings)) => format!("{DOUBTFUL}{warnings}{DOUBTFUL:#}"),
+        (None, Some(warnings)) => format!("{WARNING}{warnings}{WARNING:#}"),
         (Some(errors), None) => format!("{BAD}{errors}{BAD:#}"),
         (Some(errors), Some(warnings)) => format!("{BAD}{errors}{BAD:#}, {warnings}"),
     }
 }
 
-/// Splits a URL into its scheme, its user with any password, and the rest. A token may hold a `/` or a `#`.
+/// Splits a URL into its scheme, its user name with any password, and the rest. A password may contain `/` or `#`.
 pub fn split_credentials(url: &str) -> Option<(&str, &str, &str)> {
     let (scheme, address) = url.split_once("://")?;
     let (credentials, rest) = address.rsplit_once('@')?;
@@ -158,7 +159,7 @@ pub fn split_credentials(url: &str) -> Option<(&str, &str, &str)> {
     (is_user && !scheme.ends_with("file")).then_some((scheme, credentials, rest))
 }
 
-/// A URL with stars for its user and password. Any other word stays as it is.
+/// Replaces a URL's user name and password with stars. Any other text is returned unchanged.
 pub fn without_password(url: &str) -> String {
     split_credentials(url).map_or(url.to_owned(), |(scheme, _, rest)| {
         format!("{scheme}://****@{rest}")

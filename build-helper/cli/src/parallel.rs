@@ -1,11 +1,12 @@
-//! Work on several files at once.
+//! Processes several files in parallel.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{iter, thread};
 
 use anyhow::anyhow;
 
-/// Begins the items in their order, and returns the results in any order. After an error no further item begins.
+/// Runs `work` on each item, on up to `threads` threads. Items start in order, but the results may come in any order.
+/// After an error, no more items are started.
 pub fn map<T: Sync, R: Send>(
     items: &[T],
     threads: usize,
@@ -19,7 +20,7 @@ pub fn map<T: Sync, R: Send>(
             .inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
     };
     thread::scope(|scope| {
-        // The work also gets done where the system grants no further thread.
+        // The current thread works too, so the work gets done even if no thread can be spawned.
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, worker).ok();
         let others = Vec::from_iter((1..threads.min(items.len())).map_while(spawn));
         let mut results = worker()?;

@@ -14,11 +14,12 @@ use torch_link_guard_loader::{files, paths};
 
 use crate::output;
 
-/// The tables and the local choice of the project whose target folder holds `file`. Any other file gets the defaults.
+/// Returns the settings of the project that built `file`, from its settings tables and this machine's local choice. A
+/// file that belongs to no project gets the defaults.
 pub fn settings_for(file: &Path) -> anyhow::Result<Settings> {
     let (file, mut settings) = (files::real(file), Settings::default());
-    let inputs = inputs_of(&file);
-    let Some(package) = package_among(&inputs, &file).or_else(|| project_above(&file)) else {
+    let inputs = dep_info_inputs(&file);
+    let Some(package) = top_package(&inputs, &file).or_else(|| project_above(&file)) else {
         return Ok(settings);
     };
     let local = setup_folder::local_choice(&Manifest::workspace_root(&package));
@@ -39,8 +40,9 @@ pub fn settings_for(file: &Path) -> anyhow::Result<Settings> {
     Ok(settings)
 }
 
-/// The files that Cargo lists in the `.d` file beside a finished program: its sources, and what its build scripts watch.
-fn inputs_of(file: &Path) -> Vec<PathBuf> {
+/// Returns the files that Cargo lists in the `.d` file beside a program: its sources, and the files that its build
+/// scripts watch.
+fn dep_info_inputs(file: &Path) -> Vec<PathBuf> {
     let text = files::read_text(&file.with_extension("d")).unwrap_or_default();
     let rule = text.lines().next().unwrap_or_default().replace("\\ ", "\0");
     let words = rule
@@ -50,10 +52,11 @@ fn inputs_of(file: &Path) -> Vec<PathBuf> {
     words.filter(|path| path.is_absolute()).collect()
 }
 
-/// Of the packages that these sources belong to, returns the one that no other depends on.
-fn package_among(inputs: &[PathBuf], file: &Path) -> Option<PathBuf> {
+/// Finds the packages that these sources belong to, and returns the one that none of the others depends on.
+fn top_package(inputs: &[PathBuf], file: &Path) -> Option<PathBuf> {
     let is_source = |path: &&PathBuf| {
-        path.extension().is_some_and(|own| own == "rs") && !path.starts_with(paths::folder_of(file))
+        path.extension().is_some_and(|extension| extension == "rs")
+            && !path.starts_with(paths::folder_of(file))
     };
     let folders = BTreeSet::from_iter(
         inputs
@@ -64,22 +67,30 @@ fn package_among(inputs: &[PathBuf], file: &Path) -> Option<PathBuf> {
     let packages = BTreeSet::from_iter(
         folders
             .iter()
-            .filter_map(|own| Manifest::nearest_folder(own)),
+            .filter_map(|folder| Manifest::nearest_folder(folder)),
     );
     let manifests = Vec::from_iter(packages.into_iter().filter_map(Manifest::read));
     let tables = ["dependencies", "build-dependencies"];
     let used = manifests
         .iter()
-        .flat_map(|own| tables.map(|table| own.dependencies(table)))
+        .flat_map(|manifest| tables.map(|table| manifest.dependencies(table)))
         .flatten();
     let used = BTreeSet::from_iter(used.map(|dependency| dependency.package));
-    let unused = manifests
-        .iter()
-        .filter(|own| own.package_name().is_some_and(|name| !used.contains(name)));
-    Some(unused.max_by_key(|own| own.is_final())?.folder().to_owned())
+    let unused = manifests.iter().filter(|manifest| {
+        manifest
+            .package_name()
+            .is_some_and(|name| !used.contains(name))
+    });
+    Some(
+        unused
+            .max_by_key(|manifest| manifest.is_final())?
+            .folder()
+            .to_owned(),
+    )
 }
 
-/// Serves a file without such a list, such as a test.
+/// Finds the project whose target folder contains `file`. This is the fallback if no `.d` file names the package, as
+/// for a test.
 fn project_above(file: &Path) -> Option<PathBuf> {
     let is_target =
         |folder: &&Path| folder.ends_with("target") || folder.join("CACHEDIR.TAG").exists();

@@ -1,4 +1,4 @@
-//! Runs trials for the commands, with this very program as their host.
+//! Runs trials for the commands. The child process that starts libtorch is this same executable.
 
 use std::path::{Path, PathBuf};
 
@@ -9,12 +9,13 @@ use torch_link_guard_loader::environment::Environment;
 use crate::interrupt;
 use crate::output::Rows;
 
-/// How one command's trials differ from another's.
+/// The options that differ between the trials of different commands.
 #[derive(Clone, Copy, Default)]
 pub struct Manner<'a> {
     pub may_use_gpu: bool,
     /// The file that remembers which trials have passed.
     pub memory: Option<&'a Path>,
+    /// The plug-ins to open before the file under trial, in order.
     pub earlier_plug_ins: &'a [PathBuf],
 }
 
@@ -27,16 +28,16 @@ impl Manner<'_> {
     }
 }
 
-pub fn run(report: &mut Report, manner: Manner, environment: &Environment) {
-    // Without a host, the trial reports that it could not start.
+pub fn run(report: &mut Report, trial_options: Manner, environment: &Environment) {
+    // If the path of this executable is unknown, the trial reports that it could not start.
     let (host, temporary_folder) = (
         std::env::current_exe().unwrap_or_default(),
         std::env::temp_dir(),
     );
     let options = Options {
-        may_use_gpu: manner.may_use_gpu,
-        memory: manner.memory,
-        earlier_plug_ins: manner.earlier_plug_ins,
+        may_use_gpu: trial_options.may_use_gpu,
+        memory: trial_options.memory,
+        earlier_plug_ins: trial_options.earlier_plug_ins,
         is_cancelled: &|| interrupt::check().is_err(),
         ..Options::new(&host, &temporary_folder)
     };

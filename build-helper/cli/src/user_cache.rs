@@ -1,4 +1,4 @@
-//! The folder for what the commands keep between runs.
+//! The user's cache folder, in which the commands keep data between runs.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ pub fn folder(environment: &Environment) -> anyhow::Result<PathBuf> {
         .path("TORCH_LINK_GUARD_CACHE")
         .or_else(|| Some(dirs::cache_dir()?.join("torch-link-guard")))
         .context("this user has no cache folder: name one in TORCH_LINK_GUARD_CACHE")?;
-    // Only a shell expands it, and not within quotes or in a file of variables.
+    // A leading `~` arrives unexpanded if the value was quoted, or came from a file of variables.
     let below_home = || Some(environment.home()?.join(folder.strip_prefix("~").ok()?));
     let folder = std::path::absolute(below_home().unwrap_or(folder.clone()))?;
     Ok(files::real(&folder))

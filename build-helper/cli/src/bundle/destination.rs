@@ -1,4 +1,4 @@
-//! The output folder, and whether it is safe to write a bundle there.
+//! Resolves the output folder, and checks that it is safe to write a bundle there.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -12,16 +12,16 @@ use super::patch::Role;
 use super::plan::{Member, Plan};
 use crate::inspection::Inspection;
 
-/// Resolves all links, so that a link to the bundle stays a link.
+/// Returns the real path of the output folder, so that an `--out` that is a symbolic link stays a link.
 pub fn resolve(typed: &Path) -> anyhow::Result<PathBuf> {
     let path = std::path::absolute(typed).map_err(Into::into);
-    path.and_then(|path| resolved(&path))
+    path.and_then(|path| resolve_links(&path))
         .with_context(|| format!("cannot use {} as the output folder", typed.display()))
 }
 
-/// The last parts of the path may not exist yet.
-fn resolved(path: &Path) -> anyhow::Result<PathBuf> {
-    // Without a trailing slash, which would make a link count as its target.
+/// Resolves the links in a path whose last components may not exist yet.
+fn resolve_links(path: &Path) -> anyhow::Result<PathBuf> {
+    // Drop any trailing slash, which would make `is_symlink` look at the link's target.
     let path = path.components().as_path();
     match (fs::metadata(path), path.file_name()) {
         (Ok(_), _) => Ok(files::real(path)),
@@ -29,13 +29,14 @@ fn resolved(path: &Path) -> anyhow::Result<PathBuf> {
             bail!("{} is a link that leads nowhere", path.display())
         }
         (Err(error), Some(name)) if error.kind() == ErrorKind::NotFound => {
-            Ok(resolved(paths::folder_of(path))?.join(name))
+            Ok(resolve_links(paths::folder_of(path))?.join(name))
         }
         (Err(error), _) => Err(error.into()),
     }
 }
 
-/// Refuses a source that the update might replace or remove. A model or data file may already lie in its place.
+/// Fails if a source is inside the output folder, where the update might replace or remove it. A model or data file
+/// that is already at its path in the bundle is accepted.
 pub fn require_sources_outside(
     folder: &Path,
     plan: &Plan,
@@ -47,12 +48,12 @@ pub fn require_sources_outside(
         carried.map(|index| &process.objects[index].path)
     });
     let is_in_place =
-        |own: &Member| own.role <= Role::Model && own.source == folder.join(&own.path);
+        |member: &Member| member.role <= Role::Model && member.source == folder.join(&member.path);
     let members = plan.members.iter().filter(|member| !is_in_place(member));
     for source in members.map(|member| &member.source).chain(objects) {
         ensure!(
             !source.starts_with(folder),
-            "{} lies in {}, where the bundle is to go; choose another --out",
+            "{} is inside the output folder {}; choose another --out",
             source.display(),
             folder.display()
         );

@@ -1,5 +1,7 @@
-//! Digests of files. Those of a bundle and its sources are remembered in the user's cache, so
-//! that the next run reads only what has changed, and the bundle itself holds no dates or paths.
+//! Computes and caches the digests of files.
+//!
+//! The digests of a bundle and its sources are kept in the user's cache, so that the next run reads only the files that
+//! changed, and the bundle itself contains no timestamps or source paths.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File, Metadata};
@@ -16,42 +18,44 @@ use twox_hash::XxHash3_128;
 
 use super::manifest;
 use super::patch::{Content, Patch};
-use super::stamp::{self, Mark, Stamp};
+use super::stamp::{self, Fingerprint, Stamp};
 use crate::{access, interrupt, user_cache};
 
 const CHUNK: u64 = 256 << 10;
 
+/// The contents of the cache file for one bundle.
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
     folder: PathBuf,
-    /// By a file's stamp, followed by the digest of any patch.
+    /// The digests, keyed by a file's stamp followed by the digest of its patch, if it has one.
     digests: BTreeMap<String, String>,
     /// The stamps of the models whose weights matched their checksums.
     #[serde(default)]
     sound_models: Vec<String>,
 }
 
+/// A digest that this run has computed or looked up.
 #[derive(Clone)]
-struct Seen {
+struct KnownDigest {
     digest: String,
-    /// Its key in the record.
+    /// The digest's key in the cache file. It is None if the file changed too recently to be cached.
     key: Option<String>,
 }
 
 pub struct Digests {
     file: Option<PathBuf>,
     record: Record,
-    seen: Mutex<HashMap<(PathBuf, Mark, String), Seen>>,
+    known: Mutex<HashMap<(PathBuf, Fingerprint, String), KnownDigest>>,
     /// The stamp that each model had before this run read it.
     models: HashMap<PathBuf, String>,
 }
 
-fn text(digest: u128) -> String {
+fn format_digest(digest: u128) -> String {
     format!("xxh128:{digest:032x}")
 }
 
 impl Digests {
-    /// Without a record, or with a damaged one, the files are read again.
+    /// Loads the cached digests for a bundle. If the cache file is missing or damaged, the files will be read again.
     pub fn load(bundle: &Path, environment: &Environment) -> Self {
         let name = XxHash3_128::oneshot(bundle.as_os_str().as_encoded_bytes());
         let cache = user_cache::folder(environment).ok();
@@ -62,23 +66,28 @@ impl Digests {
                 ..file.as_deref().and_then(read_record).unwrap_or_default()
             },
             file,
-            seen: Mutex::default(),
+            known: Mutex::default(),
             models: HashMap::new(),
         }
     }
 
-    /// Tells how much of a model must be read. Its weights are skipped if the last run found this very file sound.
+    /// Returns how much of a model must be read. Its weights are skipped if the last run verified them and the file is
+    /// unchanged.
     pub fn depth_for(&mut self, model: &Path) -> Depth {
         let stamp = model
             .metadata()
             .ok()
-            .and_then(|own| Stamp::of(&own).settled());
-        let is_sound = stamp
+            .and_then(|metadata| Stamp::of(&metadata).cache_key());
+        let is_verified = stamp
             .as_ref()
-            .is_some_and(|own| self.record.sound_models.contains(own));
+            .is_some_and(|stamp| self.record.sound_models.contains(stamp));
         self.models
             .extend(stamp.map(|stamp| (model.to_owned(), stamp)));
-        if is_sound { Depth::Code } else { Depth::Whole }
+        if is_verified {
+            Depth::Code
+        } else {
+            Depth::Whole
+        }
     }
 
     /// Returns the file in which all bundles remember the trials that they have passed.
@@ -90,66 +99,77 @@ impl Digests {
         Some(file)
     }
 
-    /// The digest of something in the output folder. A file that is private, being written, or special has none.
+    /// Returns the digest of a file or link in the output folder. Returns None for a file that this user may not read,
+    /// that is being written, or that is not a regular file.
     pub fn of_existing(&self, path: &Path, metadata: &Metadata) -> anyhow::Result<Option<String>> {
         if metadata.is_symlink() {
             return Ok(Some(manifest::link_digest(&path.read_link()?)));
         }
-        let is_as_seen = || {
+        let is_unchanged = || {
             path.metadata()
-                .is_ok_and(|now| Mark::of(&now) == Mark::of(metadata))
+                .is_ok_and(|now| Fingerprint::of(&now) == Fingerprint::of(metadata))
         };
-        let is_private = |error: &io::Error| error.kind() == ErrorKind::PermissionDenied;
+        let is_permission_denied = |error: &io::Error| error.kind() == ErrorKind::PermissionDenied;
         match self.of(path, &Patch::default()) {
-            _ if !metadata.is_file() || !is_as_seen() => Ok(None),
-            Err(error) if error.downcast_ref().is_some_and(is_private) => Ok(None),
+            _ if !metadata.is_file() || !is_unchanged() => Ok(None),
+            Err(error) if error.downcast_ref().is_some_and(is_permission_denied) => Ok(None),
             digest => digest.map(Some),
         }
     }
 
-    /// The digest of the file as it would be with the patch.
+    /// Returns the digest that the file would have with the patch applied.
     pub fn of(&self, path: &Path, patch: &Patch) -> anyhow::Result<String> {
         let cannot_read = || format!("cannot read {}", path.display());
         let stamp = Stamp::of(&path.metadata().with_context(cannot_read)?);
         let variant = patch_digest(patch);
-        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        let name = (path.to_owned(), stamp.mark, variant.clone());
-        if let Some(seen) = seen().get(&name) {
-            return Ok(seen.digest.clone());
+        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = (path.to_owned(), stamp.fingerprint, variant.clone());
+        if let Some(known) = known().get(&name) {
+            return Ok(known.digest.clone());
         }
-        let key = stamp.settled().map(|stamp| stamp + &variant);
+        let key = stamp.cache_key().map(|stamp| stamp + &variant);
         let digest = match key.as_ref().and_then(|key| self.record.digests.get(key)) {
             Some(digest) => digest.clone(),
             None => read(path, patch).with_context(cannot_read)?,
         };
         let result = digest.clone();
-        seen().insert(name, Seen { digest, key });
+        known().insert(name, KnownDigest { digest, key });
         Ok(result)
     }
 
-    /// `copies` are the bundle's files, each as it was written. A failure costs only time.
-    pub fn save(self, copies: Vec<(PathBuf, Mark, String)>, models: &[Model]) -> Option<()> {
+    /// Writes the cache file. `copies` has the path, fingerprint and digest of each bundled file as it was written. A
+    /// failure only makes the next run slower.
+    pub fn save(self, copies: Vec<(PathBuf, Fingerprint, String)>, models: &[Model]) -> Option<()> {
         let (file, mut record) = (self.file?, self.record);
-        let seen = self.seen.into_inner().ok()?.into_iter();
-        let sources = seen.filter(|((path, ..), _)| !path.starts_with(&record.folder));
+        let known = self.known.into_inner().ok()?.into_iter();
+        let sources = known.filter(|((path, ..), _)| !path.starts_with(&record.folder));
         let mut digests =
-            BTreeMap::from_iter(sources.filter_map(|(_, seen)| Some((seen.key?, seen.digest))));
+            BTreeMap::from_iter(sources.filter_map(|(_, known)| Some((known.key?, known.digest))));
         stamp::wait_for_tick();
-        digests.extend(copies.into_iter().filter_map(|(path, mark, digest)| {
-            let stamp = Stamp::of(&record.folder.join(path).metadata().ok()?);
-            Some((stamp.settled().filter(|_| stamp.mark == mark)?, digest))
-        }));
+        digests.extend(
+            copies
+                .into_iter()
+                .filter_map(|(path, fingerprint, digest)| {
+                    let stamp = Stamp::of(&record.folder.join(path).metadata().ok()?);
+                    Some((
+                        stamp
+                            .cache_key()
+                            .filter(|_| stamp.fingerprint == fingerprint)?,
+                        digest,
+                    ))
+                }),
+        );
         record.digests = digests;
-        let is_sound = |model: &&Model| !matches!(model.content, ModelContent::Unreadable(_));
-        let sound = models.iter().filter(is_sound);
-        record.sound_models = sound
+        let is_verified = |model: &&Model| !matches!(model.content, ModelContent::Unreadable(_));
+        let verified = models.iter().filter(is_verified);
+        record.sound_models = verified
             .filter_map(|model| self.models.get(&model.path).cloned())
             .collect();
         let folder = paths::folder_of(&file);
         access::create_folders(folder, &mut Vec::new()).ok()?;
         if !file.exists() {
             let is_orphan =
-                |other: &PathBuf| read_record(other).is_some_and(|own| !own.folder.exists());
+                |other: &PathBuf| read_record(other).is_some_and(|cached| !cached.folder.exists());
             for orphan in files::expand(folder, "*.json")
                 .into_iter()
                 .filter(is_orphan)
@@ -171,7 +191,7 @@ fn read_record(file: &Path) -> Option<Record> {
 fn patch_digest(patch: &Patch) -> String {
     match patch.edits.is_empty() {
         true => String::new(),
-        false => text(XxHash3_128::oneshot(
+        false => format_digest(XxHash3_128::oneshot(
             format!("{:?}", patch.edits).as_bytes(),
         )),
     }
@@ -180,15 +200,15 @@ fn patch_digest(patch: &Patch) -> String {
 /// Reads the whole file, and returns the digest that it would have with the patch.
 pub fn read(path: &Path, patch: &Patch) -> anyhow::Result<String> {
     let (file, mut hasher) = (files::open(path)?, XxHash3_128::new());
-    let mark = Mark::of(&file.metadata()?);
-    let size = patch.size_after(mark.size);
+    let fingerprint = Fingerprint::of(&file.metadata()?);
+    let size = patch.size_after(fingerprint.size);
     let mut buffer = vec![0; size.min(CHUNK) as usize];
     for start in (0..size).step_by(CHUNK as usize) {
         interrupt::check()?;
         let end = size.min(start + CHUNK);
         let chunk = &mut buffer[..(end - start) as usize];
         let (original, beyond) =
-            chunk.split_at_mut((end.min(mark.size).saturating_sub(start)) as usize);
+            chunk.split_at_mut((end.min(fingerprint.size).saturating_sub(start)) as usize);
         read_at(&file, start, original)?;
         beyond.fill(0);
         for (offset, content) in &patch.edits {
@@ -208,8 +228,11 @@ pub fn read(path: &Path, patch: &Patch) -> anyhow::Result<String> {
         }
         hasher.write(chunk);
     }
-    ensure!(Mark::of(&path.metadata()?) == mark, "it changed meanwhile");
-    Ok(text(hasher.finish_128()))
+    ensure!(
+        Fingerprint::of(&path.metadata()?) == fingerprint,
+        "it changed meanwhile"
+    );
+    Ok(format_digest(hasher.finish_128()))
 }
 
 fn read_at(mut file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {

@@ -1,5 +1,5 @@
-//! What a bundle needs although its programs do not load it: libtorch's top library, and the data
-//! that libraries read.
+//! Adds the files that a bundle needs although its programs do not load them: libtorch's top library (`libtorch.so` on
+//! Linux), and the data files that libraries read.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -14,7 +14,7 @@ use super::messages::{DataMissing, DataOutOfReach, PartsUnknown, TopLibraryLeftO
 use super::patch::Role;
 use super::plan::{Plan, Source};
 
-/// Plug-ins and AOTInductor's libraries name it, though it holds no code.
+/// Adds libtorch's top library. It contains no code, but plug-ins and AOTInductor's libraries depend on it.
 pub fn add_top_library(
     plan: &mut Plan,
     program: &Program,
@@ -23,14 +23,14 @@ pub fn add_top_library(
     let process = &program.process;
     let folder = process
         .libtorch()
-        .and_then(|own| program.folders.get(own.folder()));
+        .and_then(|library| program.folders.get(library.folder()));
     let Some(path) = folder.and_then(|folder| folder.libraries.library("torch")) else {
         return Ok(());
     };
     if plan.has_stem("torch") {
         return Ok(());
     }
-    let linkage = match met_linkage(path, plan, process) {
+    let linkage = match linkage_if_satisfied(path, plan, process) {
         Ok(linkage) => linkage,
         Err(reason) => {
             let path = path.to_owned();
@@ -47,26 +47,29 @@ pub fn add_top_library(
     plan.add_binary(paths::name_of(name), source).map(drop)
 }
 
-/// The error says why the library would not load from the bundle.
-fn met_linkage(path: &Path, plan: &Plan, process: &Process) -> Result<Linkage, String> {
+/// Returns a library's linkage if the bundle has everything that it needs. Otherwise the error says why it would not
+/// load.
+fn linkage_if_satisfied(path: &Path, plan: &Plan, process: &Process) -> Result<Linkage, String> {
     let binary = Binary::open_for(path, process.platform.cpu).map_err(|error| error.to_string())?;
     for need in &binary.linkage.needs {
         let (stem, name) = (libraries::stem(&need.name), need.name.to_string_lossy());
-        let is_systems = process.names(&need.name)
+        let is_system_library = process.names(&need.name)
             || libraries::is_glibc(&stem)
             || libraries::is_in_dyld_cache(&name);
-        // Windows has its own DLLs, and a part of libtorch that the program does without is patched out.
-        let is_met = plan.has_stem(&stem)
-            || is_systems
+        // Windows provides its own DLLs. A dependency on a part of libtorch that the program does not use is patched
+        // out.
+        let is_satisfied = plan.has_stem(&stem)
+            || is_system_library
             || catalog::is_torch(&stem)
             || name.to_lowercase().ends_with(".dll");
-        if !is_met {
+        if !is_satisfied {
             return Err(format!("it needs {name}, which the program does not"));
         }
     }
     Ok(binary.linkage)
 }
 
+/// Adds the data files that the bundled libraries read at run time, such as GPU kernels.
 pub fn add_data(
     plan: &mut Plan,
     processes: &[&Process],
@@ -80,7 +83,7 @@ pub fn add_data(
     let carried: Vec<&Object> = carried.collect();
     let with_stem = |stem: &str| carried.iter().copied().find(|object| object.stem == stem);
     for data in DATA {
-        // A backend may have the reader linked into it.
+        // The library that reads the data may be statically linked into the backend, so look beside both.
         let (reader, backend) = (
             with_stem(data.reader),
             with_stem(data.backend.names().library),
@@ -88,12 +91,12 @@ pub fn add_data(
         let folders = reader
             .into_iter()
             .chain(backend)
-            .flat_map(|own| [own.folder(), paths::folder_of(&own.file)]);
+            .flat_map(|library| [library.folder(), paths::folder_of(&library.file)]);
         let mut found = folders.map(|folder| (folder, files::expand(folder, data.pattern)));
         match (found.find(|(_, paths)| !paths.is_empty()), reader) {
             (Some((folder, found)), _) => {
                 for path in &found {
-                    let place = place_of(plan, path.strip_prefix(folder)?, data, problems);
+                    let place = data_destination(plan, path.strip_prefix(folder)?, data, problems);
                     plan.add_data(path, &place)?;
                 }
             }
@@ -111,22 +114,28 @@ pub fn add_data(
     }
     let unknown = Backend::ALL
         .into_iter()
-        .filter(|own| !catalog::has_known_parts(*own));
+        .filter(|backend| !catalog::has_known_parts(*backend));
     let present = unknown.filter(|backend| with_stem(backend.names().library).is_some());
     problems.add(Scope::Process, present.map(PartsUnknown));
     Ok(())
 }
 
-/// Where the reader will look, or else the bundle's top.
-fn place_of(plan: &Plan, relative: &Path, data: &'static Data, problems: &mut Problems) -> PathBuf {
-    let (mut place, mut is_reached) = (plan.lib_dir.clone(), true);
+/// Returns the path in the bundle at which the library will look for its data. If that would be outside the bundle,
+/// returns a path in the root folder instead.
+fn data_destination(
+    plan: &Plan,
+    relative: &Path,
+    data: &'static Data,
+    problems: &mut Problems,
+) -> PathBuf {
+    let (mut place, mut is_inside_bundle) = (plan.lib_dir.clone(), true);
     for part in relative.components() {
         match part {
-            Component::ParentDir => is_reached &= place.pop(),
+            Component::ParentDir => is_inside_bundle &= place.pop(),
             other => place.push(other),
         }
     }
-    if !is_reached && data.variable.is_some() {
+    if !is_inside_bundle && data.variable.is_some() {
         problems.add(
             Scope::Process,
             [DataOutOfReach {

@@ -1,4 +1,4 @@
-//! The file that marks a folder as a bundle, and tells which of its files are the bundle's own.
+//! The manifest, which marks a folder as a bundle and lists the files that belong to the bundle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufReader, ErrorKind};
@@ -17,14 +17,14 @@ const FORMAT: u64 = 1;
 /// Maps each path, as [`key`] spells it, to a digest.
 pub type DigestTable = BTreeMap<String, String>;
 
-/// Older manifests lack fields. The oldest have only `files` and `format`.
+/// The contents of the manifest. Older ones lack some fields, and the oldest have only `files` and `format`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
     /// The value of `--backend` that the bundle was made with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backend: Option<String>,
-    /// Every file that the bundle needs, including one that the user had put there first.
+    /// The digest of every file that the bundle needs, including any that the user had put there first.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub digests: DigestTable,
     /// The files and links that `bundle` wrote.
@@ -45,17 +45,17 @@ pub struct Manifest {
     pub unfinished: Option<DigestTable>,
 }
 
-/// A path in the bundle, as the manifest spells it.
+/// Returns a path in the bundle as the manifest spells it.
 pub fn key(path: &Path) -> String {
     paths::with_slashes(path)
 }
 
-/// What stands for the digest of a symbolic link.
+/// Returns the text that the manifest records for a symbolic link, in place of a digest.
 pub fn link_digest(target: &Path) -> String {
     format!("link:{}", target.display())
 }
 
-/// The target that a digest names, if it stands for a link.
+/// Returns the link's target if `digest` came from [`link_digest`].
 pub fn link_target(digest: &str) -> Option<&Path> {
     digest.strip_prefix("link:").map(Path::new)
 }
@@ -72,7 +72,7 @@ impl Manifest {
         Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
-    /// Returns an empty manifest for a folder that is empty or missing.
+    /// Reads a folder's manifest. Returns an empty manifest if the folder is empty or missing.
     pub fn read(folder: &Path) -> anyhow::Result<Self> {
         ensure!(folder.is_dir() || !folder.exists(), "it is not a folder");
         let file = match files::open(&folder.join(NAME)) {
@@ -111,21 +111,22 @@ impl Manifest {
         Ok(())
     }
 
-    /// The files that `bundle` wrote, or was about to write.
+    /// Returns the files that `bundle` wrote, or was about to write.
     pub fn written(&self) -> impl Iterator<Item = &String> {
         let unfinished = self.unfinished.iter().flat_map(BTreeMap::keys);
         self.files.iter().chain(unfinished)
     }
 
-    /// The digests of what `bundle` wrote under this name. An unfinished update may have two.
+    /// Returns the digests of what `bundle` wrote under this name. During an unfinished update there may be two.
     pub fn digests_written(&self, name: &str) -> Vec<&String> {
         let finished = self.digests.get(name).filter(|_| self.files.contains(name));
         let unfinished = self.unfinished.as_ref().and_then(|table| table.get(name));
         finished.into_iter().chain(unfinished).collect()
     }
 
-    /// The folders that `bundle` created. Where the manifest does not say, they are the folders of its files.
-    pub fn own_folders(&self) -> BTreeSet<PathBuf> {
+    /// Returns the folders that `bundle` created. If the manifest is too old to list them, returns the folders of its
+    /// files.
+    pub fn created_folders(&self) -> BTreeSet<PathBuf> {
         match &self.folders {
             Some(folders) => folders.iter().map(PathBuf::from).collect(),
             None => {
@@ -136,7 +137,7 @@ impl Manifest {
     }
 }
 
-/// The folders between a path and the bundle's top, innermost first.
+/// Returns the folders between a path and the bundle's root, innermost first.
 pub fn parents(path: &Path) -> impl Iterator<Item = &Path> {
     let above = path.ancestors().skip(1);
     above.filter(|folder| !folder.as_os_str().is_empty())

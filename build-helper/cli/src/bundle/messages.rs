@@ -1,4 +1,4 @@
-//! What may be wrong with a bundle, although its programs start.
+//! The problems that only a bundle can have.
 
 use std::path::PathBuf;
 
@@ -17,15 +17,15 @@ const RESTORE: &str = "copy the whole folder again with a tool that keeps links 
 
 #[derive(Debug, Error)]
 #[error("the bundle has lost {}", few(.0))]
-pub struct FilesLost(pub Vec<String>);
+pub struct FilesMissing(pub Vec<String>);
 
-impl Problem for FilesLost {
+impl Problem for FilesMissing {
     fn advice(&self) -> Advice {
         Advice::fault(Code::BundleFileMissing, RESTORE)
     }
 }
 
-/// Each file comes with the way in which it differs.
+/// The files that differ from the manifest, each with a description of the difference.
 #[derive(Debug, Error)]
 #[error("the bundle has a damaged or changed copy of {}", listed(.0.iter().map(|(name, _)| name), 3))]
 pub struct FilesChanged(pub Vec<(String, String)>);
@@ -43,29 +43,28 @@ impl Problem for FilesChanged {
     }
 }
 
-/// Each file comes with the system's error.
+/// The files that cannot be read, each with the system's error.
 #[derive(Debug, Error)]
 #[error("this user cannot read {} of the bundle", listed(.0.iter().map(|(name, _)| name), 3))]
 pub struct FilesUnreadable(pub Vec<(String, String)>);
 
 impl Problem for FilesUnreadable {
     fn advice(&self) -> Advice {
-        let fix =
-            "check as the user who runs the program; if that is this one, let it read those files";
+        let fix = "check as the user who runs the program; if you are that user, get permission to read those files";
         Advice::fault(Code::BundleFileMissing, fix)
             .with_any("cause", self.0.first().map(|(_, cause)| cause))
     }
 }
 
 #[derive(Debug, Error)]
-#[error("an update of {} is unfinished, so its files may be of two releases", .0.display())]
+#[error("an update of {} is unfinished, so its files may be a mix of two releases", .0.display())]
 pub struct UpdateUnfinished(pub PathBuf);
 
 impl Problem for UpdateUnfinished {
     fn advice(&self) -> Advice {
         Advice::fault(
             Code::BundleUnfinished,
-            "unless it is running now, run bundle again, which finishes the update",
+            "unless the update is still running, run bundle again, which finishes the update",
         )
     }
 }
@@ -81,7 +80,7 @@ impl Problem for NoDigests {
 }
 
 #[derive(Debug, Error)]
-#[error("{program} loads {} at start, so the bundle holds its libraries despite --backend cpu", backend.names().title)]
+#[error("{program} loads {} at start, so the bundle includes that backend's libraries despite --backend cpu", backend.names().title)]
 pub struct BackendStillLinked {
     program: String,
     backend: Backend,
@@ -135,7 +134,7 @@ impl Problem for DataMissing {
 }
 
 #[derive(Debug, Error)]
-#[error("{} is copied, but its library looks for it at {}, which lies outside a flat bundle", place.display(), data.pattern)]
+#[error("{} is copied, but its library looks for it at {}, which is outside a flat bundle", place.display(), data.pattern)]
 pub struct DataOutOfReach {
     pub place: PathBuf,
     pub data: &'static Data,
@@ -152,19 +151,19 @@ impl Problem for DataOutOfReach {
 }
 
 #[derive(Debug, Error)]
-#[error("{} may open further files at run time, which are not known and so not bundled", .0.names().title)]
+#[error("{} may open more files at run time, which the guard does not know and so cannot bundle", .0.names().title)]
 pub struct PartsUnknown(pub Backend);
 
 impl Problem for PartsUnknown {
     fn advice(&self) -> Advice {
-        let fix = "run the bundle once on a GPU machine without the install, and copy in what it misses; later bundles keep that";
+        let fix = "run the bundle once on a GPU machine without the install, and copy in any file that is missing; later runs of bundle keep those files";
         Advice::risk(Code::FileUnverified, fix)
     }
 }
 
 #[derive(Debug, Error)]
 #[error(
-    "{} is left out, so a plug-in that names it will not load: {reason}",
+    "{} is left out, so a plug-in that needs it will not load: {reason}",
     name(path)
 )]
 pub struct TopLibraryLeftOut {
@@ -174,7 +173,8 @@ pub struct TopLibraryLeftOut {
 
 impl Problem for TopLibraryLeftOut {
     fn advice(&self) -> Advice {
-        let fix = "if the program opens such a plug-in, name that as a further input";
+        let fix =
+            "if the program opens such a plug-in, pass the plug-in to bundle as another input";
         Advice::risk(Code::CompanionMissing, fix).with("file", self.path.display())
     }
 }

@@ -1,4 +1,4 @@
-//! `bundle`: a folder that still works after the install it came from is gone.
+//! `bundle`: copies programs and their libraries into a folder that works without the libtorch install.
 
 mod destination;
 pub mod digests;
@@ -71,11 +71,11 @@ pub fn run(
     }
 
     let (plan, warnings) = plan(arguments, &folder, &inspections, &inspector)?;
-    say(arguments, &output::render(&warnings))?;
+    print_unless_json(arguments, &output::render(&warnings))?;
     diagnostics.extend(warnings);
     destination::require_sources_outside(&folder, &plan, &inspections)?;
     let refusal = || format!("will not write to {}", folder.display());
-    // A folder that is not ours is refused before anything is created in it.
+    // Refuse a folder that is neither empty nor a bundle before anything is created in it.
     Manifest::read(&folder).with_context(refusal)?;
     let mut work = None;
     if !arguments.dry_run && !has_errors(&diagnostics) {
@@ -88,11 +88,11 @@ pub fn run(
         found = write::run(&plan, &update, &work, digests, &inspector)?;
         is_written = !has_errors(&found.diagnostics);
         if is_written {
-            // Only the folder itself shows whether a file of the user's gets in the loader's way.
+            // Check again in the real folder, where the loader might pick one of the user's own files.
             let in_place = write::verify(&plan, &folder, &folder, &inspector, None)?;
             found.diagnostics.extend(in_place.diagnostics);
         }
-        say(arguments, &output::render(&found.diagnostics))?;
+        print_unless_json(arguments, &output::render(&found.diagnostics))?;
         diagnostics.extend(found.diagnostics);
     }
 
@@ -118,14 +118,15 @@ pub fn run(
     Ok(output::outcome(&diagnostics))
 }
 
-/// The project is that of the first input. What is shipped must suit the project's machine, and not this one.
+/// Returns the settings of the project that built the first input, with the variables and flags applied. A choice of
+/// backend that was made only for this machine is ignored, because the bundle must suit the project's target machine.
 fn settings(
     arguments: &Bundle,
     flags: &Flags,
     environment: &Environment,
 ) -> anyhow::Result<Settings> {
-    let of_project = target_folder::settings_for(&arguments.files[0])?;
-    let mut settings = flags.apply(with_variables(of_project, environment)?);
+    let project_settings = target_folder::settings_for(&arguments.files[0])?;
+    let mut settings = flags.apply(with_variables(project_settings, environment)?);
     let origin = settings.origin(&settings::BACKEND);
     let is_for_this_machine = match origin {
         Origin::Local(_) => true,
@@ -141,7 +142,8 @@ fn settings(
 const USE_INCLUDE: &str =
     "to ship weights, a vocabulary or other data, use --include in place of --model";
 
-fn say(arguments: &Bundle, text: &str) -> anyhow::Result<()> {
+/// Prints text, unless the command prints JSON.
+fn print_unless_json(arguments: &Bundle, text: &str) -> anyhow::Result<()> {
     match arguments.json {
         true => Ok(()),
         false => output::print(text),
@@ -156,47 +158,55 @@ fn inspect_inputs(
     let (mut inspections, mut diagnostics) = (Vec::new(), Vec::new());
     for path in &arguments.files {
         let mut inspection = inspector.file(path, None)?;
-        let own = &mut inspection.diagnostics;
-        for diagnostic in own
+        let found = &mut inspection.diagnostics;
+        for diagnostic in found
             .iter_mut()
-            .filter(|own| own.code == Code::ModelNotTorchscript)
+            .filter(|diagnostic| diagnostic.code == Code::ModelNotTorchscript)
         {
             diagnostic.fix += &format!("\n{USE_INCLUDE}");
         }
-        own.retain(|diagnostic| diagnostic.is_error() || !diagnostics.contains(diagnostic));
-        diagnostics.extend(own.iter().cloned());
-        let text = match has_errors(own) {
+        found.retain(|diagnostic| diagnostic.is_error() || !diagnostics.contains(diagnostic));
+        diagnostics.extend(found.iter().cloned());
+        let text = match has_errors(found) {
             true => inspection::render(path, &inspection),
             false => output::render(&inspection.diagnostics),
         };
-        say(arguments, &text)?;
+        print_unless_json(arguments, &text)?;
         inspections.push(inspection);
     }
     Ok((inspections, diagnostics))
 }
 
-/// Returns the plan, and warnings about what it cannot make sure of.
+/// Returns the plan, with warnings about anything that the bundle may lack.
 fn plan(
     arguments: &Bundle,
     folder: &Path,
     inspections: &[Inspection],
     inspector: &Inspector,
 ) -> anyhow::Result<(Plan, Vec<Diagnostic>)> {
-    let processes: Vec<&Process> = inspections.iter().map(|own| &own.program.process).collect();
+    let processes: Vec<&Process> = inspections
+        .iter()
+        .map(|inspection| &inspection.program.process)
+        .collect();
     let mut plan = Plan::new(&processes, arguments.lib_dir.clone().unwrap_or_default())?;
     let (settings, mut problems) = (&inspector.settings, Problems::default());
-    for (process, plug_in) in inspections.iter().flat_map(|own| &own.plug_ins) {
+    for (process, plug_in) in inspections
+        .iter()
+        .flat_map(|inspection| &inspection.plug_ins)
+    {
         plan.add_libraries(process, Some(*plug_in))?;
     }
-    // Programs of one install would each repeat its warning.
+    // One program is enough. Each other program of the same install would repeat the warning.
     if let Some(first) = inspections
         .iter()
-        .find(|own| own.program.process.libtorch().is_some())
+        .find(|inspection| inspection.program.process.libtorch().is_some())
     {
         extras::add_top_library(&mut plan, &first.program, &mut problems)?;
     }
     if settings.backend == BackendChoice::Cpu {
-        let still_linked = processes.iter().find_map(|own| BackendStillLinked::of(own));
+        let still_linked = processes
+            .iter()
+            .find_map(|process| BackendStillLinked::of(process));
         problems.add(Scope::Process, still_linked);
     }
     extras::add_data(&mut plan, &processes, &mut problems)?;

@@ -1,35 +1,36 @@
-//! What a file's metadata tells of its content.
+//! Detects changes to a file from its metadata, without reading it.
 
 use std::fs::Metadata;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// A tick of the coarsest clock that Linux dates files by.
+/// The resolution of the coarsest clock that Linux uses for file timestamps.
 const TICK: Duration = Duration::from_millis(10);
-/// The same on a file system that keeps whole seconds.
-const LONG_TICK: Duration = Duration::from_secs(2);
+/// The resolution to assume on a file system that stores only whole seconds.
+const WHOLE_SECONDS_TICK: Duration = Duration::from_secs(2);
 
-/// Stays the same when a file gains or loses a name.
+/// A file's size, modification time and inode. Renaming the file or linking to it changes none of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Mark {
+pub struct Fingerprint {
     pub size: u64,
     modified: Option<SystemTime>,
     inode: (u64, u64),
 }
 
-/// Changes with any write, even where the date is set back afterwards.
+/// A [`Fingerprint`] with the file's change time. Any write changes it, even if the modification time is set back
+/// afterwards.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
-    pub mark: Mark,
+    pub fingerprint: Fingerprint,
     changed: SystemTime,
 }
 
-impl Mark {
+impl Fingerprint {
     pub fn of(metadata: &Metadata) -> Self {
-        Stamp::of(metadata).mark
+        Stamp::of(metadata).fingerprint
     }
 
-    /// Ignores the inode, which overlayfs changes when it copies a file to its upper layer.
-    pub fn has_same_size_and_date(&self, other: &Self) -> bool {
+    /// Compares two fingerprints without the inode, which overlayfs changes when it copies a file to its upper layer.
+    pub fn has_same_size_and_mtime(&self, other: &Self) -> bool {
         (self.size, self.modified) == (other.size, other.modified)
     }
 }
@@ -50,7 +51,7 @@ impl Stamp {
         #[cfg(not(unix))]
         let (inode, changed) = ((0, 0), metadata.created().ok().max(modified));
         Self {
-            mark: Mark {
+            fingerprint: Fingerprint {
                 size: metadata.len(),
                 modified,
                 inode,
@@ -59,27 +60,28 @@ impl Stamp {
         }
     }
 
-    /// None while a write in the same tick could leave the stamp as it is.
-    pub fn settled(&self) -> Option<String> {
-        let nanoseconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let changed = nanoseconds(self.changed);
+    /// Returns the stamp as a cache key. Returns None if the file changed within the last clock tick, because another
+    /// write in that tick would leave the stamp the same.
+    pub fn cache_key(&self) -> Option<String> {
+        let since_epoch = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let changed = since_epoch(self.changed);
         let tick = if changed.subsec_nanos() == 0 {
-            LONG_TICK
+            WHOLE_SECONDS_TICK
         } else {
             TICK
         };
-        let Mark {
+        let Fingerprint {
             size,
             modified,
             inode: (device, inode),
-        } = self.mark;
-        let (modified, changed) = (nanoseconds(modified?).as_nanos(), changed.as_nanos());
+        } = self.fingerprint;
+        let (modified, changed) = (since_epoch(modified?).as_nanos(), changed.as_nanos());
         (self.changed.elapsed().ok()? >= tick)
             .then(|| format!("{device}:{inode}:{size}:{modified}:{changed}"))
     }
 }
 
-/// After this, the stamps of files that were changed before it are settled.
+/// Sleeps for one clock tick, so that the files written so far have a [`Stamp::cache_key`].
 pub fn wait_for_tick() {
     std::thread::sleep(TICK);
 }

@@ -15,7 +15,7 @@ use super::digests::Digests;
 use super::manifest::{self, Manifest};
 use super::patch::Patch;
 use super::plan::{Entry, Plan};
-use super::stamp::Mark;
+use super::stamp::Fingerprint;
 use crate::access::{self, Mode};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,10 +24,10 @@ pub enum Action {
     Keep,
     Replace,
     Remove,
-    /// The new bundle does not need the name, and the file is not ours to delete.
+    /// The new bundle does not need the name, but the file stays because it is the user's or was changed.
     Leave,
-    /// The new bundle needs the name, so the file or folder takes this other one.
-    SetAside(PathBuf),
+    /// The new bundle needs the name, so the existing file or folder is renamed to this path.
+    RenameTo(PathBuf),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub enum Origin {
 pub struct Existing {
     pub action: Action,
     pub origin: Origin,
-    pub mark: Mark,
+    pub fingerprint: Fingerprint,
 }
 
 pub struct Update<'a> {
@@ -63,8 +63,8 @@ impl<'a> Update<'a> {
         };
         let wanted = BTreeMap::from_iter(plan.entries());
         let written = BTreeSet::from_iter(update.old.written().map(PathBuf::from));
-        let (folders, own_folders) = (plan.folders(), update.old.own_folders());
-        // What goes away is decided first, because its name may be wanted for something else.
+        let (folders, created_folders) = (plan.folders(), update.old.created_folders());
+        // Decide on the obsolete files first, because their names may be needed for something else.
         let obsolete = written.iter().filter(|path| !wanted.contains_key(*path));
         let new_folders = folders.keys().filter(|path| !written.contains(*path));
         for path in obsolete.chain(wanted.keys()).chain(new_folders) {
@@ -73,11 +73,13 @@ impl<'a> Update<'a> {
             };
             let entry = wanted.get(path);
             let (origin, is_current) = match metadata.is_dir() {
-                true if entry.is_none() && !own_folders.contains(path) => {
-                    require_as_private(path, &metadata, folders.get(path).copied().flatten())?;
+                true if entry.is_none() && !created_folders.contains(path) => {
+                    require_no_wider_access(path, &metadata, folders.get(path).copied().flatten())?;
                     continue;
                 }
-                true if entry.is_none() || update.empties(path, &own_folders) => continue,
+                true if entry.is_none() || update.will_be_emptied(path, &created_folders) => {
+                    continue;
+                }
                 true => (Origin::User, false),
                 false if update.removes_other_spelling(path) => continue,
                 false => update.examine(path, &metadata, entry, digests)?,
@@ -87,13 +89,13 @@ impl<'a> Update<'a> {
                 _ if is_current => Action::Keep,
                 Origin::Bundle(_) if entry.is_some() => Action::Replace,
                 Origin::Bundle(_) => Action::Remove,
-                _ if is_taken(path) => Action::SetAside(update.free_name(path, is_taken)),
+                _ if is_taken(path) => Action::RenameTo(update.free_name(path, is_taken)),
                 _ => Action::Leave,
             };
             let existing = Existing {
                 action,
                 origin,
-                mark: Mark::of(&metadata),
+                fingerprint: Fingerprint::of(&metadata),
             };
             update.existing.insert(path.clone(), existing);
         }
@@ -108,8 +110,9 @@ impl<'a> Update<'a> {
         self.action(path) == Some(&Action::Keep)
     }
 
-    /// Whether the user had put the very file there that the bundle needs. It stays theirs.
-    pub fn borrows(&self, path: &Path) -> bool {
+    /// Returns whether the user had already put an identical file at this path. The bundle uses it, but it stays the
+    /// user's.
+    pub fn reuses_users_file(&self, path: &Path) -> bool {
         self.keeps(path) && !matches!(self.existing[path].origin, Origin::Bundle(_))
     }
 
@@ -118,7 +121,8 @@ impl<'a> Update<'a> {
         paths.filter(|path| self.action(path) == Some(&Action::Remove))
     }
 
-    /// Follows no link, so that nothing outside the folder is ever taken for a part of the bundle.
+    /// Returns the metadata at a path in the bundle. No link is followed, so that nothing outside the folder is ever
+    /// mistaken for a part of the bundle.
     pub fn look_up(&self, path: &Path) -> io::Result<Option<Metadata>> {
         let (mut reached, mut found) = (self.folder.to_owned(), None::<Metadata>);
         for part in path {
@@ -134,10 +138,10 @@ impl<'a> Update<'a> {
         Ok(found)
     }
 
-    /// The mode for a copy whose source has `wanted`, where the bundle's earlier copy is as `found`.
+    /// Returns the mode for a copy. `wanted` is the source's mode, and `found` is the metadata of the earlier copy.
     ///
-    /// A mode that the user has set stands until the source's changes. Even then, no right that the user has taken
-    /// away comes back. The owner always gets the source's rights.
+    /// A mode that the user has set is kept until the source's mode changes. Even then, no permission that the user has
+    /// removed comes back. The owner always gets the source's permissions.
     pub fn mode_for(
         &self,
         path: &Path,
@@ -157,20 +161,24 @@ impl<'a> Update<'a> {
         )
     }
 
-    /// Fails if someone else has written to this name, so that no rename destroys what they wrote.
-    pub fn require_mark(&self, path: &Path, expected: Option<Mark>) -> anyhow::Result<()> {
+    /// Fails if another process has written to this path, so that no rename destroys what it wrote.
+    pub fn require_unchanged(
+        &self,
+        path: &Path,
+        expected: Option<Fingerprint>,
+    ) -> anyhow::Result<()> {
         let found = self
             .look_up(path)
             .with_context(|| format!("cannot look at {}", path.display()))?;
         ensure!(
-            found.as_ref().map(Mark::of) == expected,
+            found.as_ref().map(Fingerprint::of) == expected,
             "{} changed meanwhile; run the command again",
             path.display()
         );
         Ok(())
     }
 
-    /// Returns where a file came from, and whether it can stay as `wanted`.
+    /// Returns where a file came from, and whether it already matches `wanted`.
     fn examine(
         &self,
         path: &Path,
@@ -195,7 +203,7 @@ impl<'a> Update<'a> {
         let has_no_digest = self.old.files.contains(&name) && !self.old.digests.contains_key(&name);
         let origin = match digest {
             Some(digest) if recorded.contains(&&digest) => Origin::Bundle(digest),
-            // Nothing is lost with a file whose bytes the source has too.
+            // A file with the same bytes as the source can be replaced without losing anything.
             Some(digest) if has_no_digest && (is_identical || is_source(&digest)) => {
                 Origin::Bundle(digest)
             }
@@ -208,24 +216,30 @@ impl<'a> Update<'a> {
                 self.mode_for(path, member.mode, Some(metadata)) == access::mode_of(metadata)
             }
             (Some(Entry::File(member)), _) if member.is_program => {
-                !access::lacks_right_to_execute(metadata)
+                !access::lacks_execute_permission(metadata)
             }
             _ => true,
         };
         Ok((origin, is_identical && has_right_mode))
     }
 
-    /// Whether a folder goes away with the old bundle, because it holds nothing else.
-    fn empties(&self, path: &Path, own_folders: &BTreeSet<PathBuf>) -> bool {
-        let goes =
-            |path: &Path| own_folders.contains(path) || self.action(path) == Some(&Action::Remove);
+    /// Returns whether a folder will be removed with the old bundle, because it contains nothing else.
+    fn will_be_emptied(&self, path: &Path, created_folders: &BTreeSet<PathBuf>) -> bool {
+        let will_be_removed = |path: &Path| {
+            created_folders.contains(path) || self.action(path) == Some(&Action::Remove)
+        };
         let mut entries = WalkDir::new(self.folder.join(path)).into_iter();
         entries.all(|entry| {
-            entry.is_ok_and(|entry| entry.path().strip_prefix(self.folder).is_ok_and(goes))
+            entry.is_ok_and(|entry| {
+                entry
+                    .path()
+                    .strip_prefix(self.folder)
+                    .is_ok_and(will_be_removed)
+            })
         })
     }
 
-    /// Where the file system ignores letter case, a new name may lead to the file of an obsolete one.
+    /// Returns whether `path` is an obsolete file under another spelling, as happens on a case-insensitive file system.
     fn removes_other_spelling(&self, path: &Path) -> bool {
         !self.old.files.contains(&manifest::key(path))
             && self.removed().any(|other| {
@@ -244,13 +258,14 @@ impl<'a> Update<'a> {
         free.unwrap_or_default()
     }
 
-    /// Lists the files that neither bundle names. This reads the whole folder, so only a detailed report asks for it.
+    /// Lists the files that are in neither the old nor the new bundle. This walks the whole folder, so only `--verbose`
+    /// and `--json` use it.
     pub fn other_files(&self, plan: &Plan) -> Vec<PathBuf> {
         let mut known = BTreeSet::from_iter(Plan::RESERVED.map(PathBuf::from));
         known.extend(plan.entries().map(|(path, _)| path));
         for (path, existing) in &self.existing {
             known.insert(path.clone());
-            if let Action::SetAside(name) = &existing.action {
+            if let Action::RenameTo(name) = &existing.action {
                 known.insert(name.clone());
             }
         }
@@ -264,12 +279,17 @@ impl<'a> Update<'a> {
     }
 }
 
-/// `bundle` changes no folder of the user's, so it cannot put the files of a private folder into an open one.
-fn require_as_private(path: &Path, found: &Metadata, source: Option<Mode>) -> anyhow::Result<()> {
+/// Fails if the user's existing folder is open to more users than the included folder of the same name. `bundle` never
+/// changes the mode of a user's folder, so the copies would be exposed.
+fn require_no_wider_access(
+    path: &Path,
+    found: &Metadata,
+    source: Option<Mode>,
+) -> anyhow::Result<()> {
     if let (Some(source), Some(mode)) = (source, access::mode_of(found)) {
         ensure!(
             mode & !source & 0o011 == 0,
-            "its folder {} is yours, and lets in users whom the included one keeps out; give it the mode {source:o}",
+            "its folder {} is yours, and is open to more users than the included folder; give it the mode {source:o}",
             path.display()
         );
     }

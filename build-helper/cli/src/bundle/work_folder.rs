@@ -1,7 +1,7 @@
 //! The hidden folder in which an update is prepared.
 //!
-//! It lies inside the output folder, so that its files reach their places by a rename, even where that
-//! folder is a mount point or has a read-only parent. It never holds a file of the user's.
+//! It is inside the output folder, so that a rename can put its files in place even if the output folder is a mount
+//! point or has a read-only parent. It never contains a file of the user's.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -16,15 +16,18 @@ use crate::access;
 pub const NAME: &str = ".torch-link-guard-update";
 const LOCK: &str = "lock";
 
-/// Dropping it removes the folder, and the output folder too if this run created it in vain.
+/// The locked work folder. Dropping it removes the folder, and also the output folder if this run created that and left
+/// it empty.
 pub struct WorkFolder {
     path: PathBuf,
     /// The new bundle, in its final layout.
     pub new: PathBuf,
     /// The files that the update has replaced or removed, until it is complete.
     pub old: PathBuf,
-    /// The system releases it even after SIGKILL, which tells leftovers from a run in progress.
+    /// The lock that shows that a run is in progress. The system releases it even after SIGKILL, so leftovers are never
+    /// locked.
     lock: Option<File>,
+    /// The folders that this run created, outermost first.
     created: Vec<PathBuf>,
 }
 
@@ -56,7 +59,7 @@ impl WorkFolder {
 
     fn lock(&mut self) -> anyhow::Result<File> {
         let path = self.path.join(LOCK);
-        // A run that ends just now removes the lock file, so the one that was locked may be gone.
+        // Another run removes the lock file as it ends, so the file that was just locked may be gone. Try again then.
         for _ in 0..8 {
             ensure!(!self.path.is_symlink(), "it is a link");
             access::create_folders(&self.path, &mut self.created)?;
@@ -80,7 +83,7 @@ impl WorkFolder {
 }
 
 impl Drop for WorkFolder {
-    /// What cannot be removed now is removed by the next run.
+    /// Ignores errors, because the next run removes whatever is left.
     fn drop(&mut self) {
         if let Some(lock) = self.lock.take() {
             let _ = [&self.new, &self.old].map(fs::remove_dir_all);

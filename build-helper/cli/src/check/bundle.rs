@@ -1,4 +1,4 @@
-//! Holds a bundle's folder against its manifest.
+//! Compares the files in a bundle's folder with its manifest.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ use torch_link_guard_loader::{files, paths};
 use crate::bundle::digests;
 use crate::bundle::manifest::{self, Manifest};
 use crate::bundle::messages::{
-    FilesChanged, FilesLost, FilesUnreadable, NoDigests, UpdateUnfinished,
+    FilesChanged, FilesMissing, FilesUnreadable, NoDigests, UpdateUnfinished,
 };
 use crate::bundle::patch::{self, Patch};
 use crate::{access, parallel};
@@ -26,9 +26,9 @@ pub struct Bundle<'a> {
     pub manifest: Manifest,
 }
 
-enum Condition {
+enum FileState {
     Intact,
-    Lost,
+    Missing,
     /// The text says how the file differs.
     Changed(String),
     Unreadable(String),
@@ -45,8 +45,8 @@ impl<'a> Bundle<'a> {
         Ok(Self { folder, manifest })
     }
 
-    /// The bundle that wrote this file, if the file lies in its top.
-    pub fn around(file: &'a Path) -> Option<Self> {
+    /// Returns the bundle that this file belongs to, if the file is in the bundle's root folder.
+    pub fn containing(file: &'a Path) -> Option<Self> {
         let bundle = Self::open(paths::folder_of(file)).ok()?;
         let is_listed = bundle
             .manifest
@@ -55,7 +55,7 @@ impl<'a> Bundle<'a> {
         is_listed.then_some(bundle)
     }
 
-    /// The settings that the bundle was made with.
+    /// Returns the settings that the bundle was made with.
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let mut settings = Settings::default();
         if let Some(word) = &self.manifest.backend {
@@ -63,19 +63,22 @@ impl<'a> Bundle<'a> {
                 anyhow!("its manifest names the backend {word:?}, which this release does not know")
             };
             settings.backend = word.parse().map_err(unknown)?;
-            // `--backend cpu` was given once, and holds against a GPU that a variable names.
+            // The backend counts as a flag, so that a bundle made with `--backend cpu` stays valid if a variable names
+            // a GPU.
             settings.set_origin(&settings::BACKEND, Origin::Flag);
         }
         Ok(settings)
     }
 
+    /// Returns a problem if the manifest says that an update is unfinished.
     pub fn unfinished(&self) -> Option<Problems> {
         let mut problems = Problems::default();
         problems.add(Scope::Bundle, [UpdateUnfinished(self.folder.to_owned())]);
         self.manifest.unfinished.as_ref().map(|_| problems)
     }
 
-    /// The files that the bundle was made of. Where the manifest does not say, they are its programs.
+    /// Returns the files that were given to `bundle`. If the manifest is too old to list them, returns all the
+    /// programs.
     pub fn inputs(&self) -> Vec<PathBuf> {
         let paths = |names| self.paths(names);
         match self.manifest.inputs.is_empty() {
@@ -86,7 +89,7 @@ impl<'a> Bundle<'a> {
         }
     }
 
-    /// The models that are still there to be read.
+    /// Returns the bundle's models that exist and can be opened.
     pub fn models(&self) -> impl Iterator<Item = PathBuf> {
         self.paths(&self.manifest.models)
             .filter(|path| files::open(path).is_ok())
@@ -96,7 +99,7 @@ impl<'a> Bundle<'a> {
         names.iter().map(|name| self.folder.join(name))
     }
 
-    /// The names of all the files that the bundle needs.
+    /// Returns the names of all the files that the bundle needs.
     pub fn names(&self) -> BTreeSet<&String> {
         self.manifest
             .files
@@ -105,40 +108,46 @@ impl<'a> Bundle<'a> {
             .collect()
     }
 
-    /// Reads every file. No remembered digest is used, since a failing disk changes no date.
+    /// Compares every file with its digest in the manifest. Cached digests are not used, because a failing disk
+    /// corrupts a file without changing its timestamps.
     pub fn verify(&self) -> anyhow::Result<Problems> {
         if let Some(unfinished) = self.unfinished() {
             return Ok(unfinished);
         }
         let mut problems = Problems::default();
         let mut names = Vec::from_iter(self.names());
-        let size = |name: &String| self.folder.join(name).metadata().map_or(0, |own| own.len());
+        let size = |name: &String| {
+            self.folder
+                .join(name)
+                .metadata()
+                .map_or(0, |metadata| metadata.len())
+        };
         names.sort_by_cached_key(|name| Reverse(size(name)));
         let threads = std::thread::available_parallelism()
             .map_or(1, NonZero::get)
             .min(4);
         let mut all = parallel::map(&names, threads, |&name| {
-            Ok((name.clone(), self.condition(name)))
+            Ok((name.clone(), self.state(name)))
         })?;
         all.sort_by(|one, other| one.0.cmp(&other.0));
         let folders = self.manifest.folders.iter().flatten();
-        let mut lost = Vec::from_iter(
+        let mut missing = Vec::from_iter(
             folders
                 .filter(|name| !self.folder.join(name).exists())
                 .cloned(),
         );
         let (mut changed, mut unreadable) = (Vec::new(), Vec::new());
-        for (name, condition) in all {
-            match condition {
-                Condition::Intact => {}
-                Condition::Lost => lost.push(name),
-                Condition::Changed(how) => changed.push((name, how)),
-                Condition::Unreadable(cause) => unreadable.push((name, cause)),
+        for (name, state) in all {
+            match state {
+                FileState::Intact => {}
+                FileState::Missing => missing.push(name),
+                FileState::Changed(how) => changed.push((name, how)),
+                FileState::Unreadable(cause) => unreadable.push((name, cause)),
             }
         }
         problems.add(
             Scope::Process,
-            (!lost.is_empty()).then_some(FilesLost(lost)),
+            (!missing.is_empty()).then_some(FilesMissing(missing)),
         );
         problems.add(
             Scope::Process,
@@ -155,36 +164,39 @@ impl<'a> Bundle<'a> {
         Ok(problems)
     }
 
-    fn condition(&self, name: &str) -> Condition {
+    fn state(&self, name: &str) -> FileState {
         let (path, changed) = (self.folder.join(name), |how: &str| {
-            Condition::Changed(how.to_owned())
+            FileState::Changed(how.to_owned())
         });
         let metadata = match path.metadata() {
             Ok(metadata) => metadata,
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
-                return Condition::Lost;
+                return FileState::Missing;
             }
-            Err(error) => return Condition::Unreadable(error.to_string()),
+            Err(error) => return FileState::Unreadable(error.to_string()),
         };
         let is_input = self.manifest.inputs.contains(name);
-        if is_input && access::lacks_right_to_execute(&metadata) && needs_right_to_execute(&path) {
-            return changed("it is not executable, which `chmod +x` cures");
+        if is_input
+            && access::lacks_execute_permission(&metadata)
+            && needs_execute_permission(&path)
+        {
+            return changed("it is not executable; run `chmod +x` on it");
         }
         let Some(expected) = self.manifest.digests.get(name) else {
-            return Condition::Intact;
+            return FileState::Intact;
         };
         if let Some(target) = manifest::link_target(expected) {
             return match path.read_link() {
-                Ok(actual) if actual == target => Condition::Intact,
+                Ok(actual) if actual == target => FileState::Intact,
                 _ => changed(&format!("it is no longer a link to {}", target.display())),
             };
         }
         match digests::read(&path, &Patch::default()) {
-            Ok(actual) if actual == *expected => Condition::Intact,
+            Ok(actual) if actual == *expected => FileState::Intact,
             Ok(_) => changed("its bytes do not match the manifest's digest"),
-            Err(error) => Condition::Unreadable(error.to_string()),
+            Err(error) => FileState::Unreadable(error.to_string()),
         }
     }
 }
@@ -193,8 +205,8 @@ fn is_program(path: &Path) -> bool {
     Binary::open(path).is_ok_and(|binary| binary.kind == Kind::Executable)
 }
 
-fn needs_right_to_execute(path: &Path) -> bool {
+fn needs_execute_permission(path: &Path) -> bool {
     Binary::open(path).is_ok_and(|binary| {
-        binary.kind == Kind::Executable && patch::needs_right_to_execute(binary.platform.os)
+        binary.kind == Kind::Executable && patch::needs_execute_permission(binary.platform.os)
     })
 }

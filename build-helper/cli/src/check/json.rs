@@ -1,4 +1,4 @@
-//! `check --json`.
+//! The document that `check --json` prints.
 
 use std::path::Path;
 
@@ -12,7 +12,8 @@ use torch_link_guard_loader::process::{self, Cause, FoundBy, Object, Process, Ti
 use crate::failure::Failure;
 use crate::inspection::Inspection;
 
-const MOST_PLACES: usize = 256;
+/// The most searched folders that are listed for one missing library.
+const MAX_SEARCHED_FOLDERS: usize = 256;
 
 #[derive(Serialize)]
 pub struct Document {
@@ -28,7 +29,7 @@ pub struct File {
     path: String,
     ok: bool,
     #[serde(flatten)]
-    reading: Reading,
+    read_result: ReadResult,
     libraries: Vec<Library>,
     diagnostics: Vec<Diagnostic>,
     trial: TrialReport,
@@ -36,7 +37,7 @@ pub struct File {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Reading {
+enum ReadResult {
     Read { backend: Option<&'static str> },
     Failed { error: String },
 }
@@ -49,13 +50,13 @@ struct Library {
     found_by: Option<FoundBy>,
     on_demand: bool,
     needed_by: Option<String>,
-    /// Only for a library that was not loaded.
+    /// The folders that the loader searched. This is present only for a library that was not loaded.
     #[serde(skip_serializing_if = "Option::is_none")]
-    searched: Option<Vec<Place>>,
+    searched: Option<Vec<SearchedFolder>>,
 }
 
 #[derive(Serialize)]
-struct Place {
+struct SearchedFolder {
     rule: FoundBy,
     folder: String,
 }
@@ -74,7 +75,7 @@ impl File {
         Self {
             path: path.display().to_string(),
             ok: !has_errors(&inspection.diagnostics),
-            reading: Reading::Read {
+            read_result: ReadResult::Read {
                 backend: process.backend().map(|backend| backend.names().word),
             },
             libraries: loaded.chain(failed).collect(),
@@ -83,12 +84,12 @@ impl File {
         }
     }
 
-    /// Stands for a bundle none of whose inputs could be checked.
-    pub fn of_bundle(folder: &Path, diagnostics: Vec<Diagnostic>) -> Self {
+    /// Returns the entry for a bundle in which no input could be checked.
+    pub fn for_bundle(folder: &Path, diagnostics: Vec<Diagnostic>) -> Self {
         Self {
             path: folder.display().to_string(),
             ok: !has_errors(&diagnostics),
-            reading: Reading::Read { backend: None },
+            read_result: ReadResult::Read { backend: None },
             libraries: Vec::new(),
             diagnostics,
             trial: TrialReport::skipped(Trial::Off, "the bundle is damaged"),
@@ -99,7 +100,7 @@ impl File {
         Self {
             path: path.display().to_string(),
             ok: false,
-            reading: Reading::Failed {
+            read_result: ReadResult::Failed {
                 error: format!("{error:#}"),
             },
             libraries: Vec::new(),
@@ -129,8 +130,8 @@ impl Library {
             Cause::Missing { searched } => searched.as_slice(),
             Cause::Invalid { .. } => &[],
         };
-        let places = steps.iter().flat_map(|step| {
-            step.folders.iter().map(|folder| Place {
+        let searched = steps.iter().flat_map(|step| {
+            step.folders.iter().map(|folder| SearchedFolder {
                 rule: step.found_by,
                 folder: folder.display().to_string(),
             })
@@ -142,7 +143,7 @@ impl Library {
             found_by: None,
             on_demand: failure.timing != Timing::Start,
             needed_by: Some(process.objects[failure.requester].file_name()),
-            searched: Some(places.take(MOST_PLACES).collect()),
+            searched: Some(searched.take(MAX_SEARCHED_FOLDERS).collect()),
         }
     }
 }

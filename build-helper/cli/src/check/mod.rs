@@ -27,7 +27,7 @@ use crate::output::{self, Outcome, counted};
 use crate::target_folder;
 use crate::trial::Manner;
 
-/// One run of `check`, with its answers so far.
+/// One run of `check`, with its results so far.
 struct Run<'a> {
     arguments: &'a Check,
     flags: &'a Flags,
@@ -49,14 +49,14 @@ pub fn run(arguments: &Check, flags: &Flags, environment: &Environment) -> anyho
         plug_ins: Vec::new(),
         has_verdict: false,
     };
-    let inspector = run.inspector(run.overridden(Settings::default())?)?;
+    let inspector = run.inspector(run.with_overrides(Settings::default())?)?;
     let mut errors = Vec::new();
     for path in &arguments.files {
         let result = match path.is_dir() {
-            true => run.bundle(path, &inspector),
-            false => run.file(path, &inspector),
+            true => run.check_bundle(path, &inspector),
+            false => run.check_file(path, &inspector),
         };
-        // The other files still get their answer.
+        // One file that cannot be checked does not stop the others.
         if let Err(error) = result {
             run.worst = Outcome::CouldNotRun;
             failure::print_error(&error);
@@ -87,8 +87,9 @@ impl<'a> Run<'a> {
         Ok(inspector.for_target(target.map(|target| target.platform)))
     }
 
-    /// Applies the variables and the flags. Only they can ask for a trial, since a file's project may not be trusted.
-    fn overridden(&self, settings: Settings) -> anyhow::Result<Settings> {
+    /// Applies the variables and the flags. Only these can turn on a trial, which runs code, because the project that a
+    /// file belongs to may not be trusted.
+    fn with_overrides(&self, settings: Settings) -> anyhow::Result<Settings> {
         let mut settings = self
             .flags
             .apply(with_variables(settings, self.environment)?);
@@ -98,19 +99,19 @@ impl<'a> Run<'a> {
         Ok(settings)
     }
 
-    /// A file gets no trial unless the bundle around it `is_whole`.
+    /// Checks one binary. The trial is skipped if the binary is part of a bundle that is not intact.
     fn inspect(
         &mut self,
         path: &Path,
         inspector: &Inspector,
-        is_whole: bool,
+        is_intact: bool,
     ) -> anyhow::Result<Inspection> {
-        let manner = Manner {
+        let trial_options = Manner {
             earlier_plug_ins: &self.plug_ins,
             ..Manner::with_gpu()
         };
-        let mut inspection = inspector.file(path, is_whole.then_some(manner))?;
-        if !is_whole {
+        let mut inspection = inspector.file(path, is_intact.then_some(trial_options))?;
+        if !is_intact {
             inspection.trial =
                 TrialReport::skipped(inspector.settings.trial, "the bundle is damaged");
         }
@@ -118,19 +119,20 @@ impl<'a> Run<'a> {
         Ok(inspection)
     }
 
-    /// A file in a project's target folder gets that project's settings, and an input of a bundle gets its backend.
-    fn file(&mut self, path: &Path, general: &Inspector) -> anyhow::Result<()> {
-        let (real, mut own) = (files::real(path), None);
-        let around = Bundle::around(&real);
-        let settings = match &around {
+    /// Checks a file. In a project's target folder it gets that project's settings, and in a bundle that bundle's
+    /// backend.
+    fn check_file(&mut self, path: &Path, default_inspector: &Inspector) -> anyhow::Result<()> {
+        let (real, mut file_inspector) = (files::real(path), None);
+        let bundle = Bundle::containing(&real);
+        let settings = match &bundle {
             Some(bundle) => bundle.settings()?,
             None => target_folder::settings_for(path)?,
         };
         let inspector = match settings == Settings::default() {
-            true => general,
-            false => own.insert(self.inspector(self.overridden(settings)?)?),
+            true => default_inspector,
+            false => file_inspector.insert(self.inspector(self.with_overrides(settings)?)?),
         };
-        let unfinished = around.and_then(|bundle| bundle.unfinished());
+        let unfinished = bundle.and_then(|bundle| bundle.unfinished());
         let mut inspection = self.inspect(path, inspector, unfinished.is_none())?;
         if let Some(unfinished) = unfinished {
             inspection.diagnostics =
@@ -140,46 +142,50 @@ impl<'a> Run<'a> {
     }
 
     /// Checks a bundle's files, and then each input with the bundle's models and backend.
-    fn bundle(&mut self, folder: &Path, general: &Inspector) -> anyhow::Result<()> {
+    fn check_bundle(&mut self, folder: &Path, default_inspector: &Inspector) -> anyhow::Result<()> {
         let cannot_check = || format!("cannot check {}", folder.display());
         let bundle = Bundle::open(folder).with_context(cannot_check)?;
-        let of_bundle = policy::apply(&bundle.verify()?, &general.settings, &Stage::Inspection);
-        let is_whole = !has_errors(&of_bundle);
+        let bundle_diagnostics = policy::apply(
+            &bundle.verify()?,
+            &default_inspector.settings,
+            &Stage::Inspection,
+        );
+        let is_intact = !has_errors(&bundle_diagnostics);
         let inputs = Some(bundle.inputs()).filter(|_| bundle.manifest.unfinished.is_none());
         let inputs = inputs.unwrap_or_default();
         ensure!(
-            !inputs.is_empty() || !is_whole,
+            !inputs.is_empty() || !is_intact,
             "{}: it is a bundle without a program: name the files in it",
             cannot_check()
         );
         let mut inspector = self.inspector(Settings {
             models: bundle.models().collect(),
-            ..self.overridden(bundle.settings().with_context(cannot_check)?)?
+            ..self.with_overrides(bundle.settings().with_context(cannot_check)?)?
         })?;
         if !self.arguments.json {
-            output::print(&output::render(&of_bundle))?;
+            output::print(&output::render(&bundle_diagnostics))?;
         }
-        inspector.add_models(&general.models);
-        let (mut all, mut is_reported) = (of_bundle.clone(), false);
+        inspector.add_models(&default_inspector.models);
+        let (mut all, mut is_reported) = (bundle_diagnostics.clone(), false);
         for path in inputs {
-            match self.inspect(&path, &inspector, is_whole) {
+            match self.inspect(&path, &inspector, is_intact) {
                 Ok(inspection) => {
                     all.extend(inspection.diagnostics.iter().cloned());
-                    self.report(&path, inspection, &of_bundle)?;
+                    self.report(&path, inspection, &bundle_diagnostics)?;
                     is_reported = true;
                 }
                 // The damage to the bundle explains an input that cannot be read.
-                Err(_) if !is_whole => {}
+                Err(_) if !is_intact => {}
                 Err(error) => return Err(error),
             }
         }
-        self.worst = self.worst.max(output::outcome(&of_bundle));
+        self.worst = self.worst.max(output::outcome(&bundle_diagnostics));
         if self.arguments.json {
             self.files
-                .extend((!is_reported).then(|| json::File::of_bundle(folder, of_bundle)));
+                .extend((!is_reported).then(|| json::File::for_bundle(folder, bundle_diagnostics)));
             return Ok(());
         }
-        let digests = match of_bundle.is_empty() {
+        let digests = match bundle_diagnostics.is_empty() {
             true => format!(
                 ", {} as bundled",
                 counted(bundle.manifest.digests.len(), "file")
@@ -190,17 +196,18 @@ impl<'a> Run<'a> {
         output::print(&format!("{folder}: {verdict}{digests}\n"))
     }
 
-    /// What is wrong with the bundle around a file counts against that file, and is printed once, before all of them.
+    /// Prints or records the result for one file. In JSON, the file also gets the diagnostics of its bundle. In text,
+    /// those have been printed already, once for all its files.
     fn report(
         &mut self,
         path: &Path,
         mut inspection: Inspection,
-        of_bundle: &[Diagnostic],
+        bundle_diagnostics: &[Diagnostic],
     ) -> anyhow::Result<()> {
         self.worst = self.worst.max(output::outcome(&inspection.diagnostics));
         self.has_verdict = true;
         if self.arguments.json {
-            inspection.diagnostics.extend_from_slice(of_bundle);
+            inspection.diagnostics.extend_from_slice(bundle_diagnostics);
             self.files.push(json::File::new(path, inspection));
             return Ok(());
         }
@@ -208,7 +215,7 @@ impl<'a> Run<'a> {
             output::print(&tree::render(&inspection.program.process))?;
         }
         // No file of a damaged bundle is called ok.
-        match has_errors(of_bundle) && inspection.diagnostics.is_empty() {
+        match has_errors(bundle_diagnostics) && inspection.diagnostics.is_empty() {
             true => Ok(()),
             false => output::print(&render(path, &inspection)),
         }

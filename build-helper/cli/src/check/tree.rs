@@ -1,4 +1,4 @@
-//! `check --tree`: each library once, under the one that loads it.
+//! The tree that `check --tree` prints. Each library appears once, under the file that loads it.
 
 use std::fmt::Write;
 
@@ -7,7 +7,7 @@ use torch_link_guard_loader::process::{FoundBy, Link, Process, Resolution, Timin
 
 use crate::output::{self, BAD, FAINT};
 
-const DEEPEST_INDENT: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 pub fn render(process: &Process) -> String {
     let mut text = format!("{}\n", output::shown(&process.objects[0].path));
@@ -23,10 +23,10 @@ pub fn render(process: &Process) -> String {
     text + "\n"
 }
 
-/// A line, and the object to unfold below it with its indent.
+/// A line of the tree, with the index and the indent of the object whose libraries go below it.
 type Row = (String, Option<(usize, String)>);
 
-/// Last row first, ready for popping.
+/// Returns the rows for the libraries that `parent` needs, in reverse order so that they can be popped off a stack.
 fn rows(process: &Process, parent: usize, indent: &str, shown: &mut [bool]) -> Vec<Row> {
     let (mut labels, mut repeats) = (Vec::new(), 0);
     for link in &process.objects[parent].links {
@@ -38,7 +38,7 @@ fn rows(process: &Process, parent: usize, indent: &str, shown: &mut [bool]) -> V
             }
             Resolution::Loaded(index) => {
                 shown[index] = true;
-                labels.push((loaded(process, link, index), Some(index)));
+                labels.push((loaded_label(process, link, index), Some(index)));
             }
             Resolution::System => {
                 labels.push((format!("{} {FAINT}[system]{FAINT:#}", name(link)), None))
@@ -60,7 +60,7 @@ fn rows(process: &Process, parent: usize, indent: &str, shown: &mut [bool]) -> V
         } else {
             ("├── ", "│   ")
         };
-        let deeper = if indent.chars().count() < DEEPEST_INDENT * 4 {
+        let deeper = if indent.chars().count() < MAX_DEPTH * 4 {
             format!("{indent}{below}")
         } else {
             indent.to_owned()
@@ -77,7 +77,7 @@ fn name(link: &Link) -> String {
     printable(&link.name.to_string_lossy())
 }
 
-fn loaded(process: &Process, link: &Link, index: usize) -> String {
+fn loaded_label(process: &Process, link: &Link, index: usize) -> String {
     let object = &process.objects[index];
     let mut rule = process
         .platform

@@ -1,4 +1,4 @@
-//! `doctor --json`. A fact that is not known is null.
+//! The document that `doctor --json` prints. A fact that is not known is null.
 
 use std::borrow::Cow;
 
@@ -16,8 +16,8 @@ use torch_link_guard_loader::version::Version;
 pub(super) struct Document<'a> {
     schema: u32,
     diagnostics: &'a [Diagnostic],
-    libtorch: Option<Chosen<'a>>,
-    other_installs: Vec<AnyInstall<'a>>,
+    libtorch: Option<ChosenInstall<'a>>,
+    other_installs: Vec<InstallSummary<'a>>,
     cuda: Option<Library<'a>>,
     cudnn: Option<Library<'a>>,
     driver: Option<Driver<'a>>,
@@ -28,7 +28,7 @@ pub(super) struct Document<'a> {
 }
 
 #[derive(Serialize)]
-struct AnyInstall<'a> {
+struct InstallSummary<'a> {
     root: Cow<'a, str>,
     lib_dir: Cow<'a, str>,
     layout: &'a str,
@@ -43,9 +43,9 @@ struct AnyInstall<'a> {
 }
 
 #[derive(Serialize)]
-struct Chosen<'a> {
+struct ChosenInstall<'a> {
     #[serde(flatten)]
-    install: AnyInstall<'a>,
+    install: InstallSummary<'a>,
     chosen_by: &'a str,
     gpu_archs: Option<Vec<String>>,
     ptx_archs: Option<Vec<String>>,
@@ -95,7 +95,7 @@ pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Docume
         schema: 1,
         diagnostics: &report.diagnostics,
         libtorch: facts.install.as_ref().map(|install| chosen(facts, install)),
-        other_installs: others.iter().map(any_install).collect(),
+        other_installs: others.iter().map(install_summary).collect(),
         cuda: facts.cuda().map(library),
         cudnn: facts.cudnn().map(library),
         driver: driver.map(|driver| Driver {
@@ -123,8 +123,8 @@ fn text(version: &Option<Version>) -> Option<&str> {
     version.as_ref().map(Version::as_str)
 }
 
-fn any_install(libtorch: &Libtorch) -> AnyInstall<'_> {
-    AnyInstall {
+fn install_summary(libtorch: &Libtorch) -> InstallSummary<'_> {
+    InstallSummary {
         root: libtorch.root.to_string_lossy(),
         lib_dir: libtorch.lib_dir.to_string_lossy(),
         layout: libtorch.distribution(),
@@ -141,7 +141,7 @@ fn any_install(libtorch: &Libtorch) -> AnyInstall<'_> {
     }
 }
 
-fn chosen<'a>(facts: &Facts, install: &'a Install) -> Chosen<'a> {
+fn chosen<'a>(facts: &Facts, install: &'a Install) -> ChosenInstall<'a> {
     // A libtorch without a GPU backend is known to have no kernels.
     let list = |names: fn(&Kernels) -> Vec<String>| {
         install
@@ -150,8 +150,8 @@ fn chosen<'a>(facts: &Facts, install: &'a Install) -> Chosen<'a> {
             .map(names)
             .or(install.libtorch.backend.is_none().then(Vec::new))
     };
-    Chosen {
-        install: any_install(&install.libtorch),
+    ChosenInstall {
+        install: install_summary(&install.libtorch),
         chosen_by: install.libtorch.chosen_by,
         gpu_archs: list(Kernels::machine_code),
         ptx_archs: list(Kernels::ptx),

@@ -1,4 +1,4 @@
-//! `doctor`: will the libtorch that a build here would use work, here or on a named machine?
+//! `doctor`: checks that the libtorch for a build in this folder will work, on this machine or on a named one.
 
 mod json;
 mod page;
@@ -36,20 +36,22 @@ pub fn run(
     let (project, workspace, bad_manifests) = project::read(&folder, &config, &environment);
     config.apply(&mut environment);
 
-    // Cargo builds every selected package for every target, and the page has room for one: the first that would fail.
-    let (first, of_config) = (project::calling_package(&project), config.targets.clone());
-    let mut targets = arguments.target.map_or(of_config, |target| vec![target]);
+    // Cargo builds every selected package for every target. The page shows only one pair: the first that would fail.
+    let (first, configured_targets) = (project::calling_package(&project), config.targets.clone());
+    let mut targets = arguments
+        .target
+        .map_or(configured_targets, |target| vec![target]);
     targets.extend(targets.is_empty().then(Target::host));
-    let is_further = |member: &&Path| {
+    let is_other_selected = |member: &&Path| {
         let mut selected = project
             .packages
             .iter()
-            .filter(|own| own.is_selected && own.folder != first);
-        selected.any(|own| files::same_file(&own.folder, member))
+            .filter(|package| package.is_selected && package.folder != first);
+        selected.any(|package| files::same_file(&package.folder, member))
     };
-    let further = project::members_with_table(workspace.as_ref()).filter(is_further);
+    let other_members = project::members_with_table(workspace.as_ref()).filter(is_other_selected);
     let mut reports = Vec::new();
-    for package in [first].into_iter().chain(further) {
+    for package in [first].into_iter().chain(other_members) {
         for &target in &targets {
             reports.push((
                 target,
@@ -100,7 +102,7 @@ fn examine(
     settings.resolve_paths(package);
     let named_to_build = settings.models.clone();
     let mut settings = flags.apply(settings);
-    // As in a build, a model of the project's that is not here yet is only a warning.
+    // As in a build, it is only a warning if a model that the project names does not exist yet.
     let is_missing = |path: &mut PathBuf| {
         named_to_build.contains(path) && matches!(path.try_exists(), Ok(false))
     };

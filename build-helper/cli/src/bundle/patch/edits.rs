@@ -1,4 +1,4 @@
-//! A patch as data: what to write where.
+//! Describes a patch as a list of what to write at which offset.
 
 use std::ops::Range;
 
@@ -16,7 +16,7 @@ pub enum Content {
 pub struct Patch {
     /// What to write at which offset of the copy, in order.
     pub edits: Vec<(u64, Content)>,
-    /// The file has a signature that only `codesign` can renew.
+    /// Whether the patch invalidates a signature that only `codesign` can renew.
     pub breaks_signature: bool,
 }
 
@@ -30,7 +30,7 @@ impl Content {
 }
 
 impl Patch {
-    /// Of the copy, from that of its source.
+    /// Returns the size of the patched copy, given the size of its source.
     pub fn size_after(&self, size: u64) -> u64 {
         let ends = self
             .edits
@@ -44,7 +44,7 @@ impl Patch {
     }
 }
 
-/// Records one after the other, in the width and byte order that `context` gives.
+/// Serialises records one after another, in the word size and byte order that `context` gives.
 pub fn encode<T, C>(records: impl IntoIterator<Item = T>, context: C) -> anyhow::Result<Vec<u8>>
 where
     T: TryIntoCtx<C, Error: From<scroll::Error> + Into<anyhow::Error>>,

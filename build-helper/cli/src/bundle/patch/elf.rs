@@ -12,18 +12,18 @@ use torch_link_guard_loader::{libraries, paths};
 
 use super::edits::{Patch, encode};
 use super::elf_strings::{PlainName, names_library};
-use super::membership::{IsBundled, Role, bundled_leaf};
+use super::membership::{IsBundled, Role, bundled_file_name};
 use super::{elf_segment, elf_strings};
 
 pub fn patch(
     file: MappedFile,
     role: Role,
-    below: &str,
+    lib_dir: &str,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Patch> {
-    let wanted = match below {
+    let wanted = match lib_dir {
         "" => "$ORIGIN".to_owned(),
-        _ => format!("$ORIGIN/{below}:$ORIGIN"),
+        _ => format!("$ORIGIN/{lib_dir}:$ORIGIN"),
     };
     let (elf, mut patch) = (&Elf::parse(file)?, Patch::default());
     if !elf
@@ -36,20 +36,20 @@ pub fn patch(
     // A path ends in the plain name, so pointing further into the same string is enough.
     let plain = |index: u64| -> anyhow::Result<u64> {
         let path = elf.text(index)?;
-        let leaf = bundled_leaf(path, is_bundled).unwrap_or(path);
-        Ok(index + (path.len() - leaf.len()) as u64)
+        let file_name = bundled_file_name(path, is_bundled).unwrap_or(path);
+        Ok(index + (path.len() - file_name.len()) as u64)
     };
     let mut dynamic = with_plain_names(elf, &plain, &mut patch)?;
     let old = elf.value(DT_RUNPATH).or(elf.value(DT_RPATH));
     let is_rewritten = needs_new_search_path(elf, old, role, &wanted)?;
-    // These strings hold the build machine's paths.
-    let cut_short = elf
+    // The strings that are no longer used contain paths of the build machine, so erase them.
+    let replaced = elf
         .dynamic
         .iter()
         .zip(&dynamic)
         .filter(|(before, after)| before != after || is_rewritten && is_search_path(before));
-    let abandoned = Vec::from_iter(cut_short.map(|(before, _)| before.d_val));
-    let erased = elf_strings::unshared(elf, &abandoned, &plain)?;
+    let old_strings = Vec::from_iter(replaced.map(|(before, _)| before.d_val));
+    let erased = elf_strings::unused_prefixes(elf, &old_strings, &plain)?;
     erase(elf.strings_offset()?, &erased, &mut patch);
     if role == Role::TopLibrary {
         drop_absent_parts(elf, &mut dynamic, is_bundled);
@@ -90,14 +90,14 @@ fn erase(offset: u64, parts: &[Range<u64>], patch: &mut Patch) {
     }
 }
 
-/// The dynamic entries, with each path to a bundled library cut down to its name.
+/// Returns the dynamic entries, with each path to a bundled library shortened to its file name.
 fn with_plain_names(elf: &Elf, plain: PlainName, patch: &mut Patch) -> anyhow::Result<Vec<Dyn>> {
     let mut dynamic = elf.dynamic.clone();
     for entry in dynamic.iter_mut().filter(|entry| names_library(entry)) {
         entry.d_val = plain(entry.d_val)?;
     }
     if dynamic != elf.dynamic {
-        // The loader matches these against the needed names, and aborts if they differ.
+        // The loader compares the file names in the version requirements with `DT_NEEDED`, and aborts if they differ.
         let mut needs = needed_versions(elf)?;
         needs.dedup_by_key(|need| need.library_field);
         for need in needs {
@@ -108,11 +108,12 @@ fn with_plain_names(elf: &Elf, plain: PlainName, patch: &mut Patch) -> anyhow::R
     Ok(dynamic)
 }
 
-/// The table keeps its length, with further end marks.
+/// Removes the dependencies on parts of libtorch that are not bundled. `DT_NULL` entries pad the table to its old
+/// length.
 fn drop_absent_parts(elf: &Elf, dynamic: &mut Vec<Dyn>, is_bundled: IsBundled) {
     let is_absent = |name: &[u8]| {
         let stem = libraries::stem(&paths::name_from_bytes(name));
-        catalog::is_torch(&stem) && bundled_leaf(name, is_bundled).is_none()
+        catalog::is_torch(&stem) && bundled_file_name(name, is_bundled).is_none()
     };
     let length = dynamic.len();
     dynamic.retain(|entry| entry.d_tag != DT_NEEDED || !elf.text(entry.d_val).is_ok_and(is_absent));
@@ -140,8 +141,8 @@ fn needs_new_search_path(
         text.split(':').next(),
         Some("$ORIGIN" | "$ORIGIN/" | "$ORIGIN/.")
     );
-    let moves_along = text
+    let is_relocatable = text
         .split(':')
         .all(|entry| entry == "$ORIGIN" || entry.starts_with("$ORIGIN/"));
-    Ok(!(looks_beside_first && moves_along))
+    Ok(!(looks_beside_first && is_relocatable))
 }

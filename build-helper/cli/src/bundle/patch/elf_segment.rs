@@ -11,16 +11,17 @@ use torch_link_guard_loader::binary::elf::Elf;
 
 use super::edits::{Content, Patch, encode};
 
-/// Where something lies in the file and in memory.
+/// A range of bytes, with its offset in the file and its address in memory.
 #[derive(Clone, Copy)]
-struct Place {
+struct Region {
     offset: u64,
     address: u64,
     size: u64,
 }
 
-impl Place {
-    /// Writable, since the loader relocates the dynamic section in place.
+impl Region {
+    /// Returns a program header for this range. It is writable, because the loader relocates the dynamic section in
+    /// place.
     fn segment(self, kind: u32, alignment: u64) -> ProgramHeader {
         ProgramHeader {
             p_type: kind,
@@ -52,13 +53,13 @@ pub fn append(
 
     let alignments = elf.segments_of(PT_LOAD).map(|load| load.p_align);
     let alignment = alignments.fold(4096, u64::max);
-    let whole = free_place(elf, table_size + strings_size, alignment)
+    let whole = free_region(elf, table_size + strings_size, alignment)
         .ok_or(Error::Damaged("no free addresses"))?;
-    let table = Place {
+    let table = Region {
         size: table_size,
         ..whole
     };
-    let strings = Place {
+    let strings = Region {
         offset: whole.offset + table_size,
         address: whole.address + table_size,
         size: strings_size,
@@ -81,8 +82,8 @@ pub fn append(
     Ok(strings.offset)
 }
 
-/// Past the end of both the file and its image, at the same position within a page.
-fn free_place(elf: &Elf, size: u64, alignment: u64) -> Option<Place> {
+/// Finds a range past the end of both the file and its memory image, with the same offset within a page in both.
+fn free_region(elf: &Elf, size: u64, alignment: u64) -> Option<Region> {
     let end = elf.segments_of(PT_LOAD).try_fold(0, |end: u64, load| {
         Some(end.max(load.p_vaddr.checked_add(load.p_memsz)?))
     })?;
@@ -95,18 +96,19 @@ fn free_place(elf: &Elf, size: u64, alignment: u64) -> Option<Place> {
     } else {
         u32::MAX.into()
     };
-    (address.max(offset).checked_add(size)? <= limit).then_some(Place {
+    (address.max(offset).checked_add(size)? <= limit).then_some(Region {
         offset,
         address,
         size,
     })
 }
 
-/// The table cannot grow where it is, so a header that the loader does not need gives up its slot.
+/// Returns the program headers with `load` added. Their table cannot grow in place, so `load` replaces a header that
+/// the loader does not need.
 fn segments_with(
     elf: &Elf,
     load: ProgramHeader,
-    table: Place,
+    table: Region,
 ) -> anyhow::Result<Vec<ProgramHeader>> {
     let spare = spare_segment(elf)
         .context("it has no room for a search path; link it with -Wl,-rpath,'$ORIGIN'")?;
@@ -124,7 +126,7 @@ fn segments_with(
 }
 
 fn spare_segment(elf: &Elf) -> Option<usize> {
-    // The note that PT_GNU_PROPERTY points at as well is the one that nobody will miss.
+    // A PT_NOTE that covers the same bytes as PT_GNU_PROPERTY is redundant, so prefer it to other notes.
     let repeated = elf.segments_of(PT_GNU_PROPERTY).find_map(|property| {
         let range = (property.p_offset, property.p_filesz);
         elf.segments.iter().position(|segment| {
@@ -140,8 +142,14 @@ fn last(segments: &[ProgramHeader], kind: u32) -> Option<usize> {
     segments.iter().rposition(|segment| segment.p_type == kind)
 }
 
-/// The loader ignores sections, but debuggers, linkers and `strip` go by them.
-fn move_sections(elf: &Elf, table: Place, strings: Place, patch: &mut Patch) -> anyhow::Result<()> {
+/// Points the section headers at the new tables. The loader ignores sections, but debuggers, linkers and `strip` use
+/// them.
+fn move_sections(
+    elf: &Elf,
+    table: Region,
+    strings: Region,
+    patch: &mut Patch,
+) -> anyhow::Result<()> {
     let sections = elf.section_headers().unwrap_or_default();
     let Some(dynamic) = sections
         .iter()
@@ -149,8 +157,8 @@ fn move_sections(elf: &Elf, table: Place, strings: Place, patch: &mut Patch) -> 
     else {
         return Ok(());
     };
-    let of_strings = sections[dynamic].sh_link as usize;
-    for (index, place) in [(dynamic, table), (of_strings, strings)] {
+    let strings_index = sections[dynamic].sh_link as usize;
+    for (index, place) in [(dynamic, table), (strings_index, strings)] {
         let old = sections.get(index);
         let moved = SectionHeader {
             sh_addr: place.address,

@@ -1,6 +1,6 @@
-//! Who uses which part of an ELF file's string table.
+//! Finds the parts of an ELF file's string table that can be erased.
 //!
-//! Linkers store a string that is the tail of another only once, so a symbol `lib` can live inside
+//! If one string is a suffix of another, linkers store it only once. So the name of a symbol `lib` can be the end of
 //! the search path `/opt/lib`.
 
 use std::ops::Range;
@@ -19,19 +19,24 @@ pub fn names_library(entry: &Dyn) -> bool {
     matches!(entry.d_tag, DT_NEEDED | DT_FILTER | DT_AUXILIARY)
 }
 
-/// Returns the first bytes of each of these strings that nothing in the copy will use, with the NUL if it is free too.
-pub fn unshared(elf: &Elf, strings: &[u64], plain: PlainName) -> anyhow::Result<Vec<Range<u64>>> {
+/// Returns, for each of these strings, the leading bytes that nothing in the copy will use. The range includes the NUL
+/// if that is unused too.
+pub fn unused_prefixes(
+    elf: &Elf,
+    strings: &[u64],
+    plain: PlainName,
+) -> anyhow::Result<Vec<Range<u64>>> {
     let mut parts = Vec::new();
     for &index in strings.iter().filter(|&&index| index > 0) {
-        let is_a_tail = elf
+        let is_suffix = elf
             .file
             .array(elf.strings_offset()?.saturating_add(index - 1))?
             != [0];
-        if !is_a_tail {
+        if !is_suffix {
             parts.push(index..index + elf.text(index)?.len() as u64 + 1);
         }
     }
-    // Only a section header tells how many symbols there are.
+    // Only a section header gives the number of symbols.
     let sections = elf.section_headers().unwrap_or_default();
     let symbols = sections
         .iter()
@@ -39,10 +44,11 @@ pub fn unshared(elf: &Elf, strings: &[u64], plain: PlainName) -> anyhow::Result<
     let Some(symbols) = symbols.filter(|_| !parts.is_empty()) else {
         return Ok(Vec::new());
     };
-    // Parts that are no tails do not overlap, so an index can lie only in the last one that starts at or before it.
+    // Strings that are not suffixes never overlap, so an index can only be in the last part that starts at or before
+    // it.
     parts.sort_by_key(|part| part.start);
     parts.dedup();
-    let mut avoid = |used: u64| {
+    let mut mark_used = |used: u64| {
         let before = parts.partition_point(|part| part.start <= used);
         if let Some(part) = parts[..before].last_mut() {
             part.end = part.end.min(used);
@@ -52,20 +58,20 @@ pub fn unshared(elf: &Elf, strings: &[u64], plain: PlainName) -> anyhow::Result<
     elf.file.budget().spend(symbols.sh_size as usize)?;
     let count = symbols.sh_size as usize / Sym::size(elf.context.container);
     for symbol in elf.symbols_at(symbols.sh_offset)?.iter().take(count) {
-        avoid(symbol.st_name as u64);
+        mark_used(symbol.st_name as u64);
     }
     for need in needed_versions(elf)? {
-        avoid(plain(need.library)?);
-        avoid(need.name);
+        mark_used(plain(need.library)?);
+        mark_used(need.name);
     }
     for version in defined_versions(elf)? {
-        avoid(version.name);
+        mark_used(version.name);
     }
     for entry in &elf.dynamic {
         if names_library(entry) {
-            avoid(plain(entry.d_val)?);
+            mark_used(plain(entry.d_val)?);
         } else if matches!(entry.d_tag, DT_SONAME | DT_AUDIT | DT_DEPAUDIT | DT_CONFIG) {
-            avoid(entry.d_val);
+            mark_used(entry.d_val);
         }
     }
     Ok(parts)

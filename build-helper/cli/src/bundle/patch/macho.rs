@@ -12,23 +12,24 @@ use torch_link_guard_loader::binary::{Error, MappedFile};
 use torch_link_guard_loader::libraries;
 
 use super::edits::{Patch, encode};
-use super::membership::{IsBundled, bundled_leaf};
+use super::membership::{IsBundled, bundled_file_name};
 use super::signature;
 
 const LOADER_PATH: &[u8] = b"@loader_path";
 const RPATH: &[u8] = b"@rpath/";
 
-/// `own_name` becomes the install name of a library, which programs linked with it will ask for.
+/// Computes the patch for a Mach-O file. `own_name` becomes the install name of a library, which programs that link it
+/// will ask for.
 pub fn patch(
     file: &MappedFile,
     own_name: Option<&OsStr>,
-    below: &str,
+    lib_dir: &str,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Patch> {
     let mut patch = Patch::default();
     for slice in Slice::all(file)? {
         let old = slice.commands(file)?;
-        let new = rewritten(&old, own_name, below, is_bundled)?;
+        let new = rewritten(&old, own_name, lib_dir, is_bundled)?;
         if new.iter().eq(old.iter().map(|command| command.bytes)) {
             continue;
         }
@@ -37,7 +38,7 @@ pub fn patch(
         header.sizeofcmds = u32::try_from(body.len())?;
         let mut front = [encode([header], LE)?, body].concat();
         ensure!(
-            front.len() as u64 <= room(file, &slice)?,
+            front.len() as u64 <= contents_offset(file, &slice)?,
             "it has no room for longer load commands; link it with -Wl,-headerpad_max_install_names"
         );
         // Shorter commands must not leave the end of the old ones behind.
@@ -51,7 +52,7 @@ pub fn patch(
 fn rewritten(
     old: &[Command],
     own_name: Option<&OsStr>,
-    below: &str,
+    lib_dir: &str,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Vec<Vec<u8>>> {
     let (mut commands, mut has_rpath, mut needs_rpath) = (Vec::new(), false, false);
@@ -74,12 +75,12 @@ fn rewritten(
             _ if command.need_kind().is_some() => {
                 let path = command.path()?;
                 let is_system = libraries::is_in_dyld_cache(&String::from_utf8_lossy(path));
-                let leaf = bundled_leaf(path, is_bundled).filter(|_| !is_system);
-                if let Some(leaf) = leaf
-                    .filter(|leaf| !below.is_empty() || path != [LOADER_PATH, b"/", leaf].concat())
-                {
-                    replacement = (path != [RPATH, leaf].concat())
-                        .then(|| renamed(command, leaf))
+                let file_name = bundled_file_name(path, is_bundled).filter(|_| !is_system);
+                if let Some(file_name) = file_name.filter(|file_name| {
+                    !lib_dir.is_empty() || path != [LOADER_PATH, b"/", file_name].concat()
+                }) {
+                    replacement = (path != [RPATH, file_name].concat())
+                        .then(|| renamed(command, file_name))
                         .transpose()?;
                     needs_rpath = true;
                 }
@@ -89,22 +90,23 @@ fn rewritten(
         commands.push(replacement.unwrap_or_else(|| command.bytes.to_vec()));
     }
     let beside = (!has_rpath).then(|| LOADER_PATH.to_vec());
-    let below = (!below.is_empty()).then(|| [LOADER_PATH, b"/", below.as_bytes()].concat());
-    for folder in below.into_iter().chain(beside).filter(|_| needs_rpath) {
+    let lib_dir = (!lib_dir.is_empty()).then(|| [LOADER_PATH, b"/", lib_dir.as_bytes()].concat());
+    for folder in lib_dir.into_iter().chain(beside).filter(|_| needs_rpath) {
         let text_offset = SIZEOF_RPATH_COMMAND as u32;
         commands.push(with_text(LC_RPATH, &text_offset.to_le_bytes(), &folder)?);
     }
     Ok(commands)
 }
 
-/// The same command, with `@rpath/leaf` for its library.
-fn renamed(command: Command, leaf: &[u8]) -> anyhow::Result<Vec<u8>> {
+/// Returns a copy of a load command whose library path is `@rpath/` followed by `file_name`.
+fn renamed(command: Command, file_name: &[u8]) -> anyhow::Result<Vec<u8>> {
     let name_offset = command.fields::<DylibCommand>()?.dylib.name as usize;
     let fields = command.bytes.get(SIZEOF_LOAD_COMMAND..name_offset);
     let fields = fields.ok_or(Error::Damaged("a misplaced name"))?;
-    with_text(command.kind, fields, &[RPATH, leaf].concat())
+    with_text(command.kind, fields, &[RPATH, file_name].concat())
 }
 
+/// Builds a load command that ends in a string, padded to a multiple of 8 bytes.
 fn with_text(kind: u32, fields: &[u8], text: &[u8]) -> anyhow::Result<Vec<u8>> {
     let size = (SIZEOF_LOAD_COMMAND + fields.len() + text.len() + 1).next_multiple_of(8);
     let mut bytes = [
@@ -118,8 +120,8 @@ fn with_text(kind: u32, fields: &[u8], text: &[u8]) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Where the first contents start, and the padding after the load commands ends.
-fn room(file: &MappedFile, slice: &Slice) -> anyhow::Result<u64> {
+/// Returns the offset of the first section or segment contents. The header and the load commands must end before it.
+fn contents_offset(file: &MappedFile, slice: &Slice) -> anyhow::Result<u64> {
     let mut starts: Vec<u64> = slice
         .sections(file)?
         .iter()

@@ -1,10 +1,10 @@
-//! What a patch must know of the bundle around its file.
+//! What a patch needs to know about the bundle: the role of its file, and which other files are bundled.
 
 use std::ffi::OsStr;
 
 use torch_link_guard_loader::paths;
 
-/// A file that plays several roles takes the last of them.
+/// Why a file is in the bundle. A file with several roles takes the one that is listed last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Data,
@@ -12,16 +12,16 @@ pub enum Role {
     /// libtorch's empty top library, which must not bring in parts that the bundle lacks.
     TopLibrary,
     Library,
-    /// It needs other bundled libraries, and inherits no search path that leads to them.
-    StrandedLibrary,
+    /// A library that needs other bundled libraries, but inherits no search path that leads to them.
+    LibraryWithoutSearchPath,
     Input,
 }
 
-/// Tells whether the bundle has a file of this name.
+/// A function that returns whether the bundle has a file of this name.
 pub type IsBundled<'a> = &'a dyn Fn(&OsStr) -> bool;
 
-/// The last part of a path in a binary, if the bundle has a file of that name.
-pub fn bundled_leaf<'a>(path: &'a [u8], is_bundled: IsBundled) -> Option<&'a [u8]> {
-    let leaf = path.rsplit(|&byte| byte == b'/').next()?;
-    is_bundled(&paths::name_from_bytes(leaf)).then_some(leaf)
+/// Returns the file name of a path that is stored in a binary, if the bundle has a file of that name.
+pub fn bundled_file_name<'a>(path: &'a [u8], is_bundled: IsBundled) -> Option<&'a [u8]> {
+    let file_name = path.rsplit(|&byte| byte == b'/').next()?;
+    is_bundled(&paths::name_from_bytes(file_name)).then_some(file_name)
 }

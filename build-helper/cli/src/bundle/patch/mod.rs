@@ -1,6 +1,7 @@
-//! The changes that make a copy look for its libraries beside itself.
+//! Computes the patches that make a copy look for its libraries inside the bundle.
 //!
-//! They are worked out from the source before anything is written, so a dry run meets every refusal.
+//! Patches are computed from the sources before anything is written, so a dry run also finds every file that cannot be
+//! patched.
 
 mod edits;
 mod elf;
@@ -19,14 +20,14 @@ pub use membership::Role;
 use torch_link_guard_loader::binary::{Budget, MappedFile};
 use torch_link_guard_loader::platform::Os;
 
-/// The patch for the file at `source`, which the bundle will call `name`. `below` leads from its
-/// folder to the libraries, and is empty where they lie beside it.
-pub fn work_out(
+/// Computes the patch for the file at `source`, which the bundle will call `name`. `lib_dir` is the path from the
+/// file's folder to the libraries, and is empty if they are beside it.
+pub fn compute(
     os: Os,
     source: &Path,
     name: &OsStr,
     role: Role,
-    below: &str,
+    lib_dir: &str,
     is_bundled: IsBundled,
 ) -> anyhow::Result<Patch> {
     if role <= Role::Model {
@@ -34,24 +35,25 @@ pub fn work_out(
     }
     let file = MappedFile::open(source, &Budget::default())?;
     match os {
-        Os::Linux => elf::patch(file, role, below, is_bundled),
+        Os::Linux => elf::patch(file, role, lib_dir, is_bundled),
         Os::Macos => macho::patch(
             &file,
             (role == Role::Input).then_some(name),
-            below,
+            lib_dir,
             is_bundled,
         ),
-        // The program's own folder is searched first already.
+        // Windows already searches the program's own folder first.
         Os::Windows => Ok(Patch::default()),
     }
 }
 
-/// Whether the search path of a library that is reached through a symbolic link starts at that link. dyld starts at the real file.
+/// Returns whether a library that is loaded through a symbolic link resolves its search path from the link's folder.
+/// dyld uses the folder of the real file instead.
 pub fn search_starts_at_link(os: Os) -> bool {
     os != Os::Macos
 }
 
-/// Whether a program starts only if its file has the right to execute.
-pub fn needs_right_to_execute(os: Os) -> bool {
+/// Returns whether a program needs the execute permission in order to start.
+pub fn needs_execute_permission(os: Os) -> bool {
     os != Os::Windows
 }

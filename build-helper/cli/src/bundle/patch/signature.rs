@@ -1,4 +1,4 @@
-//! Keeps an ad-hoc code signature valid. Apple silicon kills a process whose pages do not match theirs.
+//! Keeps an ad-hoc code signature valid. Apple silicon kills a process whose pages do not match the signature's hashes.
 
 use goblin::mach::load_command::{LC_CODE_SIGNATURE, LinkeditDataCommand};
 use sha2::{Digest, Sha256, Sha384};
@@ -11,10 +11,10 @@ use super::edits::Patch;
 const CSMAGIC_EMBEDDED_SIGNATURE: u32 = 0xfade_0cc0;
 const CSMAGIC_CODEDIRECTORY: u32 = 0xfade_0c02;
 const CS_ADHOC: u32 = 2;
-/// More parts than any real signature has.
-const MOST_BLOBS: u32 = 64;
+/// A limit on the number of blobs, which is higher than in any real signature.
+const MAX_BLOBS: u32 = 64;
 
-/// Hashes the pages again that `front` overwrites at the start of `slice`.
+/// Recomputes the hashes of the pages that `front` overwrites at the start of `slice`.
 pub fn refresh(file: &MappedFile, slice: &Slice, front: &[u8], patch: &mut Patch) -> Result<()> {
     let commands = slice.commands(file)?;
     let Some(command) = commands
@@ -24,13 +24,13 @@ pub fn refresh(file: &MappedFile, slice: &Slice, front: &[u8], patch: &mut Patch
         return Ok(());
     };
     let start = slice.offset(command.fields::<LinkeditDataCommand>()?.dataoff);
-    let count = word(file, start + 8)?;
-    if word(file, start)? != CSMAGIC_EMBEDDED_SIGNATURE || count > MOST_BLOBS {
+    let count = read_u32(file, start + 8)?;
+    if read_u32(file, start)? != CSMAGIC_EMBEDDED_SIGNATURE || count > MAX_BLOBS {
         return Err(Error::Damaged("a bad code signature"));
     }
     for index in 0..u64::from(count) {
-        let blob = start + u64::from(word(file, start + 16 + 8 * index)?);
-        if word(file, blob)? == CSMAGIC_CODEDIRECTORY {
+        let blob = start + u64::from(read_u32(file, start + 16 + 8 * index)?);
+        if read_u32(file, blob)? == CSMAGIC_CODEDIRECTORY {
             let is_refreshed = refresh_directory(file, slice, blob, front, patch)?;
             patch.breaks_signature |= !is_refreshed;
         }
@@ -38,7 +38,8 @@ pub fn refresh(file: &MappedFile, slice: &Slice, front: &[u8], patch: &mut Patch
     Ok(())
 }
 
-/// False if a certificate vouches for the old hashes, or if they are of a kind that is not made here.
+/// Updates the hashes in one code directory. Returns false if they are signed with a certificate, or if their hash type
+/// or page size is not supported here.
 fn refresh_directory(
     file: &MappedFile,
     slice: &Slice,
@@ -46,7 +47,7 @@ fn refresh_directory(
     front: &[u8],
     patch: &mut Patch,
 ) -> Result<bool> {
-    let field = |offset: u64| word(file, at + offset);
+    let field = |offset: u64| read_u32(file, at + offset);
     let (flags, hashes, pages, limit) = (
         field(12)?,
         at + u64::from(field(16)?),
@@ -79,6 +80,6 @@ fn refresh_directory(
     Ok(true)
 }
 
-fn word(file: &MappedFile, offset: u64) -> Result<u32> {
+fn read_u32(file: &MappedFile, offset: u64) -> Result<u32> {
     file.parse(offset, scroll::BE)
 }

@@ -12,17 +12,18 @@ use crate::access;
 use crate::bundle::patch::Role;
 
 impl Plan {
-    /// Copies a file as it is, or a folder with all that it holds. Links are followed, since their targets stay behind.
-    pub fn add_data(&mut self, source: &Path, top: &Path) -> anyhow::Result<()> {
+    /// Adds a file, or a folder with all its contents, at the path `destination` in the bundle. Symbolic links are
+    /// followed, because their targets would not be shipped.
+    pub fn add_data(&mut self, source: &Path, destination: &Path) -> anyhow::Result<()> {
         for entry in WalkDir::new(source).follow_links(true).sort_by_file_name() {
             let entry = entry.map_err(|error| match (error.path(), error.io_error()) {
                 (Some(path), Some(cause)) => anyhow!("cannot read {}: {cause}", path.display()),
-                _ => anyhow!("{} holds a loop of links: {error}", source.display()),
+                _ => anyhow!("{} contains a loop of links: {error}", source.display()),
             })?;
             let below = entry.path().strip_prefix(source)?;
-            let path = PathBuf::from_iter(top.iter().chain(below));
+            let path = PathBuf::from_iter(destination.iter().chain(below));
             if entry.file_type().is_dir() {
-                // The owner needs these rights for the next update.
+                // The owner needs these permissions for the next update.
                 let mode = access::mode_of(&entry.path().metadata()?).map(|mode| mode | 0o700);
                 let real = files::real(entry.path());
                 let (other, _) = self
@@ -37,25 +38,26 @@ impl Plan {
                     real.display()
                 );
             } else {
-                let group = (path != top).then_some(top);
-                self.add_plain(path, entry.path(), Role::Data, group)?;
+                let group = (path != destination).then_some(destination);
+                self.add_unpatched(path, entry.path(), Role::Data, group)?;
             }
         }
         Ok(())
     }
 
-    /// Copies a model to the bundle's top, unless it is among the data already.
+    /// Adds a model to the bundle's root folder, unless it is already included as data.
     pub fn add_model(&mut self, model: &Path) -> anyhow::Result<()> {
         let (name, file) = (paths::name_of(model), files::real(model));
-        let is_it = |own: &&mut Member| own.source == file && own.path.ends_with(name);
-        match self.members.iter_mut().find(is_it) {
+        let is_same_model =
+            |member: &&mut Member| member.source == file && member.path.ends_with(name);
+        match self.members.iter_mut().find(is_same_model) {
             Some(member) => member.role = member.role.max(Role::Model),
-            None => self.add_plain(name.into(), model, Role::Model, None)?,
+            None => self.add_unpatched(name.into(), model, Role::Model, None)?,
         }
         Ok(())
     }
 
-    fn add_plain(
+    fn add_unpatched(
         &mut self,
         path: PathBuf,
         file: &Path,
@@ -67,11 +69,17 @@ impl Plan {
             timing: Timing::OnDemand,
             role,
         };
-        let binary = self.by_name.get(&self.key(paths::name_of(&path)));
+        let binary = self.by_name.get(&self.name_key(paths::name_of(&path)));
         let is_bundled = binary
             .map(|&index| &self.members[index])
-            .is_some_and(|own| own.source == source.file && own.path.parent() == path.parent());
-        if !is_bundled && self.plain.insert((path.clone(), source.file.to_owned())) {
+            .is_some_and(|member| {
+                member.source == source.file && member.path.parent() == path.parent()
+            });
+        if !is_bundled
+            && self
+                .unpatched
+                .insert((path.clone(), source.file.to_owned()))
+        {
             self.members.push(Member {
                 group: group.map(Path::to_owned),
                 ..Member::new(path, source)?

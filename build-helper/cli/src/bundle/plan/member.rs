@@ -14,23 +14,24 @@ use crate::bundle::patch::{Patch, Role};
 
 /// One real file of the bundle.
 pub struct Member {
-    /// From the bundle's top.
+    /// The file's path, relative to the bundle's root folder.
     pub path: PathBuf,
-    /// Further names that it is asked for by, in the same folder.
+    /// The other names under which the file is loaded. Each becomes a symbolic link in the same folder.
     pub aliases: Vec<OsString>,
     pub source: PathBuf,
-    /// Tells whether the source is still the file that `patch` was worked out for.
+    /// The source's stamp at the time of planning. If it changes, `patch` may no longer fit the file.
     pub stamp: Option<String>,
     pub size: u64,
     pub mode: Option<Mode>,
     pub is_program: bool,
     pub timing: Timing,
     pub role: Role,
-    /// The folder of data that it belongs to.
+    /// The folder of data that the file belongs to, if any.
     pub group: Option<PathBuf>,
     pub patch: Patch,
 }
 
+/// A file to add to the plan, with when and why it is needed.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     pub file: &'a Path,
@@ -38,7 +39,7 @@ pub struct Source<'a> {
     pub role: Role,
 }
 
-/// What a path in the bundle stands for.
+/// What is at a path in the bundle: a real file, or a symbolic link with its target.
 pub enum Entry<'a> {
     File(&'a Member),
     Link(&'a Path),

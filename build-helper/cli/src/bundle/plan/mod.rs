@@ -1,4 +1,4 @@
-//! Which files go into the bundle, under which names, and with which changes.
+//! Decides which files go into the bundle, under which names, and with which patches.
 
 mod data;
 mod member;
@@ -21,24 +21,24 @@ use super::{manifest, work_folder};
 use crate::access::Mode;
 
 pub struct Plan {
-    /// The inputs come first.
+    /// The bundle's files, starting with the inputs.
     pub members: Vec<Member>,
-    /// Empty for a flat bundle.
+    /// The subfolder for libraries. It is empty for a flat bundle.
     pub lib_dir: PathBuf,
     pub os: Os,
-    /// The binaries.
+    /// Maps each name of a binary to its index in `members`.
     by_name: HashMap<OsString, usize>,
-    /// The place and the source of each other file.
-    plain: HashSet<(PathBuf, PathBuf)>,
+    /// The path in the bundle and the source of each model and data file.
+    unpatched: HashSet<(PathBuf, PathBuf)>,
     /// The folders that are copied, each with its source and its mode.
     copied_folders: BTreeMap<PathBuf, (PathBuf, Option<Mode>)>,
 }
 
 impl Plan {
-    /// The names in a bundle's top that `bundle` needs for itself.
+    /// The names in a bundle's root folder that `bundle` needs for itself.
     pub const RESERVED: [&str; 2] = [manifest::NAME, work_folder::NAME];
 
-    /// It has the programs with their libraries, and is whole after [`finish`](Self::finish).
+    /// Starts a plan with the programs and their libraries. Call [`finish`](Self::finish) after adding everything else.
     pub fn new(processes: &[&Process], lib_dir: PathBuf) -> anyhow::Result<Self> {
         let os = common_system(processes)?;
         ensure!(
@@ -50,7 +50,7 @@ impl Plan {
             lib_dir,
             os,
             by_name: HashMap::new(),
-            plain: HashSet::new(),
+            unpatched: HashSet::new(),
             copied_folders: BTreeMap::new(),
         };
         for input in processes.iter().map(|process| &process.objects[0]) {
@@ -61,8 +61,8 @@ impl Plan {
             };
             let member = plan.add_binary(paths::name_of(&input.path), source)?;
             member.is_program = input.kind == Kind::Executable;
-            // A program that has come through a zip file gets that right back, for all who may read it.
-            if member.is_program && patch::needs_right_to_execute(os) {
+            // A zip file drops the execute permission. Restore it for everyone who may read the program.
+            if member.is_program && patch::needs_execute_permission(os) {
                 let lacking = member.mode.filter(|mode| mode & 0o111 == 0);
                 member.mode = lacking
                     .map(|mode| mode | (mode & 0o444) >> 2)
@@ -75,22 +75,23 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Checks that no two files have the same path, and computes each file's patch.
     pub fn finish(&mut self) -> anyhow::Result<()> {
         self.require_distinct_paths()?;
         for index in 0..self.members.len() {
             let member = &self.members[index];
-            let is_bundled = |name: &OsStr| self.by_name.contains_key(&self.key(name));
-            let below = match member.role {
+            let is_bundled = |name: &OsStr| self.by_name.contains_key(&self.name_key(name));
+            let lib_dir = match member.role {
                 Role::Input => manifest::key(&self.lib_dir),
                 _ => String::new(),
             };
             let name = paths::name_of(&member.path);
-            let patch = patch::work_out(
+            let patch = patch::compute(
                 self.os,
                 &member.source,
                 name,
                 member.role,
-                &below,
+                &lib_dir,
                 &is_bundled,
             );
             self.members[index].patch = patch
@@ -113,7 +114,7 @@ impl Plan {
                 "the name of {} is not UTF-8, so the manifest cannot list it; rename it",
                 source.display()
             );
-            if let Some(other) = owners.insert(self.key(path.as_os_str()), source) {
+            if let Some(other) = owners.insert(self.name_key(path.as_os_str()), source) {
                 bail!(
                     "two different files would both be named {}: {} and {}",
                     path.display(),
@@ -123,7 +124,7 @@ impl Plan {
             }
         }
         for folder in self.folders().keys() {
-            if let Some(file) = owners.get(&self.key(folder.as_os_str())) {
+            if let Some(file) = owners.get(&self.name_key(folder.as_os_str())) {
                 bail!(
                     "{} cannot be both a folder and the copy of {}",
                     folder.display(),
@@ -134,7 +135,7 @@ impl Plan {
         Ok(())
     }
 
-    /// Every path in the bundle but the manifest's.
+    /// Lists every file and link in the bundle, except the manifest.
     pub fn entries(&self) -> impl Iterator<Item = (PathBuf, Entry<'_>)> {
         self.members.iter().flat_map(|member| {
             let target = Path::new(paths::name_of(&member.path));
@@ -145,15 +146,16 @@ impl Plan {
         })
     }
 
-    /// Lists each path after those that it may need: a library after the libraries that it loads, and the programs last.
-    pub fn entries_in_order_of_arrival(&self) -> impl Iterator<Item = PathBuf> {
+    /// Lists the paths in the order in which to put them in place: each library after those that it loads, and the
+    /// programs last.
+    pub fn paths_in_install_order(&self) -> impl Iterator<Item = PathBuf> {
         let mut members = Vec::from_iter(self.members.iter().rev());
         members.sort_by_key(|member| (member.is_program, member.role == Role::Input));
         let paths = members.into_iter();
         paths.flat_map(|member| [member.path.clone()].into_iter().chain(member.links()))
     }
 
-    /// Every folder below the bundle's top, outermost first. A copied one has its source's mode.
+    /// Returns every folder inside the bundle, outermost first. A copied folder has the mode of its source.
     pub fn folders(&self) -> BTreeMap<PathBuf, Option<Mode>> {
         let paths = self.members.iter().map(|member| &member.path);
         let parents = paths
@@ -180,7 +182,8 @@ impl Plan {
             .any(|name| libraries::stem(name) == stem)
     }
 
-    /// `in_model` is the index of a library that lies within a model's file.
+    /// Adds the libraries that a process loads. `in_model` is the index of one to skip, because it is stored inside a
+    /// model's file.
     pub fn add_libraries(
         &mut self,
         process: &Process,
@@ -191,21 +194,23 @@ impl Plan {
             let links = shipping::carried_links(process, requester);
             for (link, index) in links.filter(|&(_, index)| Some(index) != in_model) {
                 let library = &process.objects[index];
-                // What is opened later inherits the program's search path, and a host program is not ours to patch.
-                let is_stranded = has_host_program
+                // A library that is opened later inherits only the program's search path. If the input is a plug-in,
+                // that program is not in the bundle and cannot be patched.
+                let lacks_search_path = has_host_program
                     && library.timing != Timing::Start
                     && shipping::carried_links(process, index).next().is_some();
                 let source = Source {
                     file: &library.file,
                     timing: library.timing,
-                    role: if is_stranded {
-                        Role::StrandedLibrary
+                    role: if lacks_search_path {
+                        Role::LibraryWithoutSearchPath
                     } else {
                         Role::Library
                     },
                 };
                 self.add_binary(paths::name_of(link.name.as_ref()), source)?;
-                // cuDNN falls back from its exact release to this name, and its release is read through it.
+                // cuDNN falls back to the soname if the name with its exact release is missing. Its release is also
+                // read through the soname.
                 if let Some(soname) = library.linkage.soname.as_ref().filter(|_| link.opened) {
                     self.add_binary(paths::name_of(soname.as_ref()), source)?;
                 }
@@ -215,7 +220,7 @@ impl Plan {
     }
 
     pub fn add_binary(&mut self, name: &OsStr, source: Source) -> anyhow::Result<&mut Member> {
-        let (key, file) = (self.key(name), source.file);
+        let (key, file) = (self.name_key(name), source.file);
         ensure!(
             Path::new(name).file_name() == Some(name),
             "{} cannot be bundled under the name {}",
@@ -236,22 +241,23 @@ impl Plan {
                 taken
             }
             None => {
-                // Windows has no links that survive shipping, and loads a DLL once for each name anyway.
-                let twin = self
+                // A second name for a file becomes a link, except on Windows. Links do not survive shipping there, and
+                // a DLL is loaded once for each name anyway.
+                let same_source = self
                     .members
                     .iter()
                     .position(|member| files::same_file(&member.source, file));
-                let twin = twin.filter(|_| self.os.conventions().has_symbolic_links);
+                let same_source = same_source.filter(|_| self.os.conventions().has_symbolic_links);
                 let folder = if source.role == Role::Input {
                     Path::new("")
                 } else {
                     &self.lib_dir
                 };
-                match twin {
-                    Some(twin) => self.members[twin].aliases.push(name.to_owned()),
+                match same_source {
+                    Some(same_source) => self.members[same_source].aliases.push(name.to_owned()),
                     None => self.members.push(Member::new(folder.join(name), source)?),
                 }
-                twin.unwrap_or(self.members.len() - 1)
+                same_source.unwrap_or(self.members.len() - 1)
             }
         };
         self.by_name.insert(key, index);
@@ -263,7 +269,8 @@ impl Plan {
         Ok(member)
     }
 
-    fn key(&self, name: &OsStr) -> OsString {
+    /// Returns a name in the form in which the target's file system compares it.
+    fn name_key(&self, name: &OsStr) -> OsString {
         if !self.os.conventions().file_system_ignores_case {
             name.to_owned()
         } else {
@@ -293,7 +300,7 @@ fn common_system(processes: &[&Process]) -> anyhow::Result<Os> {
     Ok(first.platform.os)
 }
 
-/// Compares every byte, since one of the two files will stand in for the other.
+/// Compares every byte, because only one of the two files will be bundled.
 fn is_identical(one: &Path, other: &Path) -> io::Result<bool> {
     if files::same_file(one, other) {
         return Ok(true);

@@ -1,4 +1,4 @@
-//! `bundle --json`.
+//! The document that `bundle --json` prints.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::bundle::patch::Role;
 use crate::bundle::plan::Plan;
 use crate::bundle::update::{Action, Origin, Update};
 
-/// `planned` is None where an input is broken.
+/// Builds the document. `planned` is None if an input has errors, since no plan is made then.
 pub fn document(
     out: &Path,
     diagnostics: &[Diagnostic],
@@ -52,13 +52,14 @@ pub fn document(
         "diagnostics": diagnostics,
         "contents": Vec::from_iter(members),
         "removed": Vec::from_iter(removed.map(|path| key(path))),
-        "yours": Vec::from_iter(planned.iter().flat_map(|(plan, _, update)| yours(plan, update))),
+        "yours": Vec::from_iter(planned.iter().flat_map(|(plan, _, update)| users_files(plan, update))),
         "trials": trials,
         "needs": planned.map(|(_, requirements, _)| needs(requirements)),
     })
 }
 
-fn yours(plan: &Plan, update: &Update) -> Vec<Value> {
+/// Lists the user's files in the output folder, with the former name of any that was renamed.
+fn users_files(plan: &Plan, update: &Update) -> Vec<Value> {
     let mut all = BTreeMap::from_iter(
         update
             .other_files(plan)
@@ -68,7 +69,7 @@ fn yours(plan: &Plan, update: &Update) -> Vec<Value> {
     for (path, existing) in &update.existing {
         let is_changed = existing.origin == Origin::Changed;
         match &existing.action {
-            Action::SetAside(name) => all.insert(name.clone(), (Some(key(path)), is_changed)),
+            Action::RenameTo(name) => all.insert(name.clone(), (Some(key(path)), is_changed)),
             Action::Leave => all.insert(path.clone(), (None, is_changed)),
             _ => None,
         };

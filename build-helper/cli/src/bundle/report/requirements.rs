@@ -17,11 +17,11 @@ pub struct Requirements {
     pub glibc: Option<Glibc>,
     pub gpu: Option<Gpu>,
     needs_redistributable: bool,
-    /// Whatever else is not bundled, and cannot be taken for granted.
+    /// The other files that are needed but not bundled, and that a machine may lack.
     files: BTreeSet<String>,
 }
 
-/// Each fact is None where the install does not tell.
+/// What the bundle needs from the driver and the GPU. A field is None if the install does not state it.
 pub struct Gpu {
     pub driver: Option<Version>,
     pub kernels: Option<Kernels>,
@@ -68,6 +68,7 @@ impl Requirements {
         requirements
     }
 
+    /// Lists what a machine needs apart from glibc, the driver and the GPU.
     pub fn others(&self) -> Vec<String> {
         let redistributable = self
             .needs_redistributable
@@ -81,7 +82,7 @@ impl Requirements {
     }
 }
 
-/// Asks the install, whose headers and metadata the bundle will not have.
+/// Reads the GPU requirements from the install, because the bundle will not have its headers and metadata.
 fn gpu(program: &Program) -> Option<Gpu> {
     let process = &program.process;
     let (folder, os) = (

@@ -1,4 +1,4 @@
-//! What `bundle` tells its user.
+//! The text that `bundle` prints.
 
 use std::path::Path;
 
@@ -14,25 +14,33 @@ use crate::arguments::Bundle;
 use crate::bundle::patch::Role;
 use crate::bundle::plan::{Member, Plan};
 use crate::bundle::update::{Action, Origin, Update};
-use crate::output::{self, BAD, DOUBTFUL, FAINT, GOOD, counted};
+use crate::output::{self, BAD, FAINT, GOOD, WARNING, counted};
 
-/// How many names in a row, or warnings about files, are shown without `--verbose`.
-const FEW: usize = 3;
+/// The most names in one row, and the most warnings about files, that are shown without `--verbose`.
+const DEFAULT_LIMIT: usize = 3;
 
 type Row = (&'static str, String);
 
-/// The report on a bundle that is in place, or would be.
+/// Renders the report on a bundle that was written, or that a dry run would write.
 pub fn report(
     arguments: &Bundle,
     (plan, requirements, update): (&Plan, &Requirements, &Update),
     diagnostics: &[Diagnostic],
     trials: &[TrialReport],
 ) -> String {
-    let limit = if arguments.verbose { usize::MAX } else { FEW };
+    let limit = if arguments.verbose {
+        usize::MAX
+    } else {
+        DEFAULT_LIMIT
+    };
     let (mut text, mut rows) = (String::new(), contents(plan, limit));
     rows.extend(changes(plan, update, limit, arguments.dry_run));
     if arguments.verbose {
-        text.extend(plan.members.iter().map(|member| line(member, update)));
+        text.extend(
+            plan.members
+                .iter()
+                .map(|member| verbose_line(member, update)),
+        );
         text.push('\n');
         let others = update.other_files(plan);
         rows.push((
@@ -41,13 +49,14 @@ pub fn report(
         ));
     }
     rows.extend(needs(requirements, limit));
-    // The inputs of one install have the same trial, which runs for the first of them.
-    let is_news = |(index, trial): &(usize, &TrialReport)| *index == 0 || !trial.remembered;
+    // Inputs that use the same install share one trial. It runs for the first, and is remembered for the others.
+    let is_first_or_fresh =
+        |(index, trial): &(usize, &TrialReport)| *index == 0 || !trial.remembered;
     let trials = trials
         .iter()
         .enumerate()
-        .filter(is_news)
-        .filter(|(_, own)| own.level != Trial::Off);
+        .filter(is_first_or_fresh)
+        .filter(|(_, trial)| trial.level != Trial::Off);
     let mut lines = Vec::from_iter(trials.flat_map(|(_, trial)| trial.lines()));
     lines.dedup();
     rows.extend(lines.into_iter().map(|line| ("trial", line)));
@@ -56,12 +65,12 @@ pub fn report(
     }
 
     let warnings = Vec::from_iter(
-        signatures(plan)
+        signing_warning(plan)
             .into_iter()
-            .chain(kept_files(update, arguments.dry_run)),
+            .chain(kept_file_warnings(update, arguments.dry_run)),
     );
     for warning in warnings.iter().take(limit) {
-        text += &format!("{DOUBTFUL}warning{DOUBTFUL:#}: {warning}\n");
+        text += &format!("{WARNING}warning{WARNING:#}: {warning}\n");
     }
     if warnings.len() > limit {
         text += &format!(
@@ -81,12 +90,16 @@ fn last_line(arguments: &Bundle, plan: &Plan, warnings: usize) -> String {
     };
     let warnings = match warnings {
         0 => String::new(),
-        count => format!(", {DOUBTFUL}{}{DOUBTFUL:#}", counted(count, "warning")),
+        count => format!(", {WARNING}{}{WARNING:#}", counted(count, "warning")),
     };
-    let (out, total) = (output::shown(&arguments.out), amount(plan.members.iter()));
+    let (out, total) = (
+        output::shown(&arguments.out),
+        count_and_size(plan.members.iter()),
+    );
     format!("{out}: {state}, {total}{warnings}\n")
 }
 
+/// Renders the last line for a bundle that has errors.
 pub fn rejected(out: &Path, is_written: bool) -> String {
     let (state, reason) = match is_written {
         true => (
@@ -101,8 +114,8 @@ pub fn rejected(out: &Path, is_written: bool) -> String {
     format!("{}: {BAD}{state}{BAD:#}, {reason}\n", output::shown(out))
 }
 
-/// Such as `3 files, 1.20 MiB`.
-fn amount<'a>(members: impl Iterator<Item = &'a Member>) -> String {
+/// Formats the number and total size of some files, such as `3 files, 1.20 MiB`.
+fn count_and_size<'a>(members: impl Iterator<Item = &'a Member>) -> String {
     let sizes = Vec::from_iter(members.map(|member| member.size));
     format!(
         "{}, {}",
@@ -111,27 +124,39 @@ fn amount<'a>(members: impl Iterator<Item = &'a Member>) -> String {
     )
 }
 
-/// Each group is one file, or one folder of data.
+/// Splits the members into groups. A folder of data is one group, and every other file is its own.
 fn groups(members: &[Member]) -> impl Iterator<Item = &[Member]> {
     members.chunk_by(|one, other| one.group.is_some() && one.group == other.group)
 }
 
 fn contents(plan: &Plan, limit: usize) -> Vec<Row> {
-    let names = |role: Role| listed(plan.with_role(role).map(|own| own.path.display()), limit);
+    let names = |role: Role| {
+        listed(
+            plan.with_role(role).map(|member| member.path.display()),
+            limit,
+        )
+    };
     let is_library = |member: &&Member| Role::Model < member.role && member.role < Role::Input;
     let data = groups(&plan.members).filter_map(|members| match &members[0].group {
-        Some(folder) => Some(format!("{} ({})", folder.display(), amount(members.iter()))),
+        Some(folder) => Some(format!(
+            "{} ({})",
+            folder.display(),
+            count_and_size(members.iter())
+        )),
         None => (members[0].role == Role::Data).then(|| members[0].path.display().to_string()),
     });
     vec![
         ("inputs", names(Role::Input)),
-        ("libraries", amount(plan.members.iter().filter(is_library))),
+        (
+            "libraries",
+            count_and_size(plan.members.iter().filter(is_library)),
+        ),
         ("models", names(Role::Model)),
         ("data", listed(data, limit)),
     ]
 }
 
-/// Says how the bundle differs from an earlier one.
+/// Returns the rows that say how the bundle differs from the earlier one in the folder.
 fn changes(plan: &Plan, update: &Update, limit: usize, is_dry_run: bool) -> Vec<Row> {
     if update.existing.is_empty() {
         return Vec::new();
@@ -151,8 +176,8 @@ fn changes(plan: &Plan, update: &Update, limit: usize, is_dry_run: bool) -> Vec<
     }
 }
 
-/// The line of `--verbose` for one file.
-fn line(member: &Member, update: &Update) -> String {
+/// Renders the line that `--verbose` prints for one file.
+fn verbose_line(member: &Member, update: &Update) -> String {
     let mut remarks = Vec::from_iter(match member.role {
         Role::Data => Some("data".to_owned()),
         Role::Model => Some("model".to_owned()),
@@ -207,7 +232,7 @@ fn needs(requirements: &Requirements, limit: usize) -> Vec<Row> {
     rows
 }
 
-fn signatures(plan: &Plan) -> Option<String> {
+fn signing_warning(plan: &Plan) -> Option<String> {
     let broken = plan
         .members
         .iter()
@@ -216,18 +241,21 @@ fn signatures(plan: &Plan) -> Option<String> {
     (!names.is_empty()).then(|| format!("sign these again with `codesign --force`: {names}"))
 }
 
-/// A warning for each file that would have been replaced or removed if it were the bundle's own.
-fn kept_files<'a>(update: &'a Update, is_dry_run: bool) -> impl Iterator<Item = String> + 'a {
+/// Returns a warning for each file that is kept because it is the user's, or because the user changed it.
+fn kept_file_warnings<'a>(
+    update: &'a Update,
+    is_dry_run: bool,
+) -> impl Iterator<Item = String> + 'a {
     let verb = if is_dry_run { "would be" } else { "is" };
     update.existing.iter().filter_map(move |(path, existing)| {
         let why = match existing.origin {
             Origin::Changed => "was changed in the bundle",
-            Origin::Unknown => "may have been changed, which the old manifest cannot tell",
+            Origin::Unknown => "may have been changed (the old manifest has no digest for it)",
             _ => "is yours",
         };
         let outcome = match &existing.action {
             Action::Leave => "it is no longer bundled, and stays".to_owned(),
-            Action::SetAside(name) => format!(
+            Action::RenameTo(name) => format!(
                 "the bundle needs its name, so it {verb} kept as {}",
                 output::shown(name)
             ),

@@ -1,4 +1,4 @@
-//! Writes the new files of a plan to the disk. None is a hard link to its source, since patching that would edit the install.
+//! Copies the new files of a plan. No copy is a hard link to its source, because patching it would edit the install.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -16,14 +16,14 @@ use crate::bundle::plan::{Member, Plan};
 use crate::bundle::update::{Action, Update};
 use crate::{interrupt, output, parallel};
 
-/// How much the kernel copies between two looks at the progress bar and at signals.
+/// How many bytes are copied before the progress bar is updated and signals are checked.
 const CHUNK: u64 = 32 << 20;
 
 /// Several files are written at once, so that the disk works while the next file is copied.
 const THREADS: usize = 4;
 
-/// Fills `staged` with the files that will be put in place, and with what the verification needs of the others.
-pub fn all(plan: &Plan, update: &Update, staged: &Path) -> anyhow::Result<()> {
+/// Fills `staged` with the new files, and with links to the unchanged files that the verification needs.
+pub fn stage_all(plan: &Plan, update: &Update, staged: &Path) -> anyhow::Result<()> {
     for folder in plan.folders().keys() {
         access::create_folders(&staged.join(folder), &mut Vec::new())?;
     }
@@ -33,13 +33,13 @@ pub fn all(plan: &Plan, update: &Update, staged: &Path) -> anyhow::Result<()> {
             symlink(paths::name_of(&member.path).as_ref(), &staged.join(&link))
                 .with_context(|| format!("cannot make the link {}", link.display()))?;
         }
-        if !stands_in(plan, update, member, staged) {
+        if !stage_without_copying(plan, update, member, staged) {
             new.push(member);
         }
     }
     new.sort_by_key(|member| Reverse(member.size));
     let style = ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes} {wide_msg}")?;
-    // It hides itself where stderr is no terminal.
+    // The bar hides itself if stderr is not a terminal.
     let progress = ProgressBar::new(new.iter().map(|member| member.size).sum())
         .with_style(style)
         .with_finish(ProgressFinish::AndClear);
@@ -48,7 +48,7 @@ pub fn all(plan: &Plan, update: &Update, staged: &Path) -> anyhow::Result<()> {
         let is_replaced = update.action(&member.path) == Some(&Action::Replace);
         let earlier = update.look_up(&member.path)?.filter(|_| is_replaced);
         let mode = update.mode_for(&member.path, member.mode, earlier.as_ref());
-        one(member, &staged.join(&member.path), mode, &progress)
+        copy_member(member, &staged.join(&member.path), mode, &progress)
             .with_context(|| format!("cannot copy {}", member.source.display()))
     })
     .map(drop)
@@ -68,13 +68,13 @@ pub fn link_unchanged_data(plan: &Plan, update: &Update, staged: &Path) -> bool 
     plan.members.iter().filter(is_data).filter(link).count() > 0
 }
 
-/// Lets an unchanged file take part in the verification without a copy. Returns false if it needs one after all.
-fn stands_in(plan: &Plan, update: &Update, member: &Member, staged: &Path) -> bool {
+/// Makes an unchanged file available to the verification without copying it. Returns false if it must be copied.
+fn stage_without_copying(plan: &Plan, update: &Update, member: &Member, staged: &Path) -> bool {
     let (existing, name) = (update.folder.join(&member.path), staged.join(&member.path));
     match member.role {
         _ if !update.keeps(&member.path) => false,
         Role::Data | Role::Model => true,
-        // A program's search path starts at its real file.
+        // A program's `$ORIGIN` is the folder of its real file, so a link will not do.
         Role::Input => false,
         // A hard link is the second choice, because overlayfs copies a file in order to link it.
         _ if cfg!(unix)
@@ -83,7 +83,7 @@ fn stands_in(plan: &Plan, update: &Update, member: &Member, staged: &Path) -> bo
         {
             true
         }
-        _ => !update.borrows(&member.path) && fs::hard_link(&existing, &name).is_ok(),
+        _ => !update.reuses_users_file(&member.path) && fs::hard_link(&existing, &name).is_ok(),
     }
 }
 
@@ -96,15 +96,15 @@ fn symlink(target: &Path, path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn one(
+fn copy_member(
     member: &Member,
     path: &Path,
     mode: Option<Mode>,
     progress: &ProgressBar,
 ) -> anyhow::Result<()> {
     let source = files::open(&member.source)?;
-    let (mut copy, is_whole) = create(path, &source)?;
-    if is_whole {
+    let (mut copy, is_cloned) = create_or_clone(path, &source)?;
+    if is_cloned {
         progress.inc(member.size);
     } else {
         transfer(&source, 0..member.size, &mut copy, progress)?;
@@ -146,8 +146,8 @@ fn transfer(
     Ok(())
 }
 
-/// Returns the new file, and whether it shares all the source's blocks already.
-fn create(path: &Path, source: &File) -> io::Result<(File, bool)> {
+/// Creates the copy, as a copy-on-write clone if possible. Returns the file, and whether it was cloned.
+fn create_or_clone(path: &Path, source: &File) -> io::Result<(File, bool)> {
     #[cfg(target_os = "macos")]
     {
         use rustix::fs::{CWD, CloneFlags, fclonefileat};
@@ -160,8 +160,8 @@ fn create(path: &Path, source: &File) -> io::Result<(File, bool)> {
     }
     let copy = File::create_new(path)?;
     #[cfg(target_os = "linux")]
-    let is_whole = rustix::fs::ioctl_ficlone(&copy, source).is_ok();
+    let is_cloned = rustix::fs::ioctl_ficlone(&copy, source).is_ok();
     #[cfg(not(target_os = "linux"))]
-    let (is_whole, _) = (false, source);
-    Ok((copy, is_whole))
+    let (is_cloned, _) = (false, source);
+    Ok((copy, is_cloned))
 }

@@ -1,4 +1,4 @@
-//! Prepares the new files, verifies them, and has them put in place.
+//! Prepares the new files, verifies them, and puts them in place.
 
 mod commit;
 mod copy;
@@ -15,23 +15,23 @@ use crate::bundle::digests::Digests;
 use crate::bundle::manifest::{self, DigestTable, Manifest};
 use crate::bundle::patch::Role;
 use crate::bundle::plan::Plan;
-use crate::bundle::stamp::Mark;
+use crate::bundle::stamp::Fingerprint;
 use crate::bundle::update::Update;
 use crate::bundle::work_folder::WorkFolder;
 use crate::inspection::Inspector;
 use crate::interrupt;
 use crate::trial::Manner;
 
-/// What was found out about the copies.
+/// The result of checking the copies.
 #[derive(Default)]
 pub struct Verification {
-    /// The errors, and the warnings of the trials. The inputs have had their other warnings.
+    /// The errors, and the warnings from the trials. Other warnings have already been reported for the inputs.
     pub diagnostics: Vec<Diagnostic>,
     /// One trial for each input.
     pub trials: Vec<TrialReport>,
 }
 
-/// If the copies would not work on their own, the folder is left as it was.
+/// Writes the bundle. If the copies would not work on their own, the output folder is left as it was.
 pub fn run(
     plan: &Plan,
     update: &Update,
@@ -42,18 +42,27 @@ pub fn run(
     let untouched = || format!("{} was left as it was", update.folder.display());
     let table = prepare(plan, update, &work.new, &digests).with_context(untouched)?;
     let memory = digests.trial_memory();
-    let manner = Manner {
+    let trial_options = Manner {
         memory: memory.as_deref(),
         ..Manner::default()
     };
-    let verify_new =
-        || verify(plan, update.folder, &work.new, inspector, Some(manner)).with_context(untouched);
+    let verify_new = || {
+        verify(
+            plan,
+            update.folder,
+            &work.new,
+            inspector,
+            Some(trial_options),
+        )
+        .with_context(untouched)
+    };
     let mut verification = verify_new()?;
-    // A constructor may read the bundle's data, which is too much to link for every update.
+    // A library's constructor may read the bundle's data. Linking all unchanged data into the work folder costs too
+    // much for every update, so it is done only after a failed trial.
     let has_failed = verification
         .diagnostics
         .iter()
-        .any(|own| own.code == Code::TrialFailed);
+        .any(|diagnostic| diagnostic.code == Code::TrialFailed);
     if has_failed && copy::link_unchanged_data(plan, update, &work.new) {
         verification = verify_new()?;
     }
@@ -62,11 +71,15 @@ pub fn run(
     }
     let mut copies = Vec::new();
     for path in plan.members.iter().map(|member| &member.path) {
-        let mark = match update.keeps(path) {
-            true => update.existing[path].mark,
-            false => Mark::of(&work.new.join(path).metadata()?),
+        let fingerprint = match update.keeps(path) {
+            true => update.existing[path].fingerprint,
+            false => Fingerprint::of(&work.new.join(path).metadata()?),
         };
-        copies.push((path.clone(), mark, table[&manifest::key(path)].clone()));
+        copies.push((
+            path.clone(),
+            fingerprint,
+            table[&manifest::key(path)].clone(),
+        ));
     }
     let manifest = new_manifest(plan, update, table, inspector)?;
     interrupt::check().with_context(untouched)?;
@@ -75,7 +88,7 @@ pub fn run(
     Ok(verification)
 }
 
-/// Writes the new files into `staged`, while a second thread works out every digest.
+/// Writes the new files into `staged`, while a second thread computes every digest.
 fn prepare(
     plan: &Plan,
     update: &Update,
@@ -90,28 +103,28 @@ fn prepare(
     };
     std::thread::scope(|scope| {
         let reading = std::thread::Builder::new().spawn_scoped(scope, digest_all)?;
-        copy::all(plan, update, staged)?;
+        copy::stage_all(plan, update, staged)?;
         reading
             .join()
-            .map_err(|_| anyhow!("the reading of the sources failed"))?
+            .map_err(|_| anyhow!("the thread that computes the digests failed"))?
     })
 }
 
-/// Checks the copies in `top`, which is the folder or lies in it, as another machine would see them.
+/// Checks the copies in `root` as another machine would see them. `root` is the output folder or a folder inside it.
 pub fn verify(
     plan: &Plan,
     folder: &Path,
-    top: &Path,
+    root: &Path,
     inspector: &Inspector,
-    manner: Option<Manner>,
+    trial_options: Option<Manner>,
 ) -> anyhow::Result<Verification> {
     let (mut verification, mut plug_ins) = (Verification::default(), Vec::new());
     for input in plan.with_role(Role::Input) {
-        let manner = manner.map(|manner| Manner {
+        let trial_options = trial_options.map(|trial_options| Manner {
             earlier_plug_ins: &plug_ins,
-            ..manner
+            ..trial_options
         });
-        let inspection = inspector.bundled_file(&top.join(&input.path), folder, manner)?;
+        let inspection = inspector.bundled_file(&root.join(&input.path), folder, trial_options)?;
         plug_ins.extend(inspection.opened_plug_in());
         for diagnostic in inspection.diagnostics {
             let is_new = diagnostic.is_error()
@@ -131,14 +144,19 @@ fn new_manifest(
     digests: DigestTable,
     inspector: &Inspector,
 ) -> anyhow::Result<Manifest> {
-    let with_role = |role: Role| plan.with_role(role).map(|own| manifest::key(&own.path));
-    let (own_folders, mut folders) = (update.old.own_folders(), Vec::new());
+    let with_role = |role: Role| {
+        plan.with_role(role)
+            .map(|member| manifest::key(&member.path))
+    };
+    let (created_folders, mut folders) = (update.old.created_folders(), Vec::new());
     for path in plan.folders().keys() {
         let is_there = update.look_up(path)?.is_some_and(|found| found.is_dir());
-        folders.extend((own_folders.contains(path) || !is_there).then(|| manifest::key(path)));
+        folders.extend((created_folders.contains(path) || !is_there).then(|| manifest::key(path)));
     }
-    let written = digests.keys().filter(|name| !update.borrows(name.as_ref()));
-    let of_files = plan
+    let written = digests
+        .keys()
+        .filter(|name| !update.reuses_users_file(name.as_ref()));
+    let file_modes = plan
         .members
         .iter()
         .map(|member| (member.path.clone(), member.mode));
@@ -146,7 +164,7 @@ fn new_manifest(
         Some((manifest::key(&path), format!("{:o}", mode?)))
     };
     Ok(Manifest {
-        modes: of_files
+        modes: file_modes
             .chain(plan.folders())
             .filter_map(in_octal)
             .collect(),
