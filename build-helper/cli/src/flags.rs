@@ -1,22 +1,23 @@
-//! The flags that stand for settings, made from their declarations.
+//! The command-line flags that are generated from the declarations of the settings.
 
 use std::ffi::OsString;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, ValueHint};
+use torch_link_guard_core::report::problem::Problem;
 use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Command, Flag, Setting, Settings};
 use torch_link_guard_loader::environment::Environment;
 
-use crate::output;
+use crate::output::FatalProblems;
 
 /// Adds a subcommand's flags to it. Their `display_order` is 10, 20 and so on.
 pub fn declare(subcommand: clap::Command, command: Command) -> clap::Command {
-    let own = flags()
+    let accepted = flags()
         .zip((10..).step_by(10))
         .filter(|((_, flag), _)| flag.commands.contains(&command));
     subcommand
-        .args(own.map(|((setting, flag), order)| argument(setting, flag).display_order(order)))
+        .args(accepted.map(|((setting, flag), order)| argument(setting, flag).display_order(order)))
 }
 
 fn flags() -> impl Iterator<Item = (&'static Setting<Settings>, &'static Flag)> {
@@ -46,24 +47,23 @@ fn argument(setting: &'static Setting<Settings>, flag: &'static Flag) -> Arg {
     argument
 }
 
-/// Applies the variables, for a command that cannot run with an invalid one. Each such one is reported.
+/// Applies the environment variables to the settings. Fails if any are invalid, and names all of those.
 pub fn with_variables(
     mut settings: Settings,
     environment: &Environment,
 ) -> anyhow::Result<Settings> {
-    let mut invalid = settings.apply_variables(environment);
-    let last = invalid.pop();
-    for problem in &invalid {
-        output::complain(&output::as_error(problem));
+    let invalid = settings.apply_variables(environment);
+    if !invalid.is_empty() {
+        return Err(FatalProblems(invalid.iter().map(Problem::diagnostic).collect()).into());
     }
-    last.map_or(Ok(settings), |problem| Err(output::as_error(&problem)))
+    Ok(settings)
 }
 
-/// The values given on the command line, which beat the variables.
+/// The settings that were given on the command line. They override the environment variables.
 pub struct Flags(pub ArgMatches);
 
 impl Flags {
-    /// The values of a setting's flag, as they were typed.
+    /// Returns the values of a setting's flag, as they were typed.
     pub fn typed(&self, setting: &Setting<Settings>) -> Vec<String> {
         let values = setting
             .flag

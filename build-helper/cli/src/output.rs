@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
@@ -11,7 +12,7 @@ use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity, has_errors
 use torch_link_guard_core::report::problem::Problem;
 use torch_link_guard_core::report::text::printable;
 
-/// How a command ended.
+/// How a command ended. The number is its exit status.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Fine = 0,
@@ -21,10 +22,11 @@ pub enum Outcome {
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const BOLD: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 
-/// Lines with a label each.
+/// Text in two columns: a label and a value on each line.
 #[derive(Default)]
 pub struct Rows(pub String);
 
@@ -34,7 +36,7 @@ impl Rows {
     }
 }
 
-/// A reader that has gone away, such as `head`, is no error.
+/// Prints to stdout. A closed pipe, as when `head` has read enough, is not an error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = anstream::stdout().lock();
     match stdout
@@ -46,36 +48,55 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// With its keys sorted.
+/// Prints a JSON document to stdout, with its keys sorted.
 pub fn print_json(document: &impl Serialize) -> anyhow::Result<()> {
     print(&format!("{:#}\n", serde_json::to_value(document)?))
 }
 
-/// For what is not the command's answer.
+/// Prints to stderr, which is for everything but the command's result.
 pub fn inform(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
-/// For a problem that keeps a command from running.
-pub fn as_error(problem: &impl Problem) -> anyhow::Error {
+/// The problems that keep a command from running. They are displayed as one line each.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", Vec::from_iter(.0.iter().map(as_one_line)).join("\n"))]
+pub struct FatalProblems(pub Vec<Diagnostic>);
+
+fn as_one_line(diagnostic: &Diagnostic) -> String {
     let Diagnostic {
         code,
         message,
         evidence,
         fix,
         ..
-    } = problem.diagnostic();
+    } = diagnostic;
     let evidence = evidence
         .iter()
-        .map(|own| format!(" ({}: {})", own.label, own.text));
-    anyhow::anyhow!("[{code}] {message}{}: {fix}", String::from_iter(evidence))
+        .map(|item| format!(" ({}: {})", item.label, item.text));
+    let evidence = String::from_iter(evidence);
+    printable(&format!("[{code}] {message}{evidence}: {fix}"))
 }
 
-pub fn complain(error: &anyhow::Error) {
-    let message = printable(&format!("{error:#}"));
-    let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {message}");
+/// Turns a problem into an error that stops the command.
+pub fn as_error(problem: &impl Problem) -> anyhow::Error {
+    FatalProblems(vec![problem.diagnostic()]).into()
 }
 
+/// Returns the line that points to `explain`, for the first errors or warnings of a run. Later calls return None.
+pub fn explain_hint(diagnostics: &[Diagnostic]) -> Option<String> {
+    static WAS_SHOWN: AtomicBool = AtomicBool::new(false);
+    let worst = diagnostics.iter().min_by_key(|one| one.severity)?;
+    if worst.severity == Severity::Note || WAS_SHOWN.swap(true, Ordering::Relaxed) {
+        return None;
+    }
+    Some(format!(
+        "For more information about a code, run `torch-link-guard explain {}`.\n",
+        worst.code
+    ))
+}
+
+/// Returns a path as text that is safe to print, with control characters escaped.
 pub fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
 }
@@ -88,13 +109,13 @@ pub fn outcome(diagnostics: &[Diagnostic]) -> Outcome {
     }
 }
 
-/// Each diagnostic, followed by an empty line.
+/// Renders each diagnostic, followed by an empty line. The [`explain_hint`] comes last, unless it was shown already.
 pub fn render(diagnostics: &[Diagnostic]) -> String {
     let one = |diagnostic: &Diagnostic| {
         let style = match diagnostic.severity {
             Severity::Error => BAD,
-            Severity::Warning => DOUBTFUL,
-            Severity::Note => Style::new().bold(),
+            Severity::Warning => WARNING,
+            Severity::Note => BOLD,
         };
         format!(
             "{style}{}{style:#}{}\n\n",
@@ -102,15 +123,16 @@ pub fn render(diagnostics: &[Diagnostic]) -> String {
             diagnostic.body()
         )
     };
-    diagnostics.iter().map(one).collect()
+    let hint = explain_hint(diagnostics).map(|hint| hint + "\n");
+    diagnostics.iter().map(one).chain(hint).collect()
 }
 
-/// Such as `1 file` or `2 files`.
+/// Formats a count, such as `1 file` or `2 files`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Such as `ok` or `2 errors, 1 warning`.
+/// Summarises the diagnostics, such as `ok` or `2 errors, 1 warning`.
 pub fn verdict(diagnostics: &[Diagnostic]) -> String {
     let count = |severity: Severity| match diagnostics
         .iter()
@@ -122,13 +144,13 @@ pub fn verdict(diagnostics: &[Diagnostic]) -> String {
     };
     match (count(Severity::Error), count(Severity::Warning)) {
         (None, None) => format!("{GOOD}ok{GOOD:#}"),
-        (None, Some(warnings)) => format!("{DOUBTFUL}{warnings}{DOUBTFUL:#}"),
+        (None, Some(warnings)) => format!("{WARNING}{warnings}{WARNING:#}"),
         (Some(errors), None) => format!("{BAD}{errors}{BAD:#}"),
         (Some(errors), Some(warnings)) => format!("{BAD}{errors}{BAD:#}, {warnings}"),
     }
 }
 
-/// Splits a URL into its scheme, its user with any password, and the rest. A token may hold a `/` or a `#`.
+/// Splits a URL into its scheme, its user name with any password, and the rest. A password may contain `/` or `#`.
 pub fn split_credentials(url: &str) -> Option<(&str, &str, &str)> {
     let (scheme, address) = url.split_once("://")?;
     let (credentials, rest) = address.rsplit_once('@')?;
@@ -137,7 +159,7 @@ pub fn split_credentials(url: &str) -> Option<(&str, &str, &str)> {
     (is_user && !scheme.ends_with("file")).then_some((scheme, credentials, rest))
 }
 
-/// A URL with stars for its user and password. Any other word stays as it is.
+/// Replaces a URL's user name and password with stars. Any other text is returned unchanged.
 pub fn without_password(url: &str) -> String {
     split_credentials(url).map_or(url.to_owned(), |(scheme, _, rest)| {
         format!("{scheme}://****@{rest}")

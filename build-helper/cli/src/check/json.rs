@@ -1,4 +1,4 @@
-//! `check --json`.
+//! The document that `check --json` prints.
 
 use std::path::Path;
 
@@ -7,16 +7,21 @@ use torch_link_guard_core::catalog::ProcessExt;
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::settings::choices::Trial;
-use torch_link_guard_loader::process::{Cause, Failure, FoundBy, Object, Process, Timing};
+use torch_link_guard_loader::process::{self, Cause, FoundBy, Object, Process, Timing};
 
+use crate::failure::Failure;
 use crate::inspection::Inspection;
 
-const MOST_PLACES: usize = 256;
+/// The most searched folders that are listed for one missing library.
+const MAX_SEARCHED_FOLDERS: usize = 256;
 
 #[derive(Serialize)]
 pub struct Document {
     pub schema: u32,
     pub files: Vec<File>,
+    /// These fields are present only if a file could not be checked.
+    #[serde(flatten)]
+    pub failure: Option<Failure>,
 }
 
 #[derive(Serialize)]
@@ -24,7 +29,7 @@ pub struct File {
     path: String,
     ok: bool,
     #[serde(flatten)]
-    reading: Reading,
+    read_result: ReadResult,
     libraries: Vec<Library>,
     diagnostics: Vec<Diagnostic>,
     trial: TrialReport,
@@ -32,7 +37,7 @@ pub struct File {
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Reading {
+enum ReadResult {
     Read { backend: Option<&'static str> },
     Failed { error: String },
 }
@@ -45,13 +50,13 @@ struct Library {
     found_by: Option<FoundBy>,
     on_demand: bool,
     needed_by: Option<String>,
-    /// Only for a library that was not loaded.
+    /// The folders that the loader searched. This is present only for a library that was not loaded.
     #[serde(skip_serializing_if = "Option::is_none")]
-    searched: Option<Vec<Place>>,
+    searched: Option<Vec<SearchedFolder>>,
 }
 
 #[derive(Serialize)]
-struct Place {
+struct SearchedFolder {
     rule: FoundBy,
     folder: String,
 }
@@ -70,7 +75,7 @@ impl File {
         Self {
             path: path.display().to_string(),
             ok: !has_errors(&inspection.diagnostics),
-            reading: Reading::Read {
+            read_result: ReadResult::Read {
                 backend: process.backend().map(|backend| backend.names().word),
             },
             libraries: loaded.chain(failed).collect(),
@@ -79,12 +84,12 @@ impl File {
         }
     }
 
-    /// Stands for a bundle none of whose inputs could be checked.
-    pub fn of_bundle(folder: &Path, diagnostics: Vec<Diagnostic>) -> Self {
+    /// Returns the entry for a bundle in which no input could be checked.
+    pub fn for_bundle(folder: &Path, diagnostics: Vec<Diagnostic>) -> Self {
         Self {
             path: folder.display().to_string(),
             ok: !has_errors(&diagnostics),
-            reading: Reading::Read { backend: None },
+            read_result: ReadResult::Read { backend: None },
             libraries: Vec::new(),
             diagnostics,
             trial: TrialReport::skipped(Trial::Off, "the bundle is damaged"),
@@ -95,7 +100,7 @@ impl File {
         Self {
             path: path.display().to_string(),
             ok: false,
-            reading: Reading::Failed {
+            read_result: ReadResult::Failed {
                 error: format!("{error:#}"),
             },
             libraries: Vec::new(),
@@ -120,13 +125,13 @@ impl Library {
         }
     }
 
-    fn failed(process: &Process, failure: &Failure) -> Self {
+    fn failed(process: &Process, failure: &process::Failure) -> Self {
         let steps = match &failure.cause {
             Cause::Missing { searched } => searched.as_slice(),
             Cause::Invalid { .. } => &[],
         };
-        let places = steps.iter().flat_map(|step| {
-            step.folders.iter().map(|folder| Place {
+        let searched = steps.iter().flat_map(|step| {
+            step.folders.iter().map(|folder| SearchedFolder {
                 rule: step.found_by,
                 folder: folder.display().to_string(),
             })
@@ -138,7 +143,7 @@ impl Library {
             found_by: None,
             on_demand: failure.timing != Timing::Start,
             needed_by: Some(process.objects[failure.requester].file_name()),
-            searched: Some(places.take(MOST_PLACES).collect()),
+            searched: Some(searched.take(MAX_SEARCHED_FOLDERS).collect()),
         }
     }
 }
