@@ -1,5 +1,7 @@
 //! The plans and the results of `setup`.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use torch_link_guard_tests::{offer_tch, torch_sys};
@@ -61,6 +63,25 @@ fn results() {
     scene.pin_output(
         "setup.left-to-the-user",
         "LIBTORCH=@/torch LIBTORCH_STATIC=1 setup --yes --guard guard",
+    );
+}
+
+#[test]
+fn a_driver_that_needs_a_restart() {
+    let scene = project();
+    scene.nvidia_smi("echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18");
+    scene.pin("driver-restart-needed.setup", "setup --dry-run");
+}
+
+#[test]
+fn a_file_that_must_be_edited_by_hand() {
+    let scene = project();
+    offer_tch(&scene.root, &torch_sys(), "");
+    scene.write(".gitignore", "/target\n");
+    fs::set_permissions(scene.at(".gitignore"), Permissions::from_mode(0o444)).unwrap();
+    scene.pin(
+        "manual-edit-needed.read-only",
+        "LIBTORCH=@/torch setup --dry-run",
     );
 }
 

@@ -214,7 +214,7 @@ fn an_edit_that_is_not_safe_is_printed() {
     scene.run("chmod a-w Cargo.toml").ok();
     scene
         .ask(&format!("setup --yes {NEW_GPU}"))
-        .warns("cannot-write", "tch = ");
+        .warns("manual-edit-needed", "tch = ");
     assert!(!scene.at("build.rs").exists());
 }
 

@@ -81,7 +81,7 @@ pub fn set_variables(
         let change = Change::new(words, |text| {
             toml_text::in_table(text, &["env"], |table| toml_text::remove(table, name))
         });
-        files.edit(file, Code::CannotWrite, change);
+        files.edit(file, Code::ManualEditNeeded, change);
     }
     Ok(())
 }

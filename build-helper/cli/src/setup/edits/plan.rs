@@ -56,7 +56,11 @@ impl Edits {
             Self::default(),
             Files::default(),
         );
-        files.edit(&root.join(".gitignore"), Code::CannotWrite, ignore_folder());
+        files.edit(
+            &root.join(".gitignore"),
+            Code::ManualEditNeeded,
+            ignore_folder(),
+        );
         let root_manifest = files::read_text(&root.join("Cargo.toml")).unwrap_or_default();
         let root_manifest: DocumentMut = root_manifest
             .parse()
@@ -66,7 +70,7 @@ impl Edits {
         for package in wanted.iter().filter(|package| package.needs_tch) {
             let path = package.metadata.manifest_path.as_std_path();
             let change = manifest::add_tch(&choice.torch_sys.version, &root_manifest);
-            if files.edit(path, Code::CannotWrite, change) {
+            if files.edit(path, Code::ManualEditNeeded, change) {
                 edits
                     .planned
                     .dependencies

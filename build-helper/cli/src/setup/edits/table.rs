@@ -94,7 +94,7 @@ pub fn record(
                 changed.filter(|&is_changed| is_changed).count() > 0
             })
         });
-        files.edit(&path, Code::CannotWrite, change);
+        files.edit(&path, Code::ManualEditNeeded, change);
     }
 }
 
@@ -116,6 +116,6 @@ pub fn keep_local_choice(files: &mut Files, situation: &Situation, root: &Path) 
             },
         ),
     };
-    files.edit(&path, Code::CannotWrite, change);
+    files.edit(&path, Code::ManualEditNeeded, change);
     path
 }
