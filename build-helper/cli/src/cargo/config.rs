@@ -95,6 +95,11 @@ impl CargoConfig {
         Ok(Self { sources, ..config })
     }
 
+    /// Returns whether the `[env]` table sets this variable.
+    pub fn sets(&self, name: &str) -> bool {
+        self.variables.contains_key(name)
+    }
+
     /// A command cannot unset a variable of the configuration, nor change one that is forced.
     pub fn redirect_fix(&self, diagnostic: &mut Diagnostic) {
         let overruled = self.variables.iter().find(|(name, (_, is_forced))| {
@@ -104,7 +109,7 @@ impl CargoConfig {
         });
         if let Some((name, _)) = overruled {
             diagnostic.commands.clear();
-            diagnostic.fix.insert_str(0, &format!("{name} is set under [env] in Cargo's configuration, so make this change there, and not in the shell:\n"));
+            diagnostic.fix = fix_in_config(name, &diagnostic.fix);
         }
     }
 
@@ -131,6 +136,13 @@ impl CargoConfig {
             }
         }
     }
+}
+
+/// Rewrites a fix for the shell, so that it tells the user to change the variable in Cargo's configuration.
+pub fn fix_in_config(name: &str, fix: &str) -> String {
+    format!(
+        "{name} is set under [env] in Cargo's configuration, so make this change there, and not in the shell:\n{fix}"
+    )
 }
 
 fn variables(source: &ConfigFile) -> impl Iterator<Item = (&String, &Value)> {

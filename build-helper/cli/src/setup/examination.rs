@@ -10,13 +10,14 @@ use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::remedy::chooser;
 use torch_link_guard_core::remedy::chooser::Flavour;
-use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity};
+use torch_link_guard_core::report::diagnostic::Diagnostic;
 use torch_link_guard_core::report::problem::Scope;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_loader::platform::Os;
 
 use super::incompatibility::nothing_fits;
+use super::messages::OnlyOnGpu;
 use super::situation::Situation;
 use crate::trial::{self, Manner};
 
@@ -100,8 +101,10 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
     trial::run(&mut report, Manner::with_gpu(), &environment);
     // An install that computes on the CPU is kept, since the fault may lie with this machine's GPU or driver.
     if report.trial.has_reached_gpu() {
-        for diagnostic in &mut report.diagnostics {
-            diagnostic.severity = diagnostic.severity.max(Severity::Warning);
+        let problems = &mut report.problems.0;
+        let of_trial = Vec::from_iter(problems.extract_if(.., |(scope, _)| *scope == Scope::Trial));
+        for (scope, problem) in of_trial {
+            report.add(scope, OnlyOnGpu(problem));
         }
     }
     let has_errors = report.has_errors();

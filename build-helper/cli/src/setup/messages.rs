@@ -14,6 +14,8 @@ use torch_link_guard_core::report::text::listed;
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
 
+use crate::cargo::config;
+
 #[derive(Debug, Error)]
 #[error("no NVIDIA GPU is found here and none is named, so the newest CUDA build is taken")]
 pub struct NoGpuToChooseFor {
@@ -58,6 +60,22 @@ impl Problem for BuildAssumed {
     fn advice(&self) -> Advice {
         let fix = "go ahead: `setup` judges the real files after the download, and keeps them only if they run there";
         Advice::risk(Code::MachineUnverified, fix).with("cause", &self.reason)
+    }
+}
+
+/// A problem of a trial whose steps on the CPU all passed. It is at most a risk for the install, because the cause
+/// may be this machine's GPU or driver.
+#[derive(Debug, Error)]
+#[error("{0}")]
+pub struct OnlyOnGpu(pub Box<dyn Problem>);
+
+impl Problem for OnlyOnGpu {
+    fn advice(&self) -> Advice {
+        let mut advice = self.0.advice();
+        if advice.impact == Impact::Fault {
+            advice.impact = Impact::Risk;
+        }
+        advice
     }
 }
 
@@ -140,14 +158,23 @@ impl Problem for OldWorkaround {
 }
 
 #[derive(Debug, Error)]
-#[error("{} would make the build use another libtorch than the one set up", .0.join(" and "))]
-pub struct LinkOverridden(pub Vec<&'static str>);
+#[error("{} would make the build use another libtorch than the one set up", names.join(" and "))]
+pub struct LinkOverridden {
+    pub names: Vec<&'static str>,
+    /// One of the variables, if Cargo's configuration sets it. No shell command can unset it then.
+    pub set_by_config: Option<&'static str>,
+}
 
 impl Problem for LinkOverridden {
     fn advice(&self) -> Advice {
-        let commands = self.0.iter().map(|name| Script::HOST.unset(name));
+        let commands = self.names.iter().map(|name| Script::HOST.unset(name));
         let purpose = "unset it here, and in any file that your shell reads at its start";
-        Advice::fault(Code::LibtorchConflict, Fix::run(purpose, commands))
+        let fix = Fix::run(purpose, commands);
+        let fix = match self.set_by_config {
+            Some(name) => config::fix_in_config(name, &fix.text).into(),
+            None => fix,
+        };
+        Advice::fault(Code::LibtorchConflict, fix)
     }
 }
 
@@ -176,6 +203,11 @@ pub enum EditsUndone {
     Refused { stderr: String },
     #[error("these edits would also change {0}, so they were undone")]
     SideEffect(String),
+    #[error("Cargo does not see {name} in {} after these edits, so they were undone", manifest.display())]
+    DependencyIgnored {
+        name: &'static str,
+        manifest: PathBuf,
+    },
 }
 
 impl Problem for EditsUndone {
@@ -185,7 +217,7 @@ impl Problem for EditsUndone {
                 let fix = "mend what Cargo names, and run `setup` again; for vendored sources and `members = [\"*\"]`, see docs/reference/setup.md";
                 Advice::fault(Code::SetupUndone, fix).with("Cargo says", stderr)
             }
-            Self::SideEffect(_) => {
+            Self::SideEffect(_) | Self::DependencyIgnored { .. } => {
                 let fix = "make the edits of Cargo.toml that the plan lists by hand, and run `setup` again";
                 Advice::fault(Code::SetupUndone, fix)
             }

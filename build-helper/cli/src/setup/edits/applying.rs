@@ -98,10 +98,7 @@ fn compare(edits: &Edits, situation: &Situation) -> anyhow::Result<Option<EditsU
     let stderr = match cargo.describe(before.workspace_root.as_std_path()) {
         Ok(after) => {
             let after = after.context("cannot run cargo")?;
-            return Ok(edits
-                .planned
-                .first_surprise(before, &after)
-                .map(EditsUndone::SideEffect));
+            return Ok(edits.planned.first_surprise(before, &after));
         }
         Err(BadManifest::Refused { stderr, .. }) => stderr,
         Err(other) => other.to_string(),

@@ -7,6 +7,8 @@ use cargo_metadata::{DependencyKind, Metadata};
 use serde_json::Value;
 use torch_link_guard_core::settings::{TABLE, is_spelling_of};
 
+use crate::setup::messages::EditsUndone;
+
 /// The differences that the edits are meant to make. Each path is that of a package's manifest.
 #[derive(Default)]
 pub struct Planned {
@@ -16,7 +18,7 @@ pub struct Planned {
 
 impl Planned {
     /// Names the first thing that differs and was not planned to, or that was planned and is not there.
-    pub fn first_surprise(&self, before: &Metadata, after: &Metadata) -> Option<String> {
+    pub fn first_surprise(&self, before: &Metadata, after: &Metadata) -> Option<EditsUndone> {
         let is_absent = |(manifest, name, kind): &&(PathBuf, &str, DependencyKind)| {
             let packages = after
                 .packages
@@ -26,16 +28,17 @@ impl Planned {
             !all.any(|used| used.name == *name && used.kind == *kind)
         };
         if let Some((manifest, name, _)) = self.dependencies.iter().find(is_absent) {
-            return Some(format!(
-                "nothing, since Cargo does not see {name} in {}",
-                manifest.display()
-            ));
+            return Some(EditsUndone::DependencyIgnored {
+                name,
+                manifest: manifest.clone(),
+            });
         }
         let (before, after) = (self.rest_of(before), self.rest_of(after));
         let mut subjects = before.keys().chain(after.keys());
         subjects
             .find(|&own| before.get(own) != after.get(own))
             .cloned()
+            .map(EditsUndone::SideEffect)
     }
 
     /// Maps each subject, such as "the features of app", to what Cargo says of it, less what is planned.

@@ -188,8 +188,14 @@ fn overridden(situation: &Situation, choice: &Choice) -> Option<Diagnostic> {
         })
     });
     (!names.is_empty() && !agrees).then(|| {
-        let mut diagnostic = LinkOverridden(names).diagnostic();
-        situation.config.redirect_fix(&mut diagnostic);
-        diagnostic
+        let set_by_config = names
+            .iter()
+            .copied()
+            .find(|name| situation.config.sets(name));
+        LinkOverridden {
+            names,
+            set_by_config,
+        }
+        .diagnostic()
     })
 }
