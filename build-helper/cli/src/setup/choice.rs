@@ -27,6 +27,7 @@ use super::messages::{
 };
 use super::published::Published;
 use super::situation::Situation;
+use super::wish::Wish;
 
 pub struct Choice {
     pub torch_sys: TorchSys,
@@ -89,11 +90,12 @@ impl Choice {
 
 /// Narrows the situation's GPUs to those that the choice serves.
 pub fn decide(
-    situation: &mut Situation,
+    situation: &Situation,
+    wish: &mut Wish,
     cache: &Cache,
     may_reuse: bool,
 ) -> anyhow::Result<Decision> {
-    let may_use_cuda = situation.settings.backend.accepts(Backend::Cuda);
+    let may_use_cuda = wish.backend.accepts(Backend::Cuda);
     let stale = situation
         .machine
         .as_ref()
@@ -102,29 +104,30 @@ pub fn decide(
         // There is a GPU, and nothing tells which.
         return Ok(Decision::refusal(StaleKernelModule { stderr }));
     }
-    let pairs = match pairs(situation) {
+    let pairs = match pairs(situation, wish) {
         Ok(pairs) => pairs,
         Err(refusal) => return Ok(*refusal),
     };
-    let (all_gpus, flavour) = (situation.conditions.gpus.clone(), flavour(situation));
-    let published = Published::new(situation);
+    let (all_gpus, flavour) = (wish.conditions.gpus.clone(), flavour(wish));
+    let published = Published::new(&situation.environment, wish);
     if let Some(flavour) = flavour {
         let is_served = |conditions: &Conditions| {
             let mut pairs = pairs.iter();
             pairs.any(|(_, release)| published.best(release, flavour, conditions).is_ok())
         };
-        situation.conditions = situation.conditions.narrowed(is_served);
+        wish.conditions = wish.conditions.narrowed(is_served);
     }
-    let situation = &*situation;
+    let wish = &*wish;
     let installs = installs(situation, cache, may_reuse);
     let mut decision = Decision::default();
     for (torch_sys, release) in &pairs {
         let of_release = installs.iter().filter(|install| {
             let has_release =
                 install.version.as_ref().map(Version::numbers) == Some(release.numbers());
-            has_release && has_wanted_backend(install, situation)
+            has_release && has_wanted_backend(install, wish)
         });
-        let mut sound = of_release.filter_map(|own| examine(&own.root, torch_sys, situation).ok());
+        let mut sound =
+            of_release.filter_map(|own| examine(&own.root, torch_sys, situation, wish).ok());
         let origin = match (sound.next(), flavour) {
             (
                 Some(Examined {
@@ -141,7 +144,7 @@ pub fn decide(
                 if let Err(problem) = cache.fits_into_rpath(situation) {
                     return Ok(Decision::refusal(problem));
                 }
-                match published.best(release, flavour, &situation.conditions) {
+                match published.best(release, flavour, &wish.conditions) {
                     Ok((build, doubts)) => Origin::Download {
                         folder: cache.folder_of(&build),
                         index: installer::index_of(&build, &situation.environment),
@@ -166,7 +169,7 @@ pub fn decide(
         if let Some(cuda) = choice.cuda().filter(|_| may_use_cuda) {
             decision
                 .diagnostics
-                .extend(doubts(cuda, situation, all_gpus));
+                .extend(doubts(cuda, situation, wish, all_gpus));
         }
         decision.choice = Some(choice);
         return Ok(decision);
@@ -175,7 +178,7 @@ pub fn decide(
         bail!(
             "`setup` downloads only CUDA and CPU builds, and no sound {} build for a known tch is here: \
              install one, name it in LIBTORCH, and run this again",
-            situation.settings.backend
+            wish.backend
         );
     };
     // The cause is that of the release which comes nearest to running.
@@ -187,9 +190,9 @@ pub fn decide(
     if let Some(incompatibility) =
         incompatibilities.max_by_key(|incompatibility| incompatibility.nearness())
     {
-        let is_fixed = situation.pin.is_some() || situation.named_torch.is_some();
+        let is_fixed = situation.pin.is_some() || wish.named_torch.is_some();
         let tried = pairs.first().filter(|_| is_fixed).map(|(own, _)| own);
-        let problem = nothing_fits(tried, incompatibility.clone(), flavour, situation);
+        let problem = nothing_fits(tried, incompatibility.clone(), flavour, situation, wish);
         decision.diagnostics.push(problem.diagnostic());
     }
     Ok(decision)
@@ -202,8 +205,13 @@ fn unverified(torch_sys: &TorchSys) -> Option<Diagnostic> {
 }
 
 /// What a choice of CUDA could not take into account.
-fn doubts(cuda: &Version, situation: &Situation, mut left_out: Vec<Capability>) -> Vec<Diagnostic> {
-    let conditions = &situation.conditions;
+fn doubts(
+    cuda: &Version,
+    situation: &Situation,
+    wish: &Wish,
+    mut left_out: Vec<Capability>,
+) -> Vec<Diagnostic> {
+    let conditions = &wish.conditions;
     let unknown = match (conditions.gpus.is_empty(), conditions.driver.is_none()) {
         (true, true) => {
             let stderr = situation
@@ -222,9 +230,9 @@ fn doubts(cuda: &Version, situation: &Situation, mut left_out: Vec<Capability>) 
 }
 
 /// Each torch-sys that may be taken, newest first, with the libtorch to install for it.
-fn pairs(situation: &Situation) -> Result<Vec<(TorchSys, Version)>, Box<Decision>> {
-    let candidates = &situation.candidates;
-    let Some(named) = &situation.named_torch else {
+fn pairs(situation: &Situation, wish: &Wish) -> Result<Vec<(TorchSys, Version)>, Box<Decision>> {
+    let candidates = &wish.candidates;
+    let Some(named) = &wish.named_torch else {
         let with_release = |own: &TorchSys| {
             let release = own.libtorch().or_else(|| release_in_use(situation));
             let refusal = || Decision::refusal(NoReleaseToInstall(VersionUnverified::of(own)));
@@ -269,30 +277,28 @@ fn release_in_use(situation: &Situation) -> Option<Version> {
 }
 
 /// None where no published build is known.
-fn flavour(situation: &Situation) -> Option<Flavour> {
-    let conventions = situation.conditions.target.platform.os.torch();
-    match situation.settings.backend {
-        _ if situation.named_variant() == Some("cpu") => Some(Flavour::Plain),
-        _ if situation.named_variant().is_some() => Some(Flavour::Cuda),
+fn flavour(wish: &Wish) -> Option<Flavour> {
+    let conventions = wish.conditions.target.platform.os.torch();
+    match wish.backend {
+        _ if wish.named_variant() == Some("cpu") => Some(Flavour::Plain),
+        _ if wish.named_variant().is_some() => Some(Flavour::Cuda),
         BackendChoice::Cpu => Some(Flavour::Plain),
         BackendChoice::Gpu | BackendChoice::Auto if conventions.gpu_is_built_in => {
             Some(Flavour::Plain)
         }
-        BackendChoice::Auto if !situation.knows_a_gpu() => Some(Flavour::Plain),
+        BackendChoice::Auto if !wish.knows_a_gpu() => Some(Flavour::Plain),
         other => other.accepts(Backend::Cuda).then_some(Flavour::Cuda),
     }
 }
 
-fn has_wanted_backend(install: &Libtorch, situation: &Situation) -> bool {
-    if let Some(variant) = situation.named_variant() {
+fn has_wanted_backend(install: &Libtorch, wish: &Wish) -> bool {
+    if let Some(variant) = wish.named_variant() {
         let cuda = install.built_against.cuda.as_ref();
         return cuda.is_some() == install.backend.is_some()
             && catalog::variant_name(cuda) == variant;
     }
-    match (situation.settings.backend, flavour(situation)) {
-        (_, Some(Flavour::Cuda)) if situation.knows_a_gpu() => {
-            install.backend == Some(Backend::Cuda)
-        }
+    match (wish.backend, flavour(wish)) {
+        (_, Some(Flavour::Cuda)) if wish.knows_a_gpu() => install.backend == Some(Backend::Cuda),
         // The examination refuses the rest.
         _ => true,
     }

@@ -19,6 +19,7 @@ use torch_link_guard_loader::platform::Os;
 use super::incompatibility::nothing_fits;
 use super::messages::OnlyOnGpu;
 use super::situation::Situation;
+use super::wish::Wish;
 use crate::trial::{self, Manner};
 
 /// These win over `LIBTORCH`, or change what it means.
@@ -38,8 +39,8 @@ pub struct Examined {
 
 pub type Verdict = Result<Examined, Vec<Diagnostic>>;
 
-pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verdict {
-    let (conditions, mut environment) = (&situation.conditions, situation.environment.clone());
+pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &Wish) -> Verdict {
+    let (conditions, mut environment) = (&wish.conditions, situation.environment.clone());
     let target = conditions.target;
     for name in OVERRIDING
         .into_iter()
@@ -58,7 +59,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
     };
     // Models and kept libraries are the program's matter, and say nothing against an install.
     let settings = Settings {
-        backend: situation.settings.backend,
+        backend: wish.backend,
         rpath: situation.settings.rpath.clone(),
         search: situation.settings.search.clone(),
         sysroot: situation.settings.sysroot.clone(),
@@ -78,7 +79,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
     let (incompatibility, doubts) = report
         .facts
         .cuda_fitness()
-        .filter(|_| situation.settings.backend.accepts(Backend::Cuda))
+        .filter(|_| wish.backend.accepts(Backend::Cuda))
         .map_or_else(Default::default, |build| {
             (
                 chooser::judge(&build, conditions),
@@ -86,7 +87,13 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
             )
         });
     if let Some(incompatibility) = incompatibility {
-        let mut problem = nothing_fits(Some(torch_sys), incompatibility, Flavour::Cuda, situation);
+        let mut problem = nothing_fits(
+            Some(torch_sys),
+            incompatibility,
+            Flavour::Cuda,
+            situation,
+            wish,
+        );
         // The table would offer this very build again.
         let facts = &report.facts;
         problem.replacement.take_if(|own| {

@@ -7,6 +7,7 @@ use torch_link_guard_core::remedy::chooser::incompatibility::{Incompatibility, N
 use torch_link_guard_core::remedy::replacement::{Replacement, Selection};
 
 use super::situation::Situation;
+use super::wish::Wish;
 
 /// Without `torch_sys`, every release of tch was tried.
 pub fn nothing_fits(
@@ -14,9 +15,10 @@ pub fn nothing_fits(
     incompatibility: Incompatibility,
     flavour: Flavour,
     situation: &Situation,
+    wish: &Wish,
 ) -> NothingFits {
     let replacement = torch_sys.and_then(|own| {
-        let (present, conditions) = (own.libtorch(), &situation.conditions);
+        let (present, conditions) = (own.libtorch(), &wish.conditions);
         let tch = Some(&own.version);
         let replacement = chooser::recommend(
             present.as_ref(),

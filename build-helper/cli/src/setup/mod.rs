@@ -19,6 +19,7 @@ mod published;
 mod record;
 mod report;
 mod situation;
+mod wish;
 
 use std::io::{IsTerminal, Write};
 
@@ -40,7 +41,7 @@ use crate::output::{self, Outcome};
 pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow::Result<Outcome> {
     let mut situation = Situation::read(arguments, flags, environment)?;
     let cache = Cache::new(&situation.environment)?;
-    let (decision, record) = record::decide(&mut situation, &cache, !arguments.no_reuse)?;
+    let (decision, wish, record) = record::decide(&situation, &cache, !arguments.no_reuse)?;
     let mut report = Report {
         passed_over: decision.passed_over,
         diagnostics: decision.diagnostics,
@@ -71,7 +72,7 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
     };
     let will_act = report.has_work() && !arguments.dry_run;
     if !arguments.json || will_act {
-        say(&page::plan(&situation, &report))?;
+        say(&page::plan(&situation, &wish, &report))?;
     }
 
     if let Some(choice) = report.choice.as_mut().filter(|_| will_act) {
@@ -85,8 +86,9 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
         interrupt::catch()?;
         let mut news = Vec::new();
         if let (Some(installer), Origin::Download { build, .. }) = (installer, &choice.origin) {
-            let judge =
-                |root: &std::path::Path| examination::examine(root, &choice.torch_sys, &situation);
+            let judge = |root: &std::path::Path| {
+                examination::examine(root, &choice.torch_sys, &situation, &wish)
+            };
             match cache.install(build, &installer, judge)? {
                 Ok(examined) => {
                     (news, report.trial) = (examined.diagnostics, Some(examined.trial));

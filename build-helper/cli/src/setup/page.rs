@@ -12,13 +12,14 @@ use super::choice::{Choice, Origin};
 use super::edits::Edits;
 use super::report::{Report, Stage};
 use super::situation::Situation;
+use super::wish::Wish;
 use crate::output::{self, Rows, without_password};
 use crate::trial;
 
-pub fn plan(situation: &Situation, report: &Report) -> String {
+pub fn plan(situation: &Situation, wish: &Wish, report: &Report) -> String {
     let mut rows = Rows::default();
-    machine(&mut rows, &situation.conditions);
-    let backend = situation.settings.backend;
+    machine(&mut rows, &wish.conditions);
+    let backend = wish.backend;
     if !backend.demands_gpu() {
         let reach = match backend == situation.committed.backend {
             true => "for everyone, as the project's table says",
@@ -26,7 +27,7 @@ pub fn plan(situation: &Situation, report: &Report) -> String {
         };
         rows.row("backend", format_args!("{backend}, {reach}"));
     }
-    if situation.pin.is_none() && situation.named_torch.is_none() {
+    if situation.pin.is_none() && wish.named_torch.is_none() {
         for (tch, incompatibility) in &report.passed_over {
             rows.row(
                 "passed over",
@@ -35,7 +36,7 @@ pub fn plan(situation: &Situation, report: &Report) -> String {
         }
     }
     if let Some(choice) = &report.choice {
-        chosen(&mut rows, situation, choice);
+        chosen(&mut rows, situation, wish, choice);
     }
     let root = situation
         .workspace
@@ -68,10 +69,10 @@ fn machine(rows: &mut Rows, conditions: &Conditions) {
     }
 }
 
-fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
+fn chosen(rows: &mut Rows, situation: &Situation, wish: &Wish, choice: &Choice) {
     let reason = match &situation.pin {
-        None if situation.follows_record => "for the libtorch that the project records".to_owned(),
-        None if situation.named_torch.is_some() => "for the libtorch that --torch names".to_owned(),
+        None if wish.follows_record => "for the libtorch that the project records".to_owned(),
+        None if wish.named_torch.is_some() => "for the libtorch that --torch names".to_owned(),
         None => "the newest that runs there".to_owned(),
         Some(pin) if pin.through.is_empty() => "the project's own".to_owned(),
         Some(pin) => format!("pinned by {}", listed(&pin.through, 3)),
@@ -80,11 +81,7 @@ fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
         "choice",
         format_args!("{}, {reason}", tch_name(&choice.torch_sys.version)),
     );
-    if let Some(recorded) = situation
-        .named_torch
-        .as_ref()
-        .filter(|_| situation.follows_record)
-    {
+    if let Some(recorded) = wish.named_torch.as_ref().filter(|_| wish.follows_record) {
         rows.row("recorded", format_args!("libtorch {recorded}"));
     }
     match &choice.origin {
@@ -104,7 +101,7 @@ fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
         } => {
             let needed = choice
                 .cuda()
-                .and_then(|cuda| situation.conditions.driver_for(cuda));
+                .and_then(|cuda| wish.conditions.driver_for(cuda));
             let needed = needed.map(|driver| format!(", for driver {driver} or later"));
             rows.row("", format_args!("{build}{}", needed.unwrap_or_default()));
             let index = index

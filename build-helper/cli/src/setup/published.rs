@@ -15,7 +15,7 @@ use torch_link_guard_loader::version::Version;
 
 use super::index::{Indexes, Listing};
 use super::messages::BuildAssumed;
-use super::situation::Situation;
+use super::wish::Wish;
 
 /// The error says why the index could not be read.
 type Answer = Result<Listing, String>;
@@ -29,10 +29,10 @@ pub struct Published {
 }
 
 impl Published {
-    pub fn new(situation: &Situation) -> Self {
+    pub fn new(environment: &Environment, wish: &Wish) -> Self {
         Self {
-            environment: situation.environment.clone(),
-            named_variant: situation.named_variant().map(str::to_owned),
+            environment: environment.clone(),
+            named_variant: wish.named_variant().map(str::to_owned),
             indexes: OnceCell::new(),
             answers: RefCell::default(),
         }

@@ -37,8 +37,6 @@ pub struct Situation {
     /// The torch-sys of each tch that may be taken, newest first.
     pub candidates: Vec<TorchSys>,
     pub named_torch: Option<NamedTorch>,
-    /// `named_torch` is the build that the project records, and not that of `--torch`.
-    pub follows_record: bool,
     /// The settings of the project's tables alone, which hold for everyone.
     pub committed: Settings,
     pub settings: Settings,
@@ -141,7 +139,6 @@ impl Situation {
             pin,
             candidates,
             named_torch: arguments.torch.clone(),
-            follows_record: false,
             committed,
             settings,
             typed_gpus,
@@ -163,15 +160,6 @@ impl Situation {
     pub fn link(&self) -> Option<PathBuf> {
         let root = &self.workspace.as_ref()?.workspace_root;
         Some(root.as_std_path().join(setup_folder::LINK))
-    }
-
-    /// The variant that `--torch` names, such as `cu126`.
-    pub fn named_variant(&self) -> Option<&str> {
-        self.named_torch.as_ref()?.variant.as_deref()
-    }
-
-    pub fn knows_a_gpu(&self) -> bool {
-        !self.conditions.gpus.is_empty() || self.conditions.driver.is_some()
     }
 }
 
