@@ -16,10 +16,9 @@ use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_loader::platform::Os;
 
-use super::incompatibility::nothing_fits;
+use super::choice::{Wish, nothing_fits};
 use super::messages::OnlyOnGpu;
 use super::situation::Situation;
-use super::wish::Wish;
 use crate::trial::{self, Manner};
 
 /// These win over `LIBTORCH`, or change what it means.

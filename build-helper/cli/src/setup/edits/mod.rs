@@ -5,6 +5,8 @@ mod build_script;
 mod comparison;
 mod config;
 mod file;
+mod guard_source;
+mod link;
 mod manifest;
 mod originals;
 mod packages;

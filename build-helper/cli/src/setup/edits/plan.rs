@@ -15,13 +15,12 @@ use torch_link_guard_loader::files;
 
 use super::comparison::Planned;
 use super::file::{Change, FileEdit, Files};
+use super::link::Link;
 use super::packages::{self, Wanted};
-use super::{build_script, config, manifest, table};
+use super::{build_script, config, guard_source, manifest, table};
 use crate::cargo::GUARD;
 use crate::setup::choice::Choice;
 use crate::setup::examination::OVERRIDING;
-use crate::setup::guard_source;
-use crate::setup::link::Link;
 use crate::setup::messages::LinkOverridden;
 use crate::setup::situation::Situation;
 

@@ -17,7 +17,7 @@ use crate::cargo::GUARD;
 use crate::cargo::dependency::{self, TCH_CRATES};
 use crate::cargo::probe::{self, Resolved};
 
-pub struct Pin {
+pub struct LockedTch {
     pub torch_sys: TorchSys,
     /// The dependencies that bring it, beside tch itself.
     pub through: Vec<String>,
@@ -27,14 +27,14 @@ pub fn find(
     workspace: &Metadata,
     project: &Project,
     files: &CargoFiles,
-) -> anyhow::Result<Option<Pin>> {
+) -> anyhow::Result<Option<LockedTch>> {
     // A member may be a fork of torch-sys.
     if let Some(member) = workspace
         .packages
         .iter()
         .find(|own| own.name == "torch-sys")
     {
-        return Ok(of_member(member).map(Pin::direct));
+        return Ok(of_member(member).map(LockedTch::direct));
     }
     let mut dependencies =
         Vec::from_iter(outside_dependencies(workspace).map(|used| probe::keys_of(used, workspace)));
@@ -64,7 +64,7 @@ pub fn find(
         (Ok(resolved), _) => resolved,
         // Without a network, the manifests or the old lock file still tell.
         (Err(stderr), Some(own)) if !stderr.contains("failed to select a version for `") => {
-            return Ok(Some(Pin::direct(own.clone())));
+            return Ok(Some(LockedTch::direct(own.clone())));
         }
         (Err(stderr), _) => {
             // The rest is about the temporary package.
@@ -85,13 +85,13 @@ pub fn find(
             && outside_dependencies(workspace).any(|used| used.name == *name)
     };
     let through = leading.map(|(locked, _)| locked.name.clone());
-    Ok(torch_sys.map(|torch_sys| Pin {
+    Ok(torch_sys.map(|torch_sys| LockedTch {
         torch_sys,
         through: through.filter(is_wrapper).collect(),
     }))
 }
 
-impl Pin {
+impl LockedTch {
     fn direct(torch_sys: TorchSys) -> Self {
         Self {
             torch_sys,

@@ -1,9 +1,14 @@
 //! The project, the settings and the machine that `setup` finds.
 
+mod locked_tch;
+mod member_tables;
+mod newest_tch;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use cargo_metadata::Metadata;
+use locked_tch::LockedTch;
 use torch_link_guard_core::catalog::Backend;
 use torch_link_guard_core::checks::machine::detection::Machine;
 use torch_link_guard_core::project::torch_sys::TorchSys;
@@ -16,8 +21,6 @@ use torch_link_guard_core::settings::{self, Settings};
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::platform::{Platform, Target};
 
-use super::pin::{self, Pin};
-use super::{member_tables, newest_tch};
 use crate::arguments::Setup;
 use crate::cargo::config::CargoConfig;
 use crate::cargo::project;
@@ -33,7 +36,7 @@ pub struct Situation {
     pub project: Project,
     /// None outside a project.
     pub workspace: Option<Metadata>,
-    pub pin: Option<Pin>,
+    pub locked_tch: Option<LockedTch>,
     /// The torch-sys of each tch that may be taken, newest first.
     pub candidates: Vec<TorchSys>,
     pub named_torch: Option<NamedTorch>,
@@ -75,12 +78,12 @@ impl Situation {
             .as_ref()
             .map_or(&*folder, |own| own.workspace_root.as_std_path());
         let files = config.files_of(root, &folder, &environment);
-        let pin = match &workspace {
-            Some(workspace) => pin::find(workspace, &project, &files)?,
+        let locked_tch = match &workspace {
+            Some(workspace) => locked_tch::find(workspace, &project, &files)?,
             None => None,
         };
-        let candidates = match &pin {
-            Some(pin) => vec![pin.torch_sys.clone()],
+        let candidates = match &locked_tch {
+            Some(locked) => vec![locked.torch_sys.clone()],
             None => newest_tch::candidates(&files, config.is_offline)?,
         };
         let libtorch_of_shell = environment.path("LIBTORCH");
@@ -136,7 +139,7 @@ impl Situation {
             config,
             project,
             workspace,
-            pin,
+            locked_tch,
             candidates,
             named_torch: arguments.torch.clone(),
             committed,

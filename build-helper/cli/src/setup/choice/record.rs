@@ -8,10 +8,9 @@ use torch_link_guard_core::settings;
 use torch_link_guard_core::settings::named_torch::NamedTorch;
 use torch_link_guard_core::settings::origin::Origin;
 
-use super::cache::Cache;
-use super::choice::{self, Choice, Decision};
-use super::situation::Situation;
-use super::wish::Wish;
+use super::{Choice, Decision, Wish};
+use crate::setup::cache::Cache;
+use crate::setup::situation::Situation;
 
 /// Returns the decision for this machine, the wish that it answers, and the build that the project should record.
 pub fn decide(
@@ -79,7 +78,7 @@ fn decide_with_record(
             follows_record: true,
             ..wish.clone()
         };
-        let decision = choice::decide(situation, &mut with_record, cache, may_reuse)?;
+        let decision = super::decide(situation, &mut with_record, cache, may_reuse)?;
         // What only this machine lacks, such as a compiler, is no reason to move everyone to another build.
         let rules_it_out = |(_, incompatibility): &(_, Incompatibility)| {
             situation.conditions.are_named
@@ -92,7 +91,7 @@ fn decide_with_record(
             return Ok((decision, with_record));
         }
     }
-    let decision = choice::decide(situation, &mut wish, cache, may_reuse)?;
+    let decision = super::decide(situation, &mut wish, cache, may_reuse)?;
     Ok((decision, wish))
 }
 

@@ -1,8 +1,15 @@
 //! The newest tch for which a libtorch that runs is here already, or is published.
 
+mod incompatibility;
+mod published;
+pub mod record;
+mod wish;
+
 use std::path::PathBuf;
 
 use anyhow::bail;
+pub use incompatibility::nothing_fits;
+use published::Published;
 use torch_link_guard_core::catalog::{self, Backend, Build, OsExt};
 use torch_link_guard_core::checks::install::messages::VersionUnverified;
 use torch_link_guard_core::checks::machine::messages::StaleKernelModule;
@@ -17,17 +24,15 @@ use torch_link_guard_core::settings::choices::BackendChoice;
 use torch_link_guard_loader::files;
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
+pub use wish::Wish;
 
 use super::cache::Cache;
 use super::examination::{Examined, examine};
-use super::incompatibility::nothing_fits;
 use super::installer;
 use super::messages::{
     GpusLeftOut, HalfKnown, NamedReleaseUnfit, NoGpuToChooseFor, NoReleaseToInstall,
 };
-use super::published::Published;
 use super::situation::Situation;
-use super::wish::Wish;
 
 pub struct Choice {
     pub torch_sys: TorchSys,
@@ -190,7 +195,7 @@ pub fn decide(
     if let Some(incompatibility) =
         incompatibilities.max_by_key(|incompatibility| incompatibility.nearness())
     {
-        let is_fixed = situation.pin.is_some() || wish.named_torch.is_some();
+        let is_fixed = situation.locked_tch.is_some() || wish.named_torch.is_some();
         let tried = pairs.first().filter(|_| is_fixed).map(|(own, _)| own);
         let problem = nothing_fits(tried, incompatibility.clone(), flavour, situation, wish);
         decision.diagnostics.push(problem.diagnostic());
@@ -245,7 +250,10 @@ fn pairs(situation: &Situation, wish: &Wish) -> Result<Vec<(TorchSys, Version)>,
         wanted.is_none_or(|wanted| wanted.series() == named.release.series())
     };
     let Some(torch_sys) = candidates.iter().find(may_fit) else {
-        let pinned = situation.pin.as_ref().map(|pin| &pin.torch_sys);
+        let pinned = situation
+            .locked_tch
+            .as_ref()
+            .map(|locked| &locked.torch_sys);
         return Err(Box::new(Decision::refusal(NamedReleaseUnfit {
             named: named.release.clone(),
             pinned: pinned.and_then(|own| Some((own.version.clone(), own.libtorch()?))),

@@ -1,5 +1,8 @@
 //! What `setup` has planned, and how far it has come.
 
+pub mod json;
+pub mod page;
+
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::remedy::chooser::incompatibility::Incompatibility;
 use torch_link_guard_core::report::diagnostic::Diagnostic;

@@ -13,9 +13,9 @@ use torch_link_guard_core::report::problem::Problem;
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::version::Version;
 
-use super::index::{Indexes, Listing};
-use super::messages::BuildAssumed;
-use super::wish::Wish;
+use super::Wish;
+use crate::setup::index::{Indexes, Listing};
+use crate::setup::messages::BuildAssumed;
 
 /// The error says why the index could not be read.
 type Answer = Result<Listing, String>;

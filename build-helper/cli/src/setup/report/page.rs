@@ -8,12 +8,11 @@ use torch_link_guard_core::remedy::replacement::tch_name;
 use torch_link_guard_core::report::diagnostic::Diagnostic;
 use torch_link_guard_core::report::text::listed;
 
-use super::choice::{Choice, Origin};
-use super::edits::Edits;
-use super::report::{Report, Stage};
-use super::situation::Situation;
-use super::wish::Wish;
+use super::{Report, Stage};
 use crate::output::{self, Rows, without_password};
+use crate::setup::choice::{Choice, Origin, Wish};
+use crate::setup::edits::Edits;
+use crate::setup::situation::Situation;
 use crate::trial;
 
 pub fn plan(situation: &Situation, wish: &Wish, report: &Report) -> String {
@@ -27,7 +26,7 @@ pub fn plan(situation: &Situation, wish: &Wish, report: &Report) -> String {
         };
         rows.row("backend", format_args!("{backend}, {reach}"));
     }
-    if situation.pin.is_none() && wish.named_torch.is_none() {
+    if situation.locked_tch.is_none() && wish.named_torch.is_none() {
         for (tch, incompatibility) in &report.passed_over {
             rows.row(
                 "passed over",
@@ -70,12 +69,12 @@ fn machine(rows: &mut Rows, conditions: &Conditions) {
 }
 
 fn chosen(rows: &mut Rows, situation: &Situation, wish: &Wish, choice: &Choice) {
-    let reason = match &situation.pin {
+    let reason = match &situation.locked_tch {
         None if wish.follows_record => "for the libtorch that the project records".to_owned(),
         None if wish.named_torch.is_some() => "for the libtorch that --torch names".to_owned(),
         None => "the newest that runs there".to_owned(),
-        Some(pin) if pin.through.is_empty() => "the project's own".to_owned(),
-        Some(pin) => format!("pinned by {}", listed(&pin.through, 3)),
+        Some(locked) if locked.through.is_empty() => "the project's own".to_owned(),
+        Some(locked) => format!("pinned by {}", listed(&locked.through, 3)),
     };
     rows.row(
         "choice",

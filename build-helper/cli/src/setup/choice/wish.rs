@@ -5,7 +5,7 @@ use torch_link_guard_core::remedy::chooser::Conditions;
 use torch_link_guard_core::settings::choices::BackendChoice;
 use torch_link_guard_core::settings::named_torch::NamedTorch;
 
-use super::situation::Situation;
+use crate::setup::situation::Situation;
 
 /// The inputs that differ between decisions. One run may decide for the project's machine and then for this one,
 /// and each time with and without the recorded build.

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use torch_link_guard_core::report::diagnostic::Diagnostic;
 use torch_link_guard_loader::version::Version;
 
-use super::choice::Origin;
-use super::report::{Report, Stage};
+use super::{Report, Stage};
+use crate::setup::choice::Origin;
 
 fn series(version: &Version) -> String {
     let (major, minor) = version.series();

@@ -6,8 +6,8 @@ use torch_link_guard_core::remedy::chooser::Flavour;
 use torch_link_guard_core::remedy::chooser::incompatibility::{Incompatibility, NothingFits};
 use torch_link_guard_core::remedy::replacement::{Replacement, Selection};
 
-use super::situation::Situation;
-use super::wish::Wish;
+use super::Wish;
+use crate::setup::situation::Situation;
 
 /// Without `torch_sys`, every release of tch was tried.
 pub fn nothing_fits(
@@ -33,11 +33,13 @@ pub fn nothing_fits(
             ..replacement
         })
     });
-    let pin = situation.pin.as_ref();
+    let locked = situation.locked_tch.as_ref();
     NothingFits {
         tch: torch_sys.map(|own| own.version.clone()),
-        is_pinned: pin.is_some(),
-        pinned_by: pin.map(|pin| pin.through.clone()).unwrap_or_default(),
+        is_pinned: locked.is_some(),
+        pinned_by: locked
+            .map(|locked| locked.through.clone())
+            .unwrap_or_default(),
         stated_in: torch_sys
             .filter(|own| own.is_fork())
             .and_then(TorchSys::stated_in),
