@@ -16,18 +16,18 @@ use torch_link_guard_loader::platform::Target;
 
 #[derive(Default)]
 pub struct CargoConfig {
-    /// Each with whether it beats the shell's.
+    /// The value of each variable under `[env]`, and whether it is forced to override the shell's.
     variables: BTreeMap<String, (OsString, bool)>,
-    /// Those of `build.target` that can have a libtorch.
+    /// The targets in `build.target` that can have a libtorch.
     pub targets: Vec<Target>,
     /// Every file of the configuration.
     pub sources: ConfigFiles,
     pub is_offline: bool,
-    /// The target folder and the build folder, where they are set.
+    /// The target folder and the build folder, if they are set.
     pub output_folders: Vec<PathBuf>,
-    /// Those that set a variable.
+    /// The configuration files that set a variable.
     pub files: Vec<PathBuf>,
-    /// Those that win come first.
+    /// Every entry under `[env]`, in order of precedence.
     pub definitions: Vec<Definition>,
 }
 
@@ -100,7 +100,8 @@ impl CargoConfig {
         self.variables.contains_key(name)
     }
 
-    /// A command cannot unset a variable of the configuration, nor change one that is forced.
+    /// Points a fix at Cargo's configuration if its shell commands would have no effect. A command cannot unset a
+    /// variable of the configuration, or change one that is forced.
     pub fn redirect_fix(&self, diagnostic: &mut Diagnostic) {
         let overruled = self.variables.iter().find(|(name, (_, is_forced))| {
             diagnostic.commands.iter().any(|line| {
@@ -113,7 +114,7 @@ impl CargoConfig {
         }
     }
 
-    /// Where a Cargo that is run in `working_folder` keeps the files of a workspace.
+    /// Returns the locations of a workspace's files, for a Cargo that runs in `working_folder`.
     pub fn files_of<'a>(
         &'a self,
         workspace_root: &'a Path,
@@ -129,6 +130,7 @@ impl CargoConfig {
         }
     }
 
+    /// Sets the variables under `[env]`, as Cargo does for a build script.
     pub fn apply(&self, environment: &mut Environment) {
         for (name, (value, is_forced)) in &self.variables {
             if *is_forced || environment.get_untracked(name).is_none() {
@@ -158,6 +160,7 @@ fn targets(source: &ConfigFile) -> Option<Vec<&str>> {
     Some(all.iter().filter_map(Value::as_str).collect())
 }
 
+/// Returns the value of an entry under `[env]`, and whether it is forced.
 fn resolve(source: &ConfigFile, entry: &Value) -> Option<(OsString, bool)> {
     let is_set = |key: &str| entry.get(key) == Some(&Value::Boolean(true));
     let value = entry.get("value").unwrap_or(entry).as_str()?;

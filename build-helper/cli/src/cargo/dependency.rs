@@ -10,13 +10,13 @@ use torch_link_guard_loader::version::Version;
 
 pub const TCH_CRATES: [&str; 2] = ["tch", "torch-sys"];
 
-/// Those of every member.
+/// Returns the dependencies of every member.
 pub fn all(workspace: &Metadata) -> impl Iterator<Item = &Dependency> {
     let packages = workspace.packages.iter();
     packages.flat_map(|package| &package.dependencies)
 }
 
-/// Each dependency on a registry's tch or torch-sys, with the member that has it.
+/// Returns each dependency on a registry's tch or torch-sys, with the member that has it.
 pub fn registry_tch(workspace: &Metadata) -> impl Iterator<Item = (&Package, &Dependency)> {
     let members = workspace.packages.iter();
     members
@@ -24,7 +24,7 @@ pub fn registry_tch(workspace: &Metadata) -> impl Iterator<Item = (&Package, &De
         .filter(|(_, used)| TCH_CRATES.contains(&used.name.as_str()) && is_from_registry(used))
 }
 
-/// Whether a member asks for another release of tch than the lock file has.
+/// Returns whether a member asks for a release of tch that differs from the locked one.
 pub fn outdates_tch(workspace: &Metadata, lockfile: &Lockfile) -> bool {
     registry_tch(workspace).any(|(_, used)| {
         let locked = lockfile.packages.iter().filter(|own| own.name == used.name);
@@ -34,7 +34,7 @@ pub fn outdates_tch(workspace: &Metadata, lockfile: &Lockfile) -> bool {
     })
 }
 
-/// Whether tch or torch-sys now comes from a path or from Git, and the lock file does not know that yet.
+/// Returns whether tch or torch-sys now comes from a path or from Git, and the lock file does not say so yet.
 pub fn redirects_tch(workspace: &Metadata, lockfile: &Lockfile, files: &CargoFiles) -> bool {
     let direct = all(workspace).filter(|used| !is_from_registry(used));
     let direct = direct.map(|used| match used.path {
@@ -46,7 +46,7 @@ pub fn redirects_tch(workspace: &Metadata, lockfile: &Lockfile, files: &CargoFil
         .any(|(name, source)| TCH_CRATES.contains(&&*name) && !lockfile.has_seen(&name, source))
 }
 
-/// The newest release that all the requirements accept, among those that they or the table name.
+/// Returns the newest release that meets all the requirements, among those named by them or by the built-in table.
 pub fn newest_tch(requirements: &[&VersionReq]) -> Option<Version> {
     let bounds = requirements
         .iter()
@@ -77,7 +77,7 @@ fn is_from_registry(dependency: &Dependency) -> bool {
     source.is_some_and(|source| !source.repr.starts_with("git+"))
 }
 
-/// From a source such as `git+https://host/repository?branch=main#commit`.
+/// Converts a source such as `git+https://host/repository?branch=main#commit` to the keys of a dependency.
 pub fn git_keys(source: &str) -> Option<InlineTable> {
     let address = source.strip_prefix("git+")?.split('#').next()?;
     let (url, query) = address.split_once('?').unwrap_or((address, ""));
@@ -88,7 +88,7 @@ pub fn git_keys(source: &str) -> Option<InlineTable> {
     Some(keys)
 }
 
-/// Where it comes from. A path is absolute.
+/// Returns the manifest keys that give a dependency's source and version. A path is absolute.
 pub fn source_keys(dependency: &Dependency) -> InlineTable {
     let git = dependency
         .source

@@ -14,7 +14,7 @@ use crate::output;
 
 pub struct Cargo<'a> {
     program: Option<PathBuf>,
-    /// Decides which configuration and toolchain count.
+    /// The folder to run Cargo in, which decides the configuration and the toolchain.
     working_folder: &'a Path,
 }
 
@@ -26,7 +26,7 @@ impl<'a> Cargo<'a> {
         }
     }
 
-    /// The workspace of the package in `folder`. None where there is no Cargo to ask.
+    /// Describes the workspace of the package in `folder`. Returns `None` if Cargo cannot be run.
     pub fn describe(&self, folder: &Path) -> Result<Option<Metadata>, BadManifest> {
         let stderr = match self
             .program
@@ -49,10 +49,10 @@ impl<'a> Cargo<'a> {
         not_toml.or(refused).map_or(Ok(None), Err)
     }
 
-    /// The error is Cargo's complaint.
-    pub fn run<'w>(&self, words: impl Iterator<Item = &'w OsStr>) -> Result<(), String> {
+    /// Runs a Cargo command. The error is Cargo's message, on one line.
+    pub fn run<'w>(&self, arguments: impl Iterator<Item = &'w OsStr>) -> Result<(), String> {
         let output = Command::new(self.program.as_ref().ok_or("there is no cargo")?)
-            .args(words)
+            .args(arguments)
             .arg("--color=never")
             .current_dir(self.working_folder)
             .output()
@@ -63,7 +63,7 @@ impl<'a> Cargo<'a> {
         }
     }
 
-    /// Without the dependencies, Cargo resolves nothing, and so needs no network and writes no file.
+    /// Runs `cargo metadata --no-deps`, which resolves nothing, and so needs no network and writes no file.
     fn ask(&self, program: &Path, folder: &Path) -> cargo_metadata::Result<Metadata> {
         MetadataCommand::new()
             .cargo_path(program)
@@ -76,7 +76,7 @@ impl<'a> Cargo<'a> {
     }
 }
 
-/// Those of the manifests that a complaint points into, as in `--> app/Cargo.toml:3:1`.
+/// Returns the folders of the manifests that Cargo's error points to, as in `--> app/Cargo.toml:3:1`.
 fn named_folders(stderr: &str) -> impl Iterator<Item = &Path> {
     stderr.lines().filter_map(|line| {
         let file = line.trim().strip_prefix("--> ")?.rsplitn(3, ':').nth(2)?;
@@ -84,7 +84,7 @@ fn named_folders(stderr: &str) -> impl Iterator<Item = &Path> {
     })
 }
 
-/// The error with its causes, less the warnings before it and any excerpt of the file.
+/// Joins Cargo's error and its causes into one line, without earlier warnings, excerpts of files or passwords.
 fn in_one_line(stderr: &str) -> String {
     let error = &stderr[stderr.find("error: ").unwrap_or(0)..];
     let is_excerpt = |line: &str| {
@@ -110,7 +110,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_complaint_gives_its_causes_and_its_manifests() {
+    fn an_error_gives_its_causes_and_its_manifests() {
         let stderr = "warning: unused\nerror: bad value\n --> a:b/Cargo.toml:3:1\n  |\n3 | x\n  | ^\n\n\
                          Caused by:\n  one\n  two\n";
         assert_eq!(

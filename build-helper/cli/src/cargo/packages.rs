@@ -1,5 +1,6 @@
-//! The packages of a build, joined by their normal dependencies. Cargo describes those that are
-//! named by a path, and the lock file the rest.
+//! The graph of a build's packages and their normal dependencies.
+//!
+//! Cargo describes the members and the path dependencies, and the lock file describes the rest.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -34,7 +35,8 @@ enum Node {
 type Described = (Package, Vec<Node>);
 
 impl Graph {
-    /// `workspace` is None where Cargo is not installed, or refuses the project.
+    /// Reads the graph around the package in `nearest`. `workspace` is `None` if Cargo is not installed or refuses the
+    /// project.
     pub fn read(
         nearest: &Path,
         workspace: Option<Metadata>,
@@ -46,7 +48,7 @@ impl Graph {
         let (is_at_root, members) = match workspace {
             Some(workspace) => (
                 files::same_file(nearest, workspace.workspace_root.as_std_path()),
-                reader.learn(workspace),
+                reader.remember(workspace),
             ),
             None => {
                 let own = Manifest::read(nearest).map(|manifest| reader.by_manifest(&manifest));
@@ -73,12 +75,12 @@ struct Reader<'a> {
     lockfile: &'a Lockfile,
     sources: &'a CargoFiles<'a>,
     cargo: &'a Cargo<'a>,
-    /// By their folders.
+    /// The packages that Cargo has described, by folder.
     known: HashMap<PathBuf, cargo_metadata::Package>,
-    /// The lock file's packages without a source, by name.
+    /// The indices of the lock file's path packages, which have no source, by name.
     locked_by_path: HashMap<&'a str, Vec<usize>>,
-    /// For each of the lock file's packages, whether it leads to tch or to the guard.
-    matters: Vec<bool>,
+    /// Whether each package in the lock file is tch or the guard, or depends on one of them.
+    is_relevant: Vec<bool>,
     problems: Vec<BadManifest>,
 }
 
@@ -96,22 +98,22 @@ impl<'a> Reader<'a> {
             cargo,
             known: HashMap::new(),
             locked_by_path,
-            matters: lockfile.leads_to(|name| name == GUARD || TORCH_CRATES.contains(&name)),
+            is_relevant: lockfile.leads_to(|name| name == GUARD || TORCH_CRATES.contains(&name)),
             problems: Vec::new(),
         }
     }
 
-    /// Returns the folders of the workspace's members.
-    fn learn(&mut self, workspace: Metadata) -> Vec<PathBuf> {
-        let learn = |package: cargo_metadata::Package| {
+    /// Remembers the members of a workspace, and returns their folders.
+    fn remember(&mut self, workspace: Metadata) -> Vec<PathBuf> {
+        let remember = |package: cargo_metadata::Package| {
             let folder = paths::folder_of(package.manifest_path.as_std_path()).to_owned();
             self.known.insert(folder.clone(), package);
             folder
         };
-        workspace.packages.into_iter().map(learn).collect()
+        workspace.packages.into_iter().map(remember).collect()
     }
 
-    /// Adds all that `described` depends on. `folders` are those of its first entries.
+    /// Adds the transitive dependencies of the packages in `described`. `folders` are the folders of its first entries.
     fn walk(&mut self, mut described: Vec<Described>, folders: Vec<PathBuf>) -> Vec<Package> {
         let mut indices: HashMap<Node, usize> =
             folders.into_iter().map(Node::Folder).zip(0..).collect();
@@ -135,7 +137,7 @@ impl<'a> Reader<'a> {
     fn by_folder(&mut self, folder: &Path) -> Described {
         if !self.known.contains_key(folder) {
             match self.cargo.describe(folder) {
-                Ok(workspace) => drop(workspace.map(|workspace| self.learn(workspace))),
+                Ok(workspace) => drop(workspace.map(|workspace| self.remember(workspace))),
                 Err(problem @ BadManifest::NotToml { .. }) => self.problems.push(problem),
                 // Cargo accepts as a dependency some packages that it refuses to start from.
                 Err(BadManifest::Refused { .. }) => {}
@@ -178,12 +180,12 @@ impl<'a> Reader<'a> {
             )
         };
         let version = package.version.to_string();
-        let namesakes = self
+        let same_name = self
             .locked_by_path
             .get(package.name.as_str())
             .into_iter()
             .flatten();
-        let locked = namesakes
+        let locked = same_name
             .copied()
             .find(|&index| self.lockfile.packages[index].version == version);
         let mut used = self.locked_dependencies(locked, |name| {
@@ -194,7 +196,7 @@ impl<'a> Reader<'a> {
         (described, used)
     }
 
-    /// For a package that Cargo does not describe.
+    /// Describes a package from its manifest, when Cargo cannot describe it.
     fn by_manifest(&self, manifest: &Manifest) -> Described {
         let mut by_path = self.locked_by_path.values().flatten().copied();
         let locked = by_path.find(|&index| {
@@ -240,13 +242,14 @@ impl<'a> Reader<'a> {
         let all = of
             .into_iter()
             .flat_map(|index| packages[index].dependencies.iter().copied());
-        all.filter(|&used| self.matters[used] && is_linked(&packages[used].name))
+        all.filter(|&used| self.is_relevant[used] && is_linked(&packages[used].name))
             .map(Node::Locked)
             .collect()
     }
 }
 
-/// Of a dependency in the lock file. One that no table names has been renamed by the workspace.
+/// Returns whether a locked dependency is a normal one. If no table of the manifest names it, the workspace has renamed
+/// it, and it is assumed to be normal.
 fn is_linked(manifest: &Manifest, name: &str) -> bool {
     let is_in = |table| {
         manifest
@@ -277,11 +280,12 @@ fn from_manifest(manifest: &Manifest) -> Package {
     }
 }
 
+/// Describes a package by what its build script says about the guard.
 fn with_script(folder: &Path, script: Option<&Path>, guard_renamed: Option<&str>) -> Package {
     let name = guard_renamed.unwrap_or(GUARD).replace('-', "_");
     let source = script.and_then(files::read_text).unwrap_or_default();
     let words = identifiers(&source);
-    // A script that does not compile is taken at its word.
+    // A script that cannot be split into tokens is searched as plain text.
     let mentions = |word: &str| {
         words.as_ref().map_or(source.contains(word), |own| {
             own.iter().any(|own| own.ends_with(word))
@@ -297,7 +301,7 @@ fn with_script(folder: &Path, script: Option<&Path>, guard_renamed: Option<&str>
     }
 }
 
-/// Those outside comments and strings.
+/// Returns the identifiers outside comments and strings, or `None` if the source cannot be split into tokens.
 fn identifiers(source: &str) -> Option<Vec<String>> {
     let (mut words, mut pending) = (Vec::new(), vec![source.parse::<TokenStream>().ok()?]);
     while let Some(tokens) = pending.pop() {

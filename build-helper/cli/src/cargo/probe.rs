@@ -1,5 +1,6 @@
-//! Asks Cargo which torch-sys some dependencies bring. Even `cargo update --dry-run` writes a
-//! missing lock file, so Cargo resolves a package in a temporary folder.
+//! Asks Cargo which torch-sys a set of dependencies resolves to.
+//!
+//! Even `cargo update --dry-run` writes a missing lock file, so Cargo resolves a package in a temporary folder.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -24,14 +25,14 @@ pub struct Resolved {
     pub torch_sys: Option<TorchSys>,
 }
 
-/// Whether only its source can tell which libtorch it wants, and that source is not here.
+/// Returns whether torch-sys's source is needed to learn which libtorch it wants, and has not been downloaded.
 pub fn needs_fetching(torch_sys: &TorchSys) -> bool {
     let is_listed = catalog::releases().any(|(listed, _)| listed == torch_sys.version);
     torch_sys.script.is_none() && (torch_sys.from_git || !is_listed)
 }
 
-/// A member's dependency, as [`resolve`] takes it. As in a lock file, every feature counts that
-/// the member's own features can turn on.
+/// Converts a member's dependency to the keys that [`resolve`] takes. As in a lock file, this includes every feature
+/// that the member's own features can turn on.
 pub fn keys_of(used: &Dependency, workspace: &Metadata) -> InlineTable {
     let name = used.rename.as_ref().unwrap_or(&used.name);
     let users = workspace
@@ -51,8 +52,8 @@ pub fn keys_of(used: &Dependency, workspace: &Metadata) -> InlineTable {
     keys
 }
 
-/// Resolves as `project` would: with its configuration, its patches and its locked versions.
-/// `settings` are further values for Cargo's `--config`. The inner error is Cargo's complaint.
+/// Resolves dependencies as `project` would: with its configuration, its patches and its locked versions. `settings`
+/// are further values for Cargo's `--config`. The inner error is Cargo's message.
 pub fn resolve(
     dependencies: Vec<InlineTable>,
     project: &CargoFiles,
@@ -80,13 +81,13 @@ pub fn resolve(
     let settings = settings.iter().copied().chain([own_lock.as_str()]);
     let options: Vec<String> = settings.map(|own| format!("--config={own}")).collect();
     let cargo = Cargo::new(project.working_folder, project.environment);
-    let run = |words: &[&str]| {
-        let words = words
+    let run = |arguments: &[&str]| {
+        let arguments = arguments
             .iter()
             .copied()
             .chain(options.iter().map(String::as_str));
         let manifest = ["--manifest-path".as_ref(), manifest_path.as_os_str()];
-        cargo.run(words.map(OsStr::new).chain(manifest))
+        cargo.run(arguments.map(OsStr::new).chain(manifest))
     };
     if let Err(stderr) = run(&["update", "--workspace"]) {
         return Ok(Err(stderr));
@@ -99,7 +100,7 @@ pub fn resolve(
     };
     let mut torch_sys = files.torch_sys(&lockfile, None);
     if torch_sys.as_ref().is_some_and(needs_fetching) {
-        // If this fails, the table may still tell, and otherwise the result is `version-unverified`.
+        // If this fails, the built-in table may still know the release. Otherwise the result is `version-unverified`.
         let _ = run(&["fetch"]);
         torch_sys = files.torch_sys(&lockfile, None);
     }
@@ -113,7 +114,7 @@ pub fn resolve(
     }))
 }
 
-/// The `[patch]` tables of a workspace, with absolute paths.
+/// Returns the `[patch]` tables of a workspace, with absolute paths.
 fn patches(root: &Path) -> Option<Table> {
     let mut manifest: DocumentMut = files::read_text(&root.join("Cargo.toml"))?.parse().ok()?;
     let mut sources = manifest.remove("patch")?.into_table().ok()?;

@@ -19,6 +19,7 @@ use super::metadata::Cargo;
 use super::packages::Graph;
 use super::probe;
 
+/// Returns the project around `folder`, Cargo's description of its workspace, and the problems with its manifests.
 pub fn read(
     folder: &Path,
     config: &CargoConfig,
@@ -69,7 +70,8 @@ pub fn read(
     (project, metadata, problems)
 }
 
-/// The one in the lock file, unless the next build will take another for the manifests' sake.
+/// Returns the torch-sys in the lock file, or the one that the manifests ask for if the lock file lacks it or is
+/// outdated.
 fn torch_sys(
     workspace: Option<&Metadata>,
     lockfile: &Lockfile,
@@ -88,7 +90,7 @@ fn torch_sys(
     })
 }
 
-/// The torch-sys that the members' own tch brings, if Cargo can tell without the network.
+/// Returns the torch-sys that the members' own tch depends on, if Cargo can resolve it offline.
 fn resolve_offline(workspace: &Metadata, files: &CargoFiles) -> Option<TorchSys> {
     let named = dependency::all(workspace).filter(|used| TCH_CRATES.contains(&used.name.as_str()));
     let dependencies = named.map(|used| probe::keys_of(used, workspace)).collect();
@@ -96,7 +98,8 @@ fn resolve_offline(workspace: &Metadata, files: &CargoFiles) -> Option<TorchSys>
     answer.ok()?.torch_sys
 }
 
-/// Where a build starts its relative paths: at the package whose script calls the guard.
+/// Returns the folder of the package whose build script calls the guard, or is likeliest to. Relative paths in the
+/// settings start there.
 pub fn calling_package(project: &Project) -> &Path {
     let nearest = Manifest::nearest_folder(&project.folder).unwrap_or(&project.folder);
     let selected = project
@@ -113,7 +116,7 @@ pub fn calling_package(project: &Project) -> &Path {
     likeliest.map_or(nearest, |package| &package.folder)
 }
 
-/// The members that have a table of settings of their own.
+/// Returns the folders of the members that have a settings table of their own.
 pub fn members_with_table(workspace: Option<&Metadata>) -> impl Iterator<Item = &Path> {
     let has_table = |package: &&cargo_metadata::Package| {
         let mut tables = package.metadata.as_object().into_iter().flatten();
@@ -126,6 +129,7 @@ pub fn members_with_table(workspace: Option<&Metadata>) -> impl Iterator<Item = 
     members.map(|package| paths::folder_of(package.manifest_path.as_std_path()))
 }
 
+/// Returns the `build` folders in which Cargo keeps the output of build scripts.
 fn build_folders(folder: &Path, metadata: Option<&Metadata>, config: &CargoConfig) -> Vec<PathBuf> {
     let mut outputs: Vec<PathBuf> = match metadata {
         Some(metadata) => {

@@ -1,4 +1,4 @@
-//! The installs that projects share. `wheel-VERSION` is whole only while `wheel-VERSION.done` exists.
+//! The cache of installs that projects share. `wheel-VERSION` is complete only while `wheel-VERSION.done` exists.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ impl Cache {
         self.folder.join(format!("wheel-{}", build.wheel_version()))
     }
 
-    /// Tells before a download whether a build could name its folder.
+    /// Checks, before a download, that the cache's path can be written into an rpath.
     pub fn fits_into_rpath(&self, situation: &Situation) -> Result<(), UnfitForRpath> {
         let has_rpath = situation
             .conditions
@@ -48,13 +48,14 @@ impl Cache {
         }
     }
 
-    /// The `torch` folder of each whole install.
+    /// Returns the `torch` folder of each complete install.
     pub fn roots(&self) -> Vec<PathBuf> {
         let mut roots = files::expand(&self.folder, "wheel-*/torch");
         roots.retain(|root| !self.is_unfinished(root));
         roots
     }
 
+    /// Returns whether `root` is in a cache entry that has no `.done` file.
     pub fn is_unfinished(&self, root: &Path) -> bool {
         let entry = paths::folder_of(root);
         let is_entry = paths::name_of(entry)
@@ -63,12 +64,12 @@ impl Cache {
         is_entry && entry.parent() == Some(&self.folder) && !setup_folder::done_mark(entry).exists()
     }
 
-    /// The download takes its place only after `judge` has passed it.
+    /// Downloads a build, and moves it into the cache only if it passes `examine`.
     pub fn install(
         &self,
         build: &Build,
         installer: &Installer,
-        judge: impl Fn(&Path) -> Verdict,
+        examine: impl Fn(&Path) -> Verdict,
     ) -> anyhow::Result<Verdict> {
         let entry = self.folder_of(build);
         let (root, done) = (entry.join("torch"), setup_folder::done_mark(&entry));
@@ -77,7 +78,7 @@ impl Cache {
         let _lock =
             lock(File::create(paths::with_suffix(&entry, ".lock")).with_context(cannot_write)?)?;
         // Another run may have installed it in the meantime.
-        if let Some(Ok(examined)) = done.exists().then(|| judge(&root)) {
+        if let Some(Ok(examined)) = done.exists().then(|| examine(&root)) {
             return Ok(Ok(examined));
         }
 
@@ -95,7 +96,7 @@ impl Cache {
         let [site, scratch, old] = ["n", "t", "o"].map(|name| partial.path().join(name));
         fs::create_dir(&scratch).with_context(cannot_write)?;
         installer.install(build, &site, &scratch)?;
-        if let Err(diagnostics) = judge(&site.join("torch")) {
+        if let Err(diagnostics) = examine(&site.join("torch")) {
             return Ok(Err(diagnostics));
         }
 
@@ -107,18 +108,18 @@ impl Cache {
             File::create(&done)
         };
         commit().with_context(cannot_write)?;
-        Ok(judge(&root))
+        Ok(examine(&root))
     }
 }
 
-/// The system frees the lock when this process ends, however it does.
+/// Waits for an exclusive lock on the file. The system releases it when this process ends, even by a crash.
 fn lock(file: File) -> anyhow::Result<File> {
-    let mut has_told = false;
+    let mut has_announced_wait = false;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the cache"),
-            Err(TryLockError::WouldBlock) if !std::mem::replace(&mut has_told, true) => {
+            Err(TryLockError::WouldBlock) if !std::mem::replace(&mut has_announced_wait, true) => {
                 output::inform("Waiting for another run, which is installing the same build.\n");
             }
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(100)),
@@ -127,7 +128,7 @@ fn lock(file: File) -> anyhow::Result<File> {
     }
 }
 
-/// After a power cut, the mark must not be on the disk without the files.
+/// Writes the install to the disk, so that a power cut cannot leave the `.done` file without the other files.
 fn flush(folder: &Path) -> std::io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::fs::syncfs(File::open(folder)?)?;

@@ -1,4 +1,4 @@
-//! `doctor`'s verdict on an install, as the project would use it once it is set up.
+//! Runs `doctor`'s checks on an install, as the project would use it once it is set up.
 
 use std::path::Path;
 
@@ -21,7 +21,7 @@ use super::messages::OnlyOnGpu;
 use super::situation::Situation;
 use crate::trial::{self, Manner};
 
-/// These win over `LIBTORCH`, or change what it means.
+/// The variables that override `LIBTORCH`, or change what it means.
 pub const OVERRIDING: [&str; 4] = [
     "LIBTORCH_USE_PYTORCH",
     "LIBTORCH_LIB",
@@ -29,13 +29,15 @@ pub const OVERRIDING: [&str; 4] = [
     "LIBTORCH_STATIC",
 ];
 
+/// An install that has passed the checks.
 pub struct Examined {
     pub libtorch: Libtorch,
-    /// None of them is an error.
+    /// The warnings and notes about the install.
     pub diagnostics: Vec<Diagnostic>,
     pub trial: TrialReport,
 }
 
+/// The install if it passed, or else its diagnostics, of which at least one is an error.
 pub type Verdict = Result<Examined, Vec<Diagnostic>>;
 
 pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &Wish) -> Verdict {
@@ -56,7 +58,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &
         torch_sys: Some(torch_sys.clone()),
         ..Project::default()
     };
-    // Models and kept libraries are the program's matter, and say nothing against an install.
+    // The settings for models and kept libraries are left out. They concern the program, and not the install.
     let settings = Settings {
         backend: wish.backend,
         rpath: situation.settings.rpath.clone(),
@@ -71,9 +73,9 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &
     let mut request = Request::new(Subject::Install { project, target }, settings);
     request.surroundings.shell = Os::HOST.system().shell(&environment);
     let mut report = pipeline::run(request, &environment);
-    // The choice has spoken of this machine, and no other download would mend it.
+    // The choice has already reported on this machine, and no other download would fix its problems.
     report.leave_out(Scope::ThisMachine);
-    // The chooser judges the files as it judged the published build, with all that it knows of the machine.
+    // The chooser checks the files below as it checked the published build, with all that it knows of the machine.
     report.leave_out(Scope::NamedMachine);
     let (incompatibility, doubts) = report
         .facts
@@ -93,7 +95,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &
             situation,
             wish,
         );
-        // The table would offer this very build again.
+        // Do not recommend the very build that has just failed.
         let facts = &report.facts;
         problem.replacement.take_if(|own| {
             Some(&own.build.libtorch) == facts.libtorch_version()
@@ -105,7 +107,7 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &
         report.add(Scope::NamedMachine, doubt);
     }
     trial::run(&mut report, Manner::with_gpu(), &environment);
-    // An install that computes on the CPU is kept, since the fault may lie with this machine's GPU or driver.
+    // An install that computes on the CPU is kept, even if the trial then fails on the GPU.
     if report.trial.has_reached_gpu() {
         let problems = &mut report.problems.0;
         let of_trial = Vec::from_iter(problems.extract_if(.., |(scope, _)| *scope == Scope::Trial));

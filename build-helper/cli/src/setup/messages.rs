@@ -1,4 +1,4 @@
-//! What `setup` cannot decide or do for the user.
+//! The problems that only `setup` reports.
 
 use std::path::PathBuf;
 
@@ -31,18 +31,18 @@ impl Problem for NoGpuToChooseFor {
     }
 }
 
+/// Only one of the GPU and the driver is known. The variant names the unknown one.
 #[derive(Debug, Error)]
-pub enum HalfKnown {
+pub enum MachinePartlyKnown {
     #[error("the driver is not known, so the choice ignores it{}", .0.as_ref().map(|own| format!(", and needs {own} or later")).unwrap_or_default())]
     Driver(Option<Version>),
     #[error("the GPU is not known, so the choice may have no kernels for it")]
     Gpu,
 }
 
-impl Problem for HalfKnown {
+impl Problem for MachinePartlyKnown {
     fn advice(&self) -> Advice {
-        let fix =
-            "give both --gpu and --driver; with either one, this machine's own are not looked at";
+        let fix = "give both --gpu and --driver: once either is given, this machine's GPU and driver are ignored";
         Advice::risk(Code::MachineUnverified, fix)
     }
 }
@@ -58,7 +58,7 @@ pub struct BuildAssumed {
 
 impl Problem for BuildAssumed {
     fn advice(&self) -> Advice {
-        let fix = "go ahead: `setup` judges the real files after the download, and keeps them only if they run there";
+        let fix = "go ahead: `setup` checks the real files after the download, and keeps them only if they suit the machine";
         Advice::risk(Code::MachineUnverified, fix).with("cause", &self.reason)
     }
 }
@@ -79,7 +79,8 @@ impl Problem for OnlyOnGpu {
     }
 }
 
-/// `setup` does not download gigabytes on a guess.
+/// The release of libtorch that tch needs is unknown. This is a fault here, because `setup` does not download gigabytes
+/// on a guess.
 #[derive(Debug, Error)]
 #[error(transparent)]
 pub struct NoReleaseToInstall(pub VersionUnverified);
@@ -100,25 +101,25 @@ impl Problem for NoReleaseToInstall {
 }
 
 #[derive(Debug, Error)]
-#[error("--torch names libtorch {named}, and {}", match pinned {
+#[error("--torch names libtorch {named}, and {}", match locked_tch {
     Some((tch, wanted)) => format!("the project's {} is written for {wanted}", tch_name(tch)),
     None => "no release of tch that `setup` offers is written for it".to_owned(),
 })]
-pub struct NamedReleaseUnfit {
+pub struct NamedReleaseUnsupported {
     pub named: Version,
-    /// The project's tch, with its libtorch.
-    pub pinned: Option<(Version, Version)>,
+    /// The version of the project's tch, and the release of libtorch that it needs.
+    pub locked_tch: Option<(Version, Version)>,
     /// The build script that names that libtorch.
     pub stated_in: Option<PathBuf>,
     /// The releases of libtorch that have a tch, newest first.
-    pub served: Vec<Version>,
+    pub supported: Vec<Version>,
 }
 
-impl Problem for NamedReleaseUnfit {
+impl Problem for NamedReleaseUnsupported {
     fn advice(&self) -> Advice {
         let fix = Fix::from(format!(
             "leave out --torch, or name {}",
-            listed(&self.served, self.served.len())
+            listed(&self.supported, self.supported.len())
         ));
         let other_tch = catalog::torch_sys_for_libtorch(&self.named).map(|tch| {
             format!(
@@ -134,21 +135,21 @@ impl Problem for NamedReleaseUnfit {
 }
 
 #[derive(Debug, Error)]
-#[error("no build serves all of this machine's GPUs, and the choice is not made for {}", listed(.0, 8))]
+#[error("no build supports all of this machine's GPUs, so the choice ignores {}", listed(.0, 8))]
 pub struct GpusLeftOut(pub Vec<Capability>);
 
 impl Problem for GpusLeftOut {
     fn advice(&self) -> Advice {
-        let fix = "keep the program off those with CUDA_VISIBLE_DEVICES, or choose for one of them with --gpu and --driver";
+        let fix = "hide those GPUs with CUDA_VISIBLE_DEVICES, or choose a build for one of them with --gpu and --driver";
         Advice::risk(Code::GpuArchUnsupported, fix)
     }
 }
 
 #[derive(Debug, Error)]
 #[error("{} passes --copy-dt-needed-entries, which lld refuses, and lld is Rust's linker on x86-64 Linux since 1.90", .0.display())]
-pub struct OldWorkaround(pub PathBuf);
+pub struct ObsoleteLinkArgument(pub PathBuf);
 
-impl Problem for OldWorkaround {
+impl Problem for ObsoleteLinkArgument {
     fn advice(&self) -> Advice {
         Advice::risk(
             Code::InvalidSetting,
@@ -184,7 +185,7 @@ pub struct EditByHand {
     pub path: PathBuf,
     pub reason: String,
     pub instruction: String,
-    /// The code that `doctor` gives until the edit is made.
+    /// The code that `doctor` gives until the edit is made, or `manual-edit-needed` if it gives none.
     pub code: Code,
 }
 
@@ -214,11 +215,11 @@ impl Problem for EditsUndone {
     fn advice(&self) -> Advice {
         match self {
             Self::Refused { stderr } => {
-                let fix = "mend what Cargo names, and run `setup` again; for vendored sources and `members = [\"*\"]`, see docs/reference/setup.md";
+                let fix = "correct what Cargo names, and run `setup` again; for vendored sources and `members = [\"*\"]`, see docs/reference/setup.md";
                 Advice::fault(Code::SetupUndone, fix).with("Cargo says", stderr)
             }
             Self::SideEffect(_) | Self::DependencyIgnored { .. } => {
-                let fix = "make the edits of Cargo.toml that the plan lists by hand, and run `setup` again";
+                let fix = "edit Cargo.toml by hand as the plan describes, and run `setup` again";
                 Advice::fault(Code::SetupUndone, fix)
             }
         }
@@ -227,7 +228,7 @@ impl Problem for EditsUndone {
 
 #[derive(Debug, Error)]
 #[error(
-    "Cargo cannot resolve the dependencies, with or without the edits, so those are not verified"
+    "Cargo cannot resolve the dependencies, with or without the edits, so the edits are not verified"
 )]
 pub struct EditsUnverified {
     pub stderr: String,
@@ -237,7 +238,7 @@ impl Problem for EditsUnverified {
     fn advice(&self) -> Advice {
         Advice::risk(
             Code::FileUnverified,
-            "mend what Cargo names, until `cargo tree` passes",
+            "correct what Cargo names, until `cargo tree` passes",
         )
         .with("Cargo says", &self.stderr)
     }

@@ -51,7 +51,7 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
     if let Some(choice) = &report.choice {
         report.edits = plan_edits(&situation, choice)?;
     }
-    // The script that asks for the folder reads only that.
+    // With `--json` or `--install-only`, a script reads stdout, so the text for people goes to stderr.
     let say = |text: &str| {
         if arguments.json || arguments.install_only {
             output::inform(text);
@@ -67,23 +67,23 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
     if let Some(choice) = report.choice.as_mut().filter(|_| will_act) {
         let installer = match &choice.origin {
             Origin::Download { .. } => Some(Installer::find(&situation.environment)?),
-            Origin::Here(_) => None,
+            Origin::Installed(_) => None,
         };
         if !arguments.yes {
-            ask()?;
+            confirm()?;
         }
         interrupt::catch()?;
-        let mut news = Vec::new();
+        let mut new_diagnostics = Vec::new();
         if let (Some(installer), Origin::Download { build, .. }) = (installer, &choice.origin) {
-            let judge = |root: &std::path::Path| {
+            let examine = |root: &std::path::Path| {
                 examination::examine(root, &choice.torch_sys, &situation, &wish)
             };
-            match cache.install(build, &installer, judge)? {
+            match cache.install(build, &installer, examine)? {
                 Ok(examined) => {
-                    (news, report.trial) = (examined.diagnostics, Some(examined.trial));
-                    choice.origin = Origin::Here(examined.libtorch);
+                    (new_diagnostics, report.trial) = (examined.diagnostics, Some(examined.trial));
+                    choice.origin = Origin::Installed(examined.libtorch);
                 }
-                Err(diagnostics) => news = diagnostics,
+                Err(diagnostics) => new_diagnostics = diagnostics,
             }
         }
         report.stage = Stage::Refused;
@@ -95,18 +95,18 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
             report.stage = Stage::Done;
             if report.edits.has_work() {
                 match edits::apply(&report.edits, &situation, choice)? {
-                    Applied::Kept { warning } => news.extend(warning),
+                    Applied::Kept { warning } => new_diagnostics.extend(warning),
                     Applied::Undone(problem) => {
                         report.stage = Stage::Undone;
-                        news.push(problem);
+                        new_diagnostics.push(problem);
                     }
                 }
             }
         }
         if !arguments.json {
-            say(&output::render(&news))?;
+            say(&output::render(&new_diagnostics))?;
         }
-        report.diagnostics.extend(news);
+        report.diagnostics.extend(new_diagnostics);
     }
 
     let diagnostics = report.all_diagnostics();
@@ -122,7 +122,8 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
     Ok(output::outcome(&diagnostics))
 }
 
-fn ask() -> anyhow::Result<()> {
+/// Asks the user for confirmation, and fails unless the answer is yes.
+fn confirm() -> anyhow::Result<()> {
     ensure!(
         std::io::stdin().is_terminal(),
         "there is no terminal to ask on: pass --yes to go ahead, or --dry-run to see the plan"

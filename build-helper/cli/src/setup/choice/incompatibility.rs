@@ -9,7 +9,7 @@ use torch_link_guard_core::remedy::replacement::{Replacement, Selection};
 use super::Wish;
 use crate::setup::situation::Situation;
 
-/// Without `torch_sys`, every release of tch was tried.
+/// Builds the error, with a release to use instead. `torch_sys` is `None` if every release of tch was tried.
 pub fn nothing_fits(
     torch_sys: Option<&TorchSys>,
     incompatibility: Incompatibility,
@@ -27,7 +27,7 @@ pub fn nothing_fits(
             conditions,
             Selection::default(),
         )?;
-        // The index has been asked already, so the way out is a release in the tables.
+        // The index has been asked already, so only a release in the built-in tables is recommended.
         Some(Replacement {
             unlisted: None,
             ..replacement

@@ -1,4 +1,4 @@
-//! The newest tch for which a libtorch that runs is here already, or is published.
+//! Chooses the newest tch that has a working libtorch, either installed already or published.
 
 mod incompatibility;
 mod published;
@@ -30,34 +30,39 @@ use super::cache::Cache;
 use super::examination::{Examined, examine};
 use super::installer;
 use super::messages::{
-    GpusLeftOut, HalfKnown, NamedReleaseUnfit, NoGpuToChooseFor, NoReleaseToInstall,
+    GpusLeftOut, MachinePartlyKnown, NamedReleaseUnsupported, NoGpuToChooseFor, NoReleaseToInstall,
 };
 use super::situation::Situation;
 
+/// A torch-sys and the libtorch to use with it.
 pub struct Choice {
     pub torch_sys: TorchSys,
+    /// The release of libtorch.
     pub release: Version,
     pub origin: Origin,
 }
 
+/// Where the chosen libtorch comes from.
 pub enum Origin {
-    Here(Libtorch),
+    Installed(Libtorch),
     Download {
         build: Build,
         folder: PathBuf,
-        /// None for the installer's own.
+        /// The index to download from, or `None` for the installer's default.
         index: Option<String>,
-        /// What is not known of the build until its files are here.
-        doubts: Vec<Diagnostic>,
+        /// Warnings about what cannot be checked until the build is downloaded.
+        warnings: Vec<Diagnostic>,
     },
 }
 
 #[derive(Default)]
 pub struct Decision {
+    /// The choice, or `None` if nothing fits.
     pub choice: Option<Choice>,
+    /// The newer releases of tch that were rejected, each with the reason.
     pub passed_over: Vec<(Version, Incompatibility)>,
     pub diagnostics: Vec<Diagnostic>,
-    /// The trial of the chosen install, if that is here already.
+    /// The trial of the chosen libtorch, if it is installed already.
     pub trial: Option<TrialReport>,
 }
 
@@ -73,27 +78,27 @@ impl Decision {
 impl Choice {
     pub fn libtorch(&self) -> Option<&Libtorch> {
         match &self.origin {
-            Origin::Here(libtorch) => Some(libtorch),
+            Origin::Installed(libtorch) => Some(libtorch),
             Origin::Download { .. } => None,
         }
     }
 
     pub fn cuda(&self) -> Option<&Version> {
         match &self.origin {
-            Origin::Here(libtorch) => libtorch.built_against.cuda.as_ref(),
+            Origin::Installed(libtorch) => libtorch.built_against.cuda.as_ref(),
             Origin::Download { build, .. } => build.cuda.as_ref(),
         }
     }
 
     pub fn has_new_abi(&self) -> Option<bool> {
         match &self.origin {
-            Origin::Here(libtorch) => libtorch.cxx11_abi,
+            Origin::Installed(libtorch) => libtorch.cxx11_abi,
             Origin::Download { build, .. } => build.has_new_abi(),
         }
     }
 }
 
-/// Narrows the situation's GPUs to those that the choice serves.
+/// Chooses a tch and a libtorch, and narrows the wish's GPUs to those that the choice supports.
 pub fn decide(
     situation: &Situation,
     wish: &mut Wish,
@@ -106,21 +111,21 @@ pub fn decide(
         .as_ref()
         .filter(|own| may_use_cuda && own.has_stale_module());
     if let Some(stderr) = stale.and_then(|machine| machine.stderr.clone()) {
-        // There is a GPU, and nothing tells which.
+        // There is a GPU, but `nvidia-smi` cannot say which until the machine restarts.
         return Ok(Decision::refusal(StaleKernelModule { stderr }));
     }
-    let pairs = match pairs(situation, wish) {
+    let pairs = match candidate_pairs(situation, wish) {
         Ok(pairs) => pairs,
         Err(refusal) => return Ok(*refusal),
     };
     let (all_gpus, flavour) = (wish.conditions.gpus.clone(), flavour(wish));
     let published = Published::new(&situation.environment, wish);
     if let Some(flavour) = flavour {
-        let is_served = |conditions: &Conditions| {
+        let is_supported = |conditions: &Conditions| {
             let mut pairs = pairs.iter();
             pairs.any(|(_, release)| published.best(release, flavour, conditions).is_ok())
         };
-        wish.conditions = wish.conditions.narrowed(is_served);
+        wish.conditions = wish.conditions.narrowed(is_supported);
     }
     let wish = &*wish;
     let installs = installs(situation, cache, may_reuse);
@@ -131,9 +136,9 @@ pub fn decide(
                 install.version.as_ref().map(Version::numbers) == Some(release.numbers());
             has_release && has_wanted_backend(install, wish)
         });
-        let mut sound =
+        let mut working =
             of_release.filter_map(|own| examine(&own.root, torch_sys, situation, wish).ok());
-        let origin = match (sound.next(), flavour) {
+        let origin = match (working.next(), flavour) {
             (
                 Some(Examined {
                     libtorch,
@@ -143,18 +148,18 @@ pub fn decide(
                 _,
             ) => {
                 (decision.diagnostics, decision.trial) = (diagnostics, Some(trial));
-                Origin::Here(libtorch)
+                Origin::Installed(libtorch)
             }
             (None, Some(flavour)) => {
                 if let Err(problem) = cache.fits_into_rpath(situation) {
                     return Ok(Decision::refusal(problem));
                 }
                 match published.best(release, flavour, &wish.conditions) {
-                    Ok((build, doubts)) => Origin::Download {
+                    Ok((build, warnings)) => Origin::Download {
                         folder: cache.folder_of(&build),
                         index: installer::index_of(&build, &situation.environment),
                         build,
-                        doubts: doubts.into_iter().chain(unverified(torch_sys)).collect(),
+                        warnings: warnings.into_iter().chain(unverified(torch_sys)).collect(),
                     },
                     Err(incompatibility) => {
                         decision
@@ -174,19 +179,19 @@ pub fn decide(
         if let Some(cuda) = choice.cuda().filter(|_| may_use_cuda) {
             decision
                 .diagnostics
-                .extend(doubts(cuda, situation, wish, all_gpus));
+                .extend(machine_warnings(cuda, situation, wish, all_gpus));
         }
         decision.choice = Some(choice);
         return Ok(decision);
     }
     let Some(flavour) = flavour else {
         bail!(
-            "`setup` downloads only CUDA and CPU builds, and no sound {} build for a known tch is here: \
+            "`setup` downloads only CUDA and CPU builds, and no working {} build for a known tch is installed: \
              install one, name it in LIBTORCH, and run this again",
             wish.backend
         );
     };
-    // The cause is that of the release which comes nearest to running.
+    // Report the reason of the release that comes closest to running.
     let incompatibilities = decision
         .passed_over
         .iter()
@@ -203,14 +208,14 @@ pub fn decide(
     Ok(decision)
 }
 
-/// The warning for a release that was not chosen on torch-sys's word.
+/// Returns a warning if it is not known which libtorch this torch-sys needs.
 fn unverified(torch_sys: &TorchSys) -> Option<Diagnostic> {
     let is_unknown = torch_sys.is_libtorch_unknown();
     is_unknown.then(|| VersionUnverified::of(torch_sys).diagnostic())
 }
 
-/// What a choice of CUDA could not take into account.
-fn doubts(
+/// Returns warnings about the GPUs and the driver that the choice of a CUDA build could not take into account.
+fn machine_warnings(
     cuda: &Version,
     situation: &Situation,
     wish: &Wish,
@@ -225,8 +230,8 @@ fn doubts(
                 .and_then(|own| own.stderr.clone());
             Some(NoGpuToChooseFor { stderr }.diagnostic())
         }
-        (true, false) => Some(HalfKnown::Gpu.diagnostic()),
-        (false, true) => Some(HalfKnown::Driver(conditions.driver_for(cuda)).diagnostic()),
+        (true, false) => Some(MachinePartlyKnown::Gpu.diagnostic()),
+        (false, true) => Some(MachinePartlyKnown::Driver(conditions.driver_for(cuda)).diagnostic()),
         (false, false) => None,
     };
     left_out.retain(|gpu| !conditions.gpus.contains(gpu));
@@ -234,8 +239,11 @@ fn doubts(
     unknown.into_iter().chain(left_out).collect()
 }
 
-/// Each torch-sys that may be taken, newest first, with the libtorch to install for it.
-fn pairs(situation: &Situation, wish: &Wish) -> Result<Vec<(TorchSys, Version)>, Box<Decision>> {
+/// Returns each torch-sys that may be chosen, newest first, with the release of libtorch to install for it.
+fn candidate_pairs(
+    situation: &Situation,
+    wish: &Wish,
+) -> Result<Vec<(TorchSys, Version)>, Box<Decision>> {
     let candidates = &wish.candidates;
     let Some(named) = &wish.named_torch else {
         let with_release = |own: &TorchSys| {
@@ -250,15 +258,15 @@ fn pairs(situation: &Situation, wish: &Wish) -> Result<Vec<(TorchSys, Version)>,
         wanted.is_none_or(|wanted| wanted.series() == named.release.series())
     };
     let Some(torch_sys) = candidates.iter().find(may_fit) else {
-        let pinned = situation
+        let locked_tch = situation
             .locked_tch
             .as_ref()
             .map(|locked| &locked.torch_sys);
-        return Err(Box::new(Decision::refusal(NamedReleaseUnfit {
+        return Err(Box::new(Decision::refusal(NamedReleaseUnsupported {
             named: named.release.clone(),
-            pinned: pinned.and_then(|own| Some((own.version.clone(), own.libtorch()?))),
-            stated_in: pinned.and_then(TorchSys::stated_in),
-            served: candidates.iter().filter_map(TorchSys::libtorch).collect(),
+            locked_tch: locked_tch.and_then(|own| Some((own.version.clone(), own.libtorch()?))),
+            stated_in: locked_tch.and_then(TorchSys::stated_in),
+            supported: candidates.iter().filter_map(TorchSys::libtorch).collect(),
         })));
     };
     let wanted = torch_sys
@@ -270,7 +278,7 @@ fn pairs(situation: &Situation, wish: &Wish) -> Result<Vec<(TorchSys, Version)>,
     )])
 }
 
-/// The release of the libtorch that the user has chosen for the project.
+/// Returns the release of the libtorch that the project or the shell uses now.
 fn release_in_use(situation: &Situation) -> Option<Version> {
     let (environment, target) = (&situation.environment, situation.conditions.target);
     let of_shell = || {
@@ -284,7 +292,7 @@ fn release_in_use(situation: &Situation) -> Option<Version> {
     located.or_else(of_shell)?.version
 }
 
-/// None where no published build is known.
+/// Returns the kind of build to download, or `None` for a backend that `setup` never downloads.
 fn flavour(wish: &Wish) -> Option<Flavour> {
     let conventions = wish.conditions.target.platform.os.torch();
     match wish.backend {
@@ -307,12 +315,12 @@ fn has_wanted_backend(install: &Libtorch, wish: &Wish) -> bool {
     }
     match (wish.backend, flavour(wish)) {
         (_, Some(Flavour::Cuda)) if wish.knows_a_gpu() => install.backend == Some(Backend::Cuda),
-        // The examination refuses the rest.
+        // The examination will reject an install with the wrong backend.
         _ => true,
     }
 }
 
-/// What the project uses now comes first.
+/// Returns the installs that could be reused, starting with the one that the project uses now.
 fn installs(situation: &Situation, cache: &Cache, may_reuse: bool) -> Vec<Libtorch> {
     let (environment, project) = (&situation.environment, &situation.project);
     let target = situation.conditions.target;
@@ -323,7 +331,7 @@ fn installs(situation: &Situation, cache: &Cache, may_reuse: bool) -> Vec<Libtor
     }
     let named = [situation.link(), situation.libtorch_of_shell.clone()];
     let named = named.into_iter().flatten().filter_map(at);
-    let is_lasting = |install: &Libtorch| {
+    let is_outside_build_folders = |install: &Libtorch| {
         let mut folders = project.build_folders.iter();
         !folders.any(|folder| install.root.starts_with(folder))
     };
@@ -338,7 +346,7 @@ fn installs(situation: &Situation, cache: &Cache, may_reuse: bool) -> Vec<Libtor
         project,
         target.platform,
     ));
-    for install in all.filter(is_lasting) {
+    for install in all.filter(is_outside_build_folders) {
         let is_new = !installs
             .iter()
             .any(|own| files::same_file(&own.root, &install.root));

@@ -1,4 +1,4 @@
-//! The builds of a release of libtorch: from the table, or else from the package indexes.
+//! Finds the published builds of a release of libtorch, in the built-in table or else in the package indexes.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -17,14 +17,14 @@ use super::Wish;
 use crate::setup::index::{Indexes, Listing};
 use crate::setup::messages::BuildAssumed;
 
-/// The error says why the index could not be read.
+/// An index's listing, or the reason why the index could not be read.
 type Answer = Result<Listing, String>;
 
 pub struct Published {
     environment: Environment,
     named_variant: Option<String>,
     indexes: OnceCell<Indexes>,
-    /// An index is asked only once about a release.
+    /// The answers so far, so that each index is asked only once about a release.
     answers: RefCell<HashMap<([u32; 3], Index), Answer>>,
 }
 
@@ -38,7 +38,7 @@ impl Published {
         }
     }
 
-    /// The build to download, with what could not be checked about it.
+    /// Returns the build to download, with warnings about what could not be checked.
     pub fn best(
         &self,
         release: &Version,
@@ -53,12 +53,12 @@ impl Published {
             chooser::best_among(builds.collect(), release, flavour, conditions)
         };
         let listed = catalog::builds(release, platform);
-        // The table lists builds by series. Only the index can tell whether a patch release exists
-        // that no tch in the table names.
+        // The table lists builds by series. For a patch release that no tch in the table names, only the index knows
+        // whether it exists.
         let is_listed = catalog::releases().any(|(_, own)| own.numbers() == release.numbers())
             && (self.named_variant.is_none() || listed.iter().any(|own| self.is_wanted(own)));
         if is_listed {
-            return best(&listed).map(|build| with_doubts(build, conditions));
+            return best(&listed).map(|build| with_warnings(build, conditions));
         }
 
         let (mut builds, mut pypi_lacks_release) = (Vec::new(), false);
@@ -79,13 +79,13 @@ impl Published {
                 }
             };
             match (best(&builds), unreadable) {
-                (Ok(build), None) => return Ok(with_doubts(build, conditions)),
+                (Ok(build), None) => return Ok(with_warnings(build, conditions)),
                 (Ok(build), Some(reason)) => {
-                    let doubt = BuildAssumed {
+                    let warning = BuildAssumed {
                         build: build.to_string(),
                         reason,
                     };
-                    return Ok((build, vec![doubt.diagnostic()]));
+                    return Ok((build, vec![warning.diagnostic()]));
                 }
                 (Err(_), _) => {}
             }
@@ -93,7 +93,7 @@ impl Published {
         if pypi_lacks_release && builds.is_empty() {
             return Err(Box::new(Incompatibility::Unreleased(release.clone())));
         }
-        best(&builds).map(|build| with_doubts(build, conditions))
+        best(&builds).map(|build| with_warnings(build, conditions))
     }
 
     fn is_wanted(&self, build: &Build) -> bool {
@@ -114,8 +114,8 @@ impl Published {
         answer.clone()
     }
 
-    /// A release is taken to have the builds of its series, or else of the newest one in the table.
-    /// A build that is named is taken to exist.
+    /// Guesses the builds on an index that cannot be read. A release is assumed to have the builds of its series, or
+    /// else those of the newest release in the table. A build that the user names is assumed to exist.
     fn assumed(&self, index: Index, release: &Version, platform: WheelPlatform) -> Vec<Build> {
         let mut builds = match catalog::is_unlisted_libtorch(release) {
             true => catalog::builds(&catalog::newest_libtorch(), platform),
@@ -127,13 +127,13 @@ impl Published {
             .and_then(catalog::cuda_of_variant);
         let with_cuda = builds.iter().find(|own| own.cuda.is_some()).cloned();
         let is_absent = !builds.iter().any(|own| self.is_wanted(own));
-        if let Some((cuda, like)) = named.zip(with_cuda).filter(|_| is_absent) {
+        if let Some((cuda, template)) = named.zip(with_cuda).filter(|_| is_absent) {
             builds = vec![Build {
                 cuda: Some(cuda),
                 cudnn: None,
                 machine_code: Vec::new(),
                 index: Index::Pytorch,
-                ..like
+                ..template
             }];
         }
         builds.retain(|build| build.index == index);
@@ -144,7 +144,7 @@ impl Published {
     }
 }
 
-fn with_doubts(build: Build, conditions: &Conditions) -> (Build, Vec<Diagnostic>) {
+fn with_warnings(build: Build, conditions: &Conditions) -> (Build, Vec<Diagnostic>) {
     let nvidia = conditions.target.platform.os.torch().nvidia;
     let doubts = CudaBuild::published(&build, nvidia)
         .map_or_else(Vec::new, |own| chooser::doubts(&own, conditions));

@@ -1,4 +1,4 @@
-//! Makes the edits, has Cargo judge the result, and undoes them unless it is exactly what was planned.
+//! Makes the edits, checks the result with Cargo, and undoes them unless it is exactly what was planned.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -20,7 +20,7 @@ use crate::setup::messages::{EditsUndone, EditsUnverified};
 use crate::setup::situation::Situation;
 use crate::{interrupt, output};
 
-/// How the edits ended, where no file operation failed.
+/// How the edits ended, if no file operation failed.
 pub enum Applied {
     Kept { warning: Option<Diagnostic> },
     Undone(Diagnostic),
@@ -32,7 +32,8 @@ pub fn apply(edits: &Edits, situation: &Situation, choice: &Choice) -> anyhow::R
         Some(EditsUndone::Refused { stderr }) if is_unresolvable(edits, situation)? => stderr,
         Some(problem) => return Ok(Applied::Undone(problem.diagnostic())),
     };
-    // The edits are not to blame. Without a network, for one, they can still be checked in part.
+    // Cargo cannot resolve the project without the edits either, as when there is no network. Make them again, and
+    // check all but the resolution.
     Ok(match attempt(edits, situation, None)? {
         None => Applied::Kept {
             warning: Some(EditsUnverified { stderr }.diagnostic()),
@@ -41,7 +42,8 @@ pub fn apply(edits: &Edits, situation: &Situation, choice: &Choice) -> anyhow::R
     })
 }
 
-/// Returns why the edits were undone, if they were. With `choice`, the dependencies must resolve to its tch.
+/// Makes and checks the edits, and returns why they were undone, if they were. If `choice` is given, the dependencies
+/// must also resolve, and to its tch.
 fn attempt(
     edits: &Edits,
     situation: &Situation,
@@ -64,8 +66,8 @@ fn attempt(
             problem = match resolve(situation) {
                 Ok(()) => {
                     let after = Lockfile::read(lockfile).unwrap_or_default();
-                    tell_upgrades(&before, &after);
-                    other_tch(&after, choice)
+                    report_upgrades(&before, &after);
+                    check_locked_tch(&after, choice)
                 }
                 Err(stderr) => Some(EditsUndone::Refused { stderr }),
             };
@@ -89,6 +91,7 @@ fn attempt(
     Ok(None)
 }
 
+/// Asks Cargo to describe the edited project, and returns a problem if the result is not what was planned.
 fn compare(edits: &Edits, situation: &Situation) -> anyhow::Result<Option<EditsUndone>> {
     let before = situation
         .workspace
@@ -98,7 +101,7 @@ fn compare(edits: &Edits, situation: &Situation) -> anyhow::Result<Option<EditsU
     let stderr = match cargo.describe(before.workspace_root.as_std_path()) {
         Ok(after) => {
             let after = after.context("cannot run cargo")?;
-            return Ok(edits.planned.first_surprise(before, &after));
+            return Ok(edits.planned.first_deviation(before, &after));
         }
         Err(BadManifest::Refused { stderr, .. }) => stderr,
         Err(other) => other.to_string(),
@@ -112,7 +115,7 @@ fn resolve(situation: &Situation) -> Result<(), String> {
     cargo.run(["update", "--workspace"].into_iter().map(OsStr::new))
 }
 
-/// Whether Cargo cannot resolve the project as it was.
+/// Returns whether Cargo fails to resolve the project even without the edits.
 fn is_unresolvable(edits: &Edits, situation: &Situation) -> anyhow::Result<bool> {
     let Some(lockfile) = &edits.lockfile else {
         return Ok(false);
@@ -123,7 +126,7 @@ fn is_unresolvable(edits: &Edits, situation: &Situation) -> anyhow::Result<bool>
     originals.restore().map(|()| result.is_err())
 }
 
-fn tell_upgrades(before: &Lockfile, after: &Lockfile) {
+fn report_upgrades(before: &Lockfile, after: &Lockfile) {
     for old in before
         .packages
         .iter()
@@ -140,7 +143,8 @@ fn tell_upgrades(before: &Lockfile, after: &Lockfile) {
     }
 }
 
-fn other_tch(lockfile: &Lockfile, choice: &Choice) -> Option<EditsUndone> {
+/// Returns a problem if Cargo has locked a torch-sys of another series than the chosen one.
+fn check_locked_tch(lockfile: &Lockfile, choice: &Choice) -> Option<EditsUndone> {
     let locked = Version::leading(&lockfile.torch_sys(None)?.version)?;
     let chosen = &choice.torch_sys.version;
     (locked.series() != chosen.series()).then(|| {

@@ -1,4 +1,4 @@
-//! The call of the guard in a build script.
+//! Adds the call of the guard to a build script.
 
 use std::path::Path;
 
@@ -9,11 +9,11 @@ use torch_link_guard_core::report::code::Code;
 use torch_link_guard_loader::files::{read_text, real, same_file};
 
 use super::file::{Change, Files, Outcome};
-use super::packages::{Wanted, script_of};
+use super::packages::{Member, script_of};
 use crate::cargo::GUARD;
-use crate::setup::messages::OldWorkaround;
+use crate::setup::messages::ObsoleteLinkArgument;
 
-pub fn add_call(files: &mut Files, package: &Wanted, function: &str, workspace: &Metadata) {
+pub fn add_call(files: &mut Files, package: &Member, function: &str, workspace: &Metadata) {
     let (folder, guard) = (package.folder(), package.guard());
     let name = guard
         .and_then(|guard| guard.rename.as_deref())
@@ -28,34 +28,39 @@ pub fn add_call(files: &mut Files, package: &Wanted, function: &str, workspace: 
     let helpers = Vec::from_iter(
         helpers.filter(|used| used.kind == DependencyKind::Build && used.name != GUARD),
     );
-    let is_own =
+    let is_outside_crates_io =
         |source: Option<&cargo_metadata::Source>| source.is_none_or(|own| !own.is_crates_io());
     let reject_reason = if guard.is_some_and(|guard| guard.optional || guard.target.is_some()) {
         Some("the guard is a dependency only for some features or targets")
     } else if Manifest::read(folder).is_some_and(|manifest| manifest.build_script().is_none()) {
-        Some("Cargo.toml has `build = false`, which has to go")
+        Some("Cargo.toml has `build = false`, which must be removed")
     } else if is_shared || path.exists() && !real(&path).starts_with(real(folder)) {
         Some("other packages use it too, or may do so")
-    } else if path.exists() && helpers.iter().any(|used| is_own(used.source.as_ref())) {
+    } else if path.exists()
+        && helpers
+            .iter()
+            .any(|used| is_outside_crates_io(used.source.as_ref()))
+    {
         Some("one of its own build-dependencies may call the guard already")
     } else {
         None
     };
     let has_other_crates = !helpers.is_empty();
-    let words = format!("call {call} at the start of main");
-    let mut change = Change::new(words, |text| match reject_reason {
+    let description = format!("call {call} at the start of main");
+    let mut change = Change::new(description, |text| match reject_reason {
         Some(reason) => Err(reason.to_owned()),
         None => with_call(text, &call, has_other_crates),
     });
-    change.sequel =
+    change.follow_up =
         " unless the script calls the guard already,\nand have it print cargo:rerun-if-changed=PATH for each file that it reads"
             .to_owned();
     files.edit(&path, Code::GuardNotCalled, change);
     if read_text(&path).is_some_and(|text| text.contains("--copy-dt-needed-entries")) {
-        files.warn(OldWorkaround(path));
+        files.warn(ObsoleteLinkArgument(path));
     }
 }
 
+/// Returns the script with `call` as the first statement of `main`, unless that could change what the script does.
 fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
     if text.trim().is_empty() {
         return Ok(Some(format!("fn main() {{\n    {call}\n}}\n")));
@@ -68,8 +73,8 @@ fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
     if mentions(tokens.clone(), &["mod", "include"]) {
         return Err("it takes code from other files, which may call the guard already".to_owned());
     }
-    // Without these, code that has only the standard library can read nothing but variables.
-    let outside = [
+    // A script that uses only the standard library and none of these words can read nothing but variables.
+    let io_words = [
         "fs",
         "process",
         "path",
@@ -80,12 +85,12 @@ fn with_call(text: &str, call: &str, has_other_crates: bool) -> Outcome {
         "current_dir",
         "current_exe",
     ];
-    let may_read_files = has_other_crates || mentions(tokens.clone(), &outside);
+    let may_read_files = has_other_crates || mentions(tokens.clone(), &io_words);
     let body = body_of_main(tokens)
         .ok_or("it has no single, unconditional `fn main` without an inner attribute")?;
-    if !body.stream().is_empty() && may_read_files && !always_prints_trigger(body.stream()) {
+    if !body.stream().is_empty() && may_read_files && !always_prints_rerun_if(body.stream()) {
         return Err("it does not always print `cargo:rerun-if-changed`, so Cargo may run it after any change in the package. \
-                    The guard prints some, which ends that"
+                    The guard prints such lines, after which Cargo would watch only the files that they name"
             .to_owned());
     }
     let start = body.span_open().byte_range().end;
@@ -114,8 +119,8 @@ fn mentions(tokens: TokenStream, words: &[&str]) -> bool {
     })
 }
 
-/// Whether a plain statement of `main` prints a trigger, before anything can end the script with success.
-fn always_prints_trigger(body: TokenStream) -> bool {
+/// Returns whether a top-level statement of `main` prints `cargo:rerun-if-`, before anything can return or exit.
+fn always_prints_rerun_if(body: TokenStream) -> bool {
     let tokens = Vec::from_iter(body);
     let statements =
         tokens.split(|token| matches!(token, TokenTree::Punct(own) if own.as_char() == ';'));
@@ -131,7 +136,7 @@ fn always_prints_trigger(body: TokenStream) -> bool {
     })
 }
 
-/// The body of `main`, if a statement can be put at its start.
+/// Returns the body of `main`, if a statement can be put at its start.
 fn body_of_main(tokens: TokenStream) -> Option<Group> {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     let is_braces = |token: &TokenTree| matches!(token, TokenTree::Group(own) if own.delimiter() == Delimiter::Brace);

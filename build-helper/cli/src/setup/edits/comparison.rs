@@ -17,8 +17,8 @@ pub struct Planned {
 }
 
 impl Planned {
-    /// Names the first thing that differs and was not planned to, or that was planned and is not there.
-    pub fn first_surprise(&self, before: &Metadata, after: &Metadata) -> Option<EditsUndone> {
+    /// Returns the first planned dependency that is missing, or else the first difference that was not planned.
+    pub fn first_deviation(&self, before: &Metadata, after: &Metadata) -> Option<EditsUndone> {
         let is_absent = |(manifest, name, kind): &&(PathBuf, &str, DependencyKind)| {
             let packages = after
                 .packages
@@ -33,7 +33,7 @@ impl Planned {
                 manifest: manifest.clone(),
             });
         }
-        let (before, after) = (self.rest_of(before), self.rest_of(after));
+        let (before, after) = (self.without_planned(before), self.without_planned(after));
         let mut subjects = before.keys().chain(after.keys());
         subjects
             .find(|&own| before.get(own) != after.get(own))
@@ -41,8 +41,8 @@ impl Planned {
             .map(EditsUndone::SideEffect)
     }
 
-    /// Maps each subject, such as "the features of app", to what Cargo says of it, less what is planned.
-    fn rest_of(&self, workspace: &Metadata) -> BTreeMap<String, Value> {
+    /// Maps each subject, such as "the features of app", to Cargo's description of it, without the planned changes.
+    fn without_planned(&self, workspace: &Metadata) -> BTreeMap<String, Value> {
         let members = workspace.workspace_members.iter().map(ToString::to_string);
         let mut rest = BTreeMap::from([
             ("the members of the workspace".to_owned(), members.collect()),

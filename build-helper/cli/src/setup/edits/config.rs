@@ -1,4 +1,4 @@
-//! The variables in `.cargo/config.toml`, which shells and editors both get.
+//! Sets libtorch's variables in `.cargo/config.toml`, where they apply to both shells and editors.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use crate::setup::situation::Situation;
 
 const ABI: &str = "LIBTORCH_CXX11_ABI";
 
-/// `packages` are the folders in which Cargo may be run too.
+/// Plans the edits of `[env]`. `packages` are the members' folders, whose own Cargo configuration could conflict.
 pub fn set_variables(
     files: &mut Files,
     situation: &Situation,
@@ -39,12 +39,12 @@ pub fn set_variables(
             .iter()
             .find(|own| own.name == name && files::same_file(&own.file, &path));
         let old = old.map(|old| format!(", in place of {:?}", old.text));
-        let words = format!(
+        let description = format!(
             "under [env], set {name} = {value}{}",
             old.unwrap_or_default()
         );
-        // Cargo refuses to merge a table with a text, and a member's own file wins.
-        let rival = definitions.iter().find(|other| {
+        // Cargo refuses to merge a table with a string, and a member's own file overrides the workspace's.
+        let conflicting = definitions.iter().find(|other| {
             let is_nearer = other
                 .file
                 .ancestors()
@@ -53,21 +53,21 @@ pub fn set_variables(
             let is_other = other.name == name && !files::same_file(&other.file, &path);
             is_other && (is_nearer || other.is_table != value.is_inline_table())
         });
-        match rival {
-            Some(rival) => files.leave(
+        match conflicting {
+            Some(conflicting) => files.leave_to_user(
                 &path,
                 Code::LibtorchNotFound,
                 format!(
                     "{} sets {name} too, in a way that Cargo cannot combine with it",
-                    rival.file.display()
+                    conflicting.file.display()
                 ),
                 format!(
                     "remove {name} from {}, and run this again",
-                    rival.file.display()
+                    conflicting.file.display()
                 ),
             ),
             None => {
-                let change = Change::new(words, |text| {
+                let change = Change::new(description, |text| {
                     toml_text::in_table(text, &["env"], |table| toml_text::set(table, name, value))
                 });
                 files.edit(&path, Code::LibtorchNotFound, change);
@@ -76,9 +76,9 @@ pub fn set_variables(
     }
     if let Some(file) = &situation.config_with_backend {
         let name = settings::BACKEND.variable;
-        let words =
+        let description =
             format!("under [env], remove {name}, so that one machine's choice is not committed");
-        let change = Change::new(words, |text| {
+        let change = Change::new(description, |text| {
             toml_text::in_table(text, &["env"], |table| toml_text::remove(table, name))
         });
         files.edit(file, Code::ManualEditNeeded, change);

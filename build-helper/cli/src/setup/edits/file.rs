@@ -13,23 +13,23 @@ use crate::setup::messages::EditByHand;
 
 const BOM: &str = "\u{feff}";
 
-/// The new text, None where the text has the change already, or why it cannot be made safely.
+/// The new text, `None` if the text has the change already, or the reason why the change cannot be made safely.
 pub type Outcome = Result<Option<String>, String>;
 
 pub struct Change<'a> {
-    /// As the user would be told to make it.
-    pub words: String,
-    /// What the user has to do besides, where it is left to them.
-    pub sequel: String,
-    /// Gets text that is empty or ends with a newline.
+    /// The change as an instruction to the user.
+    pub description: String,
+    /// Further instructions, which are appended if the user has to make the change.
+    pub follow_up: String,
+    /// Makes the change. Its argument is empty or ends with a newline.
     make: Box<dyn FnOnce(&str) -> Outcome + 'a>,
 }
 
 impl<'a> Change<'a> {
-    pub fn new(words: String, make: impl FnOnce(&str) -> Outcome + 'a) -> Self {
+    pub fn new(description: String, make: impl FnOnce(&str) -> Outcome + 'a) -> Self {
         Self {
-            words,
-            sequel: String::new(),
+            description,
+            follow_up: String::new(),
             make: Box::new(make),
         }
     }
@@ -37,6 +37,7 @@ impl<'a> Change<'a> {
 
 pub struct FileEdit {
     pub path: PathBuf,
+    /// The description of each change.
     pub changes: Vec<String>,
     /// The file as it is now.
     saved: String,
@@ -44,6 +45,7 @@ pub struct FileEdit {
     text: String,
 }
 
+/// The planned edits of all files, and the diagnostics for those that the user has to make.
 #[derive(Default)]
 pub struct Files {
     edits: Vec<FileEdit>,
@@ -51,11 +53,11 @@ pub struct Files {
 }
 
 impl Files {
-    /// False where the change is left to the user, in a diagnostic with this code.
+    /// Plans a change. If it cannot be made safely, adds a diagnostic with `code` and returns false.
     pub fn edit(&mut self, path: &Path, code: Code, change: Change) -> bool {
         let Change {
-            words,
-            sequel,
+            description,
+            follow_up,
             make,
         } = change;
         let result = self.open(path).and_then(|edit| {
@@ -67,15 +69,17 @@ impl Files {
                     return Err("it is read-only".to_owned());
                 }
                 edit.text = text;
-                edit.changes.push(words.clone());
+                edit.changes.push(description.clone());
             }
             Ok(())
         });
-        let result = result.map_err(|reason| self.leave(path, code, reason, words + &sequel));
+        let result = result
+            .map_err(|reason| self.leave_to_user(path, code, reason, description + &follow_up));
         result.is_ok()
     }
 
-    pub fn leave(&mut self, path: &Path, code: Code, reason: String, instruction: String) {
+    /// Adds a diagnostic that asks the user to make an edit.
+    pub fn leave_to_user(&mut self, path: &Path, code: Code, reason: String, instruction: String) {
         let problem = EditByHand {
             path: path.to_owned(),
             reason,
@@ -122,7 +126,7 @@ impl FileEdit {
         })
     }
 
-    /// The new contents. Each old line keeps its own ending, and a new line gets that of the line before it.
+    /// Returns the new contents. Each old line keeps its own ending, and a new line gets that of the line before it.
     pub fn contents(&self) -> String {
         let saved = self.saved.trim_start_matches(BOM);
         let mut endings: HashMap<&str, VecDeque<&str>> = HashMap::new();

@@ -14,7 +14,7 @@ use crate::output;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The folder into which earlier releases copied the guard.
+/// Returns the folder into which earlier releases copied the guard.
 pub fn old_copy(workspace: &Metadata) -> PathBuf {
     let root = workspace.workspace_root.as_std_path();
     root.join(setup_folder::NAME).join("guard")
@@ -25,7 +25,8 @@ pub fn names_old_copy(used: &Dependency, workspace: &Metadata) -> bool {
     path.is_some_and(|path| path.starts_with(old_copy(workspace)))
 }
 
-/// The keys of a new dependency on the guard, in which a path is absolute. `flag` is a folder or a Git URL.
+/// Returns the keys of a new dependency on the guard, with any path absolute. `flag` is the value of `--guard`, which
+/// is a folder or a Git URL.
 pub fn keys(
     workspace: &Metadata,
     root_manifest: &DocumentMut,
@@ -63,7 +64,7 @@ pub fn keys(
     })
 }
 
-/// A URL may hold a token as its user, its password or a parameter.
+/// Removes credentials and unknown keys, because a URL may have a token as its user, its password or a parameter.
 fn without_secrets(mut keys: InlineTable) -> InlineTable {
     const KNOWN: [&str; 7] = [
         "git",
@@ -83,7 +84,7 @@ fn without_secrets(mut keys: InlineTable) -> InlineTable {
     keys
 }
 
-/// Only the user of an SSH address is no secret.
+/// Removes the user and the password from a URL. The user of an SSH URL is not a secret, and is kept.
 fn without_credentials(url: &str) -> String {
     let Some((scheme, credentials, rest)) = output::split_credentials(url) else {
         return url.to_owned();
@@ -98,12 +99,12 @@ fn without_credentials(url: &str) -> String {
     }
 }
 
-/// The guard's package in the clone that the flag names, or else in the one that this command was built in.
+/// Returns the guard's folder in the clone that `--guard` names, or else in the one that this command was built in.
 fn clone_folder(flag: Option<&str>) -> anyhow::Result<PathBuf> {
     let own = Path::new(env!("CARGO_MANIFEST_DIR"));
     let folders = match flag.map(Path::new) {
         Some(folder) => [folder.to_owned(), folder.join("build-helper")],
-        // In a clone this package lies in the guard's, and unpacked packages lie side by side.
+        // In a clone, this package is inside the guard's folder. Unpacked packages are side by side.
         None => [
             own.join(".."),
             own.with_file_name(format!("{GUARD}-{VERSION}")),
@@ -115,7 +116,7 @@ fn clone_folder(flag: Option<&str>) -> anyhow::Result<PathBuf> {
         let place = flag.map_or(
             "the folder that this command was built in".to_owned(),
             |flag| {
-                // An address such as `user:password@host:path` is no URL to Cargo, and no folder either.
+                // An address such as `user:password@host:path` ends up here, as it is neither a URL nor a folder.
                 output::without_password(&format!("://{flag}")).replacen("://", "", 1)
             },
         );
@@ -126,7 +127,7 @@ fn clone_folder(flag: Option<&str>) -> anyhow::Result<PathBuf> {
     Ok(files::real(found))
 }
 
-/// What `cargo install` noted beside its `bin` folder, such as `git+URL#COMMIT`.
+/// Returns the source that `cargo install` recorded for this command, such as `git+URL#COMMIT`.
 fn recorded_source() -> Option<String> {
     let program = files::real(&std::env::current_exe().ok()?);
     let record = files::read_text(&program.ancestors().nth(2)?.join(".crates.toml"))?;

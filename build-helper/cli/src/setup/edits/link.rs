@@ -11,14 +11,14 @@ use crate::access;
 
 pub struct Link {
     pub path: PathBuf,
-    /// None until the download has ended.
+    /// The install to link to, or `None` until the download has finished.
     pub target: Option<PathBuf>,
     /// Cargo's records of the runs of torch-sys's build script that went through this link.
     pub outdated_builds: Vec<PathBuf>,
 }
 
 impl Link {
-    /// None where it leads there already.
+    /// Plans the link, or returns `None` if it points to `target` already.
     pub fn plan(
         path: PathBuf,
         target: Option<&Path>,
@@ -29,7 +29,7 @@ impl Link {
         }
         ensure!(
             path.is_symlink() || !path.exists(),
-            "{} is not a link, and holds no fitting libtorch: move it away",
+            "{} is not a link, and holds no suitable libtorch: move it away",
             path.display()
         );
         Ok(Some(Self {
@@ -64,7 +64,7 @@ fn replace_link(target: &Path, link: &Path) -> io::Result<()> {
     Ok(new.persist(link)?)
 }
 
-/// A junction needs no privilege, as a symbolic link would.
+/// Makes a junction, because a symbolic link needs a privilege on Windows.
 #[cfg(windows)]
 fn replace_link(target: &Path, link: &Path) -> io::Result<()> {
     if link.is_symlink() {
@@ -73,9 +73,11 @@ fn replace_link(target: &Path, link: &Path) -> io::Result<()> {
     junction::create(target, link)
 }
 
-/// torch-sys is built again only when the text of `LIBTORCH` changes, and would go on linking the libraries of the
-/// old install. Cargo runs a script again when the record of what it printed is gone. Unlike `cargo clean`, removing
-/// that record needs no lock, and spares the builds of other projects in a shared target folder.
+/// Finds Cargo's records of the runs of torch-sys's build script that used the link.
+///
+/// torch-sys is built again only when the text of `LIBTORCH` changes, so it would keep linking the old install. Cargo
+/// runs a script again when the record of its output is gone. Unlike `cargo clean`, removing that record needs no lock,
+/// and leaves other projects' builds in a shared target folder alone.
 fn builds_through(link: &Path, project: &Project) -> Vec<PathBuf> {
     // Cargo's old layout of build folders, and its new one.
     let patterns = [

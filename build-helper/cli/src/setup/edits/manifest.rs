@@ -1,4 +1,4 @@
-//! The lines that a `Cargo.toml` gains.
+//! Adds tch and the guard to a `Cargo.toml`.
 
 use std::path::Path;
 
@@ -35,7 +35,7 @@ pub fn add_tch(tch: &Version, root_manifest: &DocumentMut) -> Change<'static> {
     set("dependencies", "tch", entry)
 }
 
-/// A clone inside the workspace, such as a submodule, is named by a relative path.
+/// Sets the build-dependency on the guard. A clone inside the workspace, such as a submodule, gets a relative path.
 pub fn set_guard(source: &InlineTable, manifest: &Path, root: &Path) -> Change<'static> {
     let mut keys = source.clone();
     let path = keys.get("path").and_then(Value::as_str).map(Path::new);
@@ -46,6 +46,6 @@ pub fn set_guard(source: &InlineTable, manifest: &Path, root: &Path) -> Change<'
         keys.insert("path", paths::with_slashes(&path).into());
     }
     let mut change = set("build-dependencies", GUARD, keys.into());
-    change.sequel = "\nand run this again".to_owned();
+    change.follow_up = "\nand run this again".to_owned();
     change
 }

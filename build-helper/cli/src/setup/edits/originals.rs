@@ -1,4 +1,4 @@
-//! Writes to a project's files that can all be taken back.
+//! Writes a project's files, and remembers their contents so that every write can be undone.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -11,7 +11,7 @@ use crate::access;
 
 #[derive(Default)]
 pub struct Originals {
-    /// Each file with its earlier bytes, or None if it did not exist.
+    /// Each file with its earlier bytes, or `None` if it did not exist.
     files: Vec<(PathBuf, Option<Vec<u8>>)>,
     created_folders: Vec<PathBuf>,
 }
@@ -34,7 +34,7 @@ impl Originals {
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Gives the new files to the project's owner, if root has made them.
+    /// Keeps the writes, and gives the new files to the project's owner if root has created them.
     pub fn keep(self) {
         let created = self.files.iter().filter(|(_, bytes)| bytes.is_none());
         created.for_each(|(path, _)| access::inherit_owner(path));
@@ -58,8 +58,8 @@ impl Originals {
     }
 }
 
-/// Writing in place keeps a file's owner, rights and links. The file is not emptied first, so that its old bytes
-/// still have room on a full disk.
+/// Writes in place, which keeps a file's owner, permissions and links. The file is not truncated first, so that its old
+/// bytes can still be restored on a full disk.
 fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = File::options()
         .write(true)

@@ -16,7 +16,7 @@ use torch_link_guard_loader::files;
 use super::comparison::Planned;
 use super::file::{Change, FileEdit, Files};
 use super::link::Link;
-use super::packages::{self, Wanted};
+use super::packages::{self, Member};
 use super::{build_script, config, guard_source, manifest, table};
 use crate::cargo::GUARD;
 use crate::setup::choice::Choice;
@@ -28,19 +28,22 @@ use crate::setup::situation::Situation;
 pub struct Edits {
     pub files: Vec<FileEdit>,
     pub link: Option<Link>,
+    /// Whether the file with this machine's local choice of backend changes.
     pub changes_local_choice: bool,
-    /// The lock file, where the dependencies change.
+    /// The lock file, if the dependencies change.
     pub lockfile: Option<PathBuf>,
-    /// The copy of the guard that an earlier release made, where it is no longer used.
+    /// The copy of the guard that an earlier release made, if it is no longer used.
     pub old_copy: Option<PathBuf>,
     /// The clone of the guard that a manifest is about to name by its path.
     pub guard_clone: Option<PathBuf>,
+    /// The edits that the user has to make, and other problems found in the project.
     pub left_to_user: Vec<Diagnostic>,
     pub(super) planned: Planned,
 }
 
 impl Edits {
-    /// `record` is the build that the project should record, and `guard` is the flag that names the guard's source.
+    /// Plans the edits without writing anything. `record` is the build that the project should record, and `guard` is
+    /// the value of `--guard`.
     pub fn plan(
         situation: &Situation,
         choice: &Choice,
@@ -65,8 +68,8 @@ impl Edits {
             .parse()
             .context("cannot read the workspace's Cargo.toml")?;
 
-        let wanted = packages::wanted(situation, workspace)?;
-        for package in wanted.iter().filter(|package| package.needs_tch) {
+        let members = packages::members_to_edit(situation, workspace)?;
+        for package in members.iter().filter(|package| package.needs_tch) {
             let path = package.metadata.manifest_path.as_std_path();
             let change = manifest::add_tch(&choice.torch_sys.version, &root_manifest);
             if files.edit(path, Code::ManualEditNeeded, change) {
@@ -76,8 +79,8 @@ impl Edits {
                     .push((path.to_owned(), "tch", DependencyKind::Normal));
             }
         }
-        edits.name_guard(&mut files, workspace, &wanted, &root_manifest, guard)?;
-        for package in &wanted {
+        edits.add_guard_dependency(&mut files, workspace, &members, &root_manifest, guard)?;
+        for package in &members {
             let path = package.metadata.manifest_path.as_std_path();
             let mut planned = edits.planned.dependencies.iter();
             let has_guard = package.guard().is_some()
@@ -92,12 +95,14 @@ impl Edits {
         }
         packages::warn_of_tch_for_tests(&mut files, situation, workspace);
         table::record(&mut files, situation, record, root, &root_manifest);
-        let folders: Vec<&Path> = wanted.iter().map(|package| package.folder()).collect();
+        let folders: Vec<&Path> = members.iter().map(|package| package.folder()).collect();
         config::set_variables(&mut files, situation, root, &folders, choice)?;
         let local = table::keep_local_choice(&mut files, situation, root);
 
         (edits.files, edits.left_to_user) = files.finish();
-        edits.left_to_user.extend(overridden(situation, choice));
+        edits
+            .left_to_user
+            .extend(overriding_variables(situation, choice));
         edits.changes_local_choice = edits.files.iter().any(|file| file.path == local);
         let cargo_files =
             situation
@@ -110,26 +115,27 @@ impl Edits {
         Ok(edits)
     }
 
-    /// Gives the guard to each package that is to call it, and replaces the copy that an earlier release named.
-    fn name_guard(
+    /// Adds the guard to the build-dependencies of each package that needs it, and replaces dependencies on the copy
+    /// that an earlier release made.
+    fn add_guard_dependency(
         &mut self,
         files: &mut Files,
         workspace: &Metadata,
-        wanted: &[Wanted],
+        members: &[Member],
         root_manifest: &DocumentMut,
         flag: Option<&str>,
     ) -> anyhow::Result<()> {
         let mut is_copy_used = false;
         for package in &workspace.packages {
             let path = package.manifest_path.as_std_path();
-            let lacks_guard = |own: &Wanted| {
+            let lacks_guard = |own: &Member| {
                 own.metadata.id == package.id && own.needs_guard && own.guard().is_none()
             };
             let names_copy = package
                 .dependencies
                 .iter()
                 .any(|used| guard_source::names_old_copy(used, workspace));
-            if !names_copy && !wanted.iter().any(lacks_guard) {
+            if !names_copy && !members.iter().any(lacks_guard) {
                 continue;
             }
             let source = guard_source::keys(workspace, root_manifest, flag)?;
@@ -161,13 +167,14 @@ impl Edits {
 fn ignore_folder() -> Change<'static> {
     let line = format!("/{}", setup_folder::NAME);
     Change::new(format!("add {line}"), move |text| {
-        let is_its = |own: &str| own.trim().trim_matches('/') == setup_folder::NAME;
-        Ok((!text.lines().any(is_its)).then(|| format!("{text}{line}\n")))
+        let names_folder = |own: &str| own.trim().trim_matches('/') == setup_folder::NAME;
+        Ok((!text.lines().any(names_folder)).then(|| format!("{text}{line}\n")))
     })
 }
 
-/// Cargo's configuration cannot unset a variable.
-fn overridden(situation: &Situation, choice: &Choice) -> Option<Diagnostic> {
+/// Reports variables that would override the link. No edit can fix this, as Cargo's configuration cannot unset a
+/// variable.
+fn overriding_variables(situation: &Situation, choice: &Choice) -> Option<Diagnostic> {
     let environment = &situation.environment;
     let mut names = OVERRIDING.to_vec();
     names.retain(|name| environment.get_untracked(name).is_some());

@@ -1,4 +1,4 @@
-//! What goes into the committed table of settings, and what stays on this machine.
+//! Writes settings into the project's committed table, and this machine's choice of backend into a local file.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use super::file::{Change, Files};
 use super::toml_text;
 use crate::setup::situation::Situation;
 
-/// Records the machine that the flags name, and the build for it. A value that means the same stays as it is spelled.
+/// Records the machine that the flags name, and the build for it. An equivalent old value keeps its spelling.
 pub fn record(
     files: &mut Files,
     situation: &Situation,
@@ -52,7 +52,7 @@ pub fn record(
             .unwrap_or_default();
         values.push((LIBTORCH_KEY.to_owned(), build.to_string().into(), origin));
     }
-    // A workspace has one libtorch, so its table is the place, unless a package's would hide the value.
+    // A workspace has one libtorch, so values go into its table, unless a package's table would override them.
     let mut by_table: BTreeMap<(&str, PathBuf), Vec<(String, Value)>> = BTreeMap::new();
     for (key, value, origin) in values {
         let table = match origin {
@@ -82,11 +82,11 @@ pub fn record(
     // The values belong together, so either all are written or none.
     for ((section, path), values) in by_table {
         let lines = Vec::from_iter(values.iter().map(|(key, value)| format!("{key} = {value}")));
-        let words = format!(
+        let description = format!(
             "under [{section}.metadata.{TABLE}], set {}{earlier}",
             lines.join(", ")
         );
-        let change = Change::new(words, |text| {
+        let change = Change::new(description, |text| {
             toml_text::in_table(text, &[section, "metadata", TABLE], |table| {
                 let changed = values
                     .into_iter()
@@ -98,7 +98,7 @@ pub fn record(
     }
 }
 
-/// Keeps a backend that differs from the project's in the folder that Git ignores. Returns that file.
+/// Stores a backend that differs from the project's in the folder that Git ignores, and returns the file's path.
 pub fn keep_local_choice(files: &mut Files, situation: &Situation, root: &Path) -> PathBuf {
     let path = setup_folder::local_choice(root);
     let (key, backend) = (settings::BACKEND.key(), situation.settings.backend);

@@ -5,7 +5,7 @@ use torch_link_guard_core::settings::is_spelling_of;
 
 use super::file::Outcome;
 
-/// `change` gets the table at `path`, and says whether it changed it.
+/// Edits the table at `path`, and creates it if necessary. `change` returns whether it changed the table.
 pub fn in_table(
     text: &str,
     path: &[&str],
@@ -13,7 +13,7 @@ pub fn in_table(
 ) -> Outcome {
     let parsed = text.parse::<DocumentMut>();
     let mut document = parsed.map_err(|error| format!("it is not TOML: {}", error.message()))?;
-    let is_faithful = document.to_string() == text;
+    let round_trips = document.to_string() == text;
     // Comments at the end of the file belong to what stands above them, so a new table comes after them.
     let gap = if text.is_empty() || text.ends_with("\n\n") {
         ""
@@ -26,7 +26,7 @@ pub fn in_table(
         let has_headers = item.is_table();
         let parent = item
             .as_table_like_mut()
-            .ok_or(format!("what holds its `{name}` is not a table"))?;
+            .ok_or(format!("the parent of its `{name}` is not a table"))?;
         let key = spelling_in(parent, name);
         if !parent.contains_key(&key) {
             let mut table = Table::new();
@@ -53,7 +53,7 @@ pub fn in_table(
     let mut comments = text
         .lines()
         .filter_map(|line| Some(line[line.rfind('#')?..].trim_end()));
-    match is_faithful {
+    match round_trips {
         false => Err("an edit would put its keys into another order".to_owned()),
         true if !comments.all(|comment| new.contains(comment)) => {
             Err("an edit would lose a comment".to_owned())
@@ -62,7 +62,8 @@ pub fn in_table(
     }
 }
 
-/// The key as the table spells it. A second spelling, such as `build-dependencies` beside `build_dependencies`, would hide the first.
+/// Returns the key as the table spells it. Adding `build-dependencies` beside `build_dependencies`, for example, would
+/// hide the existing table.
 fn spelling_in(table: &dyn TableLike, key: &str) -> String {
     let mut keys = table.iter().map(|(own, _)| own);
     let other =
@@ -70,7 +71,7 @@ fn spelling_in(table: &dyn TableLike, key: &str) -> String {
     other.unwrap_or(key).to_owned()
 }
 
-/// Keeps the place and the comments of an earlier value. Returns false where that means the same.
+/// Sets a key, and keeps the position and the comments of its old value. Returns false if the old value is equivalent.
 pub fn set(table: &mut dyn TableLike, key: &str, mut new: Value) -> bool {
     let meaning = |item: Item| {
         let mut document = DocumentMut::new();

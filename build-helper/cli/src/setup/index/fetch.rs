@@ -15,24 +15,24 @@ use crate::output::without_password;
 use crate::setup::installer::Sources;
 
 const BLOCK: u64 = 1 << 20;
-/// A server that ignores ranges would send the whole wheel.
-const MOST_BYTES: u64 = 32 << 20;
+/// The limit on what is fetched from one URL. A server that ignores ranges would otherwise send the whole wheel.
+const MAX_BYTES: u64 = 32 << 20;
 
 pub struct Fetcher {
     environment: Environment,
-    /// Lines of curl's configuration that hold the installer's own settings.
+    /// The installer's certificate and proxy settings, as options for curl.
     settings: Vec<(&'static str, String)>,
 }
 
 struct Reply {
     body: Vec<u8>,
-    /// Where the redirections have led.
+    /// The final URL, after redirections.
     address: String,
     /// The size of the whole file, where the body is only a part of it.
     total: Option<u64>,
 }
 
-/// None for a location on a server.
+/// Returns the path for a local location, or `None` for one on a server.
 pub fn local_path(location: &str) -> Option<PathBuf> {
     paths::from_file_url(location).or_else(|| (!location.contains("://")).then(|| location.into()))
 }
@@ -48,7 +48,7 @@ impl Fetcher {
         }
     }
 
-    /// The text of a page, and the address at which its relative links start.
+    /// Returns the text of a page, and the base address of its relative links.
     pub fn page(&self, location: &str) -> Result<(String, String), String> {
         let Some(path) = local_path(location) else {
             let Reply { body, address, .. } = self.get(location, None)?;
@@ -63,7 +63,7 @@ impl Fetcher {
         Ok((text, format!("{}{slash}", location.trim_end_matches('/'))))
     }
 
-    /// A file to read at any offset, with its size.
+    /// Opens a file for reading at any offset, and returns it with its size.
     pub fn open(&self, location: &str) -> Result<(Box<dyn ReaderAt + '_>, u64), String> {
         if let Some(path) = local_path(location) {
             let opened = files::open(&path).and_then(|file| Ok((file.metadata()?.len(), file)));
@@ -101,7 +101,7 @@ impl Fetcher {
                 ("dump-header", headers.display().to_string()),
                 ("write-out", "\n%{url_effective}".to_owned()),
                 ("header", "Accept: text/html, */*;q=0.1".to_owned()),
-                ("max-filesize", MOST_BYTES.to_string()),
+                ("max-filesize", MAX_BYTES.to_string()),
                 ("proto", "=http,https".to_owned()),
             ];
             let range = range.map(|range| ("range", range));
@@ -128,7 +128,7 @@ impl Fetcher {
                     .map(AsRef::as_ref)
                     .chain([config.path().as_os_str()]),
             );
-            // After its complaint, curl still prints the address, with any password in it.
+            // After its error message, curl still prints the URL, with any password in it.
             let stderr = |text: String| {
                 let line = text.lines().find(|line| !line.contains("://"));
                 io::Error::other(line.unwrap_or("curl failed"))
@@ -165,7 +165,7 @@ impl ReaderAt for RemoteFile<'_> {
             return Ok(0);
         }
         let (start, mut blocks) = (offset / BLOCK * BLOCK, self.blocks.borrow_mut());
-        if blocks.len() as u64 * BLOCK > MOST_BYTES {
+        if blocks.len() as u64 * BLOCK > MAX_BYTES {
             return Err(io::Error::other(
                 "its directory is larger than any real wheel's",
             ));

@@ -1,4 +1,4 @@
-//! Learns from the package indexes which builds of a release there are, without downloading one.
+//! Asks the package indexes which builds of a release exist, without downloading a whole wheel.
 
 mod fetch;
 mod page;
@@ -18,15 +18,15 @@ use super::installer::{self, Installer, Sources};
 pub struct Indexes {
     fetcher: Fetcher,
     /// The pages on which the user's installer looks for torch.
-    own_pages: Vec<String>,
+    installer_pages: Vec<String>,
     pytorch_index: String,
 }
 
 #[derive(Clone)]
 pub struct Listing {
-    /// The index has the release, for any system.
+    /// Whether the index has the release for any system.
     pub has_release: bool,
-    /// The newest CUDA comes first.
+    /// The builds for the platform: PyPI's first, and then by CUDA version, newest first.
     pub builds: Vec<Build>,
 }
 
@@ -34,15 +34,16 @@ impl Indexes {
     pub fn new(environment: &Environment) -> Self {
         let sources =
             Installer::find(environment).map_or_else(|_| Sources::default(), |own| own.sources());
-        let project_pages = sources.indexes.iter().map(|index| page_in(index));
+        let project_pages = sources.indexes.iter().map(|index| torch_page(index));
         Self {
-            own_pages: project_pages.chain(sources.link_pages.clone()).collect(),
+            installer_pages: project_pages.chain(sources.link_pages.clone()).collect(),
             fetcher: Fetcher::new(environment, &sources),
             pytorch_index: installer::pytorch_index(environment),
         }
     }
 
-    /// With `variant`, other builds are not read. The error says why the index could not be read.
+    /// Lists the builds of a release, skipping wheels labelled with a variant other than `variant`. The error says why
+    /// the index could not be read.
     pub fn list(
         &self,
         index: Index,
@@ -51,7 +52,7 @@ impl Indexes {
         variant: Option<&str>,
     ) -> Result<Listing, String> {
         let mut links = match index {
-            Index::Pypi => self.links_on(&self.own_pages)?,
+            Index::Pypi => self.links_on(&self.installer_pages)?,
             Index::Pytorch => self.labelled_links(platform, variant)?,
         };
         links.retain(|link| link.release.numbers() == release.numbers());
@@ -63,7 +64,7 @@ impl Indexes {
                 .zip(variant)
                 .is_none_or(|(own, named)| own == named)
         });
-        // Of each build, the wheel for the usual Python is taken, or else that for the nearest one.
+        // For each build, take the wheel for the usual Python version, or else for the nearest version.
         let usual = Version::leading(WHEEL_PYTHON).map_or(0, |own| own.series().1);
         links.sort_by_key(|link| Reverse(link.python_minor.map(|own| own.abs_diff(usual))));
         let by_label = BTreeMap::from_iter(links.iter().map(|link| (&link.label, link)));
@@ -83,7 +84,8 @@ impl Indexes {
         })
     }
 
-    /// PyTorch's index lists every variant on one page. A mirror may have only the page of each variant.
+    /// Returns the wheels on PyTorch's index, which lists every variant on one page. A mirror may have only a separate
+    /// page for each variant.
     fn labelled_links(
         &self,
         platform: WheelPlatform,
@@ -95,15 +97,15 @@ impl Indexes {
         variants.extend(page::subfolders(&self.pytorch_index));
         let pages = variants
             .iter()
-            .map(|own| page_in(&format!("{}/{own}", self.pytorch_index)));
-        let links = self.links_on(&[page_in(&self.pytorch_index)]);
+            .map(|own| torch_page(&format!("{}/{own}", self.pytorch_index)));
+        let links = self.links_on(&[torch_page(&self.pytorch_index)]);
         let mut links =
             links.or_else(|reason| self.links_on(&Vec::from_iter(pages)).map_err(|_| reason))?;
         links.retain(|link| link.label.is_some());
         Ok(links)
     }
 
-    /// An error only if none of the pages can be read.
+    /// Returns the wheels on all the pages. Fails only if none of them can be read.
     fn links_on(&self, pages: &[String]) -> Result<Vec<WheelLink>, String> {
         let answers = pages.iter().map(|page| page::wheels(page, &self.fetcher));
         let joined = answers.reduce(|earlier, next| match (earlier, next) {
@@ -114,6 +116,6 @@ impl Indexes {
     }
 }
 
-fn page_in(index: &str) -> String {
+fn torch_page(index: &str) -> String {
     format!("{}/torch/", index.trim_end_matches('/'))
 }

@@ -6,20 +6,21 @@ use torch_link_guard_loader::version::Version;
 
 use super::fetch::{Fetcher, local_path};
 
-/// What a wheel's file name says, as in `torch-2.13.0+cu126-cp311-cp311-win_amd64.whl`.
+/// A wheel, as described by its file name, such as `torch-2.13.0+cu126-cp311-cp311-win_amd64.whl`.
 #[derive(Clone, Debug)]
 pub struct WheelLink {
-    /// A URL or a path.
+    /// The wheel's URL or path.
     pub location: String,
     pub release: Version,
+    /// The part of the version after `+`, such as `cu126`.
     pub label: Option<String>,
-    /// The 11 of Python 3.11. None for a wheel that suits any.
+    /// The minor version of Python 3 that the wheel is for, or `None` if it suits any.
     pub python_minor: Option<u32>,
     platform_tag: String,
 }
 
 impl WheelLink {
-    /// None for a pre-release, and for the wheel of a free-threaded Python.
+    /// Parses the file name. Returns `None` for other packages, pre-releases and wheels for a free-threaded Python.
     fn parse(location: String) -> Option<Self> {
         let name = location
             .split(['#', '?'])
@@ -54,20 +55,20 @@ impl WheelLink {
         tag == "any" || systems.iter().any(|own| tag.starts_with(own)) && tag.ends_with(cpu)
     }
 
-    /// ROCm's and XPU's builds are not, nor one with a label such as `cpu.cxx11.abi`.
+    /// Returns false for ROCm and XPU builds, and for a label such as `cpu.cxx11.abi`.
     pub fn is_cuda_or_cpu(&self) -> bool {
         let is_usual = |own: &str| own == "cpu" || catalog::cuda_of_variant(own).is_some();
         self.label.as_deref().is_none_or(is_usual)
     }
 
-    /// The oldest glibc or macOS, from a tag such as `manylinux_2_28_x86_64`.
+    /// Returns the oldest glibc or macOS that the wheel runs on, from a tag such as `manylinux_2_28_x86_64`.
     pub fn baseline(&self) -> Option<Version> {
         let mut parts = self.platform_tag.split('_').skip(1);
         format!("{}.{}", parts.next()?, parts.next()?).parse().ok()
     }
 }
 
-/// `page` is a URL or a path.
+/// Returns the torch wheels on a page, which is named by a URL or a path.
 pub fn wheels(page: &str, fetcher: &Fetcher) -> Result<Vec<WheelLink>, String> {
     let locations = match local_path(page) {
         Some(folder) if folder.is_dir() && !folder.join("index.html").exists() => {
@@ -82,7 +83,7 @@ pub fn wheels(page: &str, fetcher: &Fetcher) -> Result<Vec<WheelLink>, String> {
     Ok(locations.into_iter().filter_map(WheelLink::parse).collect())
 }
 
-/// The names in an index that is a folder on this machine.
+/// Returns the names in an index that is a local folder, and nothing for an index on a server.
 pub fn subfolders(index: &str) -> Vec<String> {
     let names = local_path(index).map_or_else(Vec::new, |folder| files::names_in(&folder));
     names
@@ -91,7 +92,7 @@ pub fn subfolders(index: &str) -> Vec<String> {
         .collect()
 }
 
-/// The targets of the links on the page at `address`.
+/// Returns the targets of the links on the page at `address`.
 fn links(html: &str, address: &str) -> Vec<String> {
     let target = |rest: &str| {
         let quote = rest
@@ -108,7 +109,7 @@ fn links(html: &str, address: &str) -> Vec<String> {
     html.split("href=").skip(1).filter_map(target).collect()
 }
 
-/// A link to the page's own server keeps the credentials in the page's address, as it does for pip.
+/// Makes a link absolute. A link to the page's own server keeps the credentials in the page's address, as in pip.
 fn resolve(link: &str, address: &str) -> String {
     let (scheme, rest) = address.split_once("://").unwrap_or(("file", address));
     let authority = rest.split('/').next().unwrap_or_default();

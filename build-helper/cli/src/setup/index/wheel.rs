@@ -14,7 +14,7 @@ use super::fetch::Fetcher;
 use super::page::WheelLink;
 use crate::output::without_password;
 
-const LONGEST_FILE: usize = 1 << 20;
+const MAX_FILE_SIZE: usize = 1 << 20;
 
 pub fn read(link: &WheelLink, platform: WheelPlatform, fetcher: &Fetcher) -> Result<Build, String> {
     let (wheel, size) = fetcher.open(&link.location)?;
@@ -32,7 +32,7 @@ pub fn read(link: &WheelLink, platform: WheelPlatform, fetcher: &Fetcher) -> Res
             None if has_cuda => Some(built_against.cuda.context("it does not state its CUDA")?),
             None => None,
         };
-        // NVIDIA's libraries are wheels of their own, and are taken to be as large as they last were.
+        // NVIDIA's libraries are separate wheels, so the size is estimated from the newest release in the table.
         let newest = catalog::builds(&catalog::newest_libtorch(), platform).into_iter();
         let with_cuda = newest.filter(|own| own.cuda.is_some() && cuda.is_some());
         let own_megabytes = u32::try_from(size.div_ceil(1_000_000))?;
@@ -60,7 +60,7 @@ pub fn read(link: &WheelLink, platform: WheelPlatform, fetcher: &Fetcher) -> Res
     describe().map_err(|error| format!("{}: {error}", without_password(&link.location)))
 }
 
-/// Returns whether the wheel has the CUDA backend.
+/// Unpacks the files that describe the build into `site`, and returns whether the wheel has the CUDA backend.
 fn unpack_small_files(wheel: impl ReaderAt, size: u64, site: &Path) -> anyhow::Result<bool> {
     let mut buffer = vec![0; RECOMMENDED_BUFFER_SIZE];
     let located = ZipLocator::new().locate_in_reader(wheel, &mut buffer, size);
@@ -82,9 +82,9 @@ fn unpack_small_files(wheel: impl ReaderAt, size: u64, site: &Path) -> anyhow::R
         };
         let mut bytes = Vec::new();
         let reader = archive.get_entry(entry.wayfinder())?.reader();
-        reader.take(LONGEST_FILE as u64).read_to_end(&mut bytes)?;
+        reader.take(MAX_FILE_SIZE as u64).read_to_end(&mut bytes)?;
         if entry.compression_method() != CompressionMethod::STORE {
-            bytes = miniz_oxide::inflate::decompress_to_vec_with_limit(&bytes, LONGEST_FILE)
+            bytes = miniz_oxide::inflate::decompress_to_vec_with_limit(&bytes, MAX_FILE_SIZE)
                 .map_err(|error| anyhow!("cannot unpack {name}: {error}"))?;
         }
         fs::create_dir_all(paths::folder_of(&place))?;

@@ -1,4 +1,4 @@
-//! Has uv or pip put a build into a folder.
+//! Installs a build into a folder with uv or pip.
 
 mod pip_settings;
 mod requirements;
@@ -16,7 +16,7 @@ use crate::interrupt;
 
 const INDEX_VARIABLE: &str = "TORCH_LINK_GUARD_TORCH_INDEX";
 const PYPI: &str = "https://pypi.org/simple";
-/// These are about the user's own environments, and would break a private install.
+/// The variables of uv that are meant for the user's own Python environments, and would break a private install.
 const UV_VARIABLES_LEFT_OUT: [&str; 7] = [
     "UV_BUILD_CONSTRAINT",
     "UV_CONSTRAINT",
@@ -29,9 +29,9 @@ const UV_VARIABLES_LEFT_OUT: [&str; 7] = [
 
 pub struct Installer<'a> {
     program: PathBuf,
-    /// The words before `install`.
+    /// The arguments before `install`, such as `-m pip`.
     prefix: &'static [&'static str],
-    /// None for uv.
+    /// The settings of pip, or `None` if the installer is uv.
     pip_settings: Option<PipSettings>,
     environment: &'a Environment,
 }
@@ -56,7 +56,7 @@ impl Default for Sources {
     }
 }
 
-/// PyTorch's own index or its mirror, which has a folder for each label.
+/// Returns the URL of PyTorch's index or of its mirror, which has a folder for each label.
 pub fn pytorch_index(environment: &Environment) -> String {
     let mirror = environment.path(INDEX_VARIABLE);
     let base = mirror
@@ -65,13 +65,14 @@ pub fn pytorch_index(environment: &Environment) -> String {
     base.trim().trim_end_matches('/').to_owned()
 }
 
-/// None for a build that PyPI has.
+/// Returns the index that has a build, or `None` if PyPI has it.
 pub fn index_of(build: &Build, environment: &Environment) -> Option<String> {
     Some(format!("{}/{}", pytorch_index(environment), build.label()?))
 }
 
 impl<'a> Installer<'a> {
-    /// uv is faster, but it does not read pip's settings. So pip wins where only it has been given an index.
+    /// Finds uv or pip. uv is faster, but it does not read pip's settings, so pip is used if only pip has an index or a
+    /// proxy configured.
     pub fn find(environment: &'a Environment) -> anyhow::Result<Self> {
         let found = |name: &str, prefix: &'static [&'static str]| {
             Some(Self {
@@ -122,7 +123,7 @@ impl<'a> Installer<'a> {
         self.environment.ask(&self.program, &arguments).ok()
     }
 
-    /// For uv, only what its variables say.
+    /// Returns where the installer looks for packages. For uv, only its environment variables are read.
     pub fn sources(&self) -> Sources {
         let setting = |of_pip: &str, of_uv: &[&str]| match &self.pip_settings {
             Some(settings) => settings.get(of_pip).map(str::to_owned),
@@ -156,11 +157,11 @@ impl<'a> Installer<'a> {
         }
     }
 
-    /// `scratch` is for unpacking, as the usual temporary folder is often too small.
+    /// Installs a build into `site`. `scratch` is used for unpacking, as the usual temporary folder is often too small.
     pub fn install(&self, build: &Build, site: &Path, scratch: &Path) -> anyhow::Result<()> {
-        // To `==2.13.0`, a 2.13.0+cpu from another index is good enough.
+        // `==2.13.0` would also match a 2.13.0+cpu from another index, and `===` does not.
         let torch = format!("torch==={}", build.wheel_version());
-        // Neither installer can leave out one dependency, so torch comes alone and the rest by name.
+        // Neither installer can skip a dependency, so torch is installed alone, and then the rest by name.
         let mut alone = self.command(build, site, scratch);
         self.run(alone.args(["--no-deps", &torch]), &torch, build)?;
         let rest = requirements::of_torch_in(site).context("the wheel holds no torch folder")?;
@@ -211,7 +212,7 @@ impl<'a> Installer<'a> {
         command
     }
 
-    /// `packages` says what the command installs.
+    /// Runs the installer until it ends or the user interrupts it. `packages` names what it installs, for the error.
     fn run(&self, command: &mut Command, packages: &str, build: &Build) -> anyhow::Result<()> {
         let name = if self.pip_settings.is_some() {
             "pip"

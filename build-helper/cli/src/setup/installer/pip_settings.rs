@@ -33,7 +33,7 @@ const KEPT: [&str; 18] = [
 pub struct PipSettings(BTreeMap<String, String>);
 
 impl PipSettings {
-    /// `listing` is what `pip config list` prints: lines such as `global.timeout='60'`.
+    /// Parses the output of `pip config list`, which has lines such as `global.timeout='60'`.
     pub fn parse(listing: &str) -> Self {
         let mut settings = BTreeMap::new();
         // A later section wins.
@@ -55,7 +55,7 @@ impl PipSettings {
         self.0.get(name).map(String::as_str)
     }
 
-    /// Leaves pip with these settings and no others.
+    /// Makes the command run pip with these settings and no others.
     pub fn apply(&self, pip: &mut Command, environment: &Environment) {
         for name in environment.names().filter(|name| name.starts_with("PIP_")) {
             pip.env_remove(name);
@@ -74,7 +74,7 @@ impl PipSettings {
     }
 }
 
-/// The line ends in a list become spaces, which pip takes for the same.
+/// Decodes a Python string literal. Newlines in a list become spaces, which pip treats in the same way.
 fn from_python_literal(literal: &str) -> String {
     let inner = literal
         .get(1..literal.len().saturating_sub(1))
@@ -93,7 +93,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_ways_to_packages_are_kept_and_a_variable_wins() {
+    fn only_download_settings_are_kept_and_a_variable_overrides_a_file() {
         let settings = PipSettings::parse(
             r":env:.index-url='https://a/?b=c'
 global.constraint='/etc/pins.txt'

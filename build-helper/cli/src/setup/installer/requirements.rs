@@ -5,10 +5,11 @@ use std::path::Path;
 use torch_link_guard_core::install::packaging::wheel::{Wheel, declared_requirements};
 use torch_link_guard_loader::files;
 
-/// Only Python on a GPU uses these. libtorch, `import torch` and exports on the CPU do without.
+/// The packages that only Python on a GPU uses. libtorch, `import torch` and exports on the CPU do not need them.
 const LEFT_OUT: [&str; 3] = ["triton", "pytorch-triton", "cuda-bindings"];
 
-/// Each keeps its condition, which the installer evaluates. None if the site has no torch wheel.
+/// Returns the requirements of the torch wheel in `site`, or `None` if there is no such wheel. Each requirement keeps
+/// its environment marker, which the installer evaluates.
 pub fn of_torch_in(site: &Path) -> Option<Vec<String>> {
     let record = Wheel::at(&site.join("torch"))?.record;
     Some(needed(&files::read_text(&record.join("METADATA"))?))

@@ -1,4 +1,4 @@
-//! `setup --json`.
+//! The document that `setup --json` prints.
 
 use serde_json::{Value, json};
 use torch_link_guard_core::report::diagnostic::Diagnostic;
@@ -30,7 +30,7 @@ pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
         }))),
         "root": choice.and_then(|choice| Some(choice.libtorch()?.root.to_string_lossy())),
         "download": choice.and_then(|choice| match &choice.origin {
-            Origin::Here(_) => None,
+            Origin::Installed(_) => None,
             Origin::Download { build, folder, index, .. } => Some(json!({
                 "version": build.wheel_version(),
                 "index": index.as_deref().map(crate::output::without_password),

@@ -14,19 +14,19 @@ use super::edits::Edits;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Planned,
-    /// The download did not pass its examination.
+    /// The download did not pass `doctor`'s checks.
     Refused,
-    /// The edits were made and taken back.
+    /// The edits were made and then undone.
     Undone,
     Done,
 }
 
 pub struct Report {
     pub choice: Option<Choice>,
-    /// The newer releases of tch.
+    /// The newer releases of tch that were rejected, each with the reason.
     pub passed_over: Vec<(Version, Incompatibility)>,
     pub edits: Edits,
-    /// Those about the machine and the install.
+    /// The diagnostics about the machine and the install. `edits` has the ones about the project's files.
     pub diagnostics: Vec<Diagnostic>,
     pub trial: Option<TrialReport>,
     pub stage: Stage,
@@ -34,16 +34,18 @@ pub struct Report {
 
 impl Report {
     pub fn has_work(&self) -> bool {
-        let is_unready = |choice: &Choice| choice.libtorch().is_none() || self.edits.has_work();
-        self.choice.as_ref().is_some_and(is_unready)
+        let needs_work = |choice: &Choice| choice.libtorch().is_none() || self.edits.has_work();
+        self.choice.as_ref().is_some_and(needs_work)
     }
 
     pub fn all_diagnostics(&self) -> Vec<Diagnostic> {
-        let doubts = match self.choice.as_ref().map(|choice| &choice.origin) {
-            Some(Origin::Download { doubts, .. }) if self.stage == Stage::Planned => &doubts[..],
+        let warnings = match self.choice.as_ref().map(|choice| &choice.origin) {
+            Some(Origin::Download { warnings, .. }) if self.stage == Stage::Planned => {
+                &warnings[..]
+            }
             _ => &[],
         };
-        let mut all = [&self.diagnostics, doubts, &self.edits.left_to_user].concat();
+        let mut all = [&self.diagnostics, warnings, &self.edits.left_to_user].concat();
         all.sort_by_key(|diagnostic| diagnostic.severity);
         all
     }

@@ -22,7 +22,7 @@ pub fn plan(situation: &Situation, wish: &Wish, report: &Report) -> String {
     if !backend.demands_gpu() {
         let reach = match backend == situation.committed.backend {
             true => "for everyone, as the project's table says",
-            false => "for this machine alone; `--backend gpu` ends that",
+            false => "for this machine alone; `--backend gpu` undoes this",
         };
         rows.row("backend", format_args!("{backend}, {reach}"));
     }
@@ -84,7 +84,7 @@ fn chosen(rows: &mut Rows, situation: &Situation, wish: &Wish, choice: &Choice) 
         rows.row("recorded", format_args!("libtorch {recorded}"));
     }
     match &choice.origin {
-        Origin::Here(libtorch) => {
+        Origin::Installed(libtorch) => {
             let title = match choice.cuda() {
                 Some(cuda) => format!("libtorch {} (CUDA {cuda})", choice.release),
                 None => libtorch.title(),
@@ -156,11 +156,14 @@ fn edits(rows: &mut Rows, edits: &Edits, root: &Path) {
         rows.row(
             "guard",
             format_args!(
-                "from {}. Colleagues and CI need a clone at that very path;",
+                "from {}. Colleagues and CI need a clone at the same path;",
                 clone.display()
             ),
         );
-        rows.row("", "to spare them that, pass the guard's Git URL with --guard, or write it into Cargo.toml");
+        rows.row(
+            "",
+            "to avoid that, pass the guard's Git URL with --guard, or write it into Cargo.toml",
+        );
     }
 }
 
@@ -173,7 +176,7 @@ pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool
         Stage::Undone => "the project was left as it was",
         Stage::Planned if report.choice.is_none() || report.has_work() => "nothing was changed",
         _ if is_install_only => "libtorch is installed",
-        _ if !is_finished => "the rest is for you to do, as said above",
+        _ if !is_finished => "the remaining steps are described above",
         Stage::Planned => "the project is set up already",
         Stage::Done => {
             "next, `cargo run`. The first build compiles torch-sys, which takes a few minutes"

@@ -1,4 +1,4 @@
-//! The release of tch that a project has already, by name or through a dependency.
+//! Finds the release of tch that a project already has, directly or through a dependency.
 
 use std::collections::BTreeSet;
 
@@ -17,9 +17,10 @@ use crate::cargo::GUARD;
 use crate::cargo::dependency::{self, TCH_CRATES};
 use crate::cargo::probe::{self, Resolved};
 
+/// The torch-sys that is in the project's lock file, or that the next build will put there.
 pub struct LockedTch {
     pub torch_sys: TorchSys,
-    /// The dependencies that bring it, beside tch itself.
+    /// The direct dependencies that bring in torch-sys, other than tch itself.
     pub through: Vec<String>,
 }
 
@@ -34,7 +35,7 @@ pub fn find(
         .iter()
         .find(|own| own.name == "torch-sys")
     {
-        return Ok(of_member(member).map(LockedTch::direct));
+        return Ok(torch_sys_of_member(member).map(LockedTch::direct));
     }
     let mut dependencies =
         Vec::from_iter(outside_dependencies(workspace).map(|used| probe::keys_of(used, workspace)));
@@ -62,15 +63,15 @@ pub fn find(
         torch_sys,
     } = match (resolved, &project.torch_sys) {
         (Ok(resolved), _) => resolved,
-        // Without a network, the manifests or the old lock file still tell.
+        // Without a network, the manifests or the old lock file still give the version.
         (Err(stderr), Some(own)) if !stderr.contains("failed to select a version for `") => {
             return Ok(Some(LockedTch::direct(own.clone())));
         }
         (Err(stderr), _) => {
-            // The rest is about the temporary package.
+            // The rest of Cargo's message is about the temporary package.
             let cause = stderr.split(" ... ").next().unwrap_or_default();
             bail!(
-                "Cargo cannot resolve the dependencies, which may pin a tch: {cause} Mend them until `cargo tree` passes, which tells more"
+                "Cargo cannot resolve the dependencies, which may require a particular tch: {cause} Run `cargo tree` for the details, and correct them until it passes"
             )
         }
     };
@@ -100,7 +101,7 @@ impl LockedTch {
     }
 }
 
-fn of_member(member: &Package) -> Option<TorchSys> {
+fn torch_sys_of_member(member: &Package) -> Option<TorchSys> {
     let manifest = Manifest::read(member.manifest_path.parent()?.as_std_path())?;
     Some(TorchSys {
         is_local: true,
@@ -110,7 +111,7 @@ fn of_member(member: &Package) -> Option<TorchSys> {
     })
 }
 
-/// The tch under `[workspace.dependencies]`, while no member has one. `setup` gives a member this one.
+/// Returns the tch under `[workspace.dependencies]`, if no member uses tch yet. `setup` will add it to a member.
 fn unused_workspace_tch(workspace: &Metadata, files: &CargoFiles) -> Option<InlineTable> {
     if dependency::all(workspace).any(|used| used.name == "tch") {
         return None;
@@ -129,7 +130,8 @@ fn unused_workspace_tch(workspace: &Metadata, files: &CargoFiles) -> Option<Inli
     Some(keys)
 }
 
-/// The guard pins no tch, and its copy is absent from a new clone.
+/// Returns the dependencies on packages outside the workspace, except the guard. The guard needs no tch, and the copy
+/// of it that earlier releases made is absent from a new clone.
 fn outside_dependencies(workspace: &Metadata) -> impl Iterator<Item = &Dependency> {
     let members = workspace.packages.iter();
     let folders = BTreeSet::from_iter(members.filter_map(|own| own.manifest_path.parent()));
@@ -142,9 +144,9 @@ fn outside_dependencies(workspace: &Metadata) -> impl Iterator<Item = &Dependenc
     })
 }
 
-/// Whether it gives each member the dependencies that its manifest names, and no others.
+/// Returns whether the lock file gives each member exactly the dependencies that its manifest names.
 fn is_current(lockfile: &Lockfile, workspace: &Metadata) -> bool {
-    let is_meant = |used: &Dependency, locked: &Locked| {
+    let is_match = |used: &Dependency, locked: &Locked| {
         let version = locked.version.parse();
         used.name == locked.name
             && (used.path.is_some() || version.is_ok_and(|own| used.req.matches(&own)))
@@ -163,9 +165,9 @@ fn is_current(lockfile: &Lockfile, workspace: &Metadata) -> bool {
         let named = member.dependencies.iter().filter(|own| own.name != GUARD);
         named
             .clone()
-            .all(|used| locked.clone().any(|own| is_meant(used, own)))
+            .all(|used| locked.clone().any(|own| is_match(used, own)))
             && locked
                 .clone()
-                .all(|own| named.clone().any(|used| is_meant(used, own)))
+                .all(|own| named.clone().any(|used| is_match(used, own)))
     })
 }

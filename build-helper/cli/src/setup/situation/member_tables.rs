@@ -1,4 +1,4 @@
-//! Brings together the tables of a workspace's members, which must all do with one libtorch.
+//! Combines the settings tables of a workspace's members, which all share one libtorch.
 
 use std::path::Path;
 
@@ -13,9 +13,9 @@ use torch_link_guard_loader::version::Version;
 use crate::cargo::project;
 use crate::output;
 
-/// Returns the tables that `setup` goes by, and those of the other members that have one.
+/// Returns the settings that `setup` follows, and the settings of the other members that have a table.
 ///
-/// A workspace has one libtorch, so a member for the CPU does not decide where another wants a GPU.
+/// A workspace has one libtorch, so a CPU-only member's settings are not followed if another member needs a GPU.
 pub fn read(
     package: &Path,
     workspace: Option<&Metadata>,
@@ -46,7 +46,8 @@ pub fn read(
     Ok((committed, members))
 }
 
-/// Adds the GPUs and the older drivers that other members name for themselves. A variable would override those too.
+/// Adds the GPUs that other members name in their own tables, and takes the oldest of their drivers. A variable
+/// overrides the members' tables too.
 pub fn with_machines_of(members: &[Settings], mut settings: Settings) -> Settings {
     for member in members
         .iter()
@@ -80,7 +81,7 @@ pub fn require_no_gpu_for_cpu(
         .chain([committed])
         .filter(|own| own.backend == BackendChoice::Cpu)
     {
-        // The flag is recorded for the whole workspace, and spares only a member that has a `gpu` of its own.
+        // The flag is recorded for the whole workspace, so it reaches every member without a `gpu` of its own.
         let is_exempt = matches!(own.origin(&settings::GPU), Origin::PackageTable(_))
             && committed.backend != BackendChoice::Cpu;
         ensure!(

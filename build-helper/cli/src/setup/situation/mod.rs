@@ -28,28 +28,32 @@ use crate::flags::{Flags, with_variables};
 use crate::output;
 
 pub struct Situation {
-    /// The shell's, with Cargo's configuration applied.
+    /// The shell's environment, with Cargo's configuration applied.
     pub environment: Environment,
     /// The shell's own `LIBTORCH`, which the configuration may overrule.
     pub libtorch_of_shell: Option<PathBuf>,
     pub config: CargoConfig,
     pub project: Project,
-    /// None outside a project.
+    /// Cargo's description of the workspace, or `None` outside a project.
     pub workspace: Option<Metadata>,
+    /// The tch that the project already has.
     pub locked_tch: Option<LockedTch>,
-    /// The torch-sys of each tch that may be taken, newest first.
+    /// The torch-sys of each tch that may be chosen, newest first.
     pub candidates: Vec<TorchSys>,
+    /// The value of `--torch`.
     pub named_torch: Option<NamedTorch>,
-    /// The settings of the project's tables alone, which hold for everyone.
+    /// The settings from the project's tables alone, which apply to everyone.
     pub committed: Settings,
+    /// The settings for this run: the tables, this machine's local choice, the variables and the flags.
     pub settings: Settings,
     /// The values of `--gpu` and `--driver`, as they were typed.
     pub typed_gpus: Vec<String>,
     pub typed_driver: Option<String>,
-    /// A file of Cargo's configuration in the project that chooses the backend, which is not the place for that.
+    /// The project's Cargo configuration file, if it sets the backend. `setup` removes the setting from it.
     pub config_with_backend: Option<PathBuf>,
+    /// The machine to choose for, which is the named one or else this one.
     pub conditions: Conditions,
-    /// None where another is named.
+    /// What was detected about this machine, or `None` if another machine is named.
     pub machine: Option<Machine>,
 }
 
@@ -99,7 +103,7 @@ impl Situation {
         let config_with_backend =
             config_with_backend(&config, root).filter(|_| !arguments.install_only);
         let typed_gpus = flags.typed(&settings::GPU);
-        // One person's choice in a committed file gives way to the machine that the program is for.
+        // A backend in a committed configuration file is one person's choice, so a named GPU overrides it.
         let names_gpu = !typed_gpus.is_empty() || !committed.gpus.is_empty();
         if config_with_backend.is_some() && !has_own_backend && names_gpu {
             environment.remove(settings::BACKEND.variable);
@@ -128,11 +132,17 @@ impl Situation {
                     )
                 })?,
         };
-        let to_serve = member_tables::with_machines_of(&members, settings.clone());
-        let machine = own_machine(target, &to_serve, &environment);
+        let with_all_machines = member_tables::with_machines_of(&members, settings.clone());
+        let machine = own_machine(target, &with_all_machines, &environment);
         let compiler = newest_compiler(target, &environment);
         Ok(Self {
-            conditions: conditions(target, &to_serve, machine.as_ref(), compiler, &environment),
+            conditions: conditions(
+                target,
+                &with_all_machines,
+                machine.as_ref(),
+                compiler,
+                &environment,
+            ),
             machine,
             environment,
             libtorch_of_shell,
@@ -150,7 +160,7 @@ impl Situation {
         })
     }
 
-    /// Has Cargo describe the project as it is now.
+    /// Asks Cargo again for a description of the project, which may have changed.
     pub fn describe_again(&mut self) -> anyhow::Result<()> {
         let (project, workspace, problems) =
             project::read(&self.project.folder, &self.config, &self.environment);
@@ -160,6 +170,7 @@ impl Situation {
             .map_or(Ok(()), |problem| Err(output::as_error(problem)))
     }
 
+    /// Returns the path of the project's link to libtorch, or `None` outside a project.
     pub fn link(&self) -> Option<PathBuf> {
         let root = &self.workspace.as_ref()?.workspace_root;
         Some(root.as_std_path().join(setup_folder::LINK))
@@ -176,7 +187,7 @@ fn config_with_backend(config: &CargoConfig, root: &Path) -> Option<PathBuf> {
     Some(found?.file.clone())
 }
 
-/// A build that is named outright decides between CUDA and the CPU, unless a setting says the opposite.
+/// Returns the backend for the variant that `--torch` names. Fails if the `backend` setting contradicts the variant.
 fn backend_for(variant: &str, backend: BackendChoice) -> anyhow::Result<BackendChoice> {
     match (variant, backend) {
         ("cpu", BackendChoice::Gpu | BackendChoice::Cpu) => Ok(BackendChoice::Cpu),
