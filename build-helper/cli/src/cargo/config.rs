@@ -16,18 +16,18 @@ use torch_link_guard_loader::platform::Target;
 
 #[derive(Default)]
 pub struct CargoConfig {
-    /// Each with whether it beats the shell's.
+    /// The value of each variable under `[env]`, and whether it is forced to override the shell's.
     variables: BTreeMap<String, (OsString, bool)>,
-    /// Those of `build.target` that can have a libtorch.
+    /// The targets in `build.target` that can have a libtorch.
     pub targets: Vec<Target>,
     /// Every file of the configuration.
     pub sources: ConfigFiles,
     pub is_offline: bool,
-    /// The target folder and the build folder, where they are set.
+    /// The target folder and the build folder, if they are set.
     pub output_folders: Vec<PathBuf>,
-    /// Those that set a variable.
+    /// The configuration files that set a variable.
     pub files: Vec<PathBuf>,
-    /// Those that win come first.
+    /// Every entry under `[env]`, in order of precedence.
     pub definitions: Vec<Definition>,
 }
 
@@ -95,7 +95,13 @@ impl CargoConfig {
         Ok(Self { sources, ..config })
     }
 
-    /// A command cannot unset a variable of the configuration, nor change one that is forced.
+    /// Returns whether the `[env]` table sets this variable.
+    pub fn sets(&self, name: &str) -> bool {
+        self.variables.contains_key(name)
+    }
+
+    /// Points a fix at Cargo's configuration if its shell commands would have no effect. A command cannot unset a
+    /// variable of the configuration, or change one that is forced.
     pub fn redirect_fix(&self, diagnostic: &mut Diagnostic) {
         let overruled = self.variables.iter().find(|(name, (_, is_forced))| {
             diagnostic.commands.iter().any(|line| {
@@ -104,11 +110,11 @@ impl CargoConfig {
         });
         if let Some((name, _)) = overruled {
             diagnostic.commands.clear();
-            diagnostic.fix.insert_str(0, &format!("{name} is set under [env] in Cargo's configuration, so make this change there, and not in the shell:\n"));
+            diagnostic.fix = fix_in_config(name, &diagnostic.fix);
         }
     }
 
-    /// Where a Cargo that is run in `working_folder` keeps the files of a workspace.
+    /// Returns the locations of a workspace's files, for a Cargo that runs in `working_folder`.
     pub fn files_of<'a>(
         &'a self,
         workspace_root: &'a Path,
@@ -124,6 +130,7 @@ impl CargoConfig {
         }
     }
 
+    /// Sets the variables under `[env]`, as Cargo does for a build script.
     pub fn apply(&self, environment: &mut Environment) {
         for (name, (value, is_forced)) in &self.variables {
             if *is_forced || environment.get_untracked(name).is_none() {
@@ -131,6 +138,13 @@ impl CargoConfig {
             }
         }
     }
+}
+
+/// Rewrites a fix for the shell, so that it tells the user to change the variable in Cargo's configuration.
+pub fn fix_in_config(name: &str, fix: &str) -> String {
+    format!(
+        "{name} is set under [env] in Cargo's configuration, so make this change there, and not in the shell:\n{fix}"
+    )
 }
 
 fn variables(source: &ConfigFile) -> impl Iterator<Item = (&String, &Value)> {
@@ -146,6 +160,7 @@ fn targets(source: &ConfigFile) -> Option<Vec<&str>> {
     Some(all.iter().filter_map(Value::as_str).collect())
 }
 
+/// Returns the value of an entry under `[env]`, and whether it is forced.
 fn resolve(source: &ConfigFile, entry: &Value) -> Option<(OsString, bool)> {
     let is_set = |key: &str| entry.get(key) == Some(&Value::Boolean(true));
     let value = entry.get("value").unwrap_or(entry).as_str()?;

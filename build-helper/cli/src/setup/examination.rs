@@ -1,4 +1,4 @@
-//! `doctor`'s verdict on an install, as the project would use it once it is set up.
+//! Runs `doctor`'s checks on an install, as the project would use it once it is set up.
 
 use std::path::Path;
 
@@ -10,17 +10,18 @@ use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::remedy::chooser;
 use torch_link_guard_core::remedy::chooser::Flavour;
-use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity};
+use torch_link_guard_core::report::diagnostic::Diagnostic;
 use torch_link_guard_core::report::problem::Scope;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_loader::platform::Os;
 
-use super::incompatibility::nothing_fits;
+use super::choice::{Wish, nothing_fits};
+use super::messages::OnlyOnGpu;
 use super::situation::Situation;
 use crate::trial::{self, Manner};
 
-/// These win over `LIBTORCH`, or change what it means.
+/// The variables that override `LIBTORCH`, or change what it means.
 pub const OVERRIDING: [&str; 4] = [
     "LIBTORCH_USE_PYTORCH",
     "LIBTORCH_LIB",
@@ -28,17 +29,19 @@ pub const OVERRIDING: [&str; 4] = [
     "LIBTORCH_STATIC",
 ];
 
+/// An install that has passed the checks.
 pub struct Examined {
     pub libtorch: Libtorch,
-    /// None of them is an error.
+    /// The warnings and notes about the install.
     pub diagnostics: Vec<Diagnostic>,
     pub trial: TrialReport,
 }
 
+/// The install if it passed, or else its diagnostics, of which at least one is an error.
 pub type Verdict = Result<Examined, Vec<Diagnostic>>;
 
-pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verdict {
-    let (conditions, mut environment) = (&situation.conditions, situation.environment.clone());
+pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &Wish) -> Verdict {
+    let (conditions, mut environment) = (&wish.conditions, situation.environment.clone());
     let target = conditions.target;
     for name in OVERRIDING
         .into_iter()
@@ -55,9 +58,9 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
         torch_sys: Some(torch_sys.clone()),
         ..Project::default()
     };
-    // Models and kept libraries are the program's matter, and say nothing against an install.
+    // The settings for models and kept libraries are left out. They concern the program, and not the install.
     let settings = Settings {
-        backend: situation.settings.backend,
+        backend: wish.backend,
         rpath: situation.settings.rpath.clone(),
         search: situation.settings.search.clone(),
         sysroot: situation.settings.sysroot.clone(),
@@ -70,14 +73,14 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
     let mut request = Request::new(Subject::Install { project, target }, settings);
     request.surroundings.shell = Os::HOST.system().shell(&environment);
     let mut report = pipeline::run(request, &environment);
-    // The choice has spoken of this machine, and no other download would mend it.
+    // The choice has already reported on this machine, and no other download would fix its problems.
     report.leave_out(Scope::ThisMachine);
-    // The chooser judges the files as it judged the published build, with all that it knows of the machine.
+    // The chooser checks the files below as it checked the published build, with all that it knows of the machine.
     report.leave_out(Scope::NamedMachine);
     let (incompatibility, doubts) = report
         .facts
         .cuda_fitness()
-        .filter(|_| situation.settings.backend.accepts(Backend::Cuda))
+        .filter(|_| wish.backend.accepts(Backend::Cuda))
         .map_or_else(Default::default, |build| {
             (
                 chooser::judge(&build, conditions),
@@ -85,8 +88,14 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
             )
         });
     if let Some(incompatibility) = incompatibility {
-        let mut problem = nothing_fits(Some(torch_sys), incompatibility, Flavour::Cuda, situation);
-        // The table would offer this very build again.
+        let mut problem = nothing_fits(
+            Some(torch_sys),
+            incompatibility,
+            Flavour::Cuda,
+            situation,
+            wish,
+        );
+        // Do not recommend the very build that has just failed.
         let facts = &report.facts;
         problem.replacement.take_if(|own| {
             Some(&own.build.libtorch) == facts.libtorch_version()
@@ -98,10 +107,12 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation) -> Verd
         report.add(Scope::NamedMachine, doubt);
     }
     trial::run(&mut report, Manner::with_gpu(), &environment);
-    // An install that computes on the CPU is kept, since the fault may lie with this machine's GPU or driver.
+    // An install that computes on the CPU is kept, even if the trial then fails on the GPU.
     if report.trial.has_reached_gpu() {
-        for diagnostic in &mut report.diagnostics {
-            diagnostic.severity = diagnostic.severity.max(Severity::Warning);
+        let problems = &mut report.problems.0;
+        let of_trial = Vec::from_iter(problems.extract_if(.., |(scope, _)| *scope == Scope::Trial));
+        for (scope, problem) in of_trial {
+            report.add(scope, OnlyOnGpu(problem));
         }
     }
     let has_errors = report.has_errors();

@@ -15,13 +15,12 @@ use torch_link_guard_loader::files;
 
 use super::comparison::Planned;
 use super::file::{Change, FileEdit, Files};
-use super::packages::{self, Wanted};
-use super::{build_script, config, manifest, table};
+use super::link::Link;
+use super::packages::{self, Member};
+use super::{build_script, config, guard_source, manifest, table};
 use crate::cargo::GUARD;
 use crate::setup::choice::Choice;
 use crate::setup::examination::OVERRIDING;
-use crate::setup::guard_source;
-use crate::setup::link::Link;
 use crate::setup::messages::LinkOverridden;
 use crate::setup::situation::Situation;
 
@@ -29,19 +28,22 @@ use crate::setup::situation::Situation;
 pub struct Edits {
     pub files: Vec<FileEdit>,
     pub link: Option<Link>,
+    /// Whether the file with this machine's local choice of backend changes.
     pub changes_local_choice: bool,
-    /// The lock file, where the dependencies change.
+    /// The lock file, if the dependencies change.
     pub lockfile: Option<PathBuf>,
-    /// The copy of the guard that an earlier release made, where it is no longer used.
+    /// The copy of the guard that an earlier release made, if it is no longer used.
     pub old_copy: Option<PathBuf>,
     /// The clone of the guard that a manifest is about to name by its path.
     pub guard_clone: Option<PathBuf>,
+    /// The edits that the user has to make, and other problems found in the project.
     pub left_to_user: Vec<Diagnostic>,
     pub(super) planned: Planned,
 }
 
 impl Edits {
-    /// `record` is the build that the project should record, and `guard` is the flag that names the guard's source.
+    /// Plans the edits without writing anything. `record` is the build that the project should record, and `guard` is
+    /// the value of `--guard`.
     pub fn plan(
         situation: &Situation,
         choice: &Choice,
@@ -56,25 +58,29 @@ impl Edits {
             Self::default(),
             Files::default(),
         );
-        files.edit(&root.join(".gitignore"), Code::CannotWrite, ignore_folder());
+        files.edit(
+            &root.join(".gitignore"),
+            Code::ManualEditNeeded,
+            ignore_folder(),
+        );
         let root_manifest = files::read_text(&root.join("Cargo.toml")).unwrap_or_default();
         let root_manifest: DocumentMut = root_manifest
             .parse()
             .context("cannot read the workspace's Cargo.toml")?;
 
-        let wanted = packages::wanted(situation, workspace)?;
-        for package in wanted.iter().filter(|package| package.needs_tch) {
+        let members = packages::members_to_edit(situation, workspace)?;
+        for package in members.iter().filter(|package| package.needs_tch) {
             let path = package.metadata.manifest_path.as_std_path();
             let change = manifest::add_tch(&choice.torch_sys.version, &root_manifest);
-            if files.edit(path, Code::CannotWrite, change) {
+            if files.edit(path, Code::ManualEditNeeded, change) {
                 edits
                     .planned
                     .dependencies
                     .push((path.to_owned(), "tch", DependencyKind::Normal));
             }
         }
-        edits.name_guard(&mut files, workspace, &wanted, &root_manifest, guard)?;
-        for package in &wanted {
+        edits.add_guard_dependency(&mut files, workspace, &members, &root_manifest, guard)?;
+        for package in &members {
             let path = package.metadata.manifest_path.as_std_path();
             let mut planned = edits.planned.dependencies.iter();
             let has_guard = package.guard().is_some()
@@ -89,12 +95,14 @@ impl Edits {
         }
         packages::warn_of_tch_for_tests(&mut files, situation, workspace);
         table::record(&mut files, situation, record, root, &root_manifest);
-        let folders: Vec<&Path> = wanted.iter().map(|package| package.folder()).collect();
+        let folders: Vec<&Path> = members.iter().map(|package| package.folder()).collect();
         config::set_variables(&mut files, situation, root, &folders, choice)?;
         let local = table::keep_local_choice(&mut files, situation, root);
 
         (edits.files, edits.left_to_user) = files.finish();
-        edits.left_to_user.extend(overridden(situation, choice));
+        edits
+            .left_to_user
+            .extend(overriding_variables(situation, choice));
         edits.changes_local_choice = edits.files.iter().any(|file| file.path == local);
         let cargo_files =
             situation
@@ -107,26 +115,27 @@ impl Edits {
         Ok(edits)
     }
 
-    /// Gives the guard to each package that is to call it, and replaces the copy that an earlier release named.
-    fn name_guard(
+    /// Adds the guard to the build-dependencies of each package that needs it, and replaces dependencies on the copy
+    /// that an earlier release made.
+    fn add_guard_dependency(
         &mut self,
         files: &mut Files,
         workspace: &Metadata,
-        wanted: &[Wanted],
+        members: &[Member],
         root_manifest: &DocumentMut,
         flag: Option<&str>,
     ) -> anyhow::Result<()> {
         let mut is_copy_used = false;
         for package in &workspace.packages {
             let path = package.manifest_path.as_std_path();
-            let lacks_guard = |own: &Wanted| {
+            let lacks_guard = |own: &Member| {
                 own.metadata.id == package.id && own.needs_guard && own.guard().is_none()
             };
             let names_copy = package
                 .dependencies
                 .iter()
                 .any(|used| guard_source::names_old_copy(used, workspace));
-            if !names_copy && !wanted.iter().any(lacks_guard) {
+            if !names_copy && !members.iter().any(lacks_guard) {
                 continue;
             }
             let source = guard_source::keys(workspace, root_manifest, flag)?;
@@ -158,13 +167,14 @@ impl Edits {
 fn ignore_folder() -> Change<'static> {
     let line = format!("/{}", setup_folder::NAME);
     Change::new(format!("add {line}"), move |text| {
-        let is_its = |own: &str| own.trim().trim_matches('/') == setup_folder::NAME;
-        Ok((!text.lines().any(is_its)).then(|| format!("{text}{line}\n")))
+        let names_folder = |own: &str| own.trim().trim_matches('/') == setup_folder::NAME;
+        Ok((!text.lines().any(names_folder)).then(|| format!("{text}{line}\n")))
     })
 }
 
-/// Cargo's configuration cannot unset a variable.
-fn overridden(situation: &Situation, choice: &Choice) -> Option<Diagnostic> {
+/// Reports variables that would override the link. No edit can fix this, as Cargo's configuration cannot unset a
+/// variable.
+fn overriding_variables(situation: &Situation, choice: &Choice) -> Option<Diagnostic> {
     let environment = &situation.environment;
     let mut names = OVERRIDING.to_vec();
     names.retain(|name| environment.get_untracked(name).is_some());
@@ -184,8 +194,14 @@ fn overridden(situation: &Situation, choice: &Choice) -> Option<Diagnostic> {
         })
     });
     (!names.is_empty() && !agrees).then(|| {
-        let mut diagnostic = LinkOverridden(names).diagnostic();
-        situation.config.redirect_fix(&mut diagnostic);
-        diagnostic
+        let set_by_config = names
+            .iter()
+            .copied()
+            .find(|name| situation.config.sets(name));
+        LinkOverridden {
+            names,
+            set_by_config,
+        }
+        .diagnostic()
     })
 }

@@ -6,17 +6,19 @@ use torch_link_guard_core::remedy::chooser::Flavour;
 use torch_link_guard_core::remedy::chooser::incompatibility::{Incompatibility, NothingFits};
 use torch_link_guard_core::remedy::replacement::{Replacement, Selection};
 
-use super::situation::Situation;
+use super::Wish;
+use crate::setup::situation::Situation;
 
-/// Without `torch_sys`, every release of tch was tried.
+/// Builds the error, with a release to use instead. `torch_sys` is `None` if every release of tch was tried.
 pub fn nothing_fits(
     torch_sys: Option<&TorchSys>,
     incompatibility: Incompatibility,
     flavour: Flavour,
     situation: &Situation,
+    wish: &Wish,
 ) -> NothingFits {
     let replacement = torch_sys.and_then(|own| {
-        let (present, conditions) = (own.libtorch(), &situation.conditions);
+        let (present, conditions) = (own.libtorch(), &wish.conditions);
         let tch = Some(&own.version);
         let replacement = chooser::recommend(
             present.as_ref(),
@@ -25,17 +27,19 @@ pub fn nothing_fits(
             conditions,
             Selection::default(),
         )?;
-        // The index has been asked already, so the way out is a release in the tables.
+        // The index has been asked already, so only a release in the built-in tables is recommended.
         Some(Replacement {
             unlisted: None,
             ..replacement
         })
     });
-    let pin = situation.pin.as_ref();
+    let locked = situation.locked_tch.as_ref();
     NothingFits {
         tch: torch_sys.map(|own| own.version.clone()),
-        is_pinned: pin.is_some(),
-        pinned_by: pin.map(|pin| pin.through.clone()).unwrap_or_default(),
+        is_pinned: locked.is_some(),
+        pinned_by: locked
+            .map(|locked| locked.through.clone())
+            .unwrap_or_default(),
         stated_in: torch_sys
             .filter(|own| own.is_fork())
             .and_then(TorchSys::stated_in),

@@ -8,25 +8,25 @@ use torch_link_guard_core::remedy::replacement::tch_name;
 use torch_link_guard_core::report::diagnostic::Diagnostic;
 use torch_link_guard_core::report::text::listed;
 
-use super::choice::{Choice, Origin};
-use super::edits::Edits;
-use super::report::{Report, Stage};
-use super::situation::Situation;
+use super::{Report, Stage};
 use crate::output::{self, Rows, without_password};
+use crate::setup::choice::{Choice, Origin, Wish};
+use crate::setup::edits::Edits;
+use crate::setup::situation::Situation;
 use crate::trial;
 
-pub fn plan(situation: &Situation, report: &Report) -> String {
+pub fn plan(situation: &Situation, wish: &Wish, report: &Report) -> String {
     let mut rows = Rows::default();
-    machine(&mut rows, &situation.conditions);
-    let backend = situation.settings.backend;
+    machine(&mut rows, &wish.conditions);
+    let backend = wish.backend;
     if !backend.demands_gpu() {
         let reach = match backend == situation.committed.backend {
             true => "for everyone, as the project's table says",
-            false => "for this machine alone; `--backend gpu` ends that",
+            false => "for this machine alone; `--backend gpu` undoes this",
         };
         rows.row("backend", format_args!("{backend}, {reach}"));
     }
-    if situation.pin.is_none() && situation.named_torch.is_none() {
+    if situation.locked_tch.is_none() && wish.named_torch.is_none() {
         for (tch, incompatibility) in &report.passed_over {
             rows.row(
                 "passed over",
@@ -35,7 +35,7 @@ pub fn plan(situation: &Situation, report: &Report) -> String {
         }
     }
     if let Some(choice) = &report.choice {
-        chosen(&mut rows, situation, choice);
+        chosen(&mut rows, situation, wish, choice);
     }
     let root = situation
         .workspace
@@ -68,27 +68,23 @@ fn machine(rows: &mut Rows, conditions: &Conditions) {
     }
 }
 
-fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
-    let reason = match &situation.pin {
-        None if situation.follows_record => "for the libtorch that the project records".to_owned(),
-        None if situation.named_torch.is_some() => "for the libtorch that --torch names".to_owned(),
+fn chosen(rows: &mut Rows, situation: &Situation, wish: &Wish, choice: &Choice) {
+    let reason = match &situation.locked_tch {
+        None if wish.follows_record => "for the libtorch that the project records".to_owned(),
+        None if wish.named_torch.is_some() => "for the libtorch that --torch names".to_owned(),
         None => "the newest that runs there".to_owned(),
-        Some(pin) if pin.through.is_empty() => "the project's own".to_owned(),
-        Some(pin) => format!("pinned by {}", listed(&pin.through, 3)),
+        Some(locked) if locked.through.is_empty() => "the project's own".to_owned(),
+        Some(locked) => format!("pinned by {}", listed(&locked.through, 3)),
     };
     rows.row(
         "choice",
         format_args!("{}, {reason}", tch_name(&choice.torch_sys.version)),
     );
-    if let Some(recorded) = situation
-        .named_torch
-        .as_ref()
-        .filter(|_| situation.follows_record)
-    {
+    if let Some(recorded) = wish.named_torch.as_ref().filter(|_| wish.follows_record) {
         rows.row("recorded", format_args!("libtorch {recorded}"));
     }
     match &choice.origin {
-        Origin::Here(libtorch) => {
+        Origin::Installed(libtorch) => {
             let title = match choice.cuda() {
                 Some(cuda) => format!("libtorch {} (CUDA {cuda})", choice.release),
                 None => libtorch.title(),
@@ -104,7 +100,7 @@ fn chosen(rows: &mut Rows, situation: &Situation, choice: &Choice) {
         } => {
             let needed = choice
                 .cuda()
-                .and_then(|cuda| situation.conditions.driver_for(cuda));
+                .and_then(|cuda| wish.conditions.driver_for(cuda));
             let needed = needed.map(|driver| format!(", for driver {driver} or later"));
             rows.row("", format_args!("{build}{}", needed.unwrap_or_default()));
             let index = index
@@ -160,11 +156,14 @@ fn edits(rows: &mut Rows, edits: &Edits, root: &Path) {
         rows.row(
             "guard",
             format_args!(
-                "from {}. Colleagues and CI need a clone at that very path;",
+                "from {}. Colleagues and CI need a clone at the same path;",
                 clone.display()
             ),
         );
-        rows.row("", "to spare them that, pass the guard's Git URL with --guard, or write it into Cargo.toml");
+        rows.row(
+            "",
+            "to avoid that, pass the guard's Git URL with --guard, or write it into Cargo.toml",
+        );
     }
 }
 
@@ -177,7 +176,7 @@ pub fn result(report: &Report, diagnostics: &[Diagnostic], is_install_only: bool
         Stage::Undone => "the project was left as it was",
         Stage::Planned if report.choice.is_none() || report.has_work() => "nothing was changed",
         _ if is_install_only => "libtorch is installed",
-        _ if !is_finished => "the rest is for you to do, as said above",
+        _ if !is_finished => "the remaining steps are described above",
         Stage::Planned => "the project is set up already",
         Stage::Done => {
             "next, `cargo run`. The first build compiles torch-sys, which takes a few minutes"
