@@ -261,9 +261,9 @@ pub enum BadManifest {
 impl Problem for BadManifest {
     fn advice(&self) -> Advice {
         match self {
-            Self::NotToml { .. } => Advice::fault(Code::InvalidSetting, "correct that line"),
+            Self::NotToml { .. } => Advice::fault(Code::InvalidManifest, "correct that line"),
             Self::Refused { stderr, .. } => Advice::risk(
-                Code::InvalidSetting,
+                Code::InvalidManifest,
                 "correct what Cargo names; `cargo metadata --no-deps` shows its whole message",
             )
             .with("Cargo says", stderr),

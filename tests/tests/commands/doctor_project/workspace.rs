@@ -128,14 +128,14 @@ fn a_bad_manifest_is_reported_with_its_cause() {
     );
     desk.package("ws/other", "lib.rs", "");
     let sound = answer(&mut desk.doctor("ws/app")).passes();
-    assert!(!sound.codes("warning").contains(&"invalid-setting"));
+    assert!(!sound.codes("warning").contains(&"invalid-manifest"));
 
     desk.package("ws/other", "lib.rs", "[dependencies\n");
     let cause = "other/Cargo.toml is not valid TOML, at line 5";
     for folder in ["ws", "ws/app/src", "ws/other"] {
-        answer(&mut desk.doctor(folder)).fails("invalid-setting", cause);
+        answer(&mut desk.doctor(folder)).fails("invalid-manifest", cause);
     }
-    answer(desk.doctor("ws/other").env("CARGO", "/absent")).fails("invalid-setting", cause);
+    answer(desk.doctor("ws/other").env("CARGO", "/absent")).fails("invalid-manifest", cause);
 
     desk.package(
         "ws/other",
@@ -143,7 +143,7 @@ fn a_bad_manifest_is_reported_with_its_cause() {
         "[dependencies]\nserde.workspace = true",
     );
     let refused = answer(&mut desk.doctor("ws/app"));
-    refused.warns("invalid-setting", "error inheriting `serde`");
+    refused.warns("invalid-manifest", "error inheriting `serde`");
     refused.warns("guard-not-called", "app");
 }
 

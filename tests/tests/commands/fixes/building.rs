@@ -29,6 +29,20 @@ pub fn invalid_setting(code: &str) {
     assert!(has_backend(&app.binary(), &[]));
 }
 
+pub fn invalid_manifest(code: &str) {
+    let mut shell = Shell::default();
+    shell.set(
+        "LIBTORCH",
+        libtorch(&shell.plain("torch"), TORCH, CUDA, "86"),
+    );
+    shell.write("Cargo.toml", "[package]\nname = app\n[workspace]\n");
+    shell.write("src/lib.rs", "");
+    shell
+        .fault(code, "cargo check --offline", "doctor --driver 580.65")
+        .naming("at line 2")
+        .mend_by_hand("correct that line", r#"sed -i '2s/app/"app"/' Cargo.toml"#);
+}
+
 pub fn guard_not_called(code: &str) {
     let app = Workspace::new("", cuda_stand_in);
     app.name_torch_sys(&torch_sys());
@@ -151,16 +165,16 @@ pub fn rpath_weak(code: &str) {
 
 pub fn cannot_write(code: &str) {
     // Permissions would not stop root, so a file stands in the way of the guard's folder.
-    let reject_reason =
+    let hook_folder =
         "let path = std::env::var(\"OUT_DIR\").unwrap() + \"/torch-link-guard-hook\";";
     let app = Workspace::new(
-        &format!("{reject_reason} std::fs::write(path, \"\").unwrap(); link();"),
+        &format!("{hook_folder} std::fs::write(path, \"\").unwrap(); link();"),
         cuda_stand_in,
     );
     run(&mut app.cargo("build")).refused(code, "torch-link-guard-hook");
     app.script(
         "app",
-        &format!("{reject_reason} let _ = std::fs::remove_file(path); link();"),
+        &format!("{hook_folder} let _ = std::fs::remove_file(path); link();"),
     );
     assert_builds_and_runs(&app);
 }

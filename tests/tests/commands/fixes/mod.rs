@@ -12,11 +12,12 @@ mod wheels;
 use torch_link_guard_core::report::code::Code;
 
 const NEEDS_GPU: &str = "only a run on a GPU fails";
-const FORETELLS_NOTHING: &str = "it says that something was not checked, so no run fails";
+const ONLY_UNCHECKED: &str = "it says that something was not checked, so no run fails";
 
 const EXCEPTIONS: &[(Code, &str)] = &[
     (Code::DriverMissing, NEEDS_GPU),
     (Code::DriverTooOld, NEEDS_GPU),
+    (Code::DriverRestartNeeded, NEEDS_GPU),
     (Code::GpuHidden, NEEDS_GPU),
     (Code::GpuArchUnsupported, NEEDS_GPU),
     (
@@ -31,14 +32,18 @@ const EXCEPTIONS: &[(Code, &str)] = &[
         Code::ModelWithoutForward,
         "it is a note, and the model loads",
     ),
-    (Code::HookUnavailable, FORETELLS_NOTHING),
-    (Code::LoaderUnknown, FORETELLS_NOTHING),
-    (Code::SysrootMissing, FORETELLS_NOTHING),
-    (Code::FileUnverified, FORETELLS_NOTHING),
-    (Code::StaticBackendUnverified, FORETELLS_NOTHING),
-    (Code::MachineUnverified, FORETELLS_NOTHING),
-    (Code::TrialUnverified, FORETELLS_NOTHING),
-    (Code::VersionUnverified, FORETELLS_NOTHING),
+    (
+        Code::ManualEditNeeded,
+        "it names an edit that setup left to the user, and no run need fail without it",
+    ),
+    (Code::HookUnavailable, ONLY_UNCHECKED),
+    (Code::LoaderUnknown, ONLY_UNCHECKED),
+    (Code::SysrootMissing, ONLY_UNCHECKED),
+    (Code::FileUnverified, ONLY_UNCHECKED),
+    (Code::StaticBackendUnverified, ONLY_UNCHECKED),
+    (Code::MachineUnverified, ONLY_UNCHECKED),
+    (Code::TrialUnverified, ONLY_UNCHECKED),
+    (Code::VersionUnverified, ONLY_UNCHECKED),
 ];
 
 /// Makes a test of each function, which is named after its code and is given it.
@@ -62,8 +67,8 @@ cases! {
     wheels::{libtorch_cpu_only, library_invalid, symbol_missing, cuda_version_mismatch};
     loading::{backend_not_linked, library_not_found, library_unloadable, library_shadowed, symbol_clash};
     loading::{symbol_version_missing, companion_missing, cudnn_version_mismatch, driver_stub};
-    building::{invalid_setting, guard_not_called, not_relocatable, package_is_library, anchor_unavailable};
-    building::{rpath_weak, cannot_write, library_in_target_folder, setup_undone};
+    building::{invalid_setting, invalid_manifest, guard_not_called, not_relocatable, package_is_library};
+    building::{anchor_unavailable, rpath_weak, cannot_write, library_in_target_folder, setup_undone};
     bundling::{bundle_file_missing, bundle_file_changed, bundle_unfinished, backend_still_linked};
     models::{model_not_torchscript, model_corrupt, model_too_new, model_in_training_mode};
     models::{model_device_baked, model_operator_missing, trial_failed};
