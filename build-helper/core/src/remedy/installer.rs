@@ -13,14 +13,6 @@ use crate::report::text::listed;
 const SCRIPT: Script = Script::HOST;
 const STAGING_FOLDER: &str = ".torch-link-guard-download";
 
-/// Uninstalls from a site the packages that a staging folder has, and moves those in. A file is
-/// replaced and not written into, which spares running programs and hard-linked caches.
-const SWAP: &str = "import importlib.metadata as m, os, shutil, sys; new, site = sys.argv[1:]; \
-    old = [o for n in m.distributions(path=[new]) for o in m.distributions(name=n.metadata[\"Name\"], path=[site])]; \
-    [f.locate().unlink(True) for o in old for f in o.files or [] if os.pardir not in f.parts and not f.root]; \
-    [shutil.rmtree(o._path) for o in old]; \
-    shutil.copytree(new, site, copy_function=os.replace, dirs_exist_ok=True); shutil.rmtree(new)";
-
 /// What can put packages into one install.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Installer {
@@ -118,20 +110,25 @@ impl Installer {
                     ],
                     flags,
                 );
-                // Windows PowerShell drops double quotes on the way to a program.
-                let swap = SWAP.replace('"', if SCRIPT == Script::Sh { "\"" } else { "'" });
-                let swap: [&std::ffi::OsStr; 6] = [
-                    python().as_ref(),
-                    "-I".as_ref(),
-                    "-c".as_ref(),
-                    swap.as_ref(),
-                    staging.as_ref(),
-                    site.as_ref(),
-                ];
-                vec![SCRIPT.in_turn(&[download, SCRIPT.line(swap)])]
+                // A leftover record would go on stating the old version.
+                let remove_records = packages.iter().map(|requirement| {
+                    SCRIPT.remove_matching_folders(site, &record_pattern(requirement))
+                });
+                let steps = [download].into_iter().chain(remove_records).chain([
+                    SCRIPT.copy_contents(&staging, site),
+                    SCRIPT.remove_folder(&staging),
+                ]);
+                vec![SCRIPT.in_turn(&Vec::from_iter(steps))]
             }
         }
     }
+}
+
+/// Returns a pattern for the `.dist-info` folders of a requirement's package, whatever their version.
+fn record_pattern(requirement: &str) -> String {
+    let is_in_name = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
+    let name: String = requirement.chars().take_while(is_in_name).collect();
+    format!("{}-*.dist-info", name.replace('-', "_"))
 }
 
 pub fn python() -> &'static str {

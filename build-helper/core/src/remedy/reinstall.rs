@@ -84,6 +84,7 @@ pub fn replacement(facts: &Facts, backend: Option<Backend>) -> Option<Replacemen
         cxx11_abi: variables.and_then(|own| own.cxx11_abi),
         is_by_setup: variables.is_some_and(|own| own.link_of_setup.is_some()),
         is_of_file: variables.is_none(),
+        ..Selection::default()
     };
     let of_tch = facts.project.libtorch();
     let tch = facts.project.tch().filter(|_| of_tch.is_some());

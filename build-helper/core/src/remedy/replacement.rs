@@ -32,6 +32,8 @@ pub struct Selection {
     pub is_by_setup: bool,
     /// A file loads it, which has to be built again.
     pub is_of_file: bool,
+    /// There is a project that uses tch, so `setup` can install the new libtorch for it.
+    pub project_has_tch: bool,
 }
 
 /// Another libtorch that runs on the machine in question, and comes as a wheel.
@@ -59,9 +61,13 @@ fn setup_line<'a>(flags: impl IntoIterator<Item = &'a str>) -> String {
     SCRIPT.line(["torch-link-guard", "setup"].into_iter().chain(flags))
 }
 
-pub(crate) fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
+fn setup_without_asking(flags: &[String]) -> String {
     let flags = flags.iter().map(String::as_str);
-    Fix::run(purpose, [setup_line(["--yes"].into_iter().chain(flags))])
+    setup_line(["--yes"].into_iter().chain(flags))
+}
+
+pub(crate) fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
+    Fix::run(purpose, [setup_without_asking(flags)])
 }
 
 impl Replacement {
@@ -94,8 +100,15 @@ impl Replacement {
                 driver: Some(_), ..
             } => format!("{purpose}, which `torch-link-guard setup` installs").into(),
             _ if self.selection.is_by_setup => run_setup(purpose, &self.setup_flags),
+            _ if self.selection.project_has_tch && self.selection.wheel.is_none() => {
+                let setup = setup_without_asking(&self.setup_flags);
+                Fix::run(purpose, self.unset_overriding().chain([setup])).or(format!(
+                    "install torch=={} yourself, and set LIBTORCH to its torch folder",
+                    self.build.wheel_version()
+                ))
+            }
             _ => Fix::run(purpose, self.commands()).or(format!(
-                "have it chosen and installed for the project: {setup}"
+                "let setup install it for a Cargo project: {setup}"
             )),
         }
     }
@@ -146,18 +159,18 @@ impl Replacement {
             "{} --target \"$HOME/{folder}\"",
             SCRIPT.line(start.into_iter().chain(with_index(&[requirement])))
         );
-        let unset = self
-            .selection
-            .overriding
-            .iter()
-            .map(|name| SCRIPT.unset(name));
         [
             download,
             SCRIPT.set_below_home("LIBTORCH", &format!("{folder}/torch")),
         ]
         .into_iter()
-        .chain(unset)
+        .chain(self.unset_overriding())
         .collect()
+    }
+
+    fn unset_overriding(&self) -> impl Iterator<Item = String> {
+        let names = self.selection.overriding.iter();
+        names.map(|name| SCRIPT.unset(name))
     }
 }
 
@@ -171,28 +184,45 @@ mod tests {
     use super::*;
     use crate::catalog::{WheelPlatform, builds};
 
-    #[test]
-    fn a_cpu_wheel_of_the_same_release_does_not_pass_for_the_new_one() {
-        let old = InPlace {
-            installer: Installer::Pip("/python".into()),
-            version: "2.15.0+cpu".to_owned(),
-        };
-        let new = Replacement {
+    fn replacement(selection: Selection) -> Replacement {
+        Replacement {
             build: builds(&Version::new(2, 15, 0), WheelPlatform::LinuxX86).remove(0),
             tch: None,
             changes_tch: false,
             unlisted: None,
             driver: None,
             is_for_here: true,
-            selection: Selection {
-                wheel: Some(old),
-                ..Selection::default()
-            },
+            selection,
             setup_flags: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_cpu_wheel_of_the_same_release_does_not_pass_for_the_new_one() {
+        let old = InPlace {
+            installer: Installer::Pip("/python".into()),
+            version: "2.15.0+cpu".to_owned(),
         };
+        let new = replacement(Selection {
+            wheel: Some(old),
+            ..Selection::default()
+        });
         assert_eq!(
             new.fix().commands,
             ["/python -m pip install torch===2.15.0"]
+        );
+    }
+
+    #[test]
+    fn a_project_gets_its_download_from_setup() {
+        let new = replacement(Selection {
+            project_has_tch: true,
+            overriding: vec!["LIBTORCH_LIB"],
+            ..Selection::default()
+        });
+        assert_eq!(
+            new.fix().commands,
+            ["unset LIBTORCH_LIB", "torch-link-guard setup --yes"]
         );
     }
 }

@@ -4,6 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
 use std::path::Path;
 
+use torch_link_guard_loader::platform::Os;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Script {
     Sh,
@@ -149,6 +151,39 @@ impl Script {
         match self {
             Self::Sh => format!("rm -r {}", self.quote(folder)),
             Self::PowerShell => format!("Remove-Item -Recurse -LiteralPath {}", self.quote(folder)),
+        }
+    }
+
+    /// Removes the folders directly inside `parent` whose names match a pattern with `*`. None need match.
+    pub(crate) fn remove_matching_folders(self, parent: &Path, pattern: &str) -> String {
+        let (parent, pattern) = (self.quote(parent), self.quote(pattern));
+        match self {
+            Self::Sh => {
+                format!("find -H {parent} -maxdepth 1 -iname {pattern} -exec rm -r {{}} +")
+            }
+            Self::PowerShell => format!(
+                "Get-ChildItem -LiteralPath {parent} -Filter {pattern} | Remove-Item -Recurse"
+            ),
+        }
+    }
+
+    /// Copies everything inside `from` into `to`, and merges the folders that both have.
+    pub(crate) fn copy_contents(self, from: &Path, to: &Path) -> String {
+        let to = self.quote(to);
+        match self {
+            Self::Sh => {
+                // Writing into an existing file would damage running programs and hard-linked caches.
+                // The `cp` of macOS lacks the flag that prevents it.
+                let flag = match Os::HOST {
+                    Os::Linux => "--remove-destination",
+                    _ => "-f",
+                };
+                format!("cp -R {flag} {} {to}", self.quote(from.join(".")))
+            }
+            Self::PowerShell => format!(
+                "Get-ChildItem -LiteralPath {} | Copy-Item -Destination {to} -Recurse -Force",
+                self.quote(from)
+            ),
         }
     }
 

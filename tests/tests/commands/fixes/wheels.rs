@@ -14,8 +14,13 @@ fn wheel(shell: &Shell, name: &str, version: &str, requires: &[&str], fill: impl
     pack_wheel(&folder, requires, &shell.plain("index"));
 }
 
-/// For a virtual environment and for a `--target` folder: a whole install in `$SITE`, and an `app`.
-fn for_each_install(test: impl Fn(&mut Shell)) {
+/// Each kind of install sets `$SITE`, and `$INSTALL` to the command that installs into it.
+const VENV: &str = "python3 -m venv venv; export SITE=\"$(echo \"$PWD\"/venv/lib/*/site-packages)\"; INSTALL='venv/bin/pip install'";
+const TARGET_FOLDER: &str =
+    "export SITE=\"$PWD/site\"; INSTALL='python3 -m pip install --target site'";
+
+/// Runs `test` once for each kind of install, with a complete torch in `$SITE` and an `app` that uses it.
+fn for_each_install(kinds: &[&str], test: impl Fn(&mut Shell)) {
     let mut shell = Shell::default();
     shell.set("PIP_FIND_LINKS", shell.plain("index"));
     shell.enter("export PIP_NO_INDEX=1; mkdir \"$PIP_FIND_LINKS\"");
@@ -56,13 +61,8 @@ fn for_each_install(test: impl Fn(&mut Shell)) {
             "",
         ))
     });
-    for setup in [
-        &format!(
-            "python3 -m venv venv; export SITE=\"$(echo \"$PWD\"/venv/lib/*/site-packages)\"; venv/bin/pip install torch==={TORCH}"
-        ),
-        &format!("export SITE=\"$PWD/site\"; python3 -m pip install --target site torch==={TORCH}"),
-    ] {
-        shell.enter(setup);
+    for kind in kinds {
+        shell.enter(&format!("{kind}; $INSTALL torch==={TORCH}"));
         let site = shell.run("printf %s \"$SITE\"").stdout;
         let torch = Path::new(&site).join("torch");
         c_program(
@@ -86,7 +86,8 @@ fn swap(shell: &mut Shell, folder: &str, name: &str, version: &str) {
 }
 
 pub fn libtorch_cpu_only(code: &str) {
-    for_each_install(|shell| {
+    // Only the wheel of an environment is replaced in place, where `app` looks for it.
+    for_each_install(&[VENV], |shell| {
         swap(shell, "torch", "torch", &format!("{TORCH}+cpu"));
         shell.enter("export LIBTORCH=\"$SITE/torch\"");
         shell.fault(code, APP, "doctor").mend_by_commands();
@@ -97,7 +98,7 @@ pub fn libtorch_cpu_only(code: &str) {
 }
 
 pub fn library_invalid(code: &str) {
-    for_each_install(|shell| {
+    for_each_install(&[VENV, TARGET_FOLDER], |shell| {
         shell.enter(&format!(
             "echo 'version https://git-lfs.github.com/spec/v1' >\"$SITE/{NCCL}\""
         ));
@@ -109,17 +110,27 @@ pub fn library_invalid(code: &str) {
 }
 
 pub fn symbol_missing(code: &str) {
-    for_each_install(|shell| {
+    for_each_install(&[VENV, TARGET_FOLDER], |shell| {
         swap(shell, "nvidia/nccl", "nvidia_nccl_cu13", "2.27.7");
+        shell.enter(&format!("ln -f \"$SITE/{NCCL}\" cached.so"));
         shell
             .fault(code, APP, "check app")
             .naming("2.27.7, from the package nvidia-nccl-cu13")
             .mend_by_commands();
+        // The old record and the staging folder are gone, and a hard link to the old file is intact.
+        shell
+            .run("! ls -A \"$SITE\" | grep -e 2.27.7 -e torch-link-guard")
+            .ok();
+        shell
+            .run(&format!(
+                "cmp cached.so made/nvidia_nccl_cu13-2.27.7/{NCCL}"
+            ))
+            .ok();
     });
 }
 
 pub fn cuda_version_mismatch(code: &str) {
-    for_each_install(|shell| {
+    for_each_install(&[VENV, TARGET_FOLDER], |shell| {
         shell.enter(&format!(
             "mv \"$SITE/{RUNTIME}\" \"$SITE/nvidia/cu13/lib/libcudart.so.12\""
         ));

@@ -8,6 +8,7 @@ use super::conditions::Conditions;
 use crate::catalog;
 use crate::catalog::{Build, OsExt};
 use crate::checks::toolchain::facts::Answer;
+use crate::remedy::installer::Installer;
 use crate::remedy::replacement::{Replacement, Selection};
 
 /// `present` is the release that the project is written for, and `tch` its tch where that is known.
@@ -52,8 +53,12 @@ pub fn recommend(
         setup_flags = ["--backend", "cpu"].map(str::to_owned).into();
     }
     let is_other_release = present.is_some_and(|present| *present != build.libtorch);
-    // Others may rely on the release that is in a Python environment.
-    selection.wheel.take_if(|_| is_other_release);
+    // Other programs may rely on the release that a Python environment has. And outside an environment,
+    // pip cannot uninstall the old build.
+    selection
+        .wheel
+        .take_if(|old| is_other_release || matches!(old.installer, Installer::PipTarget { .. }));
+    selection.project_has_tch = has_tch;
     Some(Replacement {
         changes_tch: is_other_release && has_tch,
         unlisted: present
