@@ -11,6 +11,8 @@ pub struct Fix {
     pub text: String,
     /// Empty where the user has to decide something.
     pub commands: Vec<String>,
+    /// The text ends in words, so a comma may follow. After a command it would be pasted with it.
+    takes_comma: bool,
 }
 
 impl Fix {
@@ -20,6 +22,7 @@ impl Fix {
         let colon = if commands.is_empty() { "" } else { ":" };
         Self {
             text: format!("{purpose}{colon}{lines}"),
+            takes_comma: commands.is_empty(),
             commands,
         }
     }
@@ -37,22 +40,24 @@ impl Fix {
         Self {
             text: line.clone(),
             commands: vec![line],
+            takes_comma: false,
+        }
+    }
+
+    /// Shows a command after `words`, but leaves it out of `commands`, because the user must decide first.
+    pub(crate) fn suggest(words: impl Display, line: &str) -> Self {
+        Self {
+            text: format!("{words}\n  {line}"),
+            commands: Vec::new(),
+            takes_comma: false,
         }
     }
 
     /// Another way, which the commands do not take.
     pub fn or(mut self, other: impl Display) -> Self {
-        let ends_in_code = self
-            .text
-            .lines()
-            .last()
-            .is_some_and(|line| line.starts_with("  "));
-        let comma = if self.commands.is_empty() && !ends_in_code {
-            ","
-        } else {
-            ""
-        };
+        let comma = if self.takes_comma { "," } else { "" };
         self.text = format!("{}{comma}\nor {other}", self.text);
+        self.takes_comma = self.commands.is_empty();
         self
     }
 

@@ -92,10 +92,18 @@ impl Replacement {
             Self {
                 unlisted: Some(release),
                 ..
-            } => format!("have a fitting build of libtorch {release} looked up and installed:\n  {setup}").into(),
+            } => Fix::suggest(
+                format!("let setup find and install a suitable build of libtorch {release}:"),
+                &setup,
+            ),
             Self {
                 changes_tch: true, ..
-            } => format!("{purpose}: change the project's tch, and any crate or patch that pins it, and then run\n  {setup}").into(),
+            } => Fix::suggest(
+                format!(
+                    "{purpose}: change the project's tch, and any crate or patch that pins it, and then run"
+                ),
+                &setup,
+            ),
             Self {
                 driver: Some(_), ..
             } => format!("{purpose}, which `torch-link-guard setup` installs").into(),
@@ -107,9 +115,8 @@ impl Replacement {
                     self.build.wheel_version()
                 ))
             }
-            _ => Fix::run(purpose, self.commands()).or(format!(
-                "let setup install it for a Cargo project: {setup}"
-            )),
+            _ => Fix::run(purpose, self.commands())
+                .or(format!("let setup install it for a Cargo project: {setup}")),
         }
     }
 

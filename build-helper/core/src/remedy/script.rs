@@ -21,16 +21,19 @@ impl Script {
 
     /// One word, whatever it holds.
     pub fn quote(self, word: impl AsRef<OsStr>) -> String {
-        let bytes = word.as_ref().as_encoded_bytes();
+        match self.needs_quotes(word.as_ref()) {
+            true => self.in_quotes(word.as_ref()),
+            false => word.as_ref().to_string_lossy().into_owned(),
+        }
+    }
+
+    fn needs_quotes(self, word: &OsStr) -> bool {
         let harmless: &[u8] = match self {
             Self::Sh => b"/._-+:=,",
             Self::PowerShell => b"_-",
         };
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || harmless.contains(byte);
-        if !bytes.is_empty() && bytes.iter().all(is_plain) {
-            return String::from_utf8_lossy(bytes).into_owned();
-        }
-        self.in_quotes(word.as_ref())
+        word.is_empty() || !word.as_encoded_bytes().iter().all(is_plain)
     }
 
     fn in_quotes(self, word: &OsStr) -> String {
@@ -54,10 +57,14 @@ impl Script {
 
     /// A program with its arguments.
     pub fn line<W: AsRef<OsStr>>(self, words: impl IntoIterator<Item = W>) -> String {
-        let words: Vec<String> = words.into_iter().map(|word| self.quote(word)).collect();
-        let line = words.join(" ");
+        let mut words = words.into_iter().peekable();
+        let program_is_quoted = words
+            .peek()
+            .is_some_and(|program| self.needs_quotes(program.as_ref()));
+        let line = Vec::from_iter(words.map(|word| self.quote(word))).join(" ");
         match self {
-            Self::PowerShell if line.starts_with('\'') => format!("& {line}"),
+            // Without the call operator, PowerShell takes a quoted program for a string.
+            Self::PowerShell if program_is_quoted => format!("& {line}"),
             _ => line,
         }
     }

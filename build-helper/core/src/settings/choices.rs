@@ -201,8 +201,12 @@ impl FromStr for Rpath {
             Some(folder) if !folder.starts_with(['/', '\\']) && !folder.contains([':', '$']) => {
                 Ok(Self::Origin(folder.to_owned()))
             }
-            _ => choose(word, &[("absolute", Self::Absolute), ("none", Self::None)])
-                .map_err(|words| words.replacen("none", "none, origin:RELATIVE_DIR", 1)),
+            _ => {
+                choose(word, &[("absolute", Self::Absolute), ("none", Self::None)]).map_err(|_| {
+                    let expected = "one of absolute, none, origin:RELATIVE_DIR".to_owned();
+                    with_nearest(expected, word, ["absolute", "none"])
+                })
+            }
         }
     }
 }

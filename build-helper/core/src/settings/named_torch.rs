@@ -46,8 +46,14 @@ impl Display for NamedTorch {
 impl FromStr for NamedTorch {
     type Err = String;
 
-    /// Takes a version as pip and `torch.__version__` write it.
     fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text).map_err(|expected| format!("expected {expected}"))
+    }
+}
+
+impl NamedTorch {
+    /// Parses a version as pip and `torch.__version__` write it. The error says what was expected.
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
         let text = text
             .to_ascii_lowercase()
             .replace([' ', '"', '\''], "")
@@ -57,14 +63,12 @@ impl FromStr for NamedTorch {
         let release = parts.next().and_then(|own| own.parse().ok());
         let release = release
             .filter(|own: &Version| own.precision() > 1 && own.major() > 0)
-            .ok_or(
-                "expected a release of PyTorch such as 2.13.0, or a build such as 2.13.0+cu126",
-            )?;
+            .ok_or("a release of PyTorch such as 2.13.0, or a build such as 2.13.0+cu126")?;
         let variant = parts.next().map(|label| {
             let cuda = catalog::cuda_of_variant(&label.replace('.', "")).filter(|own| own.major() >= 9);
             (cuda.is_some() || label == "cpu")
                 .then(|| catalog::variant_name(cuda.as_ref()))
-                .ok_or("expected +cpu, or a CUDA such as +cu126; install any other build yourself, and name it in LIBTORCH")
+                .ok_or("+cpu, or a CUDA such as +cu126; install any other build yourself, and name it in LIBTORCH")
         });
         Ok(Self {
             release,

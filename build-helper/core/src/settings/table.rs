@@ -7,6 +7,7 @@ use torch_link_guard_loader::{files, paths};
 
 use super::declarations::{ALL, Settings};
 use super::messages::BadTable;
+use super::named_torch::NamedTorch;
 use super::origin::Origin;
 use super::setting::Setting;
 use crate::project::manifest::{Manifest, line_of};
@@ -89,9 +90,8 @@ impl Settings {
                 expected,
             };
             if is_spelling_of(LIBTORCH_KEY, key) {
-                let named = text_of(value).and_then(|text| text.parse());
-                let named =
-                    named.map_err(|why| invalid(value, why.replacen("expected ", "", 1)))?;
+                let named = text_of(value).and_then(|text| NamedTorch::parse(&text));
+                let named = named.map_err(|expected| invalid(value, expected))?;
                 self.recorded_libtorch = Some(named);
                 self.origins.insert(LIBTORCH_KEY.to_owned(), origin.clone());
                 continue;

@@ -69,7 +69,7 @@ fn incompatibility(build: &Build, conditions: &Conditions) -> Option<Incompatibi
         present
             .is_below(&needed)
             .then_some(Incompatibility::System {
-                name: os.conventions().baseline,
+                os,
                 present,
                 needed,
             })

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use thiserror::Error;
-use torch_link_guard_loader::platform::{Platform, Target};
+use torch_link_guard_loader::platform::{Os, Platform, Target};
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
 
@@ -31,9 +31,9 @@ pub enum Incompatibility {
     Gpu(Capability, GpuFault),
     #[error(transparent)]
     Driver(DriverFault),
-    #[error("libtorch needs {name} {needed} or later, and this is {present}")]
+    #[error("libtorch needs {} {needed} or later, and this is {present}", os.conventions().baseline)]
     System {
-        name: &'static str,
+        os: Os,
         present: Version,
         needed: Version,
     },
@@ -98,12 +98,15 @@ impl Incompatibility {
                 format!("install driver {minimum} or later"),
             ),
             Self::Gpu(..) | Self::Driver(_) => (Code::GpuArchUnsupported, for_gpu),
-            Self::System { name, needed, .. } => (
-                match *name {
-                    "glibc" => Code::SymbolVersionMissing,
+            Self::System { os, needed, .. } => (
+                match os {
+                    Os::Linux => Code::SymbolVersionMissing,
                     _ => Code::WrongPlatform,
                 },
-                format!("use a system with {name} {needed} or later"),
+                format!(
+                    "use a system with {} {needed} or later",
+                    os.conventions().baseline
+                ),
             ),
             Self::Compiler {
                 standard, variable, ..
