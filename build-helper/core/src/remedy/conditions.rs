@@ -1,4 +1,4 @@
-//! The machine and the compiler, for where another libtorch has to be chosen.
+//! Gathers the facts about the machine and the compiler that the choice of a libtorch depends on.
 
 use torch_link_guard_loader::Loader;
 use torch_link_guard_loader::binary::{Linkage, Need, NeedKind};
@@ -15,7 +15,8 @@ use crate::install::nvidia;
 use crate::settings::origin::Origin;
 use crate::settings::{DRIVER, GPU, Settings};
 
-/// `machine` is this one, unless the settings name another.
+/// Describes the machine to choose a libtorch for. That is `machine` if it is given, and otherwise the machine
+/// that the settings name.
 pub fn conditions(
     target: Target,
     settings: &Settings,
@@ -24,34 +25,34 @@ pub fn conditions(
     environment: &Environment,
 ) -> Conditions {
     let libcuda = machine.and_then(|_| libcuda_of_shell(environment));
-    let own_driver = machine.and_then(|machine| machine.driver_with(libcuda.as_ref()));
+    let local_driver = machine.and_then(|machine| machine.driver_with(libcuda.as_ref()));
     let (mut gpus, driver) = match machine {
         Some(machine) => (
             machine.usable_gpus(),
-            own_driver.map(|own| own.version.clone()),
+            local_driver.map(|driver| driver.version.clone()),
         ),
         None => (settings.gpus.clone(), settings.driver.clone()),
     };
     gpus.sort_unstable();
     gpus.dedup();
     let root = Root::from_outside(settings.sysroot.as_deref());
-    let is_known = !root.is_host() || target.platform == Platform::host();
+    let can_read_system = !root.is_host() || target.platform == Platform::host();
     let system = target.platform.os.system();
     Conditions {
         target,
         gpus,
         driver,
-        driver_lists_gpus: own_driver.is_some_and(|own| own.lists_gpu),
+        driver_lists_gpus: local_driver.is_some_and(|driver| driver.lists_gpu),
         are_named: settings.names_a_machine(),
-        are_recorded: settings.origin(&GPU).max(settings.origin(&DRIVER)) < Origin::Builder,
-        baseline: is_known
+        is_machine_recorded: settings.origin(&GPU).max(settings.origin(&DRIVER)) < Origin::Builder,
+        baseline: can_read_system
             .then(|| system.baseline(target.platform.cpu, &root, environment))
             .flatten(),
         compiler,
     }
 }
 
-/// The release of the libcuda that a program would get in this shell.
+/// Returns the release of the libcuda that a program started from this shell would load.
 fn libcuda_of_shell(environment: &Environment) -> Option<Version> {
     let system = Os::HOST.system();
     let linkage = Linkage {
@@ -69,7 +70,7 @@ fn libcuda_of_shell(environment: &Environment) -> Option<Version> {
     nvidia::driver_library(loader.process()).map(|(_, release)| release)
 }
 
-/// This machine, if a program for `target` is taken to run here.
+/// Probes this machine, unless `target` is another platform or the settings name another machine.
 pub fn own_machine(
     target: Target,
     settings: &Settings,
@@ -79,7 +80,7 @@ pub fn own_machine(
     is_for_here.then(|| Machine::probe(environment))
 }
 
-/// The compiler's answer with the newest standard that it takes. None for a cross build.
+/// Probes the C++ compiler with the newest standard that it accepts. Returns `None` for a cross build.
 pub fn newest_compiler(target: Target, environment: &Environment) -> Option<Compiler> {
     let standards = [20, 17, 14]
         .into_iter()

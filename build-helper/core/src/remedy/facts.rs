@@ -1,4 +1,4 @@
-//! What a fix needs in order to name another libtorch. It is read only where one may be called for.
+//! Gathers the facts that a fix needs in order to recommend another libtorch.
 
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::platform::{Target, Toolchain};
@@ -16,16 +16,17 @@ use crate::install::search::messages::DiscoveredInstalls;
 use crate::install::{Kernels, Libtorch};
 use crate::project::setup_folder;
 
+/// Describes the machine and the compiler, but only if a rule may have to recommend another libtorch.
 pub(crate) fn conditions_for(facts: &Facts, environment: &Environment) -> Option<Conditions> {
     let (settings, machine) = (&facts.settings, facts.machine.as_ref());
-    let is_judged = facts.cuda_build().is_some()
-        && (settings.names_a_machine() || machine.is_some_and(|own| own.driver.is_some()));
+    let checks_machine = facts.cuda_build().is_some()
+        && (settings.names_a_machine() || machine.is_some_and(|machine| machine.driver.is_some()));
     let Some(install) = &facts.install else {
         let target = Target {
             platform: facts.program.as_ref()?.process.platform,
             toolchain: Toolchain::Usual,
         };
-        return is_judged.then(|| conditions(target, settings, machine, None, environment));
+        return checks_machine.then(|| conditions(target, settings, machine, None, environment));
     };
     let (libtorch, target) = (&install.libtorch, install.target);
     let gpu_is_built_in = libtorch.os.torch().gpu_is_built_in;
@@ -36,17 +37,21 @@ pub(crate) fn conditions_for(facts: &Facts, environment: &Environment) -> Option
     let lacks_backend = !settings
         .backend
         .is_met_by(libtorch.backend, gpu_is_built_in);
-    (is_judged || is_other_release || lacks_backend).then(|| {
+    (checks_machine || is_other_release || lacks_backend).then(|| {
         let machine = machine
             .cloned()
             .or_else(|| own_machine(target, settings, environment));
-        let asked = install.compiler.clone().filter(|own| own.takes(20));
-        let compiler = asked.or_else(|| newest_compiler(target, environment));
+        let probed = install
+            .compiler
+            .clone()
+            .filter(|compiler| compiler.takes(20));
+        let compiler = probed.or_else(|| newest_compiler(target, environment));
         conditions(target, settings, machine.as_ref(), compiler, environment)
     })
 }
 
-/// Withdraws an install that would not run, and names the build to download.
+/// Completes the suggestions for a missing libtorch. Drops the best discovered install if it would not run, and
+/// adds the build to download.
 pub(crate) fn complete(
     discovered: &mut DiscoveredInstalls,
     target: Target,
@@ -59,9 +64,9 @@ pub(crate) fn complete(
     let conditions = conditions(target, settings, machine.as_ref(), compiler, environment);
     let conventions = target.platform.os.torch();
     let series = |version: &Option<Version>| version.as_ref().map(Version::series);
-    let is_unfit = |install: Libtorch| {
+    let is_unsuitable = |install: Libtorch| {
         let both = series(&install.version).zip(series(&discovered.wanted));
-        both.is_some_and(|(own, wanted)| own != wanted)
+        both.is_some_and(|(installed, wanted)| installed != wanted)
             || !settings
                 .backend
                 .is_met_by(install.backend, conventions.gpu_is_built_in)
@@ -69,7 +74,7 @@ pub(crate) fn complete(
     };
     discovered
         .best
-        .take_if(|root| Libtorch::at(root, target.platform, false).is_some_and(is_unfit));
+        .take_if(|root| Libtorch::at(root, target.platform, false).is_some_and(is_unsuitable));
     let flavour = match settings.backend.accepts(catalog::Backend::Cuda) {
         true if !conventions.gpu_is_built_in => Flavour::Cuda,
         false if settings.backend.demands_gpu() => return,
@@ -80,7 +85,7 @@ pub(crate) fn complete(
             .into_iter()
             .filter(|name| environment.get_untracked(name).is_some())
             .collect(),
-        is_by_setup: setup_folder::is_link(
+        is_managed_by_setup: setup_folder::is_link(
             environment.get_untracked("LIBTORCH").unwrap_or_default(),
         ),
         ..Selection::default()

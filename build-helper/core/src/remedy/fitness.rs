@@ -13,23 +13,23 @@ use crate::checks::toolchain::facts::{Answer, Levels};
 use crate::checks::toolchain::messages::CompilerFault;
 use crate::install::Kernels;
 
-/// Each fact is None where it is not known.
+/// The facts about a CUDA build of libtorch that decide where it runs. A field is `None` if it is unknown.
 pub struct CudaBuild<'a> {
     pub title: String,
     pub kernels: Option<Kernels>,
     pub cuda: Option<&'a Version>,
-    /// The same as `cuda`, or else its major version alone.
+    /// The CUDA version, or only its major version if `cuda` is unknown.
     pub cuda_release: Option<Version>,
-    /// The NVRTC that is loaded, where that may be of another release than `cuda`.
+    /// The version of the loaded NVRTC, if it may differ from `cuda`.
     pub nvrtc: Option<&'a Version>,
     pub cudnn: Option<&'a Version>,
-    /// PyTorch chose this release of cuDNN for these kernels.
+    /// `cudnn` is the release that PyTorch was built with.
     pub is_own_cudnn: bool,
     pub nvidia: &'static NvidiaLayout,
 }
 
 impl<'a> CudaBuild<'a> {
-    /// None for a build without CUDA.
+    /// Describes a published build. Returns `None` if the build has no CUDA.
     pub fn published(build: &'a Build, nvidia: &'static NvidiaLayout) -> Option<Self> {
         let has_kernels = !build.machine_code.is_empty();
         Some(Self {
@@ -67,8 +67,9 @@ impl<'a> CudaBuild<'a> {
 
     pub(crate) fn gpu_fault(&self, gpu: Capability, driver: Option<Driver>) -> Option<GpuFault> {
         let Some(kernels) = &self.kernels else {
-            let of_driver = driver.and_then(|driver| self.driver_serves(gpu, driver, false));
-            return (self.nvrtc_serves(gpu).or(of_driver))
+            let driver_fault =
+                driver.and_then(|driver| self.driver_fault_for_gpu(gpu, driver, false));
+            return (self.nvrtc_fault(gpu).or(driver_fault))
                 .or(Some(GpuFault::Unchecked(Doubt::Kernels)));
         };
         let Some(kernel) = kernels.for_gpu(gpu, self.cuda) else {
@@ -77,34 +78,38 @@ impl<'a> CudaBuild<'a> {
                 kernels: kernels.names(),
             });
         };
-        self.cudnn_serves(gpu)
-            .or_else(|| self.nvrtc_serves(gpu))
-            .or_else(|| self.driver_serves(gpu, driver?, kernel.is_ptx))
+        self.cudnn_fault(gpu)
+            .or_else(|| self.nvrtc_fault(gpu))
+            .or_else(|| self.driver_fault_for_gpu(gpu, driver?, kernel.is_ptx))
             .or_else(|| self.doubt(gpu, driver, kernel).map(GpuFault::Unchecked))
     }
 
-    /// What lies past the end of a table, and is not settled by the files or by the machine.
+    /// Finds a GPU, driver, CUDA or cuDNN that is newer than the catalog, and that neither the files nor the machine
+    /// show to work.
     fn doubt(&self, gpu: Capability, driver: Option<Driver>, kernel: Kernel) -> Option<Doubt> {
-        let untried = driver.filter(|own| !own.lists_gpu).map(|own| own.version);
+        let unconfirmed_driver = driver
+            .filter(|driver| !driver.lists_gpu)
+            .map(|driver| driver.version);
         // Code for this very GPU shows that the toolkit knows it.
-        let is_confirmed = kernel.capability == gpu && untried.is_none();
+        let is_confirmed = kernel.capability == gpu && unconfirmed_driver.is_none();
         if catalog::is_unlisted_gpu(gpu) && !is_confirmed {
             return Some(Doubt::Gpu);
         }
         let needs_ptx = kernel.is_ptx && driver.is_some();
-        let of_driver = untried.filter(|own| catalog::is_unlisted_driver(own));
-        let of_ptx = self
+        let unlisted_driver =
+            unconfirmed_driver.filter(|driver| catalog::is_unlisted_driver(driver));
+        let unlisted_ptx = self
             .cuda
-            .filter(|own| needs_ptx && catalog::is_unlisted_cuda(own));
-        let of_cudnn = self
+            .filter(|cuda| needs_ptx && catalog::is_unlisted_cuda(cuda));
+        let unlisted_cudnn = self
             .cudnn
-            .filter(|own| !self.is_own_cudnn && catalog::is_unlisted_cudnn(own));
-        (of_driver.cloned().map(Doubt::Driver))
-            .or(of_ptx.cloned().map(Doubt::Ptx))
-            .or(of_cudnn.cloned().map(Doubt::Cudnn))
+            .filter(|cudnn| !self.is_own_cudnn && catalog::is_unlisted_cudnn(cudnn));
+        (unlisted_driver.cloned().map(Doubt::Driver))
+            .or(unlisted_ptx.cloned().map(Doubt::Ptx))
+            .or(unlisted_cudnn.cloned().map(Doubt::Cudnn))
     }
 
-    fn nvrtc_serves(&self, gpu: Capability) -> Option<GpuFault> {
+    fn nvrtc_fault(&self, gpu: Capability) -> Option<GpuFault> {
         let nvrtc = self.nvrtc.or(self.cuda)?;
         Some(GpuFault::UnknownToNvrtc {
             minimum: catalog::later_nvrtc_for(gpu, nvrtc)?,
@@ -112,14 +117,14 @@ impl<'a> CudaBuild<'a> {
         })
     }
 
-    fn cudnn_serves(&self, gpu: Capability) -> Option<GpuFault> {
+    fn cudnn_fault(&self, gpu: Capability) -> Option<GpuFault> {
         let cudnn = self.cudnn?.clone();
         let minimum = catalog::minimum_gpu_for_cudnn(&cudnn).filter(|&minimum| gpu < minimum)?;
         Some(GpuFault::DroppedByCudnn { cudnn, minimum })
     }
 
-    /// Only what goes beyond the driver that CUDA itself needs.
-    fn driver_serves(
+    /// Checks the driver against one GPU. A minimum that CUDA itself already requires is left to `driver_fault`.
+    fn driver_fault_for_gpu(
         &self,
         gpu: Capability,
         Driver { version, lists_gpu }: Driver,
@@ -130,8 +135,8 @@ impl<'a> CudaBuild<'a> {
             return Some(GpuFault::DroppedByDriver { driver, last });
         }
         let is_unmet = |minimum: &Version| {
-            let of_cuda = self.minimum_driver();
-            driver.is_below(minimum) && of_cuda.is_none_or(|own| own.major() < minimum.major())
+            let for_cuda = self.minimum_driver();
+            driver.is_below(minimum) && for_cuda.is_none_or(|known| known.major() < minimum.major())
         };
         let cuda = self.cuda.filter(|_| needs_ptx);
         let (for_ptx, for_gpu) = (
@@ -157,7 +162,7 @@ impl<'a> CudaBuild<'a> {
 }
 
 pub(crate) fn compiler_fault(answer: &Answer, demanded: Levels) -> Option<CompilerFault> {
-    let short = |offered: Option<u32>, needed: Option<u32>| {
+    let shortfall = |offered: Option<u32>, needed: Option<u32>| {
         offered
             .zip(needed)
             .filter(|(offered, needed)| offered < needed)
@@ -167,12 +172,12 @@ pub(crate) fn compiler_fault(answer: &Answer, demanded: Levels) -> Option<Compil
         Answer::Complaint(stderr) => return Some(CompilerFault::Complains(stderr.clone())),
         Answer::Offers(levels) => levels,
     };
-    // Clang also poses as GCC 4.
+    // Clang also defines the version macros of GCC 4, so it is tested first.
     let (family, release) = match levels.clang {
-        Some(_) => ("Clang", short(levels.clang, demanded.clang)),
-        None => ("GCC", short(levels.gcc, demanded.gcc)),
+        Some(_) => ("Clang", shortfall(levels.clang, demanded.clang)),
+        None => ("GCC", shortfall(levels.gcc, demanded.gcc)),
     };
-    let language = short(levels.language, demanded.language)
+    let language = shortfall(levels.language, demanded.language)
         .map(|(offered, needed)| CompilerFault::OldLanguage { offered, needed });
     release
         .map(|(offered, needed)| CompilerFault::OldRelease {

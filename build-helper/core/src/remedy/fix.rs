@@ -7,9 +7,9 @@ use super::script::Script;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fix {
-    /// Shows the commands too.
+    /// The text for the user, which includes the commands.
     pub text: String,
-    /// Empty where the user has to decide something.
+    /// The shell lines that carry the fix out. There are none if the user has to decide something.
     pub commands: Vec<String>,
     /// The text ends in words, so a comma may follow. After a command it would be pasted with it.
     takes_comma: bool,
@@ -35,7 +35,7 @@ impl Fix {
         Self::command(Script::HOST.unset(name))
     }
 
-    /// One that explains itself.
+    /// Makes a fix from one command that needs no explanation.
     pub fn command(line: String) -> Self {
         Self {
             text: line.clone(),
@@ -53,7 +53,7 @@ impl Fix {
         }
     }
 
-    /// Another way, which the commands do not take.
+    /// Adds an alternative to the text. The commands stay those of the first way.
     pub fn or(mut self, other: impl Display) -> Self {
         let comma = if self.takes_comma { "," } else { "" };
         self.text = format!("{}{comma}\nor {other}", self.text);
@@ -61,6 +61,7 @@ impl Fix {
         self
     }
 
+    /// Adds an alternative, if there is one.
     pub fn or_any(self, other: Option<impl Display>) -> Self {
         other.into_iter().fold(self, Self::or)
     }

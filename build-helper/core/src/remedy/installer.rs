@@ -1,6 +1,6 @@
-//! The commands that bring packages into the install that is in use.
+//! The commands that install packages into the user's existing install.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_loader::platform::Os;
@@ -13,14 +13,14 @@ use crate::report::text::listed;
 const SCRIPT: Script = Script::HOST;
 const STAGING_FOLDER: &str = ".torch-link-guard-download";
 
-/// What can put packages into one install.
+/// The package manager of an install.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Installer {
     /// The Python of an environment that has pip.
     Pip(PathBuf),
     /// The Python of an environment that uv made.
     Uv(PathBuf),
-    /// Any pip, for a folder that no environment owns. The flags pick the same kind of wheel again.
+    /// Any pip, for a folder that no environment owns. The flags select the same Python version and platform again.
     PipTarget { site: PathBuf, flags: Vec<String> },
     Conda {
         program: &'static str,
@@ -28,11 +28,11 @@ pub enum Installer {
     },
 }
 
-/// The packages to install once more.
+/// The packages to reinstall.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reinstall {
     pub installer: Installer,
-    /// As the installer spells them.
+    /// The packages in the installer's syntax: requirements for pip, and names or URLs for conda.
     pub packages: Vec<String>,
 }
 
@@ -42,15 +42,17 @@ impl Reinstall {
     }
 
     pub fn fix(&self) -> Fix {
-        // An extra has no files of its own.
-        let is_alone = self.packages.iter().all(|package| !package.contains('['));
+        // An extra, such as `cuda-toolkit[cublas]`, consists only of its dependencies.
+        let can_skip_dependencies = self.packages.iter().all(|package| !package.contains('['));
         let flags = match &self.installer {
             Installer::Conda { .. } => vec!["--force-reinstall"],
-            Installer::PipTarget { .. } => Vec::from_iter(is_alone.then_some("--no-deps")),
+            Installer::PipTarget { .. } => {
+                Vec::from_iter(can_skip_dependencies.then_some("--no-deps"))
+            }
             // Without the first flag, pip trusts its records and does nothing.
             _ => ["--force-reinstall"]
                 .into_iter()
-                .chain(is_alone.then_some("--no-deps"))
+                .chain(can_skip_dependencies.then_some("--no-deps"))
                 .collect(),
         };
         let titles = self
@@ -64,6 +66,7 @@ impl Reinstall {
     }
 }
 
+/// Appends the items that `list` does not contain yet.
 pub(crate) fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, items: &[T]) {
     for item in items {
         if !list.contains(item) {
@@ -80,12 +83,12 @@ pub(crate) fn reinstall_or(reinstall: &Option<Reinstall>, otherwise: impl Into<F
 
 impl Installer {
     pub fn install(&self, flags: &[&str], packages: &[String]) -> Vec<String> {
-        let line = |start: &[&dyn AsRef<std::ffi::OsStr>], own_flags: &[String]| {
+        let line = |start: &[&dyn AsRef<OsStr>], site_flags: &[String]| {
             let start = start.iter().map(|word| word.as_ref().to_owned());
             let rest = flags
                 .iter()
                 .map(|&flag| flag.to_owned())
-                .chain(own_flags.to_vec())
+                .chain(site_flags.to_vec())
                 .chain(with_index(packages));
             SCRIPT.line(start.chain(rest.map(OsString::from)))
         };
@@ -95,7 +98,8 @@ impl Installer {
             Self::Conda { program, prefix } => {
                 vec![line(&[program, &"install", &"-y", &"-p", prefix], &[])]
             }
-            // pip's own `--upgrade` would delete whole folders, such as `nvidia` with all that it holds.
+            // With `--target`, pip's `--upgrade` deletes whole folders, even `nvidia`, which many wheels share.
+            // So pip installs into a staging folder, and the files are copied from there.
             Self::PipTarget { site, flags } => {
                 let staging = site.join(STAGING_FOLDER);
                 let download = line(
@@ -118,7 +122,7 @@ impl Installer {
                     SCRIPT.copy_contents(&staging, site),
                     SCRIPT.remove_folder(&staging),
                 ]);
-                vec![SCRIPT.in_turn(&Vec::from_iter(steps))]
+                vec![SCRIPT.sequence(&Vec::from_iter(steps))]
             }
         }
     }
@@ -135,7 +139,8 @@ pub fn python() -> &'static str {
     Os::HOST.torch().python
 }
 
-/// A torch or torchvision with a label such as `+cu124` is only on PyTorch's own index.
+/// Returns the packages as pip's arguments. Adds PyTorch's index for a torch or torchvision with a label such as
+/// `+cu124`, which is published only there.
 pub(crate) fn with_index(packages: &[String]) -> Vec<String> {
     let label = packages
         .iter()
@@ -149,8 +154,8 @@ pub(crate) fn with_index(packages: &[String]) -> Vec<String> {
         .collect()
 }
 
-/// Downloads NVIDIA's wheels for a libtorch that no package manager owns, and links their
-/// libraries into its folder, where it looks first.
+/// Returns the commands that download NVIDIA's wheels for a libtorch that no package manager owns. They link the
+/// libraries into libtorch's own `folder`, where it looks first.
 pub(crate) fn supply(folder: &Path, packages: &[String]) -> Vec<String> {
     const WHEELS: &str = "nvidia-wheels";
     let start = [python(), "-m", "pip", "install", "--upgrade", "--target"].map(OsString::from);

@@ -1,4 +1,4 @@
-//! Chooses the way to a library that is missing: the one with the least download first.
+//! Chooses the remedy for a missing library, and prefers the one that downloads the least.
 
 use std::path::{Path, PathBuf};
 
@@ -30,27 +30,27 @@ pub fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
         Some(FoundCopy::Elsewhere(file)) => Some(paths::folder_of(file)),
         None => None,
     };
-    let is_libtorchs = catalog::is_torch(stem) || process.in_libtorch()[failure.requester];
-    let own_folder = process.libtorch().map(Object::folder).filter(|folder| {
+    let is_for_libtorch = catalog::is_torch(stem) || process.in_libtorch()[failure.requester];
+    let dedicated_folder = process.libtorch().map(Object::folder).filter(|folder| {
         let is_dedicated = program
             .folders
             .get(*folder)
             .is_some_and(|folder| folder.libraries.is_dedicated);
         is_dedicated
-            && is_libtorchs
+            && is_for_libtorch
             && process.platform.os.torch().nvidia.is_on_pypi
             && process.platform == Platform::host()
     });
     if let Some(library) = loaded_later(process, failure) {
         Remedy::LoadLibtorchFirst(library.folder().to_owned(), by_hand(Some(library.folder())))
     } else if let Some(reinstall) = reinstall(program, &failure.name)
-        .filter(|_| is_libtorchs && !lies_with_libtorch(program, elsewhere))
+        .filter(|_| is_for_libtorch && !is_libtorch_folder(program, elsewhere))
     {
         Remedy::Reinstall(reinstall)
     } else if catalog::is_torch(stem) {
         let folder = elsewhere.or(facts.linked.as_ref().map(|linked| linked.folder.as_path()));
         match relative_rpath(process) {
-            _ if catalog::is_torch(&requester.stem) && !lies_with_libtorch(program, elsewhere) => {
+            _ if catalog::is_torch(&requester.stem) && !is_libtorch_folder(program, elsewhere) => {
                 Remedy::Complete("libtorch", requester.folder().to_owned())
             }
             Some(folder) if !is_build => Remedy::ShipLibtorch(folder),
@@ -61,7 +61,9 @@ pub fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
         }
     } else if let Some(folder) = elsewhere {
         Remedy::PointTo(vec![folder.to_owned()], by_hand(elsewhere))
-    } else if let Some((folder, wheels)) = own_folder.zip(nvidia_wheels(program, &failure.name)) {
+    } else if let Some((folder, wheels)) =
+        dedicated_folder.zip(nvidia_wheels(program, &failure.name))
+    {
         Remedy::Supply(folder.to_owned(), wheels)
     } else if catalog::nvidia_component(stem).is_some() {
         Remedy::InstallNvidia {
@@ -83,12 +85,13 @@ pub fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
     }
 }
 
-/// Then the install is whole, and the fault is in the search path.
-fn lies_with_libtorch(program: &Program, folder: Option<&Path>) -> bool {
+/// Whether a library was found in one of libtorch's folders. If so, the install is complete, and the fault is in
+/// the search path.
+fn is_libtorch_folder(program: &Program, folder: Option<&Path>) -> bool {
     folder.is_some_and(|folder| program.folders.contains_key(folder))
 }
 
-/// The same library, which libtorch finds by its own search path after this request has failed.
+/// Returns the missing library if libtorch loads it later, through its own search path.
 pub(crate) fn loaded_later<'a>(process: &'a Process, failure: &Failure) -> Option<&'a Object> {
     let index = process
         .objects
@@ -115,7 +118,7 @@ fn by_hand(process: &Process, failure: &Failure, folder: Option<&Path>) -> ByHan
     }
 }
 
-/// The first folder that a relocatable program names relative to itself.
+/// Returns the first folder in the program's rpath that is relative to the program.
 fn relative_rpath(process: &Process) -> Option<String> {
     let (program, style) = (
         process.program(),

@@ -1,4 +1,4 @@
-//! Which package brings back a library that is gone, damaged or of another release.
+//! Finds the package that restores a library which is missing, damaged or of the wrong release.
 
 use std::ffi::OsStr;
 
@@ -13,7 +13,7 @@ use crate::catalog;
 use crate::catalog::Backend;
 use crate::facts::{Facts, Program};
 
-/// `name` is the one that the library is asked for by.
+/// Finds the package to reinstall for a library. `name` is the name that the loader was asked for.
 pub fn reinstall(program: &Program, name: &OsStr) -> Option<Reinstall> {
     let (manager, stem) = (program.package_manager.as_ref()?, libraries::stem(name));
     let package = match &manager.wheel {
@@ -36,13 +36,14 @@ pub fn reinstall(program: &Program, name: &OsStr) -> Option<Reinstall> {
     })
 }
 
-/// NVIDIA's wheels for a library of this name, where libtorch is no wheel and so pins none.
+/// Returns the requirements for the NVIDIA wheels that provide a library. This serves a libtorch that is not a
+/// wheel, and so has no requirements of its own.
 pub(crate) fn nvidia_wheels(program: &Program, name: &OsStr) -> Option<Vec<String>> {
     let (built_against, stem) = (&program.nvidia.built_against, libraries::stem(name));
     let (major, minor) = built_against.cuda.as_ref()?.series();
     let wheel = |stem: &str| {
         let component = catalog::nvidia_component(stem)?;
-        let pin = match built_against
+        let version = match built_against
             .cudnn
             .as_ref()
             .filter(|_| catalog::is_cudnn(stem))
@@ -54,7 +55,7 @@ pub(crate) fn nvidia_wheels(program: &Program, name: &OsStr) -> Option<Vec<Strin
             None => String::new(),
         };
         Some(match component.toolkit_extra {
-            "" => format!("nvidia-{}-cu{major}{pin}", component.wheel),
+            "" => format!("nvidia-{}-cu{major}{version}", component.wheel),
             extra => format!("cuda-toolkit[{extra}]=={major}.{minor}.*"),
         })
     };
@@ -68,7 +69,7 @@ pub(crate) fn nvidia_wheels(program: &Program, name: &OsStr) -> Option<Vec<Strin
         .collect()
 }
 
-/// Another release or build in the place of the chosen libtorch.
+/// Recommends another release or build to replace the libtorch in use.
 pub fn replacement(facts: &Facts, backend: Option<Backend>) -> Option<Replacement> {
     let flavour = match backend {
         Some(Backend::Cuda) => Flavour::Cuda,
@@ -80,15 +81,15 @@ pub fn replacement(facts: &Facts, backend: Option<Backend>) -> Option<Replacemen
         wheel: facts
             .package_manager()
             .and_then(|manager| manager.in_place()),
-        overriding: variables.map_or_else(Vec::new, |own| own.overriding.clone()),
-        cxx11_abi: variables.and_then(|own| own.cxx11_abi),
-        is_by_setup: variables.is_some_and(|own| own.link_of_setup.is_some()),
-        is_of_file: variables.is_none(),
+        overriding: variables.map_or_else(Vec::new, |variables| variables.overriding.clone()),
+        cxx11_abi: variables.and_then(|variables| variables.cxx11_abi),
+        is_managed_by_setup: variables.is_some_and(|variables| variables.link_of_setup.is_some()),
+        needs_rebuild: variables.is_none(),
         ..Selection::default()
     };
-    let of_tch = facts.project.libtorch();
-    let tch = facts.project.tch().filter(|_| of_tch.is_some());
-    let present = of_tch.as_ref().or(facts.libtorch_version());
+    let wanted_by_tch = facts.project.libtorch();
+    let tch = facts.project.tch().filter(|_| wanted_by_tch.is_some());
+    let present = wanted_by_tch.as_ref().or(facts.libtorch_version());
     chooser::recommend(present, tch, flavour, facts.conditions.as_ref()?, selection)
 }
 
@@ -101,7 +102,7 @@ mod tests {
     use crate::remedy::installer::Installer;
 
     #[test]
-    fn a_wheel_names_its_pin() {
+    fn a_wheel_gives_the_requirement_to_reinstall() {
         let mut facts = cuda_program();
         let wheel = Wheel {
             requirements: vec!["nvidia-nccl-cu13==2.30".into()],

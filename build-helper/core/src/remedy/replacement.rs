@@ -1,4 +1,4 @@
-//! The commands that put another libtorch in the place of the chosen one.
+//! The commands that replace the libtorch in use by another.
 
 use std::fmt::Display;
 
@@ -15,43 +15,44 @@ const SCRIPT: Script = Script::HOST;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InPlace {
     pub installer: Installer,
-    /// With its label.
+    /// The wheel's version, including a label such as `+cpu`.
     pub version: String,
 }
 
-/// How the present libtorch was chosen.
+/// How the libtorch in use was selected, which decides how to replace it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
-    /// None where a new one goes into a folder of its own.
+    /// The wheel to replace in place. Without one, the new libtorch goes into a folder of its own.
     pub wheel: Option<InPlace>,
-    /// The variables that would win over `LIBTORCH`.
+    /// The variables that would override `LIBTORCH`.
     pub overriding: Vec<&'static str>,
     /// The value of `LIBTORCH_CXX11_ABI`.
     pub cxx11_abi: Option<bool>,
     /// `LIBTORCH` is the link that `setup` makes, so only `setup` should change it.
-    pub is_by_setup: bool,
-    /// A file loads it, which has to be built again.
-    pub is_of_file: bool,
+    pub is_managed_by_setup: bool,
+    /// The libtorch was found through a linked file, which has to be built again.
+    pub needs_rebuild: bool,
     /// There is a project that uses tch, so `setup` can install the new libtorch for it.
     pub project_has_tch: bool,
 }
 
-/// Another libtorch that runs on the machine in question, and comes as a wheel.
+/// A published wheel of libtorch that runs on the target machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replacement {
     pub build: Build,
     pub tch: Option<Version>,
     pub changes_tch: bool,
-    /// The project's own release, where it came after the tables. Only the index knows its builds.
+    /// The release that the project needs, if it is newer than the catalog. Only the package index lists its builds.
     pub unlisted: Option<Version>,
     /// The machine needs this driver first.
     pub driver: Option<Version>,
+    /// The target is the host's platform, so that commands run here can install the build.
     pub is_for_here: bool,
     pub selection: Selection,
     pub setup_flags: Vec<String>,
 }
 
-/// Such as `tch 0.27`.
+/// Names a tch series, such as `tch 0.27`.
 pub fn tch_name(tch: &Version) -> String {
     let (major, minor) = tch.series();
     format!("tch {major}.{minor}")
@@ -71,7 +72,7 @@ pub(crate) fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
 }
 
 impl Replacement {
-    /// It has commands where only the libtorch has to change.
+    /// Returns the fix. It has commands only if nothing but libtorch has to change.
     pub fn fix(&self) -> Fix {
         let tch = self
             .tch
@@ -85,7 +86,7 @@ impl Replacement {
         let purpose = format!("{driver}use {}{tch}", self.build);
         let setup = setup_line(self.setup_flags.iter().map(String::as_str));
         match self {
-            _ if self.selection.is_of_file => {
+            _ if self.selection.needs_rebuild => {
                 format!("{purpose}, and build the program again").into()
             }
             _ if !self.is_for_here => format!("{purpose}, and name it in LIBTORCH").into(),
@@ -107,7 +108,7 @@ impl Replacement {
             Self {
                 driver: Some(_), ..
             } => format!("{purpose}, which `torch-link-guard setup` installs").into(),
-            _ if self.selection.is_by_setup => run_setup(purpose, &self.setup_flags),
+            _ if self.selection.is_managed_by_setup => run_setup(purpose, &self.setup_flags),
             _ if self.selection.project_has_tch && self.selection.wheel.is_none() => {
                 let setup = setup_without_asking(&self.setup_flags);
                 Fix::run(purpose, self.unset_overriding().chain([setup])).or(format!(
@@ -120,7 +121,7 @@ impl Replacement {
         }
     }
 
-    /// For a `setup` that was told another build, or took one that does not run.
+    /// Returns a fix that names this build to `setup`, after `setup` was given or chose a build that does not run.
     pub fn by_name(&self) -> Fix {
         let version = format!("{}+{}", self.build.libtorch, self.build.variant());
         let flags = [&self.setup_flags[..], &["--torch".to_owned(), version]].concat();
@@ -131,20 +132,22 @@ impl Replacement {
         let (selection, version) = (&self.selection, self.build.wheel_version());
         let mut commands = match &selection.wheel {
             Some(old) => {
-                // To `==2.15.0`, an installed 2.15.0+cpu is good enough.
-                let is_installed = old.version.starts_with(&format!("{version}+"));
-                let requirement =
-                    format!("torch{}{version}", if is_installed { "===" } else { "==" });
+                // pip counts an installed 2.15.0+cpu as satisfying `==2.15.0`, but not `===2.15.0`.
+                let only_label_differs = old.version.starts_with(&format!("{version}+"));
+                let requirement = format!(
+                    "torch{}{version}",
+                    if only_label_differs { "===" } else { "==" }
+                );
                 old.installer.install(&[], &[requirement])
             }
             None => self.download(),
         };
         let asks_python =
             selection.wheel.is_some() && selection.overriding.contains(&"LIBTORCH_USE_PYTORCH");
-        let is_unset =
-            |&is_new: &bool| !asks_python && selection.cxx11_abi.unwrap_or(true) != is_new;
-        if let Some(is_new) = self.build.has_new_abi().filter(is_unset) {
-            commands.push(SCRIPT.set("LIBTORCH_CXX11_ABI", u8::from(is_new).to_string()));
+        let needs_setting =
+            |&is_new_abi: &bool| !asks_python && selection.cxx11_abi.unwrap_or(true) != is_new_abi;
+        if let Some(is_new_abi) = self.build.has_new_abi().filter(needs_setting) {
+            commands.push(SCRIPT.set("LIBTORCH_CXX11_ABI", u8::from(is_new_abi).to_string()));
         }
         commands
     }
@@ -152,7 +155,7 @@ impl Replacement {
     fn download(&self) -> Vec<String> {
         let version = self.build.wheel_version();
         let (folder, requirement) = (format!("libtorch-{version}"), format!("torch=={version}"));
-        // No Python will import it, and the installed one may be too new or too old for the wheel.
+        // No Python will import this torch, and the installed Python may be too new or too old for the wheel.
         let start = [
             python(),
             "-m",
@@ -181,7 +184,7 @@ impl Replacement {
     }
 }
 
-/// Without a replacement, only the words.
+/// Returns the replacement's fix, or `words` if there is no replacement.
 pub fn replace(words: impl Into<Fix>, replacement: Option<&Replacement>) -> Fix {
     replacement.map_or_else(|| words.into(), Replacement::fix)
 }

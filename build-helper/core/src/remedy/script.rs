@@ -1,4 +1,4 @@
-//! Command lines for the user's shell, in which every path stays text.
+//! Writes command lines for the user's shell, quoted so that the shell interprets nothing in a path.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
@@ -19,7 +19,7 @@ impl Script {
         Self::Sh
     };
 
-    /// One word, whatever it holds.
+    /// Quotes any text, if necessary, so that the shell reads it as one word.
     pub fn quote(self, word: impl AsRef<OsStr>) -> String {
         match self.needs_quotes(word.as_ref()) {
             true => self.in_quotes(word.as_ref()),
@@ -55,7 +55,7 @@ impl Script {
         text + "'"
     }
 
-    /// A program with its arguments.
+    /// Writes a line that runs a program with its arguments.
     pub fn line<W: AsRef<OsStr>>(self, words: impl IntoIterator<Item = W>) -> String {
         let mut words = words.into_iter().peekable();
         let program_is_quoted = words
@@ -76,7 +76,7 @@ impl Script {
         }
     }
 
-    /// The same for a path below the home folder. `relative` holds only plain characters.
+    /// Sets a variable to a path below the home folder. `relative` must need no quoting.
     pub(crate) fn set_below_home(self, name: &str, relative: &str) -> String {
         match self {
             Self::Sh => format!("export {name}=\"$HOME/{relative}\""),
@@ -103,14 +103,15 @@ impl Script {
         }
     }
 
-    /// Adds no empty entry, which would stand for the current folder. None if the list would split a path.
+    /// Appends to a search path variable. It adds no empty entry, which would mean the current folder. Returns `None`
+    /// if an entry contains a separator.
     pub fn append<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> Option<String> {
         let separators: &[u8] = match self {
             Self::PowerShell => b";",
             Self::Sh if name == "LD_PRELOAD" => b": ",
             Self::Sh => b":;",
         };
-        let is_whole = |entry: &W| {
+        let has_no_separator = |entry: &W| {
             !entry
                 .as_ref()
                 .as_encoded_bytes()
@@ -118,7 +119,7 @@ impl Script {
                 .any(|byte| separators.contains(byte))
         };
         let list = self.joined(entries);
-        entries.iter().all(is_whole).then(|| match self {
+        entries.iter().all(has_no_separator).then(|| match self {
             Self::Sh => format!(
                 "export {name}=\"${{{name}:+${name}:}}\"{}",
                 self.quote(list)
@@ -127,8 +128,8 @@ impl Script {
         })
     }
 
-    /// One line that stops at the first failure, even when it is pasted.
-    pub(crate) fn in_turn(self, lines: &[String]) -> String {
+    /// Joins commands into one line that stops at the first failure, even when it is pasted.
+    pub(crate) fn sequence(self, lines: &[String]) -> String {
         match self {
             Self::Sh => lines.join(" && "),
             Self::PowerShell => {

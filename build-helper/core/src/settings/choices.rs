@@ -22,7 +22,7 @@ pub enum BackendChoice {
     Xpu,
     /// A GPU backend if libtorch has one.
     Auto,
-    /// None.
+    /// No GPU backend.
     Cpu,
 }
 
@@ -30,12 +30,12 @@ pub enum BackendChoice {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Rpath {
-    /// Where it is now. On Windows, the DLLs are staged beside the executables.
+    /// The binary looks in libtorch's present folder. On Windows, the DLLs are staged beside the executables.
     #[default]
     Absolute,
-    /// In this folder, relative to the binary's own.
+    /// The binary looks in this folder, which is relative to its own.
     Origin(String),
-    /// Wherever the system's loader looks by itself.
+    /// The binary has no rpath, so only the loader's own search applies.
     None,
 }
 
@@ -54,7 +54,7 @@ pub enum Verify {
     Strict,
 }
 
-/// What really runs, in a child process, once the files have passed their checks.
+/// What the guard runs in a child process once the files have passed their checks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -64,11 +64,11 @@ pub enum Trial {
     /// libtorch, its backend and the kept libraries start, compute, and load each model.
     #[default]
     Libraries,
-    /// The same steps run inside the linked file, after its constructors and in place of its `main`.
+    /// The steps of `Libraries` run inside the linked file, after its constructors and in place of its `main`.
     Program,
 }
 
-/// Without the spaces and the quotes that a file of variables or `cmd.exe` leaves around a value.
+/// Strips the spaces and quotes that an env file or `cmd.exe` leaves around a value.
 pub(crate) fn unquoted(text: &str) -> &str {
     let text = text.trim();
     let inside = |quote: char| {
@@ -78,9 +78,9 @@ pub(crate) fn unquoted(text: &str) -> &str {
     inside('"').or_else(|| inside('\'')).unwrap_or(text)
 }
 
-/// `on` or `off`, in any of their spellings.
+/// Parses `on` or `off`, or a synonym such as `1` or `false`.
 pub fn switch(word: &str) -> Result<bool, String> {
-    let others = [
+    let synonyms = [
         ("1", true),
         ("true", true),
         ("yes", true),
@@ -88,9 +88,10 @@ pub fn switch(word: &str) -> Result<bool, String> {
         ("false", false),
         ("no", false),
     ];
-    choose(word, &others).or_else(|_| choose(word, &[("on", true), ("off", false)]))
+    choose(word, &synonyms).or_else(|_| choose(word, &[("on", true), ("off", false)]))
 }
 
+/// Looks a word up, ignoring case. The error lists the choices.
 fn choose<T: Clone>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let chosen = choices
         .iter()
@@ -122,7 +123,7 @@ impl BackendChoice {
         }
     }
 
-    /// Whether a libtorch with this separate backend will do.
+    /// Whether a libtorch satisfies this choice. `present` is the backend that it has as a separate library.
     pub(crate) fn is_met_by(self, present: Option<Backend>, gpu_is_built_in: bool) -> bool {
         !self.demands_gpu()
             || gpu_is_built_in && self == Self::Gpu

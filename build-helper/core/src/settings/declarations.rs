@@ -14,18 +14,20 @@ use super::setting::Command::{Bundle, Check, Doctor, Setup};
 use super::setting::{Flag, Setting};
 use crate::report::code::Code;
 
-/// `NAME` gives both the constant and the variable `TORCH_LINK_GUARD_NAME`.
+/// Declares the `Settings` struct, one constant for each setting, and the list `ALL`.
+///
+/// Each entry is `NAME field: Type = flag;`. `NAME` names the constant and the variable `TORCH_LINK_GUARD_NAME`.
 macro_rules! settings {
     ($($name:ident $field:ident: $type:ty = $flag:expr;)*) => {
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         pub struct Settings {
             $(pub $field: $type,)*
-            /// The origin of each setting that has been given a value, by its variable's name. The
-            /// recorded build goes by its key.
+            /// The origin of each setting that has been given a value, keyed by the name of its variable.
+            /// The origin of `recorded_libtorch` is under the key `libtorch`.
             pub origins: BTreeMap<String, Origin>,
             /// The build that `setup` chose, as the manifest records it.
             pub recorded_libtorch: Option<NamedTorch>,
-            /// The setting that kept the GPU backend out of a finished program, where that is known.
+            /// The setting that kept the GPU backend out of a linked program, if that is known.
             pub backend_left_out_by: Option<Origin>,
         }
 
@@ -127,17 +129,18 @@ impl Settings {
         self.origins.insert(setting.variable.to_owned(), origin);
     }
 
-    /// Takes every value that `other` has been given. A list is replaced as a whole.
+    /// Copies every setting that was given a value in `other`. A list is replaced as a whole.
     pub fn overlay(&mut self, other: &Self) {
         for setting in ALL
             .iter()
-            .filter(|own| other.origins.contains_key(own.variable))
+            .filter(|setting| other.origins.contains_key(setting.variable))
         {
             (setting.copy)(other, self);
             self.set_origin(setting, other.origin(setting));
         }
     }
 
+    /// Whether the user has described the machine that will run the program, by its GPUs or its driver.
     pub fn names_a_machine(&self) -> bool {
         self.driver.is_some() || !self.gpus.is_empty()
     }

@@ -11,11 +11,12 @@ use crate::catalog;
 use crate::install::nvidia::parse_driver_version;
 use crate::report::code::Code;
 
-/// One value. The error says what was expected.
+/// The type of a setting's value, or of one item in a list.
 pub trait Item: Sized {
+    /// Parses one value. The error says what was expected.
     fn parse(text: &OsStr) -> Result<Self, String>;
 
-    /// The items of a list in a variable.
+    /// Splits the text of a list into its items.
     fn split(list: &OsStr) -> Vec<OsString> {
         let list = list.to_string_lossy();
         unquoted(&list)
@@ -25,7 +26,8 @@ pub trait Item: Sized {
     }
 }
 
-macro_rules! words {
+/// Implements [`Item`] for types that are parsed from one unquoted word.
+macro_rules! word_items {
     ($($type:ty => $parse:expr,)*) => {$(
         impl Item for $type {
             fn parse(text: &OsStr) -> Result<Self, String> {
@@ -35,7 +37,7 @@ macro_rules! words {
     )*};
 }
 
-words! {
+word_items! {
     BackendChoice => str::parse,
     Rpath => str::parse,
     Verify => str::parse,
@@ -50,18 +52,19 @@ impl Item for Capability {
         catalog::gpu(unquoted(&text.to_string_lossy()))
     }
 
-    /// A space parts capabilities, or names of one word. Otherwise it belongs to a name.
+    /// Splits at spaces only between capabilities (`8.0 8.6`) or one-word names (`A100 A10`), so that `RTX 3060`
+    /// stays one item.
     fn split(list: &OsStr) -> Vec<OsString> {
         let list = list.to_string_lossy();
         let mut items = Vec::new();
         for piece in unquoted(&list).split([',', ';', '\n']) {
             let words = || piece.split_whitespace().map(unquoted);
-            let are_many = words().all(|word| word.parse::<Self>().is_ok())
+            let words_are_items = words().all(|word| word.parse::<Self>().is_ok())
                 || catalog::gpu(piece).is_err()
                     && words().all(|word| {
                         word.contains(char::is_numeric) && catalog::gpu_named(word).is_ok()
                     });
-            match are_many {
+            match words_are_items {
                 true => items.extend(words().map(OsString::from)),
                 false => items.push(piece.into()),
             }
@@ -72,29 +75,29 @@ impl Item for Capability {
 
 impl Item for PathBuf {
     fn parse(text: &OsStr) -> Result<Self, String> {
-        Ok(bare(text).into())
+        Ok(unquoted_os(text).into())
     }
 
     fn split(list: &OsStr) -> Vec<OsString> {
-        // The name of one file may hold the separator.
+        // A single file's name may contain the separator.
         if std::path::Path::new(list).is_file() {
             return vec![list.to_owned()];
         }
-        std::env::split_paths(bare(list))
+        std::env::split_paths(unquoted_os(list))
             .map(OsString::from)
             .collect()
     }
 }
 
-/// [`unquoted`], for text that need not be Unicode.
-pub(super) fn bare(text: &OsStr) -> &OsStr {
+/// Applies [`unquoted`] to text that may not be Unicode.
+pub(super) fn unquoted_os(text: &OsStr) -> &OsStr {
     text.to_str().map_or(text, |text| unquoted(text).as_ref())
 }
 
 fn parse_list<T: Item>(list: &OsStr) -> Result<Vec<T>, String> {
     let items = T::split(list)
         .into_iter()
-        .filter(|item| !bare(item).is_empty());
+        .filter(|item| !unquoted_os(item).is_empty());
     items.map(|item| T::parse(&item)).collect()
 }
 
@@ -103,7 +106,7 @@ pub(crate) trait Field {
     /// Replaces a value, or adds one or more items to a list.
     fn add(&mut self, item: &OsStr) -> Result<(), String>;
 
-    /// Replaces it by the whole text of a variable.
+    /// Replaces the value or the whole list, as a variable does.
     fn replace(&mut self, text: &OsStr) -> Result<(), String> {
         self.add(text)
     }
@@ -131,7 +134,7 @@ impl<T: Item> Field for Vec<T> {
     fn add(&mut self, item: &OsStr) -> Result<(), String> {
         let items = parse_list(item)?;
         if items.is_empty() {
-            // A flag or a method without any item is a mistake, which this names.
+            // A flag or a builder call without any item is a mistake. Parsing it gives the error message.
             T::parse(item)?;
         }
         self.extend(items);
@@ -139,8 +142,8 @@ impl<T: Item> Field for Vec<T> {
     }
 
     fn replace(&mut self, text: &OsStr) -> Result<(), String> {
-        *self =
-            parse_list(text).map_err(|one| format!("a comma-separated list, each item {one}"))?;
+        *self = parse_list(text)
+            .map_err(|expected| format!("a comma-separated list, each item {expected}"))?;
         Ok(())
     }
 
@@ -184,7 +187,7 @@ mod tests {
 
     #[test]
     #[cfg(unix)]
-    fn a_path_keeps_what_is_inside_it() {
+    fn a_path_keeps_its_spaces_commas_and_inner_quotes() {
         for text in ["a b,c:it's", "\"a b,c:it's\"\r", "\"a b,c\": \"it's\":"] {
             let paths: Vec<PathBuf> = parse_list(text.as_ref()).unwrap();
             assert_eq!(paths, ["a b,c", "it's"].map(PathBuf::from), "{text}");

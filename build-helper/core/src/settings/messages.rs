@@ -1,4 +1,4 @@
-//! Settings that cannot be used.
+//! The messages about settings and manifests that cannot be used.
 
 use std::path::PathBuf;
 
@@ -76,9 +76,10 @@ impl Problem for BadTable {
     }
 }
 
-/// A variable reaches every package that calls the guard, and its path may be meant for another of them.
+/// A dependency ignores a relative path from a variable. This is only a warning, because a variable reaches every
+/// package that calls the guard, and the path may be meant for another package.
 #[derive(Debug, Error)]
-#[error("{variable} names {}, which no package of this workspace has, so this dependency does without it", path.display())]
+#[error("{variable} names {}, which no package of this workspace has, so this dependency ignores it", path.display())]
 pub struct PathIgnored {
     pub variable: &'static str,
     pub path: PathBuf,
@@ -93,7 +94,7 @@ impl Problem for PathIgnored {
     }
 }
 
-/// Only a warning, since a later release may know it.
+/// A `TORCH_LINK_GUARD_*` variable is no setting. This is only a warning, because a later release may define it.
 #[derive(Clone, Debug, Error)]
 #[error("{name} is not a setting, and has no effect")]
 pub struct UnknownVariable {
@@ -185,7 +186,7 @@ impl Problem for NoModelFile {
     }
 }
 
-/// As under `cargo check` in a job that fetches no models.
+/// A model is missing before anything is linked, as under `cargo check` in a job that fetches no models.
 #[derive(Debug, Error)]
 #[error("the model {} is missing, so a program that uses libtorch will not link", .0.display())]
 pub struct ModelDeferred(pub PathBuf);
@@ -203,12 +204,12 @@ pub struct TchSwitchedOn;
 
 impl Problem for TchSwitchedOn {
     fn advice(&self) -> Advice {
-        let fix = "build again, which runs the script again; if the linker's own message is about something else, mend that";
+        let fix = "build again, which runs the script again; if the linker's own message is about something else, fix that";
         Advice::fault(Code::BackendNotLinked, fix)
     }
 }
 
-/// A line break would start another directive.
+/// A path cannot be written in a Cargo directive. A line break, for example, would start another directive.
 #[derive(Debug, Error)]
 #[error("{0:?} cannot be passed to Cargo: it is not UTF-8, has a line break, or ends in a space")]
 pub struct UnfitForCargo(pub PathBuf);
@@ -245,6 +246,7 @@ impl Problem for UnfitForRpath {
     }
 }
 
+/// A `Cargo.toml` that is not valid TOML, or that Cargo refuses.
 #[derive(Debug, Error)]
 pub enum BadManifest {
     #[error("{} is not valid TOML, at line {line}: {cause}", path.display())]
@@ -253,7 +255,7 @@ pub enum BadManifest {
         line: usize,
         cause: String,
     },
-    /// Only a warning, since the build may use another Cargo.
+    /// This is only a warning, because the build may use another Cargo.
     #[error("Cargo refuses {}, so the project is only partly examined", path.display())]
     Refused { path: PathBuf, stderr: String },
 }

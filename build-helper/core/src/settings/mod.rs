@@ -1,5 +1,7 @@
-//! The guard's options. Each is declared once, in `declarations.rs`; the tables, the variables, the flags,
-//! the builder and the hook's plan all work from that.
+//! The guard's settings.
+//!
+//! Each setting is declared once, in `declarations.rs`. The manifest tables, the environment variables, the flags
+//! and the builder all parse a value through that declaration, so they accept the same text.
 
 pub mod choices;
 mod declarations;

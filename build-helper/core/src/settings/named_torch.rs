@@ -10,9 +10,9 @@ use crate::catalog;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NamedTorch {
-    /// With two numbers, it stands for the patch release that tch wants.
+    /// The release. One with only two numbers, such as 2.13, means the patch release that tch requires.
     pub release: Version,
-    /// Such as `cu126` or `cpu`.
+    /// The build variant, such as `cu126` or `cpu`.
     pub variant: Option<String>,
 }
 
@@ -21,14 +21,14 @@ impl NamedTorch {
     pub(crate) fn is_met_by(&self, release: &Version, cuda: Option<&Version>) -> bool {
         let count = self.release.precision().min(3);
         self.release.numbers()[..count] == release.numbers()[..count]
-            && (self.variant.as_ref()).is_none_or(|own| *own == catalog::variant_name(cuda))
+            && (self.variant.as_ref()).is_none_or(|variant| *variant == catalog::variant_name(cuda))
     }
 
-    /// The release to install for a tch that is written for `wanted`.
+    /// Returns the release to install for a tch that is written for `wanted`.
     pub fn release_for(&self, wanted: Option<&Version>) -> Version {
         let [major, minor, patch] = self.release.numbers();
-        let of_tch = wanted.filter(|_| self.release.precision() < 3);
-        of_tch
+        let wanted_by_tch = wanted.filter(|_| self.release.precision() < 3);
+        wanted_by_tch
             .cloned()
             .unwrap_or_else(|| Version::new(major, minor, patch))
     }
@@ -60,12 +60,12 @@ impl NamedTorch {
             .replace("%2b", "+");
         let text = text.trim_start_matches("lib").trim_start_matches("torch");
         let mut parts = text.trim_start_matches(['=', '-', 'v']).splitn(2, '+');
-        let release = parts.next().and_then(|own| own.parse().ok());
+        let release = parts.next().and_then(|number| number.parse().ok());
         let release = release
-            .filter(|own: &Version| own.precision() > 1 && own.major() > 0)
+            .filter(|version: &Version| version.precision() > 1 && version.major() > 0)
             .ok_or("a release of PyTorch such as 2.13.0, or a build such as 2.13.0+cu126")?;
         let variant = parts.next().map(|label| {
-            let cuda = catalog::cuda_of_variant(&label.replace('.', "")).filter(|own| own.major() >= 9);
+            let cuda = catalog::cuda_of_variant(&label.replace('.', "")).filter(|cuda| cuda.major() >= 9);
             (cuda.is_some() || label == "cpu")
                 .then(|| catalog::variant_name(cuda.as_ref()))
                 .ok_or("+cpu, or a CUDA such as +cu126; install any other build yourself, and name it in LIBTORCH")

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// A later origin beats an earlier one. Each path is that of the file which holds the value.
+/// The source of a setting's value. A later variant overrides an earlier one, and each path names the file that
+/// contains the value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Origin {
     #[default]
@@ -20,7 +21,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// A path that is not Unicode gives an empty text, which reads back as nothing.
+    /// Serialises the origin. If its path is not Unicode, the result is empty, and `from_json` returns `None` for it.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }

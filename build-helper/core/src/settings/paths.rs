@@ -1,4 +1,4 @@
-//! The settings that name files and folders, as a build takes them.
+//! Resolves and validates the settings that name files and folders.
 
 use std::path::{Path, PathBuf};
 
@@ -9,14 +9,14 @@ use super::declarations::Settings;
 use super::messages::{BadPath, CannotKeep, NotAFolder, NotKeepable, UnfitForCargo};
 
 impl Settings {
-    /// Makes the paths absolute, and refuses the first that is not what it should be.
+    /// Makes the paths absolute, and returns an error for the first invalid one.
     pub fn validated(mut self, package: &Path, target: Platform) -> Result<Self, BadPath> {
         self.resolve_paths(package);
         let first = self.remove_bad_paths(target).into_iter().next();
         first.map_or(Ok(self), Err)
     }
 
-    /// Relative paths start at `folder`.
+    /// Resolves the relative paths against `folder`.
     pub fn resolve_paths(&mut self, folder: &Path) {
         let libraries = self
             .keep
@@ -28,7 +28,8 @@ impl Settings {
         }
     }
 
-    /// The other paths stay in force. What is still relative by now is the name of a package.
+    /// Removes the invalid paths, and returns a problem for each. Call `resolve_paths` first: an entry of `keep` that
+    /// is still relative is taken for the name of a Python package.
     pub fn remove_bad_paths(&mut self, target: Platform) -> Vec<BadPath> {
         let mut problems = Vec::new();
         let mut is_good =
@@ -42,7 +43,7 @@ impl Settings {
     }
 }
 
-/// Whether an entry of `keep` is a bare word, and no file in `folder`.
+/// Whether an entry of `keep` names a Python package: it is a single word, and `folder` has no such file.
 pub fn is_package_name(entry: &Path, folder: &Path) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let is_word = entry
@@ -51,7 +52,7 @@ pub fn is_package_name(entry: &Path, folder: &Path) -> bool {
     is_word && !folder.join(entry).is_file()
 }
 
-/// A path as text that is safe in a directive.
+/// Returns a path as text that is safe in a Cargo directive.
 pub fn directive_text(path: &Path) -> Result<&str, UnfitForCargo> {
     let is_safe = |text: &&str| !text.contains(['\n', '\r']) && text.trim() == *text;
     path.to_str()

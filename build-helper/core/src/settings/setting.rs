@@ -1,4 +1,4 @@
-//! What a declaration says about one setting.
+//! The declaration of one setting.
 
 use std::ffi::OsStr;
 
@@ -13,17 +13,18 @@ pub enum Command {
     Setup,
 }
 
+/// The command-line flag of a setting.
 #[derive(Debug)]
 pub struct Flag {
     pub long: &'static str,
     pub value_name: &'static str,
     pub help: &'static str,
     pub commands: &'static [Command],
-    /// Otherwise the flag's items replace the variable's.
+    /// The flag's items are added to the list from the variable or table, and do not replace it.
     pub adds_to_variable: bool,
 }
 
-/// `S` is the struct that holds the values.
+/// One setting: its names, and access to its field in `S`.
 #[derive(Debug)]
 pub struct Setting<S> {
     pub variable: &'static str,
@@ -35,7 +36,7 @@ pub struct Setting<S> {
 pub(super) const PREFIX: &str = "TORCH_LINK_GUARD_";
 
 impl<S: Default> Setting<S> {
-    /// Its name in a manifest's table, such as `msvc-hook`.
+    /// Returns the setting's key in a manifest's table, such as `msvc-hook`.
     pub fn key(&self) -> String {
         self.variable[PREFIX.len()..]
             .to_lowercase()

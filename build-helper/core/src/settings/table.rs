@@ -1,4 +1,4 @@
-//! The settings in TOML files: the tables that a project commits, and the local choice that it does not.
+//! The settings in TOML files: the tables that a project commits, and the uncommitted `local.toml`.
 
 use std::path::Path;
 
@@ -15,15 +15,16 @@ use crate::report::text;
 
 /// The name of the table below `package.metadata` or `workspace.metadata`.
 pub const TABLE: &str = "torch-link-guard";
-/// The key that records the build of libtorch. It is the only one that is no setting.
+/// The key that records the build of libtorch. It is the only key that is not a setting.
 pub const LIBTORCH_KEY: &str = "libtorch";
 
-/// Letter case does not matter in a key, and `_` stands for `-`.
+/// Whether `typed` spells `key`. Letter case does not matter, and `_` stands for `-`.
 pub fn is_spelling_of(key: &str, typed: &str) -> bool {
     typed.replace('_', "-").eq_ignore_ascii_case(key)
 }
 
-/// Other tools have tables beside the guard's, so only a slip of a letter or two counts as meant for it.
+/// Whether a table is probably meant for the guard. Other tools have metadata tables too, so the name may differ
+/// from [`TABLE`] by at most two letters.
 pub fn resembles_table(name: &str) -> bool {
     strsim::damerau_levenshtein(&name.to_lowercase().replace('_', "-"), TABLE) <= 2
 }
@@ -48,7 +49,7 @@ impl Settings {
             let manifest = Manifest::read(folder);
             let tables = manifest
                 .iter()
-                .filter_map(|own| own.metadata(section))
+                .filter_map(|manifest| manifest.metadata(section))
                 .flatten();
             for (name, value) in tables.filter(|(name, _)| resembles_table(name)) {
                 if !is_spelling_of(TABLE, name) {
@@ -61,7 +62,7 @@ impl Settings {
         Ok(())
     }
 
-    /// Applies the file in `setup`'s folder, if there is one.
+    /// Applies the `local.toml` in `setup`'s folder, if it exists.
     pub fn apply_local_choice(&mut self, file: &Path) -> Result<(), BadTable> {
         let text = files::read_text(file).unwrap_or_default();
         let table = text.parse().map_err(|error| BadTable::NotToml {
@@ -72,7 +73,7 @@ impl Settings {
         self.apply_table(&table, root, &Origin::Local(file.to_owned()))
     }
 
-    /// Relative paths start at `folder`.
+    /// Applies one table, and resolves its relative paths against `folder`.
     fn apply_table(
         &mut self,
         table: &Table,
@@ -83,8 +84,8 @@ impl Settings {
         for (key, value) in table {
             let invalid = |item: &Value, expected: String| BadTable::Value {
                 key: key.clone(),
-                value: text_of(item).map_or(format!("a TOML {}", item.type_str()), |own| {
-                    text::quoted(&own)
+                value: text_of(item).map_or(format!("a TOML {}", item.type_str()), |value| {
+                    text::quoted(&value)
                 }),
                 origin: origin.clone(),
                 expected,
@@ -96,7 +97,9 @@ impl Settings {
                 self.origins.insert(LIBTORCH_KEY.to_owned(), origin.clone());
                 continue;
             }
-            let setting = ALL.iter().find(|own| is_spelling_of(&own.key(), key));
+            let setting = ALL
+                .iter()
+                .find(|setting| is_spelling_of(&setting.key(), key));
             let setting = setting.ok_or_else(|| unknown_key(key, origin))?;
             let items = value.as_array().filter(|_| setting.is_list());
             for item in items.map_or(std::slice::from_ref(value), Vec::as_slice) {
@@ -111,7 +114,7 @@ impl Settings {
     }
 }
 
-/// A number with a point is refused, since TOML reads driver 535.10 as 535.1.
+/// Converts a TOML value to text. A float is refused, because TOML reads the driver version 535.10 as 535.1.
 fn text_of(value: &Value) -> Result<String, String> {
     match value {
         Value::String(text) => Ok(text.clone()),

@@ -3,27 +3,27 @@
 use torch_link_guard_loader::environment::Environment;
 
 use super::declarations::{ALL, Settings};
-use super::field::bare;
+use super::field::unquoted_os;
 use super::messages::{InvalidValue, UnknownVariable};
 use super::origin::Origin;
 use super::setting::{PREFIX, Setting};
 
-/// Set by the guard itself, or read only by `setup`.
+/// The variables with the prefix that are not settings. The guard sets them itself, or only `setup` reads them.
 const NOT_SETTINGS: [&str; 3] = ["STARTUP", "CACHE", "TORCH_INDEX"];
 
 impl Settings {
-    /// Refuses the first invalid variable.
+    /// Applies the variables, and returns an error for the first invalid one.
     pub fn overridden_by(mut self, environment: &Environment) -> Result<Self, InvalidValue> {
         let first = self.apply_variables(environment).into_iter().next();
         first.map_or(Ok(self), Err)
     }
 
-    /// An invalid variable changes nothing, and is returned. An empty one counts as unset.
+    /// Applies the valid variables, and returns the invalid ones. An empty variable counts as unset.
     pub fn apply_variables(&mut self, environment: &Environment) -> Vec<InvalidValue> {
         let apply = |setting: &Setting<Self>| {
             let text = environment
                 .get(setting.variable)
-                .filter(|text| !bare(text).is_empty())?;
+                .filter(|text| !unquoted_os(text).is_empty())?;
             let Err(expected) = (setting.field)(self).replace(text) else {
                 self.set_origin(setting, Origin::Variable);
                 return None;
@@ -38,7 +38,7 @@ impl Settings {
     }
 }
 
-/// A misspelt name would leave its check out in silence.
+/// Finds the `TORCH_LINK_GUARD_*` variables that are not settings. A misspelt name would silently skip a check.
 pub(crate) fn unknown_variables(environment: &Environment) -> Vec<UnknownVariable> {
     let mut known: Vec<&str> = ALL
         .iter()

@@ -1,4 +1,4 @@
-//! The best published build of a release, and the newest release that has one.
+//! Finds the best published build of a release, and the newest release that has a suitable build.
 
 use torch_link_guard_loader::version::Version;
 
@@ -14,11 +14,11 @@ use crate::remedy::fitness::{CudaBuild, compiler_fault};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavour {
     Cuda,
-    /// On macOS this has the GPU code too.
+    /// A build without CUDA. On macOS it includes the GPU code.
     Plain,
 }
 
-/// What a release's headers ask of the compiler.
+/// Returns the C++ standard and compiler versions that a release's headers require.
 pub(crate) fn demands_of(libtorch: &Version) -> Levels {
     let (language, gcc, clang) = catalog::compiler_demands(libtorch);
     Levels {
@@ -28,30 +28,30 @@ pub(crate) fn demands_of(libtorch: &Version) -> Levels {
     }
 }
 
-/// All that stands against running a CUDA build on these GPUs with this driver, or is in doubt.
+/// Lists every incompatibility between a CUDA build and the GPUs and driver, and what could not be checked.
 fn findings(build: &CudaBuild, conditions: &Conditions) -> Vec<Incompatibility> {
     let driver = conditions.driver.as_ref().map(|version| Driver {
         version,
         lists_gpu: conditions.driver_lists_gpus,
     });
     let gpus = conditions.gpus.iter();
-    let of_gpus =
+    let gpu_faults =
         gpus.filter_map(|&gpu| Some(Incompatibility::Gpu(gpu, build.gpu_fault(gpu, driver)?)));
-    let of_driver = driver.and_then(|driver| build.driver_fault(driver.version));
-    of_gpus
-        .chain(of_driver.map(Incompatibility::Driver))
+    let driver_fault = driver.and_then(|driver| build.driver_fault(driver.version));
+    gpu_faults
+        .chain(driver_fault.map(Incompatibility::Driver))
         .collect()
 }
 
-/// What is known to keep a CUDA build from running on these GPUs with this driver.
+/// Returns the most serious known reason why a CUDA build cannot run on the GPUs with the driver.
 pub fn judge(build: &CudaBuild, conditions: &Conditions) -> Option<Incompatibility> {
     let findings = findings(build, conditions).into_iter();
     findings
-        .filter(|own| !own.is_doubt())
+        .filter(|finding| !finding.is_doubt())
         .min_by_key(Incompatibility::nearness)
 }
 
-/// What could not be checked about running it there.
+/// Lists what could not be checked about running a CUDA build on the GPUs with the driver.
 pub fn doubts(build: &CudaBuild, conditions: &Conditions) -> Vec<MachineUnverified> {
     let findings = findings(build, conditions).into_iter();
     findings
@@ -62,9 +62,9 @@ pub fn doubts(build: &CudaBuild, conditions: &Conditions) -> Vec<MachineUnverifi
 
 fn incompatibility(build: &Build, conditions: &Conditions) -> Option<Incompatibility> {
     let os = conditions.target.platform.os;
-    let of_machine = CudaBuild::published(build, os.torch().nvidia)
+    let machine_fault = CudaBuild::published(build, os.torch().nvidia)
         .and_then(|published| judge(&published, conditions));
-    let of_system = || {
+    let system_fault = || {
         let (present, needed) = conditions.baseline.clone().zip(build.baseline.clone())?;
         present
             .is_below(&needed)
@@ -74,7 +74,7 @@ fn incompatibility(build: &Build, conditions: &Conditions) -> Option<Incompatibi
                 needed,
             })
     };
-    let of_compiler = || {
+    let compiler_problem = || {
         let compiler = conditions.compiler.as_ref()?;
         let demanded = demands_of(&build.libtorch);
         Some(Incompatibility::Compiler {
@@ -84,10 +84,12 @@ fn incompatibility(build: &Build, conditions: &Conditions) -> Option<Incompatibi
             standard: demanded.language? / 100 % 100,
         })
     };
-    of_machine.or_else(of_system).or_else(of_compiler)
+    machine_fault
+        .or_else(system_fault)
+        .or_else(compiler_problem)
 }
 
-/// The best of the builds that the table has for a release.
+/// Returns the best of the catalog's builds of a release.
 pub(crate) fn build_of(
     libtorch: &Version,
     flavour: Flavour,
@@ -104,7 +106,7 @@ pub(crate) fn build_of(
     )
 }
 
-/// The first of a release's builds that runs. Where none does, the error is that of the one which comes nearest.
+/// Returns the first of `builds` that runs. If none does, the error is about the build that comes closest.
 pub fn best_among(
     builds: Vec<Build>,
     libtorch: &Version,
@@ -134,13 +136,13 @@ pub fn best_among(
     ) = &mut nearest
         && conditions.gpus.len() == 1
     {
-        // This holds for each of its builds.
+        // No build of the release has kernels for this GPU, so the message names the release.
         *title = format!("libtorch {libtorch}");
     }
     Err(nearest.into())
 }
 
-/// A release of tch, with its build.
+/// Returns the newest tch that has a suitable build of libtorch, and that build.
 pub(crate) fn newest_pair(flavour: Flavour, conditions: &Conditions) -> Option<(Version, Build)> {
     catalog::choosable_releases()
         .find_map(|(tch, libtorch)| Some((tch, build_of(&libtorch, flavour, conditions).ok()?)))

@@ -8,7 +8,7 @@ use crate::catalog;
 use crate::catalog::{OsExt, WheelPlatform};
 use crate::checks::toolchain::facts::Compiler;
 
-/// What is None or empty rules out no build.
+/// The machine that a build must run on. A field that is `None` or empty rules out no build.
 #[derive(Clone, Debug)]
 pub struct Conditions {
     pub target: Target,
@@ -16,13 +16,13 @@ pub struct Conditions {
     pub driver: Option<Version>,
     /// `nvidia-smi` lists the GPUs under this very driver.
     pub driver_lists_gpus: bool,
-    /// The user has named them, so every GPU must be served.
+    /// The user named the GPUs or the driver, so the build must support every GPU.
     pub are_named: bool,
-    /// The project's table names them, where `setup` finds them by itself.
-    pub are_recorded: bool,
-    /// The release of its glibc or macOS.
+    /// The GPUs and the driver come from the project's table, so `setup` needs no flags for them.
+    pub is_machine_recorded: bool,
+    /// The machine's release of glibc or macOS.
     pub baseline: Option<Version>,
-    /// As it answers with the newest C++ standard that it takes.
+    /// The compiler, probed with the newest C++ standard that it accepts.
     pub compiler: Option<Compiler>,
 }
 
@@ -34,29 +34,29 @@ impl Conditions {
             driver: None,
             driver_lists_gpus: false,
             are_named: false,
-            are_recorded: false,
+            is_machine_recorded: false,
             baseline: None,
             compiler: None,
         }
     }
 
-    /// A program can pick among this machine's GPUs. Where no build serves them all, this keeps
-    /// the newest one that can be served.
-    pub fn narrowed(&self, is_served: impl Fn(&Self) -> bool) -> Self {
+    /// Keeps only the newest supported GPU if no build supports them all, since a program can choose among the
+    /// machine's GPUs. GPUs that the user named are never dropped.
+    pub fn narrowed(&self, is_supported: impl Fn(&Self) -> bool) -> Self {
         let mut newest_first = self.gpus.clone();
         newest_first.sort_by(|one, other| other.cmp(one));
         let with_only = |gpu: Capability| Self {
             gpus: vec![gpu],
             ..self.clone()
         };
-        match self.are_named || self.gpus.len() < 2 || is_served(self) {
+        match self.are_named || self.gpus.len() < 2 || is_supported(self) {
             true => None,
-            false => newest_first.into_iter().map(with_only).find(is_served),
+            false => newest_first.into_iter().map(with_only).find(is_supported),
         }
         .unwrap_or_else(|| self.clone())
     }
 
-    /// The kind of wheel that runs there. None where PyTorch publishes none.
+    /// Returns the wheel platform of the target, if PyTorch publishes wheels for it.
     pub fn wheel_platform(&self) -> Option<WheelPlatform> {
         let Target {
             platform,
@@ -67,26 +67,29 @@ impl Conditions {
         found.map(|&(_, wheel_platform)| wheel_platform)
     }
 
-    /// The oldest driver that runs this CUDA on these GPUs.
+    /// Returns the oldest driver that runs this CUDA on these GPUs.
     pub fn driver_for(&self, cuda: &Version) -> Option<Version> {
         let nvidia = self.target.platform.os.torch().nvidia;
-        let of_cuda = nvidia
+        let for_cuda = nvidia
             .minimum_driver(cuda)
             .or_else(|| nvidia.least_driver_for_later(cuda));
-        let of_gpus = self.gpus.iter().copied().map(catalog::first_driver_for);
-        of_gpus
-            .chain([of_cuda])
+        let for_gpus = self.gpus.iter().copied().map(catalog::first_driver_for);
+        for_gpus
+            .chain([for_cuda])
             .flatten()
             .max_by_key(Version::numbers)
     }
 
-    /// What `setup` takes to choose for the same machine.
+    /// Returns the flags that make `setup` choose for the same machine.
     pub fn flags(&self) -> Vec<String> {
         let gpus = self.gpus.iter().map(|gpu| ("--gpu", gpu.to_string()));
-        let driver = self.driver.iter().map(|own| ("--driver", own.to_string()));
+        let driver = self
+            .driver
+            .iter()
+            .map(|driver| ("--driver", driver.to_string()));
         let named = gpus
             .chain(driver)
-            .filter(|_| self.are_named && !self.are_recorded);
+            .filter(|_| self.are_named && !self.is_machine_recorded);
         named
             .flat_map(|(flag, value)| [flag.to_owned(), value])
             .collect()

@@ -42,13 +42,13 @@ pub enum Incompatibility {
         program: PathBuf,
         variable: Option<String>,
         fault: CompilerFault,
-        /// The 17 of C++17.
+        /// The C++ standard that is required, such as 17.
         standard: u32,
     },
 }
 
 impl Incompatibility {
-    /// Whether it says only that something could not be checked.
+    /// Whether this finding says only that something could not be checked.
     pub(crate) fn is_doubt(&self) -> bool {
         matches!(
             self,
@@ -56,8 +56,8 @@ impl Incompatibility {
         )
     }
 
-    /// Higher for a build that is nearer to running: first by what is at fault, and then by how
-    /// little it asks.
+    /// Ranks how close the build is to running; higher is closer. The kind of fault counts first, and then how low
+    /// the required version is.
     pub fn nearness(&self) -> (u8, Reverse<[u32; 3]>) {
         let (stage, needed) = match self {
             Self::Target(_) | Self::Unreleased(_) | Self::Unpublished { .. } => (0, [0; 3]),
@@ -74,7 +74,7 @@ impl Incompatibility {
         (stage, Reverse(needed))
     }
 
-    /// The code that `doctor` would give, and what would let this release run.
+    /// Returns the code that `doctor` would report, and the change that would let this release run.
     fn remedy(&self) -> (Code, String) {
         const FROM_SOURCE: &str =
             "build libtorch from source, name it in LIBTORCH, and run this again";
@@ -135,11 +135,11 @@ impl Problem for MachineUnverified {
     None => "no release of tch runs on the machine".to_owned(),
 })]
 pub struct NothingFits {
-    /// None where every release was tried.
+    /// The tch that cannot run, or `None` if every release was tried.
     pub tch: Option<Version>,
-    /// The project has that tch already.
+    /// The project already depends on that tch.
     pub is_pinned: bool,
-    /// The crates through which the project gets that tch, where it does not name it.
+    /// The crates that bring in that tch, if the project does not depend on it directly.
     pub pinned_by: Vec<String>,
     /// The build script of a patched or forked torch-sys, which names the libtorch.
     pub stated_in: Option<PathBuf>,

@@ -1,5 +1,5 @@
-//! Which tch, libtorch and CUDA build run on a machine. `setup` acts on the answer, and the rules
-//! put it into their fixes.
+//! Chooses the tch, libtorch and CUDA build that run on a machine. `setup` installs the choice, and the rules
+//! recommend it in their fixes.
 
 mod choice;
 mod conditions;

@@ -1,4 +1,4 @@
-//! The chooser against the rules, on seeded random machines.
+//! Compares the chooser with the rules, on seeded random machines.
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -36,8 +36,8 @@ fn compiler(gcc: u32, standard: u32, demanded: Levels) -> Compiler {
     }
 }
 
-/// Whether `doctor` would pass this build once it is installed. Its loader needs real files, so
-/// glibc is compared here.
+/// Whether `doctor` would pass this build once it is installed. The loader model needs real files, so
+/// this function compares the glibc versions itself.
 fn passes(tch: &Version, build: &Build, conditions: &Conditions, gcc: u32) -> bool {
     let mut facts = cuda_install();
     facts.settings.gpus.clone_from(&conditions.gpus);
@@ -83,7 +83,7 @@ proptest! {
             gpus: gpus.into_iter().map(Capability::from_sm).collect(),
             driver: driver.map(|(major, minor)| version(&format!("{major}.{minor}"))),
             are_named: true,
-            are_recorded: false,
+            is_machine_recorded: false,
             baseline: Some(version(glibc)),
             compiler: Some(compiler(gcc, 20, Levels::default())),
             ..Conditions::any(target)

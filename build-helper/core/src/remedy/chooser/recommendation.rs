@@ -1,4 +1,4 @@
-//! The build to offer in a fix: the one that asks the least change of the user.
+//! Chooses the build to offer in a fix.
 
 use torch_link_guard_loader::platform::Platform;
 use torch_link_guard_loader::version::Version;
@@ -11,7 +11,10 @@ use crate::checks::toolchain::facts::Answer;
 use crate::remedy::installer::Installer;
 use crate::remedy::replacement::{Replacement, Selection};
 
-/// `present` is the release that the project is written for, and `tch` its tch where that is known.
+/// Recommends the build that requires the smallest change: the same release if possible, then another release, and
+/// a newer driver only as a last resort.
+///
+/// `present` is the libtorch release that the project is written for, and `tch` is the project's tch, if known.
 pub fn recommend(
     present: Option<&Version>,
     tch: Option<&Version>,
@@ -20,32 +23,32 @@ pub fn recommend(
     mut selection: Selection,
 ) -> Option<Replacement> {
     let (mut conditions, has_tch) = (conditions.clone(), tch.is_some());
-    // A compiler that compiles nothing has a diagnostic of its own, and favours no release.
+    // A missing or broken compiler has its own diagnostic, and is no reason to prefer any release.
     conditions
         .compiler
         .take_if(|compiler| !matches!(compiler.answer, Answer::Offers(_)));
     let same_release = |conditions: &Conditions| -> Option<(Option<Version>, Build)> {
         let build = build_of(present?, flavour, conditions).ok()?;
-        let of_build = || catalog::torch_sys_for_libtorch(&build.libtorch);
-        Some((tch.cloned().or_else(of_build), build))
+        let matching_tch = || catalog::torch_sys_for_libtorch(&build.libtorch);
+        Some((tch.cloned().or_else(matching_tch), build))
     };
     let best = |conditions: &Conditions| {
         let newest = || newest_pair(flavour, conditions).map(|(tch, build)| (Some(tch), build));
         same_release(conditions).or_else(newest)
     };
-    let served = conditions.narrowed(|narrower| best(narrower).is_some());
-    let (driver, (tch, build)) = match best(&served) {
+    let supported = conditions.narrowed(|narrower| best(narrower).is_some());
+    let (driver, (tch, build)) = match best(&supported) {
         Some(pair) => (None, pair),
         None => {
             let pair = best(&Conditions {
                 driver: None,
-                ..served.clone()
+                ..supported.clone()
             })?;
-            let (needed, own) = served
+            let (needed, installed) = supported
                 .driver_for(pair.1.cuda.as_ref()?)
-                .zip(served.driver.as_ref())?;
-            // A driver that has dropped the GPU is not mended by a later one.
-            (Some(own.is_below(&needed).then_some(needed)?), pair)
+                .zip(supported.driver.as_ref())?;
+            // If the installed driver has dropped the GPU, a newer one does not help.
+            (Some(installed.is_below(&needed).then_some(needed)?), pair)
         }
     };
     let mut setup_flags = conditions.flags();
@@ -62,7 +65,7 @@ pub fn recommend(
     Some(Replacement {
         changes_tch: is_other_release && has_tch,
         unlisted: present
-            .filter(|own| catalog::is_unlisted_libtorch(own))
+            .filter(|release| catalog::is_unlisted_libtorch(release))
             .cloned(),
         is_for_here: conditions.target.platform == Platform::host(),
         build,
