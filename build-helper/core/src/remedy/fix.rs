@@ -7,10 +7,12 @@ use super::script::Script;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fix {
-    /// Shows the commands too.
+    /// The text for the user, which includes the commands.
     pub text: String,
-    /// Empty where the user has to decide something.
+    /// The shell lines that carry the fix out. There are none if the user has to decide something.
     pub commands: Vec<String>,
+    /// The text ends in words, so a comma may follow. After a command it would be pasted with it.
+    takes_comma: bool,
 }
 
 impl Fix {
@@ -20,6 +22,7 @@ impl Fix {
         let colon = if commands.is_empty() { "" } else { ":" };
         Self {
             text: format!("{purpose}{colon}{lines}"),
+            takes_comma: commands.is_empty(),
             commands,
         }
     }
@@ -32,30 +35,33 @@ impl Fix {
         Self::command(Script::HOST.unset(name))
     }
 
-    /// One that explains itself.
+    /// Makes a fix from one command that needs no explanation.
     pub fn command(line: String) -> Self {
         Self {
             text: line.clone(),
             commands: vec![line],
+            takes_comma: false,
         }
     }
 
-    /// Another way, which the commands do not take.
+    /// Shows a command after `words`, but leaves it out of `commands`, because the user must decide first.
+    pub(crate) fn suggest(words: impl Display, line: &str) -> Self {
+        Self {
+            text: format!("{words}\n  {line}"),
+            commands: Vec::new(),
+            takes_comma: false,
+        }
+    }
+
+    /// Adds an alternative to the text. The commands stay those of the first way.
     pub fn or(mut self, other: impl Display) -> Self {
-        let ends_in_code = self
-            .text
-            .lines()
-            .last()
-            .is_some_and(|line| line.starts_with("  "));
-        let comma = if self.commands.is_empty() && !ends_in_code {
-            ","
-        } else {
-            ""
-        };
+        let comma = if self.takes_comma { "," } else { "" };
         self.text = format!("{}{comma}\nor {other}", self.text);
+        self.takes_comma = self.commands.is_empty();
         self
     }
 
+    /// Adds an alternative, if there is one.
     pub fn or_any(self, other: Option<impl Display>) -> Self {
         other.into_iter().fold(self, Self::or)
     }

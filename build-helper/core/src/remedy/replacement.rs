@@ -1,4 +1,4 @@
-//! The commands that put another libtorch in the place of the chosen one.
+//! The commands that replace the libtorch in use by another.
 
 use std::fmt::Display;
 
@@ -15,41 +15,44 @@ const SCRIPT: Script = Script::HOST;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InPlace {
     pub installer: Installer,
-    /// With its label.
+    /// The wheel's version, including a label such as `+cpu`.
     pub version: String,
 }
 
-/// How the present libtorch was chosen.
+/// How the libtorch in use was selected, which decides how to replace it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
-    /// None where a new one goes into a folder of its own.
+    /// The wheel to replace in place. Without one, the new libtorch goes into a folder of its own.
     pub wheel: Option<InPlace>,
-    /// The variables that would win over `LIBTORCH`.
+    /// The variables that would override `LIBTORCH`.
     pub overriding: Vec<&'static str>,
     /// The value of `LIBTORCH_CXX11_ABI`.
     pub cxx11_abi: Option<bool>,
     /// `LIBTORCH` is the link that `setup` makes, so only `setup` should change it.
-    pub is_by_setup: bool,
-    /// A file loads it, which has to be built again.
-    pub is_of_file: bool,
+    pub is_managed_by_setup: bool,
+    /// The libtorch was found through a linked file, which has to be built again.
+    pub needs_rebuild: bool,
+    /// There is a project that uses tch, so `setup` can install the new libtorch for it.
+    pub project_has_tch: bool,
 }
 
-/// Another libtorch that runs on the machine in question, and comes as a wheel.
+/// A published wheel of libtorch that runs on the target machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replacement {
     pub build: Build,
     pub tch: Option<Version>,
     pub changes_tch: bool,
-    /// The project's own release, where it came after the tables. Only the index knows its builds.
+    /// The release that the project needs, if it is newer than the catalog. Only the package index lists its builds.
     pub unlisted: Option<Version>,
     /// The machine needs this driver first.
     pub driver: Option<Version>,
+    /// The target is the host's platform, so that commands run here can install the build.
     pub is_for_here: bool,
     pub selection: Selection,
     pub setup_flags: Vec<String>,
 }
 
-/// Such as `tch 0.27`.
+/// Names a tch series, such as `tch 0.27`.
 pub fn tch_name(tch: &Version) -> String {
     let (major, minor) = tch.series();
     format!("tch {major}.{minor}")
@@ -59,13 +62,17 @@ fn setup_line<'a>(flags: impl IntoIterator<Item = &'a str>) -> String {
     SCRIPT.line(["torch-link-guard", "setup"].into_iter().chain(flags))
 }
 
-pub(crate) fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
+fn setup_without_asking(flags: &[String]) -> String {
     let flags = flags.iter().map(String::as_str);
-    Fix::run(purpose, [setup_line(["--yes"].into_iter().chain(flags))])
+    setup_line(["--yes"].into_iter().chain(flags))
+}
+
+pub(crate) fn run_setup(purpose: impl Display, flags: &[String]) -> Fix {
+    Fix::run(purpose, [setup_without_asking(flags)])
 }
 
 impl Replacement {
-    /// It has commands where only the libtorch has to change.
+    /// Returns the fix. It has commands only if nothing but libtorch has to change.
     pub fn fix(&self) -> Fix {
         let tch = self
             .tch
@@ -79,28 +86,42 @@ impl Replacement {
         let purpose = format!("{driver}use {}{tch}", self.build);
         let setup = setup_line(self.setup_flags.iter().map(String::as_str));
         match self {
-            _ if self.selection.is_of_file => {
+            _ if self.selection.needs_rebuild => {
                 format!("{purpose}, and build the program again").into()
             }
             _ if !self.is_for_here => format!("{purpose}, and name it in LIBTORCH").into(),
             Self {
                 unlisted: Some(release),
                 ..
-            } => format!("have a fitting build of libtorch {release} looked up and installed:\n  {setup}").into(),
+            } => Fix::suggest(
+                format!("let setup find and install a suitable build of libtorch {release}:"),
+                &setup,
+            ),
             Self {
                 changes_tch: true, ..
-            } => format!("{purpose}: change the project's tch, and any crate or patch that pins it, and then run\n  {setup}").into(),
+            } => Fix::suggest(
+                format!(
+                    "{purpose}: change the project's tch, and any crate or patch that pins it, and then run"
+                ),
+                &setup,
+            ),
             Self {
                 driver: Some(_), ..
             } => format!("{purpose}, which `torch-link-guard setup` installs").into(),
-            _ if self.selection.is_by_setup => run_setup(purpose, &self.setup_flags),
-            _ => Fix::run(purpose, self.commands()).or(format!(
-                "have it chosen and installed for the project: {setup}"
-            )),
+            _ if self.selection.is_managed_by_setup => run_setup(purpose, &self.setup_flags),
+            _ if self.selection.project_has_tch && self.selection.wheel.is_none() => {
+                let setup = setup_without_asking(&self.setup_flags);
+                Fix::run(purpose, self.unset_overriding().chain([setup])).or(format!(
+                    "install torch=={} yourself, and set LIBTORCH to its torch folder",
+                    self.build.wheel_version()
+                ))
+            }
+            _ => Fix::run(purpose, self.commands())
+                .or(format!("let setup install it for a Cargo project: {setup}")),
         }
     }
 
-    /// For a `setup` that was told another build, or took one that does not run.
+    /// Returns a fix that names this build to `setup`, after `setup` was given or chose a build that does not run.
     pub fn by_name(&self) -> Fix {
         let version = format!("{}+{}", self.build.libtorch, self.build.variant());
         let flags = [&self.setup_flags[..], &["--torch".to_owned(), version]].concat();
@@ -111,20 +132,22 @@ impl Replacement {
         let (selection, version) = (&self.selection, self.build.wheel_version());
         let mut commands = match &selection.wheel {
             Some(old) => {
-                // To `==2.15.0`, an installed 2.15.0+cpu is good enough.
-                let is_installed = old.version.starts_with(&format!("{version}+"));
-                let requirement =
-                    format!("torch{}{version}", if is_installed { "===" } else { "==" });
+                // pip counts an installed 2.15.0+cpu as satisfying `==2.15.0`, but not `===2.15.0`.
+                let only_label_differs = old.version.starts_with(&format!("{version}+"));
+                let requirement = format!(
+                    "torch{}{version}",
+                    if only_label_differs { "===" } else { "==" }
+                );
                 old.installer.install(&[], &[requirement])
             }
             None => self.download(),
         };
         let asks_python =
             selection.wheel.is_some() && selection.overriding.contains(&"LIBTORCH_USE_PYTORCH");
-        let is_unset =
-            |&is_new: &bool| !asks_python && selection.cxx11_abi.unwrap_or(true) != is_new;
-        if let Some(is_new) = self.build.has_new_abi().filter(is_unset) {
-            commands.push(SCRIPT.set("LIBTORCH_CXX11_ABI", u8::from(is_new).to_string()));
+        let needs_setting =
+            |&is_new_abi: &bool| !asks_python && selection.cxx11_abi.unwrap_or(true) != is_new_abi;
+        if let Some(is_new_abi) = self.build.has_new_abi().filter(needs_setting) {
+            commands.push(SCRIPT.set("LIBTORCH_CXX11_ABI", u8::from(is_new_abi).to_string()));
         }
         commands
     }
@@ -132,7 +155,7 @@ impl Replacement {
     fn download(&self) -> Vec<String> {
         let version = self.build.wheel_version();
         let (folder, requirement) = (format!("libtorch-{version}"), format!("torch=={version}"));
-        // No Python will import it, and the installed one may be too new or too old for the wheel.
+        // No Python will import this torch, and the installed Python may be too new or too old for the wheel.
         let start = [
             python(),
             "-m",
@@ -146,22 +169,22 @@ impl Replacement {
             "{} --target \"$HOME/{folder}\"",
             SCRIPT.line(start.into_iter().chain(with_index(&[requirement])))
         );
-        let unset = self
-            .selection
-            .overriding
-            .iter()
-            .map(|name| SCRIPT.unset(name));
         [
             download,
             SCRIPT.set_below_home("LIBTORCH", &format!("{folder}/torch")),
         ]
         .into_iter()
-        .chain(unset)
+        .chain(self.unset_overriding())
         .collect()
+    }
+
+    fn unset_overriding(&self) -> impl Iterator<Item = String> {
+        let names = self.selection.overriding.iter();
+        names.map(|name| SCRIPT.unset(name))
     }
 }
 
-/// Without a replacement, only the words.
+/// Returns the replacement's fix, or `words` if there is no replacement.
 pub fn replace(words: impl Into<Fix>, replacement: Option<&Replacement>) -> Fix {
     replacement.map_or_else(|| words.into(), Replacement::fix)
 }
@@ -171,28 +194,45 @@ mod tests {
     use super::*;
     use crate::catalog::{WheelPlatform, builds};
 
-    #[test]
-    fn a_cpu_wheel_of_the_same_release_does_not_pass_for_the_new_one() {
-        let old = InPlace {
-            installer: Installer::Pip("/python".into()),
-            version: "2.15.0+cpu".to_owned(),
-        };
-        let new = Replacement {
+    fn replacement(selection: Selection) -> Replacement {
+        Replacement {
             build: builds(&Version::new(2, 15, 0), WheelPlatform::LinuxX86).remove(0),
             tch: None,
             changes_tch: false,
             unlisted: None,
             driver: None,
             is_for_here: true,
-            selection: Selection {
-                wheel: Some(old),
-                ..Selection::default()
-            },
+            selection,
             setup_flags: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_cpu_wheel_of_the_same_release_does_not_pass_for_the_new_one() {
+        let old = InPlace {
+            installer: Installer::Pip("/python".into()),
+            version: "2.15.0+cpu".to_owned(),
         };
+        let new = replacement(Selection {
+            wheel: Some(old),
+            ..Selection::default()
+        });
         assert_eq!(
             new.fix().commands,
             ["/python -m pip install torch===2.15.0"]
+        );
+    }
+
+    #[test]
+    fn a_project_gets_its_download_from_setup() {
+        let new = replacement(Selection {
+            project_has_tch: true,
+            overriding: vec!["LIBTORCH_LIB"],
+            ..Selection::default()
+        });
+        assert_eq!(
+            new.fix().commands,
+            ["unset LIBTORCH_LIB", "torch-link-guard setup --yes"]
         );
     }
 }

@@ -1,8 +1,10 @@
-//! Command lines for the user's shell, in which every path stays text.
+//! Writes command lines for the user's shell, quoted so that the shell interprets nothing in a path.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
 use std::path::Path;
+
+use torch_link_guard_loader::platform::Os;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Script {
@@ -17,18 +19,21 @@ impl Script {
         Self::Sh
     };
 
-    /// One word, whatever it holds.
+    /// Quotes any text, if necessary, so that the shell reads it as one word.
     pub fn quote(self, word: impl AsRef<OsStr>) -> String {
-        let bytes = word.as_ref().as_encoded_bytes();
+        match self.needs_quotes(word.as_ref()) {
+            true => self.in_quotes(word.as_ref()),
+            false => word.as_ref().to_string_lossy().into_owned(),
+        }
+    }
+
+    fn needs_quotes(self, word: &OsStr) -> bool {
         let harmless: &[u8] = match self {
             Self::Sh => b"/._-+:=,",
             Self::PowerShell => b"_-",
         };
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || harmless.contains(byte);
-        if !bytes.is_empty() && bytes.iter().all(is_plain) {
-            return String::from_utf8_lossy(bytes).into_owned();
-        }
-        self.in_quotes(word.as_ref())
+        word.is_empty() || !word.as_encoded_bytes().iter().all(is_plain)
     }
 
     fn in_quotes(self, word: &OsStr) -> String {
@@ -50,12 +55,16 @@ impl Script {
         text + "'"
     }
 
-    /// A program with its arguments.
+    /// Writes a line that runs a program with its arguments.
     pub fn line<W: AsRef<OsStr>>(self, words: impl IntoIterator<Item = W>) -> String {
-        let words: Vec<String> = words.into_iter().map(|word| self.quote(word)).collect();
-        let line = words.join(" ");
+        let mut words = words.into_iter().peekable();
+        let program_is_quoted = words
+            .peek()
+            .is_some_and(|program| self.needs_quotes(program.as_ref()));
+        let line = Vec::from_iter(words.map(|word| self.quote(word))).join(" ");
         match self {
-            Self::PowerShell if line.starts_with('\'') => format!("& {line}"),
+            // Without the call operator, PowerShell takes a quoted program for a string.
+            Self::PowerShell if program_is_quoted => format!("& {line}"),
             _ => line,
         }
     }
@@ -67,7 +76,7 @@ impl Script {
         }
     }
 
-    /// The same for a path below the home folder. `relative` holds only plain characters.
+    /// Sets a variable to a path below the home folder. `relative` must need no quoting.
     pub(crate) fn set_below_home(self, name: &str, relative: &str) -> String {
         match self {
             Self::Sh => format!("export {name}=\"$HOME/{relative}\""),
@@ -94,14 +103,15 @@ impl Script {
         }
     }
 
-    /// Adds no empty entry, which would stand for the current folder. None if the list would split a path.
+    /// Appends to a search path variable. It adds no empty entry, which would mean the current folder. Returns `None`
+    /// if an entry contains a separator.
     pub fn append<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> Option<String> {
         let separators: &[u8] = match self {
             Self::PowerShell => b";",
             Self::Sh if name == "LD_PRELOAD" => b": ",
             Self::Sh => b":;",
         };
-        let is_whole = |entry: &W| {
+        let has_no_separator = |entry: &W| {
             !entry
                 .as_ref()
                 .as_encoded_bytes()
@@ -109,7 +119,7 @@ impl Script {
                 .any(|byte| separators.contains(byte))
         };
         let list = self.joined(entries);
-        entries.iter().all(is_whole).then(|| match self {
+        entries.iter().all(has_no_separator).then(|| match self {
             Self::Sh => format!(
                 "export {name}=\"${{{name}:+${name}:}}\"{}",
                 self.quote(list)
@@ -118,8 +128,8 @@ impl Script {
         })
     }
 
-    /// One line that stops at the first failure, even when it is pasted.
-    pub(crate) fn in_turn(self, lines: &[String]) -> String {
+    /// Joins commands into one line that stops at the first failure, even when it is pasted.
+    pub(crate) fn sequence(self, lines: &[String]) -> String {
         match self {
             Self::Sh => lines.join(" && "),
             Self::PowerShell => {
@@ -149,6 +159,39 @@ impl Script {
         match self {
             Self::Sh => format!("rm -r {}", self.quote(folder)),
             Self::PowerShell => format!("Remove-Item -Recurse -LiteralPath {}", self.quote(folder)),
+        }
+    }
+
+    /// Removes the folders directly inside `parent` whose names match a pattern with `*`. None need match.
+    pub(crate) fn remove_matching_folders(self, parent: &Path, pattern: &str) -> String {
+        let (parent, pattern) = (self.quote(parent), self.quote(pattern));
+        match self {
+            Self::Sh => {
+                format!("find -H {parent} -maxdepth 1 -iname {pattern} -exec rm -r {{}} +")
+            }
+            Self::PowerShell => format!(
+                "Get-ChildItem -LiteralPath {parent} -Filter {pattern} | Remove-Item -Recurse"
+            ),
+        }
+    }
+
+    /// Copies everything inside `from` into `to`, and merges the folders that both have.
+    pub(crate) fn copy_contents(self, from: &Path, to: &Path) -> String {
+        let to = self.quote(to);
+        match self {
+            Self::Sh => {
+                // Writing into an existing file would damage running programs and hard-linked caches.
+                // The `cp` of macOS lacks the flag that prevents it.
+                let flag = match Os::HOST {
+                    Os::Linux => "--remove-destination",
+                    _ => "-f",
+                };
+                format!("cp -R {flag} {} {to}", self.quote(from.join(".")))
+            }
+            Self::PowerShell => format!(
+                "Get-ChildItem -LiteralPath {} | Copy-Item -Destination {to} -Recurse -Force",
+                self.quote(from)
+            ),
         }
     }
 
