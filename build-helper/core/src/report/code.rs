@@ -9,7 +9,6 @@ macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $word:literal,)*) => {
         /// The kind of a problem. Its word, such as `library-not-found`, is stable.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-        #[non_exhaustive]
         pub enum Code { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
 
         impl Code {
@@ -24,7 +23,10 @@ macro_rules! codes {
     };
 }
 
-codes! {
+/// Passes the list of all codes to the macro `$define`. The guard crate defines its public `Code` from this list too.
+#[macro_export]
+#[rustfmt::skip]
+macro_rules! with_all_codes { ($define:ident) => { $define! {
     /// No libtorch is where the settings point.
     LibtorchNotFound = "libtorch-not-found",
     /// libtorch lacks the GPU backend that was asked for.
@@ -139,7 +141,9 @@ codes! {
     MachineUnverified = "machine-unverified",
     /// The guard cannot write its own files.
     CannotWrite = "cannot-write",
-}
+}}}
+
+with_all_codes!(codes);
 
 impl Code {
     /// The wider code that allows this one too.

@@ -9,7 +9,6 @@ use crate::report::text::with_nearest;
 
 /// Which GPU backend must end up in the binary.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum BackendChoice {
     /// CUDA, ROCm or XPU. A CPU-only libtorch is an error, except on macOS.
     #[default]
@@ -28,7 +27,6 @@ pub enum BackendChoice {
 
 /// Where the binary looks for libtorch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Rpath {
     /// Where it is now. On Windows, the DLLs are staged beside the executables.
     #[default]
@@ -41,7 +39,6 @@ pub enum Rpath {
 
 /// What a failed check does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Verify {
     /// Fails the build.
     #[default]
@@ -57,7 +54,6 @@ pub enum Verify {
 /// What really runs, in a child process, once the files have passed their checks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Trial {
     /// Nothing runs.
     Off,
