@@ -2,15 +2,14 @@
 
 use std::path::PathBuf;
 
-use torch_link_guard_core::report::code::Code;
 use torch_link_guard_core::request::Mode;
-use torch_link_guard_core::settings::choices::{BackendChoice as Backend, Rpath, Trial, Verify};
 use torch_link_guard_core::settings::messages::InvalidValue;
 use torch_link_guard_core::settings::origin::Origin;
-use torch_link_guard_core::settings::{self, Setting, Settings};
+use torch_link_guard_core::settings::{self, Setting, Settings, choices};
 use torch_link_guard_loader::environment::Environment;
 
-use crate::error::Error;
+use crate::enums::{Backend, Code, Rpath, Trial, Verify};
+use crate::error::{Error, Failure};
 use crate::libtorch::Libtorch;
 use crate::run::{self, IfUnset};
 
@@ -34,14 +33,14 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// The defaults, as in [`link`](crate::link::plan).
+    /// The defaults, as in [`link`](crate::link()).
     pub fn new() -> Self {
         Self::default()
     }
 
     /// The backend to keep and require. `TORCH_LINK_GUARD_BACKEND`.
     pub fn backend(mut self, backend: Backend) -> Self {
-        self.settings.backend = backend;
+        self.settings.backend = backend.into_core();
         self.named(&settings::BACKEND)
     }
 
@@ -69,25 +68,25 @@ impl Guard {
 
     /// Where the binary looks for libtorch. `TORCH_LINK_GUARD_RPATH`.
     pub fn rpath(mut self, rpath: Rpath) -> Self {
-        self.settings.rpath = rpath;
+        self.settings.rpath = rpath.into_core();
         self.named(&settings::RPATH)
     }
 
     /// What a failed check does. `TORCH_LINK_GUARD_VERIFY`.
     pub fn verification(mut self, verify: Verify) -> Self {
-        self.settings.verify = verify;
+        self.settings.verify = verify.into_core();
         self.named(&settings::VERIFY)
     }
 
     /// What really runs once the files have passed their checks. `TORCH_LINK_GUARD_TRIAL`.
     pub fn trial(mut self, level: Trial) -> Self {
-        self.settings.trial = level;
+        self.settings.trial = level.into_core();
         self.named(&settings::TRIAL)
     }
 
     /// Silences one kind of problem. `TORCH_LINK_GUARD_ALLOW`.
     pub fn allow(mut self, code: Code) -> Self {
-        self.settings.allow.push(code);
+        self.settings.allow.push(code.into_core());
         self.named(&settings::ALLOW)
     }
 
@@ -115,7 +114,7 @@ impl Guard {
         self.named(&settings::MSVC_HOOK)
     }
 
-    /// Like [`link`](crate::link::plan), and returns what was found. None under `DOCS_RS`, where tch is
+    /// Like [`link`](crate::link()), and returns what was found. None under `DOCS_RS`, where tch is
     /// switched off, and where no libtorch is set: that is an error only for a link that needs one.
     pub fn link(self) -> Option<Libtorch> {
         self.run_or_exit(Mode::Link)
@@ -135,21 +134,24 @@ impl Guard {
     /// error the link is unchanged, and the guard may be called again with other options.
     pub fn try_link(self) -> Result<Option<Libtorch>, Error> {
         self.run(Mode::Link, IfUnset::Fail)
+            .map_err(Failure::into_error)
     }
 
     /// [`link_for_dependents`](Self::link_for_dependents) in the manner of [`try_link`](Self::try_link).
     pub fn try_link_for_dependents(self) -> Result<Option<Libtorch>, Error> {
         self.run(Mode::Dependents, IfUnset::Fail)
+            .map_err(Failure::into_error)
     }
 
     /// [`verify`](Self::verify) in the manner of [`try_link`](Self::try_link).
     pub fn try_verify(self) -> Result<Option<Libtorch>, Error> {
         self.run(Mode::Verify, IfUnset::Fail)
+            .map_err(Failure::into_error)
     }
 
     fn run_or_exit(self, mode: Mode) -> Option<Libtorch> {
         self.run(mode, IfUnset::Warn)
-            .unwrap_or_else(|error| error.exit())
+            .unwrap_or_else(|failure| failure.exit())
     }
 
     fn parse_later(
@@ -169,8 +171,8 @@ impl Guard {
         self
     }
 
-    fn run(mut self, mode: Mode, if_unset: IfUnset) -> Result<Option<Libtorch>, Error> {
-        if let Rpath::Origin(folder) = &self.settings.rpath {
+    fn run(mut self, mode: Mode, if_unset: IfUnset) -> Result<Option<Libtorch>, Failure> {
+        if let choices::Rpath::Origin(folder) = &self.settings.rpath {
             let text = format!("origin:{folder}");
             self = self.parse_later(&settings::RPATH, "the rpath", text);
         }

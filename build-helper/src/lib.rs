@@ -6,7 +6,7 @@
 //! torch_link_guard::link();
 //! ```
 //!
-//! [`link`] finds the libtorch that torch-sys uses, with its CUDA and cuDNN. It keeps the backend
+//! [`link()`] finds the libtorch that torch-sys uses, with its CUDA and cuDNN. It keeps the backend
 //! linked, sets the rpath, and checks every executable and shared library of the package right
 //! after it is linked. [`verify`] does only the last step, for those with link flags of their own.
 //! A library crate calls [`link_for_dependents`] instead, and its users then need no call.
@@ -33,6 +33,7 @@
 #![warn(missing_docs)]
 
 mod cargo;
+mod enums;
 mod error;
 mod guard;
 mod hook;
@@ -45,13 +46,10 @@ mod startup;
 mod trial;
 mod warnings;
 
-pub use error::Error;
+pub use enums::{Backend, Code, Rpath, Trial, Verify};
+pub use error::{Error, Problem};
 pub use guard::Guard;
 pub use libtorch::{Library, Libtorch};
-pub use torch_link_guard_core::report::code::Code;
-pub use torch_link_guard_core::settings::choices::{
-    BackendChoice as Backend, Rpath, Trial, Verify,
-};
 
 /// Locates libtorch, keeps its GPU backend linked, sets the rpath, and verifies every linked file.
 ///

@@ -10,10 +10,10 @@ use torch_link_guard_loader::platform::Os;
 use torch_link_guard_model::{Content, Depth, Model};
 
 use crate::cargo::build::Build;
-use crate::error::Error;
+use crate::error::Failure;
 use crate::hook::linker::Linker;
 
-pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request, Error> {
+pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request, Failure> {
     for path in &settings.models {
         directive_text(path)?;
     }
@@ -35,7 +35,7 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
 }
 
 /// Verifies the checksums of a model's weights, unless an earlier run of this script found that very file sound.
-fn read_models(build: &Build, settings: &Settings) -> Result<Vec<Model>, Error> {
+fn read_models(build: &Build, settings: &Settings) -> Result<Vec<Model>, Failure> {
     let record = build.out_dir.join("torch-link-guard-sound-models");
     let line = |path: &Path, stamp: &Option<String>| format!("{path:?} {stamp:?}\n");
     let sound = files::read_text(&record).unwrap_or_default();

@@ -20,7 +20,7 @@ use crate::cargo::directive::Directive;
 use crate::cargo::tch_usage::Usage;
 use crate::cargo::workspace::Workspace;
 use crate::cargo::{directive, tch_usage, watch};
-use crate::error::Error;
+use crate::error::Failure;
 use crate::hook::linker::Linker;
 use crate::hook::verification;
 use crate::libtorch::Libtorch;
@@ -43,7 +43,7 @@ pub fn run(
     builder: Settings,
     mode: Mode,
     if_unset: IfUnset,
-) -> Result<Option<Libtorch>, Error> {
+) -> Result<Option<Libtorch>, Failure> {
     if HAS_RUN.load(Ordering::Relaxed) {
         return Err(CalledTwice.into());
     }
@@ -63,7 +63,7 @@ pub fn run(
 }
 
 /// The only directive of a call that does nothing lets the start-up check compile.
-fn stand_aside(environment: &Environment) -> Result<Vec<Directive>, Error> {
+fn stand_aside(environment: &Environment) -> Result<Vec<Directive>, Failure> {
     let out_dir = environment.get_untracked("OUT_DIR").map(Path::new);
     let startup = out_dir.map(|folder| startup::generate(folder, None, BackendChoice::Cpu));
     Ok(Vec::from_iter(startup.transpose()?))
@@ -74,7 +74,7 @@ fn unless_tch_is_off(
     builder: &Settings,
     mode: Mode,
     if_unset: IfUnset,
-) -> Result<(Option<Libtorch>, Vec<Directive>), Error> {
+) -> Result<(Option<Libtorch>, Vec<Directive>), Failure> {
     let workspace = Workspace::find(environment);
     let usage = tch_usage::of(environment, workspace.as_ref());
     let build = Build::new(environment, workspace);
@@ -111,7 +111,7 @@ fn guard(
     builder: &Settings,
     mode: Mode,
     if_unset: IfUnset,
-) -> Result<(Option<Libtorch>, Vec<Directive>), Error> {
+) -> Result<(Option<Libtorch>, Vec<Directive>), Failure> {
     let (mut settings, ignored) = settings::gather(build, builder, mode)?;
     let is_missing =
         |path: &mut PathBuf| if_unset == IfUnset::Warn && matches!(path.try_exists(), Ok(false));
@@ -172,7 +172,7 @@ fn guard(
         }
         _ => {
             let shown = messages.show(report.diagnostics.clone());
-            return Err(shown.err().unwrap_or(Error(report.diagnostics)));
+            return Err(shown.err().unwrap_or(Failure(report.diagnostics)));
         }
     }
     if report.problems.has_any_in(Scope::Shell) {
@@ -213,7 +213,7 @@ fn with_install(
     mode: Mode,
     plan: Plan,
     messages: &mut Messages,
-) -> Result<Vec<Directive>, Error> {
+) -> Result<Vec<Directive>, Failure> {
     let settings = &report.facts.settings;
     let mut link = (mode != Mode::Verify)
         .then(|| plan::link(build, linker, settings, install, mode, messages))

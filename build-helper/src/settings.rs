@@ -12,14 +12,14 @@ use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Settings, is_package_name};
 
 use crate::cargo::build::Build;
-use crate::error::Error;
+use crate::error::Failure;
 
 /// Returns the settings with absolute paths, and the paths that a dependency does without.
 pub fn gather(
     build: &Build,
     builder: &Settings,
     mode: Mode,
-) -> Result<(Settings, Vec<PathIgnored>), Error> {
+) -> Result<(Settings, Vec<PathIgnored>), Failure> {
     let (package, root) = (
         &build.manifest_dir,
         Manifest::workspace_root(&build.manifest_dir),

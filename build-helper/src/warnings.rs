@@ -5,7 +5,7 @@ use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity, has_errors
 use torch_link_guard_core::report::policy;
 use torch_link_guard_core::report::problem::{Problem, Problems, Scope};
 
-use crate::error::Error;
+use crate::error::Failure;
 
 pub struct Messages<'a> {
     facts: &'a Facts,
@@ -21,7 +21,7 @@ impl<'a> Messages<'a> {
     }
 
     /// For problems that the guard meets in its own work.
-    pub fn report(&mut self, met: impl IntoIterator<Item = impl Problem>) -> Result<(), Error> {
+    pub fn report(&mut self, met: impl IntoIterator<Item = impl Problem>) -> Result<(), Failure> {
         let mut problems = Problems::default();
         problems.add(Scope::Build, met);
         self.show(policy::apply(
@@ -31,7 +31,7 @@ impl<'a> Messages<'a> {
         ))
     }
 
-    pub fn show(&mut self, diagnostics: Vec<Diagnostic>) -> Result<(), Error> {
+    pub fn show(&mut self, diagnostics: Vec<Diagnostic>) -> Result<(), Failure> {
         for diagnostic in diagnostics {
             let is_new = self
                 .shown
@@ -45,6 +45,6 @@ impl<'a> Messages<'a> {
             return Ok(());
         }
         self.shown.sort_by_key(|diagnostic| diagnostic.severity);
-        Err(Error(self.shown.clone()))
+        Err(Failure(self.shown.clone()))
     }
 }

@@ -16,7 +16,7 @@ use torch_link_guard_loader::platform::{Os, Target};
 
 use super::directive::text;
 use super::workspace::Workspace;
-use crate::error::Error;
+use crate::error::Failure;
 use crate::link::target_os;
 use crate::link::target_os::TargetSystem;
 
@@ -39,8 +39,11 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub fn new(environment: &'a Environment, workspace: Option<Workspace>) -> Result<Self, Error> {
-        let variable = |variable: &'static str| -> Result<String, Error> {
+    pub fn new(
+        environment: &'a Environment,
+        workspace: Option<Workspace>,
+    ) -> Result<Self, Failure> {
+        let variable = |variable: &'static str| -> Result<String, Failure> {
             let value = environment
                 .get_untracked(variable)
                 .ok_or(NotRunByCargo { variable })?;

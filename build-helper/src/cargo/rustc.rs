@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::build::{Build, write_file};
 use super::directive::Directive;
-use crate::error::Error;
+use crate::error::Failure;
 use crate::link::target_os::declarations;
 
 /// The outcome of linking an almost empty program in the way that the package will be linked.
@@ -17,7 +17,7 @@ pub struct Probe {
 }
 
 /// A compiler command that turns `source` into `output`.
-pub fn command(build: &Build, source: &str, output: &Path) -> Result<Command, Error> {
+pub fn command(build: &Build, source: &str, output: &Path) -> Result<Command, Failure> {
     let file = output.with_extension("rs");
     write_file(&file, source.as_bytes())?;
     let _ = std::fs::remove_file(output);
@@ -66,7 +66,11 @@ pub fn finish(rustc: &mut Command) -> (String, Result<(), String>) {
 }
 
 /// Links a program that refers to `symbols`, with the user's linker and flags.
-pub fn probe(build: &Build, symbols: &[String], directives: &[Directive]) -> Result<Probe, Error> {
+pub fn probe(
+    build: &Build,
+    symbols: &[String],
+    directives: &[Directive],
+) -> Result<Probe, Failure> {
     let uses: String = (0..symbols.len())
         .map(|index| format!("std::hint::black_box(symbol_{index} as unsafe extern \"C\" fn());"))
         .collect();

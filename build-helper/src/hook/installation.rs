@@ -13,7 +13,7 @@ use super::linker_family::Family;
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
 use crate::cargo::{rustc, watch};
-use crate::error::Error;
+use crate::error::Failure;
 
 /// This crate's own build script. It is embedded because a path to it would break when the
 /// target folder moves.
@@ -27,7 +27,7 @@ pub struct Hook {
 
 impl Hook {
     /// None if no route works.
-    pub fn arm(build: &Build, linker: &Linker) -> Result<Option<Self>, Error> {
+    pub fn arm(build: &Build, linker: &Linker) -> Result<Option<Self>, Failure> {
         let folder = &build.hook_folder();
         let may_change = linker.name == "cc" && cfg!(target_os = "linux");
         let routes: &[Route] = match linker.family {
@@ -73,7 +73,7 @@ impl Hook {
 
     /// `cc` can turn from gcc into clang, or back, and Cargo would not notice. gcc refuses clang's
     /// argument, so it gets its own, and this variable has clang edit that one argument.
-    fn stand_by_for_clang(&mut self, build: &Build, program: &Path) -> Result<(), Error> {
+    fn stand_by_for_clang(&mut self, build: &Build, program: &Path) -> Result<(), Failure> {
         const VARIABLE: &str = "CCC_OVERRIDE_OPTIONS";
         let path = self.folder.join(STAND_BY);
         let _ = std::fs::remove_file(&path);
@@ -121,7 +121,7 @@ impl Hook {
         linker: &Linker,
         folder: &Path,
         route: Route,
-    ) -> Result<Option<(String, Self)>, Error> {
+    ) -> Result<Option<(String, Self)>, Failure> {
         let folder_text = text(folder)?;
         let mut relay = Relay {
             route,
@@ -209,7 +209,7 @@ fn install(build: &Build, program: &Path) -> Result<(), CannotWrite> {
 ///
 /// `cargo run` hands the exported list to the program. If that starts Cargo again, the two values would take turns
 /// for ever, each causing a rebuild. So a variable that comes back is no longer watched.
-fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, Error> {
+fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, Failure> {
     let list = text(
         build
             .environment
@@ -226,7 +226,7 @@ fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, E
     Ok(Vec::from_iter(entries).join(&separator.to_string()))
 }
 
-fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Error> {
+fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Failure> {
     let (separator, folder) = (if cfg!(windows) { ';' } else { ':' }, text(folder)?);
     let rest = inherited(build, "PATH", separator)?;
     // The search folder marks our links, since `cargo run` passes this PATH on to the program.

@@ -11,7 +11,7 @@ use super::linker_family::Family;
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
 use crate::cargo::rustc;
-use crate::error::Error;
+use crate::error::Failure;
 
 pub struct Linker {
     /// As rustc names it, with or without a folder.
@@ -30,7 +30,7 @@ pub struct Linker {
 
 impl Linker {
     /// Asks rustc, which alone knows its defaults and how flags and configuration combine.
-    pub fn detect(build: &Build, lib_dir: Option<&Path>) -> Result<Self, Error> {
+    pub fn detect(build: &Build, lib_dir: Option<&Path>) -> Result<Self, Failure> {
         let folder = lib_dir.map(text).transpose()?;
         let libtorch_search =
             Vec::from_iter(folder.map(|folder| Directive::LinkSearch(folder.to_owned())));

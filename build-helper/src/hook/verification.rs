@@ -23,7 +23,7 @@ use super::linker::Linker;
 use crate::cargo::build::Build;
 use crate::cargo::directive::Directive;
 use crate::cargo::rustc;
-use crate::error::Error;
+use crate::error::Failure;
 use crate::link::plan::Link;
 use crate::link::staging;
 use crate::warnings::Messages;
@@ -103,7 +103,7 @@ pub fn without_libtorch(
     linker: &Linker,
     settings: &Settings,
     diagnostics: &[Diagnostic],
-) -> Result<Vec<Directive>, Error> {
+) -> Result<Vec<Directive>, Failure> {
     let is_wanted = !build.system().hook_is_optional() || settings.msvc_hook;
     let Some(hook) = is_wanted
         .then(|| Hook::arm(build, linker))
@@ -136,7 +136,7 @@ pub fn arrange(
     mode: Mode,
     link: Option<&Link>,
     messages: &mut Messages,
-) -> Result<Vec<Directive>, Error> {
+) -> Result<Vec<Directive>, Failure> {
     let is_strict = plan.settings.verify == Verify::Strict;
     let cause = if mode == Mode::Dependents {
         NoHook::InDependents

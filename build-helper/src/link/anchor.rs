@@ -6,7 +6,7 @@ use torch_link_guard_core::hook::messages::AnchorFailed;
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
 use crate::cargo::rustc;
-use crate::error::Error;
+use crate::error::Failure;
 use crate::warnings::Messages;
 
 /// A failure is only a warning: the link arguments alone keep the package's own files right.
@@ -14,7 +14,7 @@ pub fn compile(
     build: &Build,
     symbols: &[String],
     messages: &mut Messages,
-) -> Result<Vec<Directive>, Error> {
+) -> Result<Vec<Directive>, Failure> {
     if symbols.is_empty() {
         return Ok(Vec::new());
     }

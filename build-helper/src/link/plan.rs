@@ -18,7 +18,7 @@ use super::{anchor, rpath, stubs};
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
 use crate::cargo::rustc;
-use crate::error::Error;
+use crate::error::Failure;
 use crate::hook::linker::Linker;
 use crate::warnings::Messages;
 
@@ -37,7 +37,7 @@ pub fn link(
     install: &Install,
     mode: Mode,
     messages: &mut Messages,
-) -> Result<Link, Error> {
+) -> Result<Link, Failure> {
     let (system, layout, os) = (build.system(), &install.layout, build.target.platform.os);
     let unlinkable = layout
         .kept
@@ -122,7 +122,7 @@ fn extend_for_dependents(
     build: &Build,
     install: &Install,
     libraries: &[Library],
-) -> Result<(), Error> {
+) -> Result<(), Failure> {
     let (system, os) = (build.system(), build.target.platform.os);
     let unkept = libraries
         .iter()
@@ -184,7 +184,7 @@ fn weaker_rpath(
     build: &Build,
     linker: &Linker,
     arguments: &[String],
-) -> Result<Option<OnlyRunpath>, Error> {
+) -> Result<Option<OnlyRunpath>, Failure> {
     let arguments = arguments.iter().cloned().map(Directive::LinkArg);
     let directives: Vec<Directive> = arguments.chain(linker.libtorch_search.clone()).collect();
     let output = rustc::probe(build, &[], &directives)?.output.ok();

@@ -8,9 +8,9 @@ use torch_link_guard_core::settings::messages::UnfitForRpath;
 use torch_link_guard_loader::platform::Os;
 
 use crate::cargo::directive::text;
-use crate::error::Error;
+use crate::error::Failure;
 
-pub fn entries(settings: &Settings, folders: &[PathBuf], os: Os) -> Result<Vec<String>, Error> {
+pub fn entries(settings: &Settings, folders: &[PathBuf], os: Os) -> Result<Vec<String>, Failure> {
     let Some(style) = &os.conventions().rpath else {
         return Ok(Vec::new());
     };
@@ -27,7 +27,7 @@ pub fn entries(settings: &Settings, folders: &[PathBuf], os: Os) -> Result<Vec<S
     }
 }
 
-pub fn on_target(folder: &Path, settings: &Settings) -> Result<String, Error> {
+pub fn on_target(folder: &Path, settings: &Settings) -> Result<String, Failure> {
     let entry = match settings
         .sysroot
         .as_ref()

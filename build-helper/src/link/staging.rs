@@ -14,7 +14,7 @@ use torch_link_guard_loader::{files, libraries, paths};
 
 use crate::cargo::build::{Build, LONG_AGO};
 use crate::cargo::directive::{Directive, text};
-use crate::error::Error;
+use crate::error::Failure;
 
 const RECORD: &str = ".torch-link-guard-staged";
 
@@ -40,7 +40,7 @@ pub fn folders(build: &Build) -> Vec<PathBuf> {
 
 /// A doctest runs in a temporary folder. Under the build layout of Cargo 1.100, the only staged
 /// folder that Cargo puts on its `PATH` is one that a build script names for the linker.
-pub fn for_doctests(build: &Build) -> Result<Option<Directive>, Error> {
+pub fn for_doctests(build: &Build) -> Result<Option<Directive>, Failure> {
     let folder = build
         .artifact_dir()
         .or(build.profile_dir().map(Path::to_owned));

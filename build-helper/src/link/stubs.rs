@@ -16,7 +16,7 @@ use torch_link_guard_loader::libraries;
 use super::rpath;
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
-use crate::error::Error;
+use crate::error::Failure;
 use crate::warnings::Messages;
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ pub fn pin(
     settings: &Settings,
     install: &Install,
     messages: &mut Messages,
-) -> Result<Pins, Error> {
+) -> Result<Pins, Failure> {
     let opened = install::anchored(&install.pins, build.target.platform.cpu);
     let (folder, mut pins) = (build.out_dir.join("torch-link-guard-pins"), Pins::default());
     let _ = std::fs::remove_dir_all(&folder);
@@ -79,7 +79,7 @@ pub fn pin(
 
 /// A package's own search folders come before those of its dependencies. So files with the stubs'
 /// names take their place there, and the real libraries are linked by their plain names.
-pub fn undo(build: &Build, install: &Install) -> Result<Vec<Directive>, Error> {
+pub fn undo(build: &Build, install: &Install) -> Result<Vec<Directive>, Failure> {
     if install.pins.is_empty() {
         return Ok(Vec::new());
     }

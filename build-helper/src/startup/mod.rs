@@ -13,7 +13,7 @@ use torch_link_guard_loader::platform::{Cpu, Os};
 
 use crate::cargo::build::write_file;
 use crate::cargo::directive::{Directive, text};
-use crate::error::Error;
+use crate::error::Failure;
 use crate::link::target_os;
 
 const SAMPLE_SIZE: u64 = 1024;
@@ -23,7 +23,7 @@ pub fn generate(
     out_dir: &Path,
     install: Option<&Install>,
     wanted: BackendChoice,
-) -> Result<Directive, Error> {
+) -> Result<Directive, Failure> {
     let os = install.map_or(Os::Linux, |install| install.target.platform.os);
     let modules = target_os::system(os).loaded_files_source();
     let facts = match install.filter(|install| !install.libtorch.is_static) {
