@@ -13,7 +13,7 @@ use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::settings::choices::{BackendChoice, Rpath, Verify};
 use torch_link_guard_core::settings::messages::{CalledTwice, ModelDeferred, TchSwitchedOn};
 use torch_link_guard_loader::environment::Environment;
-use torch_link_guard_loader::platform::Toolchain;
+use torch_link_guard_loader::platform::{Os, Toolchain};
 
 use crate::cargo::build::Build;
 use crate::cargo::directive::Directive;
@@ -219,7 +219,7 @@ fn with_install(
         .then(|| plan::link(build, linker, settings, install, mode, messages))
         .transpose()?;
     if let Some(link) = &mut link
-        && build.target.platform.os.conventions().rpath.is_none()
+        && build.target.platform.os == Os::Windows
         && settings.rpath != Rpath::None
     {
         messages.report(staging::stage(build, &report.facts, install)?)?;

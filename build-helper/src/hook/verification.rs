@@ -17,6 +17,7 @@ use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::settings::choices::{Rpath, Trial, Verify};
 use torch_link_guard_core::settings::messages::NoModelFile;
 use torch_link_guard_loader::files;
+use torch_link_guard_loader::platform::Os;
 
 use super::installation::Hook;
 use super::linker::Linker;
@@ -38,17 +39,17 @@ pub fn plan(
     mut surroundings: Surroundings,
 ) -> Plan {
     let facts = &report.facts;
-    let has_rpath = build.target.platform.os.conventions().rpath.is_some();
+    let is_windows = build.target.platform.os == Os::Windows;
     // Whatever is staged has been compared with the layout's folders already.
     let looks_elsewhere =
-        facts.settings.rpath != Rpath::Absolute || !has_rpath && mode != Mode::Verify;
+        facts.settings.rpath != Rpath::Absolute || is_windows && mode != Mode::Verify;
     surroundings.assumed_folders = if looks_elsewhere {
         install.layout.folders.clone()
     } else {
         Vec::new()
     };
     // The linker writes to one of these, and Cargo runs the program from another.
-    if !has_rpath {
+    if is_windows {
         surroundings.assumed_folders.extend(staging::folders(build));
     }
     surroundings.shell = Default::default();
