@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::hook::ancestors::ancestors;
 use torch_link_guard_core::hook::messages::HookFault;
-use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, Relay, Route, STAND_BY, clang};
+use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, Relay, Route, clang};
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::paths;
 
@@ -22,7 +22,6 @@ pub fn real_linker(
             .find(|program| !program.with_file_name(PLAN_FILE).exists())
     };
     let current = match relay.route {
-        _ if itself.ends_with(STAND_BY) => return of_clang(relay, itself, environment),
         Route::LdPath => return of_clang(relay, itself, environment),
         // gcc lists the folders of its own programs there.
         Route::Collect2 => other_than_itself("COMPILER_PATH"),
@@ -47,24 +46,17 @@ fn of_clang(relay: &Relay, itself: &Path, environment: &Environment) -> Result<P
     {
         return Ok(mold);
     }
-    let parent = ancestors().next();
-    let words = parent
-        .as_ref()
+    let words = ancestors()
+        .next()
         .and_then(|parent| Some(arguments::expand(&parent.arguments()?)));
     let words = words.filter(|words| words.iter().any(|word| word.contains(HOOK_FOLDER)));
     let selectors = words.map_or_else(|| relay.selectors.clone(), |words| clang::selectors(&words));
-    let driver = if itself.ends_with(STAND_BY) {
-        parent
-            .and_then(|parent| parent.program())
-            .unwrap_or_default()
-    } else if selectors == relay.selectors && relay.linker.exists() {
+    if selectors == relay.selectors && relay.linker.exists() {
         return Ok(relay.linker.clone());
-    } else {
-        relay.driver.clone()
-    };
+    }
     clang::linker(
         environment,
-        &driver,
+        &relay.driver,
         &selectors,
         &itself.with_file_name(PLAN_FILE),
     )

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::hook::messages::CannotWrite;
 use torch_link_guard_core::hook::{
-    HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, STAND_BY, TRIPWIRE_FOLDER, clang,
+    HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, TRIPWIRE_FOLDER, clang,
 };
 use torch_link_guard_loader::paths;
 
@@ -29,22 +29,17 @@ impl Hook {
     /// None if no route works.
     pub fn arm(build: &Build, linker: &Linker) -> Result<Option<Self>, Failure> {
         let folder = &build.hook_folder();
-        let may_change = linker.name == "cc" && cfg!(target_os = "linux");
         let routes: &[Route] = match linker.family {
-            Family::Clang if may_change => &[Route::Collect2, Route::LdPath, Route::Path],
             Family::Gcc => &[Route::Collect2, Route::Path],
             Family::Clang => &[Route::LdPath, Route::Path],
             _ => &[Route::Path],
         };
         for &route in routes {
-            let Some((name, mut hook)) = Self::prepare(build, linker, folder, route)? else {
+            let Some((name, hook)) = Self::prepare(build, linker, folder, route)? else {
                 continue;
             };
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
             install(build, &program)?;
-            if route == Route::Collect2 && may_change {
-                hook.stand_by_for_clang(build, &program)?;
-            }
             hook.instruct(build, Plan::default())?;
             let _ = std::fs::remove_file(&proof);
             let links = rustc::probe(
@@ -71,23 +66,10 @@ impl Hook {
         Ok(None)
     }
 
-    /// `cc` can turn from gcc into clang, or back, and Cargo would not notice. gcc refuses clang's
-    /// argument, so it gets its own, and this variable has clang edit that one argument.
-    fn stand_by_for_clang(&mut self, build: &Build, program: &Path) -> Result<(), Failure> {
-        const VARIABLE: &str = "CCC_OVERRIDE_OPTIONS";
-        let path = self.folder.join(STAND_BY);
-        let _ = std::fs::remove_file(&path);
-        match std::fs::hard_link(program, &path) {
-            Ok(()) => build.watch([path]),
-            Err(_) => install(build, &path)?,
-        }
-        // A leading `#` keeps it from describing its edits.
-        let earlier = inherited(build, VARIABLE, ' ')?;
-        let earlier = if earlier.is_empty() { "#" } else { &earlier };
-        let edits = format!("{earlier} s/^-B(.*{HOOK_FOLDER}).$/--ld-path=\\1/{STAND_BY}/");
-        self.directives
-            .push(Directive::Env(VARIABLE.to_owned(), edits));
-        Ok(())
+    /// Whether a later link could miss the hook just because `cc` has become clang, which never runs `collect2`.
+    /// Cargo does not notice that change. The opposite change needs no care, since gcc rejects `--ld-path`.
+    pub fn needs_cc_to_stay_gcc(&self, linker: &Linker) -> bool {
+        self.relay.route == Route::Collect2 && linker.name == "cc"
     }
 
     /// Makes a link fail that goes round the hook, whatever the reason.
@@ -205,20 +187,20 @@ fn install(build: &Build, program: &Path) -> Result<(), CannotWrite> {
     })
 }
 
-/// Reads a list that the guard exports with an entry of its own, and leaves such entries out.
+/// Reads `PATH`, without any hook folder that the guard has put there.
 ///
-/// `cargo run` hands the exported list to the program. If that starts Cargo again, the two values would take turns
-/// for ever, each causing a rebuild. So a variable that comes back is no longer watched.
-fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, Failure> {
+/// `cargo run` passes the exported `PATH` to the program. If that starts Cargo again, the two values would alternate
+/// for ever, each causing a rebuild. So a `PATH` that already has a hook folder is not watched.
+fn inherited_path(build: &Build, separator: char) -> Result<String, Failure> {
     let list = text(
         build
             .environment
-            .get_untracked(variable)
+            .get_untracked("PATH")
             .unwrap_or_default()
             .as_ref(),
     )?;
     if !list.contains(HOOK_FOLDER) {
-        build.environment.get(variable);
+        build.environment.get("PATH");
     }
     let entries = list
         .split(separator)
@@ -228,7 +210,7 @@ fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, F
 
 fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Failure> {
     let (separator, folder) = (if cfg!(windows) { ';' } else { ':' }, text(folder)?);
-    let rest = inherited(build, "PATH", separator)?;
+    let rest = inherited_path(build, separator)?;
     // The search folder marks our links, since `cargo run` passes this PATH on to the program.
     let mark = if linker.family == Family::Msvc {
         format!("/LIBPATH:{folder}")

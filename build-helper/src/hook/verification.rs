@@ -144,7 +144,7 @@ pub fn arrange(
     } else if build.system().hook_is_optional() && !plan.settings.msvc_hook {
         NoHook::NotAskedFor
     } else if let Some(mut hook) = Hook::arm(build, linker)? {
-        if is_strict {
+        if is_strict || hook.needs_cc_to_stay_gcc(linker) {
             hook.set_tripwire(build)?;
         }
         plan.reported = messages

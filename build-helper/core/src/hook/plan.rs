@@ -28,8 +28,6 @@ pub const BACKEND_RECORD: &str = "torch-link-guard-backend.json";
 /// The hook writes this when it sees the probe being linked.
 pub const PROOF_FILE: &str = "hook-ran";
 
-/// The hook's second name, for when `cc` is gcc now and clang later.
-pub const STAND_BY: &str = "ld-for-clang";
 /// Below the hook's folder. It holds a library that the link needs, and only the hook tells the linker of it.
 pub const TRIPWIRE_FOLDER: &str = "tripwire";
 
