@@ -2,11 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
+use torch_link_guard_loader::files::expand;
 use torch_link_guard_tests::*;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Apart from the workspaces' folder, which would be locked for the minute that these builds take.
+/// The published crates. The first four are internal.
+const CRATES: [&str; 6] = [
+    "torch-link-guard-loader",
+    "torch-link-guard-model",
+    "torch-link-guard-runner",
+    "torch-link-guard-core",
+    "torch-link-guard",
+    "torch-link-guard-cli",
+];
+
+/// These builds take a minute, so they get their own target folder instead of locking the shared one.
 fn target() -> PathBuf {
     target_folder().join("tmp/packages")
 }
@@ -41,13 +52,13 @@ fn install_and_check(app: &Workspace, source: &[&str]) {
     answer(check().arg(dropped)).fails("backend-not-linked", "libtorch_cuda.so");
 }
 
-/// `cargo new`, `setup` and `cargo run`, with real tch. Returns the manifest.
+/// Runs `cargo new`, `setup` and `cargo run` with real tch. Returns the manifest.
 fn set_up_a_newcomer(app: &Workspace) -> String {
-    // At one path, since torch-sys compiles again whenever the text of LIBTORCH changes.
+    // The path is fixed, since torch-sys compiles again whenever the text of LIBTORCH changes.
     let project = cache().join("scratch/newcomer");
     let _ = std::fs::remove_dir_all(&project);
     succeed(command("cargo").arg("new").arg(&project));
-    // The guard's core is in no registry yet.
+    // The internal crates are in no registry yet.
     write(
         project.join(".cargo/config.toml"),
         std::fs::read(app.path(".cargo/config.toml")).unwrap(),
@@ -80,27 +91,31 @@ fn set_up_a_newcomer(app: &Workspace) -> String {
 }
 
 #[test]
+fn the_list_of_crates_is_complete() {
+    let manifests = expand(&repository().join("build-helper"), "*/Cargo.toml");
+    for manifest in manifests {
+        let folder = manifest.parent().unwrap().file_name().unwrap();
+        let name = format!("torch-link-guard-{}", folder.display());
+        assert!(CRATES.contains(&name.as_str()), "{name}");
+    }
+}
+
+#[test]
 #[ignore = "tier installs"]
 fn tier_installs_the_packaged_crates_work_outside_the_checkout() {
     tool("tar");
     cuda_wheel();
     let app = Workspace::new("link();", cuda_stand_in);
-    let names = [
-        "torch-link-guard-runner",
-        "torch-link-guard-core",
-        "torch-link-guard",
-        "torch-link-guard-cli",
-    ];
     let mut package = command("cargo");
     package
         .args(["package", "--allow-dirty", "--no-verify"])
-        .args(names.map(|name| format!("--package={name}")));
+        .args(CRATES.map(|name| format!("--package={name}")));
     succeed(
         package
             .env("CARGO_TARGET_DIR", app.path("packaged"))
             .current_dir(repository()),
     );
-    let [runner, core, guard, cli] = names.map(|name| {
+    let folders = CRATES.map(|name| {
         succeed(
             command("tar")
                 .arg("xf")
@@ -108,20 +123,44 @@ fn tier_installs_the_packaged_crates_work_outside_the_checkout() {
                 .current_dir(app.path("")),
         );
         let folder = app.path(&format!("{name}-{VERSION}"));
-        assert!(
-            std::fs::read_to_string(folder.join("LICENSE"))
-                .unwrap()
-                .starts_with("MIT")
-                && folder.join("README.md").exists()
+        let read = |file: &str| std::fs::read_to_string(folder.join(file)).unwrap();
+        assert!(read("LICENSE").starts_with("MIT"), "{name}");
+        assert_eq!(
+            read("README.md").lines().next(),
+            Some(&*format!("# {name}"))
         );
+        for key in [
+            "description",
+            "license",
+            "readme",
+            "keywords",
+            "categories",
+            "rust-version",
+        ] {
+            assert!(
+                read("Cargo.toml").contains(&format!("\n{key} = ")),
+                "{name} has no {key}"
+            );
+        }
         folder
     });
+    let [internal @ .., guard, cli] = &folders;
+    let patches: String = std::iter::zip(CRATES, internal)
+        .map(|(name, folder)| format!("{name} = {{ path = {folder:?} }}\n"))
+        .collect();
     write(
         app.path(".cargo/config.toml"),
-        format!(
-            "[patch.crates-io]\ntorch-link-guard-core = {{ path = {core:?} }}\ntorch-link-guard-runner = {{ path = {runner:?} }}\n"
-        ),
+        format!("[patch.crates-io]\n{patches}"),
     );
+    // A dependent could hide a feature that an internal crate forgets to ask for, so each is checked alone.
+    for folder in internal {
+        succeed(
+            command("cargo")
+                .arg("check")
+                .env("CARGO_TARGET_DIR", target())
+                .current_dir(folder),
+        );
+    }
     for package in ["app/Cargo.toml", "bindings/Cargo.toml"] {
         let manifest = std::fs::read_to_string(app.root.join(package)).unwrap();
         app.write(
