@@ -4,16 +4,16 @@ use std::ffi::OsString;
 
 use torch_link_guard_loader::files;
 
-/// The arguments, with each `@file` replaced by its contents.
+/// Returns the arguments, with each `@file` replaced by its contents.
 pub fn expand(arguments: &[OsString]) -> Vec<String> {
-    let one = |argument: &OsString| {
+    let expand_one = |argument: &OsString| {
         let word = argument.to_string_lossy().into_owned();
         let contents = word
             .strip_prefix('@')
             .and_then(|path| files::read_small(path.as_ref()));
         contents.map_or_else(|| vec![word], |bytes| response_file(&bytes))
     };
-    arguments.iter().flat_map(one).collect()
+    arguments.iter().flat_map(expand_one).collect()
 }
 
 fn response_file(bytes: &[u8]) -> Vec<String> {

@@ -1,7 +1,8 @@
-//! The program that stands in for the linker: it runs the real one, then checks the result.
+//! The hook: a program that the compiler runs in place of the linker. It runs the real linker, then checks the
+//! result.
 //!
-//! It is also this crate's build script. Run by Cargo, it only hands its own executable to the
-//! library. That gives the library a host program to embed, with no second compiler run.
+//! The hook is also this crate's build script. When Cargo runs it, it only copies its own executable to `OUT_DIR`.
+//! That gives the library a host program to embed, with no second compiler run.
 
 mod arguments;
 mod relay;
@@ -27,7 +28,7 @@ use torch_link_guard_loader::{files, paths};
 
 type Result<T> = std::result::Result<T, HookFault>;
 
-/// An exit status, in full: link.exe exits with the number of its error, such as 1120.
+/// An exit status. `ExitCode` is too small, since link.exe exits with the number of its error, such as 1120.
 type Status = i32;
 const SUCCESS: Status = 0;
 /// rustc tells the user to repair Visual Studio when link.exe fails with a status outside 1000 to 9999.
@@ -43,37 +44,37 @@ fn main() {
 
 fn run() -> Result<Status> {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let itself = std::env::current_exe()?;
-    match files::read_text(&itself.with_file_name(PLAN_FILE)) {
+    let hook_path = std::env::current_exe()?;
+    match files::read_text(&hook_path.with_file_name(PLAN_FILE)) {
         Some(text) => {
             let plan = Plan::from_json(&text).ok_or(HookFault::DamagedPlan);
-            plan.and_then(|plan| link(&plan, &itself, &arguments))
-                .inspect_err(|_| rerun_build_script(&itself))
+            plan.and_then(|plan| link(&plan, &hook_path, &arguments))
+                .inspect_err(|_| rerun_build_script(&hook_path))
         }
-        None if arguments.is_empty() => hand_over(&itself),
+        None if arguments.is_empty() => copy_to_out_dir(&hook_path),
         None => Err(HookFault::NoPlan),
     }
 }
 
-fn hand_over(itself: &Path) -> Result<Status> {
+fn copy_to_out_dir(hook_path: &Path) -> Result<Status> {
     let out_dir = Environment::of_process()
         .path("OUT_DIR")
         .ok_or(HookFault::NoOutDir)?;
-    std::fs::write(out_dir.join("hook"), std::fs::read(itself)?)?;
+    std::fs::write(out_dir.join("hook"), std::fs::read(hook_path)?)?;
     println!("cargo:rerun-if-changed=hook/main.rs");
     Ok(SUCCESS)
 }
 
-/// Cargo watches the plan.
-fn rerun_build_script(itself: &Path) {
+/// Makes Cargo run the user's build script again, by touching the plan file that Cargo watches.
+fn rerun_build_script(hook_path: &Path) {
     let plan = File::options()
         .write(true)
-        .open(itself.with_file_name(PLAN_FILE));
+        .open(hook_path.with_file_name(PLAN_FILE));
     let _ = plan.and_then(|plan| plan.set_modified(SystemTime::now()));
 }
 
-fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
-    let (environment, folder) = (Environment::of_process(), paths::folder_of(itself));
+fn link(plan: &Plan, hook_path: &Path, arguments: &[OsString]) -> Result<Status> {
+    let (environment, folder) = (Environment::of_process(), paths::folder_of(hook_path));
     let words = arguments::expand(arguments);
     let output = command::output(&words);
     let is_probe = output
@@ -82,7 +83,7 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
     if is_probe {
         std::fs::write(folder.join(PROOF_FILE), "")?;
     }
-    let linker = relay::real_linker(&plan.relay, itself, &environment)?;
+    let linker = relay::real_linker(&plan.relay, hook_path, &environment)?;
     let real = |first: &[OsString]| {
         let mut real = Command::new(&linker);
         real.args(first)
@@ -110,7 +111,7 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
         }
         eprintln!("{error}");
         // torch-sys may have finished its download since the script ran.
-        rerun_build_script(itself);
+        rerun_build_script(hook_path);
         return Ok(FAILURE);
     } else if status != 0 {
         return Ok(status);
@@ -123,18 +124,18 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
         return Ok(FAILURE);
     }
     if plan.has_replaced_model() {
-        rerun_build_script(itself);
+        rerun_build_script(hook_path);
     }
     let diagnostics = match output {
         Some(output) => relink::relink_if_clashing(&output, real, || {
             plan.check(
                 &output,
                 command::describe(&words),
-                Some(itself),
+                Some(hook_path),
                 &environment,
             )
         })?,
-        None => plan.weigh(NoOutputNamed),
+        None => plan.diagnose(NoOutputNamed),
     };
     if has_errors(&diagnostics) {
         eprintln!("{}", framed(&diagnostics));
@@ -145,8 +146,8 @@ fn link(plan: &Plan, itself: &Path, arguments: &[OsString]) -> Result<Status> {
     Ok(SUCCESS)
 }
 
-/// rustc hides what a successful linker prints, but Cargo shows whatever is on rustc's own
-/// standard error. So the warning goes there, where that is a pipe that can be reached.
+/// Prints a warning. rustc hides what a successful linker prints, but Cargo shows whatever is on rustc's own standard
+/// error. So the warning goes there, if that is a pipe that the hook can open.
 fn warn(text: &str) {
     let rustc = ancestors().find(|process| process.name().as_deref() == Some("rustc"));
     let pipe = rustc.and_then(|rustc| File::options().write(true).open(rustc.error_pipe()?).ok());

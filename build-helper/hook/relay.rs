@@ -12,30 +12,34 @@ use crate::arguments;
 
 pub fn real_linker(
     relay: &Relay,
-    itself: &Path,
+    hook_path: &Path,
     environment: &Environment,
 ) -> Result<PathBuf, HookFault> {
-    let other_than_itself = |list: &str| {
-        let programs = environment.programs_in(paths::name_of(itself), list);
+    let first_other_program = |list: &str| {
+        let programs = environment.programs_in(paths::name_of(hook_path), list);
         programs
             .into_iter()
             .find(|program| !program.with_file_name(PLAN_FILE).exists())
     };
     let current = match relay.route {
-        Route::LdPath => return of_clang(relay, itself, environment),
-        // gcc lists the folders of its own programs there.
-        Route::Collect2 => other_than_itself("COMPILER_PATH"),
+        Route::LdPath => return clang_linker(relay, hook_path, environment),
+        // gcc lists the folders of its own programs in this variable.
+        Route::Collect2 => first_other_program("COMPILER_PATH"),
         Route::Path => (!relay.linker.exists())
-            .then(|| other_than_itself("PATH"))
+            .then(|| first_other_program("PATH"))
             .flatten(),
     };
     Ok(current.unwrap_or_else(|| relay.linker.clone()))
 }
 
-/// Flags from the user's build script or from `cargo rustc` come too late for the plan, and may
-/// choose another linker.
-fn of_clang(relay: &Relay, itself: &Path, environment: &Environment) -> Result<PathBuf, HookFault> {
-    // `mold -run` swaps the linker as it is started, and misses the call with which Rust starts a program.
+/// Returns the linker that clang would run. Flags from the user's build script or from `cargo rustc` come too late
+/// for the plan, and may choose another linker.
+fn clang_linker(
+    relay: &Relay,
+    hook_path: &Path,
+    environment: &Environment,
+) -> Result<PathBuf, HookFault> {
+    // `mold -run` intercepts the calls that start a linker, but not the call that Rust uses to start a program.
     let preloads = environment
         .get_untracked("LD_PRELOAD")
         .unwrap_or_default()
@@ -50,7 +54,10 @@ fn of_clang(relay: &Relay, itself: &Path, environment: &Environment) -> Result<P
         .next()
         .and_then(|parent| Some(arguments::expand(&parent.arguments()?)));
     let words = words.filter(|words| words.iter().any(|word| word.contains(HOOK_FOLDER)));
-    let selectors = words.map_or_else(|| relay.selectors.clone(), |words| clang::selectors(&words));
+    let selectors = words.map_or_else(
+        || relay.selectors.clone(),
+        |words| clang::linker_selectors(&words),
+    );
     if selectors == relay.selectors && relay.linker.exists() {
         return Ok(relay.linker.clone());
     }
@@ -58,7 +65,7 @@ fn of_clang(relay: &Relay, itself: &Path, environment: &Environment) -> Result<P
         environment,
         &relay.driver,
         &selectors,
-        &itself.with_file_name(PLAN_FILE),
+        &hook_path.with_file_name(PLAN_FILE),
     )
     .ok_or(HookFault::NoLinker(selectors))
 }

@@ -1,15 +1,16 @@
-//! Links a second time to end a symbol clash, and keeps the better file.
+//! Links a second time to resolve a symbol clash, and keeps the better file.
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
 use torch_link_guard_core::hook::Verdict;
-use torch_link_guard_core::hook::separation::import_the_same;
+use torch_link_guard_core::hook::separation::have_same_imports;
 use torch_link_guard_core::report::code::Code;
 use torch_link_guard_core::report::diagnostic::Diagnostic;
 
-/// The diagnostics for whichever file stays at `output`. `linker` puts its arguments first.
+/// Checks `output`, and links it again if that may resolve a clash. Returns the diagnostics for the file that is
+/// kept. `linker` builds the link command, with the given arguments before the original ones.
 pub fn relink_if_clashing(
     output: &Path,
     linker: impl Fn(&[OsString]) -> Command,
@@ -19,12 +20,12 @@ pub fn relink_if_clashing(
     let Some(separation) = verdict.separation else {
         return Ok(verdict.diagnostics);
     };
-    let beside = |suffix: &str| {
+    let with_suffix = |suffix: &str| {
         let mut name = output.as_os_str().to_owned();
         name.push(suffix);
         name
     };
-    let (first, script) = (beside(".first-link"), beside(".version-script"));
+    let (first, script) = (with_suffix(".first-link"), with_suffix(".version-script"));
     let arguments = separation.arguments(script.as_ref())?;
     std::fs::rename(output, &first)?;
     let is_linked = linker(&arguments)
@@ -34,7 +35,7 @@ pub fn relink_if_clashing(
     let is_known = |new: &Diagnostic| {
         new.code != Code::SymbolClash && verdict.diagnostics.iter().any(|old| old.code == new.code)
     };
-    if is_linked && import_the_same(output, first.as_ref()) {
+    if is_linked && have_same_imports(output, first.as_ref()) {
         let diagnostics = check().diagnostics;
         if diagnostics.iter().all(is_known) {
             std::fs::remove_file(first)?;

@@ -1,4 +1,4 @@
-//! The builder.
+//! `Guard`, the builder that holds the options of a call.
 
 use std::path::PathBuf;
 
@@ -13,8 +13,8 @@ use crate::error::{Error, Failure};
 use crate::libtorch::Libtorch;
 use crate::run::{self, IfUnset};
 
-/// The guard's options. A method beats the manifest's `[package.metadata.torch-link-guard]`, and the
-/// variable named with it beats the method.
+/// The guard's options. A method overrides the manifest's `[package.metadata.torch-link-guard]`. The environment
+/// variable that is named with a method overrides the method.
 ///
 /// A bad value is reported by the final call, before anything is printed:
 ///
@@ -28,122 +28,125 @@ use crate::run::{self, IfUnset};
 #[must_use = "nothing happens until `link` or `verify` is called"]
 pub struct Guard {
     settings: Settings,
-    /// Values that came as text, each with its name in a message.
+    /// Values given as text, which the final call parses. Each has its setting, and the name that an error gives it.
     unparsed: Vec<(&'static Setting<Settings>, &'static str, String)>,
 }
 
 impl Guard {
-    /// The defaults, as in [`link`](crate::link()).
+    /// Starts from the defaults that [`link`](crate::link()) uses.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The backend to keep and require. `TORCH_LINK_GUARD_BACKEND`.
+    /// Sets the backend to keep and require. The variable is `TORCH_LINK_GUARD_BACKEND`.
     pub fn backend(mut self, backend: Backend) -> Self {
         self.settings.backend = backend.into_core();
-        self.named(&settings::BACKEND)
+        self.mark_as_set(&settings::BACKEND)
     }
 
-    /// A further shared library to keep and verify, by its path, or by the name of a package
-    /// beside libtorch, such as `torchvision`. `TORCH_LINK_GUARD_KEEP`.
+    /// Keeps and verifies another shared library. Give its path, or the name of a Python package installed beside
+    /// libtorch, such as `torchvision`. The variable is `TORCH_LINK_GUARD_KEEP`.
     pub fn keep(mut self, library: impl Into<PathBuf>) -> Self {
         self.settings.keep.push(library.into());
-        self.named(&settings::KEEP)
+        self.mark_as_set(&settings::KEEP)
     }
 
-    /// A TorchScript file or AOTInductor package that the program loads. The guard keeps the
-    /// libraries that provide its operators, and fails the build if it could not be loaded.
-    /// May be repeated. `TORCH_LINK_GUARD_MODEL`.
+    /// Names a TorchScript file or AOTInductor package that the program loads. The guard keeps the libraries that
+    /// provide its operators, and fails the build if the model could not be loaded. This may be repeated. The
+    /// variable is `TORCH_LINK_GUARD_MODEL`.
     pub fn model(mut self, file: impl Into<PathBuf>) -> Self {
         self.settings.models.push(file.into());
-        self.named(&settings::MODEL)
+        self.mark_as_set(&settings::MODEL)
     }
 
-    /// A folder or prefix to try first for libraries that libtorch cannot find alone.
+    /// Adds a folder or prefix to search first for libraries that libtorch cannot find by itself. The variable is
     /// `TORCH_LINK_GUARD_SEARCH`.
     pub fn search(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.search.push(folder.into());
-        self.named(&settings::SEARCH)
+        self.mark_as_set(&settings::SEARCH)
     }
 
-    /// Where the binary looks for libtorch. `TORCH_LINK_GUARD_RPATH`.
+    /// Sets where the binary looks for libtorch. The variable is `TORCH_LINK_GUARD_RPATH`.
     pub fn rpath(mut self, rpath: Rpath) -> Self {
         self.settings.rpath = rpath.into_core();
-        self.named(&settings::RPATH)
+        self.mark_as_set(&settings::RPATH)
     }
 
-    /// What a failed check does. `TORCH_LINK_GUARD_VERIFY`.
+    /// Sets what a failed check does. The variable is `TORCH_LINK_GUARD_VERIFY`.
     pub fn verification(mut self, verify: Verify) -> Self {
         self.settings.verify = verify.into_core();
-        self.named(&settings::VERIFY)
+        self.mark_as_set(&settings::VERIFY)
     }
 
-    /// What really runs once the files have passed their checks. `TORCH_LINK_GUARD_TRIAL`.
+    /// Sets what the guard runs once the files have passed their checks. The variable is `TORCH_LINK_GUARD_TRIAL`.
     pub fn trial(mut self, level: Trial) -> Self {
         self.settings.trial = level.into_core();
-        self.named(&settings::TRIAL)
+        self.mark_as_set(&settings::TRIAL)
     }
 
-    /// Silences one kind of problem. `TORCH_LINK_GUARD_ALLOW`.
+    /// Silences one kind of problem. The variable is `TORCH_LINK_GUARD_ALLOW`.
     pub fn allow(mut self, code: Code) -> Self {
         self.settings.allow.push(code.into_core());
-        self.named(&settings::ALLOW)
+        self.mark_as_set(&settings::ALLOW)
     }
 
-    /// A GPU that the program must run on, as `RTX 3060`, `sm_86` or `8.6`. `TORCH_LINK_GUARD_GPU`.
+    /// Adds a GPU that the program must run on, such as `RTX 3060`, `sm_86` or `8.6`. The variable is
+    /// `TORCH_LINK_GUARD_GPU`.
     pub fn gpu(self, architecture: impl Into<String>) -> Self {
         self.parse_later(&settings::GPU, "the GPU", architecture.into())
     }
 
-    /// The oldest NVIDIA driver that the program must run on, such as `535.104`.
+    /// Sets the oldest NVIDIA driver that the program must run on, such as `535.104`. The variable is
     /// `TORCH_LINK_GUARD_DRIVER`.
     pub fn driver(self, version: impl Into<String>) -> Self {
         self.parse_later(&settings::DRIVER, "the driver", version.into())
     }
 
-    /// The root folder of the target system, for a cross build. `TORCH_LINK_GUARD_SYSROOT`.
+    /// Sets the root folder of the target system, for a cross build. The variable is `TORCH_LINK_GUARD_SYSROOT`.
     pub fn sysroot(mut self, folder: impl Into<PathBuf>) -> Self {
         self.settings.sysroot = Some(folder.into());
-        self.named(&settings::SYSROOT)
+        self.mark_as_set(&settings::SYSROOT)
     }
 
-    /// On MSVC targets, verifies each final file instead of a probe link. This alters the `PATH`
-    /// of the compiler and of `cargo run`. `TORCH_LINK_GUARD_MSVC_HOOK`.
+    /// Verifies each linked file on MSVC targets, instead of only a probe link. This changes the `PATH` of the
+    /// compiler and of `cargo run`. The variable is `TORCH_LINK_GUARD_MSVC_HOOK`.
     pub fn msvc_hook(mut self, enabled: bool) -> Self {
         self.settings.msvc_hook = enabled;
-        self.named(&settings::MSVC_HOOK)
+        self.mark_as_set(&settings::MSVC_HOOK)
     }
 
-    /// Like [`link`](crate::link()), and returns what was found. None under `DOCS_RS`, where tch is
-    /// switched off, and where no libtorch is set: that is an error only for a link that needs one.
+    /// Works like [`link`](crate::link()), and returns the libtorch that was found. Returns `None` under `DOCS_RS`,
+    /// if tch is switched off, or if no libtorch is set. An unset libtorch is an error only for a link that needs
+    /// one.
     pub fn link(self) -> Option<Libtorch> {
         self.run_or_exit(Mode::Link)
     }
 
-    /// Like [`link_for_dependents`](crate::link_for_dependents), and returns what [`link`](Self::link) does.
+    /// Works like [`link_for_dependents`](crate::link_for_dependents), and returns the same as [`link`](Self::link).
     pub fn link_for_dependents(self) -> Option<Libtorch> {
         self.run_or_exit(Mode::Dependents)
     }
 
-    /// Like [`verify`](crate::verify), and returns what [`link`](Self::link) does.
+    /// Works like [`verify`](crate::verify), and returns the same as [`link`](Self::link).
     pub fn verify(self) -> Option<Libtorch> {
         self.run_or_exit(Mode::Verify)
     }
 
-    /// [`link`](Self::link) without the exit, and with an error where libtorch or a model is missing. After an
-    /// error the link is unchanged, and the guard may be called again with other options.
+    /// Works like [`link`](Self::link), but returns an error instead of exiting. A missing libtorch or model is an
+    /// error too. After an error the link is unchanged, and the guard may be called again with other options.
     pub fn try_link(self) -> Result<Option<Libtorch>, Error> {
         self.run(Mode::Link, IfUnset::Fail)
             .map_err(Failure::into_error)
     }
 
-    /// [`link_for_dependents`](Self::link_for_dependents) in the manner of [`try_link`](Self::try_link).
+    /// Works like [`link_for_dependents`](Self::link_for_dependents), but returns errors as
+    /// [`try_link`](Self::try_link) does.
     pub fn try_link_for_dependents(self) -> Result<Option<Libtorch>, Error> {
         self.run(Mode::Dependents, IfUnset::Fail)
             .map_err(Failure::into_error)
     }
 
-    /// [`verify`](Self::verify) in the manner of [`try_link`](Self::try_link).
+    /// Works like [`verify`](Self::verify), but returns errors as [`try_link`](Self::try_link) does.
     pub fn try_verify(self) -> Result<Option<Libtorch>, Error> {
         self.run(Mode::Verify, IfUnset::Fail)
             .map_err(Failure::into_error)
@@ -163,10 +166,10 @@ impl Guard {
         self.unparsed
             .retain(|(_, earlier, _)| setting.is_list() || *earlier != name);
         self.unparsed.push((setting, name, text));
-        self.named(setting)
+        self.mark_as_set(setting)
     }
 
-    fn named(mut self, setting: &Setting<Settings>) -> Self {
+    fn mark_as_set(mut self, setting: &Setting<Settings>) -> Self {
         self.settings.set_origin(setting, Origin::Builder);
         self
     }

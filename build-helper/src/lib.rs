@@ -8,14 +8,14 @@
 //!
 //! [`link()`] finds the libtorch that torch-sys uses, with its CUDA and cuDNN. It keeps the backend
 //! linked, sets the rpath, and checks every executable and shared library of the package right
-//! after it is linked. [`verify`] does only the last step, for those with link flags of their own.
+//! after it is linked. [`verify`] does only the last step, for packages with link flags of their own.
 //! A library crate calls [`link_for_dependents`] instead, and its users then need no call.
 //! [`Guard`] holds the options, and returns what was found:
 //!
 //! ```no_run
 //! use torch_link_guard::{Backend, Guard};
 //!
-//! // None where no libtorch is set, as on docs.rs.
+//! // `link` returns None if no libtorch is set, as on docs.rs.
 //! if let Some(libtorch) = Guard::new().backend(Backend::Cuda).gpu("sm_86").driver("580.65").link() {
 //!     println!("compile your own C++ with {:?}", libtorch.include_dirs);
 //! }
@@ -51,17 +51,17 @@ pub use error::{Error, Problem};
 pub use guard::Guard;
 pub use libtorch::{Library, Libtorch};
 
-/// Locates libtorch, keeps its GPU backend linked, sets the rpath, and verifies every linked file.
+/// Finds libtorch, keeps its GPU backend linked, sets the rpath, and verifies every linked file.
 ///
 /// On a problem it prints the cause and the fix, and exits the build script.
 pub fn link() {
     Guard::new().link();
 }
 
-/// For a library crate: every program that depends on it keeps the GPU backend and finds libtorch,
+/// Makes every program that depends on this library crate keep the GPU backend and find libtorch,
 /// with no build script of its own.
 ///
-/// The backend defaults to [`Backend::Auto`]. A final package that calls the guard has the last word.
+/// The backend defaults to [`Backend::Auto`]. If the program calls the guard too, its own options apply.
 /// On a problem it prints the cause and the fix, and exits the build script.
 pub fn link_for_dependents() {
     Guard::new().link_for_dependents();

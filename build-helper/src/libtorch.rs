@@ -9,7 +9,7 @@ use torch_link_guard_loader::version::Version;
 
 use crate::enums::Backend;
 
-/// The libtorch that the package links. A fact that the install does not tell is None.
+/// The libtorch that the package links. A field is `None` if the install does not record it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Libtorch {
@@ -19,11 +19,11 @@ pub struct Libtorch {
     pub lib_dir: PathBuf,
     /// The folders to pass to a C++ compiler.
     pub include_dirs: Vec<PathBuf>,
-    /// Such as `2.15.0`.
+    /// The version, such as `2.15.0`.
     pub version: Option<String>,
-    /// `Cuda`, `Rocm`, `Xpu` or `Cpu`.
+    /// The backend that this libtorch was built with: `Cuda`, `Rocm`, `Xpu` or `Cpu`.
     pub backend: Backend,
-    /// The value for `_GLIBCXX_USE_CXX11_ABI`. None where libstdc++ is not used.
+    /// The value for `_GLIBCXX_USE_CXX11_ABI`, or `None` if libtorch does not use libstdc++.
     pub cxx11_abi: Option<bool>,
     /// The CUDA runtime that the program will load.
     pub cuda: Option<Library>,
@@ -37,7 +37,7 @@ pub struct Libtorch {
 pub struct Library {
     /// The shared library.
     pub path: PathBuf,
-    /// Such as `13.2` or `9.26.0`.
+    /// The version, such as `13.2` or `9.26.0`.
     pub version: Option<String>,
     /// The folder of its headers, if they are installed with it.
     pub include_dir: Option<PathBuf>,

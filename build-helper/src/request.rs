@@ -1,4 +1,4 @@
-//! The request that a build script makes.
+//! Builds the request that a build script passes to the pipeline.
 
 use std::path::Path;
 
@@ -34,13 +34,14 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
     })
 }
 
-/// Verifies the checksums of a model's weights, unless an earlier run of this script found that very file sound.
+/// Reads the models. The checksums of a model's weights are verified unless verification is off, or an earlier run of
+/// this script has verified the same file.
 fn read_models(build: &Build, settings: &Settings) -> Result<Vec<Model>, Failure> {
     let record = build.out_dir.join("torch-link-guard-sound-models");
     let line = |path: &Path, stamp: &Option<String>| format!("{path:?} {stamp:?}\n");
-    let sound = files::read_text(&record).unwrap_or_default();
+    let verified = files::read_text(&record).unwrap_or_default();
     let depth = |path: &Path| match settings.verify == Verify::Off
-        || sound.contains(&line(path, &files::stamp(path)))
+        || verified.contains(&line(path, &files::stamp(path)))
     {
         true => Depth::Code,
         false => Depth::Whole,
@@ -49,13 +50,15 @@ fn read_models(build: &Build, settings: &Settings) -> Result<Vec<Model>, Failure
     if settings.verify != Verify::Off && !models.is_empty() {
         let readable = models
             .iter()
-            .filter(|own| !matches!(own.content, Content::Unreadable(_)));
-        let lines = String::from_iter(readable.map(|own| line(&own.path, &own.stamp)));
+            .filter(|model| !matches!(model.content, Content::Unreadable(_)));
+        let lines = String::from_iter(readable.map(|model| line(&model.path, &model.stamp)));
         let _ = std::fs::write(record, lines);
     }
     Ok(models)
 }
 
+/// Collects what affects the library search besides the files: the shell, the sysroot and the rpath in the user's
+/// flags.
 pub fn surroundings(build: &Build, linker: &Linker, settings: &Settings) -> Surroundings {
     let is_verified = settings.verify != Verify::Off;
     Surroundings {

@@ -30,11 +30,11 @@ use crate::{request, settings, startup, trial};
 
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
 
-/// What a call does where libtorch or a model is not here yet.
+/// What a call does if libtorch or a model is missing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfUnset {
     Fail,
-    /// Until a link needs it.
+    /// The call only warns. The error comes when a link needs what is missing.
     Warn,
 }
 
@@ -48,8 +48,8 @@ pub fn run(
         return Err(CalledTwice.into());
     }
     let (libtorch, mut directives) = match environment.get("DOCS_RS") {
-        Some(_) => (None, stand_aside(environment)?),
-        None => unless_tch_is_off(environment, &builder, mode, if_unset)?,
+        Some(_) => (None, inactive_directives(environment)?),
+        None => run_unless_tch_is_off(environment, &builder, mode, if_unset)?,
     };
     directives.extend(
         environment
@@ -62,31 +62,31 @@ pub fn run(
     Ok(libtorch)
 }
 
-/// The only directive of a call that does nothing lets the start-up check compile.
-fn stand_aside(environment: &Environment) -> Result<Vec<Directive>, Failure> {
+/// Returns the directives of a call that does nothing. They only let the start-up check compile.
+fn inactive_directives(environment: &Environment) -> Result<Vec<Directive>, Failure> {
     let out_dir = environment.get_untracked("OUT_DIR").map(Path::new);
     let startup = out_dir.map(|folder| startup::generate(folder, None, BackendChoice::Cpu));
     Ok(Vec::from_iter(startup.transpose()?))
 }
 
-fn unless_tch_is_off(
+fn run_unless_tch_is_off(
     environment: &Environment,
     builder: &Settings,
     mode: Mode,
     if_unset: IfUnset,
 ) -> Result<(Option<Libtorch>, Vec<Directive>), Failure> {
     let workspace = Workspace::find(environment);
-    let usage = tch_usage::of(environment, workspace.as_ref());
+    let usage = tch_usage::detect(environment, workspace.as_ref());
     let build = Build::new(environment, workspace);
     let can_use_libtorch =
-        (build.as_ref()).is_ok_and(|own| own.target.toolchain != Toolchain::Mingw);
-    // A library has no hook that would notice another run switching tch on.
-    let is_unsure =
+        (build.as_ref()).is_ok_and(|build| build.target.toolchain != Toolchain::Mingw);
+    // A library crate has no hook that would notice another run of Cargo switching tch on.
+    let may_use_tch =
         usage == Usage::Possible || usage == Usage::OffInThisRun && mode == Mode::Dependents;
-    if usage == Usage::On || is_unsure && can_use_libtorch {
-        return guard(&build?, builder, mode, if_unset);
+    if usage == Usage::On || may_use_tch && can_use_libtorch {
+        return run_guard(&build?, builder, mode, if_unset);
     }
-    let mut directives = stand_aside(environment)?;
+    let mut directives = inactive_directives(environment)?;
     // A change of the manifest may switch tch on without changing a feature.
     directives.push(Directive::RerunIfChanged("Cargo.toml".to_owned()));
     if usage == Usage::OffInThisRun && can_use_libtorch {
@@ -95,7 +95,7 @@ fn unless_tch_is_off(
             build
                 .workspace
                 .iter()
-                .map(|own| own.root.join("Cargo.lock")),
+                .map(|workspace| workspace.root.join("Cargo.lock")),
         );
         let (linker, errors) = (Linker::detect(&build, None)?, [TchSwitchedOn.diagnostic()]);
         directives.extend(verification::without_libtorch(
@@ -106,7 +106,7 @@ fn unless_tch_is_off(
     Ok((None, directives))
 }
 
-fn guard(
+fn run_guard(
     build: &Build,
     builder: &Settings,
     mode: Mode,
@@ -130,30 +130,30 @@ fn guard(
     messages.report(ignored)?;
     messages.report(missing_models.iter().cloned().map(ModelDeferred))?;
     let (mut directives, mut watched) = (Vec::new(), Vec::new());
-    // Cargo runs the script for as long as one of these is missing, and so notices its arrival.
-    let mut awaited = missing_models.clone();
+    // Cargo reruns the script while one of these paths is missing, so the guard notices when it appears.
+    let mut missing_paths = missing_models.clone();
     match (&facts.install, &facts.no_libtorch) {
         (Some(install), _) => {
             messages.show(report.diagnostics.clone())?;
-            directives = with_install(
+            directives = link_and_verify(
                 build,
                 &linker,
                 &report,
                 install,
                 mode,
                 Plan {
-                    without_model: verification::error_for(&missing_models, facts),
+                    without_model: verification::missing_models_error(&missing_models, facts),
                     ..verification::plan(build, &report, install, mode, surroundings)
                 },
                 &mut messages,
             )?;
-            watched = watch::of_install(facts, install);
+            watched = watch::install_paths(facts, install);
             watched.extend(
                 facts
                     .settings
                     .models
                     .iter()
-                    .flat_map(|model| watch::of_model(model)),
+                    .flat_map(|model| watch::model_paths(model)),
             );
         }
         (None, Some(cause)) if cause.is_unset() && if_unset == IfUnset::Warn => {
@@ -167,7 +167,7 @@ fn guard(
                 )?;
             }
             if let NoLibtorch::NotSetUp { link, .. } = cause {
-                awaited.push(link.clone());
+                missing_paths.push(link.clone());
             }
         }
         _ => {
@@ -176,8 +176,8 @@ fn guard(
         }
     }
     if report.problems.has_any_in(Scope::Shell) {
-        // Cargo repeats a warning until the script runs again. Otherwise the variables are not
-        // watched, since an editor and a shell seldom agree on them.
+        // Cargo repeats a warning until the script runs again, so the variables behind the warning must be watched.
+        // Without a warning they are not, since an editor and a shell seldom agree on them.
         let conventions = build.target.platform.os.conventions();
         for (variable, _) in [conventions.library_path]
             .into_iter()
@@ -192,7 +192,7 @@ fn guard(
         facts.settings.backend,
     )?);
     directives.extend(watch::directives(build, watched));
-    for path in &awaited {
+    for path in &missing_paths {
         directives.push(Directive::RerunIfChanged(directive::text(path)?.to_owned()));
     }
     directives.extend(messages.shown.into_iter().map(Directive::Warning));
@@ -205,7 +205,7 @@ fn guard(
     ))
 }
 
-fn with_install(
+fn link_and_verify(
     build: &Build,
     linker: &Linker,
     report: &Report,
@@ -228,16 +228,16 @@ fn with_install(
     let mut directives = if mode == Mode::Dependents {
         Vec::new()
     } else {
-        stubs::undo(build, install)?
+        stubs::disable(build, install)?
     };
-    let mut verifying = Vec::new();
+    let mut hook_directives = Vec::new();
     if settings.verify != Verify::Off {
-        verifying = verification::arrange(build, linker, plan, mode, link.as_ref(), messages)?;
+        hook_directives = verification::set_up(build, linker, plan, mode, link.as_ref(), messages)?;
     }
     directives.extend(
         link.into_iter()
             .flat_map(|link| link.directives)
-            .chain(verifying),
+            .chain(hook_directives),
     );
     Ok(directives)
 }

@@ -1,4 +1,4 @@
-//! The settings of a build, from all their origins.
+//! Gathers the settings of a build from the manifests, the builder, the local choice and the environment.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,8 @@ use torch_link_guard_core::settings::{self, Settings, is_package_name};
 use crate::cargo::build::Build;
 use crate::error::Failure;
 
-/// Returns the settings with absolute paths, and the paths that a dependency does without.
+/// Returns the settings with absolute paths, and the relative paths that were ignored because a dependency could not
+/// find them.
 pub fn gather(
     build: &Build,
     builder: &Settings,
@@ -41,7 +42,7 @@ pub fn gather(
 
     let mut settings = settings.overridden_by(build.environment)?;
     let is_dependency =
-        (build.workspace.as_ref()).map_or(build.is_library, |own| own.has_dependents);
+        (build.workspace.as_ref()).map_or(build.is_library, |workspace| workspace.has_dependents);
     let ignored = match is_dependency {
         true => resolve_for_dependency(&mut settings, build),
         false => Vec::new(),
@@ -53,13 +54,13 @@ pub fn gather(
     Ok((settings.validated(package, build.target.platform)?, ignored))
 }
 
-/// A relative path in a variable is usually meant for the program that depends on this package. So it is
-/// looked for in the workspace's other packages too.
+/// Resolves the relative paths in environment variables. Such a path is usually meant for the program that depends on
+/// this package, so the workspace's other packages are searched too. Returns the paths that were not found.
 fn resolve_for_dependency(settings: &mut Settings, build: &Build) -> Vec<PathIgnored> {
-    let others = std::cell::LazyCell::new(|| {
+    let other_folders = std::cell::LazyCell::new(|| {
         let workspace = build.workspace.as_ref();
         workspace
-            .map(|own| own.folders(build.environment))
+            .map(|workspace| workspace.folders(build.environment))
             .unwrap_or_default()
     });
     let (origins, mut ignored) = (settings.origins.clone(), Vec::new());
@@ -70,20 +71,20 @@ fn resolve_for_dependency(settings: &mut Settings, build: &Build) -> Vec<PathIgn
         (settings::SEARCH.variable, &mut settings.search),
         (settings::SYSROOT.variable, &mut sysroot),
     ] {
-        let stays = |path: &Path| {
+        let needs_no_search = |path: &Path| {
             origins.get(variable) != Some(&Origin::Variable)
                 || path.is_absolute()
                 || build.manifest_dir.join(path).exists()
                 || variable == settings::KEEP.variable && is_package_name(path, &build.manifest_dir)
         };
         let resolve = |path: PathBuf| {
-            if stays(&path) {
+            if needs_no_search(&path) {
                 return Some(path);
             }
-            let found = others
+            let found = other_folders
                 .iter()
                 .map(|folder| folder.join(&path))
-                .find(|own| own.exists());
+                .find(|path| path.exists());
             ignored.extend(found.is_none().then_some(PathIgnored { variable, path }));
             found
         };

@@ -1,4 +1,4 @@
-//! The warnings of one call, collected until it ends or meets an error.
+//! Collects the warnings of one call, until the call ends or fails.
 
 use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity, has_errors};
@@ -20,10 +20,10 @@ impl<'a> Messages<'a> {
         }
     }
 
-    /// For problems that the guard meets in its own work.
-    pub fn report(&mut self, met: impl IntoIterator<Item = impl Problem>) -> Result<(), Failure> {
+    /// Applies the policy to problems in the guard's own work, and adds the result as [`Self::show`] does.
+    pub fn report(&mut self, found: impl IntoIterator<Item = impl Problem>) -> Result<(), Failure> {
         let mut problems = Problems::default();
-        problems.add(Scope::Build, met);
+        problems.add(Scope::Build, found);
         self.show(policy::apply(
             &problems,
             &self.facts.settings,
@@ -31,6 +31,7 @@ impl<'a> Messages<'a> {
         ))
     }
 
+    /// Adds the errors and warnings that are new. Fails once there is an error among them.
     pub fn show(&mut self, diagnostics: Vec<Diagnostic>) -> Result<(), Failure> {
         for diagnostic in diagnostics {
             let is_new = self

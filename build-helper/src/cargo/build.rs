@@ -20,7 +20,7 @@ use crate::error::Failure;
 use crate::link::target_os;
 use crate::link::target_os::TargetSystem;
 
-/// 1990: long ago, but within the range of every file system.
+/// An offset from the Unix epoch that gives about 1990, which is old but valid on every file system.
 pub const LONG_AGO: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
 
 /// The build that the script is part of.
@@ -31,10 +31,10 @@ pub struct Build<'a> {
     pub package: String,
     pub manifest_dir: PathBuf,
     pub out_dir: PathBuf,
-    /// The package builds nothing that ships by itself.
+    /// Whether the package is only a library for other crates, and builds nothing that ships by itself.
     pub is_library: bool,
     pub workspace: Option<Workspace>,
-    /// The guard's own files and tools, whose loss or change must run it again.
+    /// The guard's own files and the tools that it uses. The script must run again if one changes or disappears.
     watched: RefCell<Vec<PathBuf>>,
 }
 
@@ -76,7 +76,7 @@ impl<'a> Build<'a> {
         target_os::system(self.target.platform.os)
     }
 
-    /// Such as `target/debug`.
+    /// Returns the profile's folder, such as `target/debug`.
     pub fn profile_dir(&self) -> Option<&Path> {
         self.out_dir
             .ancestors()
@@ -86,24 +86,24 @@ impl<'a> Build<'a> {
             .parent()
     }
 
-    /// Where the finished programs are put, which `build.build-dir` parts from the profile's folder.
-    /// Cargo tells only through a build script's library path, which names the host's.
+    /// Returns the folder for finished programs. It differs from the profile's folder if `build.build-dir` is set.
+    /// Cargo reveals it only in a build script's library path, which names the folder for the host.
     pub fn artifact_dir(&self) -> Option<PathBuf> {
         let profile_dir = self.profile_dir()?;
         let list = self
             .environment
             .get_untracked(target_os::system(Os::HOST).cargo_library_path())?;
         let profile = paths::name_of(profile_dir);
-        let of_host = std::env::split_paths(list).find(|folder| folder.ends_with(profile))?;
+        let host_folder = std::env::split_paths(list).find(|folder| folder.ends_with(profile))?;
         let is_cross = paths::folder_of(profile_dir).ends_with(&self.triple);
         Some(if is_cross {
-            of_host.with_file_name(&self.triple).join(profile)
+            host_folder.with_file_name(&self.triple).join(profile)
         } else {
-            of_host
+            host_folder
         })
     }
 
-    /// The time against which Cargo will compare the files that this run asks it to watch.
+    /// Returns the start of this run. Cargo compares the modification times of watched files with it.
     pub fn started(&self) -> SystemTime {
         let stamps = ["invoked.timestamp", "run/invoked.timestamp"]
             .map(|name| paths::folder_of(&self.out_dir).join(name));
@@ -113,7 +113,7 @@ impl<'a> Build<'a> {
         time.unwrap_or_else(SystemTime::now)
     }
 
-    /// The file gets an old date, or Cargo would take this very write for a change.
+    /// Writes a file and watches it. The file gets an old date, or Cargo would count this write as a change.
     pub fn write_watched(&self, path: &Path, contents: &[u8]) -> Result<(), CannotWrite> {
         write_file(path, contents)?;
         let dated = File::options()
@@ -136,7 +136,7 @@ impl<'a> Build<'a> {
         self.watched.borrow().clone()
     }
 
-    /// Where Cargo runs the compiler, which relative paths in flags count on.
+    /// Returns the folder in which Cargo runs the compiler. Relative paths in flags start there.
     pub fn compiler_dir(&self) -> &Path {
         let root = self
             .workspace

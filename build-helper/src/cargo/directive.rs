@@ -54,7 +54,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_path_can_start_a_directive_of_its_own() {
+    fn a_path_cannot_inject_a_directive() {
         assert_eq!(text(Path::new("/my torch, é")).unwrap(), "/my torch, é");
         for path in ["/a\ncargo:rustc-cfg=evil", "/a\r", "/a "] {
             let warning = Directive::Warning(text(Path::new(path)).unwrap_err().diagnostic());

@@ -16,7 +16,8 @@ pub struct Invocation {
     pub config_folder: PathBuf,
     pub config_values: Vec<String>,
     unstable_flags: Vec<String>,
-    /// The options that choose packages and features, each as one word. None where the command was not seen.
+    /// The options that choose packages and features, each as one word. This is `None` if Cargo's command line is
+    /// unknown.
     pub selection: Option<Vec<String>>,
     pub is_install: bool,
     pub is_locked: bool,
@@ -32,7 +33,7 @@ impl Invocation {
         let manifest = [values(&words, "--manifest-path"), values(&words, "-m")].concat();
         let installed = values(&words, "--path")
             .pop()
-            .map(|own| working_folder.join(own));
+            .map(|path| working_folder.join(path));
         let config_folder = installed.unwrap_or_else(|| working_folder.to_owned());
         let with_values = [
             ("--package", "-p"),
@@ -71,31 +72,31 @@ impl Invocation {
         }
     }
 
-    /// The features that the command names.
+    /// Returns the features that the command names.
     pub fn features(&self) -> Vec<String> {
         let lists = self
             .selection
             .iter()
             .flatten()
-            .filter_map(|own| own.strip_prefix("--features="));
+            .filter_map(|value| value.strip_prefix("--features="));
         lists
             .flat_map(|list| list.split([',', ' ']))
             .map(str::to_owned)
             .collect()
     }
 
-    /// The options that make another run of Cargo see the project as this one does.
+    /// Returns the options that make another run of Cargo see the project as this one does.
     pub fn options(&self) -> Vec<String> {
         let config = self
             .config_values
             .iter()
-            .map(|own| format!("--config={own}"));
-        let unstable = self.unstable_flags.iter().map(|own| format!("-Z{own}"));
+            .map(|value| format!("--config={value}"));
+        let unstable = self.unstable_flags.iter().map(|value| format!("-Z{value}"));
         config.chain(unstable).collect()
     }
 }
 
-/// The values of an option, in any spelling: `--long=V`, `--long V`, `-s V`, `-sV` or `-qs V`.
+/// Returns the values of an option, in any spelling: `--long=V`, `--long V`, `-s V`, `-sV` or `-qs V`.
 fn values(words: &[&str], option: &str) -> Vec<String> {
     let value = |(index, word): (usize, &&str)| {
         let attached = match option.starts_with("--") {

@@ -16,7 +16,7 @@ pub struct Probe {
     pub command: String,
 }
 
-/// A compiler command that turns `source` into `output`.
+/// Writes `source` to a file, and returns a rustc command that compiles it to `output`.
 pub fn command(build: &Build, source: &str, output: &Path) -> Result<Command, Failure> {
     let file = output.with_extension("rs");
     write_file(&file, source.as_bytes())?;
@@ -41,18 +41,18 @@ pub fn command(build: &Build, source: &str, output: &Path) -> Result<Command, Fa
     Ok(rustc)
 }
 
-/// What the compiler printed, and its complaint if it failed.
-pub fn finish(rustc: &mut Command) -> (String, Result<(), String>) {
+/// Runs rustc. Returns its standard output and, if it failed, the first useful lines of its standard error.
+pub fn run(rustc: &mut Command) -> (String, Result<(), String>) {
     match rustc.output() {
         Err(error) => (String::new(), Err(error.to_string())),
         Ok(output) => {
             let errors = String::from_utf8_lossy(&output.stderr);
             // The longest lines only repeat the linker command.
-            let telling = errors
+            let useful = errors
                 .lines()
                 .map(str::trim)
                 .filter(|line| (4..300).contains(&line.len()) && !line.contains("aborting"));
-            let stderr = telling.take(5).collect::<Vec<_>>().join("\n");
+            let stderr = useful.take(5).collect::<Vec<_>>().join("\n");
             (
                 String::from_utf8_lossy(&output.stdout).into_owned(),
                 if output.status.success() {
@@ -99,7 +99,7 @@ pub fn probe(
             _ => continue,
         };
     }
-    let (command, result) = finish(rustc.current_dir(build.compiler_dir()));
+    let (command, result) = run(rustc.current_dir(build.compiler_dir()));
     Ok(Probe {
         output: result.map(|()| output),
         command,

@@ -1,4 +1,4 @@
-//! Whether this build of the package uses tch at all. An optional tch may be switched off.
+//! Finds out whether this build of the package uses tch. An optional tch may be switched off.
 
 use std::path::Path;
 
@@ -10,39 +10,47 @@ use super::workspace::Workspace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Usage {
-    /// The package uses tch. One that never names it counts too, since it has C++ of its own.
+    /// The package uses tch. A package that does not depend on tch counts too, since it must use libtorch from its
+    /// own C++.
     On,
-    /// A wrapper or a condition on the target decides, and Cargo could not be asked.
+    /// Whether tch is used depends on a wrapper crate or on the target, and Cargo could not tell.
     Possible,
-    /// No other package in this run of Cargo uses tch. Another run may, without running the script again.
+    /// This run of Cargo does not build torch-sys. Another run may do so without running the script again.
     OffInThisRun,
+    /// The features of this build switch tch off.
     Off,
 }
 
-pub fn of(environment: &Environment, workspace: Option<&Workspace>) -> Usage {
+pub fn detect(environment: &Environment, workspace: Option<&Workspace>) -> Usage {
     let folder = environment
         .get_untracked("CARGO_MANIFEST_DIR")
         .map(Path::new);
     let Some(manifest) = folder.and_then(Manifest::read) else {
         return Usage::On;
     };
-    let is_tch = |used: &Dependency| TORCH_CRATES.contains(&used.package.as_str());
-    let may_bring_tch = |used: &Dependency| {
-        is_tch(used) || workspace.is_some_and(|own| own.leading_to_tch.contains(&used.package))
+    let is_tch = |dependency: &Dependency| TORCH_CRATES.contains(&dependency.package.as_str());
+    let may_bring_tch = |dependency: &Dependency| {
+        is_tch(dependency)
+            || workspace
+                .is_some_and(|workspace| workspace.tch_dependents.contains(&dependency.package))
     };
     let [mut normal, mut for_tests] =
         ["dependencies", "dev-dependencies"].map(|table| manifest.dependencies(table));
     normal.retain(may_bring_tch);
     // Cargo builds no tests of a package from outside the workspace.
     let root = Manifest::workspace_root(manifest.folder());
-    for_tests.retain(|used| may_bring_tch(used) && workspace.is_none_or(|own| own.is_at(&root)));
+    for_tests.retain(|dependency| {
+        may_bring_tch(dependency) && workspace.is_none_or(|workspace| workspace.is_at(&root))
+    });
     if normal.is_empty() {
         return Usage::On;
     }
-    normal.retain(|used| !used.is_optional || is_enabled(used, &manifest, environment, workspace));
+    normal.retain(|dependency| {
+        !dependency.is_optional || is_enabled(dependency, &manifest, environment, workspace)
+    });
     if normal
         .iter()
-        .any(|used| is_tch(used) && !used.is_for_some_targets)
+        .any(|dependency| is_tch(dependency) && !dependency.is_for_some_targets)
     {
         Usage::On
     } else if !for_tests.is_empty() {
@@ -50,7 +58,7 @@ pub fn of(environment: &Environment, workspace: Option<&Workspace>) -> Usage {
     } else if normal.is_empty() {
         Usage::Off
     } else {
-        match workspace.and_then(|own| own.builds_torch_sys(environment)) {
+        match workspace.and_then(|workspace| workspace.builds_torch_sys(environment)) {
             Some(true) => Usage::On,
             Some(false) => Usage::OffInThisRun,
             None => Usage::Possible,
@@ -58,9 +66,9 @@ pub fn of(environment: &Environment, workspace: Option<&Workspace>) -> Usage {
     }
 }
 
-/// Whether a feature has turned an optional dependency on.
+/// Returns true if a feature has turned this optional dependency on.
 fn is_enabled(
-    used: &Dependency,
+    dependency: &Dependency,
     manifest: &Manifest,
     environment: &Environment,
     workspace: Option<&Workspace>,
@@ -70,11 +78,14 @@ fn is_enabled(
         environment.get_untracked(&variable).is_some()
     };
     // `tch?/feature` turns nothing on.
-    let names_it =
-        |entry: &str| entry.trim_start_matches("dep:").split('/').next() == Some(&used.key);
-    let mut of_command = workspace.iter().flat_map(|own| own.invocation.features());
+    let names_dependency =
+        |entry: &str| entry.trim_start_matches("dep:").split('/').next() == Some(&dependency.key);
+    let mut command_features = workspace
+        .iter()
+        .flat_map(|workspace| workspace.invocation.features());
     let mut features = manifest.features();
-    is_active(&used.key)
-        || features.any(|(name, entries)| is_active(name) && entries.into_iter().any(names_it))
-        || of_command.any(|entry| entry.contains('/') && names_it(&entry))
+    is_active(&dependency.key)
+        || features
+            .any(|(name, entries)| is_active(name) && entries.into_iter().any(names_dependency))
+        || command_features.any(|entry| entry.contains('/') && names_dependency(&entry))
 }

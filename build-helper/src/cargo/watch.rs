@@ -13,10 +13,10 @@ use torch_link_guard_loader::{files, paths};
 use super::build::Build;
 use super::directive::{Directive, text};
 
-/// Cargo follows links into folders, and a link may lead back up.
-const DEEPEST_FOLDER: u32 = 4;
+/// The deepest folder that is examined. Cargo follows symlinks into folders, and a symlink may form a loop.
+const MAX_DEPTH: u32 = 4;
 
-pub fn of_install(facts: &Facts, install: &Install) -> Vec<PathBuf> {
+pub fn install_paths(facts: &Facts, install: &Install) -> Vec<PathBuf> {
     let libtorch = &install.libtorch;
     let mut paths = [&install.layout.kept[..], &install.layout.core].concat();
     paths.extend(facts.libraries().iter().map(|library| library.path.clone()));
@@ -30,20 +30,20 @@ pub fn of_install(facts: &Facts, install: &Install) -> Vec<PathBuf> {
     }
     let link = install.variables.link_of_setup.as_deref();
     paths.extend(link.map(setup_folder::stamp));
-    // Cargo notices only newer times. A folder's own time also shows files that were added, or
-    // moved in with their old dates, and a link's shows that it was pointed elsewhere. But Cargo
-    // walks the whole folder, which is too much for a shared one.
+    // Cargo notices only newer modification times. A folder's time also changes when files are added or moved in with
+    // their old dates, and a symlink's time changes when it is pointed elsewhere. But Cargo walks the whole folder,
+    // which is too slow for a shared one.
     if libtorch.libraries.is_dedicated {
         paths.push(libtorch.libraries.path.clone());
         paths.extend(
             Some(libtorch.root.components().collect::<PathBuf>()).filter(|root| root.is_symlink()),
         );
     }
-    let of_nvidia = facts
+    let nvidia_libraries = facts
         .libraries()
         .iter()
         .filter(|library| catalog::nvidia_component(&library.stem).is_some());
-    let folders: BTreeSet<&Path> = of_nvidia.map(|library| library.folder()).collect();
+    let folders: BTreeSet<&Path> = nvidia_libraries.map(|library| library.folder()).collect();
     let dedicated = folders
         .into_iter()
         .filter(|folder| files::is_dedicated(folder, &files::names_in(folder)));
@@ -51,33 +51,35 @@ pub fn of_install(facts: &Facts, install: &Install) -> Vec<PathBuf> {
     paths
 }
 
-/// Cargo notices only newer times, and a model is often replaced by an older file, or through a
-/// link. Its folder's time shows that, where the folder holds nothing that builds or runs change.
-pub fn of_model(model: &Path) -> Vec<PathBuf> {
-    const AT_REST: [&str; 6] = ["json", "md", "pt", "pt2", "py", "txt"];
+/// Returns the paths to watch for a model. Cargo notices only newer times, and a model is often replaced by an older
+/// file or through a symlink. The folder's time shows that, so the folder is watched too, unless it may hold
+/// something that a build or a run changes.
+pub fn model_paths(model: &Path) -> Vec<PathBuf> {
+    const STATIC_EXTENSIONS: [&str; 6] = ["json", "md", "pt", "pt2", "py", "txt"];
     let folder = paths::folder_of(model);
-    let is_at_rest = |name: &OsString| {
-        let (path, is_gits) = (
+    let is_static = |name: &OsString| {
+        let (path, is_git_file) = (
             folder.join(name),
             name.as_encoded_bytes().starts_with(b".git"),
         );
-        let is_known = |end: &OsStr| {
-            Some(end) == model.extension() || AT_REST.iter().any(|known| end == *known)
+        let is_known = |extension: &OsStr| {
+            Some(extension) == model.extension()
+                || STATIC_EXTENSIONS.iter().any(|known| extension == *known)
         };
-        !path.is_dir() && (is_gits || path.extension().is_some_and(is_known))
+        !path.is_dir() && (is_git_file || path.extension().is_some_and(is_known))
     };
     let mut watched = vec![model.to_owned()];
     watched.extend(
         files::names_in(folder)
             .iter()
-            .all(is_at_rest)
+            .all(is_static)
             .then(|| folder.to_owned()),
     );
     watched
 }
 
-/// A program and each link on the way to it: any of them can be pointed at another compiler.
-pub fn of_program(program: &Path) -> impl Iterator<Item = PathBuf> {
+/// Returns a program and each symlink on the way to it, since any of them can be pointed at another compiler.
+pub fn program_paths(program: &Path) -> impl Iterator<Item = PathBuf> {
     let target = |link: &PathBuf| Some(paths::folder_of(link).join(link.read_link().ok()?));
     std::iter::successors(Some(program.to_owned()), target).take(8)
 }
@@ -87,10 +89,10 @@ pub fn directives(build: &Build, paths: Vec<PathBuf>) -> Vec<Directive> {
     let paths: BTreeSet<PathBuf> = paths.into_iter().chain(build.watched()).collect();
     // A file that is missing, that this script has made or that is dated in the future would count
     // as changed every time.
-    let settled = paths
+    let watchable = paths
         .iter()
         .filter(|path| !build.out_dir.starts_with(path) && is_older(path, started, 0));
-    let texts = settled.filter_map(|path| text(path).ok());
+    let texts = watchable.filter_map(|path| text(path).ok());
     texts
         .map(|path| Directive::RerunIfChanged(path.to_owned()))
         .collect()
@@ -99,11 +101,11 @@ pub fn directives(build: &Build, paths: Vec<PathBuf>) -> Vec<Directive> {
 fn is_older(path: &Path, limit: SystemTime, depth: u32) -> bool {
     let times = [path.symlink_metadata(), path.metadata()]
         .map(|metadata| metadata.and_then(|metadata| metadata.modified()));
-    // Within a folder, Cargo passes over a link that leads nowhere.
+    // Within a folder, Cargo skips a dangling symlink.
     let is_old =
         |time: &std::io::Result<SystemTime>| time.as_ref().map_or(depth > 0, |time| *time <= limit);
     let is_old_within = |name| is_older(&path.join(name), limit, depth + 1);
     times.iter().all(is_old)
         && (!path.is_dir()
-            || depth < DEEPEST_FOLDER && files::names_in(path).into_iter().all(is_old_within))
+            || depth < MAX_DEPTH && files::names_in(path).into_iter().all(is_old_within))
 }

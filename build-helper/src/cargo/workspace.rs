@@ -1,4 +1,5 @@
-//! The workspace that is being built. For a dependency that is not its own, and Cargo does not say.
+//! Finds the workspace that is being built. Cargo does not tell a build script, and for a dependency it is not the
+//! dependency's own workspace.
 
 use std::path::{Path, PathBuf};
 
@@ -17,19 +18,19 @@ use super::invocation::Invocation;
 
 pub struct Workspace {
     pub root: PathBuf,
-    /// The one that the package depends on.
+    /// The torch-sys that the package depends on.
     pub torch_sys: Option<TorchSys>,
-    /// `cargo install` may pick other versions than the lock file holds.
+    /// Whether Cargo may ignore the lock file, as `cargo install` does.
     pub is_lock_advisory: bool,
     pub invocation: Invocation,
-    /// Another package depends on the one whose script is running.
+    /// Whether another package depends on the one whose script is running.
     pub has_dependents: bool,
-    /// The names of the packages that can bring torch-sys with them.
-    pub leading_to_tch: Vec<String>,
+    /// The names of the packages that can depend on torch-sys, directly or not.
+    pub tch_dependents: Vec<String>,
 }
 
 impl Workspace {
-    /// None if no lock file that Cargo might be using lists the package.
+    /// Finds the workspace. Returns `None` if no lock file that Cargo might be using lists the package.
     pub fn find(environment: &Environment) -> Option<Self> {
         let package = environment.get_untracked("CARGO_PKG_NAME")?.to_str()?;
         let manifest_dir = Path::new(environment.get_untracked("CARGO_MANIFEST_DIR")?);
@@ -43,7 +44,7 @@ impl Workspace {
                 &cargo.working_folder()?,
             ))
         });
-        // Where Cargo's own command cannot be seen, the likeliest places stand in.
+        // If Cargo's command line cannot be read, the likeliest folders are tried.
         let guessed = || {
             let shell_folder = environment.get_untracked("PWD").map(Path::new);
             let folders = shell_folder.into_iter().chain([out_dir, manifest_dir]);
@@ -52,11 +53,16 @@ impl Workspace {
                 .collect()
         };
         let invocations: Vec<Invocation> = seen.map_or_else(guessed, |seen| vec![seen]);
-        (invocations.iter()).find_map(|invocation| Self::of(invocation, package, environment))
+        (invocations.iter())
+            .find_map(|invocation| Self::from_invocation(invocation, package, environment))
     }
 
-    fn of(invocation: &Invocation, package: &str, environment: &Environment) -> Option<Self> {
-        let root = root_above(&invocation.project_folder, environment)?;
+    fn from_invocation(
+        invocation: &Invocation,
+        package: &str,
+        environment: &Environment,
+    ) -> Option<Self> {
+        let root = workspace_root(&invocation.project_folder, environment)?;
         let working_folder = &invocation.config_folder;
         let config = ConfigFiles::read(working_folder, &invocation.config_values, environment);
         let files = CargoFiles {
@@ -72,16 +78,19 @@ impl Workspace {
             false => files.lockfile_path(),
         })?;
         let version = environment.get_untracked("CARGO_PKG_VERSION")?.to_str()?;
-        let (packages, leads) = (
+        let (packages, reaches_tch) = (
             &lockfile.packages,
             lockfile.leads_to(|name| name == "torch-sys"),
         );
-        let leading = packages.iter().zip(leads).filter(|(_, leads)| *leads);
-        let mut used = packages.iter().flat_map(|own| &own.dependencies);
+        let tch_users = packages
+            .iter()
+            .zip(reaches_tch)
+            .filter(|(_, reaches_tch)| *reaches_tch);
+        let mut used = packages.iter().flat_map(|entry| &entry.dependencies);
         lockfile.lists(package, version).then(|| Self {
             invocation: invocation.clone(),
             has_dependents: used.any(|&index| packages[index].name == package),
-            leading_to_tch: leading.map(|(own, _)| own.name.clone()).collect(),
+            tch_dependents: tch_users.map(|(entry, _)| entry.name.clone()).collect(),
             torch_sys: files.torch_sys(&lockfile, Some(package)),
             is_lock_advisory: invocation.is_install
                 && !invocation.is_locked
@@ -94,13 +103,13 @@ impl Workspace {
         files::same_file(&self.root, folder)
     }
 
-    /// Asks Cargo whether its current command builds torch-sys. Returns None where it cannot tell.
+    /// Asks Cargo whether its current command builds torch-sys. Returns `None` if Cargo cannot tell.
     pub fn builds_torch_sys(&self, environment: &Environment) -> Option<bool> {
         let target = format!(
             "--target={}",
             environment.get_untracked("TARGET")?.to_str()?
         );
-        let question = [
+        let arguments = [
             "tree",
             "--locked",
             "--edges=normal,build",
@@ -115,12 +124,12 @@ impl Workspace {
             .map(String::as_str);
         let answer = self.ask(
             environment,
-            &Vec::from_iter(question.into_iter().chain(selection)),
+            &Vec::from_iter(arguments.into_iter().chain(selection)),
         )?;
         Some(answer.lines().any(|line| line.starts_with("torch-sys v")))
     }
 
-    /// The folder in which Cargo was started, and then those of the members and the root.
+    /// Returns the folder in which Cargo was started, then the members' folders, then the workspace's root.
     pub fn folders(&self, environment: &Environment) -> Vec<PathBuf> {
         let answer = self.ask(
             environment,
@@ -136,10 +145,10 @@ impl Workspace {
     }
 
     /// Runs a Cargo command that sees the project as the running one does, and changes nothing.
-    fn ask(&self, environment: &Environment, question: &[&str]) -> Option<String> {
+    fn ask(&self, environment: &Environment, arguments: &[&str]) -> Option<String> {
         let manifest =
             Manifest::nearest_folder(&self.invocation.project_folder)?.join("Cargo.toml");
-        let mut words = Vec::from_iter(question.iter().map(|&word| word.to_owned()));
+        let mut words = Vec::from_iter(arguments.iter().map(|&word| word.to_owned()));
         words.extend(self.invocation.options());
         words.extend(
             [
@@ -160,7 +169,7 @@ impl Workspace {
     }
 }
 
-/// From Cargo 1.100 it does so without `--locked`.
+/// Returns true if `cargo install` follows the lock file without `--locked`, as it does from Cargo 1.100.
 fn install_follows_lockfile(environment: &Environment) -> bool {
     let answer =
         (environment.cargo()).and_then(|cargo| environment.ask(&cargo, &["--version"]).ok());
@@ -168,8 +177,8 @@ fn install_follows_lockfile(environment: &Environment) -> bool {
     version.is_some_and(|version| version.series() >= (1, 100))
 }
 
-fn root_above(folder: &Path, environment: &Environment) -> Option<PathBuf> {
-    let question = [
+fn workspace_root(folder: &Path, environment: &Environment) -> Option<PathBuf> {
+    let arguments = [
         "locate-project",
         "--workspace",
         "--offline",
@@ -179,7 +188,7 @@ fn root_above(folder: &Path, environment: &Environment) -> Option<PathBuf> {
         .ask_in(
             Manifest::nearest_folder(folder)?,
             environment.get_untracked("CARGO")?.as_ref(),
-            &question,
+            &arguments,
         )
         .ok()?;
     Some(paths::folder_of(answer.lines().last()?.as_ref()).to_owned())

@@ -1,4 +1,4 @@
-//! Gets the hook run in place of the linker, and proves with a probe that it will be.
+//! Installs the hook in front of the linker, and proves with a probe link that it runs.
 
 use std::path::{Path, PathBuf};
 
@@ -15,8 +15,8 @@ use crate::cargo::directive::{Directive, text};
 use crate::cargo::{rustc, watch};
 use crate::error::Failure;
 
-/// This crate's own build script. It is embedded because a path to it would break when the
-/// target folder moves.
+/// The hook's executable, which is this crate's own build script. It is embedded because a path to it would break
+/// when the target folder moves.
 static HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook"));
 
 pub struct Hook {
@@ -26,8 +26,8 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// None if no route works.
-    pub fn arm(build: &Build, linker: &Linker) -> Result<Option<Self>, Failure> {
+    /// Installs the hook by the first route that works for this linker. Returns `None` if no route works.
+    pub fn install(build: &Build, linker: &Linker) -> Result<Option<Self>, Failure> {
         let folder = &build.hook_folder();
         let routes: &[Route] = match linker.family {
             Family::Gcc => &[Route::Collect2, Route::Path],
@@ -39,10 +39,10 @@ impl Hook {
                 continue;
             };
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
-            install(build, &program)?;
-            hook.instruct(build, Plan::default())?;
+            write_executable(build, &program)?;
+            hook.write_plan(build, Plan::default())?;
             let _ = std::fs::remove_file(&proof);
-            let links = rustc::probe(
+            let is_linked = rustc::probe(
                 build,
                 &[],
                 &[&hook.directives[..], &linker.libtorch_search].concat(),
@@ -50,13 +50,13 @@ impl Hook {
             .output
             .is_ok();
             // The user's flags may name libraries that only the real link can find.
-            if proof.exists() && (links || !linker.links_alone) {
+            if proof.exists() && (is_linked || !linker.links_empty_program) {
                 build.watch(
                     linker
                         .path
                         .iter()
                         .chain([&hook.relay.linker])
-                        .flat_map(|program| watch::of_program(program)),
+                        .flat_map(|program| watch::program_paths(program)),
                 );
 
                 return Ok(Some(hook));
@@ -66,13 +66,13 @@ impl Hook {
         Ok(None)
     }
 
-    /// Whether a later link could miss the hook just because `cc` has become clang, which never runs `collect2`.
-    /// Cargo does not notice that change. The opposite change needs no care, since gcc rejects `--ld-path`.
+    /// Returns true if the hook would be bypassed once `cc` becomes clang, which never runs `collect2`. Cargo does
+    /// not notice that change. The opposite change fails by itself, since gcc rejects `--ld-path`.
     pub fn needs_cc_to_stay_gcc(&self, linker: &Linker) -> bool {
         self.relay.route == Route::Collect2 && linker.name == "cc"
     }
 
-    /// Makes a link fail that goes round the hook, whatever the reason.
+    /// Makes any link that bypasses the hook fail, by requiring a library that only the hook can find.
     pub fn set_tripwire(&mut self, build: &Build) -> Result<(), CannotWrite> {
         const NAME: &str = "torch_link_guard_hook_was_bypassed";
         let Some(archive) = build.system().empty_archive() else {
@@ -89,7 +89,7 @@ impl Hook {
         )
     }
 
-    pub fn instruct(&self, build: &Build, plan: Plan) -> Result<(), CannotWrite> {
+    pub fn write_plan(&self, build: &Build, plan: Plan) -> Result<(), CannotWrite> {
         let (path, relay) = (self.folder.join(PLAN_FILE), self.relay.clone());
         match (Plan { relay, ..plan }).to_json() {
             Ok(json) => build.write_watched(&path, json.as_bytes()),
@@ -97,7 +97,8 @@ impl Hook {
         }
     }
 
-    /// The file name that the hook needs on this route, and the hook.
+    /// Returns the file name that the hook needs on this route, and the hook. Returns `None` if the route cannot be
+    /// used.
     fn prepare(
         build: &Build,
         linker: &Linker,
@@ -179,7 +180,7 @@ pub fn write_copy(program: &Path) -> std::io::Result<()> {
     make_executable(program)
 }
 
-fn install(build: &Build, program: &Path) -> Result<(), CannotWrite> {
+fn write_executable(build: &Build, program: &Path) -> Result<(), CannotWrite> {
     build.write_watched(program, HOOK)?;
     make_executable(program).map_err(|cause| CannotWrite {
         path: program.to_owned(),
@@ -211,7 +212,7 @@ fn inherited_path(build: &Build, separator: char) -> Result<String, Failure> {
 fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Failure> {
     let (separator, folder) = (if cfg!(windows) { ';' } else { ':' }, text(folder)?);
     let rest = inherited_path(build, separator)?;
-    // The search folder marks our links, since `cargo run` passes this PATH on to the program.
+    // This search folder marks the package's own links, since `cargo run` passes the same `PATH` on to the program.
     let mark = if linker.family == Family::Msvc {
         format!("/LIBPATH:{folder}")
     } else {
@@ -240,7 +241,7 @@ fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Di
     Ok(directives)
 }
 
-/// Microsoft's linker with the variables that it needs, where rustc would find it by itself.
+/// Finds Microsoft's linker and the variables that it needs, in the cases where rustc would look for it too.
 fn visual_studio_linker(
     build: &Build,
     linker: &Linker,
@@ -257,6 +258,7 @@ fn visual_studio_linker(
     Some((tool.path().to_owned(), variables.collect()))
 }
 
+/// Returns the file name of a program, with this host's suffix for executables.
 pub fn executable(name: &str) -> String {
     let suffix = std::env::consts::EXE_SUFFIX;
     format!(

@@ -14,7 +14,7 @@ use crate::cargo::rustc;
 use crate::error::Failure;
 
 pub struct Linker {
-    /// As rustc names it, with or without a folder.
+    /// The name by which rustc runs the linker, with or without a folder.
     pub name: String,
     pub path: Option<PathBuf>,
     pub family: Family,
@@ -22,14 +22,16 @@ pub struct Linker {
     pub selectors: Vec<String>,
     /// The search path that the user's own flags give every program.
     pub rpath: Vec<PathBuf>,
-    /// Whether it links an empty program with nothing but the user's flags.
-    pub links_alone: bool,
-    /// For probes, since those flags may count on the folder that torch-sys adds.
+    /// Whether the linker can link an empty program with only the user's flags.
+    pub links_empty_program: bool,
+    /// The directive that adds libtorch's folder to a probe link. The user's flags may rely on that folder, since
+    /// torch-sys adds it.
     pub libtorch_search: Vec<Directive>,
 }
 
 impl Linker {
-    /// Asks rustc, which alone knows its defaults and how flags and configuration combine.
+    /// Detects the linker with a probe link, since only rustc knows its defaults and how flags and configuration
+    /// combine.
     pub fn detect(build: &Build, lib_dir: Option<&Path>) -> Result<Self, Failure> {
         let folder = lib_dir.map(text).transpose()?;
         let libtorch_search =
@@ -62,18 +64,20 @@ impl Linker {
                 .unwrap_or_else(|| family(build, &words, path.as_deref())),
             name,
             path,
-            selectors: clang::selectors(&words),
+            selectors: clang::linker_selectors(&words),
             rpath: search_path
                 .map(PathBuf::from)
                 .filter(|folder| folder.is_absolute())
                 .collect(),
-            links_alone: probe.output.is_ok(),
+            links_empty_program: probe.output.is_ok(),
             libtorch_search,
         })
     }
 
-    pub fn ask(&self, build: &Build, question: &str) -> Option<String> {
-        let arguments = [&self.selectors[..], &[question.to_owned()]].concat();
+    /// Runs the compiler driver with an option such as `-print-prog-name=ld`, and returns the last line of its
+    /// output.
+    pub fn ask(&self, build: &Build, option: &str) -> Option<String> {
+        let arguments = [&self.selectors[..], &[option.to_owned()]].concat();
         let answer = build
             .environment
             .ask(self.path.as_ref()?, &arguments)
@@ -81,7 +85,7 @@ impl Linker {
         Some(answer.lines().last()?.trim().to_owned())
     }
 
-    /// The folder that holds a cross compiler's C library.
+    /// Returns the sysroot of a cross compiler, judging by where its C library is.
     pub fn cross_sysroot(&self, build: &Build) -> Option<PathBuf> {
         let name = build
             .system()
@@ -104,7 +108,8 @@ impl Linker {
     }
 }
 
-/// `command` is rustc's. A wrapper's name says nothing about it, but it must take what rustc passes.
+/// Classifies the linker from rustc's link `command`. A wrapper's name says nothing about its kind, but the wrapper
+/// must accept the arguments that rustc passes.
 fn family(build: &Build, command: &[String], path: Option<&Path>) -> Family {
     let [name, arguments @ ..] = command else {
         return Family::Zig;
@@ -117,7 +122,7 @@ fn family(build: &Build, command: &[String], path: Option<&Path>) -> Family {
     }
     let name = paths::name_of(name.as_ref()).to_string_lossy();
     let Some(path) = path else { return Family::Zig };
-    // To `cc`, zig is a clang, and whatever it does not know is a gcc.
+    // The `cc` crate takes zig for clang, and any unknown compiler for gcc.
     let banner = build
         .environment
         .ask(path, &["--version"])
@@ -133,7 +138,7 @@ fn family(build: &Build, command: &[String], path: Option<&Path>) -> Family {
     }
 }
 
-/// Identified by its predefined macros. It is asked as a host tool, so that no SDK is looked for.
+/// Identifies a compiler by its predefined macros. It is queried as a host tool, so that `cc` looks for no SDK.
 fn compiler(build: &Build, path: &Path) -> Option<cc::Tool> {
     cc::Build::new()
         .compiler(path)

@@ -4,7 +4,7 @@
 pub enum Family {
     Gcc,
     Clang,
-    /// Also any driver that is not recognised, since zig's takes the fewest options.
+    /// Zig's driver, or any driver that is not recognised, since zig's accepts the fewest options.
     Zig,
     /// A linker that rustc runs without a compiler driver.
     Direct,
@@ -12,7 +12,7 @@ pub enum Family {
 }
 
 impl Family {
-    /// Arguments for the linker itself. Unlike `-Wl,`, `-Xlinker` lets a path have commas.
+    /// Wraps arguments so that they reach the linker itself. Unlike `-Wl,`, `-Xlinker` allows commas in a path.
     pub fn pass(self, words: &[&str]) -> Vec<String> {
         match self {
             Self::Direct | Self::Msvc => words.iter().map(|&word| word.to_owned()).collect(),

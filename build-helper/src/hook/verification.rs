@@ -31,6 +31,7 @@ use crate::warnings::Messages;
 
 const MODEL_IS_MISSING: &str = "torch-link-guard-says-that-a-model-is-missing.o";
 
+/// Builds the plan that tells the hook how to check each linked file.
 pub fn plan(
     build: &Build,
     report: &Report,
@@ -40,15 +41,15 @@ pub fn plan(
 ) -> Plan {
     let facts = &report.facts;
     let is_windows = build.target.platform.os == Os::Windows;
-    // Whatever is staged has been compared with the layout's folders already.
-    let looks_elsewhere =
+    // On Windows the install's folders stand for the staged DLLs, which have already been compared with them.
+    let lacks_absolute_rpath =
         facts.settings.rpath != Rpath::Absolute || is_windows && mode != Mode::Verify;
-    surroundings.assumed_folders = if looks_elsewhere {
+    surroundings.assumed_folders = if lacks_absolute_rpath {
         install.layout.folders.clone()
     } else {
         Vec::new()
     };
-    // The linker writes to one of these, and Cargo runs the program from another.
+    // The linker writes the program to one of the staging folders, and Cargo runs it from another.
     if is_windows {
         surroundings.assumed_folders.extend(staging::folders(build));
     }
@@ -56,7 +57,7 @@ pub fn plan(
 
     let mut settings = facts.settings.clone();
     if mode == Mode::Dependents && settings.rpath != Rpath::Absolute {
-        // An `origin:` is the final package's to set.
+        // Only the final package can set an `origin:` rpath.
         settings.rpath = Rpath::None;
     }
     let mut linked = facts.linked.clone().unwrap_or_default();
@@ -68,7 +69,7 @@ pub fn plan(
             .filter_map(|library| Some((library.path.clone(), files::stamp(&library.file)?)));
         linked.trusted = stamped.collect();
     }
-    // JSON holds only Unicode. Leaving out one of these costs time or a hint, never a check.
+    // JSON holds only Unicode. Dropping one of these paths costs time or a hint, but never a check.
     linked.trusted.retain(|(path, _)| path.to_str().is_some());
     linked
         .also_searched
@@ -86,8 +87,8 @@ pub fn plan(
     }
 }
 
-/// The error that a link gets for models that are missing, unless the settings excuse it.
-pub fn error_for(missing_models: &[PathBuf], facts: &Facts) -> Option<String> {
+/// Returns the error that a link gets for missing models, unless the settings allow it.
+pub fn missing_models_error(missing_models: &[PathBuf], facts: &Facts) -> Option<String> {
     let mut problems = Problems::default();
     let missing = missing_models.iter().map(|path| NoModelFile {
         path: path.clone(),
@@ -98,7 +99,7 @@ pub fn error_for(missing_models: &[PathBuf], facts: &Facts) -> Option<String> {
     has_errors(&diagnostics).then(|| framed(&diagnostics))
 }
 
-/// Has the hook report the missing libtorch, once a link fails or needs one.
+/// Installs a hook that reports the missing libtorch when a link fails or needs libtorch.
 pub fn without_libtorch(
     build: &Build,
     linker: &Linker,
@@ -107,7 +108,7 @@ pub fn without_libtorch(
 ) -> Result<Vec<Directive>, Failure> {
     let is_wanted = !build.system().hook_is_optional() || settings.msvc_hook;
     let Some(hook) = is_wanted
-        .then(|| Hook::arm(build, linker))
+        .then(|| Hook::install(build, linker))
         .transpose()?
         .flatten()
     else {
@@ -118,7 +119,7 @@ pub fn without_libtorch(
         .filter(|diagnostic| diagnostic.is_error())
         .cloned()
         .collect();
-    hook.instruct(
+    hook.write_plan(
         build,
         Plan {
             settings: settings.clone(),
@@ -129,8 +130,8 @@ pub fn without_libtorch(
     Ok(hook.directives)
 }
 
-/// `link` is None where the user's own arguments do the linking.
-pub fn arrange(
+/// Installs the hook, or else verifies a probe link. `link` is `None` if the user's own arguments link libtorch.
+pub fn set_up(
     build: &Build,
     linker: &Linker,
     mut plan: Plan,
@@ -143,7 +144,7 @@ pub fn arrange(
         NoHook::InDependents
     } else if build.system().hook_is_optional() && !plan.settings.msvc_hook {
         NoHook::NotAskedFor
-    } else if let Some(mut hook) = Hook::arm(build, linker)? {
+    } else if let Some(mut hook) = Hook::install(build, linker)? {
         if is_strict || hook.needs_cc_to_stay_gcc(linker) {
             hook.set_tripwire(build)?;
         }
@@ -152,7 +153,7 @@ pub fn arrange(
             .iter()
             .map(|diagnostic| diagnostic.message.clone())
             .collect();
-        hook.instruct(build, plan)?;
+        hook.write_plan(build, plan)?;
         return Ok(hook.directives);
     } else {
         NoHook::NoRoute {
@@ -164,7 +165,7 @@ pub fn arrange(
         messages.report([TrialSkipped(reason.to_owned())])?;
     }
     if plan.without_model.is_some() && mode != Mode::Dependents {
-        // Without a hook, only the linker can refuse. It names this file, which it cannot find.
+        // Without a hook, only the linker can fail the build. It cannot find this file, and prints its name.
         return Ok(vec![Directive::LinkArg(MODEL_IS_MISSING.to_owned())]);
     }
     let Some(link) = link.filter(|_| !plan.linked.is_static) else {
@@ -172,21 +173,21 @@ pub fn arrange(
             .report([Unverified::Nothing(cause)])
             .map(|()| Vec::new());
     };
-    let is_unkept = |kept: &PathBuf| {
-        link.unkept
+    let is_not_kept = |kept: &PathBuf| {
+        link.not_kept
             .iter()
             .any(|other| files::same_file(kept, other))
     };
-    plan.settings.keep.retain(|kept| !is_unkept(kept));
+    plan.settings.keep.retain(|kept| !is_not_kept(kept));
     let probe = rustc::probe(build, link.core_symbol.as_slice(), &link.directives)?;
-    let shortfall = match probe.output {
+    let unverified = match probe.output {
         Err(stderr) => Some(Unverified::ProbeFails { cause, stderr }),
         Ok(output) => {
             let command = LinkCommand {
                 is_test: true,
                 ..command::describe(&clang::quoted_words(&probe.command))
             };
-            // An error stays among the messages, and ends the call below.
+            // An error is kept in `messages`, so `report` below returns it.
             let _ = messages.show(
                 plan.check(&output, command, None, build.environment)
                     .diagnostics,
@@ -199,5 +200,5 @@ pub fn arrange(
             (!probe_is_enough).then_some(Unverified::OnlyProbe(cause))
         }
     };
-    messages.report(shortfall).map(|()| Vec::new())
+    messages.report(unverified).map(|()| Vec::new())
 }

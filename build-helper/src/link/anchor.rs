@@ -1,5 +1,5 @@
-//! A static library that refers to each kept library. Unlike link arguments, it reaches the
-//! dependents of a library crate.
+//! Builds the anchor: a static library that refers to a symbol of each kept library. Unlike link arguments, it
+//! reaches the dependents of a library crate.
 
 use torch_link_guard_core::hook::messages::AnchorFailed;
 
@@ -9,7 +9,8 @@ use crate::cargo::rustc;
 use crate::error::Failure;
 use crate::warnings::Messages;
 
-/// A failure is only a warning: the link arguments alone keep the package's own files right.
+/// Compiles the anchor, and returns the directives that link it. A failure is only a warning, since the link
+/// arguments are enough for the package's own files.
 pub fn compile(
     build: &Build,
     symbols: &[String],
@@ -40,7 +41,7 @@ pub fn compile(
         "--crate-name",
         &name,
     ]);
-    if let (_, Err(stderr)) = rustc::finish(&mut command) {
+    if let (_, Err(stderr)) = rustc::run(&mut command) {
         return messages
             .report([AnchorFailed { stderr }])
             .map(|()| Vec::new());

@@ -24,8 +24,8 @@ use crate::warnings::Messages;
 
 pub struct Link {
     pub directives: Vec<Directive>,
-    /// Libraries that only the final package can keep.
-    pub unkept: Vec<PathBuf>,
+    /// The libraries that this package cannot keep linked for its dependents. Only the final package can.
+    pub not_kept: Vec<PathBuf>,
     /// A symbol of libtorch that a probe can use in place of the user's code.
     pub core_symbol: Option<String>,
 }
@@ -52,23 +52,23 @@ pub fn link(
         chosen.filter_map(|library| library.anchor.clone())
     };
 
-    let pins = if mode == Mode::Dependents {
-        stubs::pin(build, settings, install, messages)?
+    let stubs = if mode == Mode::Dependents {
+        stubs::write(build, settings, install, messages)?
     } else {
-        stubs::Pins::default()
+        stubs::Stubs::default()
     };
-    let is_pinned = !pins.directives.is_empty();
-    let symbols = if is_pinned {
-        pins.anchors
+    let has_stubs = !stubs.directives.is_empty();
+    let symbols = if has_stubs {
+        stubs.anchors
     } else {
         anchors(true).collect()
     };
     let mut directives = anchor::compile(build, &symbols, messages)?;
-    directives.extend(pins.directives);
+    directives.extend(stubs.directives);
     let files = libraries
         .iter()
         .map(|library| &library.file)
-        .chain(install.pins.iter().filter(|_| is_pinned));
+        .chain(install.pins.iter().filter(|_| has_stubs));
     for folder in [install.libtorch.lib_dir.as_path()]
         .into_iter()
         .chain(files.map(|file| paths::folder_of(file)))
@@ -79,7 +79,7 @@ pub fn link(
         }
     }
     for library in &libraries {
-        // mold goes by a library's first mention, so one without an anchor must not come early.
+        // mold decides at the first mention whether to keep a library, so one without an anchor must not come early.
         if !library.is_kept || library.anchor.is_some() {
             directives.push(Directive::LinkLib(link_lib(&library.file, os)?));
         } else if build.is_library || mode == Mode::Dependents {
@@ -90,7 +90,7 @@ pub fn link(
     let mut link = Link {
         directives,
         core_symbol: anchors(false).next(),
-        unkept: Vec::new(),
+        not_kept: Vec::new(),
     };
     if mode == Mode::Dependents {
         extend_for_dependents(&mut link, build, install, &libraries)?;
@@ -107,10 +107,10 @@ pub fn link(
         &layout.folders,
     )?);
     if !entries.is_empty() && system.may_weaken_rpath(linker.family) {
-        messages.report(weaker_rpath(build, linker, &arguments)?)?;
+        messages.report(probe_for_runpath(build, linker, &arguments)?)?;
     }
     for library in &libraries {
-        arguments.extend(system.mention(library, linker.family)?);
+        arguments.extend(system.link_arguments(library, linker.family)?);
     }
     link.directives
         .extend(arguments.into_iter().map(Directive::LinkArg));
@@ -124,29 +124,30 @@ fn extend_for_dependents(
     libraries: &[Library],
 ) -> Result<(), Failure> {
     let (system, os) = (build.system(), build.target.platform.os);
-    let unkept = libraries
+    let not_kept = libraries
         .iter()
         .filter(|library| library.is_kept && library.anchor.is_none());
-    link.unkept
-        .extend(unkept.map(|library| library.file.clone()));
-    // Without its stub, as under a final package's `origin:`, an anchor needs the real library.
-    let further = install
+    link.not_kept
+        .extend(not_kept.map(|library| library.file.clone()));
+    // An anchor needs the real library if its stub is disabled, as when the final package sets an `origin:` rpath.
+    let others = install
         .pins
         .iter()
-        .filter(|pin| libraries.iter().all(|library| library.file != **pin));
-    for pin in further {
-        link.directives.push(Directive::LinkLib(link_lib(pin, os)?));
+        .filter(|stubbed| libraries.iter().all(|library| library.file != **stubbed));
+    for stubbed in others {
+        link.directives
+            .push(Directive::LinkLib(link_lib(stubbed, os)?));
     }
-    // Older wheels use the C++ library without naming it, and lld wants to see it.
+    // Older wheels use the C++ library without listing it as a dependency, and lld requires it in the link.
     if let Some(name) = system.cxx_library() {
-        let with_it = [
+        let with_cxx_library = [
             &link.directives[..],
             &[Directive::LinkLib(link_lib(name.as_ref(), os)?)],
         ]
         .concat();
-        let is_named = install.pins.iter().any(|pin| pin.ends_with(name));
-        if !is_named && rustc::probe(build, &[], &with_it)?.output.is_ok() {
-            link.directives = with_it;
+        let is_named = install.pins.iter().any(|stubbed| stubbed.ends_with(name));
+        if !is_named && rustc::probe(build, &[], &with_cxx_library)?.output.is_ok() {
+            link.directives = with_cxx_library;
         }
     }
     Ok(())
@@ -167,6 +168,7 @@ fn libraries(build: &Build, layout: &Layout) -> Vec<Library> {
         .collect()
 }
 
+/// Returns the value of a `rustc-link-lib` directive for a library file.
 fn link_lib(file: &Path, os: Os) -> Result<String, UnfitForCargo> {
     let (name, stem) = (
         text(paths::name_of(file).as_ref())?,
@@ -180,7 +182,8 @@ fn link_lib(file: &Path, os: Os) -> Result<String, UnfitForCargo> {
     })
 }
 
-fn weaker_rpath(
+/// Links a probe, and returns a problem if the linker wrote a RUNPATH in place of an RPATH.
+fn probe_for_runpath(
     build: &Build,
     linker: &Linker,
     arguments: &[String],

@@ -1,4 +1,4 @@
-//! The folders and files that a program will look in, as its target sees them.
+//! Computes the rpath entries, as paths on the target system.
 
 use std::path::{Path, PathBuf};
 
@@ -27,6 +27,7 @@ pub fn entries(settings: &Settings, folders: &[PathBuf], os: Os) -> Result<Vec<S
     }
 }
 
+/// Returns a path as the target system sees it, without the sysroot. Fails if an rpath cannot hold it.
 pub fn on_target(folder: &Path, settings: &Settings) -> Result<String, Failure> {
     let entry = match settings
         .sysroot
@@ -46,7 +47,7 @@ mod tests {
 
     #[test]
     fn an_rpath_names_folders_as_the_target_will_see_them() {
-        let of = |rpath, os| {
+        let entries_for = |rpath, os| {
             let settings = Settings {
                 rpath,
                 sysroot: Some("/board".into()),
@@ -59,13 +60,17 @@ mod tests {
             )
             .unwrap()
         };
-        assert_eq!(of(Rpath::Absolute, Os::Linux), ["/opt/lib", "/host/lib"]);
         assert_eq!(
-            of(Rpath::Origin("../lib/".into()), Os::Macos),
+            entries_for(Rpath::Absolute, Os::Linux),
+            ["/opt/lib", "/host/lib"]
+        );
+        assert_eq!(
+            entries_for(Rpath::Origin("../lib/".into()), Os::Macos),
             ["@loader_path/../lib"]
         );
         assert!(
-            of(Rpath::None, Os::Linux).is_empty() && of(Rpath::Absolute, Os::Windows).is_empty()
+            entries_for(Rpath::None, Os::Linux).is_empty()
+                && entries_for(Rpath::Absolute, Os::Windows).is_empty()
         );
         assert!(entries(&Settings::default(), &["/a:b".into()], Os::Linux).is_err());
     }

@@ -1,4 +1,4 @@
-//! Windows has no rpath, but the program's own folder comes first. So the DLLs are put there.
+//! Stages DLLs beside the programs. Windows has no rpath, but its loader searches the program's own folder first.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -24,7 +24,7 @@ struct Staged {
     problems: Vec<InTheWayOfStaging>,
 }
 
-/// Where Cargo links and runs binaries, tests and examples.
+/// Returns the folders in which Cargo links and runs binaries, tests and examples.
 pub fn folders(build: &Build) -> Vec<PathBuf> {
     let Some(profile_dir) = build.profile_dir() else {
         return Vec::new();
@@ -38,8 +38,9 @@ pub fn folders(build: &Build) -> Vec<PathBuf> {
         .collect()
 }
 
-/// A doctest runs in a temporary folder. Under the build layout of Cargo 1.100, the only staged
-/// folder that Cargo puts on its `PATH` is one that a build script names for the linker.
+/// Returns the directive that lets doctests find the DLLs. A doctest runs in a temporary folder. Under the build
+/// layout of Cargo 1.100, Cargo puts a staging folder on its `PATH` only if a build script names that folder for the
+/// linker.
 pub fn for_doctests(build: &Build) -> Result<Option<Directive>, Failure> {
     let folder = build
         .artifact_dir()
@@ -48,7 +49,8 @@ pub fn for_doctests(build: &Build) -> Result<Option<Directive>, Failure> {
     folder.map(search).transpose()
 }
 
-/// What the program is known to load, and whatever else libtorch ships and may open later.
+/// Returns the DLLs to stage, by lower-case name: those that the program loads, and any others that libtorch ships
+/// and may open later.
 fn wanted(facts: &Facts, install: &Install) -> BTreeMap<String, PathBuf> {
     let folder = &install.libtorch.libraries;
     let is_dll = |path: &PathBuf| {
@@ -65,7 +67,7 @@ fn wanted(facts: &Facts, install: &Install) -> BTreeMap<String, PathBuf> {
         .map(|object| object.path.clone());
     shipped
         .chain(loaded)
-        .map(|path| (key(&path), path))
+        .map(|path| (name_key(&path), path))
         .collect()
 }
 
@@ -93,7 +95,7 @@ fn stage_in(
     let mut record = Record::open(&folder.join(RECORD))?;
     let mut present: BTreeMap<String, PathBuf> = files::names_in(folder)
         .iter()
-        .map(|name| (key(name.as_ref()), folder.join(name)))
+        .map(|name| (name_key(name.as_ref()), folder.join(name)))
         .collect();
     // Parts of an earlier libtorch must go. Other leftovers may be another package's.
     for (name, path) in &present {
@@ -105,29 +107,30 @@ fn stage_in(
         }
     }
     for (name, source) in wanted {
-        let place = present
+        let destination = present
             .remove(name)
             .unwrap_or_else(|| folder.join(paths::name_of(source)));
-        if !files::same_content(source, &place) {
-            if record.owns(&place) {
-                record.remove(&place, started)?;
-            } else if place.symlink_metadata().is_ok() {
+        if !files::same_content(source, &destination) {
+            if record.owns(&destination) {
+                record.remove(&destination, started)?;
+            } else if destination.symlink_metadata().is_ok() {
                 staged.problems.push(InTheWayOfStaging {
-                    file: place,
+                    file: destination,
                     source_file: source.clone(),
                 });
                 continue;
             }
-            link_or_copy(source, &place)?;
-            record.add(&place, source)?;
+            link_or_copy(source, &destination)?;
+            record.add(&destination, source)?;
         }
-        staged.files.push(place);
+        staged.files.push(destination);
     }
     staged.files.push(folder.join(RECORD));
     Ok(())
 }
 
-/// One line for each file that the guard has put in a folder: its stamp, a space and its source.
+/// The record of a staging folder. It has one line for each file that the guard has put there: the file's stamp, a
+/// space and its source.
 ///
 /// Staged files keep their old dates, so Cargo cannot see one being replaced. The record's own
 /// date is therefore that of the last removal, which makes other configurations stage theirs again.
@@ -163,23 +166,24 @@ impl Record {
         })
     }
 
-    fn owns(&self, place: &Path) -> bool {
-        let Some(now) = files::stamp(place) else {
+    /// Returns true if the guard staged this file, and nobody has replaced it since.
+    fn owns(&self, destination: &Path) -> bool {
+        let Some(now) = files::stamp(destination) else {
             return false;
         };
         let entries = self.lines.lines().filter_map(|line| line.split_once(' '));
         // A hard link changes along with a source that is overwritten in place.
         entries
-            .filter(|(_, source)| key(source.as_ref()) == key(place))
+            .filter(|(_, source)| name_key(source.as_ref()) == name_key(destination))
             .any(|(stamp, source)| {
                 stamp == now || files::stamp(source.as_ref()).as_ref() == Some(&now)
             })
     }
 
-    fn add(&mut self, place: &Path, source: &Path) -> io::Result<()> {
+    fn add(&mut self, destination: &Path, source: &Path) -> io::Result<()> {
         let line = format!(
             "{} {}\n",
-            files::stamp(place).unwrap_or_default(),
+            files::stamp(destination).unwrap_or_default(),
             source.display()
         );
         if !self.lines.contains(&line) {
@@ -188,26 +192,26 @@ impl Record {
         self.file.set_modified(self.last_removal)
     }
 
-    fn remove(&mut self, place: &Path, now: SystemTime) -> io::Result<()> {
+    fn remove(&mut self, destination: &Path, now: SystemTime) -> io::Result<()> {
         self.last_removal = self.last_removal.max(now);
         self.file.set_modified(self.last_removal)?;
-        fs::remove_file(place)
+        fs::remove_file(destination)
     }
 }
 
-/// A file's name, as Windows compares it.
-fn key(path: &Path) -> String {
+/// Returns a file's name in lower case, since Windows ignores case.
+fn name_key(path: &Path) -> String {
     paths::name_of(path).to_string_lossy().to_ascii_lowercase()
 }
 
-fn link_or_copy(source: &Path, place: &Path) -> io::Result<()> {
-    fs::hard_link(files::real(source), place).or_else(|_| {
-        let draft = place.with_extension("torch-link-guard-draft");
+fn link_or_copy(source: &Path, destination: &Path) -> io::Result<()> {
+    fs::hard_link(files::real(source), destination).or_else(|_| {
+        let draft = destination.with_extension("torch-link-guard-draft");
         let mut copy = File::create(&draft)?;
         io::copy(&mut files::open(source)?, &mut copy)?;
         // A fresh time would make Cargo run the build script again.
         copy.set_modified(source.metadata()?.modified()?)?;
         drop(copy);
-        fs::rename(draft, place)
+        fs::rename(draft, destination)
     })
 }

@@ -1,12 +1,13 @@
 //! Makes a program name libtorch by its path, using only what Cargo passes on to dependents.
 //!
-//! Link arguments, and so an rpath, stop at a library crate, but its native libraries travel on.
-//! Each pin is a stub that bears a real library's path as its name, and the linker records that.
+//! Link arguments, and so the rpath, do not reach a library crate's dependents, but its native libraries do. So the
+//! guard adds stub libraries. Each stub has a real library's path as its SONAME or install name, and the linker
+//! records that name.
 
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::facts::Install;
-use torch_link_guard_core::hook::command::PIN_PREFIX;
+use torch_link_guard_core::hook::command::STUB_PREFIX;
 use torch_link_guard_core::hook::messages::{CannotWrite, NothingToAnchor};
 use torch_link_guard_core::install;
 use torch_link_guard_core::install::Anchored;
@@ -20,32 +21,36 @@ use crate::error::Failure;
 use crate::warnings::Messages;
 
 #[derive(Default)]
-pub struct Pins {
-    /// They must come before those of the real libraries.
+pub struct Stubs {
+    /// The directives that link the stubs. They must come before those of the real libraries.
     pub directives: Vec<Directive>,
-    /// A reference to each keeps its stub in the link.
+    /// One symbol of each stub. A reference to it keeps the stub in the link.
     pub anchors: Vec<String>,
 }
 
 fn stub_name(library: &Path) -> String {
     let stem = libraries::stem(library.as_os_str());
     format!(
-        "{PIN_PREFIX}{}",
+        "{STUB_PREFIX}{}",
         stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
     )
 }
 
-pub fn pin(
+pub fn write(
     build: &Build,
     settings: &Settings,
     install: &Install,
     messages: &mut Messages,
-) -> Result<Pins, Failure> {
+) -> Result<Stubs, Failure> {
     let opened = install::anchored(&install.pins, build.target.platform.cpu);
-    let (folder, mut pins) = (build.out_dir.join("torch-link-guard-pins"), Pins::default());
+    let (folder, mut stubs) = (
+        build.out_dir.join("torch-link-guard-pins"),
+        Stubs::default(),
+    );
     let _ = std::fs::remove_dir_all(&folder);
     if !opened.is_empty() {
-        pins.directives
+        stubs
+            .directives
             .push(Directive::LinkSearch(text(&folder)?.to_owned()));
     }
     for Anchored {
@@ -56,7 +61,7 @@ pub fn pin(
     {
         // The stubs come first in the link, so a symbol that other libraries share will do as well.
         let shared =
-            || install::anchor(binary, &[]).filter(|symbol| !pins.anchors.contains(symbol));
+            || install::anchor(binary, &[]).filter(|symbol| !stubs.anchors.contains(symbol));
         let anchor = anchor.clone().or_else(shared);
         if anchor.is_none() && !install.layout.core.contains(path) {
             messages.report([NothingToAnchor(path.clone())])?;
@@ -67,19 +72,21 @@ pub fn pin(
             continue;
         };
         build.write_watched(&folder.join(format!("lib{name}{suffix}")), &contents)?;
-        pins.directives
+        stubs
+            .directives
             .push(Directive::LinkLib(format!("dylib={name}")));
-        pins.anchors.extend(anchor);
+        stubs.anchors.extend(anchor);
         if let Some((file, script)) = build.system().divert_to_stub(path, &name) {
             build.write_watched(&folder.join(file), script.as_bytes())?;
         }
     }
-    Ok(pins)
+    Ok(stubs)
 }
 
-/// A package's own search folders come before those of its dependencies. So files with the stubs'
-/// names take their place there, and the real libraries are linked by their plain names.
-pub fn undo(build: &Build, install: &Install) -> Result<Vec<Directive>, Failure> {
+/// Disables the stubs of this package's dependencies. A package's own search folders come before those of its
+/// dependencies, so files with the stubs' names replace the stubs, and the real libraries are linked by their plain
+/// names.
+pub fn disable(build: &Build, install: &Install) -> Result<Vec<Directive>, Failure> {
     if install.pins.is_empty() {
         return Ok(Vec::new());
     }

@@ -16,7 +16,7 @@ pub struct StartupError {
 }
 
 impl StartupError {
-    /// True if libtorch is the right version and only lacks its GPU backend.
+    /// Returns true if libtorch is the right version and only lacks its GPU backend.
     pub fn is_backend_missing(&self) -> bool {
         self.is_backend_missing
     }
@@ -36,7 +36,7 @@ impl fmt::Debug for StartupError {
 
 impl ::std::error::Error for StartupError {}
 
-/// Returns the file that holds libtorch.
+/// Checks the loaded libtorch, and returns its path.
 pub fn check() -> Result<PathBuf, StartupError> {
     let fail = |message: String, is_backend_missing: bool| StartupError {
         message,
@@ -72,7 +72,7 @@ pub fn check() -> Result<PathBuf, StartupError> {
     let found = version_beside(core);
     let is_right = match (&found, built.version) {
         (Some(found), Some(wanted)) => found == wanted,
-        // A library that was copied out of its install shows no version, but has the same code.
+        // A library that was copied out of its install has no version file, so its code is compared.
         _ => has_sample(core, &built).unwrap_or(true),
     };
     if !is_right {
@@ -118,7 +118,8 @@ fn version_beside(library: &Path) -> Option<String> {
     Some(numbers.join("."))
 }
 
-/// None if the file cannot be opened, as when it has been replaced since the program started.
+/// Compares the file with the sample. Returns `None` if the file cannot be opened, as when it has been replaced since
+/// the program started.
 fn has_sample(library: &Path, built: &BuiltAgainst) -> Option<bool> {
     let (mut file, mut bytes) = (fs::File::open(library).ok()?, vec![0; built.sample.len()]);
     file.seek(SeekFrom::Start(built.offset)).ok()?;

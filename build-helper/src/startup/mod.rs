@@ -1,7 +1,7 @@
 //! Generates the expression behind `include!(env!("TORCH_LINK_GUARD_STARTUP"))`.
 //!
-//! The `.rs` files beside this one are its text. They are compiled as part of the user's crate,
-//! in whichever edition that has.
+//! The `.rs` files beside this one are the text of that expression. They are compiled as part of the
+//! user's crate, so they must work in every edition.
 
 use std::path::Path;
 
@@ -18,24 +18,25 @@ use crate::link::target_os;
 
 const SAMPLE_SIZE: u64 = 1024;
 
-/// Without an install, as on docs.rs, the check compiles and has nothing to compare.
+/// Writes the check to `out_dir`, and returns the directive that names the file. Without an install, as on docs.rs,
+/// the check compiles but compares nothing.
 pub fn generate(
     out_dir: &Path,
     install: Option<&Install>,
     wanted: BackendChoice,
 ) -> Result<Directive, Failure> {
     let os = install.map_or(Os::Linux, |install| install.target.platform.os);
-    let modules = target_os::system(os).loaded_files_source();
+    let loaded_files = target_os::system(os).loaded_files_source();
     let facts = match install.filter(|install| !install.libtorch.is_static) {
         Some(install) => format!("Some({})", built_against(install, wanted)),
         None => "None".to_owned(),
     };
     let check = include_str!("check.rs");
-    // The module keeps the user's own names and lints away from this code, and the call keeps
-    // clippy from seeing a block in their `match`.
+    // The module shields this code from the user's names and lints. The call to `identity` keeps clippy from seeing a
+    // block in the user's `match`.
     let source = format!(
         "::std::convert::identity({{\n#[allow(dead_code, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]\n\
-         mod torch_link_guard {{\n{check}\n{modules}\nconst BUILT_AGAINST: Option<BuiltAgainst> = {facts};\n}}\n\
+         mod torch_link_guard {{\n{check}\n{loaded_files}\nconst BUILT_AGAINST: Option<BuiltAgainst> = {facts};\n}}\n\
          torch_link_guard::check()\n}})\n"
     );
     let file = out_dir.join("torch_link_guard_startup.rs");
@@ -46,9 +47,10 @@ pub fn generate(
     ))
 }
 
+/// Returns the Rust source of a `BuiltAgainst` value.
 fn built_against(install: &Install, wanted: BackendChoice) -> String {
     let libtorch = &install.libtorch;
-    // Up to the version suffix, which differs between a link and the file behind it.
+    // The name stops at the first dot, since a symlink and its target have different version suffixes.
     let name = |path: &Path| {
         paths::name_of(path)
             .to_string_lossy()
@@ -76,7 +78,8 @@ fn built_against(install: &Install, wanted: BackendChoice) -> String {
     )
 }
 
-/// Bytes from the middle of the code, which stripping, signing and a new rpath all leave in place.
+/// Returns an offset and the bytes there, from the middle of the library's code. Stripping, signing and a new rpath
+/// all leave those bytes in place.
 fn sample(library: &Path, cpu: Cpu) -> Option<(u64, Vec<u8>)> {
     let binary = Binary::open_for(library, cpu).ok()?;
     let code = binary.section(Section::Code)?;

@@ -7,7 +7,7 @@ use std::process::Command;
 use torch_link_guard_tests::platforms::{lasting, text};
 use torch_link_guard_tests::*;
 
-/// Rust's linker must be one program, so `zig cc` needs a script. Its name gives nothing away.
+/// Rust's linker must be one program, so `zig cc` needs a script. The script's name does not mention zig.
 fn zig_script(app: &Workspace) -> PathBuf {
     let (zig, cache) = (installed("zig").join("ziglang/zig"), lasting("zig"));
     let script = format!(
@@ -86,7 +86,7 @@ fn tier_tools_zig_named_by_its_path_links_and_says_what_was_not_verified() {
     built.warned("rpath-weak");
     assert!(has_backend(&app, &app.path("nowhere")));
 
-    // No symbol can keep this one.
+    // This library exports no symbol that could keep it linked.
     let operators = shared_library(&app.path("ops/libops.so"), "", &[]);
     succeed(cargo(&app, "build", text(&script)).env("TORCH_LINK_GUARD_KEEP", &operators));
     assert_eq!(mapped(&app.binary(), &[]).unwrap()["libops.so"], operators);

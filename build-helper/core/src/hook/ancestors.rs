@@ -7,7 +7,7 @@ use torch_link_guard_loader::{files, paths};
 
 pub struct Ancestor(PathBuf);
 
-/// The parent, its parent, and so on.
+/// Returns this process's parent, then the parent's parent, and so on.
 pub fn ancestors() -> impl Iterator<Item = Ancestor> {
     let parent = |process: &Ancestor| {
         let status = files::read_text(&process.0.join("status"))?;
@@ -33,7 +33,7 @@ impl Ancestor {
         self.0.join("cwd").read_link().ok()
     }
 
-    /// Its standard error, where that is a pipe.
+    /// Returns the path of the process's standard error, if that is a pipe.
     pub fn error_pipe(&self) -> Option<PathBuf> {
         let stream = self.0.join("fd/2");
         stream

@@ -1,4 +1,4 @@
-//! Finds out which linker clang would run if the guard did not step in.
+//! Finds out which linker clang would run without the hook.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -7,8 +7,8 @@ use torch_link_guard_loader::environment::Environment;
 
 use super::plan::HOOK_FOLDER;
 
-/// The user's arguments that bear on the choice.
-pub fn selectors(arguments: &[String]) -> Vec<String> {
+/// Returns those of the user's arguments that affect which linker is run.
+pub fn linker_selectors(arguments: &[String]) -> Vec<String> {
     let (mut chosen, mut takes_value) = (Vec::new(), false);
     for argument in arguments {
         let joined = [
@@ -30,7 +30,8 @@ pub fn selectors(arguments: &[String]) -> Vec<String> {
     chosen
 }
 
-/// `-###` prints the commands without running them. `input` is any file that exists.
+/// Asks clang for its linker with `-###`, which prints the commands without running them. `input` is any file that
+/// exists.
 pub fn linker(
     environment: &Environment,
     driver: &Path,
@@ -50,7 +51,7 @@ pub fn linker(
     quoted_words(link).into_iter().next().map(PathBuf::from)
 }
 
-/// The words of a command that clang or rustc printed in double quotes, less any `NAME="value"`.
+/// Splits a command that clang or rustc printed in double quotes, and drops any `NAME="value"`.
 pub fn quoted_words(command: &str) -> Vec<String> {
     let (mut words, mut characters, mut previous) = (Vec::new(), command.chars(), ' ');
     while let Some(character) = characters.next() {
@@ -91,7 +92,7 @@ mod tests {
             &format!("--ld-path=/{HOOK_FOLDER}/ld"),
         ];
         assert_eq!(
-            selectors(&words.map(str::to_owned)),
+            linker_selectors(&words.map(str::to_owned)),
             ["-fuse-ld=mold", "-B", "/tools"]
         );
     }

@@ -1,4 +1,4 @@
-//! What a linker's command line tells about the link.
+//! Extracts facts about a link from the linker's command line.
 
 use std::path::{Path, PathBuf};
 
@@ -7,10 +7,10 @@ use torch_link_guard_loader::platform::Os;
 
 use crate::request::LinkCommand;
 
-/// Starts the name of each stub through which a library crate pins libtorch.
-pub const PIN_PREFIX: &str = "torch_link_guard_pin_";
+/// The prefix of the stub libraries through which a library crate makes its dependents record libtorch's path.
+pub const STUB_PREFIX: &str = "torch_link_guard_pin_";
 
-/// The file that the linker writes. The last option that names one wins.
+/// Returns the file that the linker writes. The last option that names one wins.
 pub fn output(words: &[String]) -> Option<PathBuf> {
     words
         .iter()
@@ -25,6 +25,7 @@ pub fn output(words: &[String]) -> Option<PathBuf> {
         })
 }
 
+/// Finds the library folders of a link, whether it links a test, and whether it uses stubs.
 pub fn describe(words: &[String]) -> LinkCommand {
     let mut command = LinkCommand::default();
     for (index, word) in words.iter().enumerate() {
@@ -48,7 +49,7 @@ pub fn describe(words: &[String]) -> LinkCommand {
         }
         command.is_test |=
             word.contains("rustlib") && name.trim_start_matches("lib").starts_with("test-");
-        command.has_pins |= word.contains(PIN_PREFIX);
+        command.has_pins |= word.contains(STUB_PREFIX);
     }
     command
 }

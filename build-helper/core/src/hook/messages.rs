@@ -25,7 +25,7 @@ impl Problem for CannotWrite {
 
 #[derive(Debug, Error)]
 #[error(
-    "the anchor could not be compiled, so packages that depend on this one may lose the backend"
+    "the anchor library could not be compiled, so packages that depend on this one may lose the backend"
 )]
 pub struct AnchorFailed {
     pub stderr: String,
@@ -63,7 +63,7 @@ impl Problem for NothingToAnchor {
     fn advice(&self) -> Advice {
         Advice::risk(
             Code::BackendNotLinked,
-            "keep it in that package's build.rs too",
+            "keep the library in the final package's build.rs too",
         )
     }
 }
@@ -82,12 +82,12 @@ impl Problem for OnlyRunpath {
     }
 }
 
-/// Why the hook is not in place.
+/// The reason why the hook is not installed.
 #[derive(Clone, Debug, Error)]
 pub enum NoHook {
-    #[error("on MSVC targets that takes TORCH_LINK_GUARD_MSVC_HOOK=on")]
+    #[error("on MSVC targets, checking each linked file needs TORCH_LINK_GUARD_MSVC_HOOK=on")]
     NotAskedFor,
-    #[error("Cargo lets a library run nothing after the links of its dependents")]
+    #[error("a library crate cannot run a check after its dependents are linked")]
     InDependents,
     #[error("{linker} cannot be made to run a program after the link")]
     NoRoute { linker: String },
@@ -135,9 +135,9 @@ pub struct HookBroken(pub HookFault);
 
 #[derive(Debug, Error)]
 pub enum HookFault {
-    #[error("its plan is missing")]
+    #[error("its plan file is missing")]
     NoPlan,
-    #[error("its plan is damaged")]
+    #[error("its plan file is damaged")]
     DamagedPlan,
     #[error("OUT_DIR is not set")]
     NoOutDir,
@@ -153,7 +153,7 @@ impl Problem for HookBroken {
     fn advice(&self) -> Advice {
         Advice::fault(
             Code::HookUnavailable,
-            "build again, which sets the hook up afresh",
+            "build again, which installs the hook again",
         )
     }
 }

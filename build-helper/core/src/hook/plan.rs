@@ -20,26 +20,28 @@ use crate::settings::Settings;
 use crate::settings::choices::Trial;
 use crate::{catalog, pipeline};
 
-/// Below the caller's `OUT_DIR`. It holds the hook, its plan and the probe.
+/// The folder in the package's `OUT_DIR` that holds the hook, its plan and the probe.
 pub const HOOK_FOLDER: &str = "torch-link-guard-hook";
 pub const PLAN_FILE: &str = "torch-link-guard.plan";
-/// Below the caller's `OUT_DIR`. It holds the origin of a setting that leaves the backend out, for `check` to name.
+/// The file in the package's `OUT_DIR` that records where a setting that leaves the backend out came from. `check`
+/// reports that origin.
 pub const BACKEND_RECORD: &str = "torch-link-guard-backend.json";
-/// The hook writes this when it sees the probe being linked.
+/// The file that the hook writes when it links the probe, as proof that it ran.
 pub const PROOF_FILE: &str = "hook-ran";
 
-/// Below the hook's folder. It holds a library that the link needs, and only the hook tells the linker of it.
+/// The subfolder of the hook's folder that holds the tripwire: a library that the link needs, and that only the hook
+/// puts on the linker's search path.
 pub const TRIPWIRE_FOLDER: &str = "tripwire";
 
 /// How the hook gets between rustc and the linker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Route {
-    /// As the `collect2` that gcc finds through `-B`. The user's `-fuse-ld` and `-wrapper` stand.
+    /// The hook is the `collect2` that gcc finds through `-B`. The user's `-fuse-ld` and `-wrapper` still apply.
     #[default]
     Collect2,
-    /// As clang's `--ld-path`.
+    /// The hook is clang's `--ld-path`.
     LdPath,
-    /// Under the linker's own name, first on `PATH`.
+    /// The hook has the linker's own name, and comes first on `PATH`.
     Path,
 }
 
@@ -49,27 +51,28 @@ pub struct Relay {
     pub route: Route,
     pub linker: PathBuf,
     pub variables: Vec<(String, String)>,
-    /// For `LdPath`: clang, and the arguments with which it chose `linker`.
+    /// The path of clang. Only the `LdPath` route sets it.
     pub driver: PathBuf,
+    /// The arguments with which clang chose `linker`. Only the `LdPath` route sets them.
     pub selectors: Vec<String>,
 }
 
-/// A request, less the path of the linked file.
+/// Everything that the hook needs to make a request, except the path of the linked file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub relay: Relay,
     pub settings: Settings,
     pub surroundings: Surroundings,
     pub linked: Linked,
-    /// What is left to check of each.
+    /// The models, reduced to what is left to check after the link.
     pub models: Vec<Model>,
     /// The messages of the warnings that the build script has shown already.
     pub reported: Vec<String>,
-    /// The error for a link that needs libtorch, where none was set.
+    /// The error for a link that needs libtorch, if no libtorch was set.
     pub without_libtorch: Option<String>,
-    /// The error for a program that uses libtorch, where a model was missing.
+    /// The error for a program that uses libtorch, if a model was missing.
     pub without_model: Option<String>,
-    /// The link arguments are the guard's, so the hook may add to them.
+    /// Whether the hook may link again with more arguments. It may only if the guard chose the link arguments.
     pub may_separate: bool,
 }
 
@@ -77,12 +80,12 @@ pub struct Plan {
 pub struct Verdict {
     /// The errors and the new warnings.
     pub diagnostics: Vec<Diagnostic>,
-    /// Where another link may end the clashes among them.
+    /// The arguments for a second link, if one may resolve the symbol clashes among the diagnostics.
     pub separation: Option<Separation>,
 }
 
 impl Plan {
-    /// Fails for a path that is not Unicode.
+    /// Serialises the plan. Fails if a path is not Unicode.
     pub fn to_json(&self) -> std::io::Result<String> {
         Ok(serde_json::to_string(self)?)
     }
@@ -91,7 +94,7 @@ impl Plan {
         serde_json::from_str(text).ok()
     }
 
-    /// Whether a linked file needs a libtorch, as a library or through undefined symbols.
+    /// Returns true if a linked file needs libtorch, as a library or through undefined symbols.
     pub fn needs_libtorch(&self, output: &Path, environment: &Environment) -> bool {
         let request = Request::new(
             Subject::File {
@@ -102,11 +105,12 @@ impl Plan {
         let Some(program) = pipeline::run(request, environment).facts.program else {
             return false;
         };
-        let is_libtorchs = |unbound: &Unbound| matches!(&unbound.error, BindError::Symbols { names, .. } if names.iter().any(|name| catalog::is_torch_symbol(name)));
-        program.uses_libtorch() || program.process.unbound.iter().any(is_libtorchs)
+        let has_torch_symbol = |unbound: &Unbound| matches!(&unbound.error, BindError::Symbols { names, .. } if names.iter().any(|name| catalog::is_torch_symbol(name)));
+        program.uses_libtorch() || program.process.unbound.iter().any(has_torch_symbol)
     }
 
-    /// Cargo overlooks a file that is replaced by an older one.
+    /// Returns true if a model has changed since the build script ran. Cargo misses a file that is replaced by an
+    /// older one.
     pub fn has_replaced_model(&self) -> bool {
         self.models.iter().any(is_replaced)
     }
@@ -116,7 +120,8 @@ impl Plan {
         libraries.any(|(path, stamp)| files::stamp(path).as_ref() != Some(stamp))
     }
 
-    /// `hook` is the hook's own file, which hosts the trial. A probe link has none, and gets no trial.
+    /// Checks a linked file. `hook` is the hook's own executable, which hosts the trial. A probe link passes `None`,
+    /// and gets no trial.
     pub fn check(
         &self,
         output: &Path,
@@ -129,7 +134,7 @@ impl Plan {
             linked: self.linked.clone(),
             command,
         };
-        // The shell is that of this link, so that the build script need not run again when it changes.
+        // The shell's variables are read at each link, so that the build script need not run again when they change.
         let surroundings = Surroundings {
             shell: Os::HOST.system().shell(environment),
             ..self.surroundings.clone()
@@ -137,11 +142,12 @@ impl Plan {
         let request = Request {
             surroundings,
             stage: Stage::AfterLink,
-            models: self.models.iter().filter_map(as_it_is_now).collect(),
+            models: self.models.iter().filter_map(reread_if_replaced).collect(),
             ..Request::new(subject, self.settings.clone())
         };
         let mut report = pipeline::run(request, environment);
-        // The build script has tried the libraries, so a link starts them again only for a reason.
+        // The build script has already run the trial on the libraries. A link repeats it only for the `program`
+        // level, or if a file has changed.
         if let Some(hook) = hook.filter(|_| report.facts.examined_program().is_some())
             && (self.settings.trial == Trial::Program
                 || self.has_replaced_model()
@@ -154,7 +160,7 @@ impl Plan {
             };
             report.run_trial(&options, environment);
         }
-        let diagnostics = self.news(report.diagnostics);
+        let diagnostics = self.errors_and_new_warnings(report.diagnostics);
         // On the `Path` route the hook stands in for a compiler, which takes other arguments.
         let is_wanted = self.may_separate
             && self.relay.route != Route::Path
@@ -164,18 +170,18 @@ impl Plan {
         let program = report.facts.program.as_ref().filter(|_| is_wanted);
         Verdict {
             diagnostics,
-            separation: program.and_then(Separation::of),
+            separation: program.and_then(Separation::for_clashes),
         }
     }
 
-    /// The diagnostics for a problem that the hook meets by itself.
-    pub fn weigh(&self, problem: impl Problem) -> Vec<Diagnostic> {
+    /// Applies the policy to a problem that the hook itself runs into.
+    pub fn diagnose(&self, problem: impl Problem) -> Vec<Diagnostic> {
         let mut problems = Problems::default();
         problems.add(Scope::Build, [problem]);
-        self.news(policy::apply(&problems, &self.settings, &Stage::AfterLink))
+        self.errors_and_new_warnings(policy::apply(&problems, &self.settings, &Stage::AfterLink))
     }
 
-    fn news(&self, mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    fn errors_and_new_warnings(&self, mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
         diagnostics.retain(|diagnostic| match diagnostic.severity {
             Severity::Error => true,
             Severity::Warning => !self.reported.contains(&diagnostic.message),
@@ -189,7 +195,7 @@ fn is_replaced(model: &Model) -> bool {
     files::stamp(&model.path) != model.stamp
 }
 
-fn as_it_is_now(known: &Model) -> Option<Model> {
+fn reread_if_replaced(known: &Model) -> Option<Model> {
     match is_replaced(known) {
         true => torch_link_guard_model::read(&known.path, Depth::Whole).ok(),
         false => Some(known.clone()),

@@ -1,4 +1,5 @@
-//! Linker arguments that keep libtorch's calls and the program's own apart.
+//! Linker arguments that resolve symbol clashes, by changing the order of libraries and hiding the program's own
+//! symbols.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -12,22 +13,22 @@ use crate::facts::Program;
 
 #[derive(Debug, Default)]
 pub struct Separation {
-    /// The libraries that lose calls to others, and so must come first.
+    /// The libraries whose symbols another library overrides. They must come first in the link.
     first: Vec<PathBuf>,
-    /// The program's own definitions that take libtorch's calls.
+    /// The program's own symbols that override libtorch's. They must not be exported.
     hidden: BTreeSet<String>,
 }
 
 impl Separation {
-    /// None unless a link can end every clash.
-    pub(super) fn of(program: &Program) -> Option<Self> {
+    /// Plans a second link. Returns `None` unless that link can resolve every clash.
+    pub(super) fn for_clashes(program: &Program) -> Option<Self> {
         let (objects, mut separation) = (&program.process.objects, Self::default());
         for clash in &program.clashes {
             let loser = &objects[clash.loser];
             if clash.winner == 0 {
                 // Nobody defines a function in libtorch's namespaces by accident.
                 let is_deliberate = |name: &String| catalog::is_torch_symbol(name);
-                // Nor does a library export one by accident: rustc hides the rest.
+                // A shared library exports no symbol by accident either, since rustc hides all but the chosen ones.
                 if objects[0].kind == Kind::Library || clash.names.iter().any(is_deliberate) {
                     return None;
                 }
@@ -45,7 +46,8 @@ impl Separation {
         (!program.clashes.is_empty()).then_some(separation)
     }
 
-    /// They go before the linker's others. May write a version script to `script`.
+    /// Returns the arguments, which go before the linker's other arguments. This may write a version script to
+    /// `script`.
     pub fn arguments(&self, script: &Path) -> std::io::Result<Vec<OsString>> {
         let mut arguments: Vec<OsString> = vec!["--push-state".into(), "--no-as-needed".into()];
         arguments.extend(self.first.iter().map(OsString::from));
@@ -63,8 +65,9 @@ impl Separation {
     }
 }
 
-/// A library that moves ahead of a static one can take its place, and the file then imports more.
-pub fn import_the_same(one: &Path, other: &Path) -> bool {
+/// Returns true if two linked files import the same symbols. A shared library that moves ahead of a static one can
+/// replace it, and the file then imports more.
+pub fn have_same_imports(one: &Path, other: &Path) -> bool {
     let names = |path: &Path| {
         let imports = Binary::open(path)
             .ok()?

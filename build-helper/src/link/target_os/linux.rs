@@ -41,7 +41,8 @@ impl TargetSystem for Linux {
         include_str!("../../startup/linux.rs")
     }
 
-    /// Named by its path, a library without a SONAME would be looked for at that path for ever.
+    /// Names a library without a SONAME by its file name. Given its path, the linker would record that path in the
+    /// program.
     fn name_for_linker(&self, library: &Library) -> Result<String, UnfitForCargo> {
         if library.has_soname {
             return text(&library.file).map(str::to_owned);
@@ -60,12 +61,13 @@ impl TargetSystem for Linux {
     ) -> Result<Vec<String>, UnfitForCargo> {
         let mut arguments = Vec::new();
         if has_rpath {
-            // DT_RPATH beats LD_LIBRARY_PATH and is inherited; DT_RUNPATH does neither.
+            // DT_RPATH takes precedence over LD_LIBRARY_PATH and applies to indirect dependencies. DT_RUNPATH does
+            // neither.
             arguments.extend(family.pass(&["--disable-new-dtags"]));
         }
         if family != Family::Zig {
-            // Linkers refuse some sound installs, such as 2.5.1, whose libtorch.so relies on its
-            // siblings for libstdc++. The guard binds these symbols as the loader will.
+            // Linkers reject some working installs, such as 2.5.1, whose libtorch.so relies on other libraries to
+            // load libstdc++. The guard checks these symbols itself, as the loader will bind them.
             arguments.extend(family.pass(&["--allow-shlib-undefined"]));
             // GNU ld reads the libraries' own dependencies, and must be told where they are now.
             for folder in folders {
@@ -92,7 +94,8 @@ impl TargetSystem for Linux {
         ))
     }
 
-    /// Another crate's -lstdc++ may come first, and the first copy to load serves everyone.
+    /// Redirects `-lstdc++` with a linker script. Another crate's `-lstdc++` may come first in the link, and the
+    /// whole process uses the first copy that is loaded.
     fn divert_to_stub(&self, library: &Path, stub: &str) -> Option<(PathBuf, String)> {
         let real = self.cxx_library().filter(|real| library.ends_with(real))?;
         Some((
@@ -101,7 +104,8 @@ impl TargetSystem for Linux {
         ))
     }
 
-    /// A link to the library would not do for one without a SONAME, which would get the link's name.
+    /// Writes an empty archive. A symlink would not do, since a library without a SONAME would be recorded under the
+    /// symlink's name.
     fn replace_stub(&self, _library: &Path, place: &Path) -> io::Result<()> {
         std::fs::write(place.with_extension("a"), EMPTY_ARCHIVE)
     }

@@ -12,12 +12,13 @@ use crate::hook::linker_family::Family;
 pub struct Macos;
 
 impl TargetSystem for Macos {
-    /// This survives `-dead_strip_dylibs`.
+    /// Uses `-needed_library`, which survives `-dead_strip_dylibs`.
     fn keep(&self, _library: &Library, named: String, family: Family) -> Vec<String> {
         family.pass(&["-needed_library", &named])
     }
 
-    /// A text stub. dyld then answers each `@rpath` name with the loaded library that bears it.
+    /// Returns a text stub (`.tbd`). dyld then resolves each `@rpath` name to the loaded library with that install
+    /// name.
     fn stub(
         &self,
         library: &Binary,

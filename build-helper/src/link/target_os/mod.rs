@@ -1,4 +1,4 @@
-//! One module for each target system says how an install is linked there. None runs or prints anything.
+//! Describes how an install is linked on each target system. These modules run and print nothing.
 
 mod linux;
 mod macos;
@@ -30,26 +30,29 @@ mod tests {
         }
     }
 
-    fn mention(os: Os, family: Family, library: &Library) -> String {
-        system(os).mention(library, family).unwrap().join(" ")
+    fn link_arguments(os: Os, family: Family, library: &Library) -> String {
+        system(os)
+            .link_arguments(library, family)
+            .unwrap()
+            .join(" ")
     }
 
     #[test]
     fn each_system_keeps_a_library_in_its_own_way() {
         assert_eq!(
-            mention(Os::Linux, Family::Gcc, &kept("/t/liba.so", true)),
+            link_arguments(Os::Linux, Family::Gcc, &kept("/t/liba.so", true)),
             "-u anchor -Wl,--push-state,--no-as-needed /t/liba.so -Wl,--pop-state"
         );
         assert_eq!(
-            mention(Os::Linux, Family::Zig, &kept("/t/_C.so", false)),
+            link_arguments(Os::Linux, Family::Zig, &kept("/t/_C.so", false)),
             "-Wl,--no-as-needed -l:_C.so -Wl,--as-needed"
         );
         assert_eq!(
-            mention(Os::Windows, Family::Msvc, &kept("/t/a.lib", false)),
+            link_arguments(Os::Windows, Family::Msvc, &kept("/t/a.lib", false)),
             "/INCLUDE:anchor /t/a.lib"
         );
         assert_eq!(
-            mention(Os::Macos, Family::Direct, &kept("/t/liba.dylib", true)),
+            link_arguments(Os::Macos, Family::Direct, &kept("/t/liba.dylib", true)),
             "-needed_library /t/liba.dylib"
         );
     }
@@ -61,7 +64,7 @@ mod tests {
             ..kept("/t/a", true)
         };
         for os in Os::ALL {
-            assert_eq!(mention(os, Family::Clang, &library), "/t/a");
+            assert_eq!(link_arguments(os, Family::Clang, &library), "/t/a");
         }
     }
 }

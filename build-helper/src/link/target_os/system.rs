@@ -10,24 +10,29 @@ use crate::cargo::directive::text;
 use crate::hook::linker_family::Family;
 
 pub struct Library {
-    /// What the linker reads: the library itself, or its import library.
+    /// The file that the linker reads: the library itself, or its import library.
     pub file: PathBuf,
     pub has_soname: bool,
+    /// A symbol that the library exports. A reference to it keeps the library linked.
     pub anchor: Option<String>,
-    /// To be loaded at start, even if nothing uses it.
+    /// Whether the program must load the library at start, even if nothing uses it.
     pub is_kept: bool,
 }
 
 pub trait TargetSystem {
-    /// The arguments that keep a library, which the linker knows as `named`.
+    /// Returns the arguments that keep a library linked. `named` is the argument that names the library.
     fn keep(&self, library: &Library, named: String, family: Family) -> Vec<String>;
 
-    /// The source of `loaded_files`, for the start-up check.
+    /// Returns the source of `loaded_files`, for the start-up check.
     fn loaded_files_source(&self) -> &'static str;
 
-    /// These come last in the link, so they also serve C++ that the build script compiles later, and
-    /// binaries that never name their own package's library.
-    fn mention(&self, library: &Library, family: Family) -> Result<Vec<String>, UnfitForCargo> {
+    /// Returns the arguments that link a library. They come last in the link, so they also serve C++ that the build
+    /// script compiles later, and binaries that never use their own package's library.
+    fn link_arguments(
+        &self,
+        library: &Library,
+        family: Family,
+    ) -> Result<Vec<String>, UnfitForCargo> {
         let named = self.name_for_linker(library)?;
         Ok(if library.is_kept {
             self.keep(library, named, family)
@@ -40,12 +45,12 @@ pub trait TargetSystem {
         text(&library.file).map(str::to_owned)
     }
 
-    /// The file that the linker reads in order to link a shared library.
+    /// Returns the file that the linker reads in order to link a shared library.
     fn linker_input(&self, library: &Path) -> Option<PathBuf> {
         Some(library.to_owned())
     }
 
-    /// What follows the `-rpath` arguments. `folders` hold the libraries now.
+    /// Returns the arguments that follow the `-rpath` arguments. `folders` are where the libraries are at link time.
     fn loader_arguments(
         &self,
         _family: Family,
@@ -55,12 +60,12 @@ pub trait TargetSystem {
         Ok(Vec::new())
     }
 
-    /// Whether such a linker may write a weaker kind of rpath than it was asked for.
+    /// Returns true if a linker of this family may write a RUNPATH when asked for an RPATH.
     fn may_weaken_rpath(&self, _family: Family) -> bool {
         false
     }
 
-    /// Rust source that makes the linker want these symbols.
+    /// Returns Rust source that makes the linker require these symbols.
     fn anchor_source(&self, symbols: &[String]) -> String {
         let pointers: String = (0..symbols.len())
             .map(|index| format!("symbol_{index},"))
@@ -71,7 +76,7 @@ pub trait TargetSystem {
         )
     }
 
-    /// The suffix and contents of a stub that makes the linker record `path` for a library.
+    /// Returns the suffix and contents of a stub that makes the linker record `path` for a library.
     fn stub(
         &self,
         _library: &Binary,
@@ -81,50 +86,50 @@ pub trait TargetSystem {
         None
     }
 
-    /// The name and text of a file that leads other crates' requests for a library to its stub.
+    /// Returns the name and text of a file that redirects other crates' requests for a library to its stub.
     fn divert_to_stub(&self, _library: &Path, _stub: &str) -> Option<(PathBuf, String)> {
         None
     }
 
-    /// Writes what the linker takes in place of a stub. `place` lacks the suffix.
+    /// Writes a file that the linker takes in place of a stub. `place` is its path without the suffix.
     fn replace_stub(&self, _library: &Path, _place: &Path) -> io::Result<()> {
         Ok(())
     }
 
-    /// A static library with nothing in it, where linkers accept one.
+    /// Returns an empty static library, if the linkers of this system accept one.
     fn empty_archive(&self) -> Option<&'static [u8]> {
         None
     }
 
-    /// On a host of this system, the variable through which Cargo supplies its libraries.
+    /// Returns the variable in which Cargo passes its library folders on a host of this system.
     fn cargo_library_path(&self) -> &'static str;
 
     fn probe_name(&self) -> &'static str {
         "probe"
     }
 
-    /// Where the target leaves no choice.
+    /// Returns the linker family, if the target allows only one.
     fn only_family(&self) -> Option<Family> {
         None
     }
 
-    /// The C++ library, where a linker may insist on seeing it beside libtorch.
+    /// Returns the name of the C++ library, if a linker may require it beside libtorch.
     fn cxx_library(&self) -> Option<&'static str> {
         None
     }
 
-    /// The file by which a cross compiler gives its sysroot away.
+    /// Returns the name of the C library, whose location reveals a cross compiler's sysroot.
     fn c_library(&self) -> Option<&'static str> {
         None
     }
 
-    /// Whether the hook needs the `msvc_hook` setting.
+    /// Returns true if the hook needs the `msvc_hook` setting.
     fn hook_is_optional(&self) -> bool {
         false
     }
 }
 
-/// Rust source that declares `symbol_0`, `symbol_1` and so on, under exactly these linker names.
+/// Returns Rust source that declares `symbol_0`, `symbol_1` and so on, under exactly these linker names.
 pub fn declarations(symbols: &[String]) -> String {
     let declare = |(index, symbol): (usize, &String)| {
         format!(

@@ -23,7 +23,7 @@ impl TargetSystem for Windows {
         include_str!("../../startup/windows.rs")
     }
 
-    /// The import library lies beside the DLL, or in the `lib` folder beside its `bin`.
+    /// Finds the import library, which is beside the DLL or in the `lib` folder beside its `bin`.
     fn linker_input(&self, dll: &Path) -> Option<PathBuf> {
         let beside = dll.with_extension("lib");
         let in_lib = paths::folder_of(dll)
@@ -32,7 +32,8 @@ impl TargetSystem for Windows {
         [beside, in_lib].into_iter().find(|path| path.exists())
     }
 
-    /// A static would not do: the linker drops this section, and then misses the static's symbol.
+    /// Puts `/INCLUDE` options in a `.drectve` section, through assembly. A `static` would not do: the linker drops
+    /// this section, and then cannot find the static's symbol.
     fn anchor_source(&self, symbols: &[String]) -> String {
         let options: String = symbols
             .iter()

@@ -222,7 +222,7 @@ fn a_cpu_libtorch_on_the_library_path_does_not_win() {
 }
 
 #[test]
-fn a_library_path_that_beats_the_files_own_search_path_is_a_warning() {
+fn a_library_path_that_overrides_the_files_own_search_path_is_a_warning() {
     let app = Workspace::new("", cuda_stand_in);
     let (own, cpu) = (
         app.libtorch.join("lib"),
@@ -234,7 +234,7 @@ fn a_library_path_that_beats_the_files_own_search_path_is_a_warning() {
             &KEEP_CUDA[4..]
         )
     };
-    for (script, is_beaten) in [
+    for (script, can_be_overridden) in [
         (by_hand(runpath(&own)), true),
         (by_hand(rpath(&own)), false),
         ("Guard::new().rpath(Rpath::None).link();".to_owned(), true),
@@ -247,7 +247,7 @@ fn a_library_path_that_beats_the_files_own_search_path_is_a_warning() {
             let build = succeed(app.cargo("build").env("LD_LIBRARY_PATH", &path)).stderr;
             let loaded = mapped(&app.binary(), &[("LD_LIBRARY_PATH", &path)]).unwrap();
             let is_swapped = loaded["libtorch_cpu.so"].starts_with(&cpu);
-            assert_eq!(is_swapped, is_beaten && is_other);
+            assert_eq!(is_swapped, can_be_overridden && is_other);
             assert_eq!(
                 build.matches("warning[library-shadowed]").count(),
                 usize::from(is_swapped),

@@ -11,7 +11,7 @@ fn linked_by(binary: &Path) -> String {
     .stdout
 }
 
-/// Unguarded, `verify()` and `link()` in turn, each held against the running program.
+/// Builds without the guard, with `verify()` and with `link()`, and compares each result with what the program loads.
 fn exercise(app: Workspace, flags: &str, signature: &str) {
     let by_hand = format!("{flags} -Clink-arg={}", rpath(&app.libtorch.join("lib")));
     app.script("app", "");
@@ -160,7 +160,7 @@ fn the_users_gcc_wrapper_still_runs() {
 }
 
 #[test]
-fn a_driver_that_shuts_the_hook_out_gets_a_probe_and_a_warning() {
+fn a_driver_that_bypasses_the_hook_gets_a_probe_and_a_warning() {
     let app = Workspace::new("link();", cuda_stand_in);
     let script = "#!/bin/sh\nfor a; do shift; case $a in -B*hook/) ;; *) set -- \"$@\" \"$a\";; esac; done\nexec gcc \"$@\"\n";
     let driver = write(app.path("odd-cc"), script);
