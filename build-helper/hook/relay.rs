@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::hook::ancestors::ancestors;
 use torch_link_guard_core::hook::messages::HookFault;
-use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, Relay, Route, STAND_BY, clang};
+use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, Relay, Route, clang};
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::paths;
 
@@ -12,31 +12,34 @@ use crate::arguments;
 
 pub fn real_linker(
     relay: &Relay,
-    itself: &Path,
+    hook_path: &Path,
     environment: &Environment,
 ) -> Result<PathBuf, HookFault> {
-    let other_than_itself = |list: &str| {
-        let programs = environment.programs_in(paths::name_of(itself), list);
+    let first_other_program = |list: &str| {
+        let programs = environment.programs_in(paths::name_of(hook_path), list);
         programs
             .into_iter()
             .find(|program| !program.with_file_name(PLAN_FILE).exists())
     };
     let current = match relay.route {
-        _ if itself.ends_with(STAND_BY) => return of_clang(relay, itself, environment),
-        Route::LdPath => return of_clang(relay, itself, environment),
-        // gcc lists the folders of its own programs there.
-        Route::Collect2 => other_than_itself("COMPILER_PATH"),
+        Route::LdPath => return clang_linker(relay, hook_path, environment),
+        // gcc lists the folders of its own programs in this variable.
+        Route::Collect2 => first_other_program("COMPILER_PATH"),
         Route::Path => (!relay.linker.exists())
-            .then(|| other_than_itself("PATH"))
+            .then(|| first_other_program("PATH"))
             .flatten(),
     };
     Ok(current.unwrap_or_else(|| relay.linker.clone()))
 }
 
-/// Flags from the user's build script or from `cargo rustc` come too late for the plan, and may
-/// choose another linker.
-fn of_clang(relay: &Relay, itself: &Path, environment: &Environment) -> Result<PathBuf, HookFault> {
-    // `mold -run` swaps the linker as it is started, and misses the call with which Rust starts a program.
+/// Returns the linker that clang would run. Flags from the user's build script or from `cargo rustc` come too late
+/// for the plan, and may choose another linker.
+fn clang_linker(
+    relay: &Relay,
+    hook_path: &Path,
+    environment: &Environment,
+) -> Result<PathBuf, HookFault> {
+    // `mold -run` intercepts the calls that start a linker, but not the call that Rust uses to start a program.
     let preloads = environment
         .get_untracked("LD_PRELOAD")
         .unwrap_or_default()
@@ -47,26 +50,22 @@ fn of_clang(relay: &Relay, itself: &Path, environment: &Environment) -> Result<P
     {
         return Ok(mold);
     }
-    let parent = ancestors().next();
-    let words = parent
-        .as_ref()
+    let words = ancestors()
+        .next()
         .and_then(|parent| Some(arguments::expand(&parent.arguments()?)));
     let words = words.filter(|words| words.iter().any(|word| word.contains(HOOK_FOLDER)));
-    let selectors = words.map_or_else(|| relay.selectors.clone(), |words| clang::selectors(&words));
-    let driver = if itself.ends_with(STAND_BY) {
-        parent
-            .and_then(|parent| parent.program())
-            .unwrap_or_default()
-    } else if selectors == relay.selectors && relay.linker.exists() {
+    let selectors = words.map_or_else(
+        || relay.selectors.clone(),
+        |words| clang::linker_selectors(&words),
+    );
+    if selectors == relay.selectors && relay.linker.exists() {
         return Ok(relay.linker.clone());
-    } else {
-        relay.driver.clone()
-    };
+    }
     clang::linker(
         environment,
-        &driver,
+        &relay.driver,
         &selectors,
-        &itself.with_file_name(PLAN_FILE),
+        &hook_path.with_file_name(PLAN_FILE),
     )
     .ok_or(HookFault::NoLinker(selectors))
 }

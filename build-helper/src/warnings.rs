@@ -1,11 +1,11 @@
-//! The warnings of one call, collected until it ends or meets an error.
+//! Collects the warnings of one call, until the call ends or fails.
 
 use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity, has_errors};
 use torch_link_guard_core::report::policy;
 use torch_link_guard_core::report::problem::{Problem, Problems, Scope};
 
-use crate::error::Error;
+use crate::error::Failure;
 
 pub struct Messages<'a> {
     facts: &'a Facts,
@@ -20,10 +20,10 @@ impl<'a> Messages<'a> {
         }
     }
 
-    /// For problems that the guard meets in its own work.
-    pub fn report(&mut self, met: impl IntoIterator<Item = impl Problem>) -> Result<(), Error> {
+    /// Applies the policy to problems in the guard's own work, and adds the result as [`Self::show`] does.
+    pub fn report(&mut self, found: impl IntoIterator<Item = impl Problem>) -> Result<(), Failure> {
         let mut problems = Problems::default();
-        problems.add(Scope::Build, met);
+        problems.add(Scope::Build, found);
         self.show(policy::apply(
             &problems,
             &self.facts.settings,
@@ -31,7 +31,8 @@ impl<'a> Messages<'a> {
         ))
     }
 
-    pub fn show(&mut self, diagnostics: Vec<Diagnostic>) -> Result<(), Error> {
+    /// Adds the errors and warnings that are new. Fails once there is an error among them.
+    pub fn show(&mut self, diagnostics: Vec<Diagnostic>) -> Result<(), Failure> {
         for diagnostic in diagnostics {
             let is_new = self
                 .shown
@@ -45,6 +46,6 @@ impl<'a> Messages<'a> {
             return Ok(());
         }
         self.shown.sort_by_key(|diagnostic| diagnostic.severity);
-        Err(Error(self.shown.clone()))
+        Err(Failure(self.shown.clone()))
     }
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::build::{Build, write_file};
 use super::directive::Directive;
-use crate::error::Error;
+use crate::error::Failure;
 use crate::link::target_os::declarations;
 
 /// The outcome of linking an almost empty program in the way that the package will be linked.
@@ -16,8 +16,8 @@ pub struct Probe {
     pub command: String,
 }
 
-/// A compiler command that turns `source` into `output`.
-pub fn command(build: &Build, source: &str, output: &Path) -> Result<Command, Error> {
+/// Writes `source` to a file, and returns a rustc command that compiles it to `output`.
+pub fn command(build: &Build, source: &str, output: &Path) -> Result<Command, Failure> {
     let file = output.with_extension("rs");
     write_file(&file, source.as_bytes())?;
     let _ = std::fs::remove_file(output);
@@ -41,18 +41,18 @@ pub fn command(build: &Build, source: &str, output: &Path) -> Result<Command, Er
     Ok(rustc)
 }
 
-/// What the compiler printed, and its complaint if it failed.
-pub fn finish(rustc: &mut Command) -> (String, Result<(), String>) {
+/// Runs rustc. Returns its standard output and, if it failed, the first useful lines of its standard error.
+pub fn run(rustc: &mut Command) -> (String, Result<(), String>) {
     match rustc.output() {
         Err(error) => (String::new(), Err(error.to_string())),
         Ok(output) => {
             let errors = String::from_utf8_lossy(&output.stderr);
             // The longest lines only repeat the linker command.
-            let telling = errors
+            let useful = errors
                 .lines()
                 .map(str::trim)
                 .filter(|line| (4..300).contains(&line.len()) && !line.contains("aborting"));
-            let stderr = telling.take(5).collect::<Vec<_>>().join("\n");
+            let stderr = useful.take(5).collect::<Vec<_>>().join("\n");
             (
                 String::from_utf8_lossy(&output.stdout).into_owned(),
                 if output.status.success() {
@@ -66,7 +66,11 @@ pub fn finish(rustc: &mut Command) -> (String, Result<(), String>) {
 }
 
 /// Links a program that refers to `symbols`, with the user's linker and flags.
-pub fn probe(build: &Build, symbols: &[String], directives: &[Directive]) -> Result<Probe, Error> {
+pub fn probe(
+    build: &Build,
+    symbols: &[String],
+    directives: &[Directive],
+) -> Result<Probe, Failure> {
     let uses: String = (0..symbols.len())
         .map(|index| format!("std::hint::black_box(symbol_{index} as unsafe extern \"C\" fn());"))
         .collect();
@@ -95,7 +99,7 @@ pub fn probe(build: &Build, symbols: &[String], directives: &[Directive]) -> Res
             _ => continue,
         };
     }
-    let (command, result) = finish(rustc.current_dir(build.compiler_dir()));
+    let (command, result) = run(rustc.current_dir(build.compiler_dir()));
     Ok(Probe {
         output: result.map(|()| output),
         command,

@@ -1,10 +1,10 @@
-//! Gets the hook run in place of the linker, and proves with a probe that it will be.
+//! Installs the hook in front of the linker, and proves with a probe link that it runs.
 
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::hook::messages::CannotWrite;
 use torch_link_guard_core::hook::{
-    HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, STAND_BY, TRIPWIRE_FOLDER, clang,
+    HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, TRIPWIRE_FOLDER, clang,
 };
 use torch_link_guard_loader::paths;
 
@@ -13,10 +13,10 @@ use super::linker_family::Family;
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
 use crate::cargo::{rustc, watch};
-use crate::error::Error;
+use crate::error::Failure;
 
-/// This crate's own build script. It is embedded because a path to it would break when the
-/// target folder moves.
+/// The hook's executable, which is this crate's own build script. It is embedded because a path to it would break
+/// when the target folder moves.
 static HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook"));
 
 pub struct Hook {
@@ -26,28 +26,23 @@ pub struct Hook {
 }
 
 impl Hook {
-    /// None if no route works.
-    pub fn arm(build: &Build, linker: &Linker) -> Result<Option<Self>, Error> {
+    /// Installs the hook by the first route that works for this linker. Returns `None` if no route works.
+    pub fn install(build: &Build, linker: &Linker) -> Result<Option<Self>, Failure> {
         let folder = &build.hook_folder();
-        let may_change = linker.name == "cc" && cfg!(target_os = "linux");
         let routes: &[Route] = match linker.family {
-            Family::Clang if may_change => &[Route::Collect2, Route::LdPath, Route::Path],
             Family::Gcc => &[Route::Collect2, Route::Path],
             Family::Clang => &[Route::LdPath, Route::Path],
             _ => &[Route::Path],
         };
         for &route in routes {
-            let Some((name, mut hook)) = Self::prepare(build, linker, folder, route)? else {
+            let Some((name, hook)) = Self::prepare(build, linker, folder, route)? else {
                 continue;
             };
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
-            install(build, &program)?;
-            if route == Route::Collect2 && may_change {
-                hook.stand_by_for_clang(build, &program)?;
-            }
-            hook.instruct(build, Plan::default())?;
+            write_executable(build, &program)?;
+            hook.write_plan(build, Plan::default())?;
             let _ = std::fs::remove_file(&proof);
-            let links = rustc::probe(
+            let is_linked = rustc::probe(
                 build,
                 &[],
                 &[&hook.directives[..], &linker.libtorch_search].concat(),
@@ -55,13 +50,13 @@ impl Hook {
             .output
             .is_ok();
             // The user's flags may name libraries that only the real link can find.
-            if proof.exists() && (links || !linker.links_alone) {
+            if proof.exists() && (is_linked || !linker.links_empty_program) {
                 build.watch(
                     linker
                         .path
                         .iter()
                         .chain([&hook.relay.linker])
-                        .flat_map(|program| watch::of_program(program)),
+                        .flat_map(|program| watch::program_paths(program)),
                 );
 
                 return Ok(Some(hook));
@@ -71,26 +66,13 @@ impl Hook {
         Ok(None)
     }
 
-    /// `cc` can turn from gcc into clang, or back, and Cargo would not notice. gcc refuses clang's
-    /// argument, so it gets its own, and this variable has clang edit that one argument.
-    fn stand_by_for_clang(&mut self, build: &Build, program: &Path) -> Result<(), Error> {
-        const VARIABLE: &str = "CCC_OVERRIDE_OPTIONS";
-        let path = self.folder.join(STAND_BY);
-        let _ = std::fs::remove_file(&path);
-        match std::fs::hard_link(program, &path) {
-            Ok(()) => build.watch([path]),
-            Err(_) => install(build, &path)?,
-        }
-        // A leading `#` keeps it from describing its edits.
-        let earlier = inherited(build, VARIABLE, ' ')?;
-        let earlier = if earlier.is_empty() { "#" } else { &earlier };
-        let edits = format!("{earlier} s/^-B(.*{HOOK_FOLDER}).$/--ld-path=\\1/{STAND_BY}/");
-        self.directives
-            .push(Directive::Env(VARIABLE.to_owned(), edits));
-        Ok(())
+    /// Returns true if the hook would be bypassed once `cc` becomes clang, which never runs `collect2`. Cargo does
+    /// not notice that change. The opposite change fails by itself, since gcc rejects `--ld-path`.
+    pub fn needs_cc_to_stay_gcc(&self, linker: &Linker) -> bool {
+        self.relay.route == Route::Collect2 && linker.name == "cc"
     }
 
-    /// Makes a link fail that goes round the hook, whatever the reason.
+    /// Makes any link that bypasses the hook fail, by requiring a library that only the hook can find.
     pub fn set_tripwire(&mut self, build: &Build) -> Result<(), CannotWrite> {
         const NAME: &str = "torch_link_guard_hook_was_bypassed";
         let Some(archive) = build.system().empty_archive() else {
@@ -107,7 +89,7 @@ impl Hook {
         )
     }
 
-    pub fn instruct(&self, build: &Build, plan: Plan) -> Result<(), CannotWrite> {
+    pub fn write_plan(&self, build: &Build, plan: Plan) -> Result<(), CannotWrite> {
         let (path, relay) = (self.folder.join(PLAN_FILE), self.relay.clone());
         match (Plan { relay, ..plan }).to_json() {
             Ok(json) => build.write_watched(&path, json.as_bytes()),
@@ -115,13 +97,14 @@ impl Hook {
         }
     }
 
-    /// The file name that the hook needs on this route, and the hook.
+    /// Returns the file name that the hook needs on this route, and the hook. Returns `None` if the route cannot be
+    /// used.
     fn prepare(
         build: &Build,
         linker: &Linker,
         folder: &Path,
         route: Route,
-    ) -> Result<Option<(String, Self)>, Error> {
+    ) -> Result<Option<(String, Self)>, Failure> {
         let folder_text = text(folder)?;
         let mut relay = Relay {
             route,
@@ -197,7 +180,7 @@ pub fn write_copy(program: &Path) -> std::io::Result<()> {
     make_executable(program)
 }
 
-fn install(build: &Build, program: &Path) -> Result<(), CannotWrite> {
+fn write_executable(build: &Build, program: &Path) -> Result<(), CannotWrite> {
     build.write_watched(program, HOOK)?;
     make_executable(program).map_err(|cause| CannotWrite {
         path: program.to_owned(),
@@ -205,20 +188,20 @@ fn install(build: &Build, program: &Path) -> Result<(), CannotWrite> {
     })
 }
 
-/// Reads a list that the guard exports with an entry of its own, and leaves such entries out.
+/// Reads `PATH`, without any hook folder that the guard has put there.
 ///
-/// `cargo run` hands the exported list to the program. If that starts Cargo again, the two values would take turns
-/// for ever, each causing a rebuild. So a variable that comes back is no longer watched.
-fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, Error> {
+/// `cargo run` passes the exported `PATH` to the program. If that starts Cargo again, the two values would alternate
+/// for ever, each causing a rebuild. So a `PATH` that already has a hook folder is not watched.
+fn inherited_path(build: &Build, separator: char) -> Result<String, Failure> {
     let list = text(
         build
             .environment
-            .get_untracked(variable)
+            .get_untracked("PATH")
             .unwrap_or_default()
             .as_ref(),
     )?;
     if !list.contains(HOOK_FOLDER) {
-        build.environment.get(variable);
+        build.environment.get("PATH");
     }
     let entries = list
         .split(separator)
@@ -226,10 +209,10 @@ fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, E
     Ok(Vec::from_iter(entries).join(&separator.to_string()))
 }
 
-fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Error> {
+fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Failure> {
     let (separator, folder) = (if cfg!(windows) { ';' } else { ':' }, text(folder)?);
-    let rest = inherited(build, "PATH", separator)?;
-    // The search folder marks our links, since `cargo run` passes this PATH on to the program.
+    let rest = inherited_path(build, separator)?;
+    // This search folder marks the package's own links, since `cargo run` passes the same `PATH` on to the program.
     let mark = if linker.family == Family::Msvc {
         format!("/LIBPATH:{folder}")
     } else {
@@ -258,7 +241,7 @@ fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Di
     Ok(directives)
 }
 
-/// Microsoft's linker with the variables that it needs, where rustc would find it by itself.
+/// Finds Microsoft's linker and the variables that it needs, in the cases where rustc would look for it too.
 fn visual_studio_linker(
     build: &Build,
     linker: &Linker,
@@ -275,6 +258,7 @@ fn visual_studio_linker(
     Some((tool.path().to_owned(), variables.collect()))
 }
 
+/// Returns the file name of a program, with this host's suffix for executables.
 pub fn executable(name: &str) -> String {
     let suffix = std::env::consts::EXE_SUFFIX;
     format!(

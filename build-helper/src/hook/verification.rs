@@ -18,19 +18,21 @@ use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::settings::choices::{Rpath, Trial, Verify};
 use torch_link_guard_core::settings::messages::NoModelFile;
 use torch_link_guard_loader::files;
+use torch_link_guard_loader::platform::Os;
 
 use super::installation::Hook;
 use super::linker::Linker;
 use crate::cargo::build::Build;
 use crate::cargo::directive::Directive;
 use crate::cargo::rustc;
-use crate::error::Error;
+use crate::error::Failure;
 use crate::link::plan::Link;
 use crate::link::staging;
 use crate::warnings::Messages;
 
 const MODEL_IS_MISSING: &str = "torch-link-guard-says-that-a-model-is-missing.o";
 
+/// Builds the plan that tells the hook how to check each linked file.
 pub fn plan(
     build: &Build,
     report: &Report,
@@ -39,24 +41,24 @@ pub fn plan(
     mut surroundings: Surroundings,
 ) -> Plan {
     let facts = &report.facts;
-    let has_rpath = build.target.platform.os.has_rpath();
-    // Whatever is staged has been compared with the layout's folders already.
-    let looks_elsewhere =
-        facts.settings.rpath != Rpath::Absolute || !has_rpath && mode != Mode::Verify;
-    surroundings.assumed_folders = if looks_elsewhere {
+    let is_windows = build.target.platform.os == Os::Windows;
+    // On Windows the install's folders stand for the staged DLLs, which have already been compared with them.
+    let lacks_absolute_rpath =
+        facts.settings.rpath != Rpath::Absolute || is_windows && mode != Mode::Verify;
+    surroundings.assumed_folders = if lacks_absolute_rpath {
         install.layout.folders.clone()
     } else {
         Vec::new()
     };
-    // The linker writes to one of these, and Cargo runs the program from another.
-    if !has_rpath {
+    // The linker writes the program to one of the staging folders, and Cargo runs it from another.
+    if is_windows {
         surroundings.assumed_folders.extend(staging::folders(build));
     }
     surroundings.shell = Default::default();
 
     let mut settings = facts.settings.clone();
     if mode == Mode::Dependents && settings.rpath != Rpath::Absolute {
-        // An `origin:` is the final package's to set.
+        // Only the final package can set an `origin:` rpath.
         settings.rpath = Rpath::None;
     }
     let mut linked = facts.linked().cloned().unwrap_or_default();
@@ -68,7 +70,7 @@ pub fn plan(
             .filter_map(|library| Some((library.path.clone(), files::stamp(&library.file)?)));
         linked.trusted = stamped.collect();
     }
-    // JSON holds only Unicode. Leaving out one of these costs time or a hint, never a check.
+    // JSON holds only Unicode. Dropping one of these paths costs time or a hint, but never a check.
     linked.trusted.retain(|(path, _)| path.to_str().is_some());
     linked
         .also_searched
@@ -86,8 +88,8 @@ pub fn plan(
     }
 }
 
-/// The error that a link gets for models that are missing, unless the settings excuse it.
-pub fn error_for(missing_models: &[PathBuf], facts: &Facts) -> Option<String> {
+/// Returns the error that a link gets for missing models, unless the settings allow it.
+pub fn missing_models_error(missing_models: &[PathBuf], facts: &Facts) -> Option<String> {
     let mut problems = Problems::default();
     let missing = missing_models.iter().map(|path| NoModelFile {
         path: path.clone(),
@@ -98,16 +100,16 @@ pub fn error_for(missing_models: &[PathBuf], facts: &Facts) -> Option<String> {
     has_errors(&diagnostics).then(|| framed(&diagnostics))
 }
 
-/// Has the hook report the missing libtorch, once a link fails or needs one.
+/// Installs a hook that reports the missing libtorch when a link fails or needs libtorch.
 pub fn without_libtorch(
     build: &Build,
     linker: &Linker,
     settings: &Settings,
     diagnostics: &[Diagnostic],
-) -> Result<Vec<Directive>, Error> {
+) -> Result<Vec<Directive>, Failure> {
     let is_wanted = !build.system().hook_is_optional() || settings.msvc_hook;
     let Some(hook) = is_wanted
-        .then(|| Hook::arm(build, linker))
+        .then(|| Hook::install(build, linker))
         .transpose()?
         .flatten()
     else {
@@ -118,7 +120,7 @@ pub fn without_libtorch(
         .filter(|diagnostic| diagnostic.is_error())
         .cloned()
         .collect();
-    hook.instruct(
+    hook.write_plan(
         build,
         Plan {
             settings: settings.clone(),
@@ -129,22 +131,22 @@ pub fn without_libtorch(
     Ok(hook.directives)
 }
 
-/// `link` is None where the user's own arguments do the linking.
-pub fn arrange(
+/// Installs the hook, or else verifies a probe link. `link` is `None` if the user's own arguments link libtorch.
+pub fn set_up(
     build: &Build,
     linker: &Linker,
     mut plan: Plan,
     mode: Mode,
     link: Option<&Link>,
     messages: &mut Messages,
-) -> Result<Vec<Directive>, Error> {
+) -> Result<Vec<Directive>, Failure> {
     let is_strict = plan.settings.verify == Verify::Strict;
     let cause = if mode == Mode::Dependents {
         NoHook::InDependents
     } else if build.system().hook_is_optional() && !plan.settings.msvc_hook {
         NoHook::NotAskedFor
-    } else if let Some(mut hook) = Hook::arm(build, linker)? {
-        if is_strict {
+    } else if let Some(mut hook) = Hook::install(build, linker)? {
+        if is_strict || hook.needs_cc_to_stay_gcc(linker) {
             hook.set_tripwire(build)?;
         }
         plan.reported = messages
@@ -152,7 +154,7 @@ pub fn arrange(
             .iter()
             .map(|diagnostic| diagnostic.message.clone())
             .collect();
-        hook.instruct(build, plan)?;
+        hook.write_plan(build, plan)?;
         return Ok(hook.directives);
     } else {
         NoHook::NoRoute {
@@ -164,7 +166,7 @@ pub fn arrange(
         messages.report([TrialSkipped(reason.to_owned())])?;
     }
     if plan.without_model.is_some() && mode != Mode::Dependents {
-        // Without a hook, only the linker can refuse. It names this file, which it cannot find.
+        // Without a hook, only the linker can fail the build. It cannot find this file, and prints its name.
         return Ok(vec![Directive::LinkArg(MODEL_IS_MISSING.to_owned())]);
     }
     let Some(link) = link.filter(|_| !plan.linked.is_static) else {
@@ -172,21 +174,21 @@ pub fn arrange(
             .report([Unverified::Nothing(cause)])
             .map(|()| Vec::new());
     };
-    let is_unkept = |kept: &PathBuf| {
-        link.unkept
+    let is_not_kept = |kept: &PathBuf| {
+        link.not_kept
             .iter()
             .any(|other| files::same_file(kept, other))
     };
-    plan.settings.keep.retain(|kept| !is_unkept(kept));
+    plan.settings.keep.retain(|kept| !is_not_kept(kept));
     let probe = rustc::probe(build, link.core_symbol.as_slice(), &link.directives)?;
-    let shortfall = match probe.output {
+    let unverified = match probe.output {
         Err(stderr) => Some(Unverified::ProbeFails { cause, stderr }),
         Ok(output) => {
             let command = LinkCommand {
                 is_test: true,
                 ..command::describe(&clang::quoted_words(&probe.command))
             };
-            // An error stays among the messages, and ends the call below.
+            // An error is kept in `messages`, so `report` below returns it.
             let _ = messages.show(
                 plan.check(&output, command, None, build.environment)
                     .diagnostics,
@@ -199,5 +201,5 @@ pub fn arrange(
             (!probe_is_enough).then_some(Unverified::OnlyProbe(cause))
         }
     };
-    messages.report(shortfall).map(|()| Vec::new())
+    messages.report(unverified).map(|()| Vec::new())
 }

@@ -1,4 +1,4 @@
-//! The folders and files that a program will look in, as its target sees them.
+//! Computes the rpath entries, as paths on the target system.
 
 use std::path::{Path, PathBuf};
 
@@ -8,9 +8,9 @@ use torch_link_guard_core::settings::messages::UnfitForRpath;
 use torch_link_guard_loader::platform::Os;
 
 use crate::cargo::directive::text;
-use crate::error::Error;
+use crate::error::Failure;
 
-pub fn entries(settings: &Settings, folders: &[PathBuf], os: Os) -> Result<Vec<String>, Error> {
+pub fn entries(settings: &Settings, folders: &[PathBuf], os: Os) -> Result<Vec<String>, Failure> {
     let Some(style) = &os.conventions().rpath else {
         return Ok(Vec::new());
     };
@@ -27,7 +27,8 @@ pub fn entries(settings: &Settings, folders: &[PathBuf], os: Os) -> Result<Vec<S
     }
 }
 
-pub fn on_target(folder: &Path, settings: &Settings) -> Result<String, Error> {
+/// Returns a path as the target system sees it, without the sysroot. Fails if an rpath cannot hold it.
+pub fn on_target(folder: &Path, settings: &Settings) -> Result<String, Failure> {
     let entry = match settings
         .sysroot
         .as_ref()
@@ -46,7 +47,7 @@ mod tests {
 
     #[test]
     fn an_rpath_names_folders_as_the_target_will_see_them() {
-        let of = |rpath, os| {
+        let entries_for = |rpath, os| {
             let settings = Settings {
                 rpath,
                 sysroot: Some("/board".into()),
@@ -59,13 +60,17 @@ mod tests {
             )
             .unwrap()
         };
-        assert_eq!(of(Rpath::Absolute, Os::Linux), ["/opt/lib", "/host/lib"]);
         assert_eq!(
-            of(Rpath::Origin("../lib/".into()), Os::Macos),
+            entries_for(Rpath::Absolute, Os::Linux),
+            ["/opt/lib", "/host/lib"]
+        );
+        assert_eq!(
+            entries_for(Rpath::Origin("../lib/".into()), Os::Macos),
             ["@loader_path/../lib"]
         );
         assert!(
-            of(Rpath::None, Os::Linux).is_empty() && of(Rpath::Absolute, Os::Windows).is_empty()
+            entries_for(Rpath::None, Os::Linux).is_empty()
+                && entries_for(Rpath::Absolute, Os::Windows).is_empty()
         );
         assert!(entries(&Settings::default(), &["/a:b".into()], Os::Linux).is_err());
     }
