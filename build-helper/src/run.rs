@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use torch_link_guard_core::checks::install::facts::Install;
+use torch_link_guard_core::facts::Examined;
 use torch_link_guard_core::hook::Plan;
 use torch_link_guard_core::install::search::messages::{LibtorchDeferred, NoLibtorch};
 use torch_link_guard_core::pipeline::{self, Report};
@@ -132,8 +133,8 @@ fn run_guard(
     let (mut directives, mut watched) = (Vec::new(), Vec::new());
     // Cargo reruns the script while one of these paths is missing, so the guard notices when it appears.
     let mut missing_paths = missing_models.clone();
-    match (&facts.install, &facts.no_libtorch) {
-        (Some(install), _) => {
+    match &facts.examined {
+        Examined::Install { install, .. } => {
             messages.show(report.diagnostics.clone())?;
             directives = link_and_verify(
                 build,
@@ -156,8 +157,8 @@ fn run_guard(
                     .flat_map(|model| watch::model_paths(model)),
             );
         }
-        (None, Some(cause)) if cause.is_unset() && if_unset == IfUnset::Warn => {
-            messages.report([LibtorchDeferred(cause.clone())])?;
+        Examined::NoLibtorch(cause) if cause.is_unset() && if_unset == IfUnset::Warn => {
+            messages.report([LibtorchDeferred((**cause).clone())])?;
             if mode != Mode::Dependents && facts.settings.verify != Verify::Off {
                 directives = verification::without_libtorch(
                     build,
@@ -166,7 +167,7 @@ fn run_guard(
                     &report.diagnostics,
                 )?;
             }
-            if let NoLibtorch::NotSetUp { link, .. } = cause {
+            if let NoLibtorch::NotSetUp { link, .. } = &**cause {
                 missing_paths.push(link.clone());
             }
         }

@@ -76,9 +76,9 @@ pub fn print_error(error: &anyhow::Error) {
         None => vec![message.as_str()],
     };
     for line in lines {
-        output::inform(&format!("{BAD}error{BAD:#}: {}\n", printable(line)));
+        output::print_to_stderr(&format!("{BAD}error{BAD:#}: {}\n", printable(line)));
     }
     if let Some(hint) = problems.and_then(|problems| output::explain_hint(&problems.0)) {
-        output::inform(&hint);
+        output::print_to_stderr(&hint);
     }
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use torch_link_guard_core::catalog::ProcessExt;
 use torch_link_guard_core::checks::trial::TrialReport;
-use torch_link_guard_core::facts::Program;
 use torch_link_guard_core::facts::models::PartLoad;
+use torch_link_guard_core::facts::{Load, Program};
 use torch_link_guard_core::pipeline;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::report::text::printable;
@@ -23,7 +23,7 @@ use torch_link_guard_model::{Depth, Model};
 
 use crate::arguments::Loading;
 use crate::output;
-use crate::trial::{self, Manner};
+use crate::trial::{self, TrialOptions};
 
 /// Checks binaries against one set of settings and models.
 pub struct Inspector<'a> {
@@ -105,7 +105,11 @@ impl<'a> Inspector<'a> {
     }
 
     /// Checks a file as this machine would load it. A trial runs only if `trial_options` is given.
-    pub fn file(&self, path: &Path, trial_options: Option<Manner>) -> anyhow::Result<Inspection> {
+    pub fn file(
+        &self,
+        path: &Path,
+        trial_options: Option<TrialOptions>,
+    ) -> anyhow::Result<Inspection> {
         self.inspect(
             path,
             Subject::File {
@@ -121,7 +125,7 @@ impl<'a> Inspector<'a> {
         &self,
         path: &Path,
         bundle: &Path,
-        trial_options: Option<Manner>,
+        trial_options: Option<TrialOptions>,
     ) -> anyhow::Result<Inspection> {
         self.inspect(
             path,
@@ -151,7 +155,7 @@ impl<'a> Inspector<'a> {
         path: &Path,
         subject: Subject,
         surroundings: Surroundings,
-        trial_options: Option<Manner>,
+        trial_options: Option<TrialOptions>,
     ) -> anyhow::Result<Inspection> {
         let request = Request {
             surroundings,
@@ -162,14 +166,15 @@ impl<'a> Inspector<'a> {
         if let Some(trial_options) = trial_options {
             trial::run(&mut report, trial_options, self.environment);
         }
-        let Some(program) = report.facts.program else {
-            let reason = report.facts.unreadable.map(|unreadable| unreadable.reason);
-            bail!(
+        let program = match report.facts.load {
+            Load::Done(program) => *program,
+            Load::Failed(unreadable) => bail!(
                 "cannot check {}: {}{}",
                 path.display(),
-                reason.unwrap_or_default(),
+                unreadable.reason,
                 self.sysroot_hint(path).unwrap_or_default()
-            );
+            ),
+            Load::NotTried => bail!("cannot check {}", path.display()),
         };
         let platform = program.process.platform;
         if let Some(target) = self

@@ -54,7 +54,7 @@ pub fn print_json(document: &impl Serialize) -> anyhow::Result<()> {
 }
 
 /// Prints to stderr, which is for everything but the command's result.
-pub fn inform(text: &str) {
+pub fn print_to_stderr(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 

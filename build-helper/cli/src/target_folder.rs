@@ -28,7 +28,7 @@ pub fn settings_for(file: &Path) -> anyhow::Result<Settings> {
         .and_then(|()| settings.apply_local_choice(&local))
         .map_err(|problem| output::as_error(&problem))?;
     if !settings.origins.is_empty() {
-        output::inform(&format!(
+        output::print_to_stderr(&format!(
             "Using the settings of the project in {}.\n",
             output::shown(&package)
         ));

@@ -11,7 +11,7 @@ use crate::output::Rows;
 
 /// The options that differ between the trials of different commands.
 #[derive(Clone, Copy, Default)]
-pub struct Manner<'a> {
+pub struct TrialOptions<'a> {
     pub may_use_gpu: bool,
     /// The file that remembers which trials have passed.
     pub memory: Option<&'a Path>,
@@ -19,7 +19,7 @@ pub struct Manner<'a> {
     pub earlier_plug_ins: &'a [PathBuf],
 }
 
-impl Manner<'_> {
+impl TrialOptions<'_> {
     pub fn with_gpu() -> Self {
         Self {
             may_use_gpu: true,
@@ -28,7 +28,7 @@ impl Manner<'_> {
     }
 }
 
-pub fn run(report: &mut Report, trial_options: Manner, environment: &Environment) {
+pub fn run(report: &mut Report, trial_options: TrialOptions, environment: &Environment) {
     // If the path of this executable is unknown, the trial reports that it could not start.
     let (host, temporary_folder) = (
         std::env::current_exe().unwrap_or_default(),

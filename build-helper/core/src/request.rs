@@ -90,7 +90,7 @@ pub struct LinkCommand {
     /// Only Cargo will run the result.
     pub is_test: bool,
     /// A dependency has called `link_for_dependents`.
-    pub has_pins: bool,
+    pub has_stubs: bool,
 }
 
 /// When the question is asked. The policy differs between them.

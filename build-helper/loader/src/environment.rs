@@ -111,11 +111,12 @@ impl Environment {
     /// Runs a program, and returns its stdout and stderr together. If the program fails, the error is
     /// its last line. There is a time limit, since a tool that queries a broken driver can hang.
     pub fn ask<A: AsRef<OsStr>>(&self, program: &Path, arguments: &[A]) -> Result<String, String> {
-        self.ask_in_full(program, arguments).map_err(last_line)
+        self.ask_with_full_error(program, arguments)
+            .map_err(last_line)
     }
 
     /// Runs a program like [`ask`](Self::ask). If the program fails, the error is all of its output.
-    pub fn ask_in_full<A: AsRef<OsStr>>(
+    pub fn ask_with_full_error<A: AsRef<OsStr>>(
         &self,
         program: &Path,
         arguments: &[A],

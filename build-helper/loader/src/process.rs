@@ -256,7 +256,7 @@ pub struct Process {
     pub shell_entries: Option<Vec<ShellEntry>>,
     pub blind_spot: Option<BlindSpot>,
     /// The limit on work was reached, so the lists above are incomplete.
-    pub is_cut_short: bool,
+    pub is_over_budget: bool,
 }
 
 impl Process {
@@ -269,7 +269,7 @@ impl Process {
             rejections: Vec::new(),
             shell_entries: None,
             blind_spot: None,
-            is_cut_short: false,
+            is_over_budget: false,
         }
     }
 

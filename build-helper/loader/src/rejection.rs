@@ -23,7 +23,7 @@ pub enum RejectReason {
 
 impl RejectReason {
     /// Whether only `dlopen` refuses the file, so that it would load at the start of a program.
-    pub fn is_about_dlopen(&self) -> bool {
+    pub fn is_dlopen_only(&self) -> bool {
         matches!(
             self,
             Self::ExecutableStack(_) | Self::ForbidsDlopen | Self::StaticTls(_)

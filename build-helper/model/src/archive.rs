@@ -10,7 +10,7 @@ use miniz_oxide::inflate::stream::{InflateState, inflate};
 use miniz_oxide::{DataFormat, MZFlush, MZStatus};
 use rawzip::{CompressionMethod, Crc32, ZipArchive, ZipArchiveEntryWayfinder, ZipSliceArchive};
 
-use crate::content::Flaw;
+use crate::content::ModelError;
 
 const MOST_ENTRIES: usize = 200_000;
 /// The most bytes by which an archive may grow when it is unpacked. Real models store their tensors
@@ -38,10 +38,10 @@ pub struct Entry {
 }
 
 impl<'a> Archive<'a> {
-    pub fn open(bytes: &'a [u8]) -> Result<Self, Flaw> {
+    pub fn open(bytes: &'a [u8]) -> Result<Self, ModelError> {
         let unreadable = |error: rawzip::Error| {
             let error = error.to_string().to_lowercase();
-            Flaw::damaged(format_args!(
+            ModelError::damaged(format_args!(
                 "it is cut short, or its zip directory is unreadable ({error})"
             ))
         };
@@ -50,7 +50,7 @@ impl<'a> Archive<'a> {
         for record in zip.entries() {
             let record = record.map_err(unreadable)?;
             if entries.len() == MOST_ENTRIES {
-                return Err(Flaw::PastLimit(format!("{MOST_ENTRIES} entries")));
+                return Err(ModelError::PastLimit(format!("{MOST_ENTRIES} entries")));
             }
             packed = packed.saturating_add(record.compressed_size_hint());
             size = size.saturating_add(record.uncompressed_size_hint());
@@ -65,9 +65,11 @@ impl<'a> Archive<'a> {
             });
         }
         if packed > bytes.len() as u64 {
-            return Err(Flaw::damaged("its entries overlap, or reach past its end"));
+            return Err(ModelError::damaged(
+                "its entries overlap, or reach past its end",
+            ));
         } else if size.saturating_sub(packed) > MOST_GROWTH {
-            return Err(Flaw::damaged(
+            return Err(ModelError::damaged(
                 "it unpacks to far more bytes than a real model would",
             ));
         }
@@ -94,19 +96,19 @@ impl<'a> Archive<'a> {
     }
 
     /// Returns the range of the entry's bytes in the file, or `None` if they are compressed.
-    pub(crate) fn stored_range(&self, entry: &Entry) -> Result<Option<Range<u64>>, Flaw> {
+    pub(crate) fn stored_range(&self, entry: &Entry) -> Result<Option<Range<u64>>, ModelError> {
         let range = self.range(entry)?;
         Ok((entry.method == CompressionMethod::STORE).then_some(range))
     }
 
-    pub fn contents(&self, entry: &Entry) -> Result<Cow<'a, [u8]>, Flaw> {
+    pub fn contents(&self, entry: &Entry) -> Result<Cow<'a, [u8]>, ModelError> {
         if let Some(range) = self.stored_range(entry)? {
             return Ok(self.slice(range).into());
         }
         let total = self.unpacked.get().saturating_add(entry.size);
         if total > MOST_UNPACKED {
             let limit = MOST_UNPACKED >> 20;
-            return Err(Flaw::PastLimit(format!(
+            return Err(ModelError::PastLimit(format!(
                 "{limit} MiB of compressed records"
             )));
         }
@@ -118,7 +120,7 @@ impl<'a> Archive<'a> {
 
     /// Verifies the checksums. libtorch does not, and computes with corrupted weights. The weights are
     /// read from `file`, because the mapping would keep all of them in memory.
-    pub(crate) fn verify_checksums(&self, mut file: &File) -> Result<(), Flaw> {
+    pub(crate) fn verify_checksums(&self, mut file: &File) -> Result<(), ModelError> {
         let mut buffer = vec![0; 256 << 10];
         for entry in self.entries.iter().filter(|entry| entry.checksum != 0) {
             let mut sum = Crc32::new();
@@ -126,9 +128,9 @@ impl<'a> Archive<'a> {
                 None => self.unpack(entry, |chunk| sum.update(chunk))?,
                 Some(range) => {
                     file.seek(SeekFrom::Start(range.start))
-                        .map_err(Flaw::damaged)?;
+                        .map_err(ModelError::damaged)?;
                     let mut rest = file.take(range.end - range.start);
-                    while let length @ 1.. = rest.read(&mut buffer).map_err(Flaw::damaged)? {
+                    while let length @ 1.. = rest.read(&mut buffer).map_err(ModelError::damaged)? {
                         sum.update(&buffer[..length]);
                     }
                 }
@@ -140,7 +142,7 @@ impl<'a> Archive<'a> {
         Ok(())
     }
 
-    fn range(&self, entry: &Entry) -> Result<Range<u64>, Flaw> {
+    fn range(&self, entry: &Entry) -> Result<Range<u64>, ModelError> {
         let found = self.zip.get_entry(entry.place);
         let (start, end) = found
             .map_err(|error| entry.flaw(&error.to_string().to_lowercase()))?
@@ -153,7 +155,7 @@ impl<'a> Archive<'a> {
     }
 
     /// Passes the entry's contents to `take` in chunks. Never unpacks more than the size that the directory states.
-    fn unpack(&self, entry: &Entry, mut take: impl FnMut(&[u8])) -> Result<(), Flaw> {
+    fn unpack(&self, entry: &Entry, mut take: impl FnMut(&[u8])) -> Result<(), ModelError> {
         let mut packed = self.slice(self.range(entry)?);
         if entry.method == CompressionMethod::STORE {
             take(packed);
@@ -180,7 +182,7 @@ impl<'a> Archive<'a> {
 }
 
 impl Entry {
-    pub fn flaw(&self, how: &str) -> Flaw {
-        Flaw::damaged(format_args!("{}: {how}", self.name))
+    pub fn flaw(&self, how: &str) -> ModelError {
+        ModelError::damaged(format_args!("{}: {how}", self.name))
     }
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use torch_link_guard_loader::binary::MappedFile;
 
 use crate::archive::{Archive, Entry};
-use crate::content::{Flaw, Operator, Package, Part};
+use crate::content::{ModelError, Operator, Package, Part};
 use crate::fatbin::{Kernel, Reach};
 use crate::{Capability, code, fatbin};
 
@@ -47,7 +47,7 @@ struct Node {
 }
 
 /// Reads an AOTInductor package. Returns `None` for an archive without compiled code.
-pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>, Flaw> {
+pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>, ModelError> {
     let mut models = BTreeMap::<&str, Vec<&Entry>>::new();
     // Before PyTorch 2.8 there was no top folder, so `Archive` has stripped `data` in its place.
     for entry in archive
@@ -60,7 +60,7 @@ pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>,
         }
     }
     if models.len() > MOST_MODELS {
-        return Err(Flaw::PastLimit(format!("{MOST_MODELS} models")));
+        return Err(ModelError::PastLimit(format!("{MOST_MODELS} models")));
     }
     let (mut parts, mut operators) = (Vec::new(), BTreeMap::new());
     for (name, entries) in &models {
@@ -92,9 +92,9 @@ fn library<'a>(entries: &[&'a Entry]) -> Option<&'a Entry> {
         .find_map(|end| with_suffix(entries, end).next())
 }
 
-fn json<T: DeserializeOwned>(archive: &Archive, entry: &Entry) -> Result<T, Flaw> {
+fn json<T: DeserializeOwned>(archive: &Archive, entry: &Entry) -> Result<T, ModelError> {
     if entry.size > LONGEST_JSON {
-        return Err(Flaw::PastLimit(format!(
+        return Err(ModelError::PastLimit(format!(
             "{} MiB of JSON",
             LONGEST_JSON >> 20
         )));
@@ -108,7 +108,7 @@ fn part(
     file: &MappedFile,
     name: &str,
     entries: &[&Entry],
-) -> Result<Part, Flaw> {
+) -> Result<Part, ModelError> {
     let metadata: Metadata = match with_suffix(entries, "_metadata.json").next() {
         Some(entry) => json(archive, entry)?,
         None => Metadata::default(),

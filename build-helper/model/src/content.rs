@@ -26,12 +26,12 @@ pub enum Content {
     TorchScript(Script),
     Compiled(Package),
     Other(OtherFormat),
-    Unreadable(Flaw),
+    Unreadable(ModelError),
 }
 
 /// Why a model file cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Flaw {
+pub enum ModelError {
     /// The file is damaged. The text says how.
     Damaged(String),
     /// The file exceeds one of the reader's limits. The text says which.
@@ -191,7 +191,7 @@ impl Operator {
     }
 }
 
-impl Flaw {
+impl ModelError {
     pub(super) fn damaged(how: impl Display) -> Self {
         Self::Damaged(how.to_string())
     }
@@ -243,8 +243,8 @@ impl Display for Content {
             },
             Self::Compiled(_) => f.write_str("AOTInductor package"),
             Self::Other(format) => format.fmt(f),
-            Self::Unreadable(Flaw::Damaged(_)) => f.write_str("damaged"),
-            Self::Unreadable(Flaw::PastLimit(_)) => f.write_str("too large to read"),
+            Self::Unreadable(ModelError::Damaged(_)) => f.write_str("damaged"),
+            Self::Unreadable(ModelError::PastLimit(_)) => f.write_str("too large to read"),
         }
     }
 }

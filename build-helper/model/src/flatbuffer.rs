@@ -7,7 +7,7 @@ use scroll::{LE, Pread};
 
 use crate::code;
 use crate::code::{SavedData, Source};
-use crate::content::{Flaw, Operator, Script};
+use crate::content::{ModelError, Operator, Script};
 
 const MODULE_STATE: usize = 3;
 const MODULE_VALUES: usize = 4;
@@ -120,15 +120,15 @@ struct Module<'a> {
     classes_in_training: BTreeSet<String>,
 }
 
-pub fn script(bytes: &[u8]) -> Result<Script, Flaw> {
+pub fn script(bytes: &[u8]) -> Result<Script, ModelError> {
     let buffer = Buffer {
         bytes,
         work: Cell::new(0),
     };
     let module = module(&buffer).filter(|_| buffer.spend(0).is_some());
     let module = module.ok_or_else(|| match buffer.spend(0) {
-        Some(()) => Flaw::damaged("it is cut short, or its flatbuffer is unreadable"),
-        None => Flaw::PastLimit(format!("{} MiB of tables", MOST_WORK >> 20)),
+        Some(()) => ModelError::damaged("it is cut short, or its flatbuffer is unreadable"),
+        None => ModelError::PastLimit(format!("{} MiB of tables", MOST_WORK >> 20)),
     })?;
     if module.sources.is_empty() {
         return Ok(Script {

@@ -7,7 +7,7 @@ use torch_link_guard_loader::binary::{Budget, MappedFile};
 use torch_link_guard_loader::files;
 
 use crate::archive::Archive;
-use crate::content::{Content, Flaw, Model, OtherFormat};
+use crate::content::{Content, Model, ModelError, OtherFormat};
 use crate::{compiled, flatbuffer, torchscript};
 
 /// How much of a model file to read.
@@ -31,10 +31,10 @@ pub fn read(path: &Path, depth: Depth) -> io::Result<Model> {
     })
 }
 
-fn content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
+fn content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, ModelError> {
     let bytes = file.all();
     Ok(Content::Other(match &bytes[..bytes.len().min(64)] {
-        [] => return Err(Flaw::damaged("it is empty")),
+        [] => return Err(ModelError::damaged("it is empty")),
         [_, _, _, _, b'P', b'T', b'M', b'F', ..] => {
             return flatbuffer::script(bytes).map(Content::TorchScript);
         }
@@ -47,10 +47,10 @@ fn content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw
     }))
 }
 
-fn archive_content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, Flaw> {
+fn archive_content(path: &Path, file: &MappedFile, depth: Depth) -> Result<Content, ModelError> {
     let archive = Archive::open(file.all())?;
     if depth == Depth::Whole {
-        archive.verify_checksums(&files::open(path).map_err(Flaw::damaged)?)?;
+        archive.verify_checksums(&files::open(path).map_err(ModelError::damaged)?)?;
     }
     let has = |name: &str| archive.entry(name).is_some();
     let has_folder = |start: &str| archive.with_prefix(start).next().is_some();

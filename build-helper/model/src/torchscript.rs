@@ -4,20 +4,20 @@ use std::borrow::Cow;
 
 use crate::archive::{Archive, Entry};
 use crate::code::{Location, SavedData, Source};
-use crate::content::{Flaw, Script};
+use crate::content::{ModelError, Script};
 use crate::pickle::Value;
 use crate::{code, pickle, places};
 
-pub fn script(archive: &Archive) -> Result<Script, Flaw> {
+pub fn script(archive: &Archive) -> Result<Script, ModelError> {
     let contents = |name: &str| archive.entry(name).map(|entry| archive.contents(entry));
     let version = contents(".data/version")
         .or_else(|| contents("version"))
-        .ok_or_else(|| Flaw::damaged("it has no `version` record"))??;
+        .ok_or_else(|| ModelError::damaged("it has no `version` record"))??;
     let format = String::from_utf8_lossy(&version[..version.len().min(32)])
         .split_whitespace()
         .next()
         .and_then(|number| number.parse().ok())
-        .ok_or_else(|| Flaw::damaged("its `version` record holds no number"))?;
+        .ok_or_else(|| ModelError::damaged("its `version` record holds no number"))?;
 
     let files: Vec<&Entry> = archive
         .with_prefix("code/")

@@ -68,7 +68,7 @@ pub fn link(
     let files = libraries
         .iter()
         .map(|library| &library.file)
-        .chain(install.pins.iter().filter(|_| has_stubs));
+        .chain(install.libraries_by_path.iter().filter(|_| has_stubs));
     for folder in [install.libtorch.lib_dir.as_path()]
         .into_iter()
         .chain(files.map(|file| paths::folder_of(file)))
@@ -131,7 +131,7 @@ fn extend_for_dependents(
         .extend(not_kept.map(|library| library.file.clone()));
     // An anchor needs the real library if its stub is disabled, as when the final package sets an `origin:` rpath.
     let others = install
-        .pins
+        .libraries_by_path
         .iter()
         .filter(|stubbed| libraries.iter().all(|library| library.file != **stubbed));
     for stubbed in others {
@@ -145,7 +145,7 @@ fn extend_for_dependents(
             &[Directive::LinkLib(link_lib(name.as_ref(), os)?)],
         ]
         .concat();
-        let is_named = install.pins.iter().any(|stubbed| stubbed.ends_with(name));
+        let is_named = install.libraries_by_path.iter().any(|stubbed| stubbed.ends_with(name));
         if !is_named && rustc::probe(build, &[], &with_cxx_library)?.output.is_ok() {
             link.directives = with_cxx_library;
         }

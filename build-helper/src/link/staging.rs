@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use torch_link_guard_core::catalog;
 use torch_link_guard_core::checks::install::facts::Install;
-use torch_link_guard_core::checks::shadowing::messages::InTheWayOfStaging;
+use torch_link_guard_core::checks::shadowing::messages::UnmanagedFileBlocksStaging;
 use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::hook::messages::CannotWrite;
 use torch_link_guard_loader::{files, libraries, paths};
@@ -22,7 +22,7 @@ const RECORD: &str = ".torch-link-guard-staged";
 #[derive(Default)]
 struct Staged {
     files: Vec<PathBuf>,
-    problems: Vec<InTheWayOfStaging>,
+    problems: Vec<UnmanagedFileBlocksStaging>,
 }
 
 /// Returns the folders in which Cargo links and runs binaries, tests and examples.
@@ -76,7 +76,7 @@ pub fn stage(
     build: &Build,
     facts: &Facts,
     install: &Install,
-) -> Result<Vec<InTheWayOfStaging>, CannotWrite> {
+) -> Result<Vec<UnmanagedFileBlocksStaging>, CannotWrite> {
     let (wanted, mut staged) = (wanted(facts, install), Staged::default());
     for path in folders(build) {
         stage_in(&path, &wanted, build.started(), &mut staged)
@@ -115,7 +115,7 @@ fn stage_in(
             if record.owns(&destination) {
                 record.remove(&destination, started)?;
             } else if destination.symlink_metadata().is_ok() {
-                staged.problems.push(InTheWayOfStaging {
+                staged.problems.push(UnmanagedFileBlocksStaging {
                     file: destination,
                     source_file: source.clone(),
                 });

@@ -6,7 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::facts::Install;
+use torch_link_guard_core::checks::install::facts::Install;
 use torch_link_guard_core::hook::command::STUB_PREFIX;
 use torch_link_guard_core::hook::messages::{CannotWrite, NothingToAnchor};
 use torch_link_guard_core::install;
@@ -42,7 +42,7 @@ pub fn write(
     install: &Install,
     messages: &mut Messages,
 ) -> Result<Stubs, Failure> {
-    let opened = install::anchored(&install.pins, build.target.platform.cpu);
+    let opened = install::anchored(&install.libraries_by_path, build.target.platform.cpu);
     let (folder, mut stubs) = (
         build.out_dir.join("torch-link-guard-pins"),
         Stubs::default(),
@@ -87,14 +87,14 @@ pub fn write(
 /// dependencies, so files with the stubs' names replace the stubs, and the real libraries are linked by their plain
 /// names.
 pub fn disable(build: &Build, install: &Install) -> Result<Vec<Directive>, Failure> {
-    if install.pins.is_empty() {
+    if install.libraries_by_path.is_empty() {
         return Ok(Vec::new());
     }
     let folder = build.out_dir.join("torch-link-guard-unpinned");
     let _ = std::fs::remove_dir_all(&folder);
     // A dependency may keep a backend that this package does not ask for.
     for library in install
-        .pins
+        .libraries_by_path
         .iter()
         .map(PathBuf::as_path)
         .chain(install.libtorch.libraries.all())

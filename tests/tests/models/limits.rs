@@ -1,6 +1,6 @@
 //! Files that would cost without bound, and damaged copies of real ones.
 
-use torch_link_guard_model::{Content, Depth, Flaw};
+use torch_link_guard_model::{Content, Depth, ModelError};
 use torch_link_guard_tests::model_files::{forward, returning, torchscript};
 
 use super::*;
@@ -15,7 +15,8 @@ fn content(bytes: &[u8], depth: Depth) -> Content {
 #[track_caller]
 fn assert_refused(bytes: &[u8], naming: &str) {
     for depth in [Depth::Code, Depth::Whole] {
-        let Content::Unreadable(Flaw::Damaged(how) | Flaw::PastLimit(how)) = content(bytes, depth)
+        let Content::Unreadable(ModelError::Damaged(how) | ModelError::PastLimit(how)) =
+            content(bytes, depth)
         else {
             panic!("wanted {naming}");
         };

@@ -246,6 +246,8 @@ fn tier_macos_the_crates_compile_for_windows_and_macos_hosts() {
         &[
             "--locked",
             "--package=torch-link-guard",
+            "--package=torch-link-guard-loader",
+            "--package=torch-link-guard-model",
             "--package=torch-link-guard-runner",
             "--package=torch-link-guard-core",
             "--package=torch-link-guard-cli",
@@ -253,13 +255,14 @@ fn tier_macos_the_crates_compile_for_windows_and_macos_hosts() {
     );
     // Cargo compiles the hook only for the real host, so here it gets a package of its own.
     let folder = scratch();
-    let (hook, core) = (
+    let (hook, core, loader) = (
         repository().join("build-helper/hook/main.rs"),
         repository().join("build-helper/core"),
+        repository().join("build-helper/loader"),
     );
     let manifest = format!(
         "[package]\nname = \"hook\"\nedition = \"2024\"\n[[bin]]\nname = \"hook\"\npath = {hook:?}\n\
-         [dependencies]\ntorch-link-guard-core.path = {core:?}\n[workspace]\n"
+         [dependencies]\ntorch-link-guard-core.path = {core:?}\ntorch-link-guard-loader.path = {loader:?}\n[workspace]\n"
     );
     write(folder.path().join("Cargo.toml"), manifest);
     fs::copy(

@@ -114,7 +114,7 @@ pub fn add_data(
     }
     let unknown = Backend::ALL
         .into_iter()
-        .filter(|backend| !catalog::has_known_parts(*backend));
+        .filter(|backend| !catalog::are_parts_verified(*backend));
     let present = unknown.filter(|backend| with_stem(backend.names().library).is_some());
     problems.add(Scope::Process, present.map(PartsUnknown));
     Ok(())

@@ -9,7 +9,7 @@ use cargo_config2::{Config, ResolveOptions};
 use toml::Value;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
 use torch_link_guard_core::project::config::{ConfigFile, ConfigFiles};
-use torch_link_guard_core::remedy::script::Script;
+use torch_link_guard_core::remedy::script::VariableChange;
 use torch_link_guard_core::report::diagnostic::Diagnostic;
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::platform::Target;
@@ -104,12 +104,17 @@ impl CargoConfig {
     /// variable of the configuration, or change one that is forced.
     pub fn redirect_fix(&self, diagnostic: &mut Diagnostic) {
         let overruled = self.variables.iter().find(|(name, (_, is_forced))| {
-            diagnostic.commands.iter().any(|line| {
-                *line == Script::HOST.unset(name) || *is_forced && Script::HOST.sets(line, name)
-            })
+            diagnostic
+                .variable_changes
+                .iter()
+                .any(|change| match change {
+                    VariableChange::Unset(changed) => changed == *name,
+                    VariableChange::Set(changed) => *is_forced && changed == *name,
+                })
         });
         if let Some((name, _)) = overruled {
             diagnostic.commands.clear();
+            diagnostic.variable_changes.clear();
             diagnostic.fix = fix_in_config(name, &diagnostic.fix);
         }
     }

@@ -5,7 +5,7 @@ use cargo_metadata::{Dependency, Metadata, Package};
 use toml_edit::InlineTable;
 use torch_link_guard_core::catalog;
 use torch_link_guard_core::project::cargo_files::CargoFiles;
-use torch_link_guard_core::project::lockfile::{Lockfile, OwnSource};
+use torch_link_guard_core::project::lockfile::{Lockfile, NonRegistrySource};
 use torch_link_guard_loader::version::Version;
 
 pub const TCH_CRATES: [&str; 2] = ["tch", "torch-sys"];
@@ -38,8 +38,8 @@ pub fn outdates_tch(workspace: &Metadata, lockfile: &Lockfile) -> bool {
 pub fn redirects_tch(workspace: &Metadata, lockfile: &Lockfile, files: &CargoFiles) -> bool {
     let direct = all(workspace).filter(|used| !is_from_registry(used));
     let direct = direct.map(|used| match used.path {
-        Some(_) => (used.name.clone(), OwnSource::Path),
-        None => (used.name.clone(), OwnSource::Git),
+        Some(_) => (used.name.clone(), NonRegistrySource::Path),
+        None => (used.name.clone(), NonRegistrySource::Git),
     });
     direct
         .chain(files.patches())

@@ -25,7 +25,7 @@ use crate::flags::{Flags, with_variables};
 use crate::inspection::{Inspection, Inspector, render};
 use crate::output::{self, Outcome, counted};
 use crate::target_folder;
-use crate::trial::Manner;
+use crate::trial::TrialOptions;
 
 /// One run of `check`, with its results so far.
 struct Run<'a> {
@@ -106,9 +106,9 @@ impl<'a> Run<'a> {
         inspector: &Inspector,
         is_intact: bool,
     ) -> anyhow::Result<Inspection> {
-        let trial_options = Manner {
+        let trial_options = TrialOptions {
             earlier_plug_ins: &self.plug_ins,
-            ..Manner::with_gpu()
+            ..TrialOptions::with_gpu()
         };
         let mut inspection = inspector.file(path, is_intact.then_some(trial_options))?;
         if !is_intact {

@@ -95,7 +95,7 @@ pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Docume
     Document {
         schema: 1,
         diagnostics: &report.diagnostics,
-        libtorch: facts.install.as_ref().map(|install| chosen(facts, install)),
+        libtorch: facts.install().map(|install| chosen(facts, install)),
         other_installs: others.iter().map(install_summary).collect(),
         cuda: facts.cuda().map(library),
         cudnn: facts.cudnn().map(library),

@@ -24,7 +24,7 @@ use crate::cargo::config::CargoConfig;
 use crate::cargo::project;
 use crate::flags::Flags;
 use crate::output::{self, Outcome};
-use crate::trial::{self, Manner};
+use crate::trial::{self, TrialOptions};
 
 pub fn run(
     arguments: &Doctor,
@@ -136,6 +136,6 @@ fn examine(
     for path in missing_models {
         report.add(Scope::Settings, ModelDeferred(path));
     }
-    trial::run(&mut report, Manner::with_gpu(), environment);
+    trial::run(&mut report, TrialOptions::with_gpu(), environment);
     Ok(report)
 }

@@ -61,7 +61,9 @@ impl Cache {
         let is_entry = paths::name_of(entry)
             .as_encoded_bytes()
             .starts_with(b"wheel-");
-        is_entry && entry.parent() == Some(&self.folder) && !setup_folder::done_mark(entry).exists()
+        is_entry
+            && entry.parent() == Some(&self.folder)
+            && !setup_folder::done_marker(entry).exists()
     }
 
     /// Downloads a build, and moves it into the cache only if it passes `examine`.
@@ -72,7 +74,7 @@ impl Cache {
         examine: impl Fn(&Path) -> Verdict,
     ) -> anyhow::Result<Verdict> {
         let entry = self.folder_of(build);
-        let (root, done) = (entry.join("torch"), setup_folder::done_mark(&entry));
+        let (root, done) = (entry.join("torch"), setup_folder::done_marker(&entry));
         let cannot_write = || format!("cannot write in {}", self.folder.display());
         fs::create_dir_all(&self.folder).with_context(cannot_write)?;
         let _lock =
@@ -120,7 +122,9 @@ fn lock(file: File) -> anyhow::Result<File> {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the cache"),
             Err(TryLockError::WouldBlock) if !std::mem::replace(&mut has_announced_wait, true) => {
-                output::inform("Waiting for another run, which is installing the same build.\n");
+                output::print_to_stderr(
+                    "Waiting for another run, which is installing the same build.\n",
+                );
             }
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(100)),
         }

@@ -5,7 +5,6 @@ use std::path::Path;
 use torch_link_guard_core::catalog::{self, Backend};
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::install::Libtorch;
-use torch_link_guard_core::pipeline;
 use torch_link_guard_core::project::Project;
 use torch_link_guard_core::project::torch_sys::TorchSys;
 use torch_link_guard_core::remedy::chooser;
@@ -14,12 +13,13 @@ use torch_link_guard_core::report::diagnostic::Diagnostic;
 use torch_link_guard_core::report::problem::Scope;
 use torch_link_guard_core::request::{Request, Subject};
 use torch_link_guard_core::settings::Settings;
+use torch_link_guard_core::{facts, pipeline};
 use torch_link_guard_loader::platform::Os;
 
 use super::choice::{Wish, nothing_fits};
 use super::messages::OnlyOnGpu;
 use super::situation::Situation;
-use crate::trial::{self, Manner};
+use crate::trial::{self, TrialOptions};
 
 /// The variables that override `LIBTORCH`, or change what it means.
 pub const OVERRIDING: [&str; 4] = [
@@ -106,9 +106,9 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &
     for doubt in doubts {
         report.add(Scope::NamedMachine, doubt);
     }
-    trial::run(&mut report, Manner::with_gpu(), &environment);
+    trial::run(&mut report, TrialOptions::with_gpu(), &environment);
     // An install that computes on the CPU is kept, even if the trial then fails on the GPU.
-    if report.trial.has_reached_gpu() {
+    if report.trial.has_reached_gpu {
         let problems = &mut report.problems.0;
         let of_trial = Vec::from_iter(problems.extract_if(.., |(scope, _)| *scope == Scope::Trial));
         for (scope, problem) in of_trial {
@@ -116,12 +116,12 @@ pub fn examine(root: &Path, torch_sys: &TorchSys, situation: &Situation, wish: &
         }
     }
     let has_errors = report.has_errors();
-    match report.facts.install.filter(|_| !has_errors) {
-        Some(install) => Ok(Examined {
+    match report.facts.examined {
+        facts::Examined::Install { install, .. } if !has_errors => Ok(Examined {
             libtorch: install.libtorch,
             diagnostics: report.diagnostics,
             trial: report.trial,
         }),
-        None => Err(report.diagnostics),
+        _ => Err(report.diagnostics),
     }
 }

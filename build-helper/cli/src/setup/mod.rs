@@ -54,7 +54,7 @@ pub fn run(arguments: &Setup, flags: &Flags, environment: Environment) -> anyhow
     // With `--json` or `--install-only`, a script reads stdout, so the text for people goes to stderr.
     let say = |text: &str| {
         if arguments.json || arguments.install_only {
-            output::inform(text);
+            output::print_to_stderr(text);
             return Ok(());
         }
         output::print(text)

@@ -63,7 +63,7 @@ const fn one_of(opener: &'static str, stems: &'static [&'static str]) -> Compani
 }
 
 /// Returns the libraries among which an opener picks, if `stem` is the last resort among them.
-pub(crate) fn choices_ending_in(stem: &str) -> Option<&'static [&'static str]> {
+pub(crate) fn alternatives_to_last_resort(stem: &str) -> Option<&'static [&'static str]> {
     let list = COMPANIONS
         .iter()
         .find(|list| list.has_last_resort && list.stems[0] == stem)?;

@@ -113,7 +113,7 @@ pub(crate) fn cxx_standard(torch_sys: &Version) -> u32 {
 
 /// Returns the minimum `__cplusplus`, GCC and Clang that a release's headers need. A release that is newer than the
 /// tables needs at least what the newest listed one does, and its own headers are read once it is installed.
-pub fn compiler_demands(libtorch: &Version) -> (u32, u32, u32) {
+pub fn minimum_compilers(libtorch: &Version) -> (u32, u32, u32) {
     match libtorch.series() {
         (..2, _) | (2, 0) => (201_402, 5, 4),
         (2, 1..=2) => (201_703, 5, 4),

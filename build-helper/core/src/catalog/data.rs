@@ -43,6 +43,6 @@ pub const DATA: &[Data] = &[
 ];
 
 /// Whether the tables have been checked against every file that a real build of this backend opens.
-pub fn has_known_parts(backend: Backend) -> bool {
+pub fn are_parts_verified(backend: Backend) -> bool {
     backend == Backend::Cuda
 }

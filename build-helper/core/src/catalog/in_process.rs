@@ -32,7 +32,7 @@ pub trait ProcessExt {
     fn used_by_libtorch(&self) -> impl Iterator<Item = (usize, &Object)>;
 
     /// Returns the copy of a library that libtorch uses. The program may have loaded another copy for itself.
-    fn libtorchs(&self, stem: &str) -> Option<&Object>;
+    fn copy_used_by_libtorch(&self, stem: &str) -> Option<&Object>;
 }
 
 impl ProcessExt for Process {
@@ -101,7 +101,7 @@ impl ProcessExt for Process {
             .filter(move |&(index, _)| takes_all || is_inside[index])
     }
 
-    fn libtorchs(&self, stem: &str) -> Option<&Object> {
+    fn copy_used_by_libtorch(&self, stem: &str) -> Option<&Object> {
         self.used_by_libtorch()
             .map(|(_, object)| object)
             .find(|object| object.stem == stem)

@@ -124,7 +124,7 @@ impl NvidiaLayout {
     }
 
     /// Returns a lower bound on the driver for a CUDA that is newer than the table: the last driver in the table.
-    pub(crate) fn least_driver_for_later(&self, cuda: &Version) -> Option<Version> {
+    pub(crate) fn minimum_driver_for_unlisted(&self, cuda: &Version) -> Option<Version> {
         let (last, driver) = self.minimum_drivers.last()?;
         Version::leading(driver).filter(|_| cuda.major() > *last)
     }

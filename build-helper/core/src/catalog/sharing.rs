@@ -5,7 +5,7 @@ use torch_link_guard_loader::libraries::{is_glibc, is_language_runtime, is_share
 use super::nvidia::is_driver;
 
 /// The symbols that identify a BLAS library. Callers of one BLAS work with any other.
-pub(crate) const BLAS_WITNESSES: [&str; 3] = ["dgemm_", "cblas_dgemm", "dgesv_"];
+pub(crate) const BLAS_MARKERS: [&str; 3] = ["dgemm_", "cblas_dgemm", "dgesv_"];
 
 /// Whether a library is LLVM's OpenMP runtime or Intel's build of it. Both abort when a second copy starts.
 pub(crate) fn is_llvm_openmp(stem: &str) -> bool {

@@ -114,7 +114,7 @@ pub(crate) fn cuda_install() -> Facts {
         target: target(),
         libtorch,
         layout: Layout::empty(target().platform),
-        pins: Vec::new(),
+        libraries_by_path: Vec::new(),
         kernels: Some(Kernels(vec![kernel])),
         has_headers: true,
         header_version: None,

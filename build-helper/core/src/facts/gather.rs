@@ -138,12 +138,12 @@ fn read_loaded(
     match &request.subject {
         Subject::Install { .. } => {
             if let Examined::Install { install, .. } = &mut facts.examined {
-                install.pins = install::facts::pins(request, &install.layout, &program.process);
+                install.libraries_by_path = install::facts::libraries_by_path(request, &install.layout, &program.process);
             }
         }
         Subject::LinkedFile {
             linked, command, ..
-        } => program.libtorch_of_torch_sys = link::facts::of_torch_sys(linked, command, os),
+        } => program.libtorch_of_torch_sys = link::facts::torch_sys_libtorch(linked, command, os),
         Subject::BundledFile { bundle, .. } => program.bundle = Some(bundle.clone()),
         Subject::File { .. } => program.cuda_build = machine::facts::cuda_build(&program, facts),
     }

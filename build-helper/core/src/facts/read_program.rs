@@ -47,7 +47,7 @@ pub fn read(loader: Loader, facts: &Facts, environment: &Environment) -> Program
         hints: checks::libraries::facts::read(&loader, facts, environment),
         clashes: clash_facts::read(&loader),
         duplicate_operator_libraries: duplicate_facts::read(&loader),
-        two_libtorchs: duplicate_facts::of_libtorch(&loader),
+        two_libtorchs: duplicate_facts::two_libtorchs(&loader),
         nvidia: cuda::facts::read(&loader, facts),
         embedded: static_facts::read(&loader, facts),
         folders,

@@ -49,7 +49,7 @@ pub fn describe(words: &[String]) -> LinkCommand {
         }
         command.is_test |=
             word.contains("rustlib") && name.trim_start_matches("lib").starts_with("test-");
-        command.has_pins |= word.contains(STUB_PREFIX);
+        command.has_stubs |= word.contains(STUB_PREFIX);
     }
     command
 }

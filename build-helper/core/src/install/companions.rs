@@ -16,7 +16,7 @@ use crate::catalog::{self, COMPANIONS, Naming, OsExt};
 pub(crate) fn open_all(loader: &mut Loader) {
     let conventions = loader.process().platform.os.conventions();
     let mut opener = 0;
-    while opener < loader.process().objects.len() && !loader.is_cut_short() {
+    while opener < loader.process().objects.len() && !loader.is_over_budget() {
         let Object { stem, file, .. } = &loader.process().objects[opener];
         let lists: Vec<_> = COMPANIONS
             .iter()

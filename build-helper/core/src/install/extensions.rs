@@ -10,7 +10,7 @@ use torch_link_guard_model::Operator;
 
 use super::libtorch::Libtorch;
 use super::packaging::wheel::Wheel;
-use super::registry::{Registry, Sign};
+use super::registry::{OperatorEvidence, Registry};
 use crate::catalog::{self, Backend};
 
 /// A library that registers operators.
@@ -29,7 +29,7 @@ pub struct Extension {
 
 impl Extension {
     /// Returns the argument for `keep` that keeps this library: the package's name, or else the path.
-    pub(crate) fn as_kept(&self) -> &Path {
+    pub(crate) fn keep_argument(&self) -> &Path {
         if self.is_main {
             self.package.as_ref()
         } else {
@@ -39,7 +39,7 @@ impl Extension {
 }
 
 /// The Python packages that are installed beside a libtorch.
-pub(crate) struct Neighbours<'a> {
+pub(crate) struct SiblingPackages<'a> {
     libtorch: &'a Libtorch,
     target: Platform,
     sites: Vec<PathBuf>,
@@ -50,7 +50,7 @@ pub(crate) fn normal_name(package: &str) -> String {
     package.trim().to_lowercase().replace('-', "_")
 }
 
-impl<'a> Neighbours<'a> {
+impl<'a> SiblingPackages<'a> {
     pub fn of(libtorch: &'a Libtorch, target: Platform) -> Self {
         let root = files::real(&libtorch.root);
         let sites = match libtorch.distribution() {
@@ -89,7 +89,8 @@ impl<'a> Neighbours<'a> {
         operator: &Operator,
         is_worth_a_search: impl FnOnce() -> bool,
     ) -> Option<Extension> {
-        let provides = |registry: &Registry| registry.sign_of(operator) >= Sign::Name;
+        let provides =
+            |registry: &Registry| registry.evidence_for(operator) >= OperatorEvidence::Name;
         let within = |package: &str| self.matching(package, provides).into_iter().next();
         let known = catalog::package_of_namespace(&operator.namespace);
         let mut likely = [&operator.namespace[..]]

@@ -9,7 +9,7 @@ mod layout;
 mod libtorch;
 pub mod nvidia;
 pub mod packaging;
-mod pins;
+mod libraries_by_path;
 pub(crate) mod python_operators;
 pub(crate) mod recognition;
 pub mod registry;
@@ -20,7 +20,7 @@ pub use folder::LibraryFolder;
 pub use kernels::Kernels;
 pub use layout::Layout;
 pub use libtorch::{BuiltAgainst, Libtorch};
-pub use pins::pins;
+pub use libraries_by_path::libraries_by_path;
 
 pub use crate::install::packaging::manager::PackageManager;
 pub use crate::install::packaging::owner::Owner;

@@ -20,7 +20,7 @@ pub struct Loaded {
 }
 
 pub fn cuda_runtime(process: &Process) -> Option<Loaded> {
-    let Object { path, file, .. } = process.libtorchs("cudart")?;
+    let Object { path, file, .. } = process.copy_used_by_libtorch("cudart")?;
     let from_header = || {
         let number = Version::after(
             &header(file, "cuda_runtime_api.h")?,
@@ -56,7 +56,7 @@ fn parts_with_versions(loader: &Loader) -> impl Iterator<Item = (usize, &Object,
 }
 
 pub fn cudnn(loader: &Loader) -> Option<Loaded> {
-    let main = loader.process().libtorchs("cudnn")?;
+    let main = loader.process().copy_used_by_libtorch("cudnn")?;
     // The main library is a shim; the parts that it opens do the work.
     let from_parts = parts_with_versions(loader).find_map(|(_, _, embedded)| embedded);
     Some(Loaded {

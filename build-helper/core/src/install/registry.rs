@@ -18,7 +18,7 @@ const SHORTEST_PIECE: usize = 4;
 
 /// The evidence that a library registers an operator, from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Sign {
+pub(crate) enum OperatorEvidence {
     None,
     /// The library has only the namespace or only the schema. It may still build the full name at run time.
     Doubtful,
@@ -125,7 +125,7 @@ impl<'a> Registry<'a> {
     }
 
     /// Weighs the evidence that a library other than libtorch registers the operator.
-    pub(crate) fn sign_of(&self, operator: &Operator) -> Sign {
+    pub(crate) fn evidence_for(&self, operator: &Operator) -> OperatorEvidence {
         let (namespace, name) = (operator.namespace.as_str(), operator.name.as_str());
         let has_name = || {
             self.has_qualified(namespace, name)
@@ -133,14 +133,16 @@ impl<'a> Registry<'a> {
                 || self.has_whole_or_pieces(name)
         };
         match self.has_namespace(namespace) {
-            true if self.has_schema(name) => Sign::Declaration,
-            true if self.has_whole_or_pieces(namespace) && has_name() => Sign::Declaration,
-            true if has_name() => Sign::Name,
-            true => Sign::Doubtful,
+            true if self.has_schema(name) => OperatorEvidence::Declaration,
+            true if self.has_whole_or_pieces(namespace) && has_name() => {
+                OperatorEvidence::Declaration
+            }
+            true if has_name() => OperatorEvidence::Name,
+            true => OperatorEvidence::Doubtful,
             // The compiler may inline a short namespace into the code, where it cannot be found.
-            false if namespace.len() < SHORTEST_PIECE && has_name() => Sign::Doubtful,
-            false if self.has(&format!("\0{name}(")) => Sign::Doubtful,
-            false => Sign::None,
+            false if namespace.len() < SHORTEST_PIECE && has_name() => OperatorEvidence::Doubtful,
+            false if self.has(&format!("\0{name}(")) => OperatorEvidence::Doubtful,
+            false => OperatorEvidence::None,
         }
     }
 

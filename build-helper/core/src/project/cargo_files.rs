@@ -9,7 +9,7 @@ use torch_link_guard_loader::version::Version;
 use torch_link_guard_loader::{files, paths};
 
 use super::config::ConfigFiles;
-use super::lockfile::{Locked, Lockfile, OwnSource};
+use super::lockfile::{Locked, Lockfile, NonRegistrySource};
 use super::manifest::Manifest;
 use super::torch_sys::{BuildScript, TorchSys};
 
@@ -60,7 +60,7 @@ impl CargoFiles<'_> {
     }
 
     /// Returns the packages that a `[patch]` in the workspace's manifest or in the configuration replaces.
-    pub fn patches(&self) -> Vec<(String, OwnSource)> {
+    pub fn patches(&self) -> Vec<(String, NonRegistrySource)> {
         let manifest = Manifest::read(self.workspace_root);
         let from_config = self.config.files.iter().map(|file| &file.table);
         let tables = manifest.iter().map(Manifest::table).chain(from_config);
@@ -68,8 +68,8 @@ impl CargoFiles<'_> {
         let patches = (registries.flatten()).filter_map(|(_, patches)| patches.as_table());
         let describe = |(key, patch): (&String, &Value)| {
             let name = patch.get("package").and_then(Value::as_str).unwrap_or(key);
-            let path = patch.get("path").map(|_| OwnSource::Path);
-            let source = path.or(patch.get("git").map(|_| OwnSource::Git))?;
+            let path = patch.get("path").map(|_| NonRegistrySource::Path);
+            let source = path.or(patch.get("git").map(|_| NonRegistrySource::Git))?;
             Some((name.to_owned(), source))
         };
         patches.flatten().filter_map(describe).collect()

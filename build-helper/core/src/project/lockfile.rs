@@ -24,7 +24,7 @@ struct Patches {
 
 /// Where a package comes from, if not from a registry.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OwnSource {
+pub enum NonRegistrySource {
     Path,
     Git,
 }
@@ -77,12 +77,12 @@ impl Lockfile {
     }
 
     /// Whether Cargo has seen the package at a source of this kind, as a dependency or as a patch.
-    pub fn has_seen(&self, package: &str, source: OwnSource) -> bool {
+    pub fn has_seen(&self, package: &str, source: NonRegistrySource) -> bool {
         let all = self.packages.iter().chain(&self.patch.unused);
         all.filter(|locked| locked.name == package)
             .any(|locked| match source {
-                OwnSource::Path => locked.source.is_empty(),
-                OwnSource::Git => locked.commit().is_some(),
+                NonRegistrySource::Path => locked.source.is_empty(),
+                NonRegistrySource::Git => locked.commit().is_some(),
             })
     }
 

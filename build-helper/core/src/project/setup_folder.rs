@@ -38,6 +38,6 @@ pub fn stamp(link: &Path) -> PathBuf {
 }
 
 /// Returns the path of the file that marks a folder in `setup`'s cache as a complete install.
-pub fn done_mark(cache_entry: &Path) -> PathBuf {
+pub fn done_marker(cache_entry: &Path) -> PathBuf {
     paths::with_suffix(cache_entry, ".done")
 }

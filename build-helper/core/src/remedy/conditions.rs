@@ -88,7 +88,7 @@ pub fn newest_compiler(target: Target, environment: &Environment) -> Option<Comp
     let mut compiler = None;
     for standard in standards {
         let probed = compiler.insert(Compiler::probe(target, standard, None, environment)?);
-        if !matches!(probed.answer, Answer::Complaint(_)) {
+        if !matches!(probed.answer, Answer::Failed(_)) {
             break;
         }
     }

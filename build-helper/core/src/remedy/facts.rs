@@ -21,7 +21,7 @@ pub(crate) fn conditions_for(facts: &Facts, environment: &Environment) -> Option
     let (settings, machine) = (&facts.settings, facts.machine.as_ref());
     let checks_machine = facts.cuda_build().is_some()
         && (settings.names_a_machine() || machine.is_some_and(|machine| machine.driver.is_some()));
-    let Some(install) = &facts.install else {
+    let Some(install) = facts.install() else {
         let target = Target {
             platform: facts.program()?.process.platform,
             toolchain: Toolchain::Usual,

@@ -8,7 +8,7 @@ use torch_link_guard_model::fatbin::Kernel;
 use crate::catalog;
 use crate::catalog::{Build, NvidiaLayout};
 use crate::checks::machine::detection::Driver;
-use crate::checks::machine::messages::{Doubt, DriverFault, GpuFault};
+use crate::checks::machine::messages::{DriverFault, GpuFault, UncheckedReason};
 use crate::checks::toolchain::facts::{Answer, Levels};
 use crate::checks::toolchain::messages::CompilerFault;
 use crate::install::Kernels;
@@ -51,7 +51,8 @@ impl<'a> CudaBuild<'a> {
     pub(crate) fn driver_fault(&self, driver: &Version) -> Option<DriverFault> {
         let listed = self.minimum_driver();
         let too_old = self.cuda_release.clone().and_then(|cuda| {
-            let minimum = (listed.clone()).or_else(|| self.nvidia.least_driver_for_later(&cuda))?;
+            let minimum =
+                (listed.clone()).or_else(|| self.nvidia.minimum_driver_for_unlisted(&cuda))?;
             driver.is_below(&minimum).then(|| DriverFault::TooOld {
                 cuda,
                 minimum,
@@ -70,7 +71,7 @@ impl<'a> CudaBuild<'a> {
             let driver_fault =
                 driver.and_then(|driver| self.driver_fault_for_gpu(gpu, driver, false));
             return (self.nvrtc_fault(gpu).or(driver_fault))
-                .or(Some(GpuFault::Unchecked(Doubt::Kernels)));
+                .or(Some(GpuFault::Unchecked(UncheckedReason::Kernels)));
         };
         let Some(kernel) = kernels.for_gpu(gpu, self.cuda) else {
             return Some(GpuFault::NoKernels {
@@ -86,14 +87,19 @@ impl<'a> CudaBuild<'a> {
 
     /// Finds a GPU, driver, CUDA or cuDNN that is newer than the catalog, and that neither the files nor the machine
     /// show to work.
-    fn doubt(&self, gpu: Capability, driver: Option<Driver>, kernel: Kernel) -> Option<Doubt> {
+    fn doubt(
+        &self,
+        gpu: Capability,
+        driver: Option<Driver>,
+        kernel: Kernel,
+    ) -> Option<UncheckedReason> {
         let unconfirmed_driver = driver
             .filter(|driver| !driver.lists_gpu)
             .map(|driver| driver.version);
         // Code for this very GPU shows that the toolkit knows it.
         let is_confirmed = kernel.capability == gpu && unconfirmed_driver.is_none();
         if catalog::is_unlisted_gpu(gpu) && !is_confirmed {
-            return Some(Doubt::Gpu);
+            return Some(UncheckedReason::Gpu);
         }
         let needs_ptx = kernel.is_ptx && driver.is_some();
         let unlisted_driver =
@@ -104,9 +110,9 @@ impl<'a> CudaBuild<'a> {
         let unlisted_cudnn = self
             .cudnn
             .filter(|cudnn| !self.is_own_cudnn && catalog::is_unlisted_cudnn(cudnn));
-        (unlisted_driver.cloned().map(Doubt::Driver))
-            .or(unlisted_ptx.cloned().map(Doubt::Ptx))
-            .or(unlisted_cudnn.cloned().map(Doubt::Cudnn))
+        (unlisted_driver.cloned().map(UncheckedReason::Driver))
+            .or(unlisted_ptx.cloned().map(UncheckedReason::Ptx))
+            .or(unlisted_cudnn.cloned().map(UncheckedReason::Cudnn))
     }
 
     fn nvrtc_fault(&self, gpu: Capability) -> Option<GpuFault> {
@@ -169,7 +175,7 @@ pub(crate) fn compiler_fault(answer: &Answer, demanded: Levels) -> Option<Compil
     };
     let levels = match answer {
         Answer::Absent => return Some(CompilerFault::Absent),
-        Answer::Complaint(stderr) => return Some(CompilerFault::Complains(stderr.clone())),
+        Answer::Failed(stderr) => return Some(CompilerFault::Fails(stderr.clone())),
         Answer::Offers(levels) => levels,
     };
     // Clang also defines the version macros of GCC 4, so it is tested first.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fmt::Display;
 
-use super::script::Script;
+use super::script::{Line, Script, VariableChange};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fix {
@@ -11,19 +11,26 @@ pub struct Fix {
     pub text: String,
     /// The shell lines that carry the fix out. There are none if the user has to decide something.
     pub commands: Vec<String>,
+    /// What the commands do to environment variables.
+    pub variable_changes: Vec<VariableChange>,
     /// The text ends in words, so a comma may follow. After a command it would be pasted with it.
     takes_comma: bool,
 }
 
 impl Fix {
-    pub fn run(purpose: impl Display, commands: impl IntoIterator<Item = String>) -> Self {
-        let commands: Vec<String> = commands.into_iter().collect();
+    pub fn run(purpose: impl Display, commands: impl IntoIterator<Item = impl Into<Line>>) -> Self {
+        let (commands, changes): (Vec<String>, Vec<_>) = commands
+            .into_iter()
+            .map(Into::into)
+            .map(|line| (line.text, line.change))
+            .unzip();
         let lines: String = commands.iter().map(|line| format!("\n  {line}")).collect();
         let colon = if commands.is_empty() { "" } else { ":" };
         Self {
             text: format!("{purpose}{colon}{lines}"),
             takes_comma: commands.is_empty(),
             commands,
+            variable_changes: changes.into_iter().flatten().collect(),
         }
     }
 
@@ -36,10 +43,12 @@ impl Fix {
     }
 
     /// Makes a fix from one command that needs no explanation.
-    pub fn command(line: String) -> Self {
+    pub fn command(line: impl Into<Line>) -> Self {
+        let Line { text: line, change } = line.into();
         Self {
             text: line.clone(),
             commands: vec![line],
+            variable_changes: Vec::from_iter(change),
             takes_comma: false,
         }
     }
@@ -49,6 +58,7 @@ impl Fix {
         Self {
             text: format!("{words}\n  {line}"),
             commands: Vec::new(),
+            variable_changes: Vec::new(),
             takes_comma: false,
         }
     }
@@ -69,12 +79,12 @@ impl Fix {
 
 impl From<String> for Fix {
     fn from(text: String) -> Self {
-        Self::run(text, [])
+        Self::run(text, None::<Line>)
     }
 }
 
 impl From<&str> for Fix {
     fn from(text: &str) -> Self {
-        Self::run(text, [])
+        Self::run(text, None::<Line>)
     }
 }

@@ -10,7 +10,7 @@ use super::reinstall::{nvidia_wheels, reinstall};
 use crate::catalog;
 use crate::catalog::{OsExt, ProcessExt};
 use crate::checks::libraries::facts::FoundCopy;
-use crate::checks::libraries::missing_messages::{ByHand, Remedy};
+use crate::checks::libraries::missing_messages::{ManualFix, Remedy};
 use crate::facts::{Facts, Program};
 
 pub fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
@@ -63,17 +63,17 @@ pub fn remedy(facts: &Facts, program: &Program, failure: &Failure) -> Remedy {
             },
         }
     } else if let Some(folder) = elsewhere {
-        Remedy::PointTo(vec![folder.to_owned()], by_hand(elsewhere))
+        Remedy::AddSearchFolders(vec![folder.to_owned()], by_hand(elsewhere))
     } else if let Some((folder, wheels)) =
         dedicated_folder.zip(nvidia_wheels(program, &failure.name))
     {
-        Remedy::Supply(folder.to_owned(), wheels)
+        Remedy::FetchNvidiaWheels(folder.to_owned(), wheels)
     } else if catalog::nvidia_component(stem).is_some() {
         Remedy::InstallNvidia {
             is_cudnn: catalog::is_cudnn(stem),
             folder: relative_rpath(process).filter(|_| !is_build),
         }
-    } else if catalog::choices_ending_in(stem).is_some() {
+    } else if catalog::alternatives_to_last_resort(stem).is_some() {
         Remedy::Complete("MKL", requester.folder().to_owned())
     } else if let Some(package) =
         libraries::distribution_package(stem).filter(|_| process.platform.os == Os::Linux)
@@ -104,18 +104,18 @@ pub(crate) fn loaded_later<'a>(process: &'a Process, failure: &Failure) -> Optio
     (is_inside[index] && !is_inside[failure.requester]).then(|| &process.objects[index])
 }
 
-fn by_hand(process: &Process, failure: &Failure, folder: Option<&Path>) -> ByHand {
+fn by_hand(process: &Process, failure: &Failure, folder: Option<&Path>) -> ManualFix {
     let Some(rpath) = &process.platform.os.conventions().rpath else {
-        return ByHand::CopyBeside(process.program().file_name());
+        return ManualFix::CopyBeside(process.program().file_name());
     };
     let requester = &process.objects[failure.requester];
     if failure.requester != 0
         && requester.linkage.runpath.is_some()
         && !catalog::is_torch(&failure.stem)
     {
-        return ByHand::RunpathOf(requester.file_name());
+        return ManualFix::RunpathOf(requester.file_name());
     }
-    ByHand::Rpath {
+    ManualFix::Rpath {
         flag: rpath.flag,
         folder: folder.map(PathBuf::from),
     }
@@ -171,7 +171,7 @@ mod tests {
         );
         assert_eq!(
             remedy_for(2, "libown.so"),
-            Remedy::Install(ByHand::RunpathOf("libtorch_cuda.so".into()))
+            Remedy::Install(ManualFix::RunpathOf("libtorch_cuda.so".into()))
         );
     }
 }

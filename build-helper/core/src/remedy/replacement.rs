@@ -6,7 +6,7 @@ use torch_link_guard_loader::version::Version;
 
 use super::fix::Fix;
 use super::installer::{Installer, python, with_index};
-use super::script::Script;
+use super::script::{Line, Script};
 use crate::catalog::Build;
 
 const SCRIPT: Script = Script::HOST;
@@ -111,7 +111,7 @@ impl Replacement {
             _ if self.selection.is_managed_by_setup => run_setup(purpose, &self.setup_flags),
             _ if self.selection.project_has_tch && self.selection.wheel.is_none() => {
                 let setup = setup_without_asking(&self.setup_flags);
-                Fix::run(purpose, self.unset_overriding().chain([setup])).or(format!(
+                Fix::run(purpose, self.unset_overriding().chain([setup.into()])).or(format!(
                     "install torch=={} yourself, and set LIBTORCH to its torch folder",
                     self.build.wheel_version()
                 ))
@@ -128,7 +128,7 @@ impl Replacement {
         run_setup(format!("use {}", self.build), &flags)
     }
 
-    fn commands(&self) -> Vec<String> {
+    fn commands(&self) -> Vec<Line> {
         let (selection, version) = (&self.selection, self.build.wheel_version());
         let mut commands = match &selection.wheel {
             Some(old) => {
@@ -138,7 +138,8 @@ impl Replacement {
                     "torch{}{version}",
                     if only_label_differs { "===" } else { "==" }
                 );
-                old.installer.install(&[], &[requirement])
+                let lines = old.installer.install(&[], &[requirement]);
+                lines.into_iter().map(Line::from).collect()
             }
             None => self.download(),
         };
@@ -152,7 +153,7 @@ impl Replacement {
         commands
     }
 
-    fn download(&self) -> Vec<String> {
+    fn download(&self) -> Vec<Line> {
         let version = self.build.wheel_version();
         let (folder, requirement) = (format!("libtorch-{version}"), format!("torch=={version}"));
         // No Python will import this torch, and the installed Python may be too new or too old for the wheel.
@@ -170,7 +171,7 @@ impl Replacement {
             SCRIPT.line(start.into_iter().chain(with_index(&[requirement])))
         );
         [
-            download,
+            download.into(),
             SCRIPT.set_below_home("LIBTORCH", &format!("{folder}/torch")),
         ]
         .into_iter()
@@ -178,7 +179,7 @@ impl Replacement {
         .collect()
     }
 
-    fn unset_overriding(&self) -> impl Iterator<Item = String> {
+    fn unset_overriding(&self) -> impl Iterator<Item = Line> {
         let names = self.selection.overriding.iter();
         names.map(|name| SCRIPT.unset(name))
     }

@@ -12,6 +12,33 @@ pub enum Script {
     PowerShell,
 }
 
+/// What a shell line does to an environment variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum VariableChange {
+    Set(String),
+    Unset(String),
+}
+
+/// A line for the user's shell, with the variable that it changes, if any.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub text: String,
+    pub change: Option<VariableChange>,
+}
+
+impl Line {
+    fn setting(name: &str, text: String) -> Self {
+        let change = Some(VariableChange::Set(name.to_owned()));
+        Self { text, change }
+    }
+}
+
+impl From<String> for Line {
+    fn from(text: String) -> Self {
+        Self { text, change: None }
+    }
+}
+
 impl Script {
     pub const HOST: Self = if cfg!(windows) {
         Self::PowerShell
@@ -69,34 +96,33 @@ impl Script {
         }
     }
 
-    pub fn set(self, name: &str, value: impl AsRef<OsStr>) -> String {
-        match self {
+    pub fn set(self, name: &str, value: impl AsRef<OsStr>) -> Line {
+        let text = match self {
             Self::Sh => format!("export {name}={}", self.quote(value)),
             Self::PowerShell => format!("$env:{name} = {}", self.in_quotes(value.as_ref())),
-        }
+        };
+        Line::setting(name, text)
     }
 
     /// Sets a variable to a path below the home folder. `relative` must need no quoting.
-    pub(crate) fn set_below_home(self, name: &str, relative: &str) -> String {
-        match self {
+    pub(crate) fn set_below_home(self, name: &str, relative: &str) -> Line {
+        let text = match self {
             Self::Sh => format!("export {name}=\"$HOME/{relative}\""),
             Self::PowerShell => format!("$env:{name} = \"$HOME/{relative}\""),
-        }
+        };
+        Line::setting(name, text)
     }
 
-    pub fn unset(self, name: &str) -> String {
-        match self {
+    pub fn unset(self, name: &str) -> Line {
+        let text = match self {
             Self::Sh => format!("unset {name}"),
             Self::PowerShell => format!("$env:{name} = $null"),
-        }
+        };
+        let change = Some(VariableChange::Unset(name.to_owned()));
+        Line { text, change }
     }
 
-    /// Whether a line gives this variable a value.
-    pub fn sets(self, line: &str, name: &str) -> bool {
-        line.starts_with(self.set(name, "").trim_end_matches('\''))
-    }
-
-    pub(crate) fn set_list<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> String {
+    pub(crate) fn set_list<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> Line {
         match entries {
             [] => self.unset(name),
             _ => self.set(name, self.joined(entries)),
@@ -105,7 +131,7 @@ impl Script {
 
     /// Appends to a search path variable. It adds no empty entry, which would mean the current folder. Returns `None`
     /// if an entry contains a separator.
-    pub fn append<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> Option<String> {
+    pub fn append<W: AsRef<OsStr>>(self, name: &str, entries: &[W]) -> Option<Line> {
         let separators: &[u8] = match self {
             Self::PowerShell => b";",
             Self::Sh if name == "LD_PRELOAD" => b": ",
@@ -119,13 +145,14 @@ impl Script {
                 .any(|byte| separators.contains(byte))
         };
         let list = self.joined(entries);
-        entries.iter().all(has_no_separator).then(|| match self {
+        let text = entries.iter().all(has_no_separator).then(|| match self {
             Self::Sh => format!(
                 "export {name}=\"${{{name}:+${name}:}}\"{}",
                 self.quote(list)
             ),
             Self::PowerShell => format!("$env:{name} += ';' + {}", self.in_quotes(&list)),
-        })
+        })?;
+        Some(Line::setting(name, text))
     }
 
     /// Joins commands into one line that stops at the first failure, even when it is pasted.
@@ -231,6 +258,6 @@ mod tests {
             script.line([r"C:\it's\python.exe", "-m", "a==1"]),
             r"& 'C:\it''s\python.exe' -m 'a==1'"
         );
-        assert_eq!(script.set("LIBTORCH", "x"), "$env:LIBTORCH = 'x'");
+        assert_eq!(script.set("LIBTORCH", "x").text, "$env:LIBTORCH = 'x'");
     }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::code::Code;
 use super::text::printable;
+use crate::remedy::script::VariableChange;
 
 /// Severities sort with the most severe first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -45,6 +46,9 @@ pub struct Diagnostic {
     pub fix: String,
     /// Lines for this machine's shell that carry out the fix. Empty if it needs a decision.
     pub commands: Vec<String>,
+    /// What the commands do to environment variables. The JSON leaves this out.
+    #[serde(skip)]
+    pub variable_changes: Vec<VariableChange>,
 }
 
 impl Diagnostic {
@@ -108,6 +112,7 @@ mod tests {
             }],
             fix: "first\nsecond".into(),
             commands: Vec::new(),
+            variable_changes: Vec::new(),
         };
         let text = "error[library-not-found]: a\\u{1b}[2J\\nb\n  needed by  app\n  fix        first\n             second";
         assert_eq!(diagnostic.to_string(), text);

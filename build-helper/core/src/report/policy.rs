@@ -63,6 +63,7 @@ fn diagnostic(message: String, advice: Advice, severity: Severity) -> Diagnostic
         evidence: advice.evidence,
         fix: advice.fix.text,
         commands: advice.fix.commands,
+        variable_changes: advice.fix.variable_changes,
     }
 }
 

@@ -16,13 +16,13 @@ impl Loader {
     /// Binds the imports of the objects that `wanted` selects. Following a forwarded export can load more DLLs.
     pub fn bind(&mut self, wanted: impl Fn(&Object) -> bool) {
         let mut index = 0;
-        while index < self.process.objects.len() && !self.is_cut_short() {
+        while index < self.process.objects.len() && !self.is_over_budget() {
             let object = &self.process.objects[index];
             if self.binary(index).is_some() && object.timing != Timing::Optional && wanted(object) {
                 let (object, errors) = match self.bind_errors(index) {
                     Ok(errors) => (index, errors),
                     // Running out of budget is not the fault of the file that was being read.
-                    Err(_) if self.is_cut_short() => return,
+                    Err(_) if self.is_over_budget() => return,
                     Err((unreadable, error)) => {
                         (unreadable, vec![BindError::Unreadable(error.to_string())])
                     }

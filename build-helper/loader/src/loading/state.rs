@@ -35,14 +35,14 @@ impl Loader {
     }
 
     /// Whether the budget has run out, which leaves the process incomplete.
-    pub fn is_cut_short(&self) -> bool {
+    pub fn is_over_budget(&self) -> bool {
         self.budget.check().is_err()
     }
 
     pub fn finish(self) -> Process {
         Process {
             rejections: self.order.rejections(&self.process.objects, &self.binaries),
-            is_cut_short: self.is_cut_short(),
+            is_over_budget: self.is_over_budget(),
             ..self.process
         }
     }

@@ -149,7 +149,7 @@ impl Loader {
     }
 
     /// Simulates `dlopen` of a library that is embedded in the file at `path`. Returns the library's index.
-    pub fn open_plug_in(&mut self, path: &Path, binary: Binary) -> usize {
+    pub fn open_embedded(&mut self, path: &Path, binary: Binary) -> usize {
         let index = self.process.objects.len();
         let outcome = Outcome::File {
             path: path.to_owned(),
@@ -173,7 +173,7 @@ impl Loader {
     /// Loads the dependencies of the objects from index `first` on, recursively.
     pub(super) fn load_dependencies(&mut self, first: usize) {
         let (mut next, mut delayed) = (first, Vec::new());
-        while !self.is_cut_short() {
+        while !self.is_over_budget() {
             if let Some(object) = self.process.objects.get(next) {
                 let timing = object.timing;
                 for need in object.linkage.needs.clone() {

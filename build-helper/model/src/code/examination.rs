@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::outline::{Class, Location, Outline, Source};
 use super::{devices, operators, training};
-use crate::content::{Flaw, NamedDevice, Place, Script, Training};
+use crate::content::{ModelError, NamedDevice, Place, Script, Training};
 
 const LONGEST_CODE: u64 = 8 << 20;
 /// The most Python source lines to look up for one purpose. Each lookup reads a whole file of debug records.
@@ -22,20 +22,21 @@ pub struct SavedData<'a> {
     pub place_of: &'a dyn Fn(Location) -> Option<Place>,
 }
 
-pub(crate) fn require_within_limit(sizes: impl Iterator<Item = u64>) -> Result<(), Flaw> {
+pub(crate) fn require_within_limit(sizes: impl Iterator<Item = u64>) -> Result<(), ModelError> {
     match sizes.fold(0, u64::saturating_add) <= LONGEST_CODE {
         true => Ok(()),
-        false => Err(Flaw::PastLimit(format!(
+        false => Err(ModelError::PastLimit(format!(
             "{} MiB of code",
             LONGEST_CODE >> 20
         ))),
     }
 }
 
-pub fn examine(sources: &[Source], saved: &SavedData) -> Result<Script, Flaw> {
+pub fn examine(sources: &[Source], saved: &SavedData) -> Result<Script, ModelError> {
     let outline = Outline::new(sources)?;
     let top = saved.top_class.as_ref().map(|name| {
-        let missing = || Flaw::damaged(format_args!("the code of its class {name} is missing"));
+        let missing =
+            || ModelError::damaged(format_args!("the code of its class {name} is missing"));
         outline.classes.get(name).ok_or_else(missing)
     });
     let top = top.transpose()?;

@@ -1,7 +1,7 @@
 //! Parses expressions. Saved code spells nearly everything as a call, so infix operators need no grammar.
 
 use super::tokens::Token;
-use crate::content::Flaw;
+use crate::content::ModelError;
 
 const DEEPEST: usize = 100;
 
@@ -73,7 +73,7 @@ impl<'a> Call<'a> {
 }
 
 /// Parses an expression. Several expressions that are separated by commas make a tuple.
-pub fn parse<'a>(mut tokens: &[(usize, Token<'a>)]) -> Result<Expression<'a>, Flaw> {
+pub fn parse<'a>(mut tokens: &[(usize, Token<'a>)]) -> Result<Expression<'a>, ModelError> {
     Ok(one_or_items(list(&mut tokens, 0)?.0))
 }
 
@@ -91,7 +91,7 @@ type Tokens<'t, 'a> = &'t [(usize, Token<'a>)];
 fn list<'a>(
     tokens: &mut Tokens<'_, 'a>,
     depth: usize,
-) -> Result<(Vec<Expression<'a>>, Vec<&'a str>), Flaw> {
+) -> Result<(Vec<Expression<'a>>, Vec<&'a str>), ModelError> {
     let (mut items, mut keywords, mut terms) = (Vec::new(), Vec::new(), Vec::new());
     loop {
         if let [
@@ -138,7 +138,7 @@ fn with_suffixes<'a>(
     mut term: Expression<'a>,
     tokens: &mut Tokens<'_, 'a>,
     mut depth: usize,
-) -> Result<Expression<'a>, Flaw> {
+) -> Result<Expression<'a>, ModelError> {
     while let [(offset, token), rest @ ..] = *tokens {
         term = match *token {
             Token::Sign(b'(') => {
@@ -165,9 +165,11 @@ fn with_suffixes<'a>(
     Ok(term)
 }
 
-fn deeper(depth: usize) -> Result<usize, Flaw> {
+fn deeper(depth: usize) -> Result<usize, ModelError> {
     match depth < DEEPEST {
         true => Ok(depth + 1),
-        false => Err(Flaw::PastLimit(format!("{DEEPEST} levels of brackets"))),
+        false => Err(ModelError::PastLimit(format!(
+            "{DEEPEST} levels of brackets"
+        ))),
     }
 }

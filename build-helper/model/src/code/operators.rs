@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::expression::Expression;
 use super::outline::{Location, Outline};
-use crate::content::{Flaw, Operator};
+use crate::content::{ModelError, Operator};
 
 /// The most distinct operators in a model. libtorch has about 2,000.
 const MOST_OPERATORS: usize = 4096;
@@ -14,15 +14,15 @@ const CLASS_PREFIX: &str = "__torch__.torch.classes.";
 
 pub(crate) fn within_limit(
     operators: impl Iterator<Item = Operator>,
-) -> Result<Vec<Operator>, Flaw> {
+) -> Result<Vec<Operator>, ModelError> {
     let all: Vec<Operator> = operators.take(MOST_OPERATORS + 1).collect();
     let custom = all.iter().filter(|operator| !operator.is_built_in());
     if all.len() > MOST_OPERATORS {
-        return Err(Flaw::PastLimit(format!(
+        return Err(ModelError::PastLimit(format!(
             "{MOST_OPERATORS} different operators"
         )));
     } else if custom.count() > MOST_CUSTOM {
-        return Err(Flaw::PastLimit(format!(
+        return Err(ModelError::PastLimit(format!(
             "{MOST_CUSTOM} operators outside aten and prim"
         )));
     }

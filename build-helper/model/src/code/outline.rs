@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::expression::Expression;
 use super::tokens::{Line, Token};
 use super::{expression, tokens};
-use crate::content::Flaw;
+use crate::content::ModelError;
 
 pub struct Source<'a> {
     /// The Python module's name, such as `__torch__.torch.nn.functional`.
@@ -61,7 +61,7 @@ pub struct Statement<'a> {
 }
 
 impl<'a> Outline<'a> {
-    pub fn new(sources: &'a [Source]) -> Result<Self, Flaw> {
+    pub fn new(sources: &'a [Source]) -> Result<Self, ModelError> {
         let mut outline = Self::default();
         for (index, source) in sources.iter().enumerate() {
             outline.add(index, source)?;
@@ -77,7 +77,7 @@ impl<'a> Outline<'a> {
         methods.chain(self.functions.values())
     }
 
-    fn add(&mut self, index: usize, source: &'a Source) -> Result<(), Flaw> {
+    fn add(&mut self, index: usize, source: &'a Source) -> Result<(), ModelError> {
         let (mut lines, mut class) = (tokens::lines(&source.text).peekable(), None);
         let qualified = |name: &str| format!("{}.{name}", source.module);
         while let Some(line) = lines.next() {
@@ -132,7 +132,7 @@ impl<'a> Function<'a> {
 }
 
 /// Parses the parameters of a `def` line, which has the form of a call followed by the return type.
-fn parameters<'a>(head: &Line<'a>) -> Result<Vec<(&'a str, Expression<'a>)>, Flaw> {
+fn parameters<'a>(head: &Line<'a>) -> Result<Vec<(&'a str, Expression<'a>)>, ModelError> {
     let first = match expression::parse(&head.tokens[1..])? {
         Expression::Items(terms) => terms.into_iter().next(),
         single => Some(single),
@@ -143,7 +143,7 @@ fn parameters<'a>(head: &Line<'a>) -> Result<Vec<(&'a str, Expression<'a>)>, Fla
     })
 }
 
-fn statement(line: Line) -> Result<Statement, Flaw> {
+fn statement(line: Line) -> Result<Statement, ModelError> {
     let (mut keyword, mut targets, mut value) = ("", Vec::new(), &line.tokens[..]);
     if let [
         (_, Token::Word(word @ ("return" | "if" | "else" | "while" | "for" | "with"))),

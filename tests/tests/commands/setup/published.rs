@@ -85,7 +85,7 @@ fn tier_installs_the_table_has_just_what_pypi_has() {
                     "{wheel}"
                 );
             }
-            let (language, gcc, clang) = catalog::compiler_demands(&version);
+            let (language, gcc, clang) = catalog::minimum_compilers(&version);
             for (stated, listed) in wheel["demands"]
                 .as_array()
                 .unwrap()

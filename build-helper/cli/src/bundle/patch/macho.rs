@@ -42,7 +42,7 @@ pub fn patch(
             "it has no room for longer load commands; link it with -Wl,-headerpad_max_install_names"
         );
         // Shorter commands must not leave the end of the old ones behind.
-        front.resize(front.len().max(slice.front_size() as usize), 0);
+        front.resize(front.len().max(slice.headers_size() as usize), 0);
         signature::refresh(file, &slice, &front, &mut patch)?;
         patch.write(slice.start, front);
     }

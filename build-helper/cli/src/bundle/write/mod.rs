@@ -20,7 +20,7 @@ use crate::bundle::update::Update;
 use crate::bundle::work_folder::WorkFolder;
 use crate::inspection::Inspector;
 use crate::interrupt;
-use crate::trial::Manner;
+use crate::trial::TrialOptions;
 
 /// The result of checking the copies.
 #[derive(Default)]
@@ -42,9 +42,9 @@ pub fn run(
     let untouched = || format!("{} was left as it was", update.folder.display());
     let table = prepare(plan, update, &work.new, &digests).with_context(untouched)?;
     let memory = digests.trial_memory();
-    let trial_options = Manner {
+    let trial_options = TrialOptions {
         memory: memory.as_deref(),
-        ..Manner::default()
+        ..TrialOptions::default()
     };
     let verify_new = || {
         verify(
@@ -116,11 +116,11 @@ pub fn verify(
     folder: &Path,
     root: &Path,
     inspector: &Inspector,
-    trial_options: Option<Manner>,
+    trial_options: Option<TrialOptions>,
 ) -> anyhow::Result<Verification> {
     let (mut verification, mut plug_ins) = (Verification::default(), Vec::new());
     for input in plan.with_role(Role::Input) {
-        let trial_options = trial_options.map(|trial_options| Manner {
+        let trial_options = trial_options.map(|trial_options| TrialOptions {
             earlier_plug_ins: &plug_ins,
             ..trial_options
         });

@@ -135,7 +135,7 @@ fn report_upgrades(before: &Lockfile, after: &Lockfile) {
         let is_successor =
             |own: &&Locked| own.name == old.name && !before.lists(&own.name, &own.version);
         if let Some(new) = after.packages.iter().find(is_successor) {
-            output::inform(&format!(
+            output::print_to_stderr(&format!(
                 "Cargo has moved {} from {} to {}.\n",
                 old.name, old.version, new.version
             ));

@@ -135,7 +135,7 @@ impl Fetcher {
             };
             let address = self
                 .environment
-                .ask_in_full(&curl, &words)
+                .ask_with_full_error(&curl, &words)
                 .map_err(stderr)?;
             let headers = String::from_utf8_lossy(&fs::read(headers)?).to_ascii_lowercase();
             let range = headers

@@ -47,9 +47,11 @@ pub fn read(loader: &Loader, facts: &Facts) -> Nvidia {
             .unwrap_or_default(),
         cuda,
         cudnn,
-        nvrtc: process.libtorchs("nvrtc-builtins").and_then(|part| {
-            Version::after(part.name.to_str()?, ".so.").filter(|own| own.precision() == 2)
-        }),
+        nvrtc: process
+            .copy_used_by_libtorch("nvrtc-builtins")
+            .and_then(|part| {
+                Version::after(part.name.to_str()?, ".so.").filter(|own| own.precision() == 2)
+            }),
         cudnn_parts: nvidia::cudnn_parts(loader),
         stub_driver: nvidia::stub_driver(loader),
         driver_library: nvidia::driver_library(process),

@@ -69,7 +69,7 @@ fn cudnn_suits_libtorch(facts: &Facts) -> Option<CudnnUnsuitable> {
         facts.cudnn()?.version.clone()?,
         program.nvidia.built_against.cudnn.clone()?,
     );
-    let cudnn = program.process.libtorchs("cudnn")?;
+    let cudnn = program.process.copy_used_by_libtorch("cudnn")?;
     (loaded.major() != wanted.major() || loaded.series() < wanted.series()).then(|| {
         CudnnUnsuitable {
             cudnn: wrong_release(program, cudnn),
@@ -85,7 +85,7 @@ fn runtime_is_new_enough(facts: &Facts) -> Option<RuntimeOlder> {
         facts.cuda()?.version.clone()?,
         program.nvidia.built_against.cuda.clone()?,
     );
-    let runtime = program.process.libtorchs("cudart")?;
+    let runtime = program.process.copy_used_by_libtorch("cudart")?;
     (loaded.series() < wanted.series()).then(|| RuntimeOlder {
         runtime: wrong_release(program, runtime),
         loaded,

@@ -9,8 +9,8 @@ use torch_link_guard_model::{Model, Operator};
 
 use crate::catalog::ProcessExt;
 use crate::install::Libtorch;
-use crate::install::extensions::{Extension, Neighbours, normal_name};
-use crate::install::registry::{Registry, Sign};
+use crate::install::extensions::{Extension, SiblingPackages, normal_name};
+use crate::install::registry::{OperatorEvidence, Registry};
 use crate::settings;
 use crate::settings::Settings;
 
@@ -40,7 +40,7 @@ pub(crate) fn for_install(
     if names.is_empty() && wanted.is_empty() {
         return Extensions::default();
     }
-    let neighbours = Neighbours::of(libtorch, target);
+    let neighbours = SiblingPackages::of(libtorch, target);
     let mut found = by_name(names, Some(&neighbours), settings);
     for path in &settings.keep {
         drop_provided(&mut wanted, path, target);
@@ -80,7 +80,7 @@ pub(crate) fn for_file(settings: &mut Settings, loader: &Loader) -> Extensions {
         libtorch.and_then(|library| Libtorch::loaded_from(library.folder(), process.platform));
     let neighbours = libtorch
         .as_ref()
-        .map(|libtorch| Neighbours::of(libtorch, process.platform));
+        .map(|libtorch| SiblingPackages::of(libtorch, process.platform));
     by_name(names, neighbours.as_ref(), settings)
 }
 
@@ -96,7 +96,7 @@ fn take_names(settings: &mut Settings) -> Vec<String> {
 
 fn by_name(
     names: Vec<String>,
-    neighbours: Option<&Neighbours>,
+    neighbours: Option<&SiblingPackages>,
     settings: &mut Settings,
 ) -> Extensions {
     let mut found = Extensions::default();
@@ -122,6 +122,6 @@ fn drop_provided(wanted: &mut Vec<&Operator>, library: &Path, target: Platform) 
     if let Ok(binary) = Binary::open_for(library, target.cpu)
         && let Some(registry) = Registry::of_extension(&binary)
     {
-        wanted.retain(|operator| registry.sign_of(operator) < Sign::Name);
+        wanted.retain(|operator| registry.evidence_for(operator) < OperatorEvidence::Name);
     }
 }

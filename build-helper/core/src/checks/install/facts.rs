@@ -26,7 +26,7 @@ pub struct Install {
     pub layout: Layout,
     /// The libraries that a program without an rpath must name by path. They are read only for a call
     /// that writes stubs, or that overrides a dependency's stubs.
-    pub pins: Vec<PathBuf>,
+    pub libraries_by_path: Vec<PathBuf>,
     pub kernels: Option<Kernels>,
     pub has_headers: bool,
     /// The version of the headers. It is read only if they are in another prefix.
@@ -94,7 +94,7 @@ pub fn read(
             .and_then(|_| python_without_setuptools(&libtorch, target, environment)),
         target,
         layout,
-        pins: Vec::new(),
+        libraries_by_path: Vec::new(),
         kernels: Kernels::of(&libtorch),
         has_headers: libtorch.main_header().exists(),
         header_version: (!has_own_headers)
@@ -157,7 +157,7 @@ pub fn linked(libtorch: &Libtorch, layout: &Layout) -> Linked {
 }
 
 /// Returns the libraries that a program without an rpath must name by path, if this call of the guard needs them.
-pub fn pins(request: &Request, layout: &Layout, planned: &Process) -> Vec<PathBuf> {
+pub fn libraries_by_path(request: &Request, layout: &Layout, planned: &Process) -> Vec<PathBuf> {
     let Stage::BuildScript(call) = &request.stage else {
         return Vec::new();
     };
@@ -165,5 +165,5 @@ pub fn pins(request: &Request, layout: &Layout, planned: &Process) -> Vec<PathBu
     if !is_wanted || !layout.target.os.has_rpath() {
         return Vec::new();
     }
-    crate::install::pins(layout, planned, &clean_context(request))
+    crate::install::libraries_by_path(layout, planned, &clean_context(request))
 }

@@ -54,7 +54,7 @@ pub fn read(loader: &Loader, facts: &Facts, environment: &Environment) -> Repair
     let matters = |failure: &&Failure| {
         !catalog::is_driver(&failure.stem)
             && (failure.timing != Timing::Optional
-                || catalog::choices_ending_in(&failure.stem).is_some())
+                || catalog::alternatives_to_last_resort(&failure.stem).is_some())
     };
     let failures: Vec<&Failure> = process
         .failures

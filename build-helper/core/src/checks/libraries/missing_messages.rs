@@ -32,12 +32,12 @@ pub enum Remedy {
     /// Link each of these files to the name under which it is requested.
     Link(Vec<(PathBuf, OsString)>),
     /// Load libtorch first. It has a copy in this folder, but loads it too late.
-    LoadLibtorchFirst(PathBuf, ByHand),
+    LoadLibtorchFirst(PathBuf, ManualFix),
     Reinstall(Reinstall),
     /// Make the loader search these folders, which contain the libraries.
-    PointTo(Vec<PathBuf>, ByHand),
+    AddSearchFolders(Vec<PathBuf>, ManualFix),
     /// Fetch these NVIDIA wheels for the folder of a libtorch that no package manager owns.
-    Supply(PathBuf, Vec<String>),
+    FetchNvidiaWheels(PathBuf, Vec<String>),
     /// Reinstall the named product, whose copy in this folder is incomplete.
     Complete(&'static str, PathBuf),
     /// Copy libtorch to this folder, where a relocatable program looks for it.
@@ -45,7 +45,7 @@ pub enum Remedy {
     /// Build again, because the first folder, which the program searches, is gone. The second holds libtorch, if known.
     Moved(PathBuf, Option<PathBuf>),
     /// Call the guard in build.rs. The folder is libtorch's, if known.
-    CallGuard(Option<PathBuf>, ByHand),
+    CallGuard(Option<PathBuf>, ManualFix),
     InstallNvidia {
         is_cudnn: bool,
         /// The folder that a relocatable program searches. For such a program, no build variable helps.
@@ -53,8 +53,8 @@ pub enum Remedy {
     },
     InstallPackage(&'static str),
     InstallRedistributable,
-    NameSearchFolder(ByHand),
-    Install(ByHand),
+    NameSearchFolder(ManualFix),
+    Install(ManualFix),
 }
 
 impl Remedy {
@@ -63,8 +63,12 @@ impl Remedy {
         match (self, other) {
             (Self::Link(links), Self::Link(more)) => add_new(links, more),
             (Self::Reinstall(reinstall), Self::Reinstall(more)) => reinstall.add(more),
-            (Self::PointTo(folders, _), Self::PointTo(more, _)) => add_new(folders, more),
-            (Self::Supply(_, packages), Self::Supply(_, more)) => add_new(packages, more),
+            (Self::AddSearchFolders(folders, _), Self::AddSearchFolders(more, _)) => {
+                add_new(folders, more)
+            }
+            (Self::FetchNvidiaWheels(_, packages), Self::FetchNvidiaWheels(_, more)) => {
+                add_new(packages, more)
+            }
             (own, _) => return own == other,
         }
         true
@@ -73,7 +77,7 @@ impl Remedy {
 
 /// How a user makes the loader look in a library's folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ByHand {
+pub enum ManualFix {
     CopyBeside(String),
     Rpath {
         flag: &'static str,
@@ -82,7 +86,7 @@ pub enum ByHand {
     RunpathOf(String),
 }
 
-impl Display for ByHand {
+impl Display for ManualFix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CopyBeside(program) => write!(f, "copy it beside {program}"),
@@ -147,8 +151,8 @@ impl LibraryMissing {
                 or_on_path(format!("load libtorch first (in Python: import torch), which brings the copy in {},\nor {by_hand}", folder.display()), std::slice::from_ref(folder))
             }
             Remedy::Reinstall(reinstall) => reinstall.fix(),
-            Remedy::PointTo(folders, by_hand) => or_on_path(format!("it is in {}: {by_hand}", listed(folders.iter().map(|folder| folder.display()), 12)), folders),
-            Remedy::Supply(folder, packages) => Fix::run("fetch NVIDIA's wheels for this libtorch", supply(folder, packages))
+            Remedy::AddSearchFolders(folders, by_hand) => or_on_path(format!("it is in {}: {by_hand}", listed(folders.iter().map(|folder| folder.display()), 12)), folders),
+            Remedy::FetchNvidiaWheels(folder, packages) => Fix::run("fetch NVIDIA's wheels for this libtorch", supply(folder, packages))
                 .or("install CUDA, cuDNN and the rest, and name their prefixes in TORCH_LINK_GUARD_SEARCH"),
             Remedy::Complete(product, folder) => format!("reinstall {product}: the copy in {} is incomplete", folder.display()).into(),
             Remedy::ShipLibtorch(folder) => or_at_run_time(format!("put libtorch's libraries in {folder}, where this program looks for them")),

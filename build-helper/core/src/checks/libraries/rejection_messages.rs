@@ -16,7 +16,7 @@ use crate::report::problem::{Advice, Impact, Problem};
 const MOST_REPEATS: usize = 16;
 
 #[derive(Debug, Error)]
-#[error("{} cannot be {}: {}", library.last(), if reject_reason.is_about_dlopen() { "opened with dlopen" } else { "loaded" }, reason(reject_reason))]
+#[error("{} cannot be {}: {}", library.last(), if reject_reason.is_dlopen_only() { "opened with dlopen" } else { "loaded" }, reason(reject_reason))]
 pub(crate) struct Unloadable {
     pub library: Chain,
     pub file: PathBuf,

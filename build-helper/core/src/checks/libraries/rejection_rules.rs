@@ -28,7 +28,7 @@ fn files_are_accepted(facts: &Facts) -> Vec<Unloadable> {
         let library = &process.objects[*object];
         // A build does not know whether its library will be opened, or linked into a program.
         let may_be_linked = facts.linked().is_some()
-            && reject_reason.is_about_dlopen()
+            && reject_reason.is_dlopen_only()
             && library.timing == Timing::Start;
         let is_repeated = |entry: &&_| matches!(reject_reason, RejectReason::RepeatedRpath(folder) if folder == *entry);
         Unloadable {

@@ -81,7 +81,7 @@ fn check_coverage(facts: &Facts, problems: &mut Problems) {
     }
     problems.add(
         Scope::Process,
-        (is_examined && process.is_cut_short).then_some(WorkLimitReached),
+        (is_examined && process.is_over_budget).then_some(WorkLimitReached),
     );
 }
 
@@ -90,14 +90,14 @@ fn group_by_cause<'a>(facts: &Facts, program: &'a Program) -> Vec<(Vec<&'a Failu
     let matters = |failure: &&Failure| match failure.timing {
         Timing::Start => true,
         Timing::OnDemand => !catalog::is_driver(&failure.stem),
-        Timing::Optional => catalog::choices_ending_in(&failure.stem).is_some(),
+        Timing::Optional => catalog::alternatives_to_last_resort(&failure.stem).is_some(),
     };
     let stack = |failure: &Failure| match &failure.cause {
         Cause::Invalid { reason, .. } => (*reason == Defect::NoAddressSpace).then_some("all"),
         _ if program.nvidia.other_releases.contains_key(&failure.stem) => None,
         _ if catalog::is_torch(&failure.stem) => Some("torch"),
         _ if catalog::nvidia_component(&failure.stem).is_some() => Some("nvidia"),
-        _ => catalog::choices_ending_in(&failure.stem).map(|_| "mkl"),
+        _ => catalog::alternatives_to_last_resort(&failure.stem).map(|_| "mkl"),
     };
     let mut groups: Vec<(Vec<&Failure>, Remedy)> = Vec::new();
     for failure in program
@@ -152,7 +152,7 @@ fn is_fatal(facts: &Facts, process: &Process, failure: &Failure) -> bool {
     let host_may_have_it =
         process.program().kind == Kind::Library && loaded_later(process, failure).is_some();
     // MKL picks its kernels by the CPU.
-    let choices = catalog::choices_ending_in(&failure.stem).unwrap_or_default();
+    let choices = catalog::alternatives_to_last_resort(&failure.stem).unwrap_or_default();
     let has_alternative = choices.iter().any(|stem| process.with_stem(stem).is_some());
     let is_unused_by_default =
         failure.timing == Timing::OnDemand && catalog::is_unused_by_default(&failure.stem);
@@ -270,7 +270,7 @@ mod tests {
     #[test]
     fn an_incomplete_verification_is_reported() {
         let mut facts = cuda_program();
-        facts.program_mut().process.is_cut_short = true;
+        facts.program_mut().process.is_over_budget = true;
         assert_eq!(reported(&facts), [(Code::FileUnverified, Impact::Fault)]);
         facts.program_mut().process.blind_spot = Some(BlindSpot::UnknownLoader("ld-musl".into()));
         assert_eq!(reported(&facts), [(Code::LoaderUnknown, Impact::Risk)]);

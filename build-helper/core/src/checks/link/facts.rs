@@ -31,7 +31,11 @@ pub(crate) fn cargo_folders(linked: &Linked, command: &LinkCommand) -> Vec<PathB
 }
 
 /// Returns the folder of the libtorch that torch-sys compiled against, if it differs from the linked one.
-pub(crate) fn of_torch_sys(linked: &Linked, command: &LinkCommand, os: Os) -> Option<PathBuf> {
+pub(crate) fn torch_sys_libtorch(
+    linked: &Linked,
+    command: &LinkCommand,
+    os: Os,
+) -> Option<PathBuf> {
     let name = os.system().library_name("torch_cpu");
     let has_other_libtorch = |folder: &&PathBuf| {
         let library = folder.join(&name);

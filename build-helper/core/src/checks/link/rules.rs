@@ -56,7 +56,7 @@ fn loads_nothing_by_path(facts: &Facts) -> Option<LoadsByPath> {
         .filter(|name| name.has_root())
         .map(|path| path.display().to_string())
         .collect();
-    (command.has_pins && facts.settings.rpath != Rpath::Absolute && !paths.is_empty()).then(|| {
+    (command.has_stubs && facts.settings.rpath != Rpath::Absolute && !paths.is_empty()).then(|| {
         LoadsByPath {
             program: process.program().file_name(),
             paths,
@@ -90,7 +90,7 @@ mod tests {
     fn loading_by_path_matters_only_to_a_relocatable_program() {
         let mut facts = cuda_install();
         facts.link_with(LinkCommand {
-            has_pins: true,
+            has_stubs: true,
             ..LinkCommand::default()
         });
         let link = &mut facts.program_mut().process.objects[0].links[0];

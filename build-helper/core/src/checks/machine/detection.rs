@@ -120,7 +120,7 @@ impl Machine {
 
     fn ask(&mut self, environment: &Environment, tool: &Path) {
         let query = |fields: &str| {
-            environment.ask_in_full(
+            environment.ask_with_full_error(
                 tool,
                 &[
                     format!("--query-gpu={fields}").as_str(),

@@ -13,7 +13,7 @@ use crate::report::code::Code;
 use crate::report::evidence::Provenance;
 use crate::report::problem::{Advice, Impact, Problem};
 
-pub(crate) const TRY_IT: &str = "run the program on that machine";
+pub(crate) const RUN_ON_THAT_MACHINE: &str = "run the program on that machine";
 
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum DriverFault {
@@ -38,7 +38,7 @@ impl Problem for DriverIncompatible {
     fn advice(&self) -> Advice {
         match &self.fault {
             DriverFault::TooOld { minimum, .. } => newer_driver(minimum, &self.replacement),
-            DriverFault::Unchecked(_) => Advice::risk(Code::MachineUnverified, TRY_IT),
+            DriverFault::Unchecked(_) => Advice::risk(Code::MachineUnverified, RUN_ON_THAT_MACHINE),
         }
     }
 }
@@ -93,12 +93,12 @@ pub enum GpuFault {
         nvrtc: Version,
         minimum: Version,
     },
-    Unchecked(Doubt),
+    Unchecked(UncheckedReason),
 }
 
 /// Why it is not known whether a build runs on a GPU.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
-pub enum Doubt {
+pub enum UncheckedReason {
     #[error("it is not known which GPUs this libtorch has kernels for")]
     Kernels,
     #[error(
@@ -175,7 +175,7 @@ impl Problem for GpuIncompatible {
                 let purpose = format!("use a libtorch that is built for CUDA {minimum} or later");
                 Advice::fault(Code::GpuArchUnsupported, replace(purpose, replacement))
             }
-            GpuFault::Unchecked(_) => Advice::risk(Code::MachineUnverified, TRY_IT),
+            GpuFault::Unchecked(_) => Advice::risk(Code::MachineUnverified, RUN_ON_THAT_MACHINE),
         };
         let note = "CUDA_VISIBLE_DEVICES may select it: without CUDA_DEVICE_ORDER=PCI_BUS_ID, CUDA counts from the fastest GPU";
         advice

@@ -13,7 +13,7 @@ use crate::checks::operators::facts::Providers;
 use crate::facts::Facts;
 use crate::facts::models::PartLoad;
 use crate::install::Libtorch;
-use crate::install::extensions::Neighbours;
+use crate::install::extensions::SiblingPackages;
 use crate::request::Stage;
 
 /// Fills in `facts.models`. `reload` simulates the same process again, so that the shared library of a compiled model
@@ -34,7 +34,7 @@ pub fn examine(
         .or_else(loaded);
     let neighbours = libtorch
         .as_ref()
-        .map(|libtorch| Neighbours::of(libtorch, process.platform));
+        .map(|libtorch| SiblingPackages::of(libtorch, process.platform));
     // A build script leaves the verdict on a missing operator to the linker hook.
     let wants_causes = !matches!(facts.stage, Stage::BuildScript(_));
     let providers = Providers::of(loader, neighbours.as_ref().filter(|_| wants_causes));
@@ -78,7 +78,7 @@ fn load_part(package: &Path, part: &Part, mut loader: Loader) -> PartLoad {
             PartLoad::Invalid("it is an executable".to_owned())
         }
         Ok(binary) => {
-            let object = loader.open_plug_in(package, binary);
+            let object = loader.open_embedded(package, binary);
             let own = loader.process().objects[object].path.clone();
             loader.bind(|other| other.path == own);
             PartLoad::Opened {

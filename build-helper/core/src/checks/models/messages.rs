@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use thiserror::Error;
-use torch_link_guard_model::{Flaw, NamedDevice, OtherFormat, Training};
+use torch_link_guard_model::{ModelError, NamedDevice, OtherFormat, Training};
 
 use crate::checks::libraries::messages::fetch_from_lfs;
 use crate::remedy::fix::Fix;
@@ -44,19 +44,19 @@ impl Problem for NotTorchScript {
 
 #[derive(Debug, Error)]
 #[error("{} {}", path.display(), match flaw {
-    Flaw::Damaged(how) => format!("is damaged: {how}"),
-    Flaw::PastLimit(limit) => format!("has more than {limit}, which is the most that the guard reads"),
+    ModelError::Damaged(how) => format!("is damaged: {how}"),
+    ModelError::PastLimit(limit) => format!("has more than {limit}, which is the most that the guard reads"),
 })]
 pub(crate) struct ModelUnreadable {
     pub path: PathBuf,
-    pub flaw: Flaw,
+    pub flaw: ModelError,
 }
 
 impl Problem for ModelUnreadable {
     fn advice(&self) -> Advice {
         let fix = match self.flaw {
-            Flaw::Damaged(_) => "download, copy or export it again",
-            Flaw::PastLimit(_) => {
+            ModelError::Damaged(_) => "download, copy or export it again",
+            ModelError::PastLimit(_) => {
                 "if the model is valid, leave it out of the guard's models; or script it, because a trace repeats the body of each loop and a scripted model does not"
             }
         };

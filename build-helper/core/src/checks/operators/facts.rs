@@ -9,9 +9,9 @@ use torch_link_guard_model::{Model, Operator};
 
 use crate::catalog;
 use crate::catalog::ProcessExt;
-use crate::install::extensions::{Extension, Neighbours};
+use crate::install::extensions::{Extension, SiblingPackages};
 use crate::install::python_operators;
-use crate::install::registry::{Registry, Sign};
+use crate::install::registry::{OperatorEvidence, Registry};
 
 /// Who provides an operator. Numbers are indices into the objects of the process.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,13 +46,13 @@ pub(crate) struct Providers<'a> {
     libtorch: Vec<Registry<'a>>,
     others: OnceCell<Vec<(usize, Registry<'a>)>>,
     /// The packages beside libtorch, or `None` if the caller does not need to know why an operator is missing.
-    neighbours: Option<&'a Neighbours<'a>>,
+    neighbours: Option<&'a SiblingPackages<'a>>,
     searches: Cell<usize>,
 }
 
 impl<'a> Providers<'a> {
     /// Returns `None` if the process has no libtorch.
-    pub fn of(loader: &'a Loader, neighbours: Option<&'a Neighbours<'a>>) -> Option<Self> {
+    pub fn of(loader: &'a Loader, neighbours: Option<&'a SiblingPackages<'a>>) -> Option<Self> {
         let process = loader.process();
         let mut parts: Vec<usize> = match process.uses_shared_libtorch() {
             true => (0..process.objects.len())
@@ -114,24 +114,26 @@ impl<'a> Providers<'a> {
     fn in_others(&self, operator: &Operator) -> Option<Provision> {
         // Any library that calls libtorch contains the names of libtorch's namespaces, so those prove nothing.
         let weakest_accepted = if operator.is_built_in() {
-            Sign::Declaration
+            OperatorEvidence::Declaration
         } else {
-            Sign::Doubtful
+            OperatorEvidence::Doubtful
         };
         let signs = self
             .others()
             .iter()
-            .map(|(index, registry)| (registry.sign_of(operator), *index));
-        let mut signs: Vec<(Sign, usize)> = signs
+            .map(|(index, registry)| (registry.evidence_for(operator), *index));
+        let mut signs: Vec<(OperatorEvidence, usize)> = signs
             .filter(|&(sign, _)| sign >= weakest_accepted)
             .collect();
         signs.sort_by_key(|&(sign, _)| std::cmp::Reverse(sign));
         Some(match signs[..] {
             [] => return None,
-            [(Sign::Declaration, first), (Sign::Declaration, second), ..] => {
-                Provision::Twice(first, second)
-            }
-            [(Sign::Doubtful, index), ..] => Provision::Doubtful(index),
+            [
+                (OperatorEvidence::Declaration, first),
+                (OperatorEvidence::Declaration, second),
+                ..,
+            ] => Provision::Twice(first, second),
+            [(OperatorEvidence::Doubtful, index), ..] => Provision::Doubtful(index),
             [(_, index), ..] => Provision::Object(index),
         })
     }

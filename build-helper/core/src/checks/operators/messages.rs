@@ -61,7 +61,7 @@ impl OperatorsMissing {
         match &self.cause {
             MissingCause::NotLoaded(_) if self.is_replaced => "build again: the model has changed since the guard ran".into(),
             MissingCause::NotLoaded(extension) | MissingCause::UnknownToBuild(extension) => {
-                let (model, kept) = (&self.model, extension.as_kept());
+                let (model, kept) = (&self.model, extension.keep_argument());
                 Fix::from(format!("name the model in build.rs: Guard::new().model({model:?}).link()"))
                     .or(format!("keep the library, with .keep({kept:?})"))
                     .or_any((!self.is_planned).then_some("without the guard, link that file with --no-as-needed and an rpath"))

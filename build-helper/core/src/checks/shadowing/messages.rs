@@ -160,12 +160,12 @@ impl Problem for OutsideBundle {
 
 #[derive(Debug, Error)]
 #[error("{} would be loaded instead of libtorch's own, and the guard did not put it there", file.display())]
-pub struct InTheWayOfStaging {
+pub struct UnmanagedFileBlocksStaging {
     pub file: PathBuf,
     pub source_file: PathBuf,
 }
 
-impl Problem for InTheWayOfStaging {
+impl Problem for UnmanagedFileBlocksStaging {
     fn advice(&self) -> Advice {
         let aside = self.file.with_extension("replaced");
         Advice::fault(

@@ -235,7 +235,7 @@ fn is_harmless(loader: &Loader, clash: &Clash) -> bool {
     let (winner, loser) = (&objects[clash.winner], &objects[clash.loser]);
     let is_blas = |index: usize| {
         loader.binary(index).is_some_and(|binary| {
-            catalog::BLAS_WITNESSES
+            catalog::BLAS_MARKERS
                 .iter()
                 .any(|name| binary.exports(name))
         })

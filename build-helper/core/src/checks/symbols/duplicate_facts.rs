@@ -32,7 +32,7 @@ pub fn read(loader: &Loader) -> Option<(usize, usize)> {
 }
 
 /// Finds two libraries that each contain libtorch's operators, whatever their names and releases.
-pub fn of_libtorch(loader: &Loader) -> Option<(usize, usize)> {
+pub fn two_libtorchs(loader: &Loader) -> Option<(usize, usize)> {
     let libraries = loader.process().indexed_libraries();
     let mut by_exports = HashMap::new();
     libraries

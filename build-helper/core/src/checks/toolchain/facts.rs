@@ -20,7 +20,7 @@ pub struct Levels {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
     Absent,
-    Complaint(String),
+    Failed(String),
     Offers(Levels),
 }
 
@@ -94,9 +94,9 @@ impl Compiler {
             None => Answer::Absent,
             // MSVC has no option that prints the predefined macros.
             Some(_) if tool.is_like_msvc() => Answer::Offers(Levels::default()),
-            Some(program) => match environment.ask_in_full(&program, &arguments) {
+            Some(program) => match environment.ask_with_full_error(&program, &arguments) {
                 Ok(macros) => Answer::Offers(levels(&macros, |name| format!("#define {name} "))),
-                Err(text) => Answer::Complaint(first_error(&text).to_owned()),
+                Err(text) => Answer::Failed(first_error(&text).to_owned()),
             },
         };
         let headers = ["include/ATen/ATen.h", "include/c10/util/C++17.h"]

@@ -28,7 +28,7 @@ pub enum CompilerFault {
     #[error("was not found")]
     Absent,
     #[error("fails on an empty C++ file")]
-    Complains(String),
+    Fails(String),
     #[error("sets __cplusplus to {offered}, and libtorch's headers need {needed}")]
     OldLanguage { offered: u32, needed: u32 },
     #[error("is {family} {offered}, and libtorch's headers need {family} {needed}")]
@@ -56,7 +56,7 @@ impl Problem for CompilerUnsuitable {
     fn advice(&self) -> Advice {
         let fix = how_to_get_compiler(self.standard, self.variable.as_deref());
         let stderr = match &self.fault {
-            CompilerFault::Complains(stderr) => Some(stderr),
+            CompilerFault::Fails(stderr) => Some(stderr),
             _ => None,
         };
         Advice::fault(Code::CompilerUnsuitable, fix)

@@ -36,6 +36,9 @@ pub struct TrialReport {
     /// Whether the steps ran on an earlier occasion, with the same libraries and models.
     #[serde(default)]
     pub remembered: bool,
+    /// Whether every step on the CPU passed in this run, and the driver was then started.
+    #[serde(skip)]
+    pub has_reached_gpu: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +89,7 @@ impl TrialReport {
     }
 
     pub(super) fn add_result(&mut self, step: &Step, ok: bool) {
+        self.has_reached_gpu |= *step == Step::Gpu;
         let name = step.to_string();
         self.steps.push(StepResult { name, ok });
     }
@@ -93,13 +97,6 @@ impl TrialReport {
     pub(super) fn add_not_run(&mut self, step: &Step, reason: impl Display) {
         let (name, reason) = (step.to_string(), reason.to_string());
         self.not_run.push(NotRun { name, reason });
-    }
-
-    /// Whether every step on the CPU passed, and the driver was then started.
-    pub fn has_reached_gpu(&self) -> bool {
-        self.steps
-            .iter()
-            .any(|step| step.name == Step::Gpu.to_string())
     }
 
     /// Describes the trial in a few short lines.

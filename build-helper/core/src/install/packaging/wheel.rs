@@ -75,7 +75,7 @@ impl Wheel {
         Some(Self {
             record: wheel.record,
             records: wheel.records,
-            is_cached: setup_folder::done_mark(site).exists(),
+            is_cached: setup_folder::done_marker(site).exists(),
             ..parsed
         })
     }

@@ -177,7 +177,7 @@ impl Problem for NoLibtorch {
         match self {
             Self::MingwTarget(cpu) => {
                 let triple = format!("{}-pc-windows-msvc", cpu.in_triple().unwrap_or("CPU"));
-                let commands = [Script::HOST.line(["rustup", "target", "add", &triple]), Script::HOST.set("CARGO_BUILD_TARGET", &triple)];
+                let commands = [Script::HOST.line(["rustup", "target", "add", &triple]).into(), Script::HOST.set("CARGO_BUILD_TARGET", &triple)];
                 Advice::fault(Code::WrongPlatform, Fix::run(format!("build with --target {triple}"), commands))
             }
             Self::NotSet(discovered) => discovered

@@ -20,7 +20,7 @@ pub enum Flavour {
 
 /// Returns the C++ standard and compiler versions that a release's headers require.
 pub(crate) fn demands_of(libtorch: &Version) -> Levels {
-    let (language, gcc, clang) = catalog::compiler_demands(libtorch);
+    let (language, gcc, clang) = catalog::minimum_compilers(libtorch);
     Levels {
         language: Some(language),
         gcc: Some(gcc),

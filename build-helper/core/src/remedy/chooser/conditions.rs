@@ -72,7 +72,7 @@ impl Conditions {
         let nvidia = self.target.platform.os.torch().nvidia;
         let for_cuda = nvidia
             .minimum_driver(cuda)
-            .or_else(|| nvidia.least_driver_for_later(cuda));
+            .or_else(|| nvidia.minimum_driver_for_unlisted(cuda));
         let for_gpus = self.gpus.iter().copied().map(catalog::first_driver_for);
         for_gpus
             .chain([for_cuda])

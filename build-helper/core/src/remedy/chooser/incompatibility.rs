@@ -8,7 +8,7 @@ use torch_link_guard_loader::platform::{Os, Platform, Target};
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
 
-use crate::checks::machine::messages::{DriverFault, GpuFault, TRY_IT};
+use crate::checks::machine::messages::{DriverFault, GpuFault, RUN_ON_THAT_MACHINE};
 use crate::checks::toolchain::messages::{CompilerFault, how_to_get_compiler};
 use crate::remedy::fix::Fix;
 use crate::remedy::replacement::{Replacement, tch_name};
@@ -124,7 +124,7 @@ pub struct MachineUnverified(pub Incompatibility);
 
 impl Problem for MachineUnverified {
     fn advice(&self) -> Advice {
-        Advice::risk(Code::MachineUnverified, TRY_IT)
+        Advice::risk(Code::MachineUnverified, RUN_ON_THAT_MACHINE)
     }
 }
 

@@ -42,7 +42,7 @@ impl Slice {
             let header: Header64 = file.parse(start, LE)?;
             if header.magic == MH_MAGIC_64 {
                 let slice = Self { start, header };
-                file.bytes(start, slice.front_size())?;
+                file.bytes(start, slice.headers_size())?;
                 slices.push(slice);
             }
         }
@@ -50,12 +50,12 @@ impl Slice {
     }
 
     /// Returns the size of the header and the load commands together.
-    pub fn front_size(&self) -> u64 {
+    pub fn headers_size(&self) -> u64 {
         SIZEOF_HEADER_64 as u64 + u64::from(self.header.sizeofcmds)
     }
 
     pub fn commands<'a>(&self, file: &'a MappedFile) -> Result<Vec<Command<'a>>> {
-        let front = file.bytes(self.start, self.front_size())?;
+        let front = file.bytes(self.start, self.headers_size())?;
         Command::split(&front[SIZEOF_HEADER_64..], self.header.ncmds)
     }
 

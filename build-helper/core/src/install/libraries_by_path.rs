@@ -16,7 +16,7 @@ const MOST_ROUNDS: usize = 32;
 /// Returns the libraries to name by path, so that a program without an rpath loads the same as `with_rpath` does. Every
 /// part of libtorch that loads at startup is included, since the library path would override a `RUNPATH` between the
 /// parts.
-pub fn pins(layout: &Layout, with_rpath: &Process, context: &Context) -> Vec<PathBuf> {
+pub fn libraries_by_path(layout: &Layout, with_rpath: &Process, context: &Context) -> Vec<PathBuf> {
     let mut by_path = [&layout.kept[..], &layout.core].concat();
     let add = |by_path: &mut Vec<PathBuf>, library: &Object| {
         if !by_path
