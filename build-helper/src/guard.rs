@@ -29,7 +29,7 @@ use crate::run::{self, IfUnset};
 pub struct Guard {
     settings: Settings,
     /// Values given as text, which the final call parses. Each has its setting, and the name that an error gives it.
-    unparsed: Vec<(&'static Setting<Settings>, &'static str, String)>,
+    unparsed: Vec<(&'static Setting, &'static str, String)>,
 }
 
 impl Guard {
@@ -159,7 +159,7 @@ impl Guard {
 
     fn parse_later(
         mut self,
-        setting: &'static Setting<Settings>,
+        setting: &'static Setting,
         name: &'static str,
         text: String,
     ) -> Self {
@@ -169,7 +169,7 @@ impl Guard {
         self.mark_as_set(setting)
     }
 
-    fn mark_as_set(mut self, setting: &Setting<Settings>) -> Self {
+    fn mark_as_set(mut self, setting: &Setting) -> Self {
         self.settings.set_origin(setting, Origin::Builder);
         self
     }

@@ -20,13 +20,13 @@ pub fn declare(subcommand: clap::Command, command: Command) -> clap::Command {
         .args(accepted.map(|((setting, flag), order)| argument(setting, flag).display_order(order)))
 }
 
-fn flags() -> impl Iterator<Item = (&'static Setting<Settings>, &'static Flag)> {
+fn flags() -> impl Iterator<Item = (&'static Setting, &'static Flag)> {
     settings::ALL
         .iter()
         .filter_map(|setting| Some((setting, setting.flag.as_ref()?)))
 }
 
-fn argument(setting: &'static Setting<Settings>, flag: &'static Flag) -> Arg {
+fn argument(setting: &'static Setting, flag: &'static Flag) -> Arg {
     let validate = move |text: OsString| match setting.add(&mut Settings::default(), &text) {
         Ok(()) => Ok(text),
         Err(expected) => Err(format!("expected {expected}")),
@@ -64,7 +64,7 @@ pub struct Flags(pub ArgMatches);
 
 impl Flags {
     /// Returns the values of a setting's flag, as they were typed.
-    pub fn typed(&self, setting: &Setting<Settings>) -> Vec<String> {
+    pub fn typed(&self, setting: &Setting) -> Vec<String> {
         let values = setting
             .flag
             .as_ref()

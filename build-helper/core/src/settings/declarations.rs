@@ -31,14 +31,14 @@ macro_rules! settings {
             pub backend_left_out_by: Option<Origin>,
         }
 
-        $(pub const $name: Setting<Settings> = Setting {
+        $(pub const $name: Setting = Setting {
             variable: concat!("TORCH_LINK_GUARD_", stringify!($name)),
             flag: $flag,
             field: |settings| &mut settings.$field,
             copy: |from, to| to.$field = from.$field.clone(),
         };)*
 
-        pub const ALL: &[Setting<Settings>] = &[$($name,)*];
+        pub const ALL: &[Setting] = &[$($name,)*];
     };
 }
 
@@ -118,14 +118,14 @@ settings! {
 }
 
 impl Settings {
-    pub fn origin(&self, setting: &Setting<Self>) -> Origin {
+    pub fn origin(&self, setting: &Setting) -> Origin {
         self.origins
             .get(setting.variable)
             .cloned()
             .unwrap_or_default()
     }
 
-    pub fn set_origin(&mut self, setting: &Setting<Self>, origin: Origin) {
+    pub fn set_origin(&mut self, setting: &Setting, origin: Origin) {
         self.origins.insert(setting.variable.to_owned(), origin);
     }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 
+use super::declarations::Settings;
 use super::field::Field;
 
 /// The subcommands that take settings as flags.
@@ -24,18 +25,18 @@ pub struct Flag {
     pub adds_to_variable: bool,
 }
 
-/// One setting: its names, and access to its field in `S`.
+/// One setting: its names, and access to its field in [`Settings`].
 #[derive(Debug)]
-pub struct Setting<S> {
+pub struct Setting {
     pub variable: &'static str,
     pub flag: Option<Flag>,
-    pub(super) field: fn(&mut S) -> &mut dyn Field,
-    pub(super) copy: fn(&S, &mut S),
+    pub(super) field: fn(&mut Settings) -> &mut dyn Field,
+    pub(super) copy: fn(&Settings, &mut Settings),
 }
 
 pub(super) const PREFIX: &str = "TORCH_LINK_GUARD_";
 
-impl<S: Default> Setting<S> {
+impl Setting {
     /// Returns the setting's key in a manifest's table, such as `msvc-hook`.
     pub fn key(&self) -> String {
         self.variable[PREFIX.len()..]
@@ -44,15 +45,15 @@ impl<S: Default> Setting<S> {
     }
 
     /// Replaces a value, or adds to a list. The error says what was expected.
-    pub fn add(&self, settings: &mut S, item: &OsStr) -> Result<(), String> {
+    pub fn add(&self, settings: &mut Settings, item: &OsStr) -> Result<(), String> {
         (self.field)(settings).add(item)
     }
 
-    pub fn clear_list(&self, settings: &mut S) {
+    pub fn clear_list(&self, settings: &mut Settings) {
         (self.field)(settings).clear_list();
     }
 
     pub fn is_list(&self) -> bool {
-        (self.field)(&mut S::default()).is_list()
+        (self.field)(&mut Settings::default()).is_list()
     }
 }

@@ -20,7 +20,7 @@ impl Settings {
 
     /// Applies the valid variables, and returns the invalid ones. An empty variable counts as unset.
     pub fn apply_variables(&mut self, environment: &Environment) -> Vec<InvalidValue> {
-        let apply = |setting: &Setting<Self>| {
+        let apply = |setting: &Setting| {
             let text = environment
                 .get(setting.variable)
                 .filter(|text| !unquoted_os(text).is_empty())?;
