@@ -157,12 +157,7 @@ impl Guard {
             .unwrap_or_else(|failure| failure.exit())
     }
 
-    fn parse_later(
-        mut self,
-        setting: &'static Setting,
-        name: &'static str,
-        text: String,
-    ) -> Self {
+    fn parse_later(mut self, setting: &'static Setting, name: &'static str, text: String) -> Self {
         self.unparsed
             .retain(|(_, earlier, _)| setting.is_list() || *earlier != name);
         self.unparsed.push((setting, name, text));

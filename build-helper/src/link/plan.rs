@@ -8,7 +8,7 @@ use torch_link_guard_core::install;
 use torch_link_guard_core::install::{Anchored, Layout};
 use torch_link_guard_core::request::Mode;
 use torch_link_guard_core::settings::Settings;
-use torch_link_guard_core::settings::messages::UnfitForCargo;
+use torch_link_guard_core::settings::messages::InvalidDirectivePath;
 use torch_link_guard_loader::binary::Binary;
 use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::{libraries, paths};
@@ -145,7 +145,10 @@ fn extend_for_dependents(
             &[Directive::LinkLib(link_lib(name.as_ref(), os)?)],
         ]
         .concat();
-        let is_named = install.libraries_by_path.iter().any(|stubbed| stubbed.ends_with(name));
+        let is_named = install
+            .libraries_by_path
+            .iter()
+            .any(|stubbed| stubbed.ends_with(name));
         if !is_named && rustc::probe(build, &[], &with_cxx_library)?.output.is_ok() {
             link.directives = with_cxx_library;
         }
@@ -169,7 +172,7 @@ fn libraries(build: &Build, layout: &Layout) -> Vec<Library> {
 }
 
 /// Returns the value of a `rustc-link-lib` directive for a library file.
-fn link_lib(file: &Path, os: Os) -> Result<String, UnfitForCargo> {
+fn link_lib(file: &Path, os: Os) -> Result<String, InvalidDirectivePath> {
     let (name, stem) = (
         text(paths::name_of(file).as_ref())?,
         libraries::stem(file.as_os_str()),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::settings::choices::Rpath;
-use torch_link_guard_core::settings::messages::UnfitForRpath;
+use torch_link_guard_core::settings::messages::InvalidRpathEntry;
 use torch_link_guard_loader::platform::Os;
 
 use crate::cargo::directive::text;
@@ -37,7 +37,7 @@ pub fn on_target(folder: &Path, settings: &Settings) -> Result<String, Failure> 
         Some(on_target) => format!("/{}", text(on_target)?),
         None => text(folder)?.to_owned(),
     };
-    UnfitForRpath::check(&entry)?;
+    InvalidRpathEntry::check(&entry)?;
     Ok(entry)
 }
 

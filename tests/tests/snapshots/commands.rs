@@ -46,7 +46,14 @@ fn sound() -> Scene {
 fn help() {
     let scene = Scene::empty();
     scene.pin_output("help.top", "--help");
-    for subcommand in ["setup", "check", "doctor", "bundle", "explain", "completions"] {
+    for subcommand in [
+        "setup",
+        "check",
+        "doctor",
+        "bundle",
+        "explain",
+        "completions",
+    ] {
         scene.pin_output(
             &format!("help.{subcommand}"),
             &format!("{subcommand} --help"),

@@ -194,14 +194,14 @@ fn guard_not_called() {
 fn bad_manifest() {
     let scene = Scene::new();
     scene.write("Cargo.toml", "[package]\nname = app\n");
-    scene.pin("invalid-setting.manifest-not-toml", DOCTOR);
+    scene.pin("invalid-manifest.not-toml", DOCTOR);
     scene.write("Cargo.toml", "[package]\nname = \"app\"\n");
     let complaint = "error: failed to parse manifest\n\nCaused by:\n  no targets specified";
     script(
         &scene.at("bin/cargo"),
         &format!("echo '{complaint}' >&2; exit 101"),
     );
-    scene.pin("invalid-setting.manifest-refused", DOCTOR);
+    scene.pin("invalid-manifest.refused", DOCTOR);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use anyhow::Context;
 use torch_link_guard_core::catalog::Build;
 use torch_link_guard_core::project::setup_folder;
 use torch_link_guard_core::settings::choices::Rpath;
-use torch_link_guard_core::settings::messages::UnfitForRpath;
+use torch_link_guard_core::settings::messages::InvalidRpathEntry;
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::{files, paths};
 
@@ -33,7 +33,7 @@ impl Cache {
     }
 
     /// Checks, before a download, that the cache's path can be written into an rpath.
-    pub fn fits_into_rpath(&self, situation: &Situation) -> Result<(), UnfitForRpath> {
+    pub fn fits_into_rpath(&self, situation: &Situation) -> Result<(), InvalidRpathEntry> {
         let has_rpath = situation
             .conditions
             .target
@@ -43,7 +43,7 @@ impl Cache {
             .rpath
             .is_some();
         match has_rpath && situation.settings.rpath == Rpath::Absolute {
-            true => UnfitForRpath::check(&self.folder.to_string_lossy()),
+            true => InvalidRpathEntry::check(&self.folder.to_string_lossy()),
             false => Ok(()),
         }
     }

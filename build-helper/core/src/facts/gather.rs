@@ -138,7 +138,8 @@ fn read_loaded(
     match &request.subject {
         Subject::Install { .. } => {
             if let Examined::Install { install, .. } = &mut facts.examined {
-                install.libraries_by_path = install::facts::libraries_by_path(request, &install.layout, &program.process);
+                install.libraries_by_path =
+                    install::facts::libraries_by_path(request, &install.layout, &program.process);
             }
         }
         Subject::LinkedFile {

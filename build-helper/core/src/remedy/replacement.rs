@@ -13,7 +13,7 @@ const SCRIPT: Script = Script::HOST;
 
 /// An installed torch wheel.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct InPlace {
+pub struct InstalledWheel {
     pub installer: Installer,
     /// The wheel's version, including a label such as `+cpu`.
     pub version: String,
@@ -23,7 +23,7 @@ pub struct InPlace {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
     /// The wheel to replace in place. Without one, the new libtorch goes into a folder of its own.
-    pub wheel: Option<InPlace>,
+    pub wheel: Option<InstalledWheel>,
     /// The variables that would override `LIBTORCH`.
     pub overriding: Vec<&'static str>,
     /// The value of `LIBTORCH_CXX11_ABI`.
@@ -210,7 +210,7 @@ mod tests {
 
     #[test]
     fn a_cpu_wheel_of_the_same_release_does_not_pass_for_the_new_one() {
-        let old = InPlace {
+        let old = InstalledWheel {
             installer: Installer::Pip("/python".into()),
             version: "2.15.0+cpu".to_owned(),
         };

@@ -204,20 +204,14 @@ impl Script {
 
     /// Copies everything inside `from` into `to`, and merges the folders that both have.
     pub(crate) fn copy_contents(self, from: &Path, to: &Path) -> String {
-        let to = self.quote(to);
-        match self {
-            Self::Sh => {
-                // Writing into an existing file would damage running programs and hard-linked caches.
-                // The `cp` of macOS lacks the flag that prevents it.
-                let flag = match Os::HOST {
-                    Os::Linux => "--remove-destination",
-                    _ => "-f",
-                };
-                format!("cp -R {flag} {} {to}", self.quote(from.join(".")))
-            }
-            Self::PowerShell => format!(
-                "Get-ChildItem -LiteralPath {} | Copy-Item -Destination {to} -Recurse -Force",
-                self.quote(from)
+        let (contents, from, to) = (self.quote(from.join(".")), self.quote(from), self.quote(to));
+        // Each form replaces existing files. Writing into them would damage running programs and hard-linked caches.
+        match (self, Os::HOST) {
+            (Self::Sh, Os::Macos) => format!("ditto {from} {to}"),
+            (Self::Sh, _) => format!("cp -R --remove-destination {contents} {to}"),
+            (Self::PowerShell, _) => format!(
+                "Get-ChildItem -LiteralPath {from} -Recurse -File -Name | ForEach-Object {{ Remove-Item -LiteralPath (Join-Path {to} $_) -ErrorAction Ignore }}; \
+                 Get-ChildItem -LiteralPath {from} | Copy-Item -Destination {to} -Recurse -Force"
             ),
         }
     }

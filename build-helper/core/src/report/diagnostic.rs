@@ -88,7 +88,7 @@ pub fn has_errors(diagnostics: &[Diagnostic]) -> bool {
 pub fn framed(diagnostics: &[Diagnostic]) -> String {
     let body: Vec<String> = diagnostics.iter().map(Diagnostic::to_string).collect();
     format!(
-        "\n{:=^78}\n{}\n{:=^78}",
+        "\n{:=^78}\n{}\n\nFor more information about a code, run `torch-link-guard explain CODE`.\n{:=^78}",
         " torch-link-guard ",
         body.join("\n\n"),
         ""

@@ -121,7 +121,7 @@ pub enum BadPath {
     #[error(transparent)]
     Library(#[from] CannotKeep),
     #[error(transparent)]
-    Text(#[from] UnfitForCargo),
+    Text(#[from] InvalidDirectivePath),
 }
 
 impl Problem for BadPath {
@@ -212,9 +212,9 @@ impl Problem for TchSwitchedOn {
 /// A path cannot be written in a Cargo directive. A line break, for example, would start another directive.
 #[derive(Debug, Error)]
 #[error("{0:?} cannot be passed to Cargo: it is not UTF-8, has a line break, or ends in a space")]
-pub struct UnfitForCargo(pub PathBuf);
+pub struct InvalidDirectivePath(pub PathBuf);
 
-impl Problem for UnfitForCargo {
+impl Problem for InvalidDirectivePath {
     fn advice(&self) -> Advice {
         Advice::fault(
             Code::InvalidSetting,
@@ -225,9 +225,9 @@ impl Problem for UnfitForCargo {
 
 #[derive(Debug, Error)]
 #[error("{0} cannot go into an rpath, where `:` and `$` have a meaning")]
-pub struct UnfitForRpath(String);
+pub struct InvalidRpathEntry(String);
 
-impl UnfitForRpath {
+impl InvalidRpathEntry {
     pub fn check(entry: &str) -> Result<(), Self> {
         let tokens = [":", "$ORIGIN", "$LIB", "$PLATFORM", "${"];
         match tokens.iter().any(|token| entry.contains(token)) {
@@ -237,7 +237,7 @@ impl UnfitForRpath {
     }
 }
 
-impl Problem for UnfitForRpath {
+impl Problem for InvalidRpathEntry {
     fn advice(&self) -> Advice {
         Advice::fault(
             Code::InvalidSetting,

@@ -6,7 +6,7 @@ use torch_link_guard_loader::binary::{Binary, Kind};
 use torch_link_guard_loader::platform::Platform;
 
 use super::declarations::Settings;
-use super::messages::{BadPath, CannotKeep, NotAFolder, NotKeepable, UnfitForCargo};
+use super::messages::{BadPath, CannotKeep, InvalidDirectivePath, NotAFolder, NotKeepable};
 
 impl Settings {
     /// Makes the paths absolute, and returns an error for the first invalid one.
@@ -53,11 +53,11 @@ pub fn is_package_name(entry: &Path, folder: &Path) -> bool {
 }
 
 /// Returns a path as text that is safe in a Cargo directive.
-pub fn directive_text(path: &Path) -> Result<&str, UnfitForCargo> {
+pub fn directive_text(path: &Path) -> Result<&str, InvalidDirectivePath> {
     let is_safe = |text: &&str| !text.contains(['\n', '\r']) && text.trim() == *text;
     path.to_str()
         .filter(is_safe)
-        .ok_or_else(|| UnfitForCargo(path.to_owned()))
+        .ok_or_else(|| InvalidDirectivePath(path.to_owned()))
 }
 
 fn check_folder(folder: &Path) -> Result<(), BadPath> {

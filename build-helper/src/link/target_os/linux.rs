@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::settings::messages::UnfitForCargo;
+use torch_link_guard_core::settings::messages::InvalidDirectivePath;
 use torch_link_guard_loader::binary::{Binary, elf};
 use torch_link_guard_loader::paths;
 
@@ -43,7 +43,7 @@ impl TargetSystem for Linux {
 
     /// Names a library without a SONAME by its file name. Given its path, the linker would record that path in the
     /// program.
-    fn name_for_linker(&self, library: &Library) -> Result<String, UnfitForCargo> {
+    fn name_for_linker(&self, library: &Library) -> Result<String, InvalidDirectivePath> {
         if library.has_soname {
             return text(&library.file).map(str::to_owned);
         }
@@ -58,7 +58,7 @@ impl TargetSystem for Linux {
         family: Family,
         has_rpath: bool,
         folders: &[PathBuf],
-    ) -> Result<Vec<String>, UnfitForCargo> {
+    ) -> Result<Vec<String>, InvalidDirectivePath> {
         let mut arguments = Vec::new();
         if has_rpath {
             // DT_RPATH takes precedence over LD_LIBRARY_PATH and applies to indirect dependencies. DT_RUNPATH does

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use torch_link_guard_core::settings::messages::UnfitForCargo;
+use torch_link_guard_core::settings::messages::InvalidDirectivePath;
 use torch_link_guard_loader::binary::Binary;
 
 use crate::cargo::directive::text;
@@ -32,7 +32,7 @@ pub trait TargetSystem {
         &self,
         library: &Library,
         family: Family,
-    ) -> Result<Vec<String>, UnfitForCargo> {
+    ) -> Result<Vec<String>, InvalidDirectivePath> {
         let named = self.name_for_linker(library)?;
         Ok(if library.is_kept {
             self.keep(library, named, family)
@@ -41,7 +41,7 @@ pub trait TargetSystem {
         })
     }
 
-    fn name_for_linker(&self, library: &Library) -> Result<String, UnfitForCargo> {
+    fn name_for_linker(&self, library: &Library) -> Result<String, InvalidDirectivePath> {
         text(&library.file).map(str::to_owned)
     }
 
@@ -56,7 +56,7 @@ pub trait TargetSystem {
         _family: Family,
         _has_rpath: bool,
         _folders: &[PathBuf],
-    ) -> Result<Vec<String>, UnfitForCargo> {
+    ) -> Result<Vec<String>, InvalidDirectivePath> {
         Ok(Vec::new())
     }
 

@@ -198,7 +198,7 @@ pub fn decide(
         .rev()
         .map(|(_, incompatibility)| incompatibility);
     if let Some(incompatibility) =
-        incompatibilities.max_by_key(|incompatibility| incompatibility.nearness())
+        incompatibilities.max_by_key(|incompatibility| incompatibility.closeness())
     {
         let is_fixed = situation.locked_tch.is_some() || wish.named_torch.is_some();
         let tried = pairs.first().filter(|_| is_fixed).map(|(own, _)| own);

@@ -13,7 +13,7 @@ use crate::remedy::reinstall::replacement;
 use crate::report::problem::{Problems, Scope};
 use crate::request::Stage;
 use crate::settings::choices::Rpath;
-use crate::settings::messages::UnfitForRpath;
+use crate::settings::messages::InvalidRpathEntry;
 use crate::{catalog, settings};
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
@@ -67,7 +67,7 @@ fn is_as_recorded(facts: &Facts) -> Option<NotAsRecorded> {
 
 /// Reports a folder that cannot be written into an rpath. The rule is for inspections only, because a build finds this
 /// out when it writes the rpath.
-fn fits_into_rpath(facts: &Facts) -> Option<UnfitForRpath> {
+fn fits_into_rpath(facts: &Facts) -> Option<InvalidRpathEntry> {
     let (layout, settings) = (&facts.install()?.layout, &facts.settings);
     let is_written = settings.rpath == Rpath::Absolute
         && settings.sysroot.is_none()
@@ -76,7 +76,7 @@ fn fits_into_rpath(facts: &Facts) -> Option<UnfitForRpath> {
         .folders
         .iter()
         .filter(|_| is_written && matches!(facts.stage, Stage::Inspection));
-    folders.find_map(|folder| UnfitForRpath::check(&folder.to_string_lossy()).err())
+    folders.find_map(|folder| InvalidRpathEntry::check(&folder.to_string_lossy()).err())
 }
 
 fn platform_fits(facts: &Facts) -> Option<WrongPlatform> {

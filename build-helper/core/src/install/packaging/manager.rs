@@ -9,7 +9,7 @@ use torch_link_guard_loader::platform::Platform;
 use super::wheel::Wheel;
 use crate::catalog::OsExt;
 use crate::remedy::installer::Installer;
-use crate::remedy::replacement::InPlace;
+use crate::remedy::replacement::InstalledWheel;
 
 #[derive(Clone, Debug)]
 pub struct PackageManager {
@@ -62,9 +62,9 @@ impl PackageManager {
     }
 
     /// Returns the wheel's installer and version, if a fix may replace the wheel with another build.
-    pub fn in_place(&self) -> Option<InPlace> {
+    pub fn in_place(&self) -> Option<InstalledWheel> {
         let wheel = self.wheel.as_ref().filter(|wheel| !wheel.is_cached)?;
-        Some(InPlace {
+        Some(InstalledWheel {
             installer: self.installer.clone(),
             version: wheel.version.clone()?,
         })

@@ -48,7 +48,7 @@ pub fn judge(build: &CudaBuild, conditions: &Conditions) -> Option<Incompatibili
     let findings = findings(build, conditions).into_iter();
     findings
         .filter(|finding| !finding.is_doubt())
-        .min_by_key(Incompatibility::nearness)
+        .min_by_key(Incompatibility::closeness)
 }
 
 /// Lists what could not be checked about running a CUDA build on the GPUs with the driver.
@@ -122,7 +122,7 @@ pub fn best_among(
     for build in builds.filter(|build| build.cuda.is_some() == (flavour == Flavour::Cuda)) {
         match incompatibility(&build, conditions) {
             None => return Ok(build),
-            Some(incompatibility) if incompatibility.nearness() > nearest.nearness() => {
+            Some(incompatibility) if incompatibility.closeness() > nearest.closeness() => {
                 nearest = incompatibility
             }
             Some(_) => {}

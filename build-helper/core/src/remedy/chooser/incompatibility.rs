@@ -58,7 +58,7 @@ impl Incompatibility {
 
     /// Ranks how close the build is to running; higher is closer. The kind of fault counts first, and then how low
     /// the required version is.
-    pub fn nearness(&self) -> (u8, Reverse<[u32; 3]>) {
+    pub fn closeness(&self) -> (u8, Reverse<[u32; 3]>) {
         let (stage, needed) = match self {
             Self::Target(_) | Self::Unreleased(_) | Self::Unpublished { .. } => (0, [0; 3]),
             Self::Gpu(_, GpuFault::NoKernels { .. }) => (1, [0; 3]),
