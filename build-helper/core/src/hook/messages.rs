@@ -153,7 +153,7 @@ impl Problem for HookBroken {
     fn advice(&self) -> Advice {
         Advice::fault(
             Code::HookUnavailable,
-            "build again, which installs the hook again",
+            "build again, which reinstalls the hook",
         )
     }
 }
