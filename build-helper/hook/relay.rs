@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::hook::ancestors::ancestors;
 use torch_link_guard_core::hook::messages::HookFault;
-use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, Relay, Route, clang};
+use torch_link_guard_core::hook::{HOOK_FOLDER, PLAN_FILE, Relay, Route, STAND_BY, clang};
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::paths;
 
@@ -22,6 +22,7 @@ pub fn real_linker(
             .find(|program| !program.with_file_name(PLAN_FILE).exists())
     };
     let current = match relay.route {
+        _ if hook_path.ends_with(STAND_BY) => return clang_linker(relay, hook_path, environment),
         Route::LdPath => return clang_linker(relay, hook_path, environment),
         // gcc lists the folders of its own programs in this variable.
         Route::Collect2 => first_other_program("COMPILER_PATH"),
@@ -50,20 +51,27 @@ fn clang_linker(
     {
         return Ok(mold);
     }
-    let words = ancestors()
-        .next()
+    let parent = ancestors().next();
+    let words = parent
+        .as_ref()
         .and_then(|parent| Some(arguments::expand(&parent.arguments()?)));
     let words = words.filter(|words| words.iter().any(|word| word.contains(HOOK_FOLDER)));
     let selectors = words.map_or_else(
         || relay.selectors.clone(),
         |words| clang::linker_selectors(&words),
     );
-    if selectors == relay.selectors && relay.linker.exists() {
+    let driver = if hook_path.ends_with(STAND_BY) {
+        parent
+            .and_then(|parent| parent.program())
+            .unwrap_or_default()
+    } else if selectors == relay.selectors && relay.linker.exists() {
         return Ok(relay.linker.clone());
-    }
+    } else {
+        relay.driver.clone()
+    };
     clang::linker(
         environment,
-        &relay.driver,
+        &driver,
         &selectors,
         &hook_path.with_file_name(PLAN_FILE),
     )

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use torch_link_guard_core::hook::messages::CannotWrite;
 use torch_link_guard_core::hook::{
-    HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, TRIPWIRE_FOLDER, clang,
+    HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, STAND_BY, TRIPWIRE_FOLDER, clang,
 };
 use torch_link_guard_loader::paths;
 
@@ -29,17 +29,22 @@ impl Hook {
     /// Installs the hook by the first route that works for this linker. Returns `None` if no route works.
     pub fn install(build: &Build, linker: &Linker) -> Result<Option<Self>, Failure> {
         let folder = &build.hook_folder();
+        let may_change = linker.name == "cc" && cfg!(target_os = "linux");
         let routes: &[Route] = match linker.family {
+            Family::Clang if may_change => &[Route::Collect2, Route::LdPath, Route::Path],
             Family::Gcc => &[Route::Collect2, Route::Path],
             Family::Clang => &[Route::LdPath, Route::Path],
             _ => &[Route::Path],
         };
         for &route in routes {
-            let Some((name, hook)) = Self::prepare(build, linker, folder, route)? else {
+            let Some((name, mut hook)) = Self::prepare(build, linker, folder, route)? else {
                 continue;
             };
             let (program, proof) = (folder.join(name), folder.join(PROOF_FILE));
             write_executable(build, &program)?;
+            if route == Route::Collect2 && may_change {
+                hook.stand_by_for_clang(build, &program)?;
+            }
             hook.write_plan(build, Plan::default())?;
             let _ = std::fs::remove_file(&proof);
             let is_linked = rustc::probe(
@@ -66,10 +71,24 @@ impl Hook {
         Ok(None)
     }
 
-    /// Returns true if the hook would be bypassed once `cc` becomes clang, which never runs `collect2`. Cargo does
-    /// not notice that change. The opposite change fails by itself, since gcc rejects `--ld-path`.
-    pub fn needs_cc_to_stay_gcc(&self, linker: &Linker) -> bool {
-        self.relay.route == Route::Collect2 && linker.name == "cc"
+    /// Keeps the hook in the link if clang runs in place of gcc. Cargo does not tell a build script about
+    /// `cargo rustc -- -Clinker=clang`, or that `cc` now points to clang. gcc refuses clang's argument for the hook, so
+    /// the link gets gcc's argument, and this variable makes clang rewrite it.
+    fn stand_by_for_clang(&mut self, build: &Build, program: &Path) -> Result<(), Failure> {
+        const VARIABLE: &str = "CCC_OVERRIDE_OPTIONS";
+        let path = self.folder.join(STAND_BY);
+        let _ = std::fs::remove_file(&path);
+        match std::fs::hard_link(program, &path) {
+            Ok(()) => build.watch([path]),
+            Err(_) => write_executable(build, &path)?,
+        }
+        // A leading `#` keeps clang from describing its edits.
+        let earlier = inherited(build, VARIABLE, ' ')?;
+        let earlier = if earlier.is_empty() { "#" } else { &earlier };
+        let edits = format!("{earlier} s/^-B(.*{HOOK_FOLDER}).$/--ld-path=\\1/{STAND_BY}/");
+        self.directives
+            .push(Directive::Env(VARIABLE.to_owned(), edits));
+        Ok(())
     }
 
     /// Makes any link that bypasses the hook fail, by requiring a library that only the hook can find.
@@ -188,20 +207,20 @@ fn write_executable(build: &Build, program: &Path) -> Result<(), CannotWrite> {
     })
 }
 
-/// Reads `PATH`, without any hook folder that the guard has put there.
+/// Reads a list that the guard exports with an entry of its own, and leaves such entries out.
 ///
-/// `cargo run` passes the exported `PATH` to the program. If that starts Cargo again, the two values would alternate
-/// for ever, each causing a rebuild. So a `PATH` that already has a hook folder is not watched.
-fn inherited_path(build: &Build, separator: char) -> Result<String, Failure> {
+/// `cargo run` hands the exported list to the program. If that starts Cargo again, the two values would take turns
+/// for ever, each causing a rebuild. So a variable that comes back is no longer watched.
+fn inherited(build: &Build, variable: &str, separator: char) -> Result<String, Failure> {
     let list = text(
         build
             .environment
-            .get_untracked("PATH")
+            .get_untracked(variable)
             .unwrap_or_default()
             .as_ref(),
     )?;
     if !list.contains(HOOK_FOLDER) {
-        build.environment.get("PATH");
+        build.environment.get(variable);
     }
     let entries = list
         .split(separator)
@@ -211,7 +230,7 @@ fn inherited_path(build: &Build, separator: char) -> Result<String, Failure> {
 
 fn first_on_path(build: &Build, linker: &Linker, folder: &Path) -> Result<Vec<Directive>, Failure> {
     let (separator, folder) = (if cfg!(windows) { ';' } else { ':' }, text(folder)?);
-    let rest = inherited_path(build, separator)?;
+    let rest = inherited(build, "PATH", separator)?;
     // This search folder marks the package's own links, since `cargo run` passes the same `PATH` on to the program.
     let mark = if linker.family == Family::Msvc {
         format!("/LIBPATH:{folder}")

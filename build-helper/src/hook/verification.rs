@@ -146,7 +146,7 @@ pub fn set_up(
     } else if build.system().hook_is_optional() && !plan.settings.msvc_hook {
         NoHook::NotAskedFor
     } else if let Some(mut hook) = Hook::install(build, linker)? {
-        if is_strict || hook.needs_cc_to_stay_gcc(linker) {
+        if is_strict {
             hook.set_tripwire(build)?;
         }
         plan.reported = messages

@@ -49,7 +49,7 @@ fn a_hook_that_is_deleted_comes_back() {
 
 #[test]
 #[ignore = "tier tools"]
-fn tier_tools_a_cc_that_becomes_another_compiler_fails_the_link_until_the_script_runs_again() {
+fn tier_tools_cc_may_become_clang() {
     let app = Workspace::new("link();", cuda_stand_in);
     let cc = app.path("bin/cc");
     std::fs::create_dir(app.path("bin")).unwrap();
@@ -59,33 +59,22 @@ fn tier_tools_a_cc_that_becomes_another_compiler_fails_the_link_until_the_script
             .env("PATH", first_on_path(&app.path("bin"))))
     };
 
-    let fails_with = |text: &str| {
-        let stderr = with_own_cc().stderr;
-        assert!(
-            stderr.contains("error: linking with") && stderr.contains(text),
-            "{stderr}"
-        );
-    };
-    let switch_to = |compiler: &str| {
-        let _ = std::fs::remove_file(&cc);
-        symlink(tool(compiler), &cc).unwrap();
-        app.write("app/src/main.rs", MAIN);
-    };
-
-    switch_to("gcc");
-    with_own_cc().quiet();
-
-    // Cargo does not notice a link that is pointed elsewhere, as by update-alternatives.
-    switch_to("clang");
-    fails_with("torch_link_guard_hook_was_bypassed");
-    app.script("app", "link(); ");
-    with_own_cc().quiet();
-    assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
+    // Through another PATH, which Cargo does not notice.
+    succeed(&mut app.cargo("build"));
+    symlink(tool("clang"), &cc).unwrap();
     app.make_unloadable();
     with_own_cc().refused("library-not-found", "libgone.so");
+    app.write("app/src/main.rs", MAIN);
+    with_own_cc().quiet();
+    assert_loads_cuda(&app.binary(), &app.libtorch, &[]);
 
-    switch_to("gcc");
-    fails_with("--ld-path");
+    // And back, as update-alternatives would do it.
+    app.script("app", "link(); ");
+    with_own_cc().quiet();
+    std::fs::remove_file(&cc).unwrap();
+    symlink(tool("gcc"), &cc).unwrap();
+    app.make_unloadable();
+    with_own_cc().refused("library-not-found", "libgone.so");
 }
 
 #[test]

@@ -29,6 +29,10 @@ impl Ancestor {
         Some(paths::split(&paths::name_from_bytes(&line), b"\0"))
     }
 
+    pub fn program(&self) -> Option<PathBuf> {
+        self.0.join("exe").read_link().ok()
+    }
+
     pub fn working_folder(&self) -> Option<PathBuf> {
         self.0.join("cwd").read_link().ok()
     }

@@ -8,6 +8,6 @@ mod plan;
 pub mod separation;
 
 pub use plan::{
-    BACKEND_RECORD, HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, TRIPWIRE_FOLDER,
-    Verdict,
+    BACKEND_RECORD, HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, STAND_BY,
+    TRIPWIRE_FOLDER, Verdict,
 };

@@ -29,6 +29,8 @@ pub const BACKEND_RECORD: &str = "torch-link-guard-backend.json";
 /// The file that the hook writes when it links the probe, as proof that it ran.
 pub const PROOF_FILE: &str = "hook-ran";
 
+/// The hook's second name, under which clang runs it if the build script saw gcc.
+pub const STAND_BY: &str = "ld-for-clang";
 /// The subfolder of the hook's folder that holds the tripwire: a library that the link needs, and that only the hook
 /// puts on the linker's search path.
 pub const TRIPWIRE_FOLDER: &str = "tripwire";

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_program_that_runs_cargo_does_not_cause_rebuilds_for_ever() {
-    // The route for an unknown linker exports PATH. The route for gcc exports nothing.
+    // gcc's route exports CCC_OVERRIDE_OPTIONS, and an unknown linker's exports PATH.
     for linker in ["cc", "own-linker"] {
         let app = project("link();");
         shell_script(
