@@ -11,11 +11,11 @@ mod relink;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
+use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 use std::time::SystemTime;
 
-use torch_link_guard_core::checks::trial;
 use torch_link_guard_core::hook::ancestors::ancestors;
 use torch_link_guard_core::hook::messages::{HookBroken, HookFault, NoOutputNamed};
 use torch_link_guard_core::hook::{
@@ -23,6 +23,8 @@ use torch_link_guard_core::hook::{
 };
 use torch_link_guard_core::report::diagnostic::{framed, has_errors};
 use torch_link_guard_core::report::problem::Problem;
+use torch_link_guard_loader::binary::elf::Elf;
+use torch_link_guard_loader::binary::{Budget, MappedFile};
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::{files, paths};
 
@@ -35,7 +37,7 @@ const SUCCESS: Status = 0;
 const FAILURE: Status = if cfg!(windows) { 1000 } else { 1 };
 
 fn main() {
-    trial::serve_if_asked();
+    torch_link_guard_core::hook::serve_trial_if_asked();
     std::process::exit(run().unwrap_or_else(|fault| {
         eprintln!("{}", framed(&[HookBroken(fault).diagnostic()]));
         FAILURE
@@ -60,9 +62,29 @@ fn copy_to_out_dir(hook_path: &Path) -> Result<Status> {
     let out_dir = Environment::of_process()
         .path("OUT_DIR")
         .ok_or(HookFault::NoOutDir)?;
-    std::fs::write(out_dir.join("hook"), std::fs::read(hook_path)?)?;
+    std::fs::write(out_dir.join("hook"), without_symbols(hook_path)?)?;
     println!("cargo:rerun-if-changed=hook/main.rs");
     Ok(SUCCESS)
+}
+
+/// Reads an executable. A 64-bit ELF file loses all that is never loaded, which is nearly half of it: the library, each
+/// build script and each `OUT_DIR` hold a copy.
+fn without_symbols(path: &Path) -> std::io::Result<Vec<u8>> {
+    /// Where the ELF header gives the offset and the number of the section headers.
+    const SECTION_FIELDS: [Range<usize>; 2] = [40..48, 60..64];
+    let mut bytes = std::fs::read(path)?;
+    let elf = Elf::parse(MappedFile::open(path, &Budget::default())?).ok();
+    let segments = elf
+        .iter()
+        .filter(|elf| elf.context.is_big())
+        .flat_map(|elf| &elf.segments);
+    if let Some(end) = segments.map(|segment| segment.file_range().end).max() {
+        bytes.truncate(end);
+        SECTION_FIELDS
+            .into_iter()
+            .for_each(|field| bytes[field].fill(0));
+    }
+    Ok(bytes)
 }
 
 /// Makes Cargo run the user's build script again, by touching the plan file that Cargo watches.

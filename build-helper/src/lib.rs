@@ -31,10 +31,13 @@
 //! ```
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
+// Some helpers serve only the parts that a feature switches on.
+#![cfg_attr(not(feature = "trial"), allow(unused))]
 
 mod cargo;
 mod enums;
 mod error;
+mod features;
 mod guard;
 mod hook;
 mod libtorch;
@@ -43,6 +46,7 @@ mod request;
 mod run;
 mod settings;
 mod startup;
+#[cfg(feature = "trial")]
 mod trial;
 mod warnings;
 

@@ -7,6 +7,7 @@ use torch_link_guard_core::settings::choices::Verify;
 use torch_link_guard_core::settings::{Settings, directive_text};
 use torch_link_guard_loader::files;
 use torch_link_guard_loader::platform::Os;
+#[cfg(feature = "model")]
 use torch_link_guard_model::{Content, Depth, Model};
 
 use crate::cargo::build::Build;
@@ -17,7 +18,6 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
     for path in &settings.models {
         directive_text(path)?;
     }
-    let models = read_models(build, &settings)?;
     let subject = Subject::Install {
         project: build.project(),
         target: build.target,
@@ -28,7 +28,8 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
         profile_dir: build.profile_dir().map(Into::into),
     };
     Ok(Request {
-        models,
+        #[cfg(feature = "model")]
+        models: read_models(build, &settings)?,
         stage: Stage::BuildScript(call),
         ..Request::new(subject, settings)
     })
@@ -36,6 +37,7 @@ pub fn request(build: &Build, settings: Settings, mode: Mode) -> Result<Request,
 
 /// Reads the models. The checksums of a model's weights are verified unless verification is off, or an earlier run of
 /// this script has verified the same file.
+#[cfg(feature = "model")]
 fn read_models(build: &Build, settings: &Settings) -> Result<Vec<Model>, Failure> {
     let record = build.out_dir.join("torch-link-guard-sound-models");
     let line = |path: &Path, stamp: &Option<String>| format!("{path:?} {stamp:?}\n");

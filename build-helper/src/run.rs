@@ -27,7 +27,7 @@ use crate::hook::verification;
 use crate::libtorch::Libtorch;
 use crate::link::{plan, staging, stubs};
 use crate::warnings::Messages;
-use crate::{request, settings, startup, trial};
+use crate::{features, request, settings, startup};
 
 static HAS_RUN: AtomicBool = AtomicBool::new(false);
 
@@ -114,6 +114,7 @@ fn run_guard(
     if_unset: IfUnset,
 ) -> Result<(Option<Libtorch>, Vec<Directive>), Failure> {
     let (mut settings, ignored) = settings::gather(build, builder, mode)?;
+    features::check(&settings, build.target.platform.os)?;
     let is_missing =
         |path: &mut PathBuf| if_unset == IfUnset::Warn && matches!(path.try_exists(), Ok(false));
     let missing_models = Vec::from_iter(settings.models.extract_if(.., is_missing));
@@ -124,7 +125,8 @@ fn run_guard(
     request.surroundings = request::surroundings(build, &linker, &request.settings);
     let surroundings = request.surroundings.clone();
     let mut report = pipeline::run_located(request, location, build.environment);
-    trial::run(build, &mut report)?;
+    #[cfg(feature = "trial")]
+    crate::trial::run(build, &mut report)?;
     let facts = &report.facts;
 
     let mut messages = Messages::new(facts);

@@ -1,6 +1,5 @@
 //! What the guard adds to a build, and how long `doctor` and a dry run of `setup` take, each beside its yardstick.
 
-use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -29,61 +28,8 @@ fn relink(app: &Workspace, flags: &[&str]) -> Command {
     cargo
 }
 
-/// The wall seconds of cold builds of a tch program, without the guard and with it, taken in turn.
-fn cold_builds(wheel: &Path, rounds: usize) -> Vec<[f64; 2]> {
-    let folder = scratch();
-    let head = format!(
-        "[package]\nname = \"cold\"\nversion = \"0.1.0\"\nedition = \"2024\"\n[dependencies]\ntch = \"{TCH}\"\n[build-dependencies]"
-    );
-    write(
-        folder.path().join("Cargo.lock"),
-        std::fs::read(repository().join("Cargo.lock")).unwrap(),
-    );
-    write(
-        folder.path().join("src/main.rs"),
-        "fn main() { tch::utils::has_cudart(); }",
-    );
-    let guard = format!(
-        "torch-link-guard = {{ git = {:?} }}",
-        git_snapshot(&folder.path().join("guard"))
-    );
-    let seconds = |script: &str, dependency: &str| -> f64 {
-        write(
-            folder.path().join("Cargo.toml"),
-            format!("{head}\n{dependency}\n"),
-        );
-        write(
-            folder.path().join("build.rs"),
-            format!("fn main() {{ {script} }}"),
-        );
-        succeed(command("cargo").arg("fetch").current_dir(folder.path()));
-        let _ = std::fs::remove_dir_all(folder.path().join("target"));
-        let mut cargo = command("cargo");
-        cargo.args(["build", "--offline"]).env("LIBTORCH", wheel);
-        let start = Instant::now();
-        succeed(cargo.current_dir(folder.path()));
-        start.elapsed().as_secs_f64()
-    };
-    let round = |_| {
-        [
-            seconds("", ""),
-            seconds("torch_link_guard::link();", &guard),
-        ]
-    };
-    (0..rounds).map(round).collect()
-}
-
 fn main() {
     let wheel = cuda_wheel();
-    if std::env::args().any(|argument| argument == "cold") {
-        for [plain, guarded] in cold_builds(&wheel, 2) {
-            let longer = 100.0 * (guarded / plain - 1.0);
-            println!(
-                "cold tch build: {plain:.0} s, and {guarded:.0} s with the guard = {longer:+.1}%"
-            );
-        }
-        return;
-    }
     let [guarded, plain] = ["link();", ""].map(|script| Workspace::new(script, |_| wheel.clone()));
     let by_hand = format!("-Clink-arg={KEEP_CUDA},-rpath,{}/lib", wheel.display());
     let with_arguments = |program: &std::ffi::OsStr, arguments: &[&str]| {

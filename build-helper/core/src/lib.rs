@@ -6,6 +6,9 @@
 //! Start at [`pipeline`]. It takes a [`request`], and does all its reading into [`facts`]. The pure
 //! rules in [`checks`] then find the problems, and [`report`] turns those into what the user sees.
 
+// Some helpers serve only the parts that a feature switches on.
+#![cfg_attr(not(all(feature = "demangle", feature = "trial")), allow(unused))]
+
 pub mod catalog;
 pub mod checks;
 pub mod facts;

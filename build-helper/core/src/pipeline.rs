@@ -3,8 +3,8 @@
 use torch_link_guard_loader::environment::Environment;
 
 use crate::checks;
-use crate::checks::trial;
-use crate::checks::trial::TrialReport;
+#[cfg(feature = "trial")]
+use crate::checks::trial::{self, TrialReport};
 use crate::facts::gather::Location;
 use crate::facts::{Facts, gather};
 use crate::report::diagnostic::{Diagnostic, has_errors};
@@ -20,6 +20,7 @@ pub struct Report {
     /// What the policy made of the problems.
     pub diagnostics: Vec<Diagnostic>,
     /// The trial's report says that nothing ran, until [`Report::run_trial`] is called.
+    #[cfg(feature = "trial")]
     pub trial: TrialReport,
 }
 
@@ -42,6 +43,7 @@ pub fn run_located(request: Request, location: Location, environment: &Environme
         facts,
         problems,
         diagnostics,
+        #[cfg(feature = "trial")]
         trial: TrialReport::skipped(Trial::Off, "the trial is off"),
     }
 }
@@ -52,6 +54,7 @@ impl Report {
     }
 
     /// Really starts libtorch, unless the rules have found an error. A rule gives a better fix than a trial.
+    #[cfg(feature = "trial")]
     pub fn run_trial(&mut self, options: &trial::Options, environment: &Environment) {
         let settings = &self.facts.settings;
         if settings.trial == Trial::Off

@@ -7,6 +7,9 @@
 //! This crate is an internal part of its workspace, whose other crates depend on its exact version. Its
 //! API may change in any release.
 
+// Some helpers serve only the parts that a feature switches on.
+#![cfg_attr(not(feature = "cross"), allow(unused))]
+
 pub mod binary;
 pub mod environment;
 pub mod files;

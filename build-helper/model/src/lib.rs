@@ -5,20 +5,16 @@
 //!
 //! This crate is internal to `torch-link-guard`, which depends on its exact version. Its API may change in any release.
 
-mod archive;
+// Some helpers serve only the parts that a feature switches on.
+#![cfg_attr(not(feature = "files"), allow(unused))]
+
 mod capability;
-mod code;
-mod compiled;
 mod content;
 pub mod fatbin;
-mod flatbuffer;
-mod open;
-mod pickle;
-mod places;
-mod torchscript;
-mod writer;
+#[cfg(feature = "files")]
+mod files;
 
 pub use capability::Capability;
 pub use content::*;
-pub use open::{Depth, read};
-pub use writer::{ArchiveWriter, write_without_weights};
+#[cfg(feature = "files")]
+pub use files::{ArchiveWriter, Depth, read, write_without_weights};

@@ -15,9 +15,14 @@ use crate::cargo::directive::{Directive, text};
 use crate::cargo::{rustc, watch};
 use crate::error::Failure;
 
-/// The hook's executable, which is this crate's own build script. It is embedded because a path to it would break
+/// Returns the hook's executable, which is this crate's own build script. It is embedded because a path to it would break
 /// when the target folder moves.
-static HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook"));
+///
+/// A `static` or a `const` would be stored twice more, in this crate's metadata.
+#[inline(never)]
+fn hook_bytes() -> &'static [u8] {
+    include_bytes!(concat!(env!("OUT_DIR"), "/hook"))
+}
 
 pub struct Hook {
     pub directives: Vec<Directive>,
@@ -195,12 +200,12 @@ impl Hook {
 
 /// Writes the hook's executable to a place that Cargo does not watch.
 pub fn write_copy(program: &Path) -> std::io::Result<()> {
-    std::fs::write(program, HOOK)?;
+    std::fs::write(program, hook_bytes())?;
     make_executable(program)
 }
 
 fn write_executable(build: &Build, program: &Path) -> Result<(), CannotWrite> {
-    build.write_watched(program, HOOK)?;
+    build.write_watched(program, hook_bytes())?;
     make_executable(program).map_err(|cause| CannotWrite {
         path: program.to_owned(),
         cause,

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use torch_link_guard_core::checks::install::facts::Install;
+#[cfg(feature = "trial")]
 use torch_link_guard_core::checks::trial::messages::TrialSkipped;
 use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::facts::models::ModelFacts;
@@ -161,6 +162,7 @@ pub fn set_up(
             linker: linker.name.clone(),
         }
     };
+    #[cfg(feature = "trial")]
     if plan.settings.trial == Trial::Program {
         let reason = "the level `program` needs the hook, which this link does not have";
         messages.report([TrialSkipped(reason.to_owned())])?;

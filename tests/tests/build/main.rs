@@ -2,6 +2,7 @@
 
 mod dependents;
 mod differential;
+mod features;
 mod good_builds;
 mod install_faults;
 mod link;

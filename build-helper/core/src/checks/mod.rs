@@ -21,6 +21,7 @@ pub mod project;
 pub mod shadowing;
 pub mod symbols;
 pub mod toolchain;
+#[cfg(feature = "trial")]
 pub mod trial;
 
 use crate::facts::Facts;
@@ -49,8 +50,11 @@ pub fn problems(facts: &Facts) -> Problems {
         machine::rules::check,
         project::rules::check,
         extensions::rules::check,
+        #[cfg(feature = "model")]
         models::rules::check,
+        #[cfg(feature = "model")]
         operators::rules::check,
+        #[cfg(feature = "model")]
         models::compiled_rules::check,
     ] {
         check(facts, &mut problems);

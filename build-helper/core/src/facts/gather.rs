@@ -130,6 +130,7 @@ fn read_loaded(
             facts.extensions.not_found.clear();
         }
     }
+    #[cfg(feature = "model")]
     models::facts::examine(facts, &loader, &|facts| load_subject(request, facts));
     let mut program = read_program::read(loader, facts, environment);
     let os = program.process.platform.os;

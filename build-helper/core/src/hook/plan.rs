@@ -7,9 +7,10 @@ use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::process::{BindError, Unbound};
 use torch_link_guard_loader::{files, paths};
-use torch_link_guard_model::{Depth, Model};
+use torch_link_guard_model::Model;
 
 use super::separation::Separation;
+#[cfg(feature = "trial")]
 use crate::checks::trial;
 use crate::report::code::Code;
 use crate::report::diagnostic::{Diagnostic, Severity};
@@ -145,12 +146,14 @@ impl Plan {
         let request = Request {
             surroundings,
             stage: Stage::AfterLink,
+            #[cfg(feature = "model")]
             models: self.models.iter().filter_map(reread_if_replaced).collect(),
             ..Request::new(subject, self.settings.clone())
         };
         let mut report = pipeline::run(request, environment);
         // The build script has already run the trial on the libraries. A link repeats it only for the `program`
         // level, or if a file has changed.
+        #[cfg(feature = "trial")]
         if let Some(hook) = hook.filter(|_| report.facts.examined_program().is_some())
             && (self.settings.trial == Trial::Program
                 || self.has_replaced_model()
@@ -198,9 +201,12 @@ fn is_replaced(model: &Model) -> bool {
     files::stamp(&model.path) != model.stamp
 }
 
+#[cfg(feature = "model")]
 fn reread_if_replaced(known: &Model) -> Option<Model> {
     match is_replaced(known) {
-        true => torch_link_guard_model::read(&known.path, Depth::Whole).ok(),
+        true => {
+            torch_link_guard_model::read(&known.path, torch_link_guard_model::Depth::Whole).ok()
+        }
         false => Some(known.clone()),
     }
 }

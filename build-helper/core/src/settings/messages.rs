@@ -186,6 +186,24 @@ impl Problem for NoModelFile {
     }
 }
 
+/// The build asks for something that the guard was compiled without.
+#[derive(Debug, Error)]
+#[error("{purpose} needs the `{feature}` feature of torch-link-guard, which is switched off")]
+pub struct FeatureOff {
+    pub feature: &'static str,
+    pub purpose: &'static str,
+}
+
+impl Problem for FeatureOff {
+    fn advice(&self) -> Advice {
+        let fix = format!(
+            "add `features = [\"{}\"]` to torch-link-guard under [build-dependencies] in Cargo.toml",
+            self.feature
+        );
+        Advice::fault(Code::InvalidSetting, fix)
+    }
+}
+
 /// A model is missing before anything is linked, as under `cargo check` in a job that fetches no models.
 #[derive(Debug, Error)]
 #[error("the model {} is missing, so a program that uses libtorch will not link", .0.display())]

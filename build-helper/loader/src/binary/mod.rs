@@ -7,9 +7,11 @@ mod description;
 pub mod elf;
 mod error;
 mod linkage;
+#[cfg(any(feature = "cross", target_os = "macos"))]
 pub mod macho;
 mod mapped_file;
 mod open;
+#[cfg(any(feature = "cross", windows))]
 mod pe;
 mod search;
 mod symbols;

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::budget::Budget;
 use super::description::Binary;
+use super::elf;
 use super::error::{Error, Result};
 use super::linkage::MOST_NEEDS;
 use super::mapped_file::MappedFile;
-use super::{elf, macho, pe};
 use crate::platform::Cpu;
 
 impl Binary {
@@ -24,9 +24,11 @@ impl Binary {
         let binary = match file.bytes(0, file.length().min(64))? {
             [] => return Err(Error::Empty),
             [0x7f, b'E', b'L', b'F', ..] => elf::read(file)?,
-            [b'M', b'Z', ..] => pe::read(file)?,
+            #[cfg(any(feature = "cross", windows))]
+            [b'M', b'Z', ..] => super::pe::read(file)?,
+            #[cfg(any(feature = "cross", target_os = "macos"))]
             [0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe | 0xbf, ..] => {
-                macho::read(file, preferred)?
+                super::macho::read(file, preferred)?
             }
             text if text.starts_with(b"version https://git-lfs") => return Err(Error::LfsPointer),
             other => return Err(Error::OtherFormat(describe(other))),

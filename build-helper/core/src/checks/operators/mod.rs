@@ -1,5 +1,7 @@
 //! Checks that the process provides every operator that a model calls.
 
-pub mod facts;
+pub(crate) mod facts;
+#[cfg(feature = "model")]
 pub mod messages;
+#[cfg(feature = "model")]
 pub mod rules;

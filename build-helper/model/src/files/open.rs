@@ -6,9 +6,9 @@ use std::path::Path;
 use torch_link_guard_loader::binary::{Budget, MappedFile};
 use torch_link_guard_loader::files;
 
-use crate::archive::Archive;
 use crate::content::{Content, Model, ModelError, OtherFormat};
-use crate::{compiled, flatbuffer, torchscript};
+use crate::files::archive::Archive;
+use crate::files::{compiled, flatbuffer, torchscript};
 
 /// How much of a model file to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

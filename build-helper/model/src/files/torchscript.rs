@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use crate::archive::{Archive, Entry};
-use crate::code::{Location, SavedData, Source};
 use crate::content::{ModelError, Script};
-use crate::pickle::Value;
-use crate::{code, pickle, places};
+use crate::files::archive::{Archive, Entry};
+use crate::files::code::{Location, SavedData, Source};
+use crate::files::pickle::Value;
+use crate::files::{code, pickle, places};
 
 pub fn script(archive: &Archive) -> Result<Script, ModelError> {
     let contents = |name: &str| archive.entry(name).map(|entry| archive.contents(entry));

@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use torch_link_guard_loader::binary::MappedFile;
 
-use crate::archive::{Archive, Entry};
 use crate::content::{ModelError, Operator, Package, Part};
 use crate::fatbin::{Kernel, Reach};
-use crate::{Capability, code, fatbin};
+use crate::files::archive::{Archive, Entry};
+use crate::files::code;
+use crate::{Capability, fatbin};
 
 const FOLDER: &str = "aotinductor/";
 const MOST_MODELS: usize = 64;

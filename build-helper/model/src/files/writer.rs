@@ -7,7 +7,7 @@ use std::path::Path;
 use rawzip::ZipArchiveWriter;
 use torch_link_guard_loader::binary::{Budget, MappedFile};
 
-use crate::archive::{Archive, Entry};
+use crate::files::archive::{Archive, Entry};
 
 /// A model with fewer bytes of weights than this is loaded as it is.
 const MOST_WEIGHTS_LOADED: u64 = 64 << 20;

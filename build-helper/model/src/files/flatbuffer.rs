@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use scroll::{LE, Pread};
 
-use crate::code;
-use crate::code::{SavedData, Source};
 use crate::content::{ModelError, Operator, Script};
+use crate::files::code;
+use crate::files::code::{SavedData, Source};
 
 const MODULE_STATE: usize = 3;
 const MODULE_VALUES: usize = 4;

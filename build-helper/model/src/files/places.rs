@@ -1,8 +1,8 @@
 //! Maps an offset in saved code back to its line of Python, through the code's `.debug_pkl` file.
 
 use crate::content::Place;
-use crate::pickle;
-use crate::pickle::Value;
+use crate::files::pickle;
+use crate::files::pickle::Value;
 
 /// The most bytes of source text to read for one call.
 const LONGEST_TEXT: usize = 1 << 20;
