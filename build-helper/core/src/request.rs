@@ -87,7 +87,7 @@ pub struct Linked {
 pub struct LinkCommand {
     /// The linker's search folders, and the folders of the shared libraries that the command names.
     pub folders: Vec<PathBuf>,
-    /// Only Cargo will run the result.
+    /// Whether the file is a test or a benchmark, which only Cargo will run.
     pub is_test: bool,
     /// A dependency has called `link_for_dependents`.
     pub has_stubs: bool,

@@ -83,7 +83,11 @@ pub fn plan(
         settings,
         surroundings,
         linked,
-        models: facts.models.iter().map(ModelFacts::left_for_link).collect(),
+        models: facts
+            .models
+            .iter()
+            .map(ModelFacts::for_link_check)
+            .collect(),
         may_separate: mode == Mode::Link,
         ..Plan::default()
     }

@@ -36,6 +36,7 @@ fn stub_name(library: &Path) -> String {
     )
 }
 
+/// Writes the stubs for `link_for_dependents()`, which cannot pass an rpath on.
 pub fn write(
     build: &Build,
     settings: &Settings,
@@ -59,7 +60,7 @@ pub fn write(
         anchor,
     } in &opened
     {
-        // The stubs come first in the link, so a symbol that other libraries share will do as well.
+        // The stubs come first in the link, so a symbol that other libraries also export still binds to the stub.
         let shared =
             || install::anchor(binary, &[]).filter(|symbol| !stubs.anchors.contains(symbol));
         let anchor = anchor.clone().or_else(shared);

@@ -125,7 +125,7 @@ fn read_loaded(
 ) -> Program {
     if matches!(facts.examined, Examined::File) {
         facts.extensions = extensions::facts::for_file(&mut facts.settings, &loader);
-        // A bundle has the libraries of its input, and no packages.
+        // A bundle holds libraries but no Python packages, so a package name in `keep` is not missing from it.
         if matches!(request.subject, Subject::BundledFile { .. }) {
             facts.extensions.not_found.clear();
         }

@@ -49,7 +49,7 @@ impl ModelFacts {
     }
 
     /// Returns the model for the hook, without the operators that the build script found in libtorch.
-    pub fn left_for_link(&self) -> Model {
+    pub fn for_link_check(&self) -> Model {
         let is_open = |(index, _): &(usize, &Operator)| {
             !matches!(self.provisions.get(*index), Some(Provision::Libtorch))
         };

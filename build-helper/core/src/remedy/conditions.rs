@@ -42,7 +42,7 @@ pub fn conditions(
         target,
         gpus,
         driver,
-        driver_lists_gpus: local_driver.is_some_and(|driver| driver.lists_gpu),
+        driver_sees_gpus: local_driver.is_some_and(|driver| driver.sees_gpu),
         are_named: settings.names_a_machine(),
         is_machine_recorded: settings.origin(&GPU).max(settings.origin(&DRIVER)) < Origin::Builder,
         baseline: can_read_system

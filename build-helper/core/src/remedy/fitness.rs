@@ -94,7 +94,7 @@ impl<'a> CudaBuild<'a> {
         kernel: Kernel,
     ) -> Option<UncheckedReason> {
         let unconfirmed_driver = driver
-            .filter(|driver| !driver.lists_gpu)
+            .filter(|driver| !driver.sees_gpu)
             .map(|driver| driver.version);
         // Code for this very GPU shows that the toolkit knows it.
         let is_confirmed = kernel.capability == gpu && unconfirmed_driver.is_none();
@@ -133,11 +133,11 @@ impl<'a> CudaBuild<'a> {
     fn driver_fault_for_gpu(
         &self,
         gpu: Capability,
-        Driver { version, lists_gpu }: Driver,
+        Driver { version, sees_gpu }: Driver,
         needs_ptx: bool,
     ) -> Option<GpuFault> {
         let driver = version.clone();
-        if let Some(last) = catalog::dropped_after_branch(gpu, &driver).filter(|_| !lists_gpu) {
+        if let Some(last) = catalog::dropped_after_branch(gpu, &driver).filter(|_| !sees_gpu) {
             return Some(GpuFault::DroppedByDriver { driver, last });
         }
         let is_unmet = |minimum: &Version| {
@@ -147,7 +147,7 @@ impl<'a> CudaBuild<'a> {
         let cuda = self.cuda.filter(|_| needs_ptx);
         let (for_ptx, for_gpu) = (
             cuda.and_then(catalog::driver_for_ptx).filter(is_unmet),
-            catalog::first_driver_for(gpu).filter(|minimum| !lists_gpu && is_unmet(minimum)),
+            catalog::first_driver_for(gpu).filter(|minimum| !sees_gpu && is_unmet(minimum)),
         );
         match for_ptx.filter(|minimum| {
             for_gpu

@@ -72,7 +72,7 @@ fn ceiling(scope: Scope, code: Code, settings: &Settings, stage: &Stage) -> Seve
     let of_stage = match (stage, scope) {
         // Without a libtorch there is nothing to link, whatever the settings say.
         (Stage::BuildScript(_), Scope::Location) => return Severity::Error,
-        // A bundle that needs the install is no bundle.
+        // No setting can allow a bundle that does not stand on its own.
         (_, Scope::Bundle) => return Severity::Error,
         // The user's own arguments may repair a planned program, and only the hook sees those.
         (Stage::BuildScript(call), Scope::Process) if call.mode == Mode::Verify => Severity::Note,

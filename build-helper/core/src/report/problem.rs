@@ -86,17 +86,23 @@ impl Advice {
 /// What a problem is about. The policy depends on the scope, and reports are sorted by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
+    /// The guard's settings.
     Settings,
     /// The search for libtorch.
     Location,
+    /// The libtorch install, and what torch-sys needs in order to compile.
     Install,
-    /// What the program loads.
+    /// What the program loads. Under `verify()` the build script only notes these problems, and the hook decides.
     Process,
-    /// What the current shell's variables would change about that.
+    /// What the current shell's variables would change about the process. These problems are warnings at most.
     Shell,
+    /// The GPUs and the driver that the settings name.
     NamedMachine,
+    /// This machine's GPUs and driver. These problems never fail a build.
     ThisMachine,
+    /// The Cargo project, and where it calls the guard.
     Project,
+    /// The model files.
     Model,
     /// What happened when libtorch was really started.
     Trial,

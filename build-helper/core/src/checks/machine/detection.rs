@@ -39,7 +39,7 @@ pub struct Machine {
 pub struct Driver<'a> {
     pub version: &'a Version,
     /// Whether `nvidia-smi` lists the GPU under this driver. If so, the driver supports it, whatever the tables say.
-    pub lists_gpu: bool,
+    pub sees_gpu: bool,
 }
 
 /// Why a libcuda does not suit the kernel module.
@@ -206,7 +206,7 @@ impl Machine {
         let version = libcuda.filter(may_work).unwrap_or(module);
         Some(Driver {
             version,
-            lists_gpu: version.numbers() == module.numbers(),
+            sees_gpu: version.numbers() == module.numbers(),
         })
     }
 

@@ -26,7 +26,7 @@ pub fn check(facts: &Facts, problems: &mut Problems) {
     );
     let named_driver = named_driver.map(|version| Driver {
         version,
-        lists_gpu: false,
+        sees_gpu: false,
     });
     problems.add(
         Scope::NamedMachine,

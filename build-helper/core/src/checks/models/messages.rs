@@ -33,7 +33,7 @@ impl Problem for NotTorchScript {
                 "export it again with a current PyTorch; without its source, convert it with PyTorch 1.9, which still reads it: torch.jit.load(path).save(new_path)"
             }
             OtherFormat::Zip => "unpack it, if the model is inside",
-            // PyTorch 2.16 has dropped the short names, and every release has the long ones.
+            // PyTorch 2.16 has dropped `torch.jit.script`, and every release has `torch.jit._script.script`.
             _ => {
                 "save it with torch.jit._script.script(model.eval()).save(path);\nbefore PyTorch 2.16, torch.jit.script and torch.jit.trace work too"
             }

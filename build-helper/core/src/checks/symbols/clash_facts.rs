@@ -22,7 +22,7 @@ pub struct Clash {
     pub names: Vec<String>,
     /// The loser is libtorch or one of its libraries. Otherwise the winner is.
     pub libtorch_loses: bool,
-    /// In the other order, the winner's side would lose calls in turn.
+    /// Whether loading the loser first would take calls from the winner's side, so that no second link can help.
     pub is_mutual: bool,
 }
 
@@ -142,7 +142,7 @@ fn clashes(
 ) -> binary::Result<Vec<Clash>> {
     let names: BTreeSet<Vec<u8>> = contested.keys().cloned().collect();
     let mut found = BTreeMap::<(usize, usize), Clash>::new();
-    // This holds each member with the names for which calls from its own side reach it.
+    // Each entry is an object and a symbol whose calls reach it as intended. Another load order could take those.
     let mut served = BTreeSet::<(usize, Vec<u8>)>::new();
     for caller in members.iter().filter(|_| !names.is_empty()) {
         for reference in caller.symbols.references(&names)? {
@@ -202,6 +202,7 @@ fn clashes(
 }
 
 /// Returns the object that a reference binds to, and the object on the caller's own side that it is meant for.
+/// The two are equal if the reference stays on the caller's side, which is no clash.
 fn binding(
     process: &Process,
     caller: &Member,
@@ -242,7 +243,8 @@ fn is_harmless(loader: &Loader, clash: &Clash) -> bool {
     };
     // Tracers and profilers are preloaded in order to wrap NVIDIA's calls.
     let is_wrapper = winner.found_by == FoundBy::Preload && !catalog::is_torch(&loser.stem);
+    let is_program = clash.loser == 0;
     // libtorch also calls functions that only its own BLAS has, so only the program's BLAS may be replaced.
-    let swaps_blas = !clash.libtorch_loses && clash.loser != 0 && is_blas(clash.loser);
+    let swaps_blas = !clash.libtorch_loses && !is_program && is_blas(clash.loser);
     winner.stem == loser.stem || is_wrapper || swaps_blas
 }

@@ -41,7 +41,8 @@ pub fn two_libtorchs(loader: &Loader) -> Option<(usize, usize)> {
             let binary = loader.binary(index)?;
             let [first, second] =
                 catalog::CORE_EXPORTS.map(|names| names.iter().any(|name| binary.exports(name)));
-            // A library that only wraps the first function differs from libtorch in the second.
+            // Two libtorchs export the same of these functions. A library that only wraps `get_num_threads` lacks
+            // `getCUDAHooks`, so it is not taken for a second libtorch.
             Some((first.then(|| by_exports.insert(second, index))??, index))
         })
 }

@@ -321,7 +321,7 @@ fn path_fault(value: &Path) -> PathFault {
         !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
     };
     let text = value.to_string_lossy();
-    // First, since Windows calls a name with quotes invalid.
+    // Quotes are checked before the folder is read, because Windows would only report an invalid name.
     if text.trim() != text || text.starts_with(['"', '\'']) {
         return PathFault::Quoted;
     } else if let Some(error) = value

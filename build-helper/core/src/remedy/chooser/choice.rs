@@ -32,7 +32,7 @@ pub(crate) fn demands_of(libtorch: &Version) -> Levels {
 fn findings(build: &CudaBuild, conditions: &Conditions) -> Vec<Incompatibility> {
     let driver = conditions.driver.as_ref().map(|version| Driver {
         version,
-        lists_gpu: conditions.driver_lists_gpus,
+        sees_gpu: conditions.driver_sees_gpus,
     });
     let gpus = conditions.gpus.iter();
     let gpu_faults =

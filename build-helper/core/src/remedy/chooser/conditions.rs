@@ -15,7 +15,7 @@ pub struct Conditions {
     pub gpus: Vec<Capability>,
     pub driver: Option<Version>,
     /// `nvidia-smi` lists the GPUs under this very driver.
-    pub driver_lists_gpus: bool,
+    pub driver_sees_gpus: bool,
     /// The user named the GPUs or the driver, so the build must support every GPU.
     pub are_named: bool,
     /// The GPUs and the driver come from the project's table, so `setup` needs no flags for them.
@@ -32,7 +32,7 @@ impl Conditions {
             target,
             gpus: Vec::new(),
             driver: None,
-            driver_lists_gpus: false,
+            driver_sees_gpus: false,
             are_named: false,
             is_machine_recorded: false,
             baseline: None,

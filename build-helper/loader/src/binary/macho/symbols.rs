@@ -93,7 +93,7 @@ impl SymbolTable<'_> {
         let entry: Nlist64 = self.file.parse(offset, LE)?;
         let strings = self.slice.offset(self.table.stroff);
         let name = self.file.c_string(strings + u64::from(entry.n_strx))?;
-        // The cost is doubled, since an import or an anchor is copied once more.
+        // The work budget pays for two records, since the caller copies each symbol into a list of its own.
         let cost = 2 * size_of::<Import>() + name.len();
         self.file.budget().spend(cost)?;
         Ok((name.to_vec(), entry.n_desc))

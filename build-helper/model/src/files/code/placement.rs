@@ -131,7 +131,7 @@ impl Placement {
             {
                 other.clone()
             }
-            // An element of a tensor of lengths, or of a shape, has no axes.
+            // An element of a tensor of lengths or sizes is a scalar, and libtorch lets a CPU scalar meet any device.
             (None, [Value::OnCpu(_), ..]) if matches!(name, "select" | "unbind") => Value::Unplaced,
             (None, [Value::OnCpu(_)]) if REDUCE.contains(&name) => Value::Unplaced,
             (None, [first, _, rest @ ..]) if ACCEPT_SECOND.contains(&in_place) => {
