@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use torch_link_guard_core::catalog::ProcessExt;
+use torch_link_guard_core::catalog::{OsExt, ProcessExt};
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::facts::models::PartLoad;
 use torch_link_guard_core::facts::{Load, Program};
@@ -242,9 +242,11 @@ fn summary(process: &Process) -> String {
         libraries.len() - at_start
     );
     if let Some(libtorch) = process.libtorch() {
-        let backend = process
-            .backend()
-            .map_or("no separate GPU backend", |backend| backend.names().title);
+        let backend = match process.backend() {
+            Some(backend) => backend.names().title,
+            None if process.platform.os.torch().gpu_is_built_in => "no separate GPU backend",
+            None => "no GPU backend loaded",
+        };
         text.push_str(&format!(
             "\n  libtorch with {backend}, from {}",
             output::shown(libtorch.folder())

@@ -9,6 +9,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use serde::Serialize;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, Severity, has_errors};
+use torch_link_guard_core::report::policy;
 use torch_link_guard_core::report::problem::Problem;
 use torch_link_guard_core::report::text::printable;
 
@@ -80,7 +81,7 @@ fn as_one_line(diagnostic: &Diagnostic) -> String {
 
 /// Turns a problem into an error that stops the command.
 pub fn as_error(problem: &impl Problem) -> anyhow::Error {
-    FatalProblems(vec![problem.diagnostic()]).into()
+    FatalProblems(vec![policy::fatal(problem)]).into()
 }
 
 /// Returns the line that points to `explain`, for the first errors or warnings of a run. Later calls return None.

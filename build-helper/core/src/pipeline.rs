@@ -62,7 +62,8 @@ impl Report {
         {
             return;
         } else if self.has_errors() {
-            self.trial = TrialReport::skipped(settings.trial, "the files show an error");
+            self.trial =
+                TrialReport::skipped(settings.trial, "the checks before it found an error");
             return;
         }
         let finding = trial::run(&self.facts, options, environment);

@@ -58,6 +58,11 @@ fn an_unknown_code_exits_with_2_and_suggests_only_a_near_one() {
             None => assert!(!ran.stderr.contains("nearest"), "{ran:?}"),
         }
     }
+    let partial = run(cli("explain").arg("not-found")).stderr;
+    assert!(
+        partial.contains("libtorch-not-found, library-not-found"),
+        "{partial}"
+    );
 }
 
 #[test]

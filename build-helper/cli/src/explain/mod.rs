@@ -2,7 +2,7 @@
 
 use anyhow::{Context, anyhow};
 use torch_link_guard_core::report::code::Code;
-use torch_link_guard_core::report::text::{nearest, quoted};
+use torch_link_guard_core::report::text::{listed, nearest, quoted};
 
 use crate::output::{self, BOLD, Outcome};
 
@@ -30,9 +30,15 @@ fn parse_code(typed: &str) -> anyhow::Result<Code> {
         .trim_matches(|character: char| !character.is_alphanumeric())
         .replace(['_', ' '], "-");
     word.parse().map_err(|_| {
-        let suggestion = nearest(&word, Code::ALL.iter().map(|code| code.as_str()))
-            .map(|code| format!(" (the nearest is {code})"))
-            .unwrap_or_default();
+        let codes = || Code::ALL.iter().map(|code| code.as_str());
+        let part = word.to_lowercase();
+        let containing =
+            Vec::from_iter(codes().filter(|code| !part.is_empty() && code.contains(&part)));
+        let suggestion = match nearest(&word, codes()) {
+            _ if !containing.is_empty() => format!(" (it is a part of {})", listed(containing, 8)),
+            Some(code) => format!(" (the nearest is {code})"),
+            None => String::new(),
+        };
         anyhow!(
             "{} is not a code{suggestion}; run `torch-link-guard explain` to list them all",
             quoted(&typed)

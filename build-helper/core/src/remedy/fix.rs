@@ -13,8 +13,6 @@ pub struct Fix {
     pub commands: Vec<String>,
     /// What the commands do to environment variables.
     pub variable_changes: Vec<VariableChange>,
-    /// The text ends in words, so a comma may follow. After a command it would be pasted with it.
-    takes_comma: bool,
 }
 
 impl Fix {
@@ -28,7 +26,6 @@ impl Fix {
         let colon = if commands.is_empty() { "" } else { ":" };
         Self {
             text: format!("{purpose}{colon}{lines}"),
-            takes_comma: commands.is_empty(),
             commands,
             variable_changes: changes.into_iter().flatten().collect(),
         }
@@ -49,7 +46,6 @@ impl Fix {
             text: line.clone(),
             commands: vec![line],
             variable_changes: Vec::from_iter(change),
-            takes_comma: false,
         }
     }
 
@@ -59,15 +55,13 @@ impl Fix {
             text: format!("{words}\n  {line}"),
             commands: Vec::new(),
             variable_changes: Vec::new(),
-            takes_comma: false,
         }
     }
 
     /// Adds an alternative to the text. The commands stay those of the first way.
+    /// No comma goes before it, since the line above may end in something to paste.
     pub fn or(mut self, other: impl Display) -> Self {
-        let comma = if self.takes_comma { "," } else { "" };
-        self.text = format!("{}{comma}\nor {other}", self.text);
-        self.takes_comma = self.commands.is_empty();
+        self.text = format!("{}\nor {other}", self.text);
         self
     }
 

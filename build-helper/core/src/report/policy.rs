@@ -2,7 +2,7 @@
 
 use super::code::Code;
 use super::diagnostic::{Diagnostic, Severity};
-use super::problem::{Advice, Impact, Problems, Scope};
+use super::problem::{Advice, Impact, Problem, Problems, Scope};
 use crate::request::{Mode, Stage};
 use crate::settings::Settings;
 use crate::settings::choices::Verify;
@@ -44,6 +44,11 @@ pub fn apply(problems: &Problems, settings: &Settings, stage: &Stage) -> Vec<Dia
 pub(super) fn without_settings(message: String, advice: Advice) -> Diagnostic {
     let severity = severity_of(advice.impact);
     diagnostic(message, advice, severity)
+}
+
+/// Reports a problem that has stopped a command, whatever its impact elsewhere.
+pub fn fatal(problem: &impl Problem) -> Diagnostic {
+    diagnostic(problem.to_string(), problem.advice(), Severity::Error)
 }
 
 fn severity_of(impact: Impact) -> Severity {
@@ -107,7 +112,6 @@ fn follows(scope: Scope, advice: &Advice, cause: Code) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::problem::Problem;
     use crate::request::Call;
 
     #[derive(Debug, thiserror::Error)]

@@ -197,7 +197,7 @@ fn doctor_and_the_build_name_the_pair_that_setup_takes() {
         scene.set("LIBTORCH", &root);
         let fix = scene.ask(&doctor).fails(code, pair);
         assert!(
-            fix.contains("torch==2.13.0+cu126") && fix.contains("setup --gpu sm_70"),
+            fix.contains("torch==2.13.0+cu126") && fix.contains("setup --yes --gpu sm_70"),
             "{fix}"
         );
         let app = Workspace::new(

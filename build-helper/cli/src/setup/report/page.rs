@@ -72,7 +72,7 @@ fn chosen(rows: &mut Rows, situation: &Situation, wish: &Wish, choice: &Choice) 
     let reason = match &situation.locked_tch {
         None if wish.follows_record => "for the libtorch that the project records".to_owned(),
         None if wish.named_torch.is_some() => "for the libtorch that --torch names".to_owned(),
-        None => "the newest that runs there".to_owned(),
+        None => "the newest that suits this system and machine".to_owned(),
         Some(locked) if locked.through.is_empty() => "the project's own".to_owned(),
         Some(locked) => format!("pinned by {}", listed(&locked.through, 3)),
     };
