@@ -266,3 +266,25 @@ fn tier_tools_the_paths_of_an_unfinished_install_are_no_longer_than_its_final_on
     let site = scene.read("../site");
     assert!(format!("{site}/torch\n").len() <= root.len(), "{site}");
 }
+
+#[test]
+#[ignore = "tier tools"]
+fn tier_tools_the_fix_for_another_libtorch_in_the_shell_runs_setup() {
+    let mut scene = Scene::new();
+    scene.publish_newest();
+    scene.write(
+        "Cargo.toml",
+        &manifest("app", &format!("\n[dependencies]\ntch = \"{TCH}\"\n")),
+    );
+    let cpu_only = libtorch(&scene.plain("cpu/torch"), TORCH, "", "");
+    scene.set("LIBTORCH", cpu_only);
+    let doctor = format!("doctor {NEW_GPU}");
+    let fix = scene.ask(&doctor).fails("libtorch-cpu-only", "setup --yes");
+    let command = fix
+        .lines()
+        .find(|line| line.contains("setup --yes"))
+        .unwrap();
+    scene.run(command).ok();
+    scene.ask(&doctor).passes();
+    assert!(scene.build_and_run(".").contains("libtorch_cuda.so"));
+}
