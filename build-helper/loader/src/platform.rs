@@ -30,6 +30,7 @@ pub enum Cpu {
     Ppc64le,
     S390x,
     Riscv64,
+    Loongarch64,
     X86,
     Arm,
     /// Files that can share a process have the same number. The number is 0 for a CPU named by a triple.
@@ -61,6 +62,12 @@ impl Cpu {
         }
     }
 
+    /// Whether a program for this CPU can load a file for `other`. A triple that names an unknown CPU gives no number
+    /// to compare, so it accepts any file for an unknown CPU.
+    pub(crate) fn loads(self, other: Self) -> bool {
+        self == other || matches!((self, other), (Self::Other(0), Self::Other(_)))
+    }
+
     /// Parses the first word of a triple.
     fn named(arch: &str) -> Self {
         match arch {
@@ -68,6 +75,7 @@ impl Cpu {
             "aarch64" | "arm64" | "arm64e" => Self::Aarch64,
             "ppc64le" | "powerpc64le" | "ppc64el" => Self::Ppc64le,
             "s390x" => Self::S390x,
+            "loongarch64" => Self::Loongarch64,
             "x86" | "i686" | "i586" | "i386" => Self::X86,
             _ if arch.starts_with("riscv64") => Self::Riscv64,
             _ if arch == "arm" || arch.starts_with("armv") || arch.starts_with("thumbv") => {
@@ -84,6 +92,7 @@ impl Cpu {
             Self::Aarch64 => "aarch64",
             Self::Ppc64le => "powerpc64le",
             Self::S390x => "s390x",
+            Self::Loongarch64 => "loongarch64",
             Self::Riscv64 => "riscv64gc",
             Self::X86 => "i686",
             Self::Arm => "arm",
@@ -107,6 +116,7 @@ impl Cpu {
             Self::X86 => Some("i386-linux-gnu"),
             Self::Ppc64le => Some("powerpc64le-linux-gnu"),
             Self::S390x => Some("s390x-linux-gnu"),
+            Self::Loongarch64 => Some("loongarch64-linux-gnu"),
             Self::Riscv64 => Some("riscv64-linux-gnu"),
             _ => None,
         }
@@ -120,6 +130,7 @@ impl Display for Cpu {
             Self::Aarch64 => "aarch64",
             Self::Ppc64le => "ppc64le",
             Self::S390x => "s390x",
+            Self::Loongarch64 => "loongarch64",
             Self::Riscv64 => "riscv64",
             Self::X86 => "x86",
             Self::Arm => "arm",
@@ -260,7 +271,16 @@ mod tests {
     #[test]
     fn every_cpu_reads_back_from_its_names() {
         use Cpu::*;
-        for cpu in [X86_64, Aarch64, Ppc64le, S390x, Riscv64, X86, Arm] {
+        for cpu in [
+            X86_64,
+            Aarch64,
+            Ppc64le,
+            S390x,
+            Riscv64,
+            Loongarch64,
+            X86,
+            Arm,
+        ] {
             assert_eq!(Cpu::named(&cpu.to_string()), cpu);
             assert_eq!(Cpu::named(cpu.in_triple().unwrap()), cpu);
         }

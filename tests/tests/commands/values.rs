@@ -259,8 +259,9 @@ fn tier_tools_a_cpu_has_one_name_in_triples_and_in_files() {
             "powerpc64le-linux-gnu",
             None,
         ),
+        // The guard has no name for this CPU, and must still accept it.
         (
-            "ppc64",
+            "an unknown CPU",
             "powerpc64-unknown-linux-gnu",
             "powerpc64-linux-gnu",
             None,
@@ -297,7 +298,10 @@ fn tier_tools_a_cpu_has_one_name_in_triples_and_in_files() {
         for (other, other_triple, ..) in CPUS {
             let answer = answer(doctor(folder.path()).args(["--target", other_triple]));
             if other_triple == triple {
-                assert_eq!(answer.passes().json["libtorch"]["cpu"], name);
+                let cpu = answer.passes().json["libtorch"]["cpu"].take();
+                let is_unnamed =
+                    name.contains("unknown") && cpu.as_str().unwrap().starts_with("CPU type");
+                assert!(cpu == name || is_unnamed, "{cpu} for {triple}");
             } else {
                 answer.fails("wrong-platform", &format!("Linux on {other}"));
             }

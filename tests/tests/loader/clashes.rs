@@ -14,7 +14,7 @@ const OWN: &str = "int vendored(void) { return 0; } int call_own(void) { return 
 fn libtorch(root: &Path, calls_it: bool) -> PathBuf {
     let result = if calls_it { "vendored()" } else { "1" };
     let source = format!(
-        "int vendored(void) {{ return 1; }} int {NUM_THREADS}(void) {{ return {result}; }}"
+        "int vendored(void) {{ return 1; }} int {NUM_THREADS}(void) {{ return {result}; }} {FOR_TRIAL}"
     );
     shared_library(
         &cuda_stand_in(root).join("lib/libtorch_cpu.so"),

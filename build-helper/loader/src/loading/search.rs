@@ -156,7 +156,7 @@ impl Loader {
         if let Some(cpu) = self
             .order
             .claimed_cpu(&file)
-            .filter(|&cpu| cpu != platform.cpu)
+            .filter(|&cpu| !platform.cpu.loads(cpu))
         {
             return for_another_cpu(cpu);
         }
@@ -165,7 +165,7 @@ impl Loader {
             Ok(binary) if binary.platform.os != platform.os => {
                 refused(Defect::OtherSystem(binary.platform))
             }
-            Ok(binary) if binary.platform.cpu != platform.cpu => {
+            Ok(binary) if !platform.cpu.loads(binary.platform.cpu) => {
                 for_another_cpu(binary.platform.cpu)
             }
             Ok(binary) if !binary.serves_as_library && !self.order.loads_executable(&binary) => {

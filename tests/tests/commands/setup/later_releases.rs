@@ -204,9 +204,6 @@ fn tier_tools_a_fix_puts_no_other_build_into_a_folder_of_the_cache() {
         report.fails("version-mismatch", "2.11.0")
     };
     assert!(!fix().contains("the cache") && fix().contains("torch-link-guard setup"));
-    // Without its mark, the folder is one like any other.
-    scene.run(r#"rm "$TORCH_LINK_GUARD_CACHE"/*.done"#).ok();
-    assert!(fix().contains("the cache"));
 }
 
 /// The folder of a command line that was built from this source, less the rows of the current tch,

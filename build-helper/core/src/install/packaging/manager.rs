@@ -61,9 +61,9 @@ impl PackageManager {
         })
     }
 
-    /// Returns the wheel's installer and version, if a fix may replace the wheel with another build.
+    /// Returns the wheel's installer and version, for a fix that replaces the wheel with another build.
     pub fn in_place(&self) -> Option<InstalledWheel> {
-        let wheel = self.wheel.as_ref().filter(|wheel| !wheel.is_cached)?;
+        let wheel = self.wheel.as_ref()?;
         Some(InstalledWheel {
             installer: self.installer.clone(),
             version: wheel.version.clone()?,

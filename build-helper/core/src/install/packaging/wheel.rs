@@ -6,14 +6,11 @@ use torch_link_guard_loader::version::Version;
 use torch_link_guard_loader::{files, paths};
 
 use crate::catalog;
-use crate::project::setup_folder;
 
 #[derive(Clone, Debug, Default)]
 pub struct Wheel {
     /// The site: the folder that holds `torch`, usually `site-packages`.
     pub site: PathBuf,
-    /// Whether the site is in `setup`'s cache, where other projects rely on it to hold this exact build.
-    pub is_cached: bool,
     pub version: Option<String>,
     /// The wheel's own `.dist-info` folder.
     pub record: PathBuf,
@@ -75,7 +72,6 @@ impl Wheel {
         Some(Self {
             record: wheel.record,
             records: wheel.records,
-            is_cached: setup_folder::done_marker(site).exists(),
             ..parsed
         })
     }

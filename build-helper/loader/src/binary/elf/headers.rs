@@ -48,6 +48,7 @@ pub(crate) fn cpu_of(file: &MappedFile) -> Option<Cpu> {
         (ELFCLASS32, _, header::EM_386) => Cpu::X86,
         (ELFCLASS64, ELFDATA2LSB, header::EM_PPC64) => Cpu::Ppc64le,
         (ELFCLASS64, ELFDATA2LSB, header::EM_RISCV) => Cpu::Riscv64,
+        (ELFCLASS64, ELFDATA2LSB, header::EM_LOONGARCH) => Cpu::Loongarch64,
         (ELFCLASS32, ELFDATA2LSB, header::EM_ARM) => Cpu::Arm,
         (ELFCLASS64, ELFDATA2MSB, _) if machine == header::EM_S390.to_be_bytes() => Cpu::S390x,
         _ => Cpu::Other(u32::from_le_bytes([machine[0], machine[1], class, order])),
