@@ -26,6 +26,7 @@ use torch_link_guard_core::report::problem::Problem;
 use torch_link_guard_loader::binary::elf::Elf;
 use torch_link_guard_loader::binary::{Budget, MappedFile};
 use torch_link_guard_loader::environment::Environment;
+use torch_link_guard_loader::stored;
 use torch_link_guard_loader::{files, paths};
 
 type Result<T> = std::result::Result<T, HookFault>;
@@ -49,7 +50,7 @@ fn run() -> Result<Status> {
     let hook_path = std::env::current_exe()?;
     match files::read_text(&hook_path.with_file_name(PLAN_FILE)) {
         Some(text) => {
-            let plan = Plan::from_json(&text).ok_or(HookFault::DamagedPlan);
+            let plan = stored::decode::<Plan>(&text).ok_or(HookFault::DamagedPlan);
             plan.and_then(|plan| link(&plan, &hook_path, &arguments))
                 .inspect_err(|_| rerun_build_script(&hook_path))
         }

@@ -10,6 +10,7 @@ use torch_link_guard_core::settings::choices::BackendChoice;
 use torch_link_guard_core::settings::messages::PathIgnored;
 use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Settings, is_package_name};
+use torch_link_guard_loader::stored;
 
 use crate::cargo::build::Build;
 use crate::error::Failure;
@@ -48,7 +49,7 @@ pub fn gather(
         false => Vec::new(),
     };
     if !settings.backend.demands_gpu() && settings.origin(&settings::BACKEND) != Origin::Default {
-        let record = settings.origin(&settings::BACKEND).to_json();
+        let record = stored::encode(&settings.origin(&settings::BACKEND)).unwrap_or_default();
         build.write_watched(&build.out_dir.join(BACKEND_RECORD), record.as_bytes())?;
     }
     Ok((settings.validated(package, build.target.platform)?, ignored))

@@ -19,7 +19,7 @@ impl Failure {
         let diagnostics = errors
             .into_iter()
             .flat_map(|error| match error.downcast_ref() {
-                Some(FatalProblems(problems)) => problems.iter().map(|one| json!(one)).collect(),
+                Some(FatalProblems(problems)) => crate::json::diagnostics(problems),
                 None => vec![diagnostic_without_code(&format!("{error:#}"), None)],
             });
         Self {
@@ -59,7 +59,7 @@ impl Failure {
 fn diagnostic_without_code(message: &str, fix: Option<&str>) -> Value {
     json!({
         "code": null,
-        "severity": Severity::Error,
+        "severity": Severity::Error.as_str(),
         "message": message,
         "evidence": [],
         "fix": fix,

@@ -11,6 +11,7 @@ mod failure;
 mod flags;
 mod inspection;
 mod interrupt;
+mod json;
 mod output;
 mod parallel;
 mod setup;

@@ -10,6 +10,7 @@ use torch_link_guard_core::project::manifest::Manifest;
 use torch_link_guard_core::project::setup_folder;
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_core::settings::origin::Origin;
+use torch_link_guard_loader::stored;
 use torch_link_guard_loader::{files, paths};
 
 use crate::output;
@@ -35,7 +36,7 @@ pub fn settings_for(file: &Path) -> anyhow::Result<Settings> {
     }
     let records = inputs.iter().filter(|path| path.ends_with(BACKEND_RECORD));
     settings.backend_left_out_by = records
-        .filter_map(|path| Origin::from_json(&files::read_text(path)?))
+        .filter_map(|path| stored::decode::<Origin>(&files::read_text(path)?))
         .max();
     Ok(settings)
 }

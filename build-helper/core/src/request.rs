@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use torch_link_guard_loader::os::Shell;
 use torch_link_guard_loader::platform::{Platform, Target};
+use torch_link_guard_loader::stored;
 use torch_link_guard_model::Model;
 
 use crate::catalog::Backend;
@@ -53,7 +53,7 @@ pub enum Subject {
 }
 
 /// Where the program will start.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Surroundings {
     /// This machine's shell, which says nothing about a program for another system.
     pub shell: Shell,
@@ -64,12 +64,13 @@ pub struct Surroundings {
     /// Folders that the program will search although no file says so yet.
     pub assumed_folders: Vec<PathBuf>,
     /// Picks the slice of a universal file. A linker's output has only one.
-    #[serde(skip)]
     pub target: Option<Platform>,
 }
 
+stored! { struct Surroundings { library_path, toolchain_sysroot, assumed_folders; shell, target } }
+
 /// What a build knows about the libtorch that it links.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Linked {
     pub folder: PathBuf,
     pub backend: Option<Backend>,
@@ -81,6 +82,8 @@ pub struct Linked {
     /// Libraries whose imports are known to bind, each with its stamp at that time.
     pub trusted: Vec<(PathBuf, String)>,
 }
+
+stored! { struct Linked { folder, backend, is_static, also_searched, profile_dir, trusted } }
 
 /// What the linker was told.
 #[derive(Clone, Debug, Default)]

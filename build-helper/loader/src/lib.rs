@@ -20,6 +20,7 @@ pub mod paths;
 pub mod platform;
 pub mod process;
 pub mod rejection;
+pub mod stored;
 pub mod version;
 
 pub use loading::Loader;

@@ -10,8 +10,7 @@ use crate::rejection::Rejection;
 use crate::{binary, paths};
 
 /// The rule by which a library was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FoundBy {
     Path,
     Interpreter,

@@ -4,14 +4,16 @@ use std::cmp::Ordering;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use crate::stored;
 
 /// A version of up to three numbers. It is displayed as it was written, since drivers have versions like `535.104.05`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version {
     numbers: [u32; 3],
     text: String,
 }
+
+stored! { struct Version { numbers, text } }
 
 impl Version {
     pub fn new(major: u32, minor: u32, patch: u32) -> Self {

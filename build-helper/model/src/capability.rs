@@ -3,14 +3,16 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 
 /// A GPU's compute capability.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Capability {
     pub major: u32,
     pub minor: u32,
 }
+
+stored! { struct Capability { major, minor } }
 
 impl Capability {
     /// Converts the number in a name such as `sm_86`.

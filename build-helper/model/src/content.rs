@@ -5,11 +5,11 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 
 use crate::fatbin::Kernel;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     pub path: PathBuf,
     /// The stamp of the file when it was read, which shows whether it has changed since.
@@ -21,7 +21,9 @@ pub struct Model {
     pub is_screened: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+stored! { struct Model { path, stamp, content, is_named_to_build, is_screened } }
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     TorchScript(Script),
     Compiled(Package),
@@ -29,8 +31,10 @@ pub enum Content {
     Unreadable(ModelError),
 }
 
+stored! { enum Content { TorchScript(script), Compiled(package), Other(format), Unreadable(error) } }
+
 /// Why a model file cannot be read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ModelError {
     /// The file is damaged. The text says how.
     Damaged(String),
@@ -38,8 +42,10 @@ pub enum ModelError {
     PastLimit(String),
 }
 
+stored! { enum ModelError { Damaged(how), PastLimit(limit) } }
+
 /// A TorchScript model.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Script {
     /// The version of the archive format. A flatbuffer has none.
     pub format: Option<u64>,
@@ -52,8 +58,10 @@ pub struct Script {
     pub weights_device: Option<String>,
 }
 
+stored! { struct Script { format, operators, instead_of_forward, training, devices, weights_device } }
+
 /// An operator, or a C++ class that TorchScript can use. Each is registered by some library.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Operator {
     pub namespace: String,
     pub name: String,
@@ -65,15 +73,19 @@ pub struct Operator {
     pub is_from_python: bool,
 }
 
+stored! { struct Operator { namespace, name, is_class, keywords, place, is_from_python } }
+
 /// A line of the Python source that a model was made from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub file: String,
     pub line: u64,
 }
 
+stored! { struct Place { file, line } }
+
 /// The evidence that a model was saved in training mode.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Training {
     /// A module of this class has its `training` flag set, and its results depend on that flag.
     Flag(String),
@@ -81,24 +93,30 @@ pub enum Training {
     Traced(String, Option<Place>),
 }
 
+stored! { enum Training { Flag(class), Traced(operator, place) } }
+
 /// A device that the code hard-codes for a tensor. The CPU counts only if that tensor is then combined
 /// with the model's inputs or weights.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NamedDevice {
     pub name: String,
     pub place: Option<Place>,
 }
 
+stored! { struct NamedDevice { name, place } }
+
 /// An AOTInductor package.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Package {
     pub parts: Vec<Part>,
     /// The operators that the compiled code calls through libtorch's dispatcher.
     pub operators: Vec<Operator>,
 }
 
+stored! { struct Package { parts, operators } }
+
 /// One model of an AOTInductor package.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Part {
     /// The name by which a program asks libtorch to load this model.
     pub name: String,
@@ -114,8 +132,10 @@ pub struct Part {
     pub has_all_kernels: bool,
 }
 
+stored! { struct Part { name, library, device, instructions, kernels, has_all_kernels } }
+
 /// A format that libtorch cannot load as a model. It calls such a file "corrupted" although the file is intact.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OtherFormat {
     LfsPointer,
     Pickle,
@@ -127,6 +147,8 @@ pub enum OtherFormat {
     Legacy,
     Zip,
 }
+
+stored! { enum OtherFormat { LfsPointer, Pickle, Safetensors, WebPage, NotZip, Export, StateDict, Legacy, Zip } }
 
 impl Model {
     pub fn operators(&self) -> &[Operator] {

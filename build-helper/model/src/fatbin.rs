@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 use std::ops::Range;
 
 use scroll::{LE, Pread};
-use serde::{Deserialize, Serialize};
 use torch_link_guard_loader::binary::{Error, MappedFile, Result, Section};
+use torch_link_guard_loader::stored;
 
 use crate::Capability;
 
@@ -21,7 +21,7 @@ const FLAG_EXACT: u64 = 0x10_0000;
 const FLAG_FAMILY: u64 = 0x20_0000;
 
 /// The GPUs that a kernel runs on, relative to its own architecture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
     /// The kernel runs on its architecture, and on later ones as far as machine code or PTX allows.
     General,
@@ -31,13 +31,17 @@ pub enum Reach {
     Exact,
 }
 
+stored! { enum Reach { General, Family, Exact } }
+
 /// An architecture for which there is machine code or PTX.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Kernel {
     pub is_ptx: bool,
     pub capability: Capability,
     pub reach: Reach,
 }
+
+stored! { struct Kernel { is_ptx, capability, reach } }
 
 impl Kernel {
     /// Sorts the kernels and removes duplicates. Returns `None` if there are none.

@@ -7,6 +7,7 @@ use torch_link_guard_core::hook::{
     HOOK_FOLDER, PLAN_FILE, PROOF_FILE, Plan, Relay, Route, STAND_BY, TRIPWIRE_FOLDER, clang,
 };
 use torch_link_guard_loader::paths;
+use torch_link_guard_loader::stored;
 
 use super::linker::Linker;
 use super::linker_family::Family;
@@ -115,7 +116,7 @@ impl Hook {
 
     pub fn write_plan(&self, build: &Build, plan: Plan) -> Result<(), CannotWrite> {
         let (path, relay) = (self.folder.join(PLAN_FILE), self.relay.clone());
-        match (Plan { relay, ..plan }).to_json() {
+        match stored::encode(&Plan { relay, ..plan }) {
             Ok(json) => build.write_watched(&path, json.as_bytes()),
             Err(cause) => Err(CannotWrite { path, cause }),
         }

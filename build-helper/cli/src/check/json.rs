@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde::Serialize;
+use serde_json::Value;
 use torch_link_guard_core::catalog::ProcessExt;
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
@@ -11,6 +12,7 @@ use torch_link_guard_loader::process::{self, Cause, FoundBy, Object, Process, Ti
 
 use crate::failure::Failure;
 use crate::inspection::Inspection;
+use crate::json;
 
 /// The most searched folders that are listed for one missing library.
 const MAX_SEARCHED_FOLDERS: usize = 256;
@@ -31,8 +33,8 @@ pub struct File {
     #[serde(flatten)]
     read_result: ReadResult,
     libraries: Vec<Library>,
-    diagnostics: Vec<Diagnostic>,
-    trial: TrialReport,
+    diagnostics: Vec<Value>,
+    trial: Value,
 }
 
 #[derive(Serialize)]
@@ -47,7 +49,7 @@ struct Library {
     name: String,
     path: Option<String>,
     file: Option<String>,
-    found_by: Option<FoundBy>,
+    found_by: Option<&'static str>,
     on_demand: bool,
     needed_by: Option<String>,
     /// The folders that the loader searched. This is present only for a library that was not loaded.
@@ -57,7 +59,7 @@ struct Library {
 
 #[derive(Serialize)]
 struct SearchedFolder {
-    rule: FoundBy,
+    rule: &'static str,
     folder: String,
 }
 
@@ -79,8 +81,8 @@ impl File {
                 backend: process.backend().map(|backend| backend.names().word),
             },
             libraries: loaded.chain(failed).collect(),
-            diagnostics: inspection.diagnostics,
-            trial: inspection.trial,
+            diagnostics: json::diagnostics(&inspection.diagnostics),
+            trial: json::trial(&inspection.trial),
         }
     }
 
@@ -91,8 +93,8 @@ impl File {
             ok: !has_errors(&diagnostics),
             read_result: ReadResult::Read { backend: None },
             libraries: Vec::new(),
-            diagnostics,
-            trial: TrialReport::skipped(Trial::Off, "the bundle is damaged"),
+            diagnostics: json::diagnostics(&diagnostics),
+            trial: json::trial(&TrialReport::skipped(Trial::Off, "the bundle is damaged")),
         }
     }
 
@@ -105,7 +107,7 @@ impl File {
             },
             libraries: Vec::new(),
             diagnostics: Vec::new(),
-            trial: TrialReport::skipped(Trial::Off, "the file cannot be read"),
+            trial: json::trial(&TrialReport::skipped(Trial::Off, "the file cannot be read")),
         }
     }
 }
@@ -116,7 +118,7 @@ impl Library {
             name: library.name.display().to_string(),
             path: Some(library.path.display().to_string()),
             file: Some(library.file.display().to_string()),
-            found_by: Some(library.found_by),
+            found_by: Some(rule_name(library.found_by)),
             on_demand: library.timing != Timing::Start,
             needed_by: library
                 .parent
@@ -132,7 +134,7 @@ impl Library {
         };
         let searched = steps.iter().flat_map(|step| {
             step.folders.iter().map(|folder| SearchedFolder {
-                rule: step.found_by,
+                rule: rule_name(step.found_by),
                 folder: folder.display().to_string(),
             })
         });
@@ -145,5 +147,20 @@ impl Library {
             needed_by: Some(process.objects[failure.requester].file_name()),
             searched: Some(searched.take(MAX_SEARCHED_FOLDERS).collect()),
         }
+    }
+}
+
+fn rule_name(rule: FoundBy) -> &'static str {
+    match rule {
+        FoundBy::Path => "path",
+        FoundBy::Interpreter => "interpreter",
+        FoundBy::Preload => "preload",
+        FoundBy::Rpath => "rpath",
+        FoundBy::LibraryPath => "library-path",
+        FoundBy::Runpath => "runpath",
+        FoundBy::Cache => "cache",
+        FoundBy::SystemFolder => "system-folder",
+        FoundBy::ProgramFolder => "program-folder",
+        FoundBy::WorkingFolder => "working-folder",
     }
 }

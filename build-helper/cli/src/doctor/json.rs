@@ -3,20 +3,21 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use serde_json::Value;
 use torch_link_guard_core::checks::install::facts::Install;
-use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::facts::Facts;
 use torch_link_guard_core::facts::models::ModelFacts;
 use torch_link_guard_core::install::nvidia::Loaded;
 use torch_link_guard_core::install::{Kernels, Libtorch};
 use torch_link_guard_core::pipeline::Report;
-use torch_link_guard_core::report::diagnostic::Diagnostic;
 use torch_link_guard_loader::version::Version;
+
+use crate::json;
 
 #[derive(Serialize)]
 pub(super) struct Document<'a> {
     schema: u32,
-    diagnostics: &'a [Diagnostic],
+    diagnostics: Vec<Value>,
     libtorch: Option<ChosenInstall<'a>>,
     other_installs: Vec<InstallSummary<'a>>,
     cuda: Option<Library<'a>>,
@@ -25,7 +26,7 @@ pub(super) struct Document<'a> {
     gpus: Vec<Gpu<'a>>,
     torch_sys: Option<&'a str>,
     models: Vec<Model<'a>>,
-    trial: &'a TrialReport,
+    trial: Value,
 }
 
 #[derive(Serialize)]
@@ -94,7 +95,7 @@ pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Docume
         });
     Document {
         schema: 1,
-        diagnostics: &report.diagnostics,
+        diagnostics: json::diagnostics(&report.diagnostics),
         libtorch: facts.install().map(|install| chosen(facts, install)),
         other_installs: others.iter().map(install_summary).collect(),
         cuda: facts.cuda().map(library),
@@ -109,7 +110,7 @@ pub(super) fn document<'a>(report: &'a Report, others: &'a [Libtorch]) -> Docume
             .as_ref()
             .map(|torch_sys| torch_sys.version.as_str()),
         models: facts.models.iter().map(model).collect(),
-        trial: &report.trial,
+        trial: json::trial(&report.trial),
     }
 }
 

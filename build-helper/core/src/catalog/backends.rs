@@ -1,13 +1,15 @@
 //! The libraries that make up libtorch.
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
     Cuda,
     Rocm,
     Xpu,
 }
+
+stored! { enum Backend { Cuda, Rocm, Xpu } }
 
 pub struct BackendNames {
     /// The backend's name in settings and JSON.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::process::{BindError, Unbound};
+use torch_link_guard_loader::stored;
 use torch_link_guard_loader::{files, paths};
 use torch_link_guard_model::Model;
 
@@ -37,7 +37,7 @@ pub const STAND_BY: &str = "ld-for-clang";
 pub const TRIPWIRE_FOLDER: &str = "tripwire";
 
 /// How the hook gets between rustc and the linker.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Route {
     /// The hook is the `collect2` that gcc finds through `-B`. The user's `-fuse-ld` and `-wrapper` still apply.
     #[default]
@@ -48,8 +48,10 @@ pub enum Route {
     Path,
 }
 
+stored! { enum Route { Collect2, LdPath, Path } }
+
 /// How the hook runs the real linker.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Relay {
     pub route: Route,
     pub linker: PathBuf,
@@ -60,8 +62,10 @@ pub struct Relay {
     pub selectors: Vec<String>,
 }
 
+stored! { struct Relay { route, linker, variables, driver, selectors } }
+
 /// Everything that the hook needs to make a request, except the path of the linked file.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     pub relay: Relay,
     pub settings: Settings,
@@ -79,6 +83,12 @@ pub struct Plan {
     pub may_separate: bool,
 }
 
+stored! {
+    struct Plan {
+        relay, settings, surroundings, linked, models, reported, without_libtorch, without_model, may_separate
+    }
+}
+
 /// What the hook learns about a linked file.
 pub struct Verdict {
     /// The errors and the new warnings.
@@ -88,15 +98,6 @@ pub struct Verdict {
 }
 
 impl Plan {
-    /// Serialises the plan. Fails if a path is not Unicode.
-    pub fn to_json(&self) -> std::io::Result<String> {
-        Ok(serde_json::to_string(self)?)
-    }
-
-    pub fn from_json(text: &str) -> Option<Self> {
-        serde_json::from_str(text).ok()
-    }
-
     /// Returns true if a linked file needs libtorch, as a library or through undefined symbols.
     pub fn needs_libtorch(&self, output: &Path, environment: &Environment) -> bool {
         let request = Request::new(
@@ -236,8 +237,8 @@ mod tests {
                 .any(|text| setting.add(&mut plan.settings, text.as_ref()).is_ok());
             assert!(is_taken && plan.settings != before, "{}", setting.variable);
         }
-        let text = plan.to_json().unwrap();
-        assert_eq!(Plan::from_json(&text), Some(plan));
-        assert_eq!(Plan::from_json(&text[..text.len() - 1]), None);
+        let text = stored::encode(&plan).unwrap();
+        assert_eq!(stored::decode(&text), Some(plan));
+        assert_eq!(stored::decode::<Plan>(&text[..text.len() - 1]), None);
     }
 }

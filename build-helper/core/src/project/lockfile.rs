@@ -3,23 +3,15 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use toml::{Table, Value};
 use torch_link_guard_loader::files;
 
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 pub struct Lockfile {
-    #[serde(skip)]
     pub path: PathBuf,
-    #[serde(default, rename = "package")]
     pub packages: Vec<Locked>,
-    #[serde(default)]
-    patch: Patches,
-}
-
-#[derive(Default, Deserialize)]
-struct Patches {
     /// The patches that Cargo saw but did not use.
-    unused: Vec<Locked>,
+    unused_patches: Vec<Locked>,
 }
 
 /// Where a package comes from, if not from a registry.
@@ -30,8 +22,6 @@ pub enum NonRegistrySource {
 }
 
 /// One package in a lock file.
-#[derive(Default, Deserialize)]
-#[serde(default)]
 pub struct Locked {
     pub name: String,
     pub version: String,
@@ -39,15 +29,31 @@ pub struct Locked {
     pub source: String,
     /// The dependencies as they are written: `NAME`, `NAME VERSION` or `NAME VERSION (SOURCE)`, whichever is enough to
     /// be unique.
-    #[serde(rename = "dependencies")]
     entries: Vec<String>,
     /// The dependencies as indices into [`Lockfile::packages`]. The file does not distinguish build dependencies from
     /// others.
-    #[serde(skip)]
     pub dependencies: Vec<usize>,
 }
 
 impl Locked {
+    /// Reads an array of packages. Its dependencies are not resolved yet.
+    fn list(array: Option<&Value>) -> Vec<Self> {
+        let text =
+            |value: Option<&Value>| value.and_then(Value::as_str).unwrap_or_default().to_owned();
+        let read = |package: &Value| Self {
+            name: text(package.get("name")),
+            version: text(package.get("version")),
+            source: text(package.get("source")),
+            entries: Vec::from_iter(
+                items(package.get("dependencies"))
+                    .iter()
+                    .map(|entry| text(Some(entry))),
+            ),
+            dependencies: Vec::new(),
+        };
+        items(array).iter().map(read).collect()
+    }
+
     /// Returns the commit, if the package comes from a Git repository.
     pub fn commit(&self) -> Option<&str> {
         Some(self.source.strip_prefix("git+")?.rsplit_once('#')?.1)
@@ -60,6 +66,10 @@ impl Locked {
                 without_commit(source.trim_matches(['(', ')'])) == without_commit(&self.source)
             })
     }
+}
+
+fn items(array: Option<&Value>) -> &[Value] {
+    array.and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
 impl Lockfile {
@@ -78,7 +88,7 @@ impl Lockfile {
 
     /// Whether Cargo has seen the package at a source of this kind, as a dependency or as a patch.
     pub fn has_seen(&self, package: &str, source: NonRegistrySource) -> bool {
-        let all = self.packages.iter().chain(&self.patch.unused);
+        let all = self.packages.iter().chain(&self.unused_patches);
         all.filter(|locked| locked.name == package)
             .any(|locked| match source {
                 NonRegistrySource::Path => locked.source.is_empty(),
@@ -87,7 +97,12 @@ impl Lockfile {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut lockfile: Self = toml::from_str(text).ok()?;
+        let table: Table = text.parse().ok()?;
+        let mut lockfile = Self {
+            path: PathBuf::new(),
+            packages: Locked::list(table.get("package")),
+            unused_patches: Locked::list(table.get("patch").and_then(|patch| patch.get("unused"))),
+        };
         let packages = &mut lockfile.packages;
         let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
         for (index, package) in packages.iter().enumerate() {

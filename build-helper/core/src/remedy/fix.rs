@@ -17,18 +17,26 @@ pub struct Fix {
 
 impl Fix {
     pub fn run(purpose: impl Display, commands: impl IntoIterator<Item = impl Into<Line>>) -> Self {
-        let (commands, changes): (Vec<String>, Vec<_>) = commands
-            .into_iter()
-            .map(Into::into)
-            .map(|line| (line.text, line.change))
-            .unzip();
-        let lines: String = commands.iter().map(|line| format!("\n  {line}")).collect();
-        let colon = if commands.is_empty() { "" } else { ":" };
-        Self {
-            text: format!("{purpose}{colon}{lines}"),
-            commands,
-            variable_changes: changes.into_iter().flatten().collect(),
+        let mut fix = Self {
+            text: purpose.to_string(),
+            commands: Vec::new(),
+            variable_changes: Vec::new(),
+        };
+        for line in commands {
+            fix.add_command(line.into());
         }
+        fix
+    }
+
+    fn add_command(&mut self, line: Line) {
+        let colon = if self.commands.is_empty() { ":" } else { "" };
+        self.text += &format!(
+            "{colon}
+  {}",
+            line.text
+        );
+        self.commands.push(line.text);
+        self.variable_changes.extend(line.change);
     }
 
     pub fn set(name: &str, value: impl AsRef<OsStr>) -> Self {

@@ -84,16 +84,18 @@ impl Script {
 
     /// Writes a line that runs a program with its arguments.
     pub fn line<W: AsRef<OsStr>>(self, words: impl IntoIterator<Item = W>) -> String {
-        let mut words = words.into_iter().peekable();
-        let program_is_quoted = words
-            .peek()
-            .is_some_and(|program| self.needs_quotes(program.as_ref()));
-        let line = Vec::from_iter(words.map(|word| self.quote(word))).join(" ");
-        match self {
-            // Without the call operator, PowerShell takes a quoted program for a string.
-            Self::PowerShell if program_is_quoted => format!("& {line}"),
-            _ => line,
+        let mut line = String::new();
+        for word in words {
+            let word = word.as_ref();
+            if !line.is_empty() {
+                line.push(' ');
+            } else if self == Self::PowerShell && self.needs_quotes(word) {
+                // Without the call operator, PowerShell takes a quoted program for a string.
+                line.push_str("& ");
+            }
+            line.push_str(&self.quote(word));
         }
+        line
     }
 
     pub fn set(self, name: &str, value: impl AsRef<OsStr>) -> Line {

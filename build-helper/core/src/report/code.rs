@@ -3,13 +3,13 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 
 macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $word:literal,)*) => {
         /// The kind of a problem. Its word, such as `library-not-found`, is stable.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-        pub enum Code { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Code { $($(#[$doc])* $variant,)* }
 
         impl Code {
             /// Every code.
@@ -173,6 +173,15 @@ impl Display for Code {
         f.write_str(self.as_str())
     }
 }
+
+stored!(
+    Code,
+    |code, serializer| code.as_str().serialize(serializer),
+    |deserializer| {
+        let word = String::deserialize(deserializer)?;
+        word.parse().map_err(serde_core::de::Error::custom)
+    }
+);
 
 impl FromStr for Code {
     type Err = String;

@@ -2,15 +2,12 @@
 
 use std::fmt::{self, Display, Write};
 
-use serde::Serialize;
-
 use super::code::Code;
 use super::text::printable;
 use crate::remedy::script::VariableChange;
 
 /// Severities sort with the most severe first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Error,
     Warning,
@@ -27,18 +24,17 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Evidence {
     pub label: &'static str,
     pub text: String,
 }
 
-/// A diagnostic is made only from a [`Problem`](super::problem::Problem). Its fields are those of the JSON.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// A diagnostic is made only from a [`Problem`](super::problem::Problem).
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnostic {
     pub code: Code,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Code>,
     pub severity: Severity,
     pub message: String,
@@ -46,8 +42,7 @@ pub struct Diagnostic {
     pub fix: String,
     /// Lines for this machine's shell that carry out the fix. Empty if it needs a decision.
     pub commands: Vec<String>,
-    /// What the commands do to environment variables. The JSON leaves this out.
-    #[serde(skip)]
+    /// What the commands do to environment variables.
     pub variable_changes: Vec<VariableChange>,
 }
 

@@ -22,13 +22,14 @@ pub fn quoted(value: &impl Debug) -> String {
 
 /// Joins items with commas, and counts those past `limit`.
 pub fn listed<T: Display>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
-    let mut items = items.into_iter();
-    let shown: Vec<String> = items
-        .by_ref()
-        .take(limit)
-        .map(|item| item.to_string())
-        .collect();
-    match items.count() {
+    let (mut shown, mut rest) = (Vec::new(), 0_usize);
+    for item in items {
+        match shown.len() < limit {
+            true => shown.push(item.to_string()),
+            false => rest += 1,
+        }
+    }
+    match rest {
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
     }

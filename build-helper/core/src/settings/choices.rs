@@ -2,13 +2,13 @@
 
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 
 use crate::catalog::Backend;
 use crate::report::text::with_nearest;
 
 /// Which GPU backend must end up in the binary.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum BackendChoice {
     /// CUDA, ROCm or XPU. A CPU-only libtorch is an error, except on macOS.
     #[default]
@@ -25,8 +25,10 @@ pub enum BackendChoice {
     Cpu,
 }
 
+stored! { enum BackendChoice { Gpu, Cuda, Rocm, Xpu, Auto, Cpu } }
+
 /// Where the binary looks for libtorch.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Rpath {
     /// The binary looks in libtorch's present folder. On Windows, the DLLs are staged beside the executables.
     #[default]
@@ -37,8 +39,10 @@ pub enum Rpath {
     None,
 }
 
+stored! { enum Rpath { Absolute, Origin(folder), None } }
+
 /// What a failed check does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Verify {
     /// Fails the build.
     #[default]
@@ -51,9 +55,10 @@ pub enum Verify {
     Strict,
 }
 
+stored! { enum Verify { Deny, Warn, Off, Strict } }
+
 /// What the guard runs in a child process once the files have passed their checks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Trial {
     /// Nothing runs.
     Off,
@@ -63,6 +68,8 @@ pub enum Trial {
     /// The steps of `Libraries` run inside the linked file, after its constructors and in place of its `main`.
     Program,
 }
+
+stored! { enum Trial { Off, Libraries, Program } }
 
 /// Strips the spaces and quotes that an env file or `cmd.exe` leaves around a value.
 pub(crate) fn unquoted(text: &str) -> &str {
@@ -168,6 +175,16 @@ impl FromStr for Verify {
     }
 }
 
+impl Trial {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Libraries => "libraries",
+            Self::Program => "program",
+        }
+    }
+}
+
 impl FromStr for Trial {
     type Err = String;
 
@@ -175,11 +192,8 @@ impl FromStr for Trial {
         if let Ok(is_on) = switch(word) {
             return Ok(if is_on { Self::Libraries } else { Self::Off });
         }
-        let levels = [
-            ("off", Self::Off),
-            ("libraries", Self::Libraries),
-            ("program", Self::Program),
-        ];
+        let levels =
+            [Self::Off, Self::Libraries, Self::Program].map(|level| (level.as_str(), level));
         choose(word, &levels)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
 
@@ -19,7 +19,7 @@ use crate::report::code::Code;
 /// Each entry is `NAME field: Type = flag;`. `NAME` names the constant and the variable `TORCH_LINK_GUARD_NAME`.
 macro_rules! settings {
     ($($name:ident $field:ident: $type:ty = $flag:expr;)*) => {
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq)]
         pub struct Settings {
             $(pub $field: $type,)*
             /// The origin of each setting that has been given a value, keyed by the name of its variable.
@@ -30,6 +30,8 @@ macro_rules! settings {
             /// The setting that kept the GPU backend out of a linked program, if that is known.
             pub backend_left_out_by: Option<Origin>,
         }
+
+        stored! { struct Settings { $($field,)* origins, recorded_libtorch, backend_left_out_by } }
 
         $(pub const $name: Setting = Setting {
             variable: concat!("TORCH_LINK_GUARD_", stringify!($name)),

@@ -3,18 +3,20 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 use torch_link_guard_loader::version::Version;
 
 use crate::catalog;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NamedTorch {
     /// The release. One with only two numbers, such as 2.13, means the patch release that tch requires.
     pub release: Version,
     /// The build variant, such as `cu126` or `cpu`.
     pub variant: Option<String>,
 }
+
+stored! { struct NamedTorch { release, variant } }
 
 impl NamedTorch {
     /// Whether a libtorch of this release, built against this CUDA, is the one that is named.

@@ -3,11 +3,11 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 
 /// The source of a setting's value. A later variant overrides an earlier one, and each path names the file that
 /// contains the value.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     #[default]
     Default,
@@ -20,16 +20,9 @@ pub enum Origin {
     Flag,
 }
 
+stored! { enum Origin { Default, WorkspaceTable(file), PackageTable(file), Builder, Local(file), Variable, Flag } }
+
 impl Origin {
-    /// Serialises the origin. If its path is not Unicode, the result is empty, and `from_json` returns `None` for it.
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
-    }
-
-    pub fn from_json(text: &str) -> Option<Self> {
-        serde_json::from_str(text).ok()
-    }
-
     /// Whether the value is the same for everyone who builds the project.
     pub(crate) fn is_committed(&self) -> bool {
         *self <= Self::Builder

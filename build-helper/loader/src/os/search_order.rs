@@ -3,8 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::root::Root;
 use crate::binary::{Binary, Budget, Kind, Linkage, MappedFile};
 use crate::platform::{Cpu, Platform};
@@ -12,7 +10,7 @@ use crate::process::{BlindSpot, Object, Step};
 use crate::rejection::Rejection;
 
 /// What a program inherits from the shell that starts it. The default is an empty environment.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Shell {
     pub library_path: Vec<OsString>,
     pub preload: Vec<OsString>,

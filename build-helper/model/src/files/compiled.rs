@@ -1,11 +1,11 @@
 //! Reads an AOTInductor package: a shared library for each model, with metadata and GPU code.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use goblin::elf::Elf;
 use goblin::elf::header::EI_ABIVERSION;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde_core::Deserialize;
+use serde_json::value::RawValue;
 use torch_link_guard_loader::binary::MappedFile;
 
 use crate::content::{ModelError, Operator, Package, Part};
@@ -18,33 +18,14 @@ const FOLDER: &str = "aotinductor/";
 const MOST_MODELS: usize = 64;
 const LONGEST_JSON: u64 = 16 << 20;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// A JSON object whose members are parsed only when they are needed, so that the rest takes no memory.
+type Object<'a> = HashMap<String, &'a RawValue>;
+
+#[derive(Default)]
 struct Metadata {
-    #[serde(rename = "AOTI_DEVICE_KEY")]
     device: Option<String>,
-    #[serde(rename = "AOTI_CPU_ISA")]
     instructions: String,
-    #[serde(rename = "AOTI_COMPUTE_CAPABILITY")]
     capability: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Calls {
-    nodes: Vec<Call>,
-}
-
-#[derive(Deserialize)]
-struct Call {
-    node: Node,
-}
-
-#[derive(Deserialize)]
-struct Node {
-    target: String,
-    #[serde(default)]
-    metadata: BTreeMap<String, String>,
 }
 
 /// Reads an AOTInductor package. Returns `None` for an archive without compiled code.
@@ -69,12 +50,8 @@ pub fn compiled(archive: &Archive, file: &MappedFile) -> Result<Option<Package>,
         // The operators that a library calls are listed in a JSON file with the library's name.
         let name = library(entries).and_then(|library| library.name.rsplit_once('.'));
         if let Some(entry) = name.and_then(|(name, _)| archive.entry(&format!("{name}.json"))) {
-            for Call { node } in json::<Calls>(archive, entry)?.nodes {
-                let operator = Operator::named(&node.target).map(|operator| Operator {
-                    is_from_python: node.metadata.contains_key("torch_library_custom_op"),
-                    ..operator
-                });
-                operators.extend(operator.map(|operator| (operator.to_string(), operator)));
+            for operator in read_json(archive, entry, called_operators)? {
+                operators.insert(operator.to_string(), operator);
             }
         }
     }
@@ -93,15 +70,50 @@ fn library<'a>(entries: &[&'a Entry]) -> Option<&'a Entry> {
         .find_map(|end| with_suffix(entries, end).next())
 }
 
-fn json<T: DeserializeOwned>(archive: &Archive, entry: &Entry) -> Result<T, ModelError> {
+fn read_json<T>(
+    archive: &Archive,
+    entry: &Entry,
+    read: fn(&Object) -> serde_json::Result<T>,
+) -> Result<T, ModelError> {
     if entry.size > LONGEST_JSON {
         return Err(ModelError::PastLimit(format!(
             "{} MiB of JSON",
             LONGEST_JSON >> 20
         )));
     }
-    serde_json::from_slice(&archive.contents(entry)?)
+    serde_json::from_str(&String::from_utf8_lossy(&archive.contents(entry)?))
+        .and_then(|object| read(&object))
         .map_err(|error| entry.flaw(&error.to_string()))
+}
+
+/// Parses one member of an object. A missing member counts as `null`.
+fn member<'a, T: Deserialize<'a>>(object: &Object<'a>, key: &str) -> serde_json::Result<T> {
+    serde_json::from_str(object.get(key).map_or("null", |value| value.get()))
+}
+
+fn metadata(object: &Object) -> serde_json::Result<Metadata> {
+    let text = |key: &str| member::<Option<String>>(object, key);
+    Ok(Metadata {
+        device: text("AOTI_DEVICE_KEY")?,
+        instructions: text("AOTI_CPU_ISA")?.unwrap_or_default(),
+        capability: text("AOTI_COMPUTE_CAPABILITY")?.unwrap_or_default(),
+    })
+}
+
+fn called_operators(object: &Object) -> serde_json::Result<Vec<Operator>> {
+    let mut operators = Vec::new();
+    for call in member::<Option<Vec<&RawValue>>>(object, "nodes")?.unwrap_or_default() {
+        let node: Object = member(&serde_json::from_str(call.get())?, "node")?;
+        let metadata: Option<Object> = member(&node, "metadata")?;
+        if let Some(operator) = Operator::named(&member::<String>(&node, "target")?) {
+            operators.push(Operator {
+                is_from_python: metadata
+                    .is_some_and(|keys| keys.contains_key("torch_library_custom_op")),
+                ..operator
+            });
+        }
+    }
+    Ok(operators)
 }
 
 fn part(
@@ -111,7 +123,7 @@ fn part(
     entries: &[&Entry],
 ) -> Result<Part, ModelError> {
     let metadata: Metadata = match with_suffix(entries, "_metadata.json").next() {
-        Some(entry) => json(archive, entry)?,
+        Some(entry) => read_json(archive, entry, metadata)?,
         None => Metadata::default(),
     };
     let library = library(entries);

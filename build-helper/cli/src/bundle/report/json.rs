@@ -49,11 +49,11 @@ pub fn document(
         "ok": !has_errors(diagnostics),
         "written": is_written,
         "out": out.to_string_lossy(),
-        "diagnostics": diagnostics,
+        "diagnostics": crate::json::diagnostics(diagnostics),
         "contents": Vec::from_iter(members),
         "removed": Vec::from_iter(removed.map(|path| key(path))),
         "yours": Vec::from_iter(planned.iter().flat_map(|(plan, _, update)| users_files(plan, update))),
-        "trials": trials,
+        "trials": Vec::from_iter(trials.iter().map(crate::json::trial)),
         "needs": planned.map(|(_, requirements, _)| needs(requirements)),
     })
 }

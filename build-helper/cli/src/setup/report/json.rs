@@ -18,7 +18,7 @@ pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
     let files = report.edits.files.iter();
     json!({
         "schema": 1,
-        "diagnostics": diagnostics,
+        "diagnostics": crate::json::diagnostics(diagnostics),
         "choice": choice.map(|choice| json!({
             "tch": series(&choice.torch_sys.version),
             "libtorch": choice.release.as_str(),
@@ -42,7 +42,7 @@ pub fn document(report: &Report, diagnostics: &[Diagnostic]) -> Value {
             "path": file.path.to_string_lossy(),
             "changes": file.changes,
         }))),
-        "trial": report.trial,
+        "trial": report.trial.as_ref().map(crate::json::trial),
         "changed": report.stage == Stage::Done,
     })
 }

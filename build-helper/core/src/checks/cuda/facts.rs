@@ -1,6 +1,6 @@
 //! Reads the releases of the NVIDIA libraries in a process, and looks for other releases of the missing ones.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
@@ -26,7 +26,7 @@ pub struct Nvidia {
     pub stub_driver: Option<usize>,
     pub driver_library: Option<(usize, Version)>,
     /// For each missing library, by its stem, a file of another major version.
-    pub other_releases: BTreeMap<String, PathBuf>,
+    pub other_releases: HashMap<String, PathBuf>,
 }
 
 const MOST_FOLDERS: usize = 256;

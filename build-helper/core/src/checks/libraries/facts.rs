@@ -1,6 +1,6 @@
 //! Gathers hints for repairing a process: other copies of its libraries, and the packages that own them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -23,13 +23,13 @@ use crate::install::{Libtorch, Owner, nvidia};
 #[derive(Debug, Default)]
 pub struct RepairHints {
     /// A copy of each missing library, by the library's name.
-    pub missing: BTreeMap<OsString, FoundCopy>,
+    pub missing: HashMap<OsString, FoundCopy>,
     /// For each library that lacks a symbol or a version, by its index, a copy that has them.
-    pub outdated: BTreeMap<usize, FoundCopy>,
+    pub outdated: HashMap<usize, FoundCopy>,
     /// The conda package that should have put a file of this name beside libtorch.
-    pub conda_packages: BTreeMap<OsString, Owner>,
+    pub conda_packages: HashMap<OsString, Owner>,
     /// The release and package of a library that lacks something, as far as they are known.
-    pub origins: BTreeMap<usize, String>,
+    pub origins: HashMap<usize, String>,
     pub libtorch_has_new_abi: Option<bool>,
     /// The first absolute folder on the program's search path, if it is gone.
     pub vanished_folder: Option<PathBuf>,
@@ -65,7 +65,7 @@ pub fn read(loader: &Loader, facts: &Facts, environment: &Environment) -> Repair
     hints.vanished_folder = vanished_folder(process, facts);
     hints.missing = found_copies(loader, &failures, facts, environment);
 
-    let mut blamed = BTreeSet::new();
+    let mut blamed = HashSet::new();
     for unbound in process.unbound.iter().take(MOST_LIBRARIES) {
         let library = match unbound.error {
             BindError::Versions { provider, .. } => Some(provider),
@@ -115,9 +115,9 @@ fn found_copies(
     failures: &[&Failure],
     facts: &Facts,
     environment: &Environment,
-) -> BTreeMap<OsString, FoundCopy> {
+) -> HashMap<OsString, FoundCopy> {
     if failures.is_empty() {
-        return BTreeMap::new();
+        return HashMap::new();
     }
     let platform = loader.process().platform;
     let further = further_folders(loader.process(), facts, environment);
@@ -144,13 +144,13 @@ fn found_copies(
 fn conda_packages<'a>(
     process: &Process,
     names: impl Iterator<Item = &'a OsString>,
-) -> BTreeMap<OsString, Owner> {
+) -> HashMap<OsString, Owner> {
     let Some(folder) = process
         .main_part()
         .map(Object::folder)
         .filter(|folder| folder.with_file_name("conda-meta").is_dir())
     else {
-        return BTreeMap::new();
+        return HashMap::new();
     };
     let owner = |name: &OsString| Owner::of(&folder.join(paths::name_of(name.as_ref())));
     names

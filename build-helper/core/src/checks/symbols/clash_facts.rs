@@ -2,7 +2,7 @@
 //!
 //! ELF binds a name to its first definition in the process, even for a file that has its own.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use torch_link_guard_loader::binary::{Definition, Import, Symbols};
 use torch_link_guard_loader::os::Lookup;
@@ -143,7 +143,7 @@ fn clashes(
     let names: BTreeSet<Vec<u8>> = contested.keys().cloned().collect();
     let mut found = BTreeMap::<(usize, usize), Clash>::new();
     // Each entry is an object and a symbol whose calls reach it as intended. Another load order could take those.
-    let mut served = BTreeSet::<(usize, Vec<u8>)>::new();
+    let mut served = HashSet::<(usize, Vec<u8>)>::new();
     for caller in members.iter().filter(|_| !names.is_empty()) {
         for reference in caller.symbols.references(&names)? {
             let Some((winner, loser)) = binding(

@@ -3,8 +3,8 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use torch_link_guard_loader::files::Identity;
+use torch_link_guard_loader::stored;
 use torch_link_guard_loader::{files, paths};
 
 use super::plan::Plan;
@@ -13,13 +13,14 @@ use crate::settings::choices::Trial;
 
 const MOST_REMEMBERED: usize = 32;
 
-#[derive(Serialize, Deserialize)]
 struct Record {
     key: u64,
     /// The libraries that the child opened by itself, each with its stamp.
     opened: Vec<(PathBuf, Option<String>)>,
     report: TrialReport,
 }
+
+stored! { struct Record { key, opened, report } }
 
 /// Hashes everything that a trial depends on. A library counts by its name and not by its folder, because a bundle is
 /// tried before its files are moved into place.
@@ -50,8 +51,8 @@ pub(super) fn key(plan: &Plan, earlier_plug_ins: &[PathBuf]) -> u64 {
 }
 
 fn read(file: &Path) -> Vec<Record> {
-    files::read_small(file)
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+    files::read_text(file)
+        .and_then(|text| stored::decode(&text))
         .unwrap_or_default()
 }
 
@@ -81,5 +82,5 @@ pub(super) fn remember(file: &Path, key: u64, opened: &[PathBuf], report: &Trial
         },
     );
     records.truncate(MOST_REMEMBERED);
-    let _ = serde_json::to_vec(&records).map(|bytes| std::fs::write(file, bytes));
+    let _ = stored::encode(&records).map(|text| std::fs::write(file, text));
 }

@@ -1,9 +1,9 @@
-//! The report of what ran in a trial. Its field names are the keys in the JSON output.
+//! The report of what ran in a trial.
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use torch_link_guard_loader::stored;
 
 use super::computations::Computation;
 use crate::settings::choices::Trial;
@@ -23,7 +23,7 @@ pub enum Step {
     ModelOnGpu(PathBuf),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TrialReport {
     pub level: Trial,
     /// The GPU's name if steps ran on one, and otherwise `cpu`. It is `None` if nothing ran.
@@ -34,24 +34,28 @@ pub struct TrialReport {
     /// Why nothing ran.
     pub skipped: Option<String>,
     /// Whether the steps ran on an earlier occasion, with the same libraries and models.
-    #[serde(default)]
     pub remembered: bool,
     /// Whether every step on the CPU passed in this run, and the driver was then started.
-    #[serde(skip)]
     pub has_reached_gpu: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+stored! { struct TrialReport { level, device, steps, not_run, skipped; remembered, has_reached_gpu } }
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct StepResult {
     pub name: String,
     pub ok: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+stored! { struct StepResult { name, ok } }
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct NotRun {
     pub name: String,
     pub reason: String,
 }
+
+stored! { struct NotRun { name, reason } }
 
 impl Step {
     pub(crate) fn is_on_gpu(&self) -> bool {

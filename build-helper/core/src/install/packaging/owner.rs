@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use serde::Deserialize;
 use torch_link_guard_loader::{files, paths};
 
 /// The most levels that a library may be below its `site-packages` folder or conda prefix.
 const DEEPEST: usize = 5;
 
 /// The wheel or conda package that installed a library.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Owner {
     pub name: String,
     pub version: String,
@@ -56,6 +55,12 @@ impl Owner {
         let mut records = files::expand(prefix, "conda-meta/*.json")
             .into_iter()
             .filter_map(|record| files::read_text(&record));
-        serde_json::from_str(&records.find(|text| text.contains(&entry))?).ok()
+        let record: serde_json::Value = records.find(|text| text.contains(&entry))?.parse().ok()?;
+        let text = |key: &str| record[key].as_str().map(str::to_owned);
+        Some(Self {
+            name: text("name")?,
+            version: text("version")?,
+            url: text("url"),
+        })
     }
 }

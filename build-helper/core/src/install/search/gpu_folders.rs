@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::platform::Platform;
+use torch_link_guard_loader::stored;
 use torch_link_guard_loader::{files, paths};
 
 use super::pkg_config;
@@ -13,12 +13,14 @@ use crate::catalog::OsExt;
 use crate::install::libtorch::Libtorch;
 use crate::settings::Settings;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Candidate {
     pub folder: PathBuf,
     /// The variable or convention that suggested the folder.
     pub source: String,
 }
+
+stored! { struct Candidate { folder, source } }
 
 impl Candidate {
     /// Whether the user named this folder for GPU libraries, in which case it takes priority over the system's copy.

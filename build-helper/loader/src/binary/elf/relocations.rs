@@ -1,6 +1,6 @@
 //! The symbols that the loader looks up to relocate an ELF file.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use goblin::elf::dynamic::{
     DT_JMPREL, DT_PLTREL, DT_PLTRELSZ, DT_REL, DT_RELA, DT_RELACOUNT, DT_RELASZ, DT_RELCOUNT,
@@ -22,14 +22,14 @@ const SYMBOL_COST: usize = 256;
 pub(crate) fn relocated_symbols(
     elf: &Elf,
     is_wanted: impl Fn(u32) -> bool,
-) -> Result<BTreeMap<u32, bool>> {
+) -> Result<HashMap<u32, bool>> {
     let copy = match elf.header.e_machine {
         EM_X86_64 => Some(R_X86_64_COPY),
         EM_AARCH64 => Some(R_AARCH64_COPY),
         EM_386 => Some(R_386_COPY),
         _ => None,
     };
-    let mut symbols = BTreeMap::new();
+    let mut symbols = HashMap::new();
     visit_all(elf, |relocation| {
         let known = symbols.len();
         if relocation.r_sym != 0 && is_wanted(relocation.r_sym as u32) {
@@ -122,7 +122,7 @@ mod tests {
             forge.entry(DT_RELACOUNT, 1);
             let mut elf = Elf::parse(MappedFile::holding(&forge.finish())).unwrap();
             elf.header.e_machine = EM_X86_64;
-            let expected = BTreeMap::from([(1, true), (2, false)]);
+            let expected = HashMap::from([(1, true), (2, false)]);
             assert_eq!(relocated_symbols(&elf, |_| true), Ok(expected));
         }
     }

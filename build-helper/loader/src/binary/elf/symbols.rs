@@ -1,6 +1,6 @@
 //! The dynamic symbol table, matched by glibc's rules.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::rc::Rc;
 
@@ -34,22 +34,22 @@ pub(crate) struct DynamicSymbols {
     hash: HashTable,
     defined: Vec<Vec<u8>>,
     /// Maps a version's number to its position in `defined`.
-    defined_by_number: BTreeMap<u16, usize>,
+    defined_by_number: HashMap<u16, usize>,
     needed: Vec<VersionNeed>,
     /// Maps a version's number to its position in `needed`.
-    needed_by_number: BTreeMap<u16, usize>,
+    needed_by_number: HashMap<u16, usize>,
 }
 
 impl DynamicSymbols {
     pub fn read(elf: Rc<Elf>, kind: Kind, symbols_offset: u64) -> Result<Self> {
         let (strings_offset, versions_offset) = (elf.strings_offset()?, elf.table(DT_VERSYM)?);
         let hash = HashTable::read(&elf)?;
-        let (mut defined, mut defined_by_number) = (Vec::new(), BTreeMap::new());
+        let (mut defined, mut defined_by_number) = (Vec::new(), HashMap::new());
         for version in defined_versions(&elf)? {
             defined_by_number.extend(version.number.map(|number| (number, defined.len())));
             defined.push(elf.text(version.name)?.to_vec());
         }
-        let (mut needed, mut needed_by_number) = (Vec::new(), BTreeMap::new());
+        let (mut needed, mut needed_by_number) = (Vec::new(), HashMap::new());
         for version in needed_versions(&elf)? {
             needed_by_number.insert(version.number, needed.len());
             needed.push(VersionNeed {
@@ -241,7 +241,7 @@ impl Symbols for DynamicSymbols {
     }
 
     fn retain_used(&self, imports: &mut Vec<Import>) -> Result<()> {
-        let indices: BTreeSet<u32> = imports.iter().map(|import| import.index).collect();
+        let indices: HashSet<u32> = imports.iter().map(|import| import.index).collect();
         let relocated = relocated_symbols(&self.elf, |index| indices.contains(&index))?;
         imports.retain(|import| relocated.contains_key(&import.index));
         Ok(())
