@@ -1,6 +1,6 @@
 //! The files whose change must run the guard again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -44,7 +44,7 @@ pub fn install_paths(facts: &Facts, install: &Install) -> Vec<PathBuf> {
         .libraries()
         .iter()
         .filter(|library| catalog::nvidia_component(&library.stem).is_some());
-    let folders: BTreeSet<&Path> = nvidia_libraries.map(|library| library.folder()).collect();
+    let folders: HashSet<&Path> = nvidia_libraries.map(|library| library.folder()).collect();
     let dedicated = folders
         .into_iter()
         .filter(|folder| files::is_dedicated(folder, &files::names_in(folder)));

@@ -45,7 +45,7 @@ pub fn write(
 ) -> Result<Stubs, Failure> {
     let opened = install::anchored(&install.libraries_by_path, build.target.platform.cpu);
     let (folder, mut stubs) = (
-        build.out_dir.join("torch-link-guard-pins"),
+        build.out_dir.join("torch-link-guard-stubs"),
         Stubs::default(),
     );
     let _ = std::fs::remove_dir_all(&folder);

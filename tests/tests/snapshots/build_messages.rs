@@ -7,12 +7,12 @@ use std::fs;
 use torch_link_guard_loader::files::expand;
 use torch_link_guard_tests::*;
 
-use crate::building::{build, pin_messages, portable, workspace};
-use crate::pin;
+use crate::building::{build, portable, snapshot_messages, workspace};
 use crate::scene::{BACKEND, libtorch, script, sysroot};
+use crate::snapshot;
 
-fn pin_with(name: &str, app: &Workspace, variable: &str, value: impl AsRef<OsStr>) {
-    pin_messages(name, app, build(app).env(variable, value));
+fn snapshot_with(name: &str, app: &Workspace, variable: &str, value: impl AsRef<OsStr>) {
+    snapshot_messages(name, app, build(app).env(variable, value));
 }
 
 fn link_arguments(flags: &[&str]) -> String {
@@ -23,13 +23,13 @@ fn link_arguments(flags: &[&str]) -> String {
 #[test]
 fn invalid_settings() {
     let app = workspace("link();");
-    pin_with(
+    snapshot_with(
         "invalid-setting.build-search",
         &app,
         "TORCH_LINK_GUARD_SEARCH",
         "absent",
     );
-    pin_with(
+    snapshot_with(
         "invalid-setting.build-line-break",
         &app,
         "TORCH_LINK_GUARD_SEARCH",
@@ -44,7 +44,7 @@ fn invalid_settings() {
         ("executable", program),
         ("other-cpu", foreign),
     ] {
-        pin_with(
+        snapshot_with(
             &format!("invalid-setting.build-keep-{case}"),
             &app,
             "TORCH_LINK_GUARD_KEEP",
@@ -56,7 +56,7 @@ fn invalid_settings() {
     cargo
         .env("LIBTORCH", libtorch(&app.path("$LIB")))
         .env("TORCH_LINK_GUARD_VERIFY", "off");
-    pin_messages("invalid-setting.build-rpath-token", &app, &mut cargo);
+    snapshot_messages("invalid-setting.build-rpath-token", &app, &mut cargo);
 }
 
 #[test]
@@ -77,16 +77,16 @@ fn misused_from_the_script() {
         }
         link();"#,
     );
-    pin_with(
+    snapshot_with(
         "invalid-setting.build-no-target",
         &app,
         "FAULT",
         "no-target",
     );
-    pin_with("wrong-platform.build-unknown-target", &app, "FAULT", "wasm");
-    pin_with("invalid-setting.build-twice", &app, "FAULT", "twice");
+    snapshot_with("wrong-platform.build-unknown-target", &app, "FAULT", "wasm");
+    snapshot_with("invalid-setting.build-twice", &app, "FAULT", "twice");
     // Last, since Cargo would not run the script again after a success.
-    pin_with("invalid-setting.build-options", &app, "FAULT", "options");
+    snapshot_with("invalid-setting.build-options", &app, "FAULT", "options");
 }
 
 #[test]
@@ -101,25 +101,25 @@ fn the_install() {
         );
     };
     let cpu = stand_in_libtorch(&app.path("cpu"), "2.10.0", None);
-    pin_with("libtorch-cpu-only.build", &app, "LIBTORCH", &cpu);
-    pin_with(
+    snapshot_with("libtorch-cpu-only.build", &app, "LIBTORCH", &cpu);
+    snapshot_with(
         "library-shadowed.build-preload",
         &app,
         "LD_PRELOAD",
         cpu.join("lib/libtorch_cpu.so"),
     );
     backend_needing("libextra.so");
-    pin_messages("library-not-found.build", &app, &mut build(&app));
+    snapshot_messages("library-not-found.build", &app, &mut build(&app));
     // Part of Jetson's driver, which no x86-64 host has.
     backend_needing("libnvrm_gpu.so");
-    pin_messages("driver-missing.build", &app, &mut build(&app));
+    snapshot_messages("driver-missing.build", &app, &mut build(&app));
 }
 
 #[test]
 fn what_torch_sys_publishes() {
     let app = workspace("link();");
     let other = libtorch(&app.path("other"));
-    pin_with(
+    snapshot_with(
         "libtorch-conflict.build-torch-sys",
         &app,
         "DEP_TCH_LIBTORCH_LIB",
@@ -134,7 +134,7 @@ fn what_torch_sys_publishes() {
     cargo
         .env_remove("LIBTORCH")
         .env("DEP_TCH_LIBTORCH_LIB", app.path("gone/lib"));
-    pin_messages("libtorch-not-found.build-torch-sys", &app, &mut cargo);
+    snapshot_messages("libtorch-not-found.build-torch-sys", &app, &mut cargo);
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn in_the_target_folder() {
         &app.output_folder("debug")
             .join(format!("{}_libtorch", app.name)),
     );
-    pin_with("library-in-target-folder.build", &app, "LIBTORCH", inside);
+    snapshot_with("library-in-target-folder.build", &app, "LIBTORCH", inside);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_library_package() {
     fs::remove_file(app.root.join("app/src/main.rs")).unwrap();
     app.write("app/src/lib.rs", "");
     let silent = shared_library(&app.path("ops/libsilent.so"), "", &[]);
-    pin_with(
+    snapshot_with(
         "package-is-library.build-library",
         &app,
         "TORCH_LINK_GUARD_KEEP",
@@ -171,14 +171,14 @@ fn a_linker_that_cannot_run_the_hook() {
         &driver,
         &format!("{unknown}\nexec gcc \"$@\" -Wl,--enable-new-dtags"),
     );
-    pin_with(
+    snapshot_with(
         "hook-unavailable.build-probe-only",
         &app,
         "RUSTFLAGS",
         &flags,
     );
     app.script("app", "verify();");
-    pin_with("hook-unavailable.build-verify", &app, "RUSTFLAGS", &flags);
+    snapshot_with("hook-unavailable.build-verify", &app, "RUSTFLAGS", &flags);
     app.script("app", "link();");
     script(
         &driver,
@@ -186,7 +186,7 @@ fn a_linker_that_cannot_run_the_hook() {
             "{unknown}\ncase \"$*\" in *probe*) echo 'no probes here' >&2; exit 1;; esac\nexec gcc \"$@\""
         ),
     );
-    pin_with(
+    snapshot_with(
         "hook-unavailable.build-probe-fails",
         &app,
         "RUSTFLAGS",
@@ -199,7 +199,7 @@ fn an_unwritable_folder() {
     let block = r#"let out = std::env::var("OUT_DIR").unwrap();
         std::fs::write(out + "/torch-link-guard-hook", "").unwrap();"#;
     let app = workspace(&format!("{block} link();"));
-    pin_messages("cannot-write.build-cannot-write", &app, &mut build(&app));
+    snapshot_messages("cannot-write.build-cannot-write", &app, &mut build(&app));
 }
 
 #[test]
@@ -212,28 +212,28 @@ fn the_hook() {
     let linked_with =
         |flags: &[&str], call: &str| app.script("app", &(link_arguments(flags) + call));
     linked_with(&[&rpath(&own)], "verify();");
-    pin_messages("backend-not-linked.hook", &app, &mut build(&app));
-    pin_with(
+    snapshot_messages("backend-not-linked.hook", &app, &mut build(&app));
+    snapshot_with(
         "backend-not-linked.hook-as-a-warning",
         &app,
         "TORCH_LINK_GUARD_VERIFY",
         "warn",
     );
     linked_with(&[&rpath(&cpu)], "link();");
-    pin_messages(
+    snapshot_messages(
         "library-shadowed.hook-earlier-rpath",
         &app,
         &mut build(&app),
     );
     linked_with(&[THROUGH_LIBTORCH, &runpath(&own)], "verify();");
-    pin_with(
+    snapshot_with(
         "library-shadowed.hook-library-path",
         &app,
         "LD_LIBRARY_PATH",
         &cpu,
     );
     linked_with(&[KEEP_CUDA], "verify();");
-    pin_with(
+    snapshot_with(
         "library-not-found.hook-no-rpath",
         &app,
         "TORCH_LINK_GUARD_SYSROOT",
@@ -252,7 +252,7 @@ fn a_hook_with_a_damaged_plan() {
     write(&plans[0], "{");
     succeed(command("touch").args(["-d", "2001-01-01"]).arg(&plans[0]));
     app.write("app/src/main.rs", "fn main() {}");
-    pin_messages("hook-unavailable.hook-damaged-plan", &app, &mut build(&app));
+    snapshot_messages("hook-unavailable.hook-damaged-plan", &app, &mut build(&app));
     succeed(&mut build(&app));
 }
 
@@ -268,7 +268,7 @@ fn an_anchor_that_does_not_compile() {
         "app",
         &format!("unsafe {{ std::env::set_var(\"RUSTC\", {rustc:?}) }} link();"),
     );
-    pin_messages("anchor-unavailable.build", &app, &mut build(&app));
+    snapshot_messages("anchor-unavailable.build", &app, &mut build(&app));
 }
 
 #[test]
@@ -279,7 +279,7 @@ fn a_path_from_a_library() {
         "bindings",
         &format!("Guard::new().keep({ops:?}).link_for_dependents();"),
     );
-    pin_messages("not-relocatable.hook", &app, &mut build(&app));
+    snapshot_messages("not-relocatable.hook", &app, &mut build(&app));
 }
 
 #[test]
@@ -294,7 +294,7 @@ fn what_only_cargo_supplies() {
         "app/src/main.rs",
         "unsafe extern \"C\" { safe fn own() -> i32; } fn main() { own(); bindings::threads(); }",
     );
-    pin_messages("library-in-target-folder.hook", &app, &mut build(&app));
+    snapshot_messages("library-in-target-folder.hook", &app, &mut build(&app));
 }
 
 #[test]
@@ -324,7 +324,7 @@ fn a_static_libtorch() {
         "sys/build.rs",
         &format!("fn main() {{ println!(\"{directives}\"); }}"),
     );
-    pin_with(
+    snapshot_with(
         "static-backend-unverified.hook-static",
         &app,
         "LIBTORCH_STATIC",
@@ -346,6 +346,6 @@ fn the_start_up_check() {
         ("version-mismatch.start-up", &other),
     ] {
         let ran = succeed(command(app.binary()).env("LD_LIBRARY_PATH", root.join("lib")));
-        pin(name, &portable(&app, &ran.stdout));
+        snapshot(name, &portable(&app, &ran.stdout));
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use torch_link_guard_tests::*;
 
 use crate::scene::{libtorch, script};
-use crate::{pin, portable};
+use crate::{portable, snapshot};
 
 pub fn workspace(body: &str) -> Workspace {
     let app = Workspace::new(body, libtorch);
@@ -36,7 +36,7 @@ pub fn portable(app: &Workspace, text: &str) -> String {
 }
 
 /// Pins the guard's warnings and framed messages among Cargo's output.
-pub fn pin_messages(name: &str, app: &Workspace, cargo: &mut Command) {
+pub fn snapshot_messages(name: &str, app: &Workspace, cargo: &mut Command) {
     let ran = run(cargo);
     let (mut said, mut indent) = (String::new(), None);
     for line in ran.stderr.lines() {
@@ -64,11 +64,11 @@ pub fn pin_messages(name: &str, app: &Workspace, cargo: &mut Command) {
         _ if ran.stderr.contains("error: linking with") => "the link fails",
         _ => panic!("{name}: {}", ran.stderr),
     };
-    pin(name, &portable(app, &format!("{said}--- {outcome}\n")));
+    snapshot(name, &portable(app, &format!("{said}--- {outcome}\n")));
 }
 
 /// Pins what the app's build script printed, in a build that succeeds.
-pub fn pin_directives(case: &str, app: &Workspace, cargo: &mut Command) {
+pub fn snapshot_directives(case: &str, app: &Workspace, cargo: &mut Command) {
     let messages = succeed(cargo.arg("--message-format=json-render-diagnostics")).stdout;
     let out_dir = messages.lines().find_map(|line| {
         let message: Value = serde_json::from_str(line).unwrap();
@@ -103,5 +103,5 @@ pub fn pin_directives(case: &str, app: &Workspace, cargo: &mut Command) {
         .chunk_by_mut(|a, b| is_watch(a) && is_watch(b))
         .for_each(<[String]>::sort);
     lines.extend(watches_host.then(|| "--- also watches libraries of the host".to_owned()));
-    pin(&format!("directives.{case}"), &lines.join("\n"));
+    snapshot(&format!("directives.{case}"), &lines.join("\n"));
 }

@@ -45,7 +45,7 @@ fn sound() -> Scene {
 #[test]
 fn help() {
     let scene = Scene::empty();
-    scene.pin_output("help.top", "--help");
+    scene.snapshot_output("help.top", "--help");
     for subcommand in [
         "setup",
         "check",
@@ -54,7 +54,7 @@ fn help() {
         "explain",
         "completions",
     ] {
-        scene.pin_output(
+        scene.snapshot_output(
             &format!("help.{subcommand}"),
             &format!("{subcommand} --help"),
         );
@@ -64,17 +64,17 @@ fn help() {
 #[test]
 fn check() {
     let scene = sound();
-    scene.pin_output("check.passing", "check app");
-    scene.pin_output("check.tree", "check --tree app");
-    scene.pin_output("check.json", "check --json app");
-    scene.pin_output(
+    scene.snapshot_output("check.passing", "check app");
+    scene.snapshot_output("check.tree", "check --tree app");
+    scene.snapshot_output("check.json", "check --json app");
+    scene.snapshot_output(
         "check.several-files",
         "check app absent torch/lib/libtorch.so",
     );
     scene.library("away/libextra.so", "", "");
     scene.backend("@/away/libextra.so");
-    scene.pin_output("check.tree-with-a-gap", "check --tree app");
-    scene.pin_output("check.json-with-a-gap", "check --json app absent");
+    scene.snapshot_output("check.tree-with-a-gap", "check --tree app");
+    scene.snapshot_output("check.json-with-a-gap", "check --json app absent");
 }
 
 #[test]
@@ -93,9 +93,9 @@ fn doctor() {
         "model.pt",
         torch_link_guard_tests::model_files::returning("x"),
     );
-    scene.pin_output("doctor.passing", "doctor --model model.pt");
-    scene.pin_output("doctor.json", "doctor --model model.pt --json");
-    scene.pin_output(
+    scene.snapshot_output("doctor.passing", "doctor --model model.pt");
+    scene.snapshot_output("doctor.json", "doctor --model model.pt --json");
+    scene.snapshot_output(
         "doctor.named-machine",
         "doctor --gpu sm_86,9.0 --driver 595.45",
     );
@@ -104,24 +104,24 @@ fn doctor() {
 #[test]
 fn bundle() {
     let scene = sound();
-    scene.pin_output(
+    scene.snapshot_output(
         "bundle.dry-run",
         "bundle app --out dist --dry-run --verbose",
     );
     let printed = scene.transcript("bundle app --out dist");
     let manifest = fs::read_to_string(scene.at("dist/torch-link-guard-bundle.json")).unwrap();
     let names = names_in(&scene.at("dist"));
-    scene.pin_text(
+    scene.snapshot_text(
         "bundle.written",
         &format!("{printed}\n--- files\n{names:#?}\n--- manifest\n{manifest}"),
     );
-    scene.pin_output("bundle.checked", "check --tree dist/app");
-    scene.pin_output("bundle.checked-whole", "check dist");
+    scene.snapshot_output("bundle.checked", "check --tree dist/app");
+    scene.snapshot_output("bundle.checked-whole", "check dist");
     scene.write("dist/notes.txt", "");
     scene.write("dist/app", "#!/bin/sh\n");
     fs::remove_file(scene.at("dist/libtorch.so")).unwrap();
-    scene.pin("bundle.damaged", "check dist");
-    scene.pin_output("bundle.again", "bundle app --out dist --lib-dir lib");
+    scene.snapshot("bundle.damaged", "check dist");
+    scene.snapshot_output("bundle.again", "bundle app --out dist --lib-dir lib");
     let printed = scene.run("bundle app --out dist --lib-dir lib --json");
     let mut json: serde_json::Value = serde_json::from_str(&printed.stdout).unwrap();
     json["contents"].as_array_mut().unwrap().truncate(1);
@@ -133,24 +133,24 @@ fn bundle() {
     ] {
         *json.pointer_mut(host).unwrap() = "[HOST]".into();
     }
-    scene.pin_text("bundle.json", &format!("{json:#}"));
-    scene.pin_output(
+    scene.snapshot_text("bundle.json", &format!("{json:#}"));
+    scene.snapshot_output(
         "bundle.for-cpu",
         "bundle app --out cpu --backend cpu --include bin --dry-run",
     );
     let printed = scene.run("bundle app --out cpu --backend cpu --dry-run --json");
     let json: serde_json::Value = serde_json::from_str(&printed.stdout).unwrap();
-    scene.pin_text("bundle.for-cpu-json", &format!("{:#}", json["diagnostics"]));
+    scene.snapshot_text("bundle.for-cpu-json", &format!("{:#}", json["diagnostics"]));
     scene.write(
         "cut/torch-link-guard-bundle.json",
         r#"{"format": 1, "unfinished": {}}"#,
     );
-    scene.pin("bundle.unfinished", "check cut");
+    scene.snapshot("bundle.unfinished", "check cut");
     let refusals = ["nvidia", "bin", "bin/nvidia-smi", "."]
         .map(|out| scene.transcript(&format!("bundle app --out {out}")));
-    scene.pin_text("bundle.refused-folders", &refusals.join("\n"));
+    scene.snapshot_text("bundle.refused-folders", &refusals.join("\n"));
     scene.app("-ltorch_cpu -Wl,--disable-new-dtags,-rpath,@/torch/lib");
-    scene.pin_output("bundle.broken-input", "bundle app --out other");
+    scene.snapshot_output("bundle.broken-input", "bundle app --out other");
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn bad_usage() {
         "doctor --model absent.pt",
         "bundle app",
     ];
-    scene.pin_text(
+    scene.snapshot_text(
         "usage.errors",
         &lines.map(|line| scene.transcript(line)).join("\n"),
     );

@@ -25,16 +25,16 @@ fn runtime() {
     let scene = scene();
     scene.library("other/lib/libcudart.so.13", "", "");
     scene.backend("@/other/lib/libcudart.so.13");
-    scene.pin("library-not-found.cuda-runtime", CHECK);
+    scene.snapshot("library-not-found.cuda-runtime", CHECK);
     scene.library("torch/lib/libcudart.so.12", "", "");
-    scene.pin("cuda-version-mismatch.other-major", CHECK);
+    scene.snapshot("cuda-version-mismatch.other-major", CHECK);
     scene.write(
         "other/include/cuda_runtime_api.h",
         "#define CUDART_VERSION 13000\n",
     );
-    scene.pin("cuda-version-mismatch.older-on-the-library-path", ON_PATH);
+    scene.snapshot("cuda-version-mismatch.older-on-the-library-path", ON_PATH);
     scene.backend("@/other/lib/libcudart.so.13 -Wl,-rpath,$ORIGIN/../../other/lib");
-    scene.pin("cuda-version-mismatch.older-minor", CHECK);
+    scene.snapshot("cuda-version-mismatch.older-minor", CHECK);
 }
 
 #[test]
@@ -46,19 +46,19 @@ fn cudnn() {
         "",
     );
     scene.backend("@/other/lib/libcudnn.so.9");
-    scene.pin("library-not-found.cudnn", CHECK);
+    scene.snapshot("library-not-found.cudnn", CHECK);
     scene.library("torch/lib/libcudnn.so.8", "", "");
-    scene.pin("cudnn-version-mismatch.other-major", CHECK);
+    scene.snapshot("cudnn-version-mismatch.other-major", CHECK);
     scene.remove("torch/lib/libcudnn.so.8");
     scene.copy("other/lib/libcudnn.so.9", "torch/lib/libcudnn.so.9");
     cudnn_part(&scene, "torch/lib", "graph", 20);
-    scene.pin("companion-missing.cudnn-part", CHECK);
+    scene.snapshot("companion-missing.cudnn-part", CHECK);
     cudnn_part(&scene, "other/lib", "ops", 1);
-    scene.pin("cudnn-version-mismatch.part-on-the-library-path", ON_PATH);
+    scene.snapshot("cudnn-version-mismatch.part-on-the-library-path", ON_PATH);
     cudnn_part(&scene, "torch/lib", "ops", 1);
-    scene.pin("cudnn-version-mismatch.two-releases", CHECK);
+    scene.snapshot("cudnn-version-mismatch.two-releases", CHECK);
     cudnn_part(&scene, "torch/lib", "graph", 1);
-    scene.pin("cudnn-version-mismatch.older", CHECK);
+    scene.snapshot("cudnn-version-mismatch.older", CHECK);
 }
 
 #[test]
@@ -70,10 +70,10 @@ fn other_companions() {
         "",
     );
     scene.backend("@/torch/lib/libnvrtc.so.13");
-    scene.pin("companion-missing.nvrtc-builtins", CHECK);
+    scene.snapshot("companion-missing.nvrtc-builtins", CHECK);
     let source = format!("{BACKEND} const char name[] = \"libtorch_cuda_linalg.so\";");
     scene.library("torch/lib/libtorch_cuda.so", &source, ORIGIN);
-    scene.pin("companion-missing.linalg", CHECK);
+    scene.snapshot("companion-missing.linalg", CHECK);
 }
 
 #[test]
@@ -84,16 +84,16 @@ fn driver() {
         "int cuInit(void) { return 34; }",
         "",
     );
-    scene.pin("driver-stub.library-path", ON_PATH);
-    scene.pin(
+    scene.snapshot("driver-stub.library-path", ON_PATH);
+    scene.snapshot(
         "driver-stub.doctor",
         "LD_LIBRARY_PATH=@/other/lib LIBTORCH=@/torch doctor",
     );
     scene.copy("other/lib/libcuda.so.1", "toolkit/stubs/libcuda.so.1");
     scene.good_app("-Wl,-rpath,$ORIGIN/toolkit/stubs");
-    scene.pin("driver-stub.stubs-folder", CHECK);
+    scene.snapshot("driver-stub.stubs-folder", CHECK);
     scene.good_app("-Wl,-rpath,$ORIGIN/other/lib");
-    scene.pin("driver-stub.copied", CHECK);
+    scene.snapshot("driver-stub.copied", CHECK);
     scene.good_app("@/other/lib/libcuda.so.1");
-    scene.pin("driver-missing.needed-at-start", CHECK);
+    scene.snapshot("driver-missing.needed-at-start", CHECK);
 }

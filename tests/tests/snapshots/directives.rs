@@ -5,7 +5,7 @@ use torch_link_guard_tests::platforms::macos::{DARWIN, Mac};
 use torch_link_guard_tests::platforms::windows::{EXPORT, Msvc, cuda_libtorch, pe};
 use torch_link_guard_tests::*;
 
-use crate::building::{build, pin_directives, pin_messages, workspace};
+use crate::building::{build, snapshot_directives, snapshot_messages, workspace};
 
 /// A build that names no linker gets `cc`, as most builds on Linux do.
 #[test]
@@ -13,20 +13,20 @@ fn default_cc() {
     let app = workspace("link();");
     // This machine's own `cc` may be clang.
     std::os::unix::fs::symlink(tool("gcc"), app.path("bin/cc")).unwrap();
-    pin_directives("cc", &app, build(&app).env_remove("RUSTFLAGS"));
+    snapshot_directives("cc", &app, build(&app).env_remove("RUSTFLAGS"));
 }
 
 #[test]
 fn gcc() {
     let app = workspace("link();");
-    pin_directives("gcc", &app, &mut build(&app));
+    snapshot_directives("gcc", &app, &mut build(&app));
     for (case, variable, value) in [
         ("rpath-origin", "TORCH_LINK_GUARD_RPATH", "origin:../lib"),
         ("rpath-none", "TORCH_LINK_GUARD_RPATH", "none"),
         ("verification-off", "TORCH_LINK_GUARD_VERIFY", "off"),
         ("docs-rs", "DOCS_RS", "1"),
     ] {
-        pin_directives(case, &app, build(&app).env(variable, value));
+        snapshot_directives(case, &app, build(&app).env(variable, value));
     }
 }
 
@@ -37,13 +37,13 @@ fn kept_libraries() {
     );
     shared_library(&app.path("ops/libops.so.1"), "void operators(void) {}", &[]);
     compile("gcc", &app.path("a,b/libsilent.so"), "", &["-shared"]);
-    pin_directives("kept-libraries", &app, &mut build(&app));
+    snapshot_directives("kept-libraries", &app, &mut build(&app));
 }
 
 #[test]
 fn for_dependents() {
     let app = workspace("link_for_dependents();");
-    pin_directives("for-dependents", &app, &mut build(&app));
+    snapshot_directives("for-dependents", &app, &mut build(&app));
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn verify_only() {
     let own = [KEEP_CUDA, &rpath(&app.libtorch.join("lib"))]
         .map(|flag| format!("println!(\"cargo:rustc-link-arg={flag}\");"));
     app.script("app", &format!("{} verify();", own.concat()));
-    pin_directives("verify", &app, &mut build(&app));
+    snapshot_directives("verify", &app, &mut build(&app));
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn verify_only() {
 fn tier_tools_clang() {
     tool("clang");
     let app = workspace("link();");
-    pin_directives(
+    snapshot_directives(
         "clang",
         &app,
         build(&app).env("RUSTFLAGS", "-Clinker=clang"),
@@ -76,7 +76,7 @@ fn tier_aarch64_aarch64() {
     let app = cross.workspace("aarch64-unknown-linux-gnu", "link();", |root| {
         stand_in_libtorch_by(GCC, root, TORCH, Some("cuda"))
     });
-    pin_directives("aarch64", &app, &mut cross.cargo(&app, "build", GCC));
+    snapshot_directives("aarch64", &app, &mut cross.cargo(&app, "build", GCC));
 }
 
 #[test]
@@ -101,45 +101,45 @@ fn tier_macos_macos() {
         "clang",
         "-Clink-arg=--target=arm64-apple-macos11 -Clink-arg=-fuse-ld=lld",
     );
-    pin_directives("macos", &app, &mut clang);
+    snapshot_directives("macos", &app, &mut clang);
     let mut direct = build("rust-lld", "");
     direct
         .env("TORCH_LINK_GUARD_KEEP", operators)
         .env("TORCH_LINK_GUARD_RPATH", "origin:../Frameworks");
-    pin_directives("macos-rust-lld-kept-origin", &app, &mut direct);
+    snapshot_directives("macos-rust-lld-kept-origin", &app, &mut direct);
 }
 
 #[test]
 #[ignore = "tier windows"]
 fn tier_windows_msvc() {
     let app = Msvc::new("link();", cuda_libtorch);
-    pin_directives("msvc", &app, &mut app.cargo("build"));
-    pin_directives(
+    snapshot_directives("msvc", &app, &mut app.cargo("build"));
+    snapshot_directives(
         "msvc-hook",
         &app,
         app.cargo("build").env("TORCH_LINK_GUARD_MSVC_HOOK", "on"),
     );
 
-    // Making a Windows workspace is slow, so its messages are pinned here too.
+    // Making a Windows workspace is slow, so its messages get their snapshots here too.
     let operators = pe(
         &app.path("ops/ops.dll"),
         &format!("{EXPORT} int operators;"),
         &[],
     );
     std::fs::remove_file(operators.with_extension("lib")).unwrap();
-    pin_messages(
+    snapshot_messages(
         "backend-not-linked.build-no-import-library",
         &app,
         app.cargo("build").env("TORCH_LINK_GUARD_KEEP", operators),
     );
     write(app.output_folder("debug").join("c10.dll"), "someone else's");
-    pin_messages(
+    snapshot_messages(
         "library-shadowed.build-foreign-dll",
         &app,
         &mut app.cargo("build"),
     );
     app.script("app", "verify();");
-    pin_messages(
+    snapshot_messages(
         "hook-unavailable.build-msvc-verify",
         &app,
         &mut app.cargo("build"),

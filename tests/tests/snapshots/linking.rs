@@ -12,23 +12,23 @@ fn backend_not_linked() {
     let scene = Scene::new();
     scene.good_app("");
     scene.library("ops/libops.so", "void operators(void) {}", "");
-    scene.pin(
+    scene.snapshot(
         "backend-not-linked.kept-library",
         "TORCH_LINK_GUARD_KEEP=@/ops/libops.so check app",
     );
     scene.app(&format!("-ltorch_cpu {RPATH}"));
-    scene.pin("backend-not-linked.cuda", "check app");
-    scene.pin(
+    scene.snapshot("backend-not-linked.cuda", "check app");
+    scene.snapshot(
         "backend-not-linked.allowed",
         "check --allow backend-not-linked app",
     );
     scene.library("torch/lib/libtorch_cuda.so", "", "");
-    scene.pin("backend-not-linked.no-exports", "check app");
+    scene.snapshot("backend-not-linked.no-exports", "check app");
     scene.plain_app(
         "const char type[] = \"N3c105ErrorE\"; int main(void) {}",
         "",
     );
-    scene.pin("backend-not-linked.static", "check app");
+    scene.snapshot("backend-not-linked.static", "check app");
 }
 
 #[test]
@@ -36,12 +36,12 @@ fn other_backends() {
     let scene = Scene::empty();
     stand_in_libtorch(&scene.at("torch"), TORCH, None);
     scene.app(&format!("-ltorch_cpu {RPATH}"));
-    scene.pin("libtorch-cpu-only.check", "check app");
-    scene.pin("libtorch-cpu-only.doctor", "LIBTORCH=@/torch doctor");
-    scene.pin_output("check.cpu-accepted", "check --backend auto app");
+    scene.snapshot("libtorch-cpu-only.check", "check app");
+    scene.snapshot("libtorch-cpu-only.doctor", "LIBTORCH=@/torch doctor");
+    scene.snapshot_output("check.cpu-accepted", "check --backend auto app");
     stand_in_libtorch(&scene.at("torch"), TORCH, Some("hip"));
-    scene.pin("backend-not-linked.rocm", "check app");
-    scene.pin(
+    scene.snapshot("backend-not-linked.rocm", "check app");
+    scene.snapshot(
         "libtorch-cpu-only.other-backend",
         "check --backend cuda app",
     );
@@ -51,12 +51,12 @@ fn other_backends() {
 fn without_libtorch() {
     let scene = Scene::empty();
     scene.plain_app("int main(void) {}", "");
-    scene.pin("libtorch-not-linked.plain-program", "check app");
+    scene.snapshot("libtorch-not-linked.plain-program", "check app");
     scene.plain_app(
         "int main(void) {}",
         "-Wl,--dynamic-linker,/lib/ld-musl-x86_64.so.1",
     );
-    scene.pin("loader-unknown.musl", "check app");
+    scene.snapshot("loader-unknown.musl", "check app");
     // A loader that no host has, and the number of AArch64 in the header.
     scene.plain_app(
         "int main(void) {}",
@@ -65,7 +65,7 @@ fn without_libtorch() {
     let mut program = std::fs::read(scene.at("app")).unwrap();
     program[18] = 183;
     scene.write("app", program);
-    scene.pin(
+    scene.snapshot(
         "sysroot-missing.no-system-libraries",
         "check --backend auto app",
     );
@@ -77,20 +77,20 @@ fn shadowed_by_the_environment() {
     stand_in_libtorch(&scene.at("cpu"), "2.10.0", None);
     scene.copy("torch", "copy");
     scene.app(&format!("{THROUGH_LIBTORCH} {RUNPATH}"));
-    scene.pin(
+    scene.snapshot(
         "library-shadowed.library-path",
         "LD_LIBRARY_PATH=@/cpu/lib check app",
     );
-    scene.pin(
+    scene.snapshot(
         "library-shadowed.identical-copy",
         "LD_LIBRARY_PATH=@/copy/lib check app",
     );
     scene.good_app("");
-    scene.pin(
+    scene.snapshot(
         "library-shadowed.preload",
         "LD_PRELOAD=@/cpu/lib/libtorch_cpu.so check app",
     );
-    scene.pin(
+    scene.snapshot(
         "library-shadowed.doctor",
         "LD_PRELOAD=@/cpu/lib/libtorch_cpu.so LIBTORCH=@/torch doctor",
     );
@@ -102,12 +102,12 @@ fn shadowed_by_a_search_path() {
     stand_in_libtorch(&scene.at("cpu"), "2.10.0", None);
     let both = format!("-Wl,-rpath,@/cpu/lib {RPATH}");
     scene.app(&format!("{THROUGH_LIBTORCH} {both}"));
-    scene.pin("library-shadowed.earlier-rpath", "check app");
+    scene.snapshot("library-shadowed.earlier-rpath", "check app");
     scene.app(&format!("{KEEP_CUDA} {both}"));
-    scene.pin("library-shadowed.two-installs", "check app");
+    scene.snapshot("library-shadowed.two-installs", "check app");
     scene.remove("cpu/lib/libtorch_cpu.so");
     scene.app(&format!("{KEEP_CUDA} -lc10 {both}"));
-    scene.pin("library-shadowed.stray-part", "check app");
+    scene.snapshot("library-shadowed.stray-part", "check app");
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn shadowed_by_the_system() {
     let text = scene
         .transcript("check --sysroot @ app")
         .replace("/lib64/", "/usr/lib/");
-    scene.pin_text("library-shadowed.system-folder", &text);
+    scene.snapshot_text("library-shadowed.system-folder", &text);
 }
 
 #[test]
@@ -151,5 +151,5 @@ fn a_bundle_that_reaches_outside_itself() {
         "in/deep/torch",
         &format!("{KEEP_CUDA} -lmkl_core -Wl,--disable-new-dtags,-rpath,@/in/deep/torch/lib"),
     );
-    scene.pin_output("library-shadowed.bundle", "bundle app --out dist");
+    scene.snapshot_output("library-shadowed.bundle", "bundle app --out dist");
 }

@@ -14,19 +14,19 @@ fn libtorch_is_missing() {
     let scene = Scene::new();
     scene.add_glibc();
     scene.app(KEEP_CUDA);
-    scene.pin("library-not-found.no-rpath", "check --sysroot @ app");
+    scene.snapshot("library-not-found.no-rpath", "check --sysroot @ app");
     scene.app(&format!(
         "{KEEP_CUDA} -Wl,--disable-new-dtags,-rpath,$ORIGIN/libs"
     ));
-    scene.pin("library-not-found.relative-rpath", "check --sysroot @ app");
+    scene.snapshot("library-not-found.relative-rpath", "check --sysroot @ app");
     scene.good_app("");
     scene.remove("torch/lib/libc10.so");
-    scene.pin(
+    scene.snapshot(
         "library-not-found.incomplete-install",
         "check --sysroot @ app",
     );
     scene.write("torch/conda-meta/history", "");
-    scene.pin("library-not-found.conda", "check --sysroot @ app");
+    scene.snapshot("library-not-found.conda", "check --sysroot @ app");
 }
 
 #[test]
@@ -34,19 +34,19 @@ fn another_library_is_missing() {
     let scene = Scene::new();
     scene.library("away/libextra.so", "", "");
     scene.good_app("@/away/libextra.so");
-    scene.pin("library-not-found.other-library", "check app");
+    scene.snapshot("library-not-found.other-library", "check app");
     scene.good_app("");
     scene.backend("@/away/libextra.so");
-    scene.pin("library-not-found.doctor", "LIBTORCH=@/torch doctor");
+    scene.snapshot("library-not-found.doctor", "LIBTORCH=@/torch doctor");
     scene.backend("-Wl,--enable-new-dtags @/away/libextra.so");
-    scene.pin(
+    scene.snapshot(
         "library-not-found.behind-a-runpath",
         "LD_LIBRARY_PATH=@/one:@/two check app",
     );
     scene.add_glibc();
     scene.library("away/libnuma.so.1", "", "");
     scene.backend("@/away/libnuma.so.1");
-    scene.pin(
+    scene.snapshot(
         "library-not-found.distribution-package",
         "check --sysroot @ app",
     );
@@ -68,11 +68,11 @@ fn a_long_chain_and_a_path_as_a_name() {
         &format!("{ORIGIN} -Wl,--no-as-needed -l1"),
     );
     scene.remove("lib9.so");
-    scene.pin("library-not-found.long-chain", "check app");
+    scene.snapshot("library-not-found.long-chain", "check app");
     compile("gcc", &scene.at("libnameless.so"), "", &["-shared"]);
     scene.plain_app("int main(void) {}", "-Wl,--no-as-needed @/libnameless.so");
     scene.remove("libnameless.so");
-    scene.pin("library-not-found.named-by-path", "check app");
+    scene.snapshot("library-not-found.named-by-path", "check app");
 }
 
 #[test]
@@ -99,12 +99,12 @@ fn a_wheel_names_its_package() {
             BACKEND,
             "@/away/libnccl.so.2 @/away/libcublas.so.13",
         );
-        scene.pin(
+        scene.snapshot(
             &format!("library-not-found.{case}"),
             "check --sysroot @ app",
         );
         scene.write(&format!("{torch}/lib/libtorch_cuda.so"), LFS_POINTER);
-        scene.pin(&format!("library-invalid.{case}"), "check --sysroot @ app");
+        scene.snapshot(&format!("library-invalid.{case}"), "check --sysroot @ app");
     }
 }
 
@@ -126,11 +126,11 @@ fn library_invalid() {
         ("other-cpu", with_byte(18, 183)),
     ] {
         scene.write(library, contents);
-        scene.pin(&format!("library-invalid.{case}"), "check --sysroot @ app");
+        scene.snapshot(&format!("library-invalid.{case}"), "check --sysroot @ app");
     }
     scene.remove(library);
     fs::create_dir(scene.at(library)).unwrap();
-    scene.pin("library-invalid.folder", "check app");
+    scene.snapshot("library-invalid.folder", "check app");
 }
 
 #[test]
@@ -138,21 +138,21 @@ fn symbol_missing() {
     let scene = Scene::new();
     scene.good_app("");
     scene.library("torch/lib/libtorch_cpu.so", "", "");
-    scene.pin("symbol-missing.of-libtorch", "check app");
+    scene.snapshot("symbol-missing.of-libtorch", "check app");
     scene.library("libextra.so", DEFINES_EXTRA, "");
     scene.plain_app(USES_EXTRA, "-lextra -Wl,--enable-new-dtags,-rpath,@");
     scene.library("old/libextra.so", "", "");
-    scene.pin(
+    scene.snapshot(
         "symbol-missing.hidden-copy",
         "LD_LIBRARY_PATH=@/old check --backend auto app",
     );
     scene.library("libextra.so", "", "");
-    scene.pin(
+    scene.snapshot(
         "symbol-missing.of-another-library",
         "check --backend auto app",
     );
     scene.library("libplugin.so", USES_EXTRA, "");
-    scene.pin(
+    scene.snapshot(
         "symbol-missing.left-to-the-host",
         "check --backend auto libplugin.so",
     );
@@ -174,27 +174,27 @@ fn symbol_versions() {
     versioned("libextra.so", DEFINES_EXTRA, "EXTRA_2");
     app("libextra.so");
     versioned("old/libextra.so", DEFINES_EXTRA, "EXTRA_1");
-    scene.pin(
+    scene.snapshot(
         "symbol-version-missing.hidden-copy",
         "LD_LIBRARY_PATH=@/old check --backend auto app",
     );
     versioned("libextra.so", DEFINES_EXTRA, "EXTRA_1");
-    scene.pin(
+    scene.snapshot(
         "symbol-version-missing.old-library",
         "check --backend auto app",
     );
     versioned("libextra.so", "int other;", "EXTRA_2");
-    scene.pin(
+    scene.snapshot(
         "symbol-missing.within-a-version",
         "check --backend auto app",
     );
     versioned("libm.so.6", DEFINES_EXTRA, "GLIBC_2.99");
     app("libm.so.6");
     versioned("libm.so.6", DEFINES_EXTRA, "GLIBC_2.17");
-    scene.pin(
+    scene.snapshot(
         "symbol-version-missing.stray-part-of-glibc",
         "check --backend auto app",
     );
     scene.remove("libm.so.6");
-    scene.pin("symbol-version-missing.glibc", "check --backend auto app");
+    scene.snapshot("symbol-version-missing.glibc", "check --backend auto app");
 }

@@ -17,14 +17,14 @@ fn lock(scene: &Scene, version: &str, rest: &str) {
 fn nothing_is_set() {
     // For this target, a libtorch that the host has in /usr does not count.
     let (scene, doctor) = (Scene::empty(), "doctor --target x86_64-pc-windows-msvc");
-    scene.pin("libtorch-not-found.unset", doctor);
-    scene.pin(
+    scene.snapshot("libtorch-not-found.unset", doctor);
+    scene.snapshot(
         "libtorch-not-found.mistyped",
         &format!("LIBTORCH=@/torhc {doctor}"),
     );
-    scene.pin_output("doctor.json-without-libtorch", &format!("{doctor} --json"));
+    scene.snapshot_output("doctor.json-without-libtorch", &format!("{doctor} --json"));
     lock(&scene, &torch_sys(), "");
-    scene.pin("libtorch-not-found.unset-with-torch-sys", doctor);
+    scene.snapshot("libtorch-not-found.unset-with-torch-sys", doctor);
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_wrong_path() {
         ("only-static", "LIBTORCH=@/static"),
         ("needs-quoting", "LIBTORCH=@/it's/lib"),
     ] {
-        scene.pin(
+        scene.snapshot(
             &format!("libtorch-not-found.{case}"),
             &format!("{variables} doctor"),
         );
@@ -60,13 +60,13 @@ fn a_wrong_path() {
 fn through_python() {
     let (scene, doctor) = (Scene::new(), "LIBTORCH_USE_PYTORCH=1 doctor");
     let python = |body: &str| script(&scene.at("bin/python3"), body);
-    scene.pin("libtorch-not-found.no-python", doctor);
+    scene.snapshot("libtorch-not-found.no-python", doctor);
     python("echo 'torch is not installed' >&2; exit 1");
-    scene.pin("libtorch-not-found.python-without-torch", doctor);
+    scene.snapshot("libtorch-not-found.python-without-torch", doctor);
     python("echo \"torch at $HOME\"");
-    scene.pin("libtorch-not-found.torch-without-libraries", doctor);
+    scene.snapshot("libtorch-not-found.torch-without-libraries", doctor);
     python(&format!("echo 'torch at {}'", scene.at("torch").display()));
-    scene.pin(
+    scene.snapshot(
         "libtorch-conflict.python-wins",
         &format!("LIBTORCH=@/other {doctor}"),
     );
@@ -76,13 +76,13 @@ fn through_python() {
 fn headers() {
     let scene = Scene::new();
     stand_in_libtorch(&scene.at("other"), "2.10.0", None);
-    scene.pin(
+    scene.snapshot(
         "libtorch-conflict.headers",
         &format!("LIBTORCH_INCLUDE=@/other {DOCTOR}"),
     );
     lock(&scene, &torch_sys(), "");
     scene.remove("torch/include/torch");
-    scene.pin("libtorch-not-found.no-headers", DOCTOR);
+    scene.snapshot("libtorch-not-found.no-headers", DOCTOR);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn wrong_platform() {
         ("other-cpu", "aarch64-unknown-linux-gnu"),
         ("other-system", "aarch64-apple-darwin"),
     ] {
-        scene.pin(
+        scene.snapshot(
             &format!("wrong-platform.{case}"),
             &format!("{DOCTOR} --target {target}"),
         );
@@ -105,12 +105,12 @@ fn wrong_platform() {
 fn version_mismatch() {
     let scene = Scene::new();
     lock(&scene, "0.22.0", "");
-    scene.pin("version-mismatch.other-series", DOCTOR);
+    scene.snapshot("version-mismatch.other-series", DOCTOR);
     lock(&scene, "0.22.0", "source = \"git+file:///tch-rs#0\"");
-    scene.pin("version-mismatch.from-git", DOCTOR);
+    scene.snapshot("version-mismatch.from-git", DOCTOR);
     lock(&scene, &torch_sys(), "");
     write_version(&scene.at("torch"), &next_patch());
-    scene.pin("version-mismatch.other-patch", DOCTOR);
+    scene.snapshot("version-mismatch.other-patch", DOCTOR);
 }
 
 #[test]
@@ -121,21 +121,21 @@ fn version_unverified() {
         "0.99.0",
         "source = \"registry+https://example.org\"",
     );
-    scene.pin("version-unverified.not-fetched", DOCTOR);
+    scene.snapshot("version-unverified.not-fetched", DOCTOR);
     let source = "home/.cargo/registry/src/example/torch-sys-0.99.0";
     scene.write(
         &format!("{source}/Cargo.toml"),
         "package.name = 'torch-sys'",
     );
     scene.write(&format!("{source}/build.rs"), "fn main() {}");
-    scene.pin("version-unverified.script-silent", DOCTOR);
+    scene.snapshot("version-unverified.script-silent", DOCTOR);
     scene.write(
         &format!("{source}/build.rs"),
         "const TORCH_VERSION: &str = \"2.99.0\";",
     );
-    scene.pin("version-mismatch.read-from-source", DOCTOR);
+    scene.snapshot("version-mismatch.read-from-source", DOCTOR);
     scene.remove("torch/share");
-    scene.pin("version-unverified.libtorch-silent", DOCTOR);
+    scene.snapshot("version-unverified.libtorch-silent", DOCTOR);
 }
 
 #[test]
@@ -148,14 +148,14 @@ fn cxx_abi() {
         scene.library("torch/lib/libc10.so", &source, "");
     };
     c10_taking("NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE");
-    scene.pin(
+    scene.snapshot(
         "abi-mismatch.new",
         &format!("LIBTORCH_CXX11_ABI=0 {DOCTOR}"),
     );
     c10_taking("Ss");
-    scene.pin("abi-mismatch.old-without-torch-sys", DOCTOR);
+    scene.snapshot("abi-mismatch.old-without-torch-sys", DOCTOR);
     lock(&scene, &torch_sys(), "");
-    scene.pin("abi-mismatch.old", DOCTOR);
+    scene.snapshot("abi-mismatch.old", DOCTOR);
 }
 
 #[test]
@@ -171,7 +171,7 @@ fn invalid_setting() {
         ("msvc-hook", "MSVC_HOOK=maybe"),
         ("unknown-name", "GPUS=sm_86"),
     ] {
-        scene.pin(
+        scene.snapshot(
             &format!("invalid-setting.{case}"),
             &format!("TORCH_LINK_GUARD_{setting} {DOCTOR}"),
         );
@@ -185,36 +185,36 @@ fn guard_not_called() {
         "Cargo.toml",
         format!("[package]\nname = \"app\"\n[dependencies]\ntch = \"{TCH}\"\n"),
     );
-    scene.pin("guard-not-called.no-script", DOCTOR);
+    scene.snapshot("guard-not-called.no-script", DOCTOR);
     scene.write("src/build.rs", "fn main() { torch_link_guard::link(); }");
-    scene.pin("guard-not-called.script-under-src", DOCTOR);
+    scene.snapshot("guard-not-called.script-under-src", DOCTOR);
 }
 
 #[test]
 fn bad_manifest() {
     let scene = Scene::new();
     scene.write("Cargo.toml", "[package]\nname = app\n");
-    scene.pin("invalid-manifest.not-toml", DOCTOR);
+    scene.snapshot("invalid-manifest.not-toml", DOCTOR);
     scene.write("Cargo.toml", "[package]\nname = \"app\"\n");
     let complaint = "error: failed to parse manifest\n\nCaused by:\n  no targets specified";
     script(
         &scene.at("bin/cargo"),
         &format!("echo '{complaint}' >&2; exit 101"),
     );
-    scene.pin("invalid-manifest.refused", DOCTOR);
+    scene.snapshot("invalid-manifest.refused", DOCTOR);
 }
 
 #[test]
 fn compiler_unsuitable() {
     let scene = Scene::new();
     lock(&scene, &torch_sys(), "");
-    scene.pin(
+    scene.snapshot(
         "compiler-unsuitable.absent",
         &format!("CXX=g++-13 {DOCTOR}"),
     );
     scene.write("torch/include/ATen/ATen.h", "#if __cplusplus < 202002L");
     scene.compiler("echo '#define __cplusplus 201709L'");
-    scene.pin("compiler-unsuitable.too-old", DOCTOR);
+    scene.snapshot("compiler-unsuitable.too-old", DOCTOR);
     scene.compiler("echo 'c++: error: unrecognized option -std=c++20' >&2; exit 1");
-    scene.pin("compiler-unsuitable.complains", DOCTOR);
+    scene.snapshot("compiler-unsuitable.complains", DOCTOR);
 }

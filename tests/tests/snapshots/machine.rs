@@ -7,11 +7,11 @@ const DOCTOR: &str = "LIBTORCH=@/torch doctor";
 #[test]
 fn a_named_machine() {
     let scene = Scene::new();
-    scene.pin(
+    scene.snapshot(
         "driver-too-old.named",
         &format!("{DOCTOR} --driver 535.104"),
     );
-    scene.pin(
+    scene.snapshot(
         "gpu-arch-unsupported.named",
         &format!("{DOCTOR} --gpu sm_61"),
     );
@@ -22,13 +22,13 @@ fn a_named_machine() {
         "",
     );
     scene.backend("@/torch/lib/libcudnn.so.9");
-    scene.pin(
+    scene.snapshot(
         "gpu-arch-unsupported.dropped-by-cudnn",
         &format!("TORCH_LINK_GUARD_SYSROOT=@/system {DOCTOR} --gpu sm_70"),
     );
     scene.backend("");
     scene.remove("torch/include");
-    scene.pin(
+    scene.snapshot(
         "machine-unverified.driver-and-gpu",
         &format!("{DOCTOR} --gpu sm_86 --driver 580.65"),
     );
@@ -40,21 +40,21 @@ fn this_machine() {
     scene.nvidia_smi(
         "echo '580.65.06, GPU-aa, NVIDIA A10, 8.6'; echo '580.65.06, GPU-bb, Tesla P4, 6.1'",
     );
-    scene.pin("gpu-arch-unsupported.one-of-two", DOCTOR);
-    scene.pin(
+    scene.snapshot("gpu-arch-unsupported.one-of-two", DOCTOR);
+    scene.snapshot(
         "gpu-arch-unsupported.only-visible",
         &format!("CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1 {DOCTOR}"),
     );
-    scene.pin(
+    scene.snapshot(
         "gpu-hidden.all",
         &format!("CUDA_VISIBLE_DEVICES=-1 {DOCTOR}"),
     );
     scene.nvidia_smi("echo '535.104.05, GPU-aa, NVIDIA A10, 8.6'");
-    scene.pin("driver-too-old.installed", DOCTOR);
-    // No variable can make a container pass for a bare machine, so only this wording is pinned.
+    scene.snapshot("driver-too-old.installed", DOCTOR);
+    // No variable can make a container pass for a bare machine, so only this wording has a snapshot.
     let in_container = format!("container=docker {DOCTOR}");
     scene.nvidia_smi("echo 'Failed to initialize NVML'; exit 9");
-    scene.pin("driver-missing.complaint", &in_container);
+    scene.snapshot("driver-missing.complaint", &in_container);
     scene.nvidia_smi("");
-    scene.pin("driver-missing.library-without-a-version", &in_container);
+    scene.snapshot("driver-missing.library-without-a-version", &in_container);
 }

@@ -38,7 +38,7 @@ const BUILD_ONLY: &[&str] = &[
 ];
 
 /// `name` is `TOPIC.CASE`. Where the topic is a diagnostic code, the text must show that code.
-fn pin(name: &str, text: &str) {
+fn snapshot(name: &str, text: &str) {
     let topic = name.split('.').next().unwrap();
     if codes().iter().any(|code| code == topic) {
         assert!(text.contains(&format!("[{topic}]")), "{name}: {text}");
@@ -61,7 +61,7 @@ fn every_documented_code_has_its_text_and_json_pinned() {
         expand(repository(), "tests/tests/snapshots/expected/*.snap"),
         codes(),
     );
-    let pinned: String = files
+    let stored: String = files
         .iter()
         .map(|file| read_to_string(file).unwrap())
         .collect();
@@ -70,14 +70,14 @@ fn every_documented_code_has_its_text_and_json_pinned() {
     let unpinned = ["verification-unavailable", "file-unverified"];
     for code in codes
         .iter()
-        .filter(|code| !unpinned.contains(&code.as_str()))
+        .filter(|code| !unstored.contains(&code.as_str()))
     {
         assert!(
-            pinned.contains(&format!("[{code}]: ")),
+            stored.contains(&format!("[{code}]: ")),
             "no snapshot holds the text of {code}"
         );
         // Only a build reports these, and a build prints no JSON.
-        let has_json = pinned.contains(&format!("\"code\": \"{code}\""));
+        let has_json = stored.contains(&format!("\"code\": \"{code}\""));
         assert!(
             has_json || BUILD_ONLY.contains(&code.as_str()),
             "no snapshot holds the JSON of {code}"

@@ -99,7 +99,7 @@ fn models() {
         ),
     ] {
         scene.write("model.pt", contents);
-        scene.pin(name, DOCTOR);
+        scene.snapshot(name, DOCTOR);
     }
 }
 
@@ -111,8 +111,8 @@ fn providers() {
         "export.py",
         "@torch.library.custom_op('acme::twice', mutates_args=())",
     );
-    scene.pin("model-operator-missing.python", DOCTOR);
-    scene.pin(
+    scene.snapshot("model-operator-missing.python", DOCTOR);
+    scene.snapshot(
         "invalid-setting.package",
         "LIBTORCH=@/torch doctor --keep acme",
     );
@@ -121,11 +121,11 @@ fn providers() {
     let source = "int aoti_torch_library_def(const char *); int add(void) { return aoti_torch_library_def(\"acme::twice(Tensor x) -> Tensor\"); }";
     scene.library(library, source, "-L@/torch/lib -ltorch_cpu");
     scene.good_app("");
-    scene.pin(
+    scene.snapshot(
         "model-operator-missing.not-loaded",
         "check app --model model.pt",
     );
-    scene.pin("version-mismatch.package", DOCTOR);
+    scene.snapshot("version-mismatch.package", DOCTOR);
 }
 
 #[test]
@@ -156,6 +156,6 @@ fn packages() {
             ),
         ];
         scene.write("model.pt", zip(&entries, 0));
-        scene.pin(name, &format!("{DOCTOR} --gpu 8.6"));
+        scene.snapshot(name, &format!("{DOCTOR} --gpu 8.6"));
     }
 }

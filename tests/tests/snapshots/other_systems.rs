@@ -33,24 +33,24 @@ fn tier_windows_windows() {
     cuda_libtorch(&scene.at("torch"));
     libtorch(&scene.at("cpu"), 10, &[]);
     windows_app(&scene, "", &[]);
-    scene.pin("backend-not-linked.windows", CHECK);
-    scene.pin(
+    scene.snapshot("backend-not-linked.windows", CHECK);
+    scene.snapshot(
         "libtorch-cpu-only.windows",
         &format!("LIBTORCH=@/cpu {DOCTOR}"),
     );
     windows_app(&scene, "", &[KEEP_CUDA]);
-    scene.pin_output("check.windows-tree", &format!("{CHECK} --tree"));
-    scene.pin_output(
+    scene.snapshot_output("check.windows-tree", &format!("{CHECK} --tree"));
+    scene.snapshot_output(
         "bundle.windows",
         "bundle --library-path @/torch/lib app.exe --out dist --dry-run --verbose",
     );
-    scene.pin("library-not-found.windows", "check app.exe");
-    scene.pin(
+    scene.snapshot("library-not-found.windows", "check app.exe");
+    scene.snapshot(
         "library-shadowed.windows-path",
         "check --library-path @/cpu/lib:@/torch/lib app.exe",
     );
     scene.copy("cpu/lib/torch_cpu.dll", "torch_cpu.dll");
-    scene.pin("library-shadowed.windows-beside-the-program", CHECK);
+    scene.snapshot("library-shadowed.windows-beside-the-program", CHECK);
 }
 
 #[test]
@@ -81,13 +81,13 @@ fn tier_windows_windows_runtimes() {
         &format!("namespace at {{ {EXPORT} int get_num_threads() {{ return extra(); }} }}"),
     );
     windows_app(&scene, "extra();", &[KEEP_CUDA, "vcruntime140.lib"]);
-    scene.pin("abi-mismatch.windows-runtimes", CHECK);
-    scene.pin(
+    scene.snapshot("abi-mismatch.windows-runtimes", CHECK);
+    scene.snapshot(
         "abi-mismatch.windows-debug-build",
         &format!("LIBTORCH=@/torch {DOCTOR}"),
     );
     scene.remove("torch/lib/vcruntime140d.dll");
-    scene.pin("library-not-found.windows-runtime", CHECK);
+    scene.snapshot("library-not-found.windows-runtime", CHECK);
 }
 
 #[test]
@@ -105,11 +105,11 @@ fn tier_macos_macos() {
         );
     };
     app(&[]);
-    scene.pin("library-not-found.macos", "check app");
+    scene.snapshot("library-not-found.macos", "check app");
     app(&["-rpath", text(&lib)]);
-    scene.pin_output("check.macos-tree", "check --tree app");
-    scene.pin_output("bundle.macos", "bundle app --out dist --dry-run --verbose");
-    scene.pin_output(
+    scene.snapshot_output("check.macos-tree", "check --tree app");
+    scene.snapshot_output("bundle.macos", "bundle app --out dist --dry-run --verbose");
+    scene.snapshot_output(
         "doctor.macos",
         "LIBTORCH=@/torch doctor --target aarch64-apple-darwin",
     );
@@ -118,7 +118,7 @@ fn tier_macos_macos() {
         "void operators(void) {}",
         &[],
     );
-    scene.pin(
+    scene.snapshot(
         "backend-not-linked.macos",
         "TORCH_LINK_GUARD_KEEP=@/ops/libops.dylib check app",
     );

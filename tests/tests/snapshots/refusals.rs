@@ -13,12 +13,12 @@ fn symbol_clash() {
     let search = "-Wl,--disable-new-dtags,-rpath,$ORIGIN:$ORIGIN/torch/lib";
     scene.library("libblas.so", "int dgemm_(void) { return 0; }", "");
     scene.app(&format!("-Wl,--no-as-needed -lblas {KEEP_CUDA} {search}"));
-    scene.pin("symbol-clash.link-order", "check app");
+    scene.snapshot("symbol-clash.link-order", "check app");
     scene.good_app("");
-    scene.pin("symbol-clash.preload", "LD_PRELOAD=@/libblas.so check app");
+    scene.snapshot("symbol-clash.preload", "LD_PRELOAD=@/libblas.so check app");
     scene.write("own.c", "int dgemm_(void) { return 0; }");
     scene.good_app("@/own.c");
-    scene.pin("symbol-clash.in-the-program", "check app");
+    scene.snapshot("symbol-clash.in-the-program", "check app");
 }
 
 #[test]
@@ -26,7 +26,7 @@ fn library_unloadable() {
     let scene = Scene::empty();
     scene.library("libinner.so", "", "-Wl,-z,nodlopen");
     scene.library("libplugin.so", "", &format!("-linner {ORIGIN}"));
-    scene.pin(
+    scene.snapshot(
         "library-unloadable.nodlopen",
         "check --backend auto libplugin.so",
     );
@@ -35,7 +35,7 @@ fn library_unloadable() {
         "__thread char buffer[8192]; char *get(void) { return buffer; }",
         "-ftls-model=initial-exec",
     );
-    scene.pin(
+    scene.snapshot(
         "library-unloadable.static-tls",
         "check --backend auto libplugin.so",
     );

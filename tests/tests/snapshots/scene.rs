@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use torch_link_guard_tests::*;
 
-use crate::{pin, portable};
+use crate::{portable, snapshot};
 
 pub const BACKEND: &str = "int _ZN2at4cuda9warp_sizeEv(void) { return 32; }";
 pub const LFS_POINTER: &str =
@@ -206,23 +206,23 @@ impl Scene {
         )
     }
 
-    pub fn pin_text(&self, name: &str, text: &str) {
-        pin(name, &portable::text(text, &[(&self.root, "[TMP]")]));
+    pub fn snapshot_text(&self, name: &str, text: &str) {
+        snapshot(name, &portable::text(text, &[(&self.root, "[TMP]")]));
     }
 
     /// Pins all that one command prints.
-    pub fn pin_output(&self, name: &str, line: &str) {
-        self.pin_text(name, &self.transcript(line));
+    pub fn snapshot_output(&self, name: &str, line: &str) {
+        self.snapshot_text(name, &self.transcript(line));
     }
 
     /// Pins the text of `check` or `doctor`, and the diagnostics of its JSON.
-    pub fn pin(&self, name: &str, line: &str) {
+    pub fn snapshot(&self, name: &str, line: &str) {
         let ran = self.run(&format!("{line} --json"));
         let json: Value =
             serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{name}: {ran:?}"));
         let diagnostics = &json.pointer("/files/0").unwrap_or(&json)["diagnostics"];
         let (text, status) = (self.transcript(line), ran.status.unwrap());
-        self.pin_text(
+        self.snapshot_text(
             name,
             &format!(
                 "{text}\n--- diagnostics with --json\n{diagnostics:#}\n--- exit status {status}\n"

@@ -26,23 +26,23 @@ fn plans() {
     // With this as Cargo's newest, the plans do not grow with each release of tch.
     offer_tch(&scene.root, "0.26.0", "");
     let download = "TORCH_LINK_GUARD_TORCH_INDEX=https://example.org/whl/ setup --dry-run --gpu T4 --driver 470";
-    scene.pin_output("setup.download", download);
-    scene.pin_output("setup.download-json", &format!("{download} --json"));
-    scene.pin(
+    scene.snapshot_output("setup.download", download);
+    scene.snapshot_output("setup.download-json", &format!("{download} --json"));
+    scene.snapshot(
         "setup.nothing-fits",
         "setup --dry-run --gpu B200 --driver 550",
     );
     scene.nvidia_smi("exit 9");
-    scene.pin("setup.no-gpu", "setup --dry-run");
+    scene.snapshot("setup.no-gpu", "setup --dry-run");
 }
 
 #[test]
 fn releases_that_the_tables_lack() {
     let scene = project();
     offer_tch(&scene.root, "0.99.0", "");
-    scene.pin("version-unverified.setup", "setup --dry-run");
+    scene.snapshot("version-unverified.setup", "setup --dry-run");
     offer_tch(&scene.root, "0.26.0", "");
-    scene.pin(
+    scene.snapshot(
         "version-mismatch.named-release",
         "setup --dry-run --torch 2.14",
     );
@@ -51,7 +51,7 @@ fn releases_that_the_tables_lack() {
 #[test]
 fn results() {
     let scene = project();
-    scene.pin_output("setup.no-terminal", "LIBTORCH=@/torch setup");
+    scene.snapshot_output("setup.no-terminal", "LIBTORCH=@/torch setup");
     scene.write("build.rs", "fn main() { std::process::abort() }");
     // Cargo's folder is empty here, so it can resolve no new dependency on a registry.
     offer_tch(&scene.root, &torch_sys(), "");
@@ -60,7 +60,7 @@ fn results() {
         "[package]\nname = 'torch-link-guard'\nversion = '0.1.0'\n",
     );
     scene.write("guard/src/lib.rs", "");
-    scene.pin_output(
+    scene.snapshot_output(
         "setup.left-to-the-user",
         "LIBTORCH=@/torch LIBTORCH_STATIC=1 setup --yes --guard guard",
     );
@@ -70,7 +70,7 @@ fn results() {
 fn a_driver_that_needs_a_restart() {
     let scene = project();
     scene.nvidia_smi("echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18");
-    scene.pin("driver-restart-needed.setup", "setup --dry-run");
+    scene.snapshot("driver-restart-needed.setup", "setup --dry-run");
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_file_that_must_be_edited_by_hand() {
     offer_tch(&scene.root, &torch_sys(), "");
     scene.write(".gitignore", "/target\n");
     fs::set_permissions(scene.at(".gitignore"), Permissions::from_mode(0o444)).unwrap();
-    scene.pin(
+    scene.snapshot(
         "manual-edit-needed.read-only",
         "LIBTORCH=@/torch setup --dry-run",
     );
@@ -95,5 +95,5 @@ fn edits_that_are_undone() {
         "Cargo.toml",
         "[package]\nname = 'app'\n[dependencies]\ntch = { package = 'other', path = 'other' }\n",
     );
-    scene.pin("setup-undone.side-effect", "LIBTORCH=@/torch setup --yes");
+    scene.snapshot("setup-undone.side-effect", "LIBTORCH=@/torch setup --yes");
 }

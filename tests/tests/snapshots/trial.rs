@@ -20,11 +20,11 @@ fn trials() {
             int op; __attribute__((constructor)) static void start(void) {{ {body} }}"
         );
         scene.library("libops.so", &source, "");
-        scene.pin(name, "LIBTORCH=@/torch doctor --keep ./libops.so");
+        scene.snapshot(name, "LIBTORCH=@/torch doctor --keep ./libops.so");
     }
     scene.good_app("");
-    scene.pin_output("check.trial", "check --trial program app");
-    scene.pin(
+    scene.snapshot_output("check.trial", "check --trial program app");
+    scene.snapshot(
         "trial-unverified.skipped",
         "check --trial program --sysroot / app",
     );
@@ -35,5 +35,5 @@ fn trials() {
         "",
     );
     scene.good_app("-Wl,--no-as-needed -lengine");
-    scene.pin("symbol-clash.two-libtorchs", "check app");
+    scene.snapshot("symbol-clash.two-libtorchs", "check app");
 }

@@ -152,7 +152,7 @@ pub struct ObsoleteLinkArgument(pub PathBuf);
 impl Problem for ObsoleteLinkArgument {
     fn advice(&self) -> Advice {
         Advice::risk(
-            Code::InvalidSetting,
+            Code::ManualEditNeeded,
             "remove its link arguments for libtorch: the guard does their work",
         )
     }

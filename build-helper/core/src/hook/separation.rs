@@ -1,7 +1,7 @@
 //! Linker arguments that resolve symbol clashes, by changing the order of libraries and hiding the program's own
 //! symbols.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -79,7 +79,7 @@ pub fn have_same_imports(one: &Path, other: &Path) -> bool {
             imports
                 .into_iter()
                 .map(|import| import.name)
-                .collect::<BTreeSet<_>>(),
+                .collect::<HashSet<_>>(),
         )
     };
     names(one).is_some_and(|imports| Some(imports) == names(other))

@@ -314,7 +314,7 @@ fn a_call_in_a_comment_is_none_and_the_old_workaround_is_named() {
     scene.ask(&doctor).warns("guard-not-called", "build.rs");
     scene
         .ask(&format!("setup --yes {NEW_GPU}"))
-        .warns("invalid-setting", "remove its link arguments");
+        .warns("manual-edit-needed", "remove its link arguments");
     assert!(
         scene
             .read("build.rs")
