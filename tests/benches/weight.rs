@@ -1,28 +1,15 @@
 //! The CPU time and the disk space that compiling the guard costs its user, beside those of the last release.
 
 use std::path::Path;
+use std::process::Command;
 
 use torch_link_guard_tests::*;
 
 const RELEASED_COMMIT: &str = "f3c4370";
 const ROUNDS: usize = 3;
 
-/// Returns the CPU seconds that this process's finished children have used so far.
-fn children_cpu_seconds() -> f64 {
-    const TICKS_PER_SECOND: f64 = 100.0;
-    let status = std::fs::read_to_string("/proc/self/stat").unwrap();
-    // After the program's name, cutime and cstime are the 14th and 15th fields.
-    let fields = status.rsplit_once(") ").unwrap().1.split(' ');
-    let ticks: f64 = fields
-        .skip(13)
-        .take(2)
-        .map(|field| field.parse::<f64>().unwrap())
-        .sum();
-    ticks / TICKS_PER_SECOND
-}
-
-/// Builds an empty program whose build script links the guard, and returns the CPU seconds and the MiB of `target`.
-fn cold_build(project: &Path, dependency: &str) -> [f64; 2] {
+/// Writes an empty program whose build script links the guard.
+fn write_project(project: &Path, dependency: &str) {
     let manifest = format!(
         "[package]\nname = \"cold\"\nedition = \"2024\"\n[workspace]\n[build-dependencies]\ntorch-link-guard = {{ {dependency} }}\n"
     );
@@ -34,26 +21,27 @@ fn cold_build(project: &Path, dependency: &str) -> [f64; 2] {
     );
     std::fs::copy(repository().join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
     succeed(command("cargo").arg("fetch").current_dir(project));
-    let (target, before) = (project.join("target"), children_cpu_seconds());
-    let mut cargo = command("cargo");
-    cargo
-        .args(["build", "--offline"])
-        .env("CARGO_TARGET_DIR", &target);
-    succeed(cargo.current_dir(project));
-    let seconds = children_cpu_seconds() - before;
-    let usage = command("du")
-        .arg("-sm")
-        .arg(&target)
-        .output()
-        .unwrap()
-        .stdout;
+}
+
+/// Runs a command, and adds up the numbers that it prints.
+fn sum_of_output(command: &mut Command) -> f64 {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let text = String::from_utf8_lossy(&output.stdout);
+    let numbers = text.split_whitespace().map(str::parse::<f64>);
+    numbers.flatten().sum()
+}
+
+/// Builds a project on the first CPU, and returns the CPU seconds and the MiB of `target`.
+fn cold_build(project: &Path) -> [f64; 2] {
+    let target = project.join("target");
+    let script =
+        "TIMEFORMAT='%U %S'; { time taskset --cpu-list 0 cargo build --offline --quiet; } 2>&1";
+    let mut shell = command("bash");
+    shell.args(["-c", script]).current_dir(project);
+    let seconds = sum_of_output(shell.env("CARGO_TARGET_DIR", &target).env("LC_ALL", "C"));
+    let mebibytes = sum_of_output(command("du").args(["-sm", "target"]).current_dir(project));
     std::fs::remove_dir_all(target).unwrap();
-    let mebibytes = String::from_utf8_lossy(&usage)
-        .split('\t')
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap();
     [seconds, mebibytes]
 }
 
@@ -63,26 +51,33 @@ fn main() {
     let history = format!("file://{}", repository().display());
     let guards = [
         (
-            "the release",
+            "release",
             format!("git = {history:?}, rev = {RELEASED_COMMIT:?}"),
         ),
-        ("default features", current.clone()),
+        ("default-features", current.clone()),
         (
-            "default-features = false",
+            "no-default-features",
             format!("{current}, default-features = false"),
         ),
     ];
-    let project = folder.path().join("project");
-    // Other work on the machine only ever adds time, so the fastest round is the one that repeats.
-    let mut least = [[f64::MAX; 2]; 3];
-    for _ in 0..ROUNDS {
-        for (best, (_, dependency)) in least.iter_mut().zip(&guards) {
-            let [seconds, mebibytes] = cold_build(&project, dependency);
-            *best = [best[0].min(seconds), best[1].min(mebibytes)];
-        }
+    for (name, dependency) in &guards {
+        write_project(&folder.path().join(name), dependency);
     }
-    for ([seconds, mebibytes], (title, _)) in least.iter().zip(&guards) {
-        let (time, space) = (seconds / least[0][0], mebibytes / least[0][1]);
-        println!("{title}: {seconds:.1} CPU seconds ({time:.2} x), {mebibytes} MiB ({space:.2} x)");
+    for round in 1..=ROUNDS {
+        // The speed of a virtual CPU drifts by a third within minutes. Builds that share one CPU at the same time
+        // get the same speed, so their ratio repeats.
+        let costs = std::thread::scope(|scope| {
+            let builds = guards.each_ref().map(|(name, _)| {
+                let project = folder.path().join(name);
+                scope.spawn(move || cold_build(&project))
+            });
+            builds.map(|build| build.join().unwrap())
+        });
+        for ([seconds, mebibytes], (name, _)) in costs.iter().zip(&guards) {
+            let (time, space) = (seconds / costs[0][0], mebibytes / costs[0][1]);
+            println!(
+                "round {round}, {name}: {seconds:.1} CPU seconds ({time:.2} x), {mebibytes} MiB ({space:.2} x)"
+            );
+        }
     }
 }

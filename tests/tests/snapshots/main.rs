@@ -67,10 +67,10 @@ fn every_documented_code_has_its_text_and_json_pinned() {
         .collect();
     assert!(!codes.is_empty());
     // A group has no message of its own, and the limit on work is reached only by crafted files.
-    let unpinned = ["verification-unavailable", "file-unverified"];
+    let without_snapshot = ["verification-unavailable", "file-unverified"];
     for code in codes
         .iter()
-        .filter(|code| !unstored.contains(&code.as_str()))
+        .filter(|code| !without_snapshot.contains(&code.as_str()))
     {
         assert!(
             stored.contains(&format!("[{code}]: ")),

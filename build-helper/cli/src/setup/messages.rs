@@ -9,7 +9,7 @@ use torch_link_guard_core::remedy::fix::Fix;
 use torch_link_guard_core::remedy::replacement::tch_name;
 use torch_link_guard_core::remedy::script::Script;
 use torch_link_guard_core::report::code::Code;
-use torch_link_guard_core::report::problem::{Advice, Impact, Problem};
+use torch_link_guard_core::report::problem::{Advice, AnyProblem, Impact, Problem};
 use torch_link_guard_core::report::text::listed;
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
@@ -66,12 +66,12 @@ impl Problem for BuildAssumed {
 /// A problem of a trial whose steps on the CPU all passed. It is at most a risk for the install, because the cause
 /// may be this machine's GPU or driver.
 #[derive(Debug, Error)]
-#[error("{0}")]
-pub struct OnlyOnGpu(pub Box<dyn Problem>);
+#[error("{}", .0.message)]
+pub struct OnlyOnGpu(pub AnyProblem);
 
 impl Problem for OnlyOnGpu {
     fn advice(&self) -> Advice {
-        let mut advice = self.0.advice();
+        let mut advice = self.0.advice.clone();
         if advice.impact == Impact::Fault {
             advice.impact = Impact::Risk;
         }

@@ -12,7 +12,7 @@ pub fn apply(problems: &Problems, settings: &Settings, stage: &Stage) -> Vec<Dia
     let mut weighed = Vec::new();
     let mut causes = Vec::new();
     for (scope, problem) in &problems.0 {
-        let advice = problem.advice();
+        let advice = &problem.advice;
         let is_raised = settings.verify == Verify::Strict
             && advice.code.group() == Some(Code::VerificationUnavailable);
         let own = if is_raised {
@@ -24,19 +24,21 @@ pub fn apply(problems: &Problems, settings: &Settings, stage: &Stage) -> Vec<Dia
         if advice.impact == Impact::Fault && severity != Severity::Note {
             causes.push((*scope, advice.code));
         }
-        weighed.push((severity, *scope, advice, problem));
+        weighed.push((severity, *scope, problem));
     }
-    weighed.retain(|(_, scope, advice, _)| {
+    weighed.retain(|(_, scope, problem)| {
         // What is wrong with a model explains nothing about the program.
         let mut possible = causes
             .iter()
             .filter(|(own, _)| *own != Scope::Model || *scope == Scope::Model);
-        !possible.any(|&(_, cause)| follows(*scope, advice, cause))
+        !possible.any(|&(_, cause)| follows(*scope, &problem.advice, cause))
     });
     weighed.sort_by_key(|&(severity, scope, ..)| (severity, scope));
     weighed
         .into_iter()
-        .map(|(severity, _, advice, problem)| diagnostic(problem.to_string(), advice, severity))
+        .map(|(severity, _, problem)| {
+            diagnostic(problem.message.clone(), problem.advice.clone(), severity)
+        })
         .collect()
 }
 

@@ -29,6 +29,7 @@ pub enum Impact {
 }
 
 /// Everything that a problem says beside its message.
+#[derive(Clone, Debug)]
 pub struct Advice {
     pub code: Code,
     pub impact: Impact,
@@ -112,14 +113,22 @@ pub enum Scope {
     Build,
 }
 
+/// A problem of any type, reduced to what it says.
+#[derive(Debug)]
+pub struct AnyProblem {
+    pub message: String,
+    pub advice: Advice,
+}
+
 #[derive(Debug, Default)]
-pub struct Problems(pub Vec<(Scope, Box<dyn Problem>)>);
+pub struct Problems(pub Vec<(Scope, AnyProblem)>);
 
 impl Problems {
     /// Adds the problems in an `Option` or a list.
     pub fn add(&mut self, scope: Scope, problems: impl IntoIterator<Item = impl Problem>) {
         for problem in problems {
-            self.0.push((scope, Box::new(problem)));
+            let (message, advice) = (format!("{problem}"), problem.advice());
+            self.0.push((scope, AnyProblem { message, advice }));
         }
     }
 
@@ -130,6 +139,6 @@ impl Problems {
     /// Whether the scope has a fault, even one that the policy allows.
     pub fn has_faults_in(&self, wanted: Scope) -> bool {
         let mut within = self.0.iter().filter(|(scope, _)| *scope == wanted);
-        within.any(|(_, problem)| problem.advice().impact == Impact::Fault)
+        within.any(|(_, problem)| problem.advice.impact == Impact::Fault)
     }
 }

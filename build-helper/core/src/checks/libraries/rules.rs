@@ -233,7 +233,7 @@ mod tests {
     fn reported(facts: &Facts) -> Vec<(Code, Impact)> {
         let mut problems = Problems::default();
         check(facts, &mut problems);
-        let advice = problems.0.iter().map(|(_, problem)| problem.advice());
+        let advice = problems.0.iter().map(|(_, problem)| &problem.advice);
         advice.map(|advice| (advice.code, advice.impact)).collect()
     }
 

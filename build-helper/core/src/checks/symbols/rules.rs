@@ -294,7 +294,7 @@ mod tests {
         problems
             .0
             .iter()
-            .map(|(_, problem)| problem.to_string())
+            .map(|(_, problem)| problem.message.clone())
             .collect()
     }
 

@@ -72,7 +72,7 @@ fn is_excused(facts: &Facts, finding: &Finding, stop: &Stop, problems: &Problems
         _ => false,
     };
     let has_allowed_cause = problems.0.iter().any(|(scope, problem)| {
-        let advice = problem.advice();
+        let advice = &problem.advice;
         advice.impact == Impact::Fault && may_be_cause(*scope, advice.code)
     });
     let is_named = finding
