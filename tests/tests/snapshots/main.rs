@@ -56,7 +56,7 @@ fn codes() -> Vec<String> {
 }
 
 #[test]
-fn every_documented_code_has_its_text_and_json_pinned() {
+fn every_documented_code_has_snapshots_of_its_text_and_json() {
     let (files, codes) = (
         expand(repository(), "tests/tests/snapshots/expected/*.snap"),
         codes(),
