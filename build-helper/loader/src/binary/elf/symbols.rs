@@ -153,7 +153,8 @@ impl DynamicSymbols {
             }
         }
         // Sorting by name offset gives the order of the linker's input, whatever the style of hash table.
-        entries.sort_unstable_by_key(|&(name_offset, ..)| name_offset);
+        // The index orders the versions of one name, since the candidates may come in any order.
+        entries.sort_unstable();
         let share = |need: &VersionNeed| -> (Rc<OsStr>, Rc<[u8]>) {
             (Rc::from(&*need.library), Rc::from(&*need.version))
         };
@@ -359,6 +360,10 @@ mod tests {
         forge.words(&[0, libc, 16, 0, 0]);
         forge.halves(&[0, 4]);
         forge.words(&[v4, 0]);
+        symbols_of(forge)
+    }
+
+    fn symbols_of(forge: Forge) -> DynamicSymbols {
         let elf = Elf::parse(MappedFile::holding(&forge.finish())).unwrap();
         let offset = elf.table(DT_SYMTAB).unwrap().unwrap();
         DynamicSymbols::read(Rc::new(elf), Kind::Library, offset).unwrap()
@@ -401,6 +406,23 @@ mod tests {
             assert_eq!(versioned.library.as_deref(), Some("libc".as_ref()));
             assert_eq!(symbols.imports(&|_| true).unwrap().len(), 1);
         }
+    }
+
+    #[test]
+    fn imports_that_share_a_name_come_in_the_order_of_the_table() {
+        let mut forge = Forge::new(CONTEXTS[0]);
+        let symbol = Sym {
+            st_name: forge.string(b"twice") as usize,
+            st_info: STB_GLOBAL << 4,
+            ..Sym::default()
+        };
+        forge.begin(DT_SYMTAB);
+        for _ in 0..3 {
+            forge.push(symbol, CONTEXTS[0]);
+        }
+        let imports = symbols_of(forge).imports_among([(2, false), (1, false)], &|_| false);
+        let indices = Vec::from_iter(imports.unwrap().iter().map(|import| import.index));
+        assert_eq!(indices, [1, 2]);
     }
 
     #[test]
