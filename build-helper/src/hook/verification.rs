@@ -55,7 +55,6 @@ pub fn plan(
     if is_windows {
         surroundings.assumed_folders.extend(staging::folders(build));
     }
-    surroundings.shell = Default::default();
 
     let mut settings = facts.settings.clone();
     if mode == Mode::Dependents && settings.rpath != Rpath::Absolute {

@@ -30,11 +30,7 @@ impl Fix {
 
     fn add_command(&mut self, line: Line) {
         let colon = if self.commands.is_empty() { ":" } else { "" };
-        self.text += &format!(
-            "{colon}
-  {}",
-            line.text
-        );
+        self.text += &format!("{colon}\n  {}", line.text);
         self.commands.push(line.text);
         self.variable_changes.extend(line.change);
     }
