@@ -68,6 +68,19 @@ mirror! {
 }
 
 mirror! {
+    /// When the binary loads its GPU backend.
+    #[derive(Copy, Default, Hash)]
+    Load = choices::Load {
+        /// The backend is linked, so the binary needs it and its libraries in order to start.
+        #[default]
+        Always,
+        /// The binary opens the backend before `main` on a machine that has the GPU's driver, and otherwise uses the
+        /// CPU. When the program runs, `TORCH_LINK_GUARD_GPU_BACKEND=on` or `off` overrides that choice.
+        IfGpu,
+    }
+}
+
+mirror! {
     /// Where the binary looks for libtorch.
     #[derive(Default)]
     Rpath = choices::Rpath {
@@ -159,6 +172,7 @@ mod tests {
     #[test]
     fn the_defaults_match_the_cores() {
         assert_eq!(Backend::default().into_core(), Default::default());
+        assert_eq!(Load::default().into_core(), Default::default());
         assert_eq!(Rpath::default().into_core(), Default::default());
         assert_eq!(Verify::default().into_core(), Default::default());
         assert_eq!(Trial::default().into_core(), Default::default());

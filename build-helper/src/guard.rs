@@ -8,7 +8,7 @@ use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Setting, Settings, choices};
 use torch_link_guard_loader::environment::Environment;
 
-use crate::enums::{Backend, Code, Rpath, Trial, Verify};
+use crate::enums::{Backend, Code, Load, Rpath, Trial, Verify};
 use crate::error::{Error, Failure};
 use crate::libtorch::Libtorch;
 use crate::run::{self, IfUnset};
@@ -42,6 +42,12 @@ impl Guard {
     pub fn backend(mut self, backend: Backend) -> Self {
         self.settings.backend = backend.into_core();
         self.mark_as_set(&settings::BACKEND)
+    }
+
+    /// Sets when the binary loads the backend. The variable is `TORCH_LINK_GUARD_LOAD`.
+    pub fn load(mut self, when: Load) -> Self {
+        self.settings.load = when.into_core();
+        self.mark_as_set(&settings::LOAD)
     }
 
     /// Keeps and verifies another shared library. Give its path, or the name of a Python package installed beside

@@ -50,7 +50,7 @@ mod startup;
 mod trial;
 mod warnings;
 
-pub use enums::{Backend, Code, Rpath, Trial, Verify};
+pub use enums::{Backend, Code, Load, Rpath, Trial, Verify};
 pub use error::{Error, Problem};
 pub use guard::Guard;
 pub use libtorch::{Library, Libtorch};

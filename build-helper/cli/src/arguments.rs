@@ -141,8 +141,11 @@ pub struct Bundle {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub out: PathBuf,
     /// Put the libraries into this subfolder of the bundle
-    #[arg(long, value_name = "DIR", value_parser = parse_lib_dir)]
+    #[arg(long, value_name = "DIR", value_parser = parse_subfolder)]
     pub lib_dir: Option<PathBuf>,
+    /// Put the GPU backend, and all that only it needs, into this subfolder; for programs built with load = "if-gpu"
+    #[arg(long, value_name = "DIR", value_parser = parse_subfolder)]
+    pub gpu_dir: Option<PathBuf>,
     /// An extra file or folder to ship under its own name, such as a vocabulary or weights; may be repeated
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub include: Vec<PathBuf>,
@@ -166,20 +169,31 @@ impl Bundle {
     /// Rejects `--out dist --lib-dir dist/lib`, which would create `dist/dist/lib`.
     pub fn validate(&self) -> anyhow::Result<()> {
         let out = self.out.strip_prefix(".").unwrap_or(&self.out);
-        let lib_dir = self.lib_dir.as_ref().filter(|_| out.file_name().is_some());
-        match lib_dir.and_then(|lib_dir| lib_dir.strip_prefix(out).ok()) {
-            Some(rest) if rest.file_name().is_some() => anyhow::bail!(
-                "--lib-dir starts inside the bundle: for {}, give --lib-dir {}",
-                out.join(rest).display(),
-                rest.display()
-            ),
-            _ => Ok(()),
+        for (flag, folder) in [("--lib-dir", &self.lib_dir), ("--gpu-dir", &self.gpu_dir)] {
+            let folder = folder.as_ref().filter(|_| out.file_name().is_some());
+            let rest = folder.and_then(|folder| folder.strip_prefix(out).ok());
+            if let Some(rest) = rest.filter(|rest| rest.file_name().is_some()) {
+                anyhow::bail!(
+                    "{flag} starts inside the bundle: for {}, give {flag} {}",
+                    out.join(rest).display(),
+                    rest.display()
+                );
+            }
         }
+        let lib_dir = self.lib_dir.clone().unwrap_or_default();
+        anyhow::ensure!(
+            !self
+                .gpu_dir
+                .as_ref()
+                .is_some_and(|gpu_dir| lib_dir.starts_with(gpu_dir)),
+            "--gpu-dir needs a subfolder of its own, such as cuda, since the bundle must run without that folder"
+        );
+        Ok(())
     }
 }
 
-/// Parses `--lib-dir`. The value becomes part of a library search path, in which `:` and `$` are special.
-fn parse_lib_dir(text: &str) -> Result<PathBuf, String> {
+/// Parses `--lib-dir` or `--gpu-dir`. The value becomes part of a library search path, in which `:` and `$` are special.
+fn parse_subfolder(text: &str) -> Result<PathBuf, String> {
     let parts = text.trim().split(['/', '\\']);
     let path: PathBuf = parts
         .clone()

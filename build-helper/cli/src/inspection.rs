@@ -18,11 +18,12 @@ use torch_link_guard_loader::binary::Kind;
 use torch_link_guard_loader::environment::Environment;
 use torch_link_guard_loader::files;
 use torch_link_guard_loader::platform::{Os, Platform};
-use torch_link_guard_loader::process::{Process, Timing};
+use torch_link_guard_loader::process::Process;
 use torch_link_guard_model::{Depth, Model};
 
 use crate::arguments::Loading;
 use crate::output;
+use crate::starts::Starts;
 use crate::trial::{self, TrialOptions};
 
 /// Checks binaries against one set of settings and models.
@@ -211,7 +212,10 @@ pub fn render(path: &Path, inspection: &Inspection) -> String {
     let summary = if has_errors(diagnostics) {
         String::new()
     } else {
-        summary(&inspection.program.process) + &trial_lines(&inspection.trial)
+        let starts = Starts::of(&inspection.program).map(|starts| starts.lines());
+        summary(&inspection.program.process)
+            + &starts.unwrap_or_default()
+            + &trial_lines(&inspection.trial)
     };
     format!(
         "{}{}: {}{summary}\n",
@@ -235,7 +239,7 @@ fn summary(process: &Process) -> String {
     let libraries = process.libraries();
     let at_start = libraries
         .iter()
-        .filter(|library| library.timing == Timing::Start)
+        .filter(|library| library.timing.is_before_main())
         .count();
     let mut text = format!(
         ", {at_start} libraries at start and {} on demand",

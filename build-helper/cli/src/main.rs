@@ -15,6 +15,7 @@ mod json;
 mod output;
 mod parallel;
 mod setup;
+mod starts;
 mod target_folder;
 mod trial;
 mod user_cache;

@@ -44,9 +44,17 @@ impl FoundBy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timing {
     Start,
+    /// A constructor of the program opens the library, or one that needs it.
+    Constructor,
     OnDemand,
     /// The library is opened on demand, by another that can do without it.
     Optional,
+}
+
+impl Timing {
+    pub fn is_before_main(self) -> bool {
+        self <= Self::Constructor
+    }
 }
 
 /// One rule of a search: look for `file` in each of `folders`.
@@ -290,6 +298,43 @@ impl Process {
         ancestry(&self.objects, index)
     }
 
+    /// Returns, for each object, whether it is one of `roots` or can be reached from them. `follows` is given a
+    /// requester and one of its dependencies, and says whether that link counts.
+    pub fn reached_from(
+        &self,
+        roots: impl IntoIterator<Item = usize>,
+        follows: impl Fn(&Object, &Object) -> bool,
+    ) -> Vec<bool> {
+        let (mut is_reached, mut pending) =
+            (vec![false; self.objects.len()], Vec::from_iter(roots));
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut is_reached[index], true) {
+                let requester = &self.objects[index];
+                let dependencies = requester.dependencies();
+                pending
+                    .extend(dependencies.filter(|&other| follows(requester, &self.objects[other])));
+            }
+        }
+        is_reached
+    }
+
+    /// Returns the indices of all objects, each after those that its headers name.
+    pub fn dependencies_first(&self) -> Vec<usize> {
+        let (mut is_seen, mut order) = (vec![false; self.objects.len()], Vec::new());
+        let mut pending = Vec::from_iter((0..self.objects.len()).rev().map(|index| (index, false)));
+        while let Some((index, is_ready)) = pending.pop() {
+            if is_ready {
+                order.push(index);
+            } else if !std::mem::replace(&mut is_seen[index], true) {
+                pending.push((index, true));
+                let needs = self.objects[index].links.iter().filter(|link| !link.opened);
+                let needed = needs.rev().filter_map(|link| link.resolution.loaded());
+                pending.extend(needed.map(|other| (other, false)));
+            }
+        }
+        order
+    }
+
     pub fn index_of(&self, stem: &str) -> Option<usize> {
         self.objects.iter().position(|object| object.stem == stem)
     }
@@ -301,13 +346,13 @@ impl Process {
     pub fn loads_at_start(&self, stem: &str) -> bool {
         self.objects
             .iter()
-            .any(|object| object.stem == stem && object.timing == Timing::Start)
+            .any(|object| object.stem == stem && object.timing.is_before_main())
     }
 
     pub fn fails_at_start(&self, stem: &str) -> bool {
         self.failures
             .iter()
-            .any(|failure| failure.stem == stem && failure.timing == Timing::Start)
+            .any(|failure| failure.stem == stem && failure.timing.is_before_main())
     }
 
     /// Whether a library of this name is asked for, with or without success.

@@ -24,6 +24,8 @@ pub const END_OF_TASK: &str = "\0";
 pub enum Action {
     /// Opens the library at `path`. A library that is loaded already is only looked up.
     Open,
+    /// Opens the library at `path`, and lets the libraries that are opened later use its symbols.
+    OpenGlobally,
     /// Opens libtorch at `path`, and directs the following tasks to it. An empty path stands for the program.
     OpenLibtorch,
     /// Confirms that a backend has replaced libtorch's placeholder. `name` is `CUDA` or `XPU`.
@@ -36,8 +38,9 @@ pub enum Action {
     FindGpu,
 }
 
-const ACTIONS: [Action; 6] = [
+const ACTIONS: [Action; 7] = [
     Action::Open,
+    Action::OpenGlobally,
     Action::OpenLibtorch,
     Action::ConfirmBackend,
     Action::LoadScript,

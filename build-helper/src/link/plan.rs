@@ -14,7 +14,7 @@ use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::{libraries, paths};
 
 use super::target_os::Library;
-use super::{anchor, rpath, stubs};
+use super::{anchor, late_loader, rpath, stubs};
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
 use crate::cargo::rustc;
@@ -39,10 +39,9 @@ pub fn link(
     messages: &mut Messages,
 ) -> Result<Link, Failure> {
     let (system, layout, os) = (build.system(), &install.layout, build.target.platform.os);
-    let unlinkable = layout
-        .kept
-        .iter()
-        .filter(|library| system.linker_input(library).is_none());
+    let unlinkable = layout.kept.iter().filter(|library| {
+        !layout.is_left_to_load_list(library) && system.linker_input(library).is_none()
+    });
     messages.report(unlinkable.cloned().map(NoImportLibrary))?;
     let libraries = libraries(build, layout);
     let anchors = |is_kept: bool| {
@@ -58,17 +57,52 @@ pub fn link(
         stubs::Stubs::default()
     };
     let has_stubs = !stubs.directives.is_empty();
-    let symbols = if has_stubs {
-        stubs.anchors
+    let (mut symbols, backend_symbols) = if has_stubs {
+        (stubs.anchors, stubs.backend_anchors)
     } else {
-        anchors(true).collect()
+        let of_backend = libraries
+            .iter()
+            .filter(|library| library.is_kept && library.is_for_backend);
+        (
+            anchors(true).collect(),
+            of_backend
+                .filter_map(|library| library.anchor.clone())
+                .collect(),
+        )
     };
+    let backend_source = match &layout.load_list {
+        Some(list) if has_stubs => Some(late_loader::source(
+            build,
+            &late_loader::list_by_path(list, install, settings)?,
+        )?),
+        Some(list) => Some(late_loader::source(build, list)?),
+        // A program that asks for `Load::IfGpu` can then replace these references with its late loader.
+        None if mode == Mode::Dependents && !backend_symbols.is_empty() => {
+            Some(anchor::backend_source(build, &backend_symbols))
+        }
+        None => None,
+    };
+    let backend = backend_source.map(|source| anchor::compile_backend(build, &source, messages));
+    let backend = backend.transpose()?.flatten();
+    if backend.is_some() {
+        symbols.retain(|symbol| !backend_symbols.contains(symbol));
+        symbols.push(anchor::BACKEND.to_owned());
+    }
     let mut directives = anchor::compile(build, &symbols, messages)?;
+    directives.extend(
+        backend
+            .iter()
+            .flat_map(|archive| archive.directives.clone()),
+    );
+    let loader_library = system
+        .late_loader_library()
+        .filter(|_| layout.load_list.is_some());
+    directives.extend(loader_library.map(|name| Directive::LinkLib(format!("dylib={name}"))));
     directives.extend(stubs.directives);
     let files = libraries
         .iter()
         .map(|library| &library.file)
-        .chain(install.libraries_by_path.iter().filter(|_| has_stubs));
+        .chain(install.linked_by_path().filter(|_| has_stubs));
     for folder in [install.libtorch.lib_dir.as_path()]
         .into_iter()
         .chain(files.map(|file| paths::folder_of(file)))
@@ -109,9 +143,17 @@ pub fn link(
     if !entries.is_empty() && system.may_weaken_rpath(linker.family) {
         messages.report(probe_for_runpath(build, linker, &arguments)?)?;
     }
-    for library in &libraries {
+    let late_loader = backend.map(|archive| Library {
+        file: archive.file,
+        has_soname: true,
+        anchor: Some(anchor::BACKEND.to_owned()),
+        is_kept: true,
+        is_for_backend: true,
+    });
+    for library in libraries.iter().chain(&late_loader) {
         arguments.extend(system.link_arguments(library, linker.family)?);
     }
+    arguments.extend(loader_library.map(|name| format!("-l{name}")));
     link.directives
         .extend(arguments.into_iter().map(Directive::LinkArg));
     Ok(link)
@@ -131,8 +173,7 @@ fn extend_for_dependents(
         .extend(not_kept.map(|library| library.file.clone()));
     // An anchor needs the real library if its stub is disabled, as when the final package sets an `origin:` rpath.
     let others = install
-        .libraries_by_path
-        .iter()
+        .linked_by_path()
         .filter(|stubbed| libraries.iter().all(|library| library.file != **stubbed));
     for stubbed in others {
         link.directives
@@ -162,10 +203,18 @@ fn libraries(build: &Build, layout: &Layout) -> Vec<Library> {
             file: build.system().linker_input(&opened.path)?,
             has_soname: opened.binary.linkage.soname.is_some(),
             anchor: opened.anchor,
-            is_kept: layout.kept.contains(&opened.path),
+            // The late loader finds the backend from libtorch_cpu's folder.
+            is_kept: layout.kept.contains(&opened.path)
+                || layout.load_list.is_some() && layout.core.first() == Some(&opened.path),
+            is_for_backend: layout.is_for_backend(&opened.path),
         })
     };
-    install::anchored(layout.kept.iter().chain(&layout.core), layout.target.cpu)
+    let linked = layout
+        .kept
+        .iter()
+        .chain(&layout.core)
+        .filter(|path| !layout.is_left_to_load_list(path));
+    install::anchored(linked, layout.target.cpu)
         .into_iter()
         .filter_map(library)
         .collect()

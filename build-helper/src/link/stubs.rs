@@ -26,6 +26,8 @@ pub struct Stubs {
     pub directives: Vec<Directive>,
     /// One symbol of each stub. A reference to it keeps the stub in the link.
     pub anchors: Vec<String>,
+    /// Those of `anchors` whose libraries are linked only for the GPU backend.
+    pub backend_anchors: Vec<String>,
 }
 
 fn stub_name(library: &Path) -> String {
@@ -43,7 +45,7 @@ pub fn write(
     install: &Install,
     messages: &mut Messages,
 ) -> Result<Stubs, Failure> {
-    let opened = install::anchored(&install.libraries_by_path, build.target.platform.cpu);
+    let opened = install::anchored(install.linked_by_path(), build.target.platform.cpu);
     let (folder, mut stubs) = (
         build.out_dir.join("torch-link-guard-stubs"),
         Stubs::default(),
@@ -76,6 +78,11 @@ pub fn write(
         stubs
             .directives
             .push(Directive::LinkLib(format!("dylib={name}")));
+        stubs.backend_anchors.extend(
+            anchor
+                .clone()
+                .filter(|_| install.layout.is_for_backend(path)),
+        );
         stubs.anchors.extend(anchor);
         if let Some((file, script)) = build.system().divert_to_stub(path, &name) {
             build.write_watched(&folder.join(file), script.as_bytes())?;

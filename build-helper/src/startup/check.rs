@@ -5,6 +5,8 @@ use ::std::{fmt, fs};
 struct BuiltAgainst {
     core: &'static str,
     backend: &'static [&'static str],
+    /// The variable in which the late loader leaves the cause of a failure, if the program has one.
+    cause_variable: Option<&'static str>,
     version: Option<&'static str>,
     offset: u64,
     sample: &'static [u8],
@@ -87,6 +89,10 @@ pub fn check() -> Result<PathBuf, StartupError> {
             ),
             false,
         ));
+    }
+    if let Some(cause) = built.cause_variable.and_then(::std::env::var_os) {
+        let cause = cause.to_string_lossy();
+        return Err(fail(format!("[backend-not-linked] the GPU backend did not load: {cause}"), true));
     }
     match built.backend.iter().find(|name| find(name).is_none()) {
         Some(name) => Err(fail(

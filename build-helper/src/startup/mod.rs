@@ -6,6 +6,7 @@
 use std::path::Path;
 
 use torch_link_guard_core::checks::install::facts::Install;
+use torch_link_guard_core::install::LoadList;
 use torch_link_guard_core::settings::choices::BackendChoice;
 use torch_link_guard_loader::binary::{Binary, Section};
 use torch_link_guard_loader::paths;
@@ -64,7 +65,10 @@ fn built_against(install: &Install, wanted: BackendChoice) -> String {
         .core_libraries()
         .next()
         .unwrap_or(Path::new(""));
-    let backend = libtorch.backend.filter(|&backend| wanted.accepts(backend));
+    let cause_variable = install.layout.load_list.as_ref().map(|_| LoadList::CAUSE);
+    let backend = libtorch
+        .backend
+        .filter(|&backend| wanted.accepts(backend) && cause_variable.is_none());
     let backend: Vec<String> = backend
         .iter()
         .flat_map(|&backend| libtorch.libraries.backend_libraries(backend))
@@ -73,7 +77,7 @@ fn built_against(install: &Install, wanted: BackendChoice) -> String {
     let (offset, sample) = sample(core, install.target.platform.cpu).unwrap_or_default();
     let version = libtorch.version.as_ref().map(|version| version.as_str());
     format!(
-        "BuiltAgainst {{ core: {:?}, backend: &{backend:?}, version: {version:?}, offset: {offset}, sample: &{sample:?} }}",
+        "BuiltAgainst {{ core: {:?}, backend: &{backend:?}, cause_variable: {cause_variable:?}, version: {version:?}, offset: {offset}, sample: &{sample:?} }}",
         name(core)
     )
 }

@@ -42,6 +42,7 @@ pub fn add_top_library(
         file: &files::real(path),
         timing: Timing::Optional,
         role: Role::TopLibrary,
+        is_for_gpu: false,
     };
     let name = linkage.soname.as_deref().map_or(path, Path::new);
     plan.add_binary(paths::name_of(name), source).map(drop)
@@ -97,7 +98,7 @@ pub fn add_data(
             (Some((folder, found)), _) => {
                 for path in &found {
                     let place = data_destination(plan, path.strip_prefix(folder)?, data, problems);
-                    plan.add_data(path, &place)?;
+                    plan.add_backend_data(path, &place)?;
                 }
             }
             (None, Some(reader)) if data.variable.is_some() => {
@@ -128,7 +129,7 @@ fn data_destination(
     data: &'static Data,
     problems: &mut Problems,
 ) -> PathBuf {
-    let (mut place, mut is_inside_bundle) = (plan.lib_dir.clone(), true);
+    let (mut place, mut is_inside_bundle) = (plan.backend_folder().to_owned(), true);
     for part in relative.components() {
         match part {
             Component::ParentDir => is_inside_bundle &= place.pop(),

@@ -33,6 +33,9 @@ pub struct Manifest {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folders: Option<BTreeSet<String>>,
     pub format: u64,
+    /// The folder of the GPU part, which the bundle can do without.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_dir: Option<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub inputs: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
@@ -99,7 +102,10 @@ impl Manifest {
         let others = [&self.inputs, &self.models]
             .into_iter()
             .chain(&self.folders);
-        let all = self.written().chain(self.digests.keys());
+        let all = self
+            .written()
+            .chain(self.digests.keys())
+            .chain(&self.gpu_dir);
         for name in all.chain(others.flatten()) {
             let mut parts = Path::new(name).components();
             let is_inside = parts.all(|part| matches!(part, Component::Normal(_)));

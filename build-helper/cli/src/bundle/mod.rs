@@ -159,6 +159,9 @@ fn inspect_inputs(
     for path in &arguments.files {
         let mut inspection = inspector.file(path, None)?;
         let found = &mut inspection.diagnostics;
+        if plan::reason_to_keep_backend(&inspection.program).is_none() {
+            found.retain(|diagnostic| diagnostic.code != Code::BackendAlwaysLoaded);
+        }
         for diagnostic in found
             .iter_mut()
             .filter(|diagnostic| diagnostic.code == Code::ModelNotTorchscript)
@@ -188,7 +191,12 @@ fn plan(
         .iter()
         .map(|inspection| &inspection.program.process)
         .collect();
-    let mut plan = Plan::new(&processes, arguments.lib_dir.clone().unwrap_or_default())?;
+    let programs = Vec::from_iter(inspections.iter().map(|inspection| &inspection.program));
+    let mut plan = Plan::new(
+        &programs,
+        arguments.lib_dir.clone().unwrap_or_default(),
+        arguments.gpu_dir.clone(),
+    )?;
     let (settings, mut problems) = (&inspector.settings, Problems::default());
     for (process, plug_in) in inspections
         .iter()

@@ -7,6 +7,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
+use indicatif::HumanBytes;
 use torch_link_guard_core::report::problem::{Problems, Scope};
 use torch_link_guard_core::settings::origin::Origin;
 use torch_link_guard_core::settings::{self, Settings};
@@ -99,13 +100,46 @@ impl<'a> Bundle<'a> {
         names.iter().map(|name| self.folder.join(name))
     }
 
-    /// Returns the names of all the files that the bundle needs.
+    /// Returns the names of all the files that the bundle needs. A GPU part counts only if any of it is here.
     pub fn names(&self) -> BTreeSet<&String> {
-        self.manifest
-            .files
-            .iter()
-            .chain(self.manifest.digests.keys())
+        let (all, left_out) = (
+            self.manifest
+                .files
+                .iter()
+                .chain(self.manifest.digests.keys()),
+            self.left_out(),
+        );
+        all.filter(|name| !left_out.is_some_and(|folder| Path::new(name).starts_with(folder)))
             .collect()
+    }
+
+    /// Returns the folder of the GPU part, if the bundle was shipped without it.
+    fn left_out(&self) -> Option<&Path> {
+        let folder = Path::new(self.manifest.gpu_dir.as_ref()?);
+        files::names_in(&self.folder.join(folder))
+            .is_empty()
+            .then_some(folder)
+    }
+
+    /// Describes the sizes of the bundle and of its GPU part, if it has such a part.
+    pub fn sizes(&self) -> Option<String> {
+        let gpu_dir = self.manifest.gpu_dir.as_ref()?;
+        let size = |is_for_gpu: bool| {
+            let names = self
+                .names()
+                .into_iter()
+                .filter(|name| Path::new(name).starts_with(gpu_dir) == is_for_gpu);
+            let files = names.filter_map(|name| self.folder.join(name).symlink_metadata().ok());
+            HumanBytes(files.map(|file| file.len()).sum())
+        };
+        Some(match self.left_out() {
+            Some(_) => format!("{}, without the GPU part in {gpu_dir}", size(false)),
+            None => format!(
+                "{}, and {} more for the GPU part in {gpu_dir}",
+                size(false),
+                size(true)
+            ),
+        })
     }
 
     /// Compares every file with its digest in the manifest. Cached digests are not used, because a failing disk
@@ -131,9 +165,13 @@ impl<'a> Bundle<'a> {
         })?;
         all.sort_by(|one, other| one.0.cmp(&other.0));
         let folders = self.manifest.folders.iter().flatten();
+        let is_left_out = |name: &Path| {
+            self.left_out()
+                .is_some_and(|folder| name.starts_with(folder) || folder.starts_with(name))
+        };
         let mut missing = Vec::from_iter(
             folders
-                .filter(|name| !self.folder.join(name).exists())
+                .filter(|name| !self.folder.join(name).exists() && !is_left_out(name.as_ref()))
                 .cloned(),
         );
         let (mut changed, mut unreadable) = (Vec::new(), Vec::new());

@@ -8,11 +8,12 @@ use torch_link_guard_core::catalog::ProcessExt;
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::settings::choices::Trial;
-use torch_link_guard_loader::process::{self, Cause, FoundBy, Object, Process, Timing};
+use torch_link_guard_loader::process::{self, Cause, FoundBy, Object, Process};
 
 use crate::failure::Failure;
 use crate::inspection::Inspection;
 use crate::json;
+use crate::starts::Starts;
 
 /// The most searched folders that are listed for one missing library.
 const MAX_SEARCHED_FOLDERS: usize = 256;
@@ -32,6 +33,9 @@ pub struct File {
     ok: bool,
     #[serde(flatten)]
     read_result: ReadResult,
+    /// This is present only for a program that was built with `Load::IfGpu`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    starts: Option<Starts>,
     libraries: Vec<Library>,
     diagnostics: Vec<Value>,
     trial: Value,
@@ -80,6 +84,7 @@ impl File {
             read_result: ReadResult::Read {
                 backend: process.backend().map(|backend| backend.names().word),
             },
+            starts: Starts::of(&inspection.program),
             libraries: loaded.chain(failed).collect(),
             diagnostics: json::diagnostics(&inspection.diagnostics),
             trial: json::trial(&inspection.trial),
@@ -92,6 +97,7 @@ impl File {
             path: folder.display().to_string(),
             ok: !has_errors(&diagnostics),
             read_result: ReadResult::Read { backend: None },
+            starts: None,
             libraries: Vec::new(),
             diagnostics: json::diagnostics(&diagnostics),
             trial: json::trial(&TrialReport::skipped(Trial::Off, "the bundle is damaged")),
@@ -105,6 +111,7 @@ impl File {
             read_result: ReadResult::Failed {
                 error: format!("{error:#}"),
             },
+            starts: None,
             libraries: Vec::new(),
             diagnostics: Vec::new(),
             trial: json::trial(&TrialReport::skipped(Trial::Off, "the file cannot be read")),
@@ -119,7 +126,7 @@ impl Library {
             path: Some(library.path.display().to_string()),
             file: Some(library.file.display().to_string()),
             found_by: Some(rule_name(library.found_by)),
-            on_demand: library.timing != Timing::Start,
+            on_demand: !library.timing.is_before_main(),
             needed_by: library
                 .parent
                 .map(|parent| process.objects[parent].file_name()),
@@ -143,7 +150,7 @@ impl Library {
             path: None,
             file: None,
             found_by: None,
-            on_demand: failure.timing != Timing::Start,
+            on_demand: !failure.timing.is_before_main(),
             needed_by: Some(process.objects[failure.requester].file_name()),
             searched: Some(searched.take(MAX_SEARCHED_FOLDERS).collect()),
         }

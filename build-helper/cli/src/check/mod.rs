@@ -11,6 +11,7 @@ use bundle::Bundle;
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
 use torch_link_guard_core::report::policy;
+use torch_link_guard_core::report::text::printable;
 use torch_link_guard_core::request::Stage;
 use torch_link_guard_core::settings::choices::Trial;
 use torch_link_guard_core::settings::origin::Origin;
@@ -186,14 +187,18 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let digests = match bundle_diagnostics.is_empty() {
-            true => format!(
-                ", {} as bundled",
-                counted(bundle.manifest.digests.len(), "file")
-            ),
+            true => format!(", {} as bundled", counted(bundle.names().len(), "file")),
             false => String::new(),
         };
         let (folder, verdict) = (output::shown(folder), output::verdict(&all));
-        output::print(&format!("{folder}: {verdict}{digests}\n"))
+        let sizes = bundle
+            .sizes()
+            .filter(|_| is_intact)
+            .map(|sizes| format!("\n  {}", printable(&sizes)));
+        output::print(&format!(
+            "{folder}: {verdict}{digests}{}\n",
+            sizes.unwrap_or_default()
+        ))
     }
 
     /// Prints or records the result for one file. In JSON, the file also gets the diagnostics of its bundle. In text,

@@ -94,10 +94,10 @@ fn loaded_label(process: &Process, link: &Link, index: usize) -> String {
             printable(&process.objects[owner].file_name())
         );
     }
-    let timing = if object.timing == Timing::Start {
-        ""
-    } else {
-        ", on demand"
+    let timing = match object.timing {
+        Timing::Start => "",
+        Timing::Constructor => ", with a GPU driver",
+        Timing::OnDemand | Timing::Optional => ", on demand",
     };
     let folder = if object.found_by == FoundBy::Interpreter {
         String::new()

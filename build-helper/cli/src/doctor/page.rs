@@ -50,6 +50,12 @@ impl Page {
             "  build",
             traits.into_iter().flatten().collect::<Vec<_>>().join(", "),
         );
+        if let Some(list) = &install.layout.load_list {
+            self.row(
+                "  backend",
+                format_args!("loaded only with a driver ({})", list.drivers.join(" or ")),
+            );
+        }
         if libtorch.backend == Some(Backend::Cuda) {
             self.row(
                 "  kernels",

@@ -1,5 +1,6 @@
 //! The libraries that make up libtorch.
 
+use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::stored;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub struct BackendNames {
     pub split_into: &'static [&'static str],
     /// A C++ type name, which stays in a statically linked binary even after `strip`.
     pub static_marker: &'static str,
+    /// The name under which the backend registers its hooks, as in `at::detail::getCUDAHooks`.
+    pub hooks: &'static str,
 }
 
 impl Backend {
@@ -39,6 +42,7 @@ impl Backend {
                 library: "torch_cuda",
                 split_into: &["torch_cuda_cpp", "torch_cuda_cu"],
                 static_marker: CUDA_HOOKS,
+                hooks: "CUDA",
             },
             // ROCm's sources are translated from CUDA's, and keep its namespaces.
             Self::Rocm => &BackendNames {
@@ -48,6 +52,7 @@ impl Backend {
                 library: "torch_hip",
                 split_into: &[],
                 static_marker: CUDA_HOOKS,
+                hooks: "CUDA",
             },
             Self::Xpu => &BackendNames {
                 word: "xpu",
@@ -56,9 +61,42 @@ impl Backend {
                 library: "torch_xpu",
                 split_into: &[],
                 static_marker: "N2at3xpu6detail8XPUHooksE",
+                hooks: "XPU",
             },
         }
     }
+
+    /// Returns the libraries and device files that show that a machine has this backend's driver. One is enough.
+    ///
+    /// The device files count because ROCm's wheels bring their own copies of its libraries, and because NixOS keeps
+    /// libcuda where only NVIDIA's libraries look.
+    pub(crate) fn driver_files(self, os: Os) -> &'static [&'static str] {
+        match (self, os) {
+            (_, Os::Macos) => &[],
+            (Self::Cuda, Os::Linux) => &["libcuda.so.1", "/dev/nvidiactl"],
+            (Self::Cuda, Os::Windows) => &["nvcuda.dll"],
+            (Self::Rocm, Os::Linux) => &["libhsa-runtime64.so.1", "/dev/kfd"],
+            (Self::Rocm, Os::Windows) => &["amdhip64_7.dll", "amdhip64_6.dll"],
+            (Self::Xpu, Os::Linux) => &["libze_intel_gpu.so.1"],
+            (Self::Xpu, Os::Windows) => &["ze_loader.dll"],
+        }
+    }
+
+    /// Returns the mangled name of the function in libtorch_cpu that returns this backend's hooks.
+    pub(crate) fn hooks_symbol(self, os: Os) -> String {
+        let hooks = self.names().hooks;
+        let function = format!("get{hooks}Hooks");
+        match os {
+            Os::Windows => format!("?{function}@detail@at@@YAAEBU{hooks}HooksInterface@2@XZ"),
+            Os::Linux | Os::Macos => format!("_ZN2at6detail{}{function}Ev", function.len()),
+        }
+    }
+}
+
+/// Whether a library is a GPU backend, or one half of a split one.
+pub fn is_backend(stem: &str) -> bool {
+    let mut all = Backend::ALL.into_iter().map(Backend::names);
+    all.any(|names| names.library == stem || names.split_into.contains(&stem))
 }
 
 /// The libraries that every libtorch has. The first one that is present represents the install.

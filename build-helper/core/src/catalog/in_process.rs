@@ -1,6 +1,8 @@
 //! Recognises the parts of libtorch among the objects of a process.
 
-use torch_link_guard_loader::process::{Object, Process};
+use torch_link_guard_loader::binary::NeedKind;
+use torch_link_guard_loader::libraries;
+use torch_link_guard_loader::process::{Link, Object, Process, Timing};
 
 use crate::catalog;
 
@@ -26,6 +28,12 @@ pub trait ProcessExt {
 
     /// Returns, for each object, whether it is a part of libtorch or a library that a part needs or opens.
     fn in_libtorch(&self) -> Vec<bool>;
+
+    /// Returns, for each object, whether it is in the GPU part: the backend, and all that is loaded only for it.
+    fn in_gpu_part(&self) -> Vec<bool>;
+
+    /// Returns the objects outside the GPU part that make the backend load at start, with their indices.
+    fn users_of_backend(&self) -> impl Iterator<Item = (usize, &Object)>;
 
     /// Returns the objects that [`in_libtorch`](Self::in_libtorch) marks, with their indices. If the process has no
     /// shared libtorch, it returns every object.
@@ -80,16 +88,41 @@ impl ProcessExt for Process {
     }
 
     fn in_libtorch(&self) -> Vec<bool> {
-        let mut is_reached = vec![false; self.objects.len()];
-        let mut pending: Vec<usize> = (0..self.objects.len())
-            .filter(|&index| catalog::is_torch(&self.objects[index].stem))
-            .collect();
-        while let Some(index) = pending.pop() {
-            if !std::mem::replace(&mut is_reached[index], true) {
-                pending.extend(self.objects[index].dependencies());
-            }
-        }
-        is_reached
+        let parts =
+            (0..self.objects.len()).filter(|&index| catalog::is_torch(&self.objects[index].stem));
+        self.reached_from(parts, |_, _| true)
+    }
+
+    fn in_gpu_part(&self) -> Vec<bool> {
+        let is_opened_late =
+            |link: &Link, index: usize| link.opened && self.objects[index].timing.is_before_main();
+        let roots = self.program().links.iter().filter_map(|link| {
+            let index = link.resolution.loaded()?;
+            (!is_opened_late(link, index) && !catalog::is_backend(&self.objects[index].stem))
+                .then_some(index)
+        });
+        let mut is_needed_anyway =
+            self.reached_from(roots, |_, library| !catalog::is_backend(&library.stem));
+        is_needed_anyway[0] = true;
+        Vec::from_iter(is_needed_anyway.into_iter().map(|is_needed| !is_needed))
+    }
+
+    fn users_of_backend(&self) -> impl Iterator<Item = (usize, &Object)> {
+        let is_in_gpu_part = self.in_gpu_part();
+        let needs_backend = |object: &Object| {
+            let mut needs = object
+                .linkage
+                .needs
+                .iter()
+                .filter(|need| need.kind != NeedKind::Delayed);
+            needs.any(|need| catalog::is_backend(&libraries::stem(&need.name)))
+        };
+        self.objects
+            .iter()
+            .enumerate()
+            .filter(move |&(index, object)| {
+                !is_in_gpu_part[index] && object.timing == Timing::Start && needs_backend(object)
+            })
     }
 
     fn used_by_libtorch(&self) -> impl Iterator<Item = (usize, &Object)> {

@@ -40,6 +40,7 @@ pub fn problems(facts: &Facts) -> Problems {
         backend::static_rules::check,
         shadowing::rules::check,
         backend::rules::check,
+        backend::late_rules::check,
         libraries::rules::check,
         libraries::rejection_rules::check,
         link::rules::check,

@@ -11,7 +11,7 @@ use torch_link_guard_loader::process::{Failure, Object};
 use torch_link_guard_loader::{Loader, binary, files, paths};
 
 use crate::catalog;
-use crate::install::{Layout, Libtorch, companions, recognition};
+use crate::install::{Layout, Libtorch, LoadList, companions, recognition};
 use crate::request::{Linked, Request, Stage, Subject};
 use crate::settings::choices::{Rpath, Verify};
 
@@ -71,6 +71,9 @@ pub(crate) fn with_companions(
     context: impl FnOnce(Os, &Linkage) -> Context,
 ) -> binary::Result<Loader> {
     let mut loader = Loader::load_file(path, sysroot.as_deref(), slice, context)?;
+    if let Some(list) = loader.binary(0).and_then(LoadList::read) {
+        list.open_all(&mut loader);
+    }
     companions::open_all(&mut loader);
     Ok(loader)
 }

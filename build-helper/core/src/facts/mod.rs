@@ -128,6 +128,14 @@ impl Facts {
         }
     }
 
+    /// Whether the program is in a bundle that was shipped without its GPU part.
+    pub(crate) fn lacks_gpu_part(&self) -> bool {
+        let late_load = self
+            .program()
+            .and_then(|program| program.late_load.as_ref());
+        late_load.is_some_and(|late| late.is_left_out)
+    }
+
     /// Returns the program if the rules should judge it. They skip a program with an unknown loader,
     /// and a build's program that uses no libtorch.
     pub(crate) fn examined_program(&self) -> Option<&Program> {
@@ -176,7 +184,7 @@ impl Facts {
         let embedded = || program.embedded.as_ref()?.marked.first().copied();
         match program.process.backend().or_else(embedded) {
             Some(backend) if wanted.accepts(backend) => Some(backend.names().device),
-            _ if !wanted.demands_gpu() => Some("cpu"),
+            _ if !wanted.demands_gpu() || self.lacks_gpu_part() => Some("cpu"),
             _ => program
                 .process
                 .platform

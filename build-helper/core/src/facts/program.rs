@@ -8,6 +8,7 @@ use torch_link_guard_loader::process::Process;
 use torch_link_guard_loader::version::Version;
 
 use crate::catalog::{Backend, ProcessExt};
+use crate::checks::backend::late_facts::LateLoad;
 use crate::checks::backend::static_facts::Embedded;
 use crate::checks::cuda::facts::Nvidia;
 use crate::checks::libraries::facts::RepairHints;
@@ -37,6 +38,7 @@ pub struct Program {
     pub nvidia: Nvidia,
     /// A libtorch that is linked statically.
     pub embedded: Option<Embedded>,
+    pub late_load: Option<LateLoad>,
     pub in_shell: Option<InShell>,
     /// The folder of the libtorch that torch-sys was compiled against, if it is not the linked one.
     pub libtorch_of_torch_sys: Option<PathBuf>,
@@ -72,6 +74,7 @@ impl Program {
             cuda_build: None,
             nvidia: Nvidia::default(),
             embedded: None,
+            late_load: None,
             in_shell: None,
             libtorch_of_torch_sys: None,
             bundle: None,

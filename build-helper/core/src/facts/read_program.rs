@@ -11,7 +11,7 @@ use torch_link_guard_loader::{Loader, libraries, paths};
 
 use super::{Facts, Folder, Program, Unloaded};
 use crate::catalog::{Backend, ProcessExt};
-use crate::checks::backend::static_facts;
+use crate::checks::backend::{late_facts, static_facts};
 use crate::checks::symbols::{clash_facts, duplicate_facts};
 use crate::checks::{cuda, shadowing};
 use crate::install::{LibraryFolder, Libtorch, PackageManager};
@@ -40,8 +40,11 @@ pub fn read(loader: Loader, facts: &Facts, environment: &Environment) -> Program
             version: Libtorch::version_at(paths::prefix_of(path)),
         });
     }
+    let late_load = late_facts::read(&loader, facts);
+    let gpu_folder = late_load.as_ref().map(|late| late.folder.as_path());
     Program {
-        copies: shadowing::facts::read(&loader, &folders, linked, &alternatives),
+        copies: shadowing::facts::read(&loader, &folders, linked, gpu_folder, &alternatives),
+        late_load,
         unloaded: unloaded(process, &folders, &facts.settings.keep),
         package_manager: package_manager(process, facts, environment),
         hints: checks::libraries::facts::read(&loader, facts, environment),

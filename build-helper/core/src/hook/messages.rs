@@ -42,6 +42,21 @@ impl Problem for AnchorFailed {
 }
 
 #[derive(Debug, Error)]
+#[error(
+    "the paths of the libraries that the program would open late do not fit into its load list"
+)]
+pub struct LoadListTooLong;
+
+impl Problem for LoadListTooLong {
+    fn advice(&self) -> Advice {
+        Advice::fault(
+            Code::InvalidSetting,
+            "move the GPU libraries to a shorter path, or set TORCH_LINK_GUARD_LOAD=always",
+        )
+    }
+}
+
+#[derive(Debug, Error)]
 #[error("{} cannot be linked without its import library", name(.0))]
 pub struct NoImportLibrary(pub PathBuf);
 

@@ -224,6 +224,7 @@ mod tests {
             let before = plan.settings.clone();
             let texts = [
                 "cpu",
+                "if-gpu",
                 "origin:a\"b",
                 "warn",
                 "program",

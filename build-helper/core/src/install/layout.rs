@@ -10,12 +10,14 @@ use torch_link_guard_loader::platform::Platform;
 use torch_link_guard_loader::process::{Cause, Process, Timing};
 use torch_link_guard_loader::{Loader, binary, files, libraries, paths};
 
-use super::companions;
 use super::libtorch::Libtorch;
+use super::load_list::LoadList;
 use super::search::gpu_folders;
 use super::search::gpu_folders::Candidate;
+use super::{companions, gpu_part};
 use crate::catalog;
 use crate::settings::Settings;
+use crate::settings::choices::Load;
 
 /// A limit on the rounds of searching, well above the depth to which libraries depend on each other.
 const MOST_ROUNDS: usize = 32;
@@ -24,10 +26,14 @@ const MOST_ROUNDS: usize = 32;
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub target: Platform,
-    /// The libraries to load at startup, although the program uses none of their symbols.
+    /// The libraries to load before `main`, although the program uses none of their symbols.
     pub kept: Vec<PathBuf>,
     /// libtorch's core libraries, which are linked if the program uses them.
     pub core: Vec<PathBuf>,
+    /// The libraries that are loaded only for the backend, each after those that it needs.
+    pub gpu_part: Vec<PathBuf>,
+    /// How the program opens its GPU part, if it does not link it.
+    pub load_list: Option<LoadList>,
     /// The folders that the loader must search.
     pub folders: Vec<PathBuf>,
     /// The folders that may hold GPU libraries. This is empty unless a library had to be searched for.
@@ -40,6 +46,8 @@ impl Layout {
             target,
             kept: Vec::new(),
             core: Vec::new(),
+            gpu_part: Vec::new(),
+            load_list: None,
             folders: Vec::new(),
             candidates: Vec::new(),
         }
@@ -105,7 +113,34 @@ impl Layout {
                 layout.add_folder(library.folder());
             }
         }
+        if let Ok(loader) = &loaded {
+            let gpu_part = gpu_part::libraries(&layout, loader.process(), &settings.keep);
+            layout.gpu_part = Vec::from_iter(gpu_part.iter().map(|library| library.path.clone()));
+            if settings.load == Load::IfGpu {
+                layout.load_list = gpu_part::load_list(&layout, loader.process(), &gpu_part);
+            }
+        }
+        if layout.load_list.is_some() {
+            loaded = layout.simulate_load(context);
+        }
         (layout, loaded)
+    }
+
+    /// Whether linking a library serves only the backend. That holds for libtorch.so too, unless it is kept: it has no
+    /// code, and only loads the other parts.
+    pub fn is_for_backend(&self, library: &Path) -> bool {
+        let is_unused_top_library = libraries::stem(library.as_os_str()) == "torch"
+            && !self.kept.iter().any(|kept| kept == library);
+        !self.gpu_part.is_empty() && is_unused_top_library
+            || self
+                .gpu_part
+                .iter()
+                .any(|own| files::same_file(own, library))
+    }
+
+    /// Whether a library stays out of the link, because the program opens its backend late.
+    pub fn is_left_to_load_list(&self, library: &Path) -> bool {
+        self.load_list.is_some() && self.is_for_backend(library)
     }
 
     /// Simulates loading a program that is linked with this layout, including the libraries that are opened later.
@@ -123,12 +158,13 @@ impl Layout {
             .kept
             .iter()
             .chain(self.core.iter().filter(is_used))
+            .filter(|path| !self.is_left_to_load_list(path))
             .map(name);
         let context = Context {
             assumed_folders: [&context.assumed_folders[..], &self.folders].concat(),
             ..context.clone()
         };
-        self.load_needing(names, &context)
+        self.load_needing(names, self.load_list.as_ref(), &context)
     }
 
     /// Simulates loading a program that has no rpath, and that names these libraries by their paths.
@@ -137,12 +173,13 @@ impl Layout {
         libraries: &[PathBuf],
         context: &Context,
     ) -> binary::Result<Loader> {
-        self.load_needing(libraries.iter().map(OsString::from), context)
+        self.load_needing(libraries.iter().map(OsString::from), None, context)
     }
 
     fn load_needing(
         &self,
         names: impl Iterator<Item = OsString>,
+        load_list: Option<&LoadList>,
         context: &Context,
     ) -> binary::Result<Loader> {
         let linkage = Linkage {
@@ -156,6 +193,7 @@ impl Layout {
             ..Linkage::default()
         };
         let mut loader = Loader::load_planned(self.target, linkage, context)?;
+        load_list.inspect(|list| list.open_all(&mut loader));
         companions::open_all(&mut loader);
         Ok(loader)
     }

@@ -28,7 +28,7 @@ pub fn libraries_by_path(layout: &Layout, with_rpath: &Process, context: &Contex
     };
     for (_, part) in with_rpath
         .libtorch_parts()
-        .filter(|(_, part)| part.timing == Timing::Start)
+        .filter(|(_, part)| part.timing.is_before_main())
     {
         add(&mut by_path, part);
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::catalog::ProcessExt;
 use torch_link_guard_loader::binary::Binary;
 use torch_link_guard_loader::files::read_text;
 use torch_link_guard_loader::libraries::MsvcRuntime;
@@ -13,6 +14,7 @@ use super::folder::LibraryFolder;
 use super::packaging::wheel::Wheel;
 use crate::catalog;
 use crate::catalog::Backend;
+use torch_link_guard_loader::process::Process;
 
 /// One install of libtorch. A field is `None` if the install's files do not state that fact.
 #[derive(Clone, Debug)]
@@ -96,6 +98,22 @@ impl Libtorch {
     /// Reads the shared install whose libraries a process loads from `lib_dir`.
     pub fn loaded_from(lib_dir: &Path, target: Platform) -> Option<Self> {
         Self::in_folder(paths::prefix_of(lib_dir), lib_dir, target, false)
+    }
+
+    /// Reads the shared install that a process loads. In a bundle, its backend may be in a folder of its own.
+    pub fn of_process(process: &Process) -> Option<Self> {
+        let mut libtorch = Self::loaded_from(process.libtorch()?.folder(), process.platform)?;
+        if libtorch.backend.is_none() {
+            let parts = process
+                .libtorch_parts()
+                .filter(|(_, part)| catalog::is_backend(&part.stem));
+            libtorch
+                .libraries
+                .libraries
+                .extend(parts.map(|(_, part)| (part.stem.clone(), part.path.clone())));
+            libtorch.backend = libtorch.libraries.backend();
+        }
+        Some(libtorch)
     }
 
     pub(crate) fn in_folder(

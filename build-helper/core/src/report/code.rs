@@ -51,6 +51,8 @@ macro_rules! with_all_codes { ($define:ident) => { $define! {
     GuardNotCalled = "guard-not-called",
     /// The linker dropped the backend, or another library that was to be kept.
     BackendNotLinked = "backend-not-linked",
+    /// The backend should load only where there is a GPU, but the binary loads it on every machine.
+    BackendAlwaysLoaded = "backend-always-loaded",
     /// The binary uses no libtorch.
     LibtorchNotLinked = "libtorch-not-linked",
     /// Something could not be verified. Allowing it allows each code that says what.

@@ -27,6 +27,18 @@ pub enum BackendChoice {
 
 stored! { enum BackendChoice { Gpu, Cuda, Rocm, Xpu, Auto, Cpu } }
 
+/// When the binary loads its GPU backend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Load {
+    /// The backend is linked, so the binary needs it in order to start.
+    #[default]
+    Always,
+    /// The binary opens the backend before `main`, on a machine that has the GPU's driver.
+    IfGpu,
+}
+
+stored! { enum Load { Always, IfGpu } }
+
 /// Where the binary looks for libtorch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Rpath {
@@ -153,6 +165,16 @@ impl FromStr for BackendChoice {
 
     fn from_str(word: &str) -> Result<Self, String> {
         choose(word, &[("hip", Self::Rocm)]).or_else(|_| choose(word, &Self::WORDS))
+    }
+}
+
+impl FromStr for Load {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let spellings = ["if_gpu", "ifgpu", "if gpu"].map(|spelling| (spelling, Self::IfGpu));
+        choose(word, &spellings)
+            .or_else(|_| choose(word, &[("always", Self::Always), ("if-gpu", Self::IfGpu)]))
     }
 }
 

@@ -7,7 +7,7 @@ use torch_link_guard_loader::stored;
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
 
-use super::choices::{BackendChoice, Rpath, Trial, Verify};
+use super::choices::{BackendChoice, Load, Rpath, Trial, Verify};
 use super::named_torch::NamedTorch;
 use super::origin::Origin;
 use super::setting::Command::{Bundle, Check, Doctor, Setup};
@@ -50,6 +50,13 @@ settings! {
         value_name: "B",
         help: "The backend to require: gpu (the default), cuda, rocm, xpu, auto or cpu",
         commands: &[Check, Doctor, Bundle, Setup],
+        adds_to_variable: false,
+    });
+    LOAD load: Load = Some(Flag {
+        long: "load",
+        value_name: "WHEN",
+        help: "When the build's program loads the backend: always (the default), or if-gpu",
+        commands: &[Doctor],
         adds_to_variable: false,
     });
     KEEP keep: Vec<PathBuf> = Some(Flag {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use torch_link_guard_loader::version::Version;
 use torch_link_guard_model::Capability;
 
-use super::choices::{BackendChoice, Rpath, Trial, Verify, switch, unquoted};
+use super::choices::{BackendChoice, Load, Rpath, Trial, Verify, switch, unquoted};
 use crate::catalog;
 use crate::install::nvidia::parse_driver_version;
 use crate::report::code::Code;
@@ -39,6 +39,7 @@ macro_rules! word_items {
 
 word_items! {
     BackendChoice => str::parse,
+    Load => str::parse,
     Rpath => str::parse,
     Verify => str::parse,
     Trial => str::parse,

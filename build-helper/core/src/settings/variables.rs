@@ -8,8 +8,15 @@ use super::messages::{InvalidValue, UnknownVariable};
 use super::origin::Origin;
 use super::setting::{PREFIX, Setting};
 
-/// The variables with the prefix that are not settings. The guard sets them itself, or only `setup` reads them.
-const NOT_SETTINGS: [&str; 3] = ["STARTUP", "CACHE", "TORCH_INDEX"];
+/// The variables with the prefix that are not settings. The guard sets them itself, or only `setup` or the built
+/// program reads them.
+const NOT_SETTINGS: [&str; 5] = [
+    "STARTUP",
+    "CACHE",
+    "TORCH_INDEX",
+    "GPU_BACKEND",
+    "LOAD_ERROR",
+];
 
 impl Settings {
     /// Applies the variables, and returns an error for the first invalid one.

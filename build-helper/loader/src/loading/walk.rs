@@ -137,6 +137,21 @@ impl Loader {
         if matches!(outcome, Outcome::Failed(Cause::Missing { .. })) && !is_expected(self) {
             return;
         }
+        self.finish_opening(opener, name, timing, outcome);
+    }
+
+    /// Simulates a constructor of the program opening the file `name` in `folder`, unless a library of that name is
+    /// loaded already. On Windows, the constructor also passes the folder to `SetDllDirectory`.
+    pub fn open_from_folder(&mut self, folder: &Path, name: &OsStr) {
+        self.order.set_library_folder(folder);
+        let outcome = match self.by_name.get(&self.key(name)) {
+            Some(&index) => Outcome::AlreadyLoaded(index),
+            None => self.search(std::iter::once(Step::at(FoundBy::Path, &folder.join(name)))),
+        };
+        self.finish_opening(0, name, Timing::Constructor, outcome);
+    }
+
+    fn finish_opening(&mut self, opener: usize, name: &OsStr, timing: Timing, outcome: Outcome) {
         let count = self.process.objects.len();
         let timing = timing.max(self.process.objects[opener].timing);
         self.record(opener, name, NeedKind::Required, timing, outcome)

@@ -51,6 +51,9 @@ pub trait SearchOrder {
         name: &'a OsStr,
     ) -> Box<dyn Iterator<Item = Step> + 'a>;
 
+    /// Simulates `SetDllDirectory`, which only Windows has.
+    fn set_library_folder(&mut self, _folder: &Path) {}
+
     fn blind_spot(&self) -> Option<BlindSpot> {
         None
     }

@@ -149,6 +149,14 @@ impl SearchOrder for DllSearch {
         )
     }
 
+    /// The folder comes right after the program's own, and the working folder is no longer searched.
+    fn set_library_folder(&mut self, folder: &Path) {
+        let is_replaced = |rule: FoundBy| matches!(rule, FoundBy::WorkingFolder | FoundBy::Path);
+        self.order.retain(|(rule, _)| !is_replaced(*rule));
+        self.order
+            .insert(1, (FoundBy::Path, vec![folder.to_owned()]));
+    }
+
     fn supplies(&self, name: &OsStr) -> bool {
         let stem = libraries::stem(name);
         libraries::is_api_set(&stem)

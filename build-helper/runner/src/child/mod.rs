@@ -56,6 +56,7 @@ fn run_task(task: &Task, folder: &Path, libtorch: &mut Library) -> Result<Event,
     let model = || name_for_libtorch(&task.path, folder).map_err(|error| error.to_string());
     match task.action {
         Action::Open => Library::open(&task.path).map(|_| Event::Passed),
+        Action::OpenGlobally => Library::open_globally(&task.path).map(|_| Event::Passed),
         Action::OpenLibtorch if task.path.as_os_str().is_empty() => Ok(Event::Passed),
         Action::OpenLibtorch => {
             *libtorch = Library::open(&task.path)?;

@@ -10,6 +10,7 @@ type Pointer = *const c_void;
 type Thread = extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
 const RTLD_LAZY: c_int = 1;
+const RTLD_GLOBAL: c_int = if cfg!(target_os = "macos") { 8 } else { 0x100 };
 const SIGBUS: c_int = if cfg!(target_os = "linux") { 7 } else { 10 };
 /// SIGILL, SIGABRT, SIGFPE, SIGSEGV and SIGBUS.
 const CRASH_SIGNALS: [c_int; 5] = [4, 6, 8, 11, SIGBUS];
@@ -62,10 +63,18 @@ impl Library {
     }
 
     pub fn open(path: &Path) -> Result<Self, String> {
+        Self::open_with(path, RTLD_LAZY)
+    }
+
+    pub fn open_globally(path: &Path) -> Result<Self, String> {
+        Self::open_with(path, RTLD_LAZY | RTLD_GLOBAL)
+    }
+
+    fn open_with(path: &Path, flags: c_int) -> Result<Self, String> {
         let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
         // SAFETY: running the library's constructors is the purpose. After a failure, `dlerror` is not null.
         unsafe {
-            match dlopen(path.as_ptr(), RTLD_LAZY) {
+            match dlopen(path.as_ptr(), flags) {
                 handle if handle.is_null() => {
                     Err(CStr::from_ptr(dlerror()).to_string_lossy().into_owned())
                 }

@@ -80,6 +80,11 @@ impl Library {
         }
     }
 
+    /// Windows has no global scope: each import names its DLL.
+    pub fn open_globally(path: &Path) -> Result<Self, String> {
+        Self::open(path)
+    }
+
     pub fn symbol(&self, name: &str) -> Option<Pointer> {
         let name = CString::new(name).ok()?;
         // SAFETY: the module is never freed.

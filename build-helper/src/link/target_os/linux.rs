@@ -41,6 +41,15 @@ impl TargetSystem for Linux {
         include_str!("../../startup/linux.rs")
     }
 
+    fn late_loader_source(&self) -> &'static str {
+        include_str!("../late_loader/linux.rs")
+    }
+
+    /// Before 2.34, glibc keeps `dlopen` in a library of its own.
+    fn late_loader_library(&self) -> Option<&'static str> {
+        Some("dl")
+    }
+
     /// Names a library without a SONAME by its file name. Given its path, the linker would record that path in the
     /// program.
     fn name_for_linker(&self, library: &Library) -> Result<String, InvalidDirectivePath> {

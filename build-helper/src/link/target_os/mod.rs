@@ -27,6 +27,7 @@ mod tests {
             has_soname,
             anchor: Some("anchor".into()),
             is_kept: true,
+            is_for_backend: true,
         }
     }
 

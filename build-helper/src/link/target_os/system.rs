@@ -17,6 +17,8 @@ pub struct Library {
     pub anchor: Option<String>,
     /// Whether the program must load the library at start, even if nothing uses it.
     pub is_kept: bool,
+    /// Whether the library is linked only for the GPU backend.
+    pub is_for_backend: bool,
 }
 
 pub trait TargetSystem {
@@ -25,6 +27,16 @@ pub trait TargetSystem {
 
     /// Returns the source of `loaded_files`, for the start-up check.
     fn loaded_files_source(&self) -> &'static str;
+
+    /// Returns this system's half of the late loader's source. macOS has no separate backend to load.
+    fn late_loader_source(&self) -> &'static str {
+        ""
+    }
+
+    /// Returns the system library that the late loader calls, unless every program links it last.
+    fn late_loader_library(&self) -> Option<&'static str> {
+        None
+    }
 
     /// Returns the arguments that link a library. They come last in the link, so they also serve C++ that the build
     /// script compiles later, and binaries that never use their own package's library.

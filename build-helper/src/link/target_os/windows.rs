@@ -23,6 +23,10 @@ impl TargetSystem for Windows {
         include_str!("../../startup/windows.rs")
     }
 
+    fn late_loader_source(&self) -> &'static str {
+        include_str!("../late_loader/windows.rs")
+    }
+
     /// Finds the import library, which is beside the DLL or in the `lib` folder beside its `bin`.
     fn linker_input(&self, dll: &Path) -> Option<PathBuf> {
         let beside = dll.with_extension("lib");

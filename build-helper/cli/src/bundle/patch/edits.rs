@@ -39,7 +39,7 @@ impl Patch {
         ends.fold(size, u64::max)
     }
 
-    pub(super) fn write(&mut self, offset: u64, bytes: impl Into<Vec<u8>>) {
+    pub fn write(&mut self, offset: u64, bytes: impl Into<Vec<u8>>) {
         self.edits.push((offset, Content::Bytes(bytes.into())));
     }
 }

@@ -5,26 +5,27 @@
 use std::ops::Range;
 
 use goblin::elf::dynamic::{DT_NEEDED, DT_NULL, DT_RPATH, DT_RUNPATH, Dyn};
-use torch_link_guard_core::catalog;
 use torch_link_guard_loader::binary::elf::{Elf, needed_versions};
 use torch_link_guard_loader::binary::{Error, MappedFile};
-use torch_link_guard_loader::{libraries, paths};
+use torch_link_guard_loader::paths;
 
 use super::edits::{Patch, encode};
 use super::elf_strings::{PlainName, names_library};
-use super::membership::{IsBundled, Role, bundled_file_name};
+use super::membership::{Placement, Role, bundled_file_name};
 use super::{elf_segment, elf_strings};
 
-pub fn patch(
-    file: MappedFile,
-    role: Role,
-    lib_dir: &str,
-    is_bundled: IsBundled,
-) -> anyhow::Result<Patch> {
-    let wanted = match lib_dir {
+pub fn patch(file: MappedFile, placement: &Placement) -> anyhow::Result<Patch> {
+    let Placement {
+        role, is_bundled, ..
+    } = *placement;
+    let mut wanted = match placement.lib_dir {
         "" => "$ORIGIN".to_owned(),
-        _ => format!("$ORIGIN/{lib_dir}:$ORIGIN"),
+        lib_dir => format!("$ORIGIN/{lib_dir}:$ORIGIN"),
     };
+    // It is libtorch_cpu that opens the backend's companions, and that library inherits the input's search path.
+    if !placement.gpu_dir.is_empty() {
+        wanted += &format!(":$ORIGIN/{}", placement.gpu_dir);
+    }
     let (elf, mut patch) = (&Elf::parse(file)?, Patch::default());
     if !elf
         .dynamic
@@ -51,9 +52,7 @@ pub fn patch(
     let old_strings = Vec::from_iter(replaced.map(|(before, _)| before.d_val));
     let erased = elf_strings::unused_prefixes(elf, &old_strings, &plain)?;
     erase(elf.strings_offset()?, &erased, &mut patch);
-    if role == Role::TopLibrary {
-        drop_absent_parts(elf, &mut dynamic, is_bundled);
-    }
+    drop_needs(elf, &mut dynamic, placement);
     if is_rewritten {
         let text = [wanted.as_bytes(), b"\0"].concat();
         let fits = |room: &&Range<u64>| {
@@ -108,15 +107,12 @@ fn with_plain_names(elf: &Elf, plain: PlainName, patch: &mut Patch) -> anyhow::R
     Ok(dynamic)
 }
 
-/// Removes the dependencies on parts of libtorch that are not bundled. `DT_NULL` entries pad the table to its old
-/// length.
-fn drop_absent_parts(elf: &Elf, dynamic: &mut Vec<Dyn>, is_bundled: IsBundled) {
-    let is_absent = |name: &[u8]| {
-        let stem = libraries::stem(&paths::name_from_bytes(name));
-        catalog::is_torch(&stem) && bundled_file_name(name, is_bundled).is_none()
-    };
+/// Removes the dependencies that the copy must not have. `DT_NULL` entries pad the table to its old length.
+fn drop_needs(elf: &Elf, dynamic: &mut Vec<Dyn>, placement: &Placement) {
+    let is_dropped = |name: &[u8]| (placement.is_dropped)(&paths::name_from_bytes(name));
     let length = dynamic.len();
-    dynamic.retain(|entry| entry.d_tag != DT_NEEDED || !elf.text(entry.d_val).is_ok_and(is_absent));
+    dynamic
+        .retain(|entry| entry.d_tag != DT_NEEDED || !elf.text(entry.d_val).is_ok_and(is_dropped));
     dynamic.resize(length, Dyn::default());
 }
 

@@ -20,6 +20,18 @@ pub enum Role {
 /// A function that returns whether the bundle has a file of this name.
 pub type IsBundled<'a> = &'a dyn Fn(&OsStr) -> bool;
 
+/// Where a file stands in the bundle.
+pub struct Placement<'a> {
+    pub role: Role,
+    /// The path from the file's folder to the libraries. It is empty if they are beside it.
+    pub lib_dir: &'a str,
+    /// The path from the file's folder to the GPU part. It is empty if the file need not search there.
+    pub gpu_dir: &'a str,
+    pub is_bundled: IsBundled<'a>,
+    /// A function that returns whether the copy must stop needing the library of this name.
+    pub is_dropped: &'a dyn Fn(&OsStr) -> bool,
+}
+
 /// Returns the file name of a path that is stored in a binary, if the bundle has a file of that name.
 pub fn bundled_file_name<'a>(path: &'a [u8], is_bundled: IsBundled) -> Option<&'a [u8]> {
     let file_name = path.rsplit(|&byte| byte == b'/').next()?;

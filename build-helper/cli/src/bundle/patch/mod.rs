@@ -15,27 +15,29 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 pub use edits::{Content, Patch};
-use membership::IsBundled;
-pub use membership::Role;
+pub use membership::{Placement, Role};
 use torch_link_guard_loader::binary::{Budget, MappedFile};
 use torch_link_guard_loader::platform::Os;
 
-/// Computes the patch for the file at `source`, which the bundle will call `name`. `lib_dir` is the path from the
-/// file's folder to the libraries, and is empty if they are beside it.
+/// Computes the patch for the file at `source`, which the bundle will call `name`.
 pub fn compute(
     os: Os,
     source: &Path,
     name: &OsStr,
-    role: Role,
-    lib_dir: &str,
-    is_bundled: IsBundled,
+    placement: &Placement,
 ) -> anyhow::Result<Patch> {
+    let Placement {
+        role,
+        lib_dir,
+        is_bundled,
+        ..
+    } = *placement;
     if role <= Role::Model {
         return Ok(Patch::default());
     }
     let file = MappedFile::open(source, &Budget::default())?;
     match os {
-        Os::Linux => elf::patch(file, role, lib_dir, is_bundled),
+        Os::Linux => elf::patch(file, placement),
         Os::Macos => macho::patch(
             &file,
             (role == Role::Input).then_some(name),

@@ -45,6 +45,16 @@ impl Plan {
         Ok(())
     }
 
+    /// Adds data that only the GPU backend reads.
+    pub fn add_backend_data(&mut self, source: &Path, destination: &Path) -> anyhow::Result<()> {
+        let count = self.members.len();
+        self.add_data(source, destination)?;
+        self.members[count..]
+            .iter_mut()
+            .for_each(|member| member.is_for_gpu = true);
+        Ok(())
+    }
+
     /// Adds a model to the bundle's root folder, unless it is already included as data.
     pub fn add_model(&mut self, model: &Path) -> anyhow::Result<()> {
         let (name, file) = (paths::name_of(model), files::real(model));
@@ -68,6 +78,7 @@ impl Plan {
             file: &files::real(file),
             timing: Timing::OnDemand,
             role,
+            is_for_gpu: false,
         };
         let binary = self.by_name.get(&self.name_key(paths::name_of(&path)));
         let is_bundled = binary

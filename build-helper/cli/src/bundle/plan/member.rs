@@ -26,6 +26,8 @@ pub struct Member {
     pub is_program: bool,
     pub timing: Timing,
     pub role: Role,
+    /// Whether the file is needed only for the GPU backend.
+    pub is_for_gpu: bool,
     /// The folder of data that the file belongs to, if any.
     pub group: Option<PathBuf>,
     pub patch: Patch,
@@ -37,6 +39,7 @@ pub struct Source<'a> {
     pub file: &'a Path,
     pub timing: Timing,
     pub role: Role,
+    pub is_for_gpu: bool,
 }
 
 /// What is at a path in the bundle: a real file, or a symbolic link with its target.
@@ -60,6 +63,7 @@ impl Member {
             is_program: false,
             timing: source.timing,
             role: source.role,
+            is_for_gpu: source.is_for_gpu,
             group: None,
             patch: Patch::default(),
         })

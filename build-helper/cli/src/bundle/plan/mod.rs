@@ -1,6 +1,7 @@
 //! Decides which files go into the bundle, under which names, and with which patches.
 
 mod data;
+mod gpu_part;
 mod member;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -9,14 +10,16 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+pub use gpu_part::reason_to_keep_backend;
 pub use member::{Entry, Member, Source};
-use torch_link_guard_core::catalog::shipping;
+use torch_link_guard_core::catalog::{self, ProcessExt, shipping};
+use torch_link_guard_core::facts::Program;
 use torch_link_guard_loader::binary::Kind;
 use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::process::{BlindSpot, Process, Timing};
 use torch_link_guard_loader::{files, libraries, paths};
 
-use super::patch::{self, Role};
+use super::patch::{self, Patch, Placement, Role};
 use super::{manifest, work_folder};
 use crate::access::Mode;
 
@@ -25,6 +28,10 @@ pub struct Plan {
     pub members: Vec<Member>,
     /// The subfolder for libraries. It is empty for a flat bundle.
     pub lib_dir: PathBuf,
+    /// The subfolder for the GPU part, if the user wants that apart from the other libraries.
+    pub gpu_dir: Option<PathBuf>,
+    /// Whether the inputs open their GPU backend late, so that the bundle would run without its GPU part.
+    pub loads_late: bool,
     pub os: Os,
     /// Maps each name of a binary to its index in `members`.
     by_name: HashMap<OsString, usize>,
@@ -39,7 +46,12 @@ impl Plan {
     pub const RESERVED: [&str; 2] = [manifest::NAME, work_folder::NAME];
 
     /// Starts a plan with the programs and their libraries. Call [`finish`](Self::finish) after adding everything else.
-    pub fn new(processes: &[&Process], lib_dir: PathBuf) -> anyhow::Result<Self> {
+    pub fn new(
+        programs: &[&Program],
+        lib_dir: PathBuf,
+        gpu_dir: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
+        let processes = &Vec::from_iter(programs.iter().map(|program| &program.process));
         let os = common_system(processes)?;
         ensure!(
             lib_dir.as_os_str().is_empty() || os != Os::Windows,
@@ -48,6 +60,8 @@ impl Plan {
         let mut plan = Self {
             members: Vec::new(),
             lib_dir,
+            loads_late: gpu_part::is_separable(programs, gpu_dir.is_some())?,
+            gpu_dir,
             os,
             by_name: HashMap::new(),
             unpatched: HashSet::new(),
@@ -58,6 +72,7 @@ impl Plan {
                 file: &input.file,
                 timing: input.timing,
                 role: Role::Input,
+                is_for_gpu: false,
             };
             let member = plan.add_binary(paths::name_of(&input.path), source)?;
             member.is_program = input.kind == Kind::Executable;
@@ -78,26 +93,56 @@ impl Plan {
     /// Checks that no two files have the same path, and computes each file's patch.
     pub fn finish(&mut self) -> anyhow::Result<()> {
         self.require_distinct_paths()?;
-        for index in 0..self.members.len() {
+        self.require_only_gpu_part_in_its_folder()?;
+        // An input's load list holds the sizes of the patched libraries, so the inputs come last.
+        for index in (0..self.members.len()).rev() {
             let member = &self.members[index];
-            let is_bundled = |name: &OsStr| self.by_name.contains_key(&self.name_key(name));
-            let lib_dir = match member.role {
-                Role::Input => manifest::key(&self.lib_dir),
-                _ => String::new(),
-            };
-            let name = paths::name_of(&member.path);
-            let patch = patch::compute(
-                self.os,
-                &member.source,
-                name,
-                member.role,
-                &lib_dir,
-                &is_bundled,
-            );
+            let patch = self.patch_for(member);
             self.members[index].patch = patch
                 .with_context(|| format!("cannot make {} relocatable", member.source.display()))?;
         }
         Ok(())
+    }
+
+    fn patch_for(&self, member: &Member) -> anyhow::Result<Patch> {
+        let name = paths::name_of(&member.path);
+        let is_input = member.role == Role::Input;
+        let folder_for_input = |folder: &Path| {
+            if is_input {
+                manifest::key(folder)
+            } else {
+                String::new()
+            }
+        };
+        // The top library must not bring in a part of libtorch that the bundle lacks, or that the inputs open late.
+        let is_top_library = libraries::stem(name) == "torch";
+        let is_dropped = |need: &OsStr| match self.member_named(need) {
+            Some(library) => is_top_library && self.loads_late && library.is_for_gpu,
+            None => member.role == Role::TopLibrary && catalog::is_torch(&libraries::stem(need)),
+        };
+        let placement = Placement {
+            role: member.role,
+            lib_dir: &folder_for_input(&self.lib_dir),
+            gpu_dir: &self
+                .gpu_dir
+                .as_deref()
+                .map(folder_for_input)
+                .unwrap_or_default(),
+            is_bundled: &|name| self.member_named(name).is_some(),
+            is_dropped: &is_dropped,
+        };
+        let mut patch = patch::compute(self.os, &member.source, name, &placement)?;
+        if is_input {
+            self.rewrite_load_list(&member.source, &mut patch)?;
+        }
+        Ok(patch)
+    }
+
+    fn member_named(&self, name: &OsStr) -> Option<&Member> {
+        let index = self
+            .by_name
+            .get(&self.name_key(paths::name_of(name.as_ref())))?;
+        Some(&self.members[*index])
     }
 
     fn require_distinct_paths(&self) -> anyhow::Result<()> {
@@ -190,6 +235,7 @@ impl Plan {
         in_model: Option<usize>,
     ) -> anyhow::Result<()> {
         let has_host_program = process.objects[0].kind == Kind::Library;
+        let is_in_gpu_part = process.in_gpu_part();
         for requester in shipping::carried(process) {
             let links = shipping::carried_links(process, requester);
             for (link, index) in links.filter(|&(_, index)| Some(index) != in_model) {
@@ -207,6 +253,7 @@ impl Plan {
                     } else {
                         Role::Library
                     },
+                    is_for_gpu: is_in_gpu_part[index],
                 };
                 self.add_binary(paths::name_of(link.name.as_ref()), source)?;
                 // cuDNN falls back to the soname if the name with its exact release is missing. Its release is also
@@ -248,24 +295,24 @@ impl Plan {
                     .iter()
                     .position(|member| files::same_file(&member.source, file));
                 let same_source = same_source.filter(|_| self.os.conventions().has_symbolic_links);
-                let folder = if source.role == Role::Input {
-                    Path::new("")
-                } else {
-                    &self.lib_dir
-                };
                 match same_source {
                     Some(same_source) => self.members[same_source].aliases.push(name.to_owned()),
-                    None => self.members.push(Member::new(folder.join(name), source)?),
+                    None => self.members.push(Member::new(name.into(), source)?),
                 }
                 same_source.unwrap_or(self.members.len() - 1)
             }
         };
         self.by_name.insert(key, index);
         let member = &mut self.members[index];
-        (member.timing, member.role) = (
-            member.timing.min(source.timing),
-            member.role.max(source.role),
-        );
+        member.timing = member.timing.min(source.timing);
+        member.role = member.role.max(source.role);
+        member.is_for_gpu &= source.is_for_gpu;
+        let folder = match &self.gpu_dir {
+            _ if member.role == Role::Input => Path::new(""),
+            Some(gpu_dir) if member.is_for_gpu => gpu_dir,
+            _ => &self.lib_dir,
+        };
+        member.path = folder.join(paths::name_of(&member.path));
         Ok(member)
     }
 

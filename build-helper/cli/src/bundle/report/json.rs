@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use torch_link_guard_core::checks::trial::TrialReport;
 use torch_link_guard_core::report::diagnostic::{Diagnostic, has_errors};
-use torch_link_guard_loader::process::Timing;
 use torch_link_guard_loader::version::Version;
 
 use super::requirements::Requirements;
 use crate::bundle::manifest::key;
 use crate::bundle::patch::Role;
-use crate::bundle::plan::Plan;
+use crate::bundle::plan::{Member, Plan};
 use crate::bundle::update::{Action, Origin, Update};
 
 /// Builds the document. `planned` is None if an input has errors, since no plan is made then.
@@ -35,7 +34,8 @@ pub fn document(
                     Role::Data => "data",
                     _ => "library",
                 },
-                "on_demand": member.timing != Timing::Start,
+                "on_demand": !member.timing.is_before_main(),
+                "gpu_part": plan.is_in_gpu_dir(&member.path),
                 "patched": !member.patch.edits.is_empty(),
                 "needs_signing": member.patch.breaks_signature,
                 "unchanged": update.keeps(&member.path),
@@ -51,10 +51,22 @@ pub fn document(
         "out": out.to_string_lossy(),
         "diagnostics": crate::json::diagnostics(diagnostics),
         "contents": Vec::from_iter(members),
+        "sizes": planned.map(|(plan, ..)| sizes(plan)),
         "removed": Vec::from_iter(removed.map(|path| key(path))),
         "yours": Vec::from_iter(planned.iter().flat_map(|(plan, _, update)| users_files(plan, update))),
         "trials": Vec::from_iter(trials.iter().map(crate::json::trial)),
         "needs": planned.map(|(_, requirements, _)| needs(requirements)),
+    })
+}
+
+fn sizes(plan: &Plan) -> Value {
+    let rest = plan
+        .members
+        .iter()
+        .filter(|member| !plan.is_in_gpu_dir(&member.path));
+    json!({
+        "total": plan.members.iter().map(Member::size_of_copy).sum::<u64>(),
+        "without_gpu_part": rest.map(Member::size_of_copy).sum::<u64>(),
     })
 }
 

@@ -85,11 +85,8 @@ impl Requirements {
 /// Reads the GPU requirements from the install, because the bundle will not have its headers and metadata.
 fn gpu(program: &Program) -> Option<Gpu> {
     let process = &program.process;
-    let (folder, os) = (
-        process.with_stem(Backend::Cuda.names().library)?.folder(),
-        process.platform.os,
-    );
-    let libtorch = Libtorch::loaded_from(folder, process.platform);
+    process.with_stem(Backend::Cuda.names().library)?;
+    let (libtorch, os) = (Libtorch::of_process(process), process.platform.os);
     let built_against = libtorch
         .as_ref()
         .and_then(|libtorch| libtorch.built_against.cuda.clone());

@@ -34,6 +34,7 @@ pub fn report(
         DEFAULT_LIMIT
     };
     let (mut text, mut rows) = (String::new(), contents(plan, limit));
+    rows.extend(parts(plan));
     rows.extend(changes(plan, update, limit, arguments.dry_run));
     if arguments.verbose {
         text.extend(
@@ -156,6 +157,37 @@ fn contents(plan: &Plan, limit: usize) -> Vec<Row> {
     ]
 }
 
+/// Returns the size of the GPU part and that of the rest, if the bundle would run without the former.
+fn parts(plan: &Plan) -> Vec<Row> {
+    let size = |is_wanted: &dyn Fn(&Member) -> bool| {
+        count_and_size(plan.members.iter().filter(|member| is_wanted(member)))
+    };
+    match &plan.gpu_dir {
+        Some(folder) => vec![
+            (
+                "GPU part",
+                format!(
+                    "{}, in {}",
+                    size(&|member| plan.is_in_gpu_dir(&member.path)),
+                    folder.display()
+                ),
+            ),
+            (
+                "without it",
+                size(&|member| !plan.is_in_gpu_dir(&member.path)),
+            ),
+        ],
+        None if plan.loads_late => vec![(
+            "GPU part",
+            format!(
+                "{}; --gpu-dir gives it a folder of its own",
+                size(&|member| member.is_for_gpu)
+            ),
+        )],
+        None => Vec::new(),
+    }
+}
+
 /// Returns the rows that say how the bundle differs from the earlier one in the folder.
 fn changes(plan: &Plan, update: &Update, limit: usize, is_dry_run: bool) -> Vec<Row> {
     if update.existing.is_empty() {
@@ -182,6 +214,7 @@ fn verbose_line(member: &Member, update: &Update) -> String {
         Role::Data => Some("data".to_owned()),
         Role::Model => Some("model".to_owned()),
         Role::TopLibrary => Some("for plug-ins".to_owned()),
+        _ if member.timing == Timing::Constructor => Some("with a GPU driver".to_owned()),
         _ => (member.timing != Timing::Start).then(|| "on demand".to_owned()),
     });
     remarks.extend((!member.patch.edits.is_empty()).then(|| "patched".to_owned()));

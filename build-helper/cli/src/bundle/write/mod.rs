@@ -171,6 +171,7 @@ fn new_manifest(
         backend: Some(inspector.settings.backend.to_string()),
         files: written.cloned().collect(),
         folders: Some(folders.into_iter().collect()),
+        gpu_dir: plan.gpu_dir.as_deref().map(manifest::key),
         inputs: with_role(Role::Input).collect(),
         models: with_role(Role::Model).collect(),
         digests,

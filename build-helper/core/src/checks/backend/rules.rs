@@ -4,7 +4,7 @@ use std::path::Path;
 
 use torch_link_guard_loader::binary::Kind;
 use torch_link_guard_loader::libraries;
-use torch_link_guard_loader::process::{Object, Timing};
+use torch_link_guard_loader::process::Object;
 
 use super::messages::{
     BackendLeftOut, GpuWithoutBackend, LibraryDropped, LibtorchLocation, LibtorchUnused,
@@ -21,6 +21,10 @@ use crate::settings::origin::Origin;
 pub fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(Scope::Process, uses_libtorch(facts));
     problems.add(Scope::Process, kept_libraries_are_loaded(facts));
+    // The rules for late loading give the better message in these two cases.
+    if facts.lacks_gpu_part() || super::late_rules::has_late_loader(facts).is_some() {
+        return;
+    }
     if let Some(problem) = no_setting_left_backend_out(facts) {
         problems.add(Scope::Process, [problem]);
     } else {
@@ -76,7 +80,7 @@ fn uses_libtorch(facts: &Facts) -> Option<LibtorchUnused> {
         .process
         .failures
         .iter()
-        .all(|failure| failure.timing != Timing::Start);
+        .all(|failure| !failure.timing.is_before_main());
     (has_all_libraries && facts.settings.backend != BackendChoice::Auto).then(|| LibtorchUnused {
         program: program.process.program().file_name(),
     })

@@ -7,7 +7,6 @@ use torch_link_guard_loader::binary::Binary;
 use torch_link_guard_loader::platform::Platform;
 use torch_link_guard_model::{Model, Operator};
 
-use crate::catalog::ProcessExt;
 use crate::install::Libtorch;
 use crate::install::extensions::{Extension, SiblingPackages, normal_name};
 use crate::install::registry::{OperatorEvidence, Registry};
@@ -75,9 +74,9 @@ pub(crate) fn for_file(settings: &mut Settings, loader: &Loader) -> Extensions {
         let mut registries = binaries.filter_map(Registry::of_extension);
         !registries.any(|registry| registry.has_namespace(&normal_name(name)))
     });
-    let libtorch = process.libtorch().filter(|_| !names.is_empty());
-    let libtorch =
-        libtorch.and_then(|library| Libtorch::loaded_from(library.folder(), process.platform));
+    let libtorch = (!names.is_empty())
+        .then(|| Libtorch::of_process(process))
+        .flatten();
     let neighbours = libtorch
         .as_ref()
         .map(|libtorch| SiblingPackages::of(libtorch, process.platform));

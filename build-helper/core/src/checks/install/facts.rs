@@ -38,6 +38,15 @@ pub struct Install {
     pub python_without_setuptools: Option<PathBuf>,
 }
 
+impl Install {
+    /// Returns the [`libraries_by_path`](Self::libraries_by_path) that the program links, and does not open late.
+    pub fn linked_by_path(&self) -> impl Iterator<Item = &PathBuf> {
+        self.libraries_by_path
+            .iter()
+            .filter(|path| !self.layout.is_left_to_load_list(path))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct TorchSysVariables {
     pub uses_python: bool,

@@ -89,7 +89,7 @@ fn check_coverage(facts: &Facts, problems: &mut Problems) {
 fn group_by_cause<'a>(facts: &Facts, program: &'a Program) -> Vec<(Vec<&'a Failure>, Remedy)> {
     let matters = |failure: &&Failure| match failure.timing {
         Timing::Start => true,
-        Timing::OnDemand => !catalog::is_driver(&failure.stem),
+        Timing::Constructor | Timing::OnDemand => !catalog::is_driver(&failure.stem),
         Timing::Optional => catalog::alternatives_to_last_resort(&failure.stem).is_some(),
     };
     let stack = |failure: &Failure| match &failure.cause {
@@ -136,7 +136,7 @@ fn needed(facts: &Facts, process: &Process, group: &[&Failure]) -> NeededLibrari
             .collect(),
         stem: first.stem.clone(),
         by: Chain::to(process, first.requester),
-        is_at_start: first.timing == Timing::Start,
+        is_at_start: first.timing.is_before_main(),
         is_certain: group
             .iter()
             .any(|failure| is_fatal(facts, process, failure)),

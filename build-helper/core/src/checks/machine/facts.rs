@@ -30,8 +30,7 @@ pub(crate) fn cuda_build(program: &Program, facts: &Facts) -> Option<(Libtorch, 
     let brings_kernels = parts.any(|part| !part.kernels.is_empty());
     let is_wanted = process.backend() == Some(Backend::Cuda)
         && (brings_driver || brings_kernels || facts.settings.names_a_machine());
-    let folder = process.libtorch().filter(|_| is_wanted)?.folder();
-    let libtorch = Libtorch::loaded_from(folder, process.platform)?;
+    let libtorch = is_wanted.then(|| Libtorch::of_process(process))??;
     let kernels = Kernels::of(&libtorch);
     Some((libtorch, kernels))
 }

@@ -27,7 +27,7 @@ pub fn examine(
     if facts.models.is_empty() || process.fails_at_start("torch_cpu") {
         return;
     }
-    let loaded = || Libtorch::loaded_from(process.libtorch()?.folder(), process.platform);
+    let loaded = || Libtorch::of_process(process);
     let libtorch = facts
         .install()
         .map(|install| install.libtorch.clone())

@@ -4,7 +4,6 @@ use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 
 use torch_link_guard_loader::Loader;
-use torch_link_guard_loader::process::Timing;
 use torch_link_guard_model::{Model, Operator};
 
 use crate::catalog;
@@ -61,7 +60,7 @@ impl<'a> Providers<'a> {
                     // The operators in libtorch_python are registered only when Python imports it.
                     catalog::is_torch(&object.stem)
                         && object.stem != "torch_python"
-                        && object.timing == Timing::Start
+                        && object.timing.is_before_main()
                 })
                 .collect(),
             false => vec![0],

@@ -31,10 +31,12 @@ pub struct Alternative {
     pub has_same_files: bool,
 }
 
+/// `gpu_folder` is where the program opens its backend from, if it does so late.
 pub fn read(
     loader: &Loader,
     folders: &BTreeMap<PathBuf, Folder>,
     linked: Option<&Path>,
+    gpu_folder: Option<&Path>,
     alternatives: &[(FoundBy, PathBuf)],
 ) -> Copies {
     let process = loader.process();
@@ -64,9 +66,10 @@ pub fn read(
         }
     };
     let is_from_other_install = |part: &Object| {
-        process
-            .main_part()
-            .is_some_and(|main| !is_in_same_install(part, main) && !is_in_same_install(main, part))
+        Some(part.folder()) != gpu_folder
+            && process.main_part().is_some_and(|main| {
+                !is_in_same_install(part, main) && !is_in_same_install(main, part)
+            })
     };
     let hides_another = |&index: &usize| {
         !process.unbound.is_empty()

@@ -73,7 +73,8 @@ fn hides_no_better_copy(facts: &Facts) -> Option<LibtorchShadowed> {
     let own = summarize(program, winner.folder());
     let lacks_backend = facts.required_backend().demands_gpu()
         && !program.process.platform.os.torch().gpu_is_built_in
-        && own.backend.is_none();
+        && own.backend.is_none()
+        && program.late_load.is_none();
     let loser = program.copies.alternatives.iter().find(|other| {
         winner.found_by.is_environment() && other.found_by.is_built_in()
             || lacks_backend && program.backend_in(&other.folder).is_some()

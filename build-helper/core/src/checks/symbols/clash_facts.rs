@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use torch_link_guard_loader::binary::{Definition, Import, Symbols};
 use torch_link_guard_loader::os::Lookup;
-use torch_link_guard_loader::process::{FoundBy, Process, Timing};
+use torch_link_guard_loader::process::{FoundBy, Process};
 use torch_link_guard_loader::{Loader, binary, libraries};
 
 use crate::catalog;
@@ -69,7 +69,7 @@ fn members(loader: &Loader) -> Vec<Member<'_>> {
             || is_inside && libraries::distribution_package(&object.stem).is_some();
         let binary = loader
             .binary(index)
-            .filter(|_| object.timing == Timing::Start && !is_neutral)?;
+            .filter(|_| object.timing.is_before_main() && !is_neutral)?;
         let side = if is_inside {
             Side::Libtorch
         } else {

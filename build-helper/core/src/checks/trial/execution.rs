@@ -14,7 +14,7 @@ use super::plan::{Options, Plan};
 use super::report::{Step, TrialReport};
 use super::stop::{Stop, StopKind};
 use super::{launch, memory, plan};
-use crate::catalog::{Backend, OsExt, ProcessExt};
+use crate::catalog::{OsExt, ProcessExt};
 use crate::facts::Facts;
 
 const TIME_FOR_STEP: Duration = Duration::from_secs(30);
@@ -143,13 +143,11 @@ fn tasks_of(step: &Step, plan: &Plan, start: &[Task], file: &Path) -> io::Result
     Ok(match step {
         Step::Start => start.to_vec(),
         Step::Backend => {
-            // ROCm's backend registers itself under CUDA's name.
-            let name = if plan.process.backend() == Some(Backend::Xpu) {
-                "XPU"
-            } else {
-                "CUDA"
-            };
-            vec![task(Action::ConfirmBackend, "".as_ref(), name)]
+            let opened = launch::opened_late(plan).map(|path| task(Action::OpenGlobally, path, ""));
+            let backend = plan.process.backend();
+            let confirmed = backend
+                .map(|backend| task(Action::ConfirmBackend, "".as_ref(), backend.names().hooks));
+            opened.chain(confirmed).collect()
         }
         Step::Gpu => vec![task(
             Action::FindGpu,

@@ -12,6 +12,7 @@ use torch_link_guard_runner::{Action, Launch, Task};
 use super::plan::{Options, Plan};
 use crate::catalog;
 use crate::catalog::ProcessExt;
+use crate::install::LoadList;
 use crate::settings::choices::Trial;
 
 /// Only glibc's loader can load libraries at start for a program that was not linked with them.
@@ -39,6 +40,15 @@ pub(super) fn prepare(
     environment.set("USE_PYTORCH_KERNEL_CACHE", "0");
     // AddressSanitizer otherwise ends any program in which another library comes before its own.
     environment.set("ASAN_OPTIONS", "verify_asan_link_order=0");
+    // A program that loads its backend late must load it for the trial, even on a machine without a driver.
+    environment.set(
+        LoadList::SWITCH,
+        if process.backend().is_some() {
+            "on"
+        } else {
+            "off"
+        },
+    );
     if !options.may_use_gpu {
         environment.set("CUDA_VISIBLE_DEVICES", "-1");
         environment.set("HIP_VISIBLE_DEVICES", "-1");
@@ -74,12 +84,7 @@ pub(super) fn prepare(
     }
     // Windows and macOS find a library that is loaded already, whatever the host's own search path.
     if !CAN_PRELOAD {
-        opened.extend(
-            dependencies_first(process)
-                .into_iter()
-                .filter(is_started)
-                .map(path_of),
-        );
+        opened.extend(dependencies_first(process).filter(is_started).map(path_of));
     }
     if plan.level == Trial::Program && !plan.starts_program() {
         opened.extend_from_slice(options.earlier_plug_ins);
@@ -186,19 +191,27 @@ fn library_path(plan: &Plan) -> Vec<PathBuf> {
 }
 
 /// Returns the libraries that are not the system's, each after those that it needs.
-fn dependencies_first(process: &Process) -> Vec<&Object> {
-    let (mut is_seen, mut order) = (vec![false; process.objects.len()], Vec::new());
-    let mut pending = vec![(0, false)];
-    while let Some((index, is_ready)) = pending.pop() {
-        let object = &process.objects[index];
-        if is_ready {
-            order
-                .extend((index != 0 && object.found_by != FoundBy::SystemFolder).then_some(object));
-        } else if !std::mem::replace(&mut is_seen[index], true) {
-            pending.push((index, true));
-            let needed = Vec::from_iter(object.dependencies());
-            pending.extend(needed.into_iter().rev().map(|other| (other, false)));
-        }
-    }
+fn dependencies_first(process: &Process) -> impl Iterator<Item = &Object> {
+    let order = process
+        .dependencies_first()
+        .into_iter()
+        .filter(|&index| index != 0);
     order
+        .map(|index| &process.objects[index])
+        .filter(|library| library.found_by != FoundBy::SystemFolder)
+}
+
+/// Returns the libraries that the child opens in place of the program's late loader. At the level `program`, that
+/// loader runs itself.
+pub(super) fn opened_late<'a>(plan: &Plan<'a>) -> impl Iterator<Item = &'a Path> {
+    let is_wanted = plan.level == Trial::Libraries;
+    // On Linux the child's library path finds whatever the listed libraries need.
+    let is_opened = move |library: &&Object| {
+        is_wanted
+            && library.timing == Timing::Constructor
+            && (library.parent == Some(0) || !CAN_PRELOAD)
+    };
+    dependencies_first(plan.process)
+        .filter(is_opened)
+        .map(|library| library.path.as_path())
 }

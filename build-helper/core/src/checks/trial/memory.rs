@@ -7,6 +7,7 @@ use torch_link_guard_loader::files::Identity;
 use torch_link_guard_loader::stored;
 use torch_link_guard_loader::{files, paths};
 
+use super::launch;
 use super::plan::Plan;
 use super::report::TrialReport;
 use crate::settings::choices::Trial;
@@ -47,6 +48,7 @@ pub(super) fn key(plan: &Plan, earlier_plug_ins: &[PathBuf]) -> u64 {
         let inode = Identity::of(path).filter(|_| cfg!(unix));
         (paths::name_of(path), files::stamp(path), inode).hash(&mut hasher);
     }
+    launch::opened_late(plan).count().hash(&mut hasher);
     hasher.finish()
 }
 

@@ -6,7 +6,7 @@ use torch_link_guard_loader::binary::{Binary, Kind};
 use torch_link_guard_loader::libraries;
 use torch_link_guard_loader::libraries::MsvcRuntime;
 use torch_link_guard_loader::platform::Platform;
-use torch_link_guard_loader::process::{BindError, Process, Timing, Unbound};
+use torch_link_guard_loader::process::{BindError, Process, Unbound};
 use torch_link_guard_model::Content;
 
 use super::computations::Computation;
@@ -205,7 +205,7 @@ fn require_this_machine(facts: &Facts, process: &Process) -> Result<(), String> 
     let missing = process
         .failures
         .iter()
-        .find(|failure| failure.timing == Timing::Start);
+        .find(|failure| failure.timing.is_before_main());
     if !process.platform.may_be(Platform::host()) {
         Err(format!(
             "the program is for {}, and this machine is {}",
