@@ -32,7 +32,7 @@ impl Display for NoGpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::BackendNotLinked => {
-                "the CUDA backend is not linked into this program; `torch-link-guard check` tells why"
+                "the CUDA backend is not linked into this program, or was not loaded here; `torch-link-guard check` tells why"
             }
             Self::NoDriverOrGpu => "the CUDA backend is loaded, but there is no usable NVIDIA driver or GPU",
         })

@@ -187,6 +187,38 @@ class Rows:
             check.output + ran.output,
         )
 
+    def try_if_gpu(self, version: str) -> None:
+        """Runs a bundle that loads its backend late, first with its GPU part and then without."""
+        what, folder = "if-gpu: with the GPU part", self.work / "split"
+        program = folder / "if-gpu"
+        flags = ["--lib-dir", "lib", "--gpu-dir", "cuda", "--out", str(folder)]
+        made = self.guard("bundle", self.work / "bin/if-gpu", *flags)
+        if made.status != 0:
+            self.table.add(what, "ok", outcome(made), False, made.output)
+            return
+        (folder / "build-version").write_text(version)
+        if self.has_device:
+            trial = self.guard("check", program, "--trial=program")
+            ran = self.model(program, "convolution")
+            agrees = works(ran) and set(GPU_STEPS) <= set(passed_steps(trial))
+            output = trial.output + ran.output
+            self.table.add(what, verdict(trial), outcome(ran), agrees, output)
+        else:
+            self.table.leave_out(what, "works")
+        shutil.rmtree(folder / "cuda")
+        check = self.guard("check", folder)
+        ran = self.model(program, "convolution", "cpu")
+        # Where there is a driver, the program must say why it does not use it.
+        is_told = "libtorch_cuda.so is missing" in ran.stderr or not self.has_device
+        self.table.add(
+            "if-gpu: without the GPU part",
+            verdict(check),
+            f"backend {ran.value('CUDA backend')}",
+            check.status == 0 and works(ran) and is_told,
+            check.output + ran.output,
+        )
+        shutil.rmtree(folder)
+
     def make_bundle(self, version: str) -> list[dict[str, Any]]:
         """Its contents, or nothing if it cannot be made."""
         made = self.guard(
@@ -279,6 +311,7 @@ class Rows:
     def try_all(self, doctor: Ran, version: str) -> None:
         self.try_example(doctor)
         self.try_control()
+        self.try_if_gpu(version)
         contents = self.make_bundle(version)
         if not contents:
             return

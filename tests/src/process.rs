@@ -156,17 +156,22 @@ pub fn mapped(program: &Path, variables: &[(&str, &OsStr)]) -> Option<BTreeMap<S
     let ran = run(Command::new(program)
         .env_clear()
         .envs(variables.iter().copied()));
-    let paths = ran
-        .stdout
+    (ran.status == Some(0)).then(|| files_in_map(&ran.stdout))
+}
+
+/// The files in a memory map, by name.
+pub fn files_in_map(map: &str) -> BTreeMap<String, PathBuf> {
+    let paths = map
         .lines()
         .filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
-    let named = paths.map(|path| {
-        (
-            path.file_name().unwrap().to_string_lossy().into_owned(),
-            path,
-        )
-    });
-    (ran.status == Some(0)).then(|| named.collect())
+    paths
+        .map(|path| {
+            (
+                path.file_name().unwrap().to_string_lossy().into_owned(),
+                path,
+            )
+        })
+        .collect()
 }
 
 /// Runs a program that prints its memory map, and holds that against a CUDA install.

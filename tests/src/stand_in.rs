@@ -96,6 +96,14 @@ pub fn stand_in_libtorch(root: &Path, version: &str, backend: Option<&str>) -> P
     stand_in_libtorch_by("gcc", root, version, backend)
 }
 
+/// Makes `folder` hold a library with the name of NVIDIA's driver, and returns it. The library ends any program that
+/// initialises it.
+pub fn stand_in_driver(folder: &Path) -> PathBuf {
+    let source = "void abort(void); int cuInit(unsigned flags) { abort(); }";
+    shared_library(&folder.join("libcuda.so.1"), source, &[]);
+    folder.to_owned()
+}
+
 pub fn cuda_stand_in(root: &Path) -> PathBuf {
     stand_in_libtorch(root, TORCH, Some("cuda"))
 }

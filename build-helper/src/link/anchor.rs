@@ -8,73 +8,104 @@
 use std::path::PathBuf;
 
 use torch_link_guard_core::hook::messages::AnchorFailed;
+use torch_link_guard_core::request::Mode;
 
+use super::target_os::Library;
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
 use crate::cargo::rustc;
 use crate::error::Failure;
 use crate::warnings::Messages;
 
-/// The name of the backend archive, and of the one function that it exports.
-pub const BACKEND: &str = "torch_link_guard_backend";
+/// The name of the backend archive, and of the empty function by which the linker takes its contents.
+const BACKEND: &str = "torch_link_guard_backend";
 
-/// A static library, and the directives that link it.
-pub struct Archive {
-    pub file: PathBuf,
-    pub directives: Vec<Directive>,
+/// A symbol whose use keeps its library linked.
+pub struct Anchor {
+    pub symbol: String,
+    /// Whether that library is linked only for the GPU backend.
+    pub is_for_backend: bool,
 }
 
-/// Compiles the anchor, and returns the directives that link it. A failure is only a warning, since the link
-/// arguments are enough for the package's own files.
+pub struct Archives {
+    pub directives: Vec<Directive>,
+    /// The backend archive, if this package has one.
+    pub backend: Option<Library>,
+}
+
+/// Compiles the anchor and the backend archive. `late_loader` is the source of the late loader, if one is wanted.
+///
+/// A failure is only a warning. Link arguments keep a linked backend in the package's own files, and the check after
+/// the link notices a missing late loader.
 pub fn compile(
     build: &Build,
-    symbols: &[String],
+    anchors: &[Anchor],
+    late_loader: Option<String>,
+    mode: Mode,
     messages: &mut Messages,
-) -> Result<Vec<Directive>, Failure> {
-    if symbols.is_empty() {
-        return Ok(Vec::new());
+) -> Result<Archives, Failure> {
+    let symbols = |is_wanted: &dyn Fn(&Anchor) -> bool| {
+        Vec::from_iter(
+            anchors
+                .iter()
+                .filter(|anchor| is_wanted(anchor))
+                .map(|anchor| anchor.symbol.clone()),
+        )
+    };
+    // A library's references to the backend go where a program's late loader can replace them.
+    let of_backend = symbols(&|anchor| anchor.is_for_backend && mode == Mode::Dependents);
+    let references = (!of_backend.is_empty()).then(|| build.system().anchor_source(&of_backend));
+    let mut backend = None;
+    if let Some(source) = late_loader.or(references) {
+        let source = format!("{source}\n#[unsafe(no_mangle)] pub extern \"C\" fn {BACKEND}() {{}}");
+        backend = archive(
+            build,
+            "torch-link-guard-backend",
+            BACKEND,
+            "-bundle",
+            &source,
+            messages,
+        )?;
     }
-    // Two crates in one program may each have an anchor.
-    let version = build
-        .environment
-        .get_untracked("CARGO_PKG_VERSION")
-        .unwrap_or_default();
-    let name = format!("torch_link_guard_{}_{}", build.package, version.display())
-        .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    let source = build.system().anchor_source(symbols);
-    let anchor = archive(
-        build,
-        "torch-link-guard-anchor",
-        &name,
-        "+whole-archive",
-        &source,
-        messages,
-    )?;
-    Ok(anchor.map(|anchor| anchor.directives).unwrap_or_default())
+
+    let mut wanted = symbols(&|anchor| backend.is_none() || !anchor.is_for_backend);
+    wanted.extend(backend.is_some().then(|| BACKEND.to_owned()));
+    let mut anchor = None;
+    if !wanted.is_empty() {
+        // Two crates in one program may each have an anchor.
+        let version = build
+            .environment
+            .get_untracked("CARGO_PKG_VERSION")
+            .unwrap_or_default();
+        let name = format!("torch_link_guard_{}_{}", build.package, version.display())
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let source = build.system().anchor_source(&wanted);
+        anchor = archive(
+            build,
+            "torch-link-guard-anchor",
+            &name,
+            "+whole-archive",
+            &source,
+            messages,
+        )?;
+    }
+    Ok(Archives {
+        directives: anchor
+            .iter()
+            .chain(&backend)
+            .flat_map(|(_, directives)| directives.clone())
+            .collect(),
+        backend: backend.map(|(file, _)| Library {
+            file,
+            has_soname: true,
+            anchor: Some(BACKEND.to_owned()),
+            is_kept: true,
+            is_for_backend: true,
+        }),
+    })
 }
 
-/// Returns the source of a backend archive that keeps the libraries with these symbols linked.
-pub fn backend_source(build: &Build, symbols: &[String]) -> String {
-    let references = build.system().anchor_source(symbols);
-    format!("{references}\n#[unsafe(no_mangle)] pub extern \"C\" fn {BACKEND}() {{}}")
-}
-
-/// Compiles the backend archive. Returns `None`, with a warning, if that fails.
-pub fn compile_backend(
-    build: &Build,
-    source: &str,
-    messages: &mut Messages,
-) -> Result<Option<Archive>, Failure> {
-    archive(
-        build,
-        "torch-link-guard-backend",
-        BACKEND,
-        "-bundle",
-        source,
-        messages,
-    )
-}
-
+/// Compiles a static library. Returns its path and the directives that link it, or `None` after a warning.
 fn archive(
     build: &Build,
     folder: &str,
@@ -82,7 +113,7 @@ fn archive(
     modifiers: &str,
     source: &str,
     messages: &mut Messages,
-) -> Result<Option<Archive>, Failure> {
+) -> Result<Option<(PathBuf, Vec<Directive>)>, Failure> {
     let (conventions, folder) = (
         build.target.platform.os.conventions(),
         build.out_dir.join(folder),
@@ -108,5 +139,5 @@ fn archive(
         Directive::LinkSearch(text(&folder)?.to_owned()),
         Directive::LinkLib(format!("static:{modifiers}={name}")),
     ];
-    Ok(Some(Archive { file, directives }))
+    Ok(Some((file, directives)))
 }

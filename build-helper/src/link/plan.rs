@@ -13,6 +13,7 @@ use torch_link_guard_loader::binary::Binary;
 use torch_link_guard_loader::platform::Os;
 use torch_link_guard_loader::{libraries, paths};
 
+use super::anchor::Anchor;
 use super::target_os::Library;
 use super::{anchor, late_loader, rpath, stubs};
 use crate::cargo::build::Build;
@@ -44,60 +45,34 @@ pub fn link(
     });
     messages.report(unlinkable.cloned().map(NoImportLibrary))?;
     let libraries = libraries(build, layout);
-    let anchors = |is_kept: bool| {
-        let chosen = libraries
-            .iter()
-            .filter(move |library| library.is_kept == is_kept);
-        chosen.filter_map(|library| library.anchor.clone())
-    };
-
     let stubs = if mode == Mode::Dependents {
         stubs::write(build, settings, install, messages)?
     } else {
         stubs::Stubs::default()
     };
     let has_stubs = !stubs.directives.is_empty();
-    let (mut symbols, backend_symbols) = if has_stubs {
-        (stubs.anchors, stubs.backend_anchors)
-    } else {
-        let of_backend = libraries
-            .iter()
-            .filter(|library| library.is_kept && library.is_for_backend);
-        (
-            anchors(true).collect(),
-            of_backend
-                .filter_map(|library| library.anchor.clone())
-                .collect(),
-        )
+    let anchors = match has_stubs {
+        true => stubs.anchors,
+        false => Vec::from_iter(
+            libraries
+                .iter()
+                .filter(|library| library.is_kept)
+                .filter_map(|library| {
+                    Some(Anchor {
+                        symbol: library.anchor.clone()?,
+                        is_for_backend: library.is_for_backend,
+                    })
+                }),
+        ),
     };
-    let backend_source = match &layout.load_list {
-        Some(list) if has_stubs => Some(late_loader::source(
-            build,
-            &late_loader::list_by_path(list, install, settings)?,
-        )?),
-        Some(list) => Some(late_loader::source(build, list)?),
-        // A program that asks for `Load::IfGpu` can then replace these references with its late loader.
-        None if mode == Mode::Dependents && !backend_symbols.is_empty() => {
-            Some(anchor::backend_source(build, &backend_symbols))
-        }
-        None => None,
-    };
-    let backend = backend_source.map(|source| anchor::compile_backend(build, &source, messages));
-    let backend = backend.transpose()?.flatten();
-    if backend.is_some() {
-        symbols.retain(|symbol| !backend_symbols.contains(symbol));
-        symbols.push(anchor::BACKEND.to_owned());
-    }
-    let mut directives = anchor::compile(build, &symbols, messages)?;
-    directives.extend(
-        backend
-            .iter()
-            .flat_map(|archive| archive.directives.clone()),
-    );
+    let late_loader = late_loader::source(build, install, settings, has_stubs)?;
+    let archives = anchor::compile(build, &anchors, late_loader, mode, messages)?;
+    let mut directives = archives.directives;
     let loader_library = system
         .late_loader_library()
         .filter(|_| layout.load_list.is_some());
     directives.extend(loader_library.map(|name| Directive::LinkLib(format!("dylib={name}"))));
+    directives.extend(late_loader::hide_top_library(build, install)?);
     directives.extend(stubs.directives);
     let files = libraries
         .iter()
@@ -123,7 +98,10 @@ pub fn link(
 
     let mut link = Link {
         directives,
-        core_symbol: anchors(false).next(),
+        core_symbol: libraries
+            .iter()
+            .filter(|library| !library.is_kept)
+            .find_map(|library| library.anchor.clone()),
         not_kept: Vec::new(),
     };
     if mode == Mode::Dependents {
@@ -143,14 +121,7 @@ pub fn link(
     if !entries.is_empty() && system.may_weaken_rpath(linker.family) {
         messages.report(probe_for_runpath(build, linker, &arguments)?)?;
     }
-    let late_loader = backend.map(|archive| Library {
-        file: archive.file,
-        has_soname: true,
-        anchor: Some(anchor::BACKEND.to_owned()),
-        is_kept: true,
-        is_for_backend: true,
-    });
-    for library in libraries.iter().chain(&late_loader) {
+    for library in libraries.iter().chain(&archives.backend) {
         arguments.extend(system.link_arguments(library, linker.family)?);
     }
     arguments.extend(loader_library.map(|name| format!("-l{name}")));

@@ -14,6 +14,7 @@ use torch_link_guard_core::install::Anchored;
 use torch_link_guard_core::settings::Settings;
 use torch_link_guard_loader::libraries;
 
+use super::anchor::Anchor;
 use super::rpath;
 use crate::cargo::build::Build;
 use crate::cargo::directive::{Directive, text};
@@ -25,9 +26,7 @@ pub struct Stubs {
     /// The directives that link the stubs. They must come before those of the real libraries.
     pub directives: Vec<Directive>,
     /// One symbol of each stub. A reference to it keeps the stub in the link.
-    pub anchors: Vec<String>,
-    /// Those of `anchors` whose libraries are linked only for the GPU backend.
-    pub backend_anchors: Vec<String>,
+    pub anchors: Vec<Anchor>,
 }
 
 fn stub_name(library: &Path) -> String {
@@ -63,8 +62,10 @@ pub fn write(
     } in &opened
     {
         // The stubs come first in the link, so a symbol that other libraries also export still binds to the stub.
-        let shared =
-            || install::anchor(binary, &[]).filter(|symbol| !stubs.anchors.contains(symbol));
+        let shared = || {
+            install::anchor(binary, &[])
+                .filter(|symbol| stubs.anchors.iter().all(|taken| taken.symbol != *symbol))
+        };
         let anchor = anchor.clone().or_else(shared);
         if anchor.is_none() && !install.layout.core.contains(path) {
             messages.report([NothingToAnchor(path.clone())])?;
@@ -78,12 +79,11 @@ pub fn write(
         stubs
             .directives
             .push(Directive::LinkLib(format!("dylib={name}")));
-        stubs.backend_anchors.extend(
-            anchor
-                .clone()
-                .filter(|_| install.layout.is_for_backend(path)),
-        );
-        stubs.anchors.extend(anchor);
+        let is_for_backend = install.layout.is_for_backend(path);
+        stubs.anchors.extend(anchor.map(|symbol| Anchor {
+            symbol,
+            is_for_backend,
+        }));
         if let Some((file, script)) = build.system().divert_to_stub(path, &name) {
             build.write_watched(&folder.join(file), script.as_bytes())?;
         }

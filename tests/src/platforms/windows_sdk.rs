@@ -12,7 +12,13 @@ const SYSTEM: &str =
 const PROGRAM_START: &str = r#"extern "C" {
     int main(int, char **);
     __declspec(dllimport) void ExitProcess(int);
-    void mainCRTStartup() { ExitProcess(main(0, 0)); }
+    // As in Microsoft's start-up code, the constructors lie between these two sections.
+    __attribute__((section(".CRT$XCA"))) extern void (*const __xc_a)() = 0;
+    __attribute__((section(".CRT$XCZ"))) extern void (*const __xc_z)() = 0;
+    void mainCRTStartup() {
+        for (void (*const *volatile each)() = &__xc_a; each < &__xc_z; each = each + 1) if (*each) (*each)();
+        ExitProcess(main(0, 0));
+    }
     }"#;
 const LIBRARY_START: &str = r#"extern "C" int _DllMainCRTStartup() { return 1; }"#;
 const SUPPORT: &str = r#"

@@ -4,6 +4,7 @@ mod dependents;
 mod differential;
 mod features;
 mod good_builds;
+mod if_gpu;
 mod install_faults;
 mod link;
 mod other_backends;

@@ -135,6 +135,11 @@ fn a_static_backend_must_be_in_the_binary() {
         answer(cli("check").arg(app.binary())).passes();
     }
     run(&mut app.cargo("build")).refused("libtorch-not-found", "LIBTORCH_STATIC=1");
+
+    app.script("app", "Guard::new().load(Load::IfGpu).link();");
+    let late = build_static(&app, WHOLE, &[]).warned("backend-always-loaded");
+    assert!(late.stderr.contains("linked statically"), "{late:?}");
+    assert_eq!(succeed(&mut command(app.binary())).stdout, "4");
 }
 
 #[test]

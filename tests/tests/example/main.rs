@@ -1,5 +1,6 @@
 //! The example app and real tch, on the real wheel.
 
+mod if_gpu;
 mod linking;
 mod new_crates;
 mod operators;

@@ -6,5 +6,6 @@ mod macos_refusals;
 mod windows_build;
 mod windows_bundle;
 mod windows_host;
+mod windows_if_gpu;
 mod windows_loader;
 mod windows_real;

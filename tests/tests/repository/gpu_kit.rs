@@ -93,8 +93,13 @@ fn assert_stops_at_the_driver(ran: &Ran) {
         row(ran, "without libc10_cuda"),
         ["library-not-found", "convolution, lstm failed", "ok"]
     );
+    assert_eq!(
+        row(ran, "if-gpu: without"),
+        ["ok", "backend not loaded", "ok"]
+    );
     for what in [
         "doctor",
+        "if-gpu: with the",
         "example: convolution",
         "example: lstm",
         "bundle: cuBLAS",

@@ -126,8 +126,8 @@ impl Layout {
         (layout, loaded)
     }
 
-    /// Whether linking a library serves only the backend. That holds for libtorch.so too, unless it is kept: it has no
-    /// code, and only loads the other parts.
+    /// Whether linking a library serves only the backend. That holds for libtorch.so too, unless it is kept: its only
+    /// job is to load the other parts.
     pub fn is_for_backend(&self, library: &Path) -> bool {
         let is_unused_top_library = libraries::stem(library.as_os_str()) == "torch"
             && !self.kept.iter().any(|kept| kept == library);

@@ -55,12 +55,13 @@ pub fn libraries_by_path(layout: &Layout, with_rpath: &Process, context: &Contex
                 .any(|other| other.stem == library.stem && is_acceptable(other))
         };
         let is_missing_with_loaded_parent = |library: &&Object| {
-            let parent = library.parent.filter(|&parent| parent > 0);
             let is_needed =
                 library.timing != Timing::Optional && !catalog::is_driver(&library.stem);
             is_needed
                 && !is_loaded(library)
-                && parent.is_some_and(|parent| is_loaded(&with_rpath.objects[parent]))
+                && library
+                    .parent
+                    .is_some_and(|parent| parent == 0 || is_loaded(&with_rpath.objects[parent]))
         };
         let count = by_path.len();
         with_rpath

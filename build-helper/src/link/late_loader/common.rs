@@ -175,8 +175,9 @@ fn load_backend(core: Pointer) -> Result<(), Text> {
     }
 }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn torch_link_guard_backend() {
+/// Only the constructor's entry refers to this function, and only this function to the load list. A linker that drops
+/// the entry therefore drops the list, which is how the check after the link notices.
+extern "C" fn construct() {
     let (cause_variable, switch) = (Text::of(&[CAUSE]), switch());
     // A parent process may have left its own failure there.
     if variable(&cause_variable).is_some() {

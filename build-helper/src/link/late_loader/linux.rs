@@ -12,7 +12,7 @@ const SEEK_END: c_int = 2;
 /// 101 is the earliest priority that is not reserved, so this runs before the program's other constructors.
 #[used]
 #[unsafe(link_section = ".init_array.00101")]
-static CONSTRUCTOR: extern "C" fn() = torch_link_guard_backend;
+static CONSTRUCTOR: extern "C" fn() = construct;
 
 // SAFETY, for every call below: each pointer is a `Text`, which ends in NUL, or came from these functions.
 unsafe extern "C" {

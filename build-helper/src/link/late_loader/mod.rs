@@ -10,10 +10,23 @@ use torch_link_guard_loader::{files, libraries};
 
 use super::rpath;
 use crate::cargo::build::Build;
+use crate::cargo::directive::{Directive, text};
 use crate::error::Failure;
 
-/// Returns the source of a late loader that follows `list`.
-pub fn source(build: &Build, list: &LoadList) -> Result<String, Failure> {
+/// Returns the source of the late loader, if the program is to have one. `is_by_path` says that the program has no
+/// rpath, and names its libraries by their paths.
+pub fn source(
+    build: &Build,
+    install: &Install,
+    settings: &Settings,
+    is_by_path: bool,
+) -> Result<Option<String>, Failure> {
+    let Some(mut list) = install.layout.load_list.clone() else {
+        return Ok(None);
+    };
+    if is_by_path {
+        list.libraries = libraries_by_path(install, settings)?;
+    }
     let bytes = list.encode().ok_or(hook::messages::LoadListTooLong)?;
     let (section, size, switch, cause) = (
         LoadList::SECTION,
@@ -26,18 +39,28 @@ pub fn source(build: &Build, list: &LoadList) -> Result<String, Failure> {
         build.system().late_loader_source(),
         bytes.escape_ascii(),
     );
-    Ok(format!(
+    Ok(Some(format!(
         "{common}\n{system}\nconst SWITCH: &[u8] = b{switch:?};\nconst CAUSE: &[u8] = b{cause:?};\n\
          #[unsafe(link_section = {section:?})] static LOAD_LIST: [u8; {size}] = *b\"{bytes}\";"
-    ))
+    )))
 }
 
-/// Returns the list for a program without an rpath, which must open by path what it would otherwise link by path.
-pub fn list_by_path(
-    list: &LoadList,
-    install: &Install,
-    settings: &Settings,
-) -> Result<LoadList, Failure> {
+/// Puts an empty archive in the way of torch-sys's `-ltorch`. libtorch.so needs the backend, and exports copies of a few
+/// C++ library functions, for which a linker may keep it.
+pub fn hide_top_library(build: &Build, install: &Install) -> Result<Option<Directive>, Failure> {
+    let top_library = install.libtorch.libraries.library("torch");
+    let is_left_out =
+        top_library.is_some_and(|library| install.layout.is_left_to_load_list(library));
+    let Some(archive) = build.system().empty_archive().filter(|_| is_left_out) else {
+        return Ok(None);
+    };
+    let folder = build.out_dir.join("torch-link-guard-without-top-library");
+    build.write_watched(&folder.join("libtorch.a"), archive)?;
+    Ok(Some(Directive::LinkSearch(text(&folder)?.to_owned())))
+}
+
+/// Returns the entries that open by path whatever the program would otherwise link by path.
+fn libraries_by_path(install: &Install, settings: &Settings) -> Result<Vec<String>, Failure> {
     let mut entries = Vec::new();
     for library in &install.layout.gpu_part {
         if install
@@ -53,8 +76,5 @@ pub fn list_by_path(
             );
         }
     }
-    Ok(LoadList {
-        libraries: entries,
-        ..list.clone()
-    })
+    Ok(entries)
 }

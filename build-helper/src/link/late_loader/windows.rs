@@ -14,7 +14,7 @@ const SYSTEM_MESSAGE: u32 = 0x1000 | 0x200 | 0xff;
 /// The C runtime runs `.CRT$XCT` before `.CRT$XCU`, which holds the program's other constructors.
 #[used]
 #[unsafe(link_section = ".CRT$XCT")]
-static CONSTRUCTOR: extern "C" fn() = torch_link_guard_backend;
+static CONSTRUCTOR: extern "C" fn() = construct;
 
 // SAFETY, for every call below: each pointer is a `Text`, which ends in NUL, or a buffer of the size given, or came
 // from these functions.

@@ -65,3 +65,28 @@ pub fn backend_still_linked(code: &str) {
     assert!(!app.path("dist/libtorch_cuda.so").exists());
     assert!(mapped(&app.path("dist").join(&app.name), &[]).is_some());
 }
+
+pub fn backend_always_loaded(code: &str) {
+    let app = Workspace::new("Guard::new().load(Load::IfGpu).link();", cuda_stand_in);
+    let (search, ops) = (
+        format!("-L{}", app.libtorch.join("lib").display()),
+        app.path("ops/libops.so"),
+    );
+    let build_with = |need: &str| {
+        shared_library(&ops, "int ops;", &[&search, need]);
+        succeed(app.cargo("build").env("TORCH_LINK_GUARD_KEEP", &ops));
+        let has_backend = mapped(&app.binary(), &[])
+            .unwrap()
+            .contains_key("libtorch_cuda.so");
+        (has_backend, answer(cli("check").arg(app.binary())))
+    };
+    let (has_backend, verdict) = build_with("-ltorch");
+    assert!(
+        has_backend
+            && verdict
+                .warns(code, "libops.so")
+                .contains("link libops.so without -ltorch")
+    );
+    let (has_backend, verdict) = build_with("-ltorch_cpu");
+    assert!(!has_backend && verdict.quiet().json["backend"] == "cuda");
+}

@@ -69,7 +69,7 @@ cases! {
     loading::{symbol_version_missing, companion_missing, cudnn_version_mismatch, driver_stub};
     building::{invalid_setting, invalid_manifest, guard_not_called, not_relocatable, package_is_library};
     building::{anchor_unavailable, rpath_weak, cannot_write, library_in_target_folder, setup_undone};
-    bundling::{bundle_file_missing, bundle_file_changed, bundle_unfinished, backend_still_linked};
+    bundling::{backend_always_loaded, bundle_file_missing, bundle_file_changed, bundle_unfinished, backend_still_linked};
     models::{model_not_torchscript, model_corrupt, model_too_new, model_in_training_mode};
     models::{model_device_baked, model_operator_missing, trial_failed};
 }
