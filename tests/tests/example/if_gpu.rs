@@ -3,8 +3,8 @@
 use super::*;
 
 #[test]
-#[ignore = "tier tools"]
-fn tier_tools_one_bundle_runs_a_model_without_its_gpu_part_with_it_and_with_a_damaged_one() {
+#[ignore = "tier installs"]
+fn tier_installs_one_bundle_runs_a_model_without_its_gpu_part_with_it_and_with_a_damaged_one() {
     let folder = scratch();
     let at = |name: &str| folder.path().join(name);
     python(
@@ -77,4 +77,30 @@ expect('model.pt', model(ramp(1, 3, 32, 32)).detach())",
         ["not loaded", ""]
     );
     answer(cli("check").arg(&moved).arg("--trial=program")).quiet();
+}
+
+/// Runs an AOTInductor package, which needs libtorch.so, from a bundle without its GPU part.
+pub fn run_package_without_gpu_part(folder: &Path, package: &str) {
+    let (program, dist) = (folder.join("example-app"), folder.join("split"));
+    build_and_run(script(&[]).env("TORCH_LINK_GUARD_LOAD", "if-gpu"), &program).ok();
+    answer(
+        cli("check")
+            .arg(&program)
+            .args(["--model", package])
+            .current_dir(folder),
+    )
+    .warns("backend-always-loaded", package);
+    answer(
+        bundle(&program, &dist)
+            .args(["--gpu-dir=cuda", "--model", package])
+            .current_dir(folder),
+    )
+    .quiet();
+    std::fs::remove_dir_all(dist.join("cuda")).unwrap();
+    assert_pythons_numbers(
+        &run(&mut example(&dist, &format!("--model {package}"))),
+        folder,
+        package,
+    );
+    answer(cli("check").arg(&dist)).quiet();
 }

@@ -63,4 +63,5 @@ fn tier_installs_a_package_gives_pythons_numbers_on_its_own_device_and_shape_onl
     // The control: left to itself, the package takes the wrong shape without a word.
     let mut unchecked = example(folder, "--model cpu.pt2 --shape 1,3,64,64");
     succeed(unchecked.env("AOTI_RUNTIME_CHECK_INPUTS", "0"));
+    if_gpu::run_package_without_gpu_part(folder, "cpu.pt2");
 }

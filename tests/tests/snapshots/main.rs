@@ -9,6 +9,7 @@ mod building;
 mod commands;
 mod cuda;
 mod directives;
+mod late_loading;
 mod linking;
 mod loading;
 mod locating;

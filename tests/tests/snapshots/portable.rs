@@ -66,7 +66,7 @@ fn line_of(line: &str) -> String {
     match line.split_once(" KiB") {
         Some((before, after)) => {
             let before = before.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-            format!("{}[SIZE]{after}", before.trim_start())
+            line_of(&format!("{}[SIZE]{after}", before.trim_start()))
         }
         None => line.trim_end().to_owned(),
     }

@@ -178,6 +178,8 @@ fn load_backend(core: Pointer) -> Result<(), Text> {
 /// Only the constructor's entry refers to this function, and only this function to the load list. A linker that drops
 /// the entry therefore drops the list, which is how the check after the link notices.
 extern "C" fn construct() {
+    // A linker script that discards the entry but keeps this function fails on this reference.
+    core::hint::black_box(&CONSTRUCTOR);
     let (cause_variable, switch) = (Text::of(&[CAUSE]), switch());
     // A parent process may have left its own failure there.
     if variable(&cause_variable).is_some() {

@@ -96,16 +96,22 @@ fn a_link_that_loses_the_late_loader_is_refused() {
         app.path("discard.ld"),
         "SECTIONS { /DISCARD/ : { *(.init_array.00101) } } INSERT BEFORE .text;",
     );
-    let flags = format!("-Clink-arg=-T{}", script.display());
-    run(build(&app).env("RUSTFLAGS", &flags)).refused(
+    let discarded = run(build(&app).env("RUSTFLAGS", format!("-Clink-arg=-T{}", script.display())));
+    assert!(
+        discarded.status != Some(0) && discarded.stderr.contains("discarded section"),
+        "{discarded:?}"
+    );
+
+    // With this function defined, the linker has no reason to take the late loader.
+    app.append(
+        "app/src/main.rs",
+        "#[unsafe(no_mangle)] extern \"C\" fn torch_link_guard_backend() {}",
+    );
+    run(&mut build(&app)).refused(
         "backend-not-linked",
         "lacks the code that loads the backend",
     );
-    succeed(
-        build(&app)
-            .env("RUSTFLAGS", &flags)
-            .env("TORCH_LINK_GUARD_VERIFY", "off"),
-    );
+    succeed(build(&app).env("TORCH_LINK_GUARD_VERIFY", "off"));
     assert!(!loaded(&mut on_server(&app, &app.binary())).contains_key(BACKEND));
     answer(cli("check").arg(app.binary())).fails("backend-not-linked", BACKEND);
 }

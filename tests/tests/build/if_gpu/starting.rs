@@ -120,7 +120,8 @@ fn the_backend_is_there_for_the_programs_constructors_and_a_library_that_asks_ea
     run(build(&app).env("TORCH_LINK_GUARD_TRIAL", "program")).quiet();
     assert_loads_by_machine(&app, &app.binary());
 
-    run(build(&app).env("TORCH_LINK_GUARD_KEEP", &lib)).refused("trial-failed", "did not register");
+    run(build(&app).env("TORCH_LINK_GUARD_KEEP", &lib))
+        .refused("trial-failed", "have it ask later");
     succeed(
         build(&app)
             .env("TORCH_LINK_GUARD_KEEP", &lib)

@@ -134,6 +134,8 @@ pub struct TrialFailed {
     pub is_excused: bool,
     /// Whether the libraries were started without the program that loads them.
     pub lacks_program: bool,
+    /// Whether the program opens its backend late.
+    pub loads_late: bool,
 }
 
 impl Problem for TrialFailed {
@@ -145,8 +147,11 @@ impl Problem for TrialFailed {
             .filter(|_| stop.step.model().is_some());
         let mut known = model_failures.chain(KNOWN_FAILURES);
         let known = known.find(|(phrases, _)| phrases.iter().any(|phrase| text.contains(phrase)));
+        let is_too_late =
+            stop.step == Step::Backend || text.contains("before the backend was loaded");
         let fix = known.map_or_else(
             || match stop.step {
+                _ if self.loads_late && is_too_late => "set TORCH_LINK_GUARD_LOAD=always\nor, if one of your libraries asks libtorch about the GPU as it starts, have it ask later",
                 Step::Start => "repair or replace the file in which the process ended; if it is a part of libtorch, install libtorch again",
                 Step::Model(_) | Step::ModelOnGpu(_) => EXPORT_WITH_THIS_RELEASE,
                 _ => "install libtorch again, with the libraries that come with it",

@@ -27,6 +27,9 @@ pub fn check(facts: &Facts, finding: &Finding, problems: &mut Problems) {
                     stop,
                     is_excused,
                     lacks_program,
+                    loads_late: facts
+                        .program()
+                        .is_some_and(|program| program.late_load.is_some()),
                 }],
             );
         }
