@@ -130,6 +130,8 @@ fn bundle() {
         "/needs/glibc/set_by",
         "/needs/glibc/to_lower",
         "/needs/glibc/version",
+        "/sizes/total",
+        "/sizes/without_gpu_part",
     ] {
         *json.pointer_mut(host).unwrap() = "[HOST]".into();
     }
