@@ -92,7 +92,10 @@ pub fn check() -> Result<PathBuf, StartupError> {
     }
     if let Some(cause) = built.cause_variable.and_then(::std::env::var_os) {
         let cause = cause.to_string_lossy();
-        return Err(fail(format!("[backend-not-linked] the GPU backend did not load: {cause}"), true));
+        return Err(fail(
+            format!("[backend-not-linked] the GPU backend did not load: {cause}"),
+            true,
+        ));
     }
     match built.backend.iter().find(|name| find(name).is_none()) {
         Some(name) => Err(fail(
