@@ -67,9 +67,8 @@ fn loaded(name: &Text) -> Option<Pointer> {
 
 /// Opens a library so that later libraries see its symbols, as they would if it were linked.
 fn open(path: &Text) -> Result<(), Text> {
-    let is_cut_short =
-        path.units().iter().any(|&unit| unit == b'/') && is_cut_short(path) == Some(true);
-    let opened = if is_cut_short {
+    let has_folder = !split(path.units(), SEPARATOR).1.is_empty();
+    let opened = if has_folder && is_cut_short(path) == Some(true) {
         Err(Text::of(&[b"the file is cut short"]))
     } else {
         try_open(path, RTLD_GLOBAL)
