@@ -40,9 +40,10 @@ pub fn link(
     messages: &mut Messages,
 ) -> Result<Link, Failure> {
     let (system, layout, os) = (build.system(), &install.layout, build.target.platform.os);
-    let unlinkable = layout.kept.iter().filter(|library| {
-        !layout.is_left_to_load_list(library) && system.linker_input(library).is_none()
-    });
+    let unlinkable = layout
+        .kept
+        .iter()
+        .filter(|library| !layout.is_left_out(library) && system.linker_input(library).is_none());
     messages.report(unlinkable.cloned().map(NoImportLibrary))?;
     let libraries = libraries(build, layout);
     let stubs = if mode == Mode::Dependents {
@@ -184,7 +185,7 @@ fn libraries(build: &Build, layout: &Layout) -> Vec<Library> {
         .kept
         .iter()
         .chain(&layout.core)
-        .filter(|path| !layout.is_left_to_load_list(path));
+        .filter(|path| !layout.is_left_out(path));
     install::anchored(linked, layout.target.cpu)
         .into_iter()
         .filter_map(library)

@@ -177,4 +177,21 @@ fn tier_installs_a_build_keeps_what_a_package_calls_and_refuses_one_for_another_
             .contains_key("_C_stable.so")
     );
     build(&installed("wheel-2.5.1").join("torch")).refused("version-mismatch", "aoti_torch_");
+
+    // A program without an rpath must bring the libtorch.so that the package needs.
+    app.script("app", "");
+    app.script(
+        "bindings",
+        "Guard::new().backend(Backend::Cpu).link_for_dependents();",
+    );
+    build(&cuda_wheel()).quiet();
+    answer(
+        cli("check")
+            .arg(app.binary())
+            .args(["--backend=cpu", "--model"])
+            .arg(file("cpu.pt2")),
+    )
+    .passes();
+    let files = mapped(&app.binary(), &[]).unwrap();
+    assert!(files.contains_key("libtorch.so"));
 }

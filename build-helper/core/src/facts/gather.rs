@@ -141,6 +141,10 @@ fn read_loaded(
             if let Examined::Install { install, .. } = &mut facts.examined {
                 install.libraries_by_path =
                     install::facts::libraries_by_path(request, &install.layout, &program.process);
+                // Without an rpath, a compiled model finds libtorch.so only if that is loaded already.
+                let mut models = facts.models.iter();
+                install.layout.needs_top_library |= !install.libraries_by_path.is_empty()
+                    && models.any(|model| model.top_library().is_some());
             }
         }
         Subject::LinkedFile {

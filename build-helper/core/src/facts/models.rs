@@ -1,7 +1,7 @@
 //! The facts about each model, in relation to the program that will load it.
 
 use torch_link_guard_loader::platform::Platform;
-use torch_link_guard_loader::process::Process;
+use torch_link_guard_loader::process::{Object, Process};
 use torch_link_guard_model::{Model, Operator};
 
 use crate::checks::operators::facts::Provision;
@@ -42,6 +42,14 @@ impl ModelFacts {
             newest_format: None,
             lacking_instructions: Vec::new(),
         }
+    }
+
+    /// Returns libtorch.so, if it is in the process once the model's compiled code has been opened.
+    pub(crate) fn top_library(&self) -> Option<&Object> {
+        self.loads.iter().find_map(|load| match load {
+            PartLoad::Opened { process, .. } => process.with_stem("torch"),
+            _ => None,
+        })
     }
 
     pub fn operators(&self) -> impl Iterator<Item = (&Operator, &Provision)> {

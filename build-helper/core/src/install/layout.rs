@@ -34,6 +34,10 @@ pub struct Layout {
     pub gpu_part: Vec<PathBuf>,
     /// How the program opens its GPU part, if it does not link it.
     pub load_list: Option<LoadList>,
+    /// Whether libtorch has a GPU backend that the settings turn down.
+    declines_backend: bool,
+    /// Whether the program must bring libtorch.so for one of the user's libraries or models.
+    pub(crate) needs_top_library: bool,
     /// The folders that the loader must search.
     pub folders: Vec<PathBuf>,
     /// The folders that may hold GPU libraries. This is empty unless a library had to be searched for.
@@ -48,6 +52,8 @@ impl Layout {
             core: Vec::new(),
             gpu_part: Vec::new(),
             load_list: None,
+            declines_backend: false,
+            needs_top_library: false,
             folders: Vec::new(),
             candidates: Vec::new(),
         }
@@ -76,6 +82,7 @@ impl Layout {
                         .map(Path::to_owned),
                 );
             }
+            layout.declines_backend = libtorch.backend.is_some() && layout.kept.is_empty();
             layout
                 .core
                 .extend(libtorch.libraries.core_libraries().map(Path::to_owned));
@@ -114,6 +121,7 @@ impl Layout {
             }
         }
         if let Ok(loader) = &loaded {
+            layout.needs_top_library = loader.process().with_stem("torch").is_some();
             let gpu_part = gpu_part::libraries(&layout, loader.process(), &settings.keep);
             layout.gpu_part = Vec::from_iter(gpu_part.iter().map(|library| library.path.clone()));
             if settings.load == Load::IfGpu {
@@ -126,21 +134,24 @@ impl Layout {
         (layout, loaded)
     }
 
-    /// Whether linking a library serves only the backend. That holds for libtorch.so too, unless it is kept: its only
-    /// job is to load the other parts.
+    /// Whether linking a library serves only the backend.
     pub fn is_for_backend(&self, library: &Path) -> bool {
-        let is_unused_top_library = libraries::stem(library.as_os_str()) == "torch"
-            && !self.kept.iter().any(|kept| kept == library);
-        !self.gpu_part.is_empty() && is_unused_top_library
-            || self
-                .gpu_part
-                .iter()
-                .any(|own| files::same_file(own, library))
+        let is_same = |own: &PathBuf| files::same_file(own, library);
+        !self.gpu_part.is_empty() && self.is_unused_top_library(library)
+            || self.gpu_part.iter().any(is_same)
     }
 
-    /// Whether a library stays out of the link, because the program opens its backend late.
-    pub fn is_left_to_load_list(&self, library: &Path) -> bool {
+    /// Whether a library stays out of the link, because the program opens its backend late or does without it.
+    pub fn is_left_out(&self, library: &Path) -> bool {
         self.load_list.is_some() && self.is_for_backend(library)
+            || self.declines_backend && self.is_unused_top_library(library)
+    }
+
+    /// The only job of libtorch.so is to load the other parts, among them the backend.
+    fn is_unused_top_library(&self, library: &Path) -> bool {
+        libraries::stem(library.as_os_str()) == "torch"
+            && !self.needs_top_library
+            && !self.kept.iter().any(|kept| kept == library)
     }
 
     /// Simulates loading a program that is linked with this layout, including the libraries that are opened later.
@@ -158,7 +169,7 @@ impl Layout {
             .kept
             .iter()
             .chain(self.core.iter().filter(is_used))
-            .filter(|path| !self.is_left_to_load_list(path))
+            .filter(|path| !self.is_left_out(path))
             .map(name);
         let context = Context {
             assumed_folders: [&context.assumed_folders[..], &self.folders].concat(),

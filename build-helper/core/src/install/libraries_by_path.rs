@@ -15,7 +15,8 @@ const MOST_ROUNDS: usize = 32;
 
 /// Returns the libraries to name by path, so that a program without an rpath loads the same as `with_rpath` does. Every
 /// part of libtorch that loads at startup is included, since the library path would override a `RUNPATH` between the
-/// parts.
+/// parts. A part that only a late backend needs is left to that backend: PyTorch 2.16's libtorch_nvshmem.so, for one,
+/// cannot be opened alone.
 pub fn libraries_by_path(layout: &Layout, with_rpath: &Process, context: &Context) -> Vec<PathBuf> {
     let mut by_path = [&layout.kept[..], &layout.core].concat();
     let add = |by_path: &mut Vec<PathBuf>, library: &Object| {
@@ -28,7 +29,7 @@ pub fn libraries_by_path(layout: &Layout, with_rpath: &Process, context: &Contex
     };
     for (_, part) in with_rpath
         .libtorch_parts()
-        .filter(|(_, part)| part.timing.is_before_main())
+        .filter(|(_, part)| part.timing == Timing::Start)
     {
         add(&mut by_path, part);
     }

@@ -49,8 +49,7 @@ pub fn source(
 /// C++ library functions, for which a linker may keep it.
 pub fn hide_top_library(build: &Build, install: &Install) -> Result<Option<Directive>, Failure> {
     let top_library = install.libtorch.libraries.library("torch");
-    let is_left_out =
-        top_library.is_some_and(|library| install.layout.is_left_to_load_list(library));
+    let is_left_out = top_library.is_some_and(|library| install.layout.is_left_out(library));
     let Some(archive) = build.system().empty_archive().filter(|_| is_left_out) else {
         return Ok(None);
     };

@@ -58,6 +58,13 @@ fn tier_installs_every_real_install_loads_by_machine_even_with_gnu_ld() {
         .chain([cuda_wheel(), installed("conda-cuda-2.10.0")])
     {
         let app = Workspace::new("", |_| root);
+        // Like any program with tch, this one uses the C++ library, of whose functions older backends export copies.
+        let import = "#[link(name = \"stdc++\")] unsafe extern \"C\" { fn _ZSt9terminatev(); }";
+        let main = MAIN.replace(
+            "{\n",
+            "{ std::hint::black_box(_ZSt9terminatev as *const ());",
+        );
+        app.write("app/src/main.rs", &format!("{import} {main}"));
         for (library, program, flags) in [
             ("", CALL, "-Clink-arg=-fuse-ld=bfd"),
             (FOR_DEPENDENTS, "", ""),
@@ -66,6 +73,25 @@ fn tier_installs_every_real_install_loads_by_machine_even_with_gnu_ld() {
             app.script("app", program);
             run(app.cargo("build").env("RUSTFLAGS", flags)).quiet();
             assert_loads_by_machine(&app, &app.binary());
+        }
+    }
+}
+
+#[test]
+#[ignore = "tier installs"]
+fn tier_installs_a_program_for_the_cpu_leaves_the_backend_out_too() {
+    let app = Workspace::new("", |_| cuda_wheel());
+    let for_cpu = |call: &str| format!("Guard::new().backend(Backend::Cpu).{call}();");
+    for flags in ["", "-Clink-arg=-fuse-ld=bfd"] {
+        for (library, program) in [
+            (String::new(), for_cpu("link")),
+            (for_cpu("link_for_dependents"), String::new()),
+        ] {
+            app.script("bindings", &library);
+            app.script("app", &program);
+            run(app.cargo("build").env("RUSTFLAGS", flags)).quiet();
+            let files = loaded(&mut on_server(&app, &app.binary()));
+            assert!(!files.contains_key(BACKEND), "{flags} {library}");
         }
     }
 }
@@ -167,6 +193,17 @@ fn whatever_brings_the_backend_back_is_named() {
     );
     assert_warns(&mut build(&app), "because it is linked with the backend");
     declines(&mut split(), "needs the backend in order to start");
+}
+
+#[test]
+fn a_librarys_call_still_links_the_top_library_for_a_kept_library_that_needs_it() {
+    let app = Workspace::new("", |_| cuda_wheel());
+    let search = format!("-L{}", app.libtorch.join("lib").display());
+    let ops = app.path("ops/libops.so");
+    shared_library(&ops, "int ops(void) { return 0; }", &[&search, "-ltorch"]);
+    app.script("bindings", FOR_DEPENDENTS);
+    run(build(&app).env("TORCH_LINK_GUARD_KEEP", &ops)).warned("backend-always-loaded");
+    assert!(loaded(&mut on_laptop(&app.binary())).contains_key("libops.so"));
 }
 
 #[test]

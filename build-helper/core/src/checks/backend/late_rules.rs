@@ -6,7 +6,7 @@ use torch_link_guard_loader::process::Timing;
 use super::late_messages::{AlwaysLoaded, GpuPartChanged, GpuPartLeftOut, LateLoaderDropped, Need};
 use crate::catalog::{self, ProcessExt};
 use crate::facts::Facts;
-use crate::facts::models::{ModelFacts, PartLoad};
+use crate::facts::models::ModelFacts;
 use crate::report::evidence::Chain;
 use crate::report::problem::{Problems, Scope};
 use crate::settings::choices::Load;
@@ -76,10 +76,7 @@ fn models_load_without_backend(facts: &Facts) -> Option<AlwaysLoaded> {
             .all(|part| part.device.as_deref() == Some("cpu"))
     };
     facts.models.iter().filter(is_for_cpu).find_map(|examined| {
-        let top_library = examined.loads.iter().find_map(|load| match load {
-            PartLoad::Opened { process, .. } => process.with_stem("torch"),
-            _ => None,
-        })?;
+        let top_library = examined.top_library()?;
         let mut needs = top_library.linkage.needs.iter();
         let need = Need::Model {
             model: examined.model.path.clone(),

@@ -90,6 +90,12 @@ const KNOWN_FAILURES: &[(&[&str], &str)] = &[
     ),
 ];
 
+/// The failure that only a program with a late loader can have, in the words of the trial and of that loader.
+const ASKED_TOO_EARLY: (&[&str], &str) = (
+    &["did not register itself", "before the backend was loaded"],
+    "set TORCH_LINK_GUARD_LOAD=always\nor, if one of your libraries asks libtorch about the GPU as it starts, have it ask later",
+);
+
 /// Further pairs of phrases and fixes, which apply only to the loading of a model.
 const KNOWN_MODEL_FAILURES: &[(&[&str], &str)] = &[
     (
@@ -145,13 +151,11 @@ impl Problem for TrialFailed {
         let model_failures = KNOWN_MODEL_FAILURES
             .iter()
             .filter(|_| stop.step.model().is_some());
-        let mut known = model_failures.chain(KNOWN_FAILURES);
+        let late_failures = self.loads_late.then_some(&ASKED_TOO_EARLY);
+        let mut known = model_failures.chain(late_failures).chain(KNOWN_FAILURES);
         let known = known.find(|(phrases, _)| phrases.iter().any(|phrase| text.contains(phrase)));
-        let is_too_late =
-            stop.step == Step::Backend || text.contains("before the backend was loaded");
         let fix = known.map_or_else(
             || match stop.step {
-                _ if self.loads_late && is_too_late => "set TORCH_LINK_GUARD_LOAD=always\nor, if one of your libraries asks libtorch about the GPU as it starts, have it ask later",
                 Step::Start => "repair or replace the file in which the process ended; if it is a part of libtorch, install libtorch again",
                 Step::Model(_) | Step::ModelOnGpu(_) => EXPORT_WITH_THIS_RELEASE,
                 _ => "install libtorch again, with the libraries that come with it",
