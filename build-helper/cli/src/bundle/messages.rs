@@ -80,7 +80,7 @@ impl Problem for NoDigests {
 }
 
 #[derive(Debug, Error)]
-#[error("{program} loads {} at start, so the bundle includes that backend's libraries despite --backend cpu", backend.names().title)]
+#[error("{program} loads {}, so the bundle includes that backend's libraries despite --backend cpu", backend.names().title)]
 pub struct BackendStillLinked {
     program: String,
     backend: Backend,

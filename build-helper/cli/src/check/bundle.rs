@@ -65,8 +65,10 @@ impl<'a> Bundle<'a> {
             };
             settings.backend = word.parse().map_err(unknown)?;
             // The backend counts as a flag, so that a bundle made with `--backend cpu` stays valid if a variable names
-            // a GPU.
-            settings.set_origin(&settings::BACKEND, Origin::Flag);
+            // a GPU. A real flag, unlike the manifest, requires the GPU part.
+            if self.left_out().is_none() {
+                settings.set_origin(&settings::BACKEND, Origin::Flag);
+            }
         }
         Ok(settings)
     }
@@ -116,9 +118,9 @@ impl<'a> Bundle<'a> {
     /// Returns the folder of the GPU part, if the bundle was shipped without it.
     fn left_out(&self) -> Option<&Path> {
         let folder = Path::new(self.manifest.gpu_dir.as_ref()?);
-        files::names_in(&self.folder.join(folder))
-            .is_empty()
-            .then_some(folder)
+        let mut names = self.manifest.files.iter().map(Path::new);
+        let is_here = names.any(|name| name.starts_with(folder) && self.folder.join(name).exists());
+        (!is_here).then_some(folder)
     }
 
     /// Describes the sizes of the bundle and of its GPU part, if it has such a part.

@@ -128,12 +128,12 @@ impl Facts {
         }
     }
 
-    /// Whether the program is in a bundle that was shipped without its GPU part.
+    /// Whether the program is in a bundle whose GPU part is absent or damaged.
     pub(crate) fn lacks_gpu_part(&self) -> bool {
         let late_load = self
             .program()
             .and_then(|program| program.late_load.as_ref());
-        late_load.is_some_and(|late| late.is_left_out)
+        late_load.is_some_and(|late| !late.changed_files.is_empty())
     }
 
     /// Returns the program if the rules should judge it. They skip a program with an unknown loader,

@@ -40,7 +40,7 @@ pub fn read(loader: Loader, facts: &Facts, environment: &Environment) -> Program
             version: Libtorch::version_at(paths::prefix_of(path)),
         });
     }
-    let late_load = late_facts::read(&loader, facts);
+    let late_load = late_facts::read(&loader, facts, environment);
     let gpu_folder = late_load.as_ref().map(|late| late.folder.as_path());
     Program {
         copies: shadowing::facts::read(&loader, &folders, linked, gpu_folder, &alternatives),

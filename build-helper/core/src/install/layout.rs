@@ -179,12 +179,12 @@ impl Layout {
     }
 
     /// Simulates loading a program that has no rpath, and that names these libraries by their paths.
-    pub(crate) fn simulate_load_by_path(
+    pub(crate) fn simulate_load_by_path<'a>(
         &self,
-        libraries: &[PathBuf],
+        libraries: impl Iterator<Item = &'a PathBuf>,
         context: &Context,
     ) -> binary::Result<Loader> {
-        self.load_needing(libraries.iter().map(OsString::from), None, context)
+        self.load_needing(libraries.map(OsString::from), None, context)
     }
 
     fn load_needing(

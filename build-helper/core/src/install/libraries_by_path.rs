@@ -41,7 +41,11 @@ pub fn libraries_by_path(layout: &Layout, with_rpath: &Process, context: &Contex
         add(&mut by_path, runtime);
     }
     for _ in 0..MOST_ROUNDS {
-        let Ok(loader) = layout.simulate_load_by_path(&by_path, context) else {
+        let linked = by_path.iter().filter(|path| !layout.is_left_out(path));
+        let (Ok(loader), Ok(at_start)) = (
+            layout.simulate_load_by_path(by_path.iter(), context),
+            layout.simulate_load_by_path(linked, context),
+        ) else {
             break;
         };
         let is_loaded = |library: &Object| {
@@ -49,11 +53,10 @@ pub fn libraries_by_path(layout: &Layout, with_rpath: &Process, context: &Contex
             let is_acceptable = |other: &Object| {
                 other.file == library.file || !catalog::is_gpu_stack(&library.stem)
             };
-            loader
-                .process()
-                .libraries()
-                .iter()
-                .any(|other| other.stem == library.stem && is_acceptable(other))
+            // A copy that another library finds later does not help the one that asked first.
+            let mut loaded = loader.process().libraries().iter();
+            loaded.any(|other| other.stem == library.stem && is_acceptable(other))
+                && !at_start.process().fails_at_start(&library.stem)
         };
         let is_missing_with_loaded_parent = |library: &&Object| {
             let is_needed =

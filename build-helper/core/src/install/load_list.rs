@@ -129,16 +129,25 @@ impl LoadList {
         })
     }
 
-    /// Whether the program is in a bundle that was shipped without its GPU part. An empty folder may be a mount point.
+    /// Whether the program is in a bundle that was shipped without its GPU part. The folder itself may be a mount point.
     pub fn is_left_out(&self, folder: &Path) -> bool {
-        !self.folder.is_empty() && files::names_in(folder).is_empty()
+        let mut listed = self.files.iter();
+        !self.folder.is_empty() && !listed.any(|(name, _)| folder.join(name).exists())
+    }
+
+    /// Returns the listed files that are missing or have another size. The late loader opens nothing if there are any.
+    pub(crate) fn changed_files(&self, folder: &Path) -> Vec<String> {
+        let size_of = |name: &str| folder.join(name).metadata().ok().map(|file| file.len());
+        let listed = self.files.iter();
+        let changed = listed.filter(|(name, size)| size_of(name) != Some(*size));
+        changed.map(|(name, _)| name.clone()).collect()
     }
 
     /// Simulates the late loader on a machine that has the driver.
     pub(crate) fn open_all(&self, loader: &mut Loader) {
         let Some(folder) = self
             .folder_in(loader.process())
-            .filter(|folder| !self.is_left_out(folder))
+            .filter(|folder| self.changed_files(folder).is_empty())
         else {
             return;
         };

@@ -16,7 +16,10 @@ fn shipped(app: &Workspace, flags: &[&str]) -> PathBuf {
 #[test]
 fn the_gpu_part_holds_all_that_only_the_backend_needs_and_can_be_left_behind() {
     let app = built(CALL, with_cublas);
-    let program = shipped(&app, &["--lib-dir=lib", "--gpu-dir=parts/g pü"]);
+    let program = shipped(
+        &app,
+        &["--lib-dir=lib", "--gpu-dir=parts/g pü", "--backend=cuda"],
+    );
     let (folder, part) = (app.path("moved"), app.path("moved/parts/g pü"));
     assert_eq!(
         names_in(&part),
@@ -35,7 +38,7 @@ fn the_gpu_part_holds_all_that_only_the_backend_needs_and_can_be_left_behind() {
     answer(cli("check").arg(&folder).arg("--trial=program")).quiet();
 
     fs::rename(folder.join("parts"), app.path("aside")).unwrap();
-    for _ in ["absent", "an empty mount point"] {
+    for _ in ["absent", "a mount point with only a placeholder"] {
         loaded(&mut on_laptop(&program));
         assert_says_why(
             &mut on_server(&app, &program),
@@ -47,9 +50,13 @@ fn the_gpu_part_holds_all_that_only_the_backend_needs_and_can_be_left_behind() {
                 report.json["backend"].is_null() && report.codes("note") == ["bundle-file-missing"],
                 "{report:?}"
             );
-            answer(cli("check").arg(path).arg("--gpu=L4")).fails("bundle-file-missing", "GPU part");
+            for flag in ["--gpu=L4", "--backend=cuda"] {
+                answer(cli("check").arg(path).arg(flag)).fails("bundle-file-missing", "GPU part");
+            }
+            answer(cli("check").arg(path).env(SWITCH, " On"))
+                .fails("bundle-file-missing", "will not start");
         }
-        fs::create_dir_all(&part).unwrap();
+        write(part.join(".gitkeep"), "");
     }
     declines(
         &mut bundle(&program, &app.path("again")),
@@ -61,20 +68,24 @@ fn the_gpu_part_holds_all_that_only_the_backend_needs_and_can_be_left_behind() {
 fn a_damaged_or_foreign_gpu_part_is_refused_by_the_program_and_by_check() {
     let app = built(CALL, with_cublas);
     let program = shipped(&app, &["--gpu-dir=cuda"]);
+    // The second library is opened only on first use.
+    for name in ["libcublasLt.so.13", "libtorch_cuda_linalg.so"] {
+        let library = app.path("moved/cuda").join(name);
+        let bytes = fs::read(&library).unwrap();
+        for contents in [&bytes[..bytes.len() / 3], &[&bytes[..], b"more"].concat()] {
+            write(&library, contents);
+            assert_says_why(
+                &mut on_server(&app, &program),
+                &format!("{name} is damaged"),
+            );
+            let report = answer(cli("check").arg(&program)).fails("bundle-file-changed", name);
+            assert_eq!(report.codes("error").len(), 1);
+            loaded(&mut on_laptop(&program));
+        }
+        write(&library, bytes);
+    }
     let library = app.path("moved/cuda/libcublasLt.so.13");
     let bytes = fs::read(&library).unwrap();
-    for (contents, code) in [
-        (&bytes[..bytes.len() / 3], "library-invalid"),
-        (&[&bytes[..], b"more"].concat(), "bundle-file-changed"),
-    ] {
-        write(&library, contents);
-        assert_says_why(
-            &mut on_server(&app, &program),
-            "libcublasLt.so.13 is damaged",
-        );
-        answer(cli("check").arg(&program)).fails(code, "libcublasLt.so.13");
-        loaded(&mut on_laptop(&program));
-    }
     // The copy on the library path does not take the place of a lost one.
     fs::remove_file(library).unwrap();
     write(app.path("driver/libcublasLt.so.13"), bytes);
@@ -82,6 +93,7 @@ fn a_damaged_or_foreign_gpu_part_is_refused_by_the_program_and_by_check() {
         &mut on_server(&app, &program),
         "libcublasLt.so.13 is missing",
     );
+    answer(cli("check").arg(&program)).fails("bundle-file-changed", "copy the files again");
     assert!(
         answer(cli("check").arg(app.path("moved")))
             .codes("error")

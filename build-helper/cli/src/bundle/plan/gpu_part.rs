@@ -124,13 +124,12 @@ impl Plan {
         Ok(())
     }
 
-    /// Returns the name and size of each library in the GPU folder that is opened before `main`, the backend first.
+    /// Returns the name and size of each library in the GPU folder, the backend first.
     fn files_opened_late(&self) -> Vec<(String, u64)> {
-        let opened = self.members.iter().filter(|member| {
-            member.role > Role::Model
-                && member.timing.is_before_main()
-                && self.is_in_gpu_dir(&member.path)
-        });
+        let opened = self
+            .members
+            .iter()
+            .filter(|member| member.role > Role::Model && self.is_in_gpu_dir(&member.path));
         let mut files = Vec::from_iter(opened.map(|member| {
             (
                 paths::name_of(&member.path).to_string_lossy().into_owned(),

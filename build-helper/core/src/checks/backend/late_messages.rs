@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use thiserror::Error;
 
 use crate::catalog::Backend;
+use crate::install::LoadList;
 use crate::remedy::fix::Fix;
 use crate::report::code::Code;
 use crate::report::evidence::{Chain, few, name};
@@ -110,12 +111,13 @@ impl Problem for LateLoaderDropped {
 }
 
 #[derive(Debug, Error)]
-#[error("the bundle's GPU part is not here, so {program} will use only the CPU")]
+#[error("the bundle's GPU part is not here, so {program} will {}", if *is_forced_on { "not start" } else { "use only the CPU" })]
 pub(crate) struct GpuPartLeftOut {
     pub program: String,
     pub folder: PathBuf,
-    /// Whether the settings name a GPU or a driver.
-    pub names_gpu: bool,
+    /// Whether the user has named a GPU, a driver or a GPU backend.
+    pub requires_gpu: bool,
+    pub is_forced_on: bool,
     pub has_driver: bool,
 }
 
@@ -126,8 +128,13 @@ impl Problem for GpuPartLeftOut {
             "to use a GPU, copy that folder from the complete bundle",
         )
         .with("folder", self.folder.display())
+        .with_any(
+            "cause",
+            self.is_forced_on
+                .then(|| format!("{} is on", LoadList::SWITCH)),
+        )
         .lowered_if(
-            !self.names_gpu,
+            !self.requires_gpu && !self.is_forced_on,
             if self.has_driver {
                 Impact::Risk
             } else {
@@ -154,8 +161,5 @@ impl Problem for GpuPartChanged {
             "copy the files again, from the same bundle as the program",
         )
         .with("folder", self.folder.display())
-        .following(Code::LibraryNotFound)
-        .following(Code::LibraryInvalid)
-        .following(Code::CompanionMissing)
     }
 }

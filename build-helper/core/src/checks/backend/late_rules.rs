@@ -9,7 +9,9 @@ use crate::facts::Facts;
 use crate::facts::models::ModelFacts;
 use crate::report::evidence::Chain;
 use crate::report::problem::{Problems, Scope};
-use crate::settings::choices::Load;
+use crate::settings::BACKEND;
+use crate::settings::choices::{BackendChoice, Load};
+use crate::settings::origin::Origin;
 
 pub fn check(facts: &Facts, problems: &mut Problems) {
     problems.add(
@@ -113,18 +115,21 @@ pub(super) fn has_late_loader(facts: &Facts) -> Option<LateLoaderDropped> {
 fn has_gpu_part(facts: &Facts) -> Option<GpuPartLeftOut> {
     let program = facts.examined_program()?;
     let late = program.late_load.as_ref().filter(|late| late.is_left_out)?;
-    let mut libraries = program.process.libraries().iter();
+    let (settings, mut libraries) = (&facts.settings, program.process.libraries().iter());
+    let names_backend = settings.origin(&BACKEND) == Origin::Flag
+        && !matches!(settings.backend, BackendChoice::Auto | BackendChoice::Cpu);
     Some(GpuPartLeftOut {
         program: program.process.program().file_name(),
         folder: late.folder.clone(),
-        names_gpu: facts.settings.names_a_machine(),
+        requires_gpu: settings.names_a_machine() || names_backend,
+        is_forced_on: late.is_forced_on,
         has_driver: libraries.any(|library| catalog::is_driver(&library.stem)),
     })
 }
 
 fn gpu_part_is_as_bundled(facts: &Facts) -> Option<GpuPartChanged> {
     let late = facts.examined_program()?.late_load.as_ref()?;
-    (!late.changed_files.is_empty()).then(|| GpuPartChanged {
+    (!late.is_left_out && !late.changed_files.is_empty()).then(|| GpuPartChanged {
         folder: late.folder.clone(),
         names: late.changed_files.clone(),
     })
