@@ -78,7 +78,8 @@ fn a_damaged_or_foreign_gpu_part_is_refused_by_the_program_and_by_check() {
                 &mut on_server(&app, &program),
                 &format!("{name} is damaged"),
             );
-            let report = answer(cli("check").arg(&program)).fails("bundle-file-changed", name);
+            let report = answer(cli("check").arg(&program));
+            report.fails("bundle-file-changed", name);
             assert_eq!(report.codes("error").len(), 1);
             loaded(&mut on_laptop(&program));
         }
