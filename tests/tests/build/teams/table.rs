@@ -36,7 +36,7 @@ fn a_table_is_read_as_people_write_it_or_the_mistake_is_named() {
     for (line, naming) in [
         ("gpus = ['L4']", "write gpu,"),
         ("verification = 'warn'", "write verify,"),
-        ("zzz = 1", "one of backend, keep"),
+        ("zzz = 1", "one of backend, load"),
         ("backend = 'cdua'", "the nearest is cuda"),
         ("allow = ['gpu-hiden']", "the nearest is gpu-hidden"),
         ("driver = 535.10", "in quotes"),
