@@ -93,6 +93,7 @@ pub fn run_package_without_gpu_part(folder: &Path, package: &str) {
     answer(
         bundle(&program, &dist)
             .args(["--gpu-dir=cuda", "--model", package])
+            .arg("--allow=model-device-baked")
             .current_dir(folder),
     )
     .quiet();
