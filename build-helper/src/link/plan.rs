@@ -40,10 +40,9 @@ pub fn link(
     messages: &mut Messages,
 ) -> Result<Link, Failure> {
     let (system, layout, os) = (build.system(), &install.layout, build.target.platform.os);
-    let unlinkable = layout
-        .kept
-        .iter()
-        .filter(|library| !layout.is_left_out(library) && system.linker_input(library).is_none());
+    let unlinkable = layout.kept.iter().filter(|library| {
+        !layout.stays_out_of_link(library) && system.linker_input(library).is_none()
+    });
     messages.report(unlinkable.cloned().map(NoImportLibrary))?;
     let libraries = libraries(build, layout);
     let stubs = if mode == Mode::Dependents {
@@ -73,7 +72,7 @@ pub fn link(
         .late_loader_library()
         .filter(|_| layout.load_list.is_some());
     directives.extend(loader_library.map(|name| Directive::LinkLib(format!("dylib={name}"))));
-    directives.extend(late_loader::hide_top_library(build, install)?);
+    directives.extend(hide_top_library(build, install)?);
     directives.extend(stubs.directives);
     let files = libraries
         .iter()
@@ -131,6 +130,19 @@ pub fn link(
     Ok(link)
 }
 
+/// Puts an empty archive in the way of torch-sys's `-ltorch`. libtorch.so needs the backend, and exports copies of a few
+/// C++ library functions, for which a linker may keep it.
+fn hide_top_library(build: &Build, install: &Install) -> Result<Option<Directive>, Failure> {
+    let top_library = install.libtorch.libraries.library("torch");
+    let stays_out = top_library.is_some_and(|library| install.layout.stays_out_of_link(library));
+    let Some(archive) = build.system().empty_archive().filter(|_| stays_out) else {
+        return Ok(None);
+    };
+    let folder = build.out_dir.join("torch-link-guard-without-top-library");
+    build.write_watched(&folder.join("libtorch.a"), archive)?;
+    Ok(Some(Directive::LinkSearch(text(&folder)?.to_owned())))
+}
+
 fn extend_for_dependents(
     link: &mut Link,
     build: &Build,
@@ -185,7 +197,7 @@ fn libraries(build: &Build, layout: &Layout) -> Vec<Library> {
         .kept
         .iter()
         .chain(&layout.core)
-        .filter(|path| !layout.is_left_out(path));
+        .filter(|path| !layout.stays_out_of_link(path));
     install::anchored(linked, layout.target.cpu)
         .into_iter()
         .filter_map(library)

@@ -167,9 +167,9 @@ impl<'a> Bundle<'a> {
         })?;
         all.sort_by(|one, other| one.0.cmp(&other.0));
         let folders = self.manifest.folders.iter().flatten();
+        let left_out = self.left_out();
         let is_left_out = |name: &Path| {
-            self.left_out()
-                .is_some_and(|folder| name.starts_with(folder) || folder.starts_with(name))
+            left_out.is_some_and(|folder| name.starts_with(folder) || folder.starts_with(name))
         };
         let mut missing = Vec::from_iter(
             folders

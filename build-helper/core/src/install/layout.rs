@@ -142,7 +142,7 @@ impl Layout {
     }
 
     /// Whether a library stays out of the link, because the program opens its backend late or does without it.
-    pub fn is_left_out(&self, library: &Path) -> bool {
+    pub fn stays_out_of_link(&self, library: &Path) -> bool {
         self.load_list.is_some() && self.is_for_backend(library)
             || self.declines_backend && self.is_unused_top_library(library)
     }
@@ -169,7 +169,7 @@ impl Layout {
             .kept
             .iter()
             .chain(self.core.iter().filter(is_used))
-            .filter(|path| !self.is_left_out(path))
+            .filter(|path| !self.stays_out_of_link(path))
             .map(name);
         let context = Context {
             assumed_folders: [&context.assumed_folders[..], &self.folders].concat(),
@@ -179,12 +179,12 @@ impl Layout {
     }
 
     /// Simulates loading a program that has no rpath, and that names these libraries by their paths.
-    pub(crate) fn simulate_load_by_path<'a>(
+    pub(crate) fn simulate_load_by_path(
         &self,
-        libraries: impl Iterator<Item = &'a PathBuf>,
+        libraries: &[PathBuf],
         context: &Context,
     ) -> binary::Result<Loader> {
-        self.load_needing(libraries.map(OsString::from), None, context)
+        self.load_needing(libraries.iter().map(OsString::from), None, context)
     }
 
     fn load_needing(

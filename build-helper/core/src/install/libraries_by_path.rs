@@ -41,13 +41,17 @@ pub fn libraries_by_path(layout: &Layout, with_rpath: &Process, context: &Contex
         add(&mut by_path, runtime);
     }
     for _ in 0..MOST_ROUNDS {
-        let linked = by_path.iter().filter(|path| !layout.is_left_out(path));
-        let (Ok(loader), Ok(at_start)) = (
-            layout.simulate_load_by_path(by_path.iter(), context),
-            layout.simulate_load_by_path(linked, context),
-        ) else {
+        let Ok(loader) = layout.simulate_load_by_path(&by_path, context) else {
             break;
         };
+        let mut linked = by_path.clone();
+        linked.retain(|path| !layout.stays_out_of_link(path));
+        let only_linked =
+            (linked != by_path).then(|| layout.simulate_load_by_path(&linked, context));
+        let Ok(only_linked) = only_linked.transpose() else {
+            break;
+        };
+        let at_start = only_linked.as_ref().unwrap_or(&loader);
         let is_loaded = |library: &Object| {
             // Outside libtorch and NVIDIA's libraries, the system's copy is good enough.
             let is_acceptable = |other: &Object| {

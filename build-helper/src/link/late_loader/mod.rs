@@ -10,7 +10,6 @@ use torch_link_guard_loader::{files, libraries};
 
 use super::rpath;
 use crate::cargo::build::Build;
-use crate::cargo::directive::{Directive, text};
 use crate::error::Failure;
 
 /// Returns the source of the late loader, if the program is to have one. `is_by_path` says that the program has no
@@ -43,19 +42,6 @@ pub fn source(
         "{common}\n{system}\nconst SWITCH: &[u8] = b{switch:?};\nconst CAUSE: &[u8] = b{cause:?};\n\
          #[unsafe(link_section = {section:?})] static LOAD_LIST: [u8; {size}] = *b\"{bytes}\";"
     )))
-}
-
-/// Puts an empty archive in the way of torch-sys's `-ltorch`. libtorch.so needs the backend, and exports copies of a few
-/// C++ library functions, for which a linker may keep it.
-pub fn hide_top_library(build: &Build, install: &Install) -> Result<Option<Directive>, Failure> {
-    let top_library = install.libtorch.libraries.library("torch");
-    let is_left_out = top_library.is_some_and(|library| install.layout.is_left_out(library));
-    let Some(archive) = build.system().empty_archive().filter(|_| is_left_out) else {
-        return Ok(None);
-    };
-    let folder = build.out_dir.join("torch-link-guard-without-top-library");
-    build.write_watched(&folder.join("libtorch.a"), archive)?;
-    Ok(Some(Directive::LinkSearch(text(&folder)?.to_owned())))
 }
 
 /// Returns the entries that open by path whatever the program would otherwise link by path.

@@ -110,7 +110,7 @@ impl Plan {
             .map(|gpu_dir| PathBuf::from_iter(up.chain([gpu_dir])));
         let new = LoadList {
             folder: manifest::key(&folder.unwrap_or_default()),
-            files: self.files_opened_late(),
+            files: self.sizes_in_gpu_dir(),
             libraries: old.libraries.iter().map(entry).collect(),
             ..old.clone()
         };
@@ -125,12 +125,12 @@ impl Plan {
     }
 
     /// Returns the name and size of each library in the GPU folder, the backend first.
-    fn files_opened_late(&self) -> Vec<(String, u64)> {
-        let opened = self
+    fn sizes_in_gpu_dir(&self) -> Vec<(String, u64)> {
+        let in_gpu_dir = self
             .members
             .iter()
             .filter(|member| member.role > Role::Model && self.is_in_gpu_dir(&member.path));
-        let mut files = Vec::from_iter(opened.map(|member| {
+        let mut files = Vec::from_iter(in_gpu_dir.map(|member| {
             (
                 paths::name_of(&member.path).to_string_lossy().into_owned(),
                 member.size_of_copy(),

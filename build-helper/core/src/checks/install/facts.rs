@@ -43,7 +43,7 @@ impl Install {
     pub fn linked_by_path(&self) -> impl Iterator<Item = &PathBuf> {
         self.libraries_by_path
             .iter()
-            .filter(|path| !self.layout.is_left_out(path))
+            .filter(|path| !self.layout.stays_out_of_link(path))
     }
 }
 
