@@ -102,6 +102,8 @@ fn tier_macos_macos() {
         "-Clink-arg=--target=arm64-apple-macos11 -Clink-arg=-fuse-ld=lld",
     );
     snapshot_directives("macos", &app, &mut clang);
+    // Late loading changes nothing on macOS.
+    snapshot_directives("macos", &app, clang.env("TORCH_LINK_GUARD_LOAD", "if-gpu"));
     let mut direct = build("rust-lld", "");
     direct
         .env("TORCH_LINK_GUARD_KEEP", operators)
